@@ -1,0 +1,3 @@
+from statereel.cli import main
+
+main()

@@ -1,0 +1,91 @@
+"""What nodes and tools did besides writing."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from statereel.checks.reading import all_tasks, node_info
+from statereel.model.records import Change, Finding, Snapshot, Task
+from statereel.model.run import Run
+from statereel.model.values import Ref
+
+
+def mutated_in_place(run: Run) -> Iterator[Finding]:
+    for snapshot in run.snapshots:
+        for name in {name: None for task in snapshot.tasks for name in task.mutated}:
+            # Parallel nodes share their input, so each sees what any of them did to it.
+            tasks = [task for task in snapshot.tasks if name in task.mutated]
+            tasks = [task for task in tasks if _may_touch(run, snapshot, task, name)] or tasks
+            change = next((change for change in snapshot.changes if change.field == name), None)
+            if not any(_returned(run, change, task, task.mutated[name]) for task in tasks):
+                nodes = " or ".join(dict.fromkeys(task.node for task in tasks))
+                message = (
+                    f"{nodes} changed {name} in place and did not return it. That skips the reducer and the "
+                    "streams, and a checkpointer may lose the change or put it in the step before."
+                )
+                fix = f'# Leave the input alone, and return the change.\nreturn {{"{name}": new_value}}'
+                yield Finding(
+                    "mutated-in-place", "warning", snapshot.index, name, tasks[0].node, message, fix
+                )
+
+
+def _may_touch(run: Run, snapshot: Snapshot, task: Task, name: str) -> bool:
+    info = node_info(run, snapshot, task.node)
+    return not info or not info.reads.complete or name in info.reads.fields
+
+
+def _returned(run: Run, change: Change | None, task: Task, mutated: Ref | None) -> bool:
+    table = run.table
+    writes = [write.value for write in change.writes if write.node == task.node] if change else []
+    if not change or not writes:
+        return False
+    sides = [change.before, mutated, *writes]
+    if (
+        not change.reducer
+        or mutated == change.after
+        or any(not ref or table.kind(ref) != "list" for ref in sides)
+    ):
+        return True
+
+    def essence(ref: Ref) -> Any:
+        return str(table.parsed(ref) | {"id": None}) if table.kind(ref) == "message" else ref
+
+    assert change.before and mutated
+    written = {essence(item) for write in writes for item in table.items(write)}
+    return all(essence(item) in written for item in table.delta(change.before, mutated)[1])
+
+
+def stale_read(run: Run) -> Iterator[Finding]:
+    for snapshot in run.snapshots:
+        runs = [(task, tool) for task in snapshot.tasks for tool in task.tools]
+        changed = {change.field for change in snapshot.changes if change.writes and not change.messages}
+        writers = [(tool, name) for _, tool in runs for name in tool.wrote if name in changed]
+        for task, reader in runs if writers else ():
+            info = node_info(run, snapshot, task.node)
+            reads = info.tools[reader.name].fields if info and reader.name in info.tools else []
+            for tool, name in writers:
+                if tool is not reader and name in reads:
+                    message = f"{reader.name} read {name} in the step in which {tool.name} wrote it, so it got the value from before."
+                    fix = "# Make the model call one tool at a time.\nmodel.bind_tools(tools, parallel_tool_calls=False)"
+                    yield Finding(
+                        "stale-read",
+                        "warning",
+                        snapshot.index,
+                        name,
+                        task.node,
+                        message,
+                        fix,
+                        subject=reader.name,
+                    )
+
+
+def node_ran_again(run: Run) -> Iterator[Finding]:
+    for snapshot, task in all_tasks(run):
+        times = task.ran_before + len(task.attempts)
+        if times > 1 and task.attempts and not task.reused:
+            info = node_info(run, snapshot, task.node)
+            if info and info.is_graph:
+                continue  # a subgraph goes on where it was; its own nodes speak for themselves
+            why = "a retry" if len(task.attempts) > 1 else "going on after a pause or a failure"
+            message = f"{task.node} ran {times} times: {why} starts a node from its first line, side effects and all."
+            fix = '# A finished @task is not run again; or give the effect a key from the state.\n@task\ndef send_email(to): ...\n\nsend_email(state["to"]).result()'
+            yield Finding("node-ran-again", "note", snapshot.index, None, task.node, message, fix)

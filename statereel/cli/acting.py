@@ -1,0 +1,177 @@
+"""run, continue and edit: the commands that call a graph, in a worker as the app does."""
+
+import os
+import sys
+import time
+from typing import Annotated, Any
+
+import typer
+from rich.console import Console
+
+from statereel.checks.history import faults_at
+from statereel.cli.arguments import AsJson, At, Graph, RunId, read_json
+from statereel.cli.output import print_json, print_run, print_snapshot, say
+from statereel.endpoints import check_endpoint
+from statereel.errors import Refused
+from statereel.model import requests
+from statereel.model.contract import run_json, snapshot_json
+from statereel.model.python import edit_python
+from statereel.model.records import Endpoint, Failure, Snapshot, from_data
+from statereel.model.requests import DEFAULT_MAX_STEPS, Answer, Cursor, Edit, Options
+from statereel.model.run import Run
+from statereel.store import Store
+from statereel.targets import parse_target
+from statereel.worker.pool import CONTINUE, POOL
+
+Prompt = Annotated[str | None, typer.Option(metavar="TEXT", help="One human message, or the graph's only text input.")]
+Input = Annotated[str | None, typer.Option(metavar="JSON", help="The graph's input, as text or @file.")]
+Context = Annotated[str | None, typer.Option(metavar="JSON", help="The context.")]
+Config = Annotated[str | None, typer.Option(metavar="JSON", help="Fills `configurable`.")]
+PauseBefore = Annotated[list[str] | None, typer.Option(metavar="NODE", help="Pause before this node; '*' for any.")]
+MaxSteps = Annotated[int, typer.Option(metavar="N", min=1, help="Stop after this many steps.")]
+Timeout = Annotated[float | None, typer.Option(metavar="SECONDS", min=0, help="Stop this long after the graph starts.")]
+BaseUrl = Annotated[str | None, typer.Option(metavar="URL", help="An OpenAI-compatible endpoint. Key: OPENAI_API_KEY.")]
+Model = Annotated[str | None, typer.Option(metavar="NAME", help="The model's name at that endpoint.")]
+Temperature = Annotated[float | None, typer.Option(metavar="T", help="The model's temperature.")]
+MaxTokens = Annotated[int | None, typer.Option(metavar="N", min=1, help="The longest answer.")]
+
+_LOADING_SECONDS = 60
+
+
+def run(
+    target: Annotated[str, typer.Argument(help="A demo, file.py:name, package.module:name or langgraph.json[:name].")],
+    prompt: Prompt = None,
+    input: Input = None,
+    context: Context = None,
+    config: Config = None,
+    pause_before: PauseBefore = None,
+    max_steps: MaxSteps = DEFAULT_MAX_STEPS,
+    timeout: Timeout = None,
+    base_url: BaseUrl = None,
+    model: Model = None,
+    temperature: Temperature = None,
+    max_tokens: MaxTokens = None,
+    as_json: AsJson = False,
+) -> int:
+    """Run a graph and record it."""
+    options = _options(context, config, pause_before, max_steps)
+    options.endpoint = _endpoint(None, base_url=base_url, model=model, temperature=temperature, max_tokens=max_tokens)
+    return _invoke(requests.Start(parse_target(target), prompt, read_json(input, "--input"), options), timeout, as_json)
+
+
+def go_on(
+    run: RunId,
+    at: At = None,
+    prompt: Prompt = None,
+    input: Input = None,
+    resume: Annotated[str | None, typer.Option(metavar="JSON", help="The answer to the interrupt.")] = None,
+    id: Annotated[str | None, typer.Option("--id", metavar="ID", help="The id of the prompt's message.")] = None,
+    fresh: Annotated[bool, typer.Option("--fresh", help="Start a new run with this state as its input.")] = False,
+    graph: Graph = None,
+    context: Context = None,
+    config: Config = None,
+    pause_before: PauseBefore = None,
+    max_steps: MaxSteps = DEFAULT_MAX_STEPS,
+    timeout: Timeout = None,
+    base_url: BaseUrl = None,
+    model: Model = None,
+    temperature: Temperature = None,
+    max_tokens: MaxTokens = None,
+    as_json: AsJson = False,
+) -> int:
+    """Go on from a snapshot. This calls the graph's real tools again."""
+    with Store() as store:
+        stored = store.load(run)
+    earlier = stored.invocation_at(stored.at(at)).endpoint
+    options = _options(context, config, pause_before, max_steps)
+    options.endpoint = _endpoint(earlier, base_url=base_url, model=model, temperature=temperature, max_tokens=max_tokens)
+    answer = None if resume is None else Answer(read_json(resume, "--resume"))
+    request = requests.Continue(_cursor(run, at, graph), prompt, id, read_json(input, "--input"), answer, fresh, options)
+    return _invoke(request, timeout, as_json)
+
+
+def edit(
+    run: RunId,
+    at: At = None,
+    append: Annotated[str | None, typer.Option(metavar="TEXT", help="Add a human message.")] = None,
+    replace: Annotated[tuple[str, str] | None, typer.Option(metavar="ID TEXT", help="Change a message's content.")] = None,
+    remove: Annotated[str | None, typer.Option(metavar="ID", help="Remove a message.")] = None,
+    update: Annotated[str | None, typer.Option(metavar="JSON", help="Write what a node would return.")] = None,
+    field: Annotated[str, typer.Option(metavar="NAME", help="The message field.")] = "messages",
+    id: Annotated[str | None, typer.Option("--id", metavar="ID", help="The id of the appended message.")] = None,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Write the whole list, around the reducer.")] = False,
+    graph: Graph = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the snapshot that it would make.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Write to the state through the field's real reducer. Before the last snapshot this starts a branch."""
+    if sum(given is not None for given in (append, replace, remove, update)) != 1:
+        raise Refused("Give exactly one of --append, --replace, --remove and --update.")
+    if append is not None:
+        change = Edit("append", field, value={"type": "human", "content": append, "id": id})
+    elif replace:
+        change = Edit("replace", field, replace[0], value={"content": replace[1]})
+    else:
+        change = Edit("remove", field, remove) if update is None else Edit("update", value=read_json(update, "--update"))
+    change.overwrite = overwrite
+    kind = requests.PreviewEdit if dry_run else requests.ApplyEdit
+    result = POOL.call(kind(_cursor(run, at, graph), change))
+    with Store() as store:
+        stored = store.load(run if dry_run else result)
+    snapshot = from_data(requests.Preview, result).on(stored) if dry_run else stored.at()
+    if as_json:
+        print_json(snapshot_json(stored, snapshot) if dry_run else run_json(stored))
+        return
+    print_snapshot(snapshot) if dry_run else print_run(stored)
+    _print_edit_notes(stored, snapshot)
+
+
+def _print_edit_notes(run: Run, snapshot: Snapshot) -> None:
+    for change in (change for change in snapshot.changes if change.messages):
+        for fault in faults_at(run, snapshot, change.field):
+            say(f"\nWarning: {fault}", "yellow")
+    say(f"\nThe same in Python:\n{edit_python(run, snapshot)}", "dim")
+
+
+def _cursor(run: str, at: int | None, graph: str | None) -> Cursor:
+    return Cursor(run, at, parse_target(graph) if graph else None)
+
+
+def _options(context: str | None, config: str | None, pause_before: list[str] | None, max_steps: int) -> Options:
+    configurable = read_json(config, "--config")
+    if not isinstance(configurable, dict | None):
+        raise Refused('--config must be a JSON object, such as {"user_id": "7"}.')
+    key = os.environ.get("OPENAI_API_KEY")
+    return Options(read_json(context, "--context"), configurable, None, False, key, pause_before or [], max_steps)
+
+
+def _endpoint(earlier: Endpoint | None, **flags: Any) -> Endpoint | None:
+    given = {name: value for name, value in flags.items() if value is not None}
+    if not given:
+        return None
+    settings = (vars(earlier) if earlier else {}) | given
+    if not {"base_url", "model"} <= settings.keys():
+        raise Refused("A model needs both --base-url and --model, such as http://localhost:11434/v1 and llama3.2.")
+    check_endpoint(endpoint := Endpoint(**settings))
+    return endpoint
+
+
+def _invoke(request: Any, timeout: float | None, as_json: bool) -> int:
+    job = POOL.submit(request)
+    late = Failure("Timeout", f"Stopped at the limit of {timeout or 0:g} seconds.", advice=CONTINUE)
+    try:
+        with Console(file=sys.stderr).status("Loading the graph") as status:
+            if not job.started.wait(None if timeout is None else timeout + _LOADING_SECONDS):
+                job.stop(late)
+            deadline = None if timeout is None else time.monotonic() + timeout
+            while not job.done.wait(0.05):
+                status.update(f"Running: {job.snapshots} snapshots")
+                if deadline is not None and time.monotonic() > deadline:
+                    job.stop(late)
+    except KeyboardInterrupt:
+        job.stop(Failure("Stopped", "Stopped from the keyboard.", advice=CONTINUE))
+    id = job.wait()
+    with Store() as store:
+        stored = store.load(id)
+    print_json(run_json(stored)) if as_json else print_run(stored)
+    return 0 if stored.status in ("done", "paused") else 1

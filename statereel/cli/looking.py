@@ -1,0 +1,129 @@
+"""The commands that read the store."""
+
+import time
+from typing import Annotated
+
+import typer
+
+from statereel.checks import findings
+from statereel.cli.arguments import AsJson, At, RunId
+from statereel.cli.output import message_line, print_finding, print_json, print_run, print_snapshot, print_table, say
+from statereel.demos import DEMO_NAMES
+from statereel.errors import Refused
+from statereel.model import contract
+from statereel.model.compare import Side, differences, settings_of
+from statereel.model.jsontext import brief
+from statereel.model.run import RunSummary
+from statereel.store import Store
+from statereel.targets import demo_lesson, parse_target
+from statereel.worker.pool import POOL
+
+Moment = Annotated[str, typer.Argument(metavar="RUN[@N]", help="A run, at snapshot N or else its last.")]
+
+
+def graphs(
+    target: Annotated[str | None, typer.Argument(help="A file, a module or a langgraph.json.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """List the demos, or a target's graphs."""
+    if target is None or target in DEMO_NAMES:
+        rows = [{"name": name, "lesson": demo_lesson(name)} for name in DEMO_NAMES if target in (None, name)]
+    else:
+        location = target.removesuffix(f":{parse_target(target).attribute}")
+        found = POOL.list_graphs(parse_target(target))
+        rows = [{"name": str(item.attribute), "target": f"{location}:{item.attribute}"} for item in found]
+    print_json(rows) if as_json else print_table(list(rows[0]), [list(row.values()) for row in rows])
+
+
+def print_runs(summaries: list[RunSummary], as_json: bool) -> None:
+    if as_json:
+        print_json([contract.summary_json(run) for run in summaries])
+    elif not summaries:
+        say("No runs yet. Try: statereel run calculator")
+    else:
+        rows = [
+            (run.id, run.graph, run.status, time.strftime("%m-%d %H:%M", time.localtime(run.created)), _about(run))
+            for run in summaries
+        ]
+        print_table(("id", "graph", "status", "made", "about"), rows)
+
+
+def _about(run: RunSummary) -> str:
+    if run.parent:
+        return f"{run.title} (branch of {run.parent.run} at {run.parent.at})"
+    return f"thread {run.thread}" if run.thread else " ".join(run.prompt.split())[:60]
+
+
+def runs(as_json: AsJson = False) -> None:
+    """List the stored runs, newest first."""
+    with Store() as store:
+        print_runs(store.summaries(), as_json)
+
+
+def show(run: RunId, at: At = None, as_json: AsJson = False) -> None:
+    """Show a run, or one snapshot with its values."""
+    with Store() as store:
+        stored = store.load(run)
+    if at is not None:
+        print_json(contract.snapshot_json(stored, stored.at(at))) if as_json else print_snapshot(stored.at(at))
+    elif as_json:
+        print_json(contract.run_json(stored))
+    else:
+        print_run(stored)
+        if stored.error and stored.error.traceback:
+            say(f"\n{stored.error.traceback}", "dim")
+
+
+def _side(store: Store, moment: str) -> Side:
+    id, named, at = moment.partition("@")
+    run = store.load(id)
+    try:
+        return Side(run, run.at(int(at) if named else None))
+    except ValueError:
+        raise Refused(f"{at!r} is not a snapshot. Run {id} has 0 to {len(run.snapshots) - 1}.") from None
+
+
+def diff(first: Moment, second: Moment, as_json: AsJson = False) -> None:
+    """Show what differs between two snapshots. Fresh ids alone are no difference."""
+    with Store() as store:
+        left, right = _side(store, first), _side(store, second)
+    found = differences(left, right)
+    if as_json:
+        print_json([contract.difference_json(left, right, item) for item in found])
+        return
+    for (name, old), new in zip(settings_of(left).items(), settings_of(right).values(), strict=True):
+        if old != new:
+            say(f"({name}: {brief(old)} → {brief(new)})", "dim")
+    for item in found:
+        say(item.field, "bold")
+        if item.matches is None:
+            lines = [(side.run.view(ref), ref) for side, ref in ((left, item.left), (right, item.right))]
+            pairs = [[brief(value, 300) if ref else None for value, ref in lines]]
+        else:
+            pairs = [[side and message_line(side) or None for side in (m.left, m.right)] for m in item.matches if not m.same]
+        for pair in pairs:
+            for sign, style, line in zip("-+", ("red", "green"), pair, strict=True):
+                if line:
+                    say(f"  {sign} {line}", style)
+    if not found:
+        say("The two states are the same.")
+
+
+def check(run: RunId, as_json: AsJson = False) -> int:
+    """List likely state bugs. Exits with 1 if any is an error."""
+    with Store() as store:
+        found = findings(store.load(run))
+    if as_json:
+        print_json([contract.finding_json(finding) for finding in found])
+    else:
+        for finding in found:
+            print_finding(finding)
+        say(f"{len(found)} finding(s)." if found else "No findings.")
+    return int(any(finding.severity == "error" for finding in found))
+
+
+def delete(run: RunId, as_json: AsJson = False) -> None:
+    """Delete a run. Its branches stay whole."""
+    with Store() as store:
+        store.delete(run)
+    print_json({"id": run}) if as_json else say(f"Deleted {run}.")

@@ -1,0 +1,109 @@
+"""What the commands print for people. Everything goes through `Text`, so users' text is never markup."""
+
+import json
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from statereel.model.jsontext import brief
+from statereel.model.messages import Message, calls_of, messages_in, text_of
+from statereel.model.records import Change, Finding, Snapshot
+from statereel.model.run import Run
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_MOST_ROWS = 40
+_STYLES = {"error": "red", "warning": "yellow", "note": "blue"}
+
+
+def _text(text: object, style: str = "") -> Text:
+    # An escape code in a message could repaint the terminal.
+    return Text(_CONTROL.sub(lambda match: repr(match[0])[1:-1], str(text)), style)
+
+
+def say(text: str = "", style: str = "") -> None:
+    Console(soft_wrap=True).print(_text(text, style))
+
+
+def print_json(data: Any) -> None:
+    print(json.dumps(data))
+
+
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    table = Table(box=None, pad_edge=False, header_style="dim")
+    for i, heading in enumerate(headings):
+        table.add_column(heading, no_wrap=i == 0, overflow="fold")
+    for row in rows:
+        table.add_row(*map(_text, row))
+    Console().print(table)
+
+
+def message_line(message: Message, width: int = 160) -> str:
+    calls = [f"{call.get('name')}({brief(call.get('args'))})" for call in calls_of(message)]
+    said = " ".join([*text_of(message.get("content")).split(), *calls])
+    return f"{message['type']:<6} {message.get('id') or '(no id)'}  {said[:width]}{'…' * (len(said) > width)}"
+
+
+def _what(snapshot: Snapshot) -> str:
+    made = snapshot.edit.summary if snapshot.edit else ", ".join(dict.fromkeys(snapshot.nodes)) or snapshot.source
+    return " › ".join([*snapshot.path, made])
+
+
+def _change(snapshot: Snapshot, change: Change) -> str:
+    if change.messages:
+        counts = (("+", change.added), ("~", change.replaced), ("-", change.removed))
+        return " ".join([change.field, *(f"{sign}{len(ids)}" for sign, ids in counts if ids)])
+    table = snapshot.table
+    if change.after and table.kind(change.after) == "list":
+        return f"{change.field}: {table.length(change.after)} items"
+    return f"{change.field} = {brief(table.view(change.after), 40)}" if change.after else f"{change.field} is gone"
+
+
+def print_state(snapshot: Snapshot) -> None:
+    for name, ref in snapshot.state.items():
+        if snapshot.table.is_messages(ref):
+            messages = messages_in(snapshot.table, ref)
+            cut = f", the last {_MOST_ROWS} shown" * (len(messages) > _MOST_ROWS)
+            say(f"{name} ({len(messages)}{cut})", "bold")
+            for message in messages[-_MOST_ROWS:]:
+                say(f"  {message_line(message)}")
+        else:
+            say(f"{name} = {brief(snapshot.table.view(ref), 400)}")
+
+
+def print_snapshot(snapshot: Snapshot) -> None:
+    say(f"Snapshot {snapshot.index}: {_what(snapshot)}. Next: {', '.join(snapshot.next) or 'nothing'}.", "bold")
+    for change in snapshot.changes:
+        writers = ", ".join(dict.fromkeys(write.node or snapshot.source for write in change.writes)) or "no one"
+        say(f"  {_change(snapshot, change)}  (written by {writers}; reducer: {change.reducer or 'none'})")
+    if snapshot.edit and snapshot.edit.routing:
+        say(f"  {snapshot.edit.routing}", "yellow")
+    say()
+    print_state(snapshot)
+
+
+def print_run(run: Run) -> None:
+    branch = f", a branch of {run.parent.run} at {run.parent.at}" if run.parent else ""
+    say(f"Run {run.id}: {run.graph}, {run.status}, {len(run.snapshots)} snapshot(s){branch}", "bold")
+    if run.snapshots:
+        shown = run.snapshots[-_MOST_ROWS:]
+        rows = [(s.index, _what(s), "; ".join(_change(s, change) for change in s.changes)) for s in shown]
+        print_table(("at", "what", "changes"), rows)
+        say()
+        print_state(run.snapshots[-1])
+    for item in run.interrupts:
+        say(f"\nWaiting on interrupt {item['id']}: {brief(item['value'], 400)}", "yellow")
+    if run.status == "paused":
+        say(f"\nGo on with: statereel continue {run.id}" + " --resume JSON" * bool(run.interrupts))
+    if run.error:
+        say(f"\n{run.error.type}{f' in {run.error.node}' if run.error.node else ''}: {run.error.message}", "red")
+        say(run.error.advice)
+
+
+def print_finding(finding: Finding) -> None:
+    say(f"{finding.severity} {finding.code} at snapshot {finding.at}", f"bold {_STYLES[finding.severity]}")
+    say(f"  {finding.message}")
+    say("".join(f"    {line}\n" for line in finding.fix.splitlines()), "dim")

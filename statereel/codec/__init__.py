@@ -1,0 +1,1 @@
+"""Turns live Python values into rows of a value table, and back."""

@@ -1,0 +1,68 @@
+"""The resuming form of a value, which is LangGraph's own serialization. No pickle."""
+
+from typing import Any
+
+from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
+from langgraph.types import Overwrite, Send
+
+from statereel.codec.view import MESSAGE_CLASSES, members
+from statereel.model.values import Ref, Values
+
+OVERWRITE_KEY = "__overwrite__"
+_WRITER = JsonPlusSerializer()
+
+
+class Lost(Exception):
+    """The value was recorded for viewing only. The argument is its type."""
+
+
+def serialize(value: Any) -> bytes | None:
+    try:
+        kind, data = _WRITER.dumps_typed(value)
+    except Exception:
+        return None
+    return kind.encode() + b":" + bytes(data)
+
+
+def find_flaw(value: Any, depth: int = 0) -> str:
+    """For a value that does not serialize: the path to the part at fault, a space, and its type."""
+    named = members(value)
+    parts = {f".{key}": part for key, part in named.items()} if named is not None else {}
+    if isinstance(value, list | tuple):
+        parts = {f"[{i}]": part for i, part in enumerate(value)}
+    for step, part in parts.items() if depth < 8 else ():
+        if serialize(part) is None:
+            return step + find_flaw(part, depth + 1)
+    return f" {type(value).__name__}"
+
+
+def revive(table: Values, ref: Ref) -> Any:
+    """A new live copy of a recorded value."""
+    kind, name = table.kind(ref), table.type(ref)
+    if kind == "json":
+        return table.view(ref)
+    if kind == "list":
+        items = [revive(table, item) for item in table.items(ref)]
+        return tuple(items) if name == "tuple" else items
+    if kind == "dict":
+        parts = {key: revive(table, item) for key, item in table.entries(ref).items()}
+        if name == "Send":
+            return Send(**parts)
+        return Overwrite(parts[OVERWRITE_KEY]) if name == "Overwrite" else parts
+    node = table.nodes[ref]
+    if node.blob is not None:
+        label, _, data = node.blob.partition(b":")
+        return _READER.loads_typed((label.decode(), data))
+    if kind == "message" and not name:
+        return message_from_view(table.view(ref))
+    raise Lost(name)
+
+
+def message_from_view(view: dict[str, Any]) -> Any:
+    parts = {key: part for key, part in view.items() if key != "type"}
+    if view["type"] == "remove":
+        del parts["content"]
+    return MESSAGE_CLASSES[view["type"]](**parts)
+
+
+_READER = JsonPlusSerializer(allowed_msgpack_modules=True)

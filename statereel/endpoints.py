@@ -1,0 +1,36 @@
+"""Addresses that people type: model endpoints and hosts."""
+
+import ipaddress
+from urllib.parse import urlsplit
+
+from statereel.errors import Refused
+from statereel.model.records import Endpoint
+
+
+def is_loopback_host(host: str) -> bool:
+    try:
+        return host.lower() == "localhost" or ipaddress.ip_address(host.strip("[]")).is_loopback
+    except ValueError:
+        return False
+
+
+def is_loopback(url: str) -> bool:
+    return is_loopback_host(urlsplit(url).hostname or "")
+
+
+def check_base_url(url: str) -> None:
+    try:
+        parts = urlsplit(url)
+        sound = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        sound = False
+    if not sound:
+        raise Refused("The base URL is not a web address. Give one such as http://localhost:11434/v1.")
+    if parts.password:
+        raise Refused("The base URL holds a password, which would be stored. Give it as the API key instead.")
+
+
+def check_endpoint(endpoint: Endpoint) -> None:
+    check_base_url(endpoint.base_url)
+    if not endpoint.model.strip():
+        raise Refused("The endpoint needs a model name. Give the name that the server knows the model by.")

@@ -1,0 +1,1 @@
+"""Loads, records and edits graphs. No other part of statereel runs one."""

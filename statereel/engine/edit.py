@@ -1,0 +1,179 @@
+"""An edit is a write: it goes through the field's real reducer and becomes a snapshot of its own."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from statereel.codec.encoder import Encoder
+from statereel.engine import internals
+from statereel.engine.describe import describe, describe_graph
+from statereel.engine.internals import Channels
+from statereel.engine.load import Loaded, load
+from statereel.engine.routing import Router, Routing
+from statereel.engine.session import Place, Session, subgraph_at
+from statereel.engine.state import encode_state, invalid_fields
+from statereel.engine.thread import checkpoint_of, record_control, revive_checkpoint
+from statereel.engine.updates import update_for
+from statereel.errors import Refused
+from statereel.model.diff import changes_between
+from statereel.model.records import Change, EditNote, Halt, Invocation, Outcome, Snapshot, Write, to_data
+from statereel.model.requests import ApplyEdit, Edit
+from statereel.model.run import Run
+
+_KEPT_AFTER_EDIT = (internals.INTERRUPT, internals.RESUME, internals.RETURN)
+
+
+@dataclass
+class _Edited:
+    place: Place
+    snapshot: Snapshot
+    halt: Halt | None
+    attachment: Invocation | None
+
+
+def preview_edit(session: Session, request: ApplyEdit) -> Snapshot:
+    """The snapshot that the edit would make. Nothing is stored."""
+    return _edit(session, request).snapshot
+
+
+def apply_edit(session: Session, request: ApplyEdit) -> Run:
+    edited = _edit(session, request)
+    store, snapshot, old = session.store, edited.snapshot, edited.place.run
+    assert snapshot.edit is not None
+    with store.writing(old):
+        at = snapshot.index - 1
+        run = store.claim(old, at, request.guide or snapshot.edit.summary)
+        if edited.attachment:
+            store.add_record(run, edited.attachment)
+        snapshot.invocation = len(run.invocations) - 1
+        store.add_snapshot(run, snapshot)
+        if edited.halt:
+            store.add_record(run, edited.halt)
+        status = "paused" if snapshot.next or snapshot.path else "done"
+        output = run.outcome.output if run is old else None
+        store.set_outcome(run, Outcome(status, output, None, edited.halt.interrupts if edited.halt else []))
+    return run
+
+
+def _edit(session: Session, request: ApplyEdit) -> _Edited:
+    place = session.place(request.cursor, request.options)
+    run, old, saved = place.run, place.snapshot, checkpoint_of(place.snapshot)
+    encoder, ns = Encoder(run.table), old.task or ""
+    with load(place.origin, place.settings, session.portal) as loaded:
+        graph = subgraph_at(loaded.graph, old.path)
+        channels = Channels.restore(graph, revive_checkpoint(old, without=_overwritten(old, request.edit)))
+        update = update_for(request.edit, channels, describe_graph(graph))
+        writes = {name: [Write(None, encoder.put(value, "write"))] for name, value in update.items()}
+        _apply(graph, channels, update)
+        state = encode_state(encoder, channels, ns)
+        routing = Router(loaded, graph, place.settings, encoder).after_edit(
+            channels, old, saved, list(update)
+        )
+        upcoming = Channels.restore(
+            graph, internals.make_checkpoint(saved.id, _keyed(channels), routing.books)
+        ).next()
+        attachment = _attachment(place, loaded) if request.cursor.target or session.graph else None
+    changes = changes_between(run.table, old.state, state, writes, channels.reducer)
+    halt = _carried_halt(run, old, routing, upcoming)
+    label, summary = _summary(changes, request.edit)
+    note = EditNote(
+        label, summary, {name: made[0].value for name, made in writes.items()}, guide=request.guide
+    )
+    note.routing = routing.note
+    if not (halt and halt.interrupts):  # update_state would lose the interrupt and finished @task results
+        note.as_node, note.goto = routing.as_node, routing.goto
+    control = record_control(encoder, routing.books, f"{ns}/control")
+    snapshot = replace(
+        old,
+        index=old.index + 1,
+        source="edit",
+        state=state,
+        nodes=[],
+        next=upcoming,
+        changes=changes,
+        tasks=[],
+        invalid=invalid_fields(channels),
+        edit=note,
+        checkpoint=replace(saved, control=control, routes=routing.routes),
+    )
+    return _Edited(place, snapshot.bind(run.table), halt, attachment)
+
+
+def _overwritten(snapshot: Snapshot, edit: Edit) -> tuple[str, ...]:
+    """Fields that the edit sets and whose old value cannot be rebuilt."""
+    table, names = snapshot.table, edit.value if edit.op == "update" and isinstance(edit.value, dict) else ()
+    refs = {name: table.reachable([snapshot.state[name]]) for name in names if name in snapshot.state}
+    return tuple(name for name, parts in refs.items() if any(table.nodes[ref].is_lost for ref in parts))
+
+
+def _apply(graph: Any, channels: Channels, update: dict[str, Any]) -> None:
+    for name, value in update.items():
+        try:
+            channels.apply(graph, [("", [], [(channels.key_of(name), value)])])
+        except Exception as error:
+            raise Refused(
+                f"The reducer of {name}, {channels.reducer(name)}, rejects this write. "
+                f"{type(error).__name__}: {str(error).splitlines()[0] if str(error) else ''}\n"
+                "Write the kind of value that a node would return for this field."
+            ) from error
+
+
+def _keyed(channels: Channels) -> dict[str, Any]:
+    return {channels.key_of(name): value for name, value in channels.values().items()}
+
+
+def _attachment(place: Place, loaded: Loaded) -> Invocation | None:
+    """Remembers a graph that was named for this edit, so that the next action need not name it."""
+    run, earlier = place.run, place.run.invocation_at(place.snapshot)
+    info = run.table.add_json(to_data(describe(place.origin, loaded.graph)))
+    if (earlier.info, earlier.target) == (info, place.origin.target):
+        return None
+    first = place.snapshot.index + 1
+    return Invocation(
+        "attach", first, info, place.origin.target, context=earlier.context, config=earlier.config
+    )
+
+
+def _carried_halt(run: Run, old: Snapshot, routing: Routing, upcoming: list[str]) -> Halt | None:
+    """A pause outlives the edit: the same interrupts wait, and finished `@task` results are kept."""
+    halt = run.halt_at(old.index)
+    if halt is None:
+        return None
+    if upcoming != old.next:  # other nodes run now, so this graph's own unfinished step is void
+        others = [step for step in halt.steps if step.at != old.index]
+        void = {
+            item.id
+            for step in halt.steps
+            if step.at == old.index
+            for task in step.tasks
+            for item in task.interrupts
+        }
+        return Halt(old.index + 1, others, [item for item in halt.interrupts if item.id not in void])
+    same_sends = routing.routes == checkpoint_of(old).routes
+    steps = []
+    for step in halt.steps:
+        if step.at == old.index:
+            # After a failure the whole step runs again on the edited state, as it does after update_state.
+            keep_all = same_sends and halt.error is None
+            saved = [write for write in step.saved if keep_all or write[1] in _KEPT_AFTER_EDIT]
+            step = replace(step, at=old.index + 1, saved=saved, carried=True)
+        steps.append(step)
+    return Halt(old.index + 1, steps, halt.interrupts)
+
+
+def _summary(changes: list[Change], edit: Edit) -> tuple[str, str]:
+    """A word for the timeline and a phrase for the header, from what the reducer really did."""
+    written = [change for change in changes if change.writes]
+    chat = next((change for change in written if change.messages), None)
+    if chat is None or edit.op == "rewrite":
+        names = ", ".join(change.field for change in written)
+        return ("rewrite", f"rewrote {names}") if edit.op == "rewrite" else ("set", f"set {names}")
+    done = [
+        ("append", "appended", chat.added),
+        ("replace", "replaced", chat.replaced),
+        ("remove", "removed", chat.removed),
+    ]
+    done = [item for item in done if item[2]]
+    if not done:
+        return "edit", f"wrote to {chat.field}"
+    phrases = [f"{verb} {'a message' if len(ids) == 1 else f'{len(ids)} messages'}" for _, verb, ids in done]
+    return done[0][0] if len(done) == 1 else "edit", " and ".join(phrases)

@@ -1,0 +1,33 @@
+"""The model switch: any OpenAI-compatible endpoint, through ChatOpenAI."""
+
+from typing import Any
+
+from statereel.endpoints import check_endpoint, is_loopback
+from statereel.model.records import Endpoint
+
+_TIMEOUT_SECONDS = 120
+
+
+def chat_model(endpoint: Endpoint, api_key: str | None) -> Any:
+    check_endpoint(endpoint)
+    # Imported late: it takes seconds, and the offline model does not need it.
+    import openai
+    from langchain_openai import ChatOpenAI
+
+    # A proxy from the environment would swallow a call to this machine.
+    trust_env = not is_loopback(endpoint.base_url)
+    settings: dict[str, Any] = {
+        "base_url": endpoint.base_url,
+        "model": endpoint.model,
+        # Never None, which would make the client take a key from the environment by itself.
+        "api_key": api_key or "none",
+        "temperature": endpoint.temperature,
+        "max_tokens": endpoint.max_tokens,
+        "timeout": _TIMEOUT_SECONDS,
+        "max_retries": 1,
+        "stream_usage": True,
+        "use_responses_api": False,
+        "http_client": openai.DefaultHttpxClient(trust_env=trust_env),
+        "http_async_client": openai.DefaultAsyncHttpxClient(trust_env=trust_env),
+    }
+    return ChatOpenAI(**settings)

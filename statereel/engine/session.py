@@ -1,0 +1,73 @@
+"""What every action shares: the store, the caller's hooks, and finding the graph and its settings."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from anyio.from_thread import BlockingPortal
+from langgraph.pregel import Pregel
+
+from statereel.engine.load import Origin, Settings
+from statereel.engine.recorder import Progress
+from statereel.engine.thread import revive_named
+from statereel.errors import Refused
+from statereel.model.records import Snapshot, Target
+from statereel.model.requests import Cursor, Options
+from statereel.model.run import Run
+from statereel.store import Store
+
+
+@dataclass
+class Place:
+    """A cursor, resolved."""
+
+    run: Run
+    snapshot: Snapshot
+    origin: Origin
+    settings: Settings
+
+
+@dataclass
+class Session:
+    store: Store
+    progress: Progress = field(default_factory=Progress)
+    graph: Any = None
+    """A graph object, from the Python API, in place of a target."""
+    portal: BlockingPortal | None = None
+
+    def origin(self, target: Target | None) -> Origin:
+        if self.graph is not None:
+            return Origin(self.graph)
+        if target is None:
+            raise Refused(
+                "This run does not say where its graph is, because it was opened from a file or recorded from a "
+                "graph object. Attach one: --graph TARGET, or Graph in the app's sidebar."
+            )
+        return Origin.of(target)
+
+    def place(self, cursor: Cursor, options: Options) -> Place:
+        run = self.store.load(cursor.run)
+        if run.view_only:
+            raise Refused(f"Run {run.id} is view-only. {run.view_only}")
+        snapshot = run.at(cursor.at)
+        earlier = run.invocation_at(snapshot)
+        origin = self.origin(cursor.target or earlier.target)
+        context, config, endpoint = options.context, options.config, options.endpoint
+        if context is None and earlier.context:
+            context = revive_named(run.table, "The context", earlier.context)
+        if config is None and earlier.config:
+            config = revive_named(run.table, "The config", earlier.config)
+        if endpoint is None and not options.offline and origin.takes_model:
+            endpoint = earlier.endpoint
+        return Place(run, snapshot, origin, Settings(context, config or {}, endpoint, options.api_key))
+
+
+def subgraph_at(graph: Pregel, path: list[str]) -> Pregel:
+    for name in path:
+        inner = graph.nodes[name].subgraphs if name in graph.nodes else []
+        if not inner or not isinstance(inner[0], Pregel):
+            raise Refused(
+                f"The subgraph in {name!r} is chosen while the node runs, so its reducers are not at hand. "
+                "Edit a snapshot of the graph around it instead."
+            )
+        graph = inner[0]
+    return graph

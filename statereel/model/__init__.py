@@ -1,0 +1,1 @@
+"""Plain data: runs, snapshots, changes and the values they point to. Nothing here runs a graph."""

@@ -1,0 +1,109 @@
+"""The JSON that the command line prints. Scripts rely on these keys: add, but never rename or drop."""
+
+from dataclasses import asdict
+from typing import Any
+
+from statereel.model.compare import Difference, Side
+from statereel.model.python import edit_python
+from statereel.model.records import Change, Failure, Finding, Snapshot, Task
+from statereel.model.run import Run, RunSummary
+from statereel.model.values import Values
+
+Json = dict[str, Any]
+
+
+def summary_json(run: RunSummary) -> Json:
+    return {
+        "id": run.id,
+        "graph": run.graph,
+        "status": run.status,
+        "parent": asdict(run.parent) if run.parent else None,
+        "thread": run.thread,
+        "name": run.title,
+    }
+
+
+def run_json(run: Run) -> Json:
+    pending = run.pending()
+    return summary_json(run) | {
+        "context": run.context,
+        "output": run.output,
+        "error": _failure_json(run.error),
+        "interrupts": run.interrupts,
+        "snapshots": [
+            _snapshot_json(run, item, pending.get(item.index, []), False) for item in run.snapshots
+        ],
+    }
+
+
+def snapshot_json(run: Run, snapshot: Snapshot) -> Json:
+    """One snapshot with its values: one of the run's, or the preview of an edit."""
+    stored = snapshot.index < len(run.snapshots) and run.snapshots[snapshot.index] is snapshot
+    return _snapshot_json(run, snapshot, run.pending().get(snapshot.index, []) if stored else [], True)
+
+
+def _snapshot_json(run: Run, snapshot: Snapshot, pending: list[Task], with_values: bool) -> Json:
+    table = snapshot.table
+    data = {
+        "index": snapshot.index,
+        "path": snapshot.path,
+        "task": snapshot.task,
+        "source": snapshot.source,
+        "nodes": snapshot.nodes,
+        "next": snapshot.next,
+        "changes": [_change_json(table, change, with_values) for change in snapshot.changes],
+        "pending": [
+            {
+                "node": task.node,
+                "writes": {name: table.view(ref) for name, ref in task.writes},
+                "error": _failure_json(task.error),
+            }
+            for task in pending
+            if not task.called
+        ],
+    }
+    if snapshot.edit:
+        data["edit"] = {
+            "summary": snapshot.edit.summary,
+            "routing": snapshot.edit.routing,
+            "python": edit_python(run, snapshot),
+        }
+    return data | {"values": snapshot.values} if with_values else data
+
+
+def _change_json(table: Values, change: Change, with_sides: bool) -> Json:
+    data: Json = {
+        "field": change.field,
+        "reducer": change.reducer,
+        "writes": [{"node": write.node, "value": table.view(write.value)} for write in change.writes],
+        "added": change.added,
+        "replaced": change.replaced,
+        "removed": change.removed,
+    }
+    if with_sides and not change.messages:
+        sides = {"before": change.before, "after": change.after}
+        data |= {name: table.view(ref) for name, ref in sides.items() if ref is not None}
+    return data
+
+
+def _failure_json(failure: Failure | None) -> Json | None:
+    return asdict(failure) if failure else None
+
+
+def finding_json(finding: Finding) -> Json:
+    return {key: value for key, value in asdict(finding).items() if key != "subject"}
+
+
+def difference_json(left: Side, right: Side, difference: Difference) -> Json:
+    graph = right.run.graph_at(right.snapshot) if right.snapshot else None
+    info = graph.find_field(difference.field) if graph else None
+    matches = difference.matches or []
+    data: Json = {
+        "field": difference.field,
+        "reducer": info.reducer if info else "unknown",
+        "added": [match.right["id"] for match in matches if match.right and not match.left],
+        "replaced": [match.right["id"] for match in matches if match.right and match.left and not match.same],
+        "removed": [match.left["id"] for match in matches if match.left and not match.right],
+    }
+    sides = {"before": (left.run, difference.left), "after": (right.run, difference.right)}
+    return data if matches else data | {name: run.view(ref) for name, (run, ref) in sides.items() if ref}

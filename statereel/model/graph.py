@@ -1,0 +1,119 @@
+"""What a graph looked like when it ran, kept so that a run can be read without its code."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+InputKind = Literal["text", "integer", "number", "boolean", "choice", "messages", "json"]
+
+
+@dataclass
+class FormField:
+    """One key of an input or context schema."""
+
+    name: str
+    kind: InputKind = "json"
+    type: str = "Any"
+    required: bool = False
+    has_default: bool = False
+    default: Any = None
+    choices: list[Any] = field(default_factory=list)
+    description: str = ""
+
+
+@dataclass
+class FieldInfo:
+    name: str
+    type: str = "Any"
+    kind: InputKind = "json"
+    reducer: str | None = None
+    channel: str = "LastValue"
+    default: str | None = None
+    in_input: bool = True
+    in_output: bool = True
+
+
+@dataclass
+class Reads:
+    """The fields that a piece of source is seen to read."""
+
+    fields: list[str] = field(default_factory=list)
+    complete: bool = False
+    """False where the source hands the state on, so that it may read more."""
+
+
+@dataclass
+class NodeInfo:
+    name: str
+    reads: Reads = field(default_factory=Reads)
+    router: Reads | None = None
+    tools: dict[str, Reads] = field(default_factory=dict)
+    receives: list[str] = field(default_factory=list)
+    retries: bool = False
+    returns_state: bool = False
+    is_graph: bool = False
+    """The node is its subgraph, rather than a function that calls it."""
+    subgraph: "GraphInfo | None" = None
+
+
+@dataclass
+class Edge:
+    source: str
+    target: str
+    conditional: bool = False
+
+
+@dataclass
+class GraphInfo:
+    fields: list[FieldInfo] = field(default_factory=list)
+    nodes: list[NodeInfo] = field(default_factory=list)
+    edges: list[Edge] = field(default_factory=list)
+    input_form: list[FormField] = field(default_factory=list)
+    context_form: list[FormField] = field(default_factory=list)
+    prompt_field: str | None = None
+    bare_input: bool = False
+    """The graph takes one value, not a dict of fields."""
+
+    def find_field(self, name: str) -> FieldInfo | None:
+        return next((item for item in self.fields if item.name == name), None)
+
+    def find_node(self, name: str) -> NodeInfo | None:
+        return next((item for item in self.nodes if item.name == name), None)
+
+    def inside(self, path: list[str]) -> "GraphInfo | None":
+        """The subgraph at `path`; None where it is built at run time and so unknown."""
+        if not path:
+            return self
+        node = self.find_node(path[0])
+        return node.subgraph.inside(path[1:]) if node and node.subgraph else None
+
+    def node_names(self) -> list[str]:
+        inner = [name for node in self.nodes if node.subgraph for name in node.subgraph.node_names()]
+        return list(dict.fromkeys([*(node.name for node in self.nodes), *inner]))
+
+
+@dataclass
+class Example:
+    prompt: str | None = None
+    input: dict[str, Any] = field(default_factory=dict)
+    context: dict[str, Any] = field(default_factory=dict)
+    message_id: str | None = None
+
+
+@dataclass
+class TryStep:
+    label: str
+    expect: str = ""
+
+
+@dataclass
+class TargetInfo:
+    """A loaded target: its graph, and the guide that its file may carry."""
+
+    graph: GraphInfo = field(default_factory=GraphInfo)
+    takes_model: bool = False
+    lesson: str = ""
+    source: str = ""
+    pair: str | None = None
+    """A demo that differs from this one in one line."""
+    example: Example | None = None
+    tries: list[TryStep] = field(default_factory=list)

@@ -1,0 +1,114 @@
+"""Messages in their viewing form, and how tool calls pair with their results."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from statereel.model.values import Ref, Values
+
+Message = dict[str, Any]
+_BLOCK_IDS = ("id", "call_id", "index", "signature")
+
+
+def messages_in(table: Values, ref: Ref | None) -> list[Message]:
+    """The messages of a list, or a lone message. They are shared: never change them."""
+    if ref is None:
+        return []
+    items = table.items(ref) if table.kind(ref) == "list" else [ref]
+    return [table.parsed(item) for item in items if table.kind(item) == "message"]
+
+
+def is_text_block(block: Any) -> bool:
+    return isinstance(block, str) or (isinstance(block, dict) and block.get("type") == "text")
+
+
+def text_of(content: Any) -> str:
+    if not isinstance(content, list):
+        return content if isinstance(content, str) else ""
+    return "\n".join(b if isinstance(b, str) else str(b.get("text", "")) for b in content if is_text_block(b))
+
+
+def calls_of(message: Message) -> list[dict[str, Any]]:
+    return [*(message.get("tool_calls") or []), *(message.get("invalid_tool_calls") or [])]
+
+
+def fingerprint(message: Message) -> str:
+    """What a message says, without its ids and its provider's metadata."""
+    calls = [[call.get("name"), call.get("args")] for call in calls_of(message)]
+    content = message.get("content")
+    if isinstance(content, list):
+        content = [
+            {k: v for k, v in b.items() if k not in _BLOCK_IDS} if isinstance(b, dict) else b for b in content
+        ]
+    return json.dumps([message.get("type"), content, message.get("name"), calls], sort_keys=True)
+
+
+@dataclass(frozen=True)
+class Fault:
+    """A break in the pairing of calls and results. `position` is the message at fault."""
+
+    kind: Literal["unanswered", "orphan", "late", "twice"]
+    call_id: str
+    position: int
+    message_id: str | None
+    tool: str = ""
+
+    def __str__(self) -> str:
+        call = f"{self.call_id} ({self.tool})" if self.tool else self.call_id
+        return {
+            "unanswered": f"Tool call {call} has no result.",
+            "orphan": f"The result for {call} has no earlier tool call.",
+            "late": f"Another message sits between tool call {call} and its result.",
+            "twice": f"Tool call {call} is answered twice.",
+        }[self.kind]
+
+
+class Pairing:
+    """Reads a history message by message, so that a growing one need not be read again."""
+
+    def __init__(self, messages: Iterable[Message] = ()) -> None:
+        self._count = 0
+        self._broken: list[Fault] = []
+        self._open: dict[str, Fault] = {}
+        self._answered: dict[str, str] = {}
+        self._turn = -1  # the position of the last message that is not a tool result
+        self.extend(messages)
+
+    def extend(self, messages: Iterable[Message]) -> None:
+        for message in messages:
+            if message.get("type") == "tool":
+                self._result(message)
+            else:
+                self._turn = self._count
+                for call in calls_of(message):
+                    call_id = str(call.get("id"))
+                    if call_id in self._open:
+                        self._broken.append(self._open[call_id])
+                    fault = Fault(
+                        "unanswered", call_id, self._count, message.get("id"), call.get("name") or ""
+                    )
+                    self._open[call_id] = fault
+            self._count += 1
+
+    def _result(self, message: Message) -> None:
+        call_id, where = str(message.get("tool_call_id")), (self._count, message.get("id"))
+        if call := self._open.pop(call_id, None):
+            self._answered[call_id] = call.tool
+            if call.position != self._turn:
+                self._broken.append(Fault("late", call_id, *where, call.tool))
+        elif call_id in self._answered:
+            self._broken.append(Fault("twice", call_id, *where, self._answered[call_id]))
+        else:
+            self._broken.append(Fault("orphan", call_id, *where, message.get("name") or ""))
+
+    @property
+    def answered(self) -> set[str]:
+        return set(self._answered)
+
+    def faults(self) -> list[Fault]:
+        return [*self._broken, *self._open.values()]
+
+    def is_newest(self, fault: Fault) -> bool:
+        """An unanswered call with nothing but results after it, which may yet be answered."""
+        return fault.kind == "unanswered" and fault.position == self._turn

@@ -1,0 +1,173 @@
+"""Recorded values as Python source, for "The same in Python" and exported scripts."""
+
+import keyword
+from collections.abc import Callable
+from typing import Any
+
+from statereel.model.records import EditNote, Invocation, Snapshot
+from statereel.model.run import Run
+from statereel.model.values import Ref, Values
+
+_WIDTH = 60
+_REMOVE_ALL = "__remove_all__"
+_MODULES = {
+    "Command": "langgraph.types",
+    "Overwrite": "langgraph.types",
+    "Send": "langgraph.types",
+    "REMOVE_ALL_MESSAGES": "langgraph.graph.message",
+}
+_MESSAGE_CLASSES = {
+    "human": "HumanMessage",
+    "ai": "AIMessage",
+    "system": "SystemMessage",
+    "tool": "ToolMessage",
+    "function": "FunctionMessage",
+    "chat": "ChatMessage",
+    "remove": "RemoveMessage",
+}
+
+
+def bracket(opening: str, parts: list[str], closing: str) -> str:
+    line = opening + ", ".join(parts) + closing
+    if len(line) <= _WIDTH and "\n" not in line:
+        return line
+    return opening + "\n" + "".join("    " + part.replace("\n", "\n    ") + ",\n" for part in parts) + closing
+
+
+class Source:
+    """Writes expressions, and remembers what they need imported."""
+
+    def __init__(self, table: Values, id_source: Callable[[str, str], str | None] | None = None) -> None:
+        """`id_source(key, id)` may give an expression to stand for a message id or a tool call id."""
+        self._table = table
+        self._id_source = id_source
+        self._names: set[str] = set()
+
+    def use(self, name: str) -> str:
+        self._names.add(name)
+        return name
+
+    def imports(self) -> str:
+        modules: dict[str, list[str]] = {}
+        for name in sorted(self._names):
+            modules.setdefault(_MODULES.get(name, "langchain_core.messages"), []).append(name)
+        return "".join(
+            f"from {module} import {', '.join(names)}\n" for module, names in sorted(modules.items())
+        )
+
+    def program(self, *lines: str) -> str:
+        imports = self.imports()
+        return imports + "\n" * bool(imports) + "\n".join(lines)
+
+    def fields(self, refs: dict[str, Ref]) -> str:
+        return bracket("{", [f"{self.data(name)}: {self.ref(ref)}" for name, ref in refs.items()], "}")
+
+    def ref(self, ref: Ref) -> str:
+        table = self._table
+        kind, name = table.kind(ref), table.type(ref)
+        if kind == "list":
+            items = [self.ref(item) for item in table.items(ref)]
+            return (
+                bracket("[", items, "]")
+                if name != "tuple"
+                else f"({', '.join(items)}{',' * (len(items) == 1)})"
+            )
+        if kind == "dict":
+            entries = table.entries(ref)
+            if name in _MODULES:
+                return bracket(f"{self.use(name)}(", [self.ref(item) for item in entries.values()][:2], ")")
+            return self.fields(entries)
+        view = table.parsed(ref)
+        if kind == "message" and view["type"] in _MESSAGE_CLASSES:
+            return self._message(view)
+        if kind == "object" and name != "dict" and name.isidentifier():
+            if isinstance(view, list):
+                return f"{name}({self.data(view)})"
+            if isinstance(view, dict) and "$type" not in view:
+                return bracket(
+                    f"{name}(", self._keywords({key: self.data(v) for key, v in view.items()}), ")"
+                )
+        return self.data(view)
+
+    def data(self, value: Any) -> str:
+        if isinstance(value, dict) and value.keys() == {"$type", "repr"}:
+            # A repr is not trusted to be code.
+            return f"float({value['repr']!r})" if value["$type"] == "float" else self.data(value["repr"])
+        if isinstance(value, dict):
+            return bracket("{", [f"{self.data(k)}: {self.data(v)}" for k, v in value.items()], "}")
+        if isinstance(value, list):
+            return bracket("[", [self.data(item) for item in value], "]")
+        text = repr(value)
+        return f'"{text[1:-1]}"' if isinstance(value, str) and '"' not in value else text
+
+    def _keywords(self, parts: dict[str, str]) -> list[str]:
+        return [
+            f"{key}={part}" if key.isidentifier() and not keyword.iskeyword(key) else f"**{{{key!r}: {part}}}"
+            for key, part in parts.items()
+        ]
+
+    def _id(self, key: str, id: Any) -> str:
+        if id == _REMOVE_ALL:
+            return self.use("REMOVE_ALL_MESSAGES")
+        return (self._id_source and isinstance(id, str) and self._id_source(key, id)) or self.data(id)
+
+    def _message(self, view: dict[str, Any]) -> str:
+        parts = {} if view["type"] == "remove" else {"content": self.data(view.get("content", ""))}
+        for key, part in view.items():
+            if key in ("type", "content") or part in (None, [], {}) or (key, part) == ("status", "success"):
+                continue
+            if key == "tool_calls":
+                parts[key] = bracket("[", [self._call(call) for call in part], "]")
+            else:
+                parts[key] = self._id(key, part) if key in ("id", "tool_call_id") else self.data(part)
+        return bracket(f"{self.use(_MESSAGE_CLASSES[view['type']])}(", self._keywords(parts), ")")
+
+    def _call(self, call: dict[str, Any]) -> str:
+        parts = [f'"{key}": {self.data(call.get(key))}' for key in ("name", "args")]
+        return bracket("{", [*parts, f'"id": {self._id("tool_call_id", call.get("id"))}'], "}")
+
+
+def invoke_source(source: Source, invocation: Invocation, config: str = "config") -> str:
+    """The call that an invocation was."""
+    given = source.ref(invocation.input) if invocation.input else "None"
+    parts = [f"{source.use('Command')}(resume={given})" if invocation.kind == "resume" else given, config]
+    if invocation.context:
+        parts.append(f"context={source.ref(invocation.context)}")
+    if invocation.pause_before:
+        nodes = invocation.pause_before
+        parts.append(f"interrupt_before={source.data('*' if '*' in nodes else nodes)}")
+    return bracket("graph.invoke(", parts, ")")
+
+
+def edit_source(source: Source, edit: EditNote, context: Ref | None) -> str:
+    """The call that makes the same edit on a plain LangGraph thread."""
+    update = source.fields(edit.update)
+    if edit.as_node is None:
+        given = bracket(f"{source.use('Command')}(", [f"update={update}"], ")")
+        return bracket(
+            "graph.invoke(", [given, "config", *([f"context={source.ref(context)}"] if context else [])], ")"
+        )
+    if edit.goto:
+        goto = bracket("[", [source.ref(place) for place in edit.goto], "]")
+        update = bracket(f"{source.use('Command')}(", [f"update={update}", f"goto={goto}"], ")")
+    return bracket("graph.update_state(", ["config", update, f"as_node={source.data(edit.as_node)}"], ")")
+
+
+def invocation_python(run: Run, invocation: Invocation) -> str:
+    source = Source(run.table)
+    return source.program(invoke_source(source, invocation))
+
+
+def edit_python(run: Run, snapshot: Snapshot) -> str:
+    assert snapshot.edit is not None
+    source = Source(snapshot.table)
+    call = edit_source(source, snapshot.edit, run.invocations[snapshot.invocation].context)
+    notes = (
+        ["# `config` is the subgraph's: see get_state(config, subgraphs=True).tasks"] if snapshot.path else []
+    )
+    if snapshot.edit.as_node is None:
+        notes.append(
+            "# update_state would change what is next; this call keeps it"
+            + ", and runs it" * bool(snapshot.next)
+        )
+    return source.program(*notes, call)

@@ -1,0 +1,300 @@
+"""What recording keeps. Every `Ref` points into the run's table of values."""
+
+import re
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any, Literal, TypeVar
+
+from pydantic import TypeAdapter
+
+from statereel.model.values import Ref, Values
+
+Status = Literal["running", "done", "paused", "failed", "stopped"]
+Source = Literal["input", "step", "edit"]
+Severity = Literal["error", "warning", "note"]
+InvocationKind = Literal["start", "turn", "continue", "resume", "attach", "open"]
+WHOLE_STATE = "*"
+T = TypeVar("T")
+
+
+@dataclass
+class Failure:
+    type: str
+    message: str
+    node: str | None = None
+    traceback: str = ""
+    advice: str = ""
+
+
+@dataclass
+class Interrupt:
+    id: str
+    value: Ref
+    node: str = ""
+
+
+@dataclass
+class Write:
+    node: str | None
+    value: Ref
+    send: int | None = None
+    after: Ref | None = None
+    """What the reducer returned for this write, where the field had several."""
+    raw: Ref | None = None
+    """What was returned, where LangGraph turned dicts, tuples or text into messages."""
+
+
+@dataclass
+class Change:
+    field: str
+    reducer: str | None = None
+    writes: list[Write] = field(default_factory=list)
+    before: Ref | None = None
+    after: Ref | None = None
+    messages: bool = False
+    added: list[str] = field(default_factory=list)
+    replaced: list[str] = field(default_factory=list)
+    removed: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Attempt:
+    ms: float = 0.0
+    error: str | None = None
+
+
+@dataclass
+class ModelCall:
+    model: str
+    messages: Ref
+    tools: Ref | None = None
+    usage: dict[str, int] | None = None
+
+
+@dataclass
+class ToolRun:
+    name: str
+    wrote: list[str] = field(default_factory=list)
+
+
+@dataclass
+class StoreAccess:
+    op: Literal["get", "put", "delete", "search", "list"]
+    namespace: str
+    key: str = ""
+    value: Ref | None = None
+
+
+@dataclass
+class Task:
+    """One execution of a node, or of a `@task` that a node called."""
+
+    node: str
+    id: str = ""
+    send: int | None = None
+    called: bool = False
+    input: Ref | None = None
+    """None where the node got exactly the state of the snapshot before."""
+    attempts: list[Attempt] = field(default_factory=list)
+    ran_before: int = 0
+    cached: bool = False
+    reused: bool = False
+    goto: list[str] = field(default_factory=list)
+    dropped: dict[str, Ref] = field(default_factory=dict)
+    mutated: dict[str, Ref | None] = field(default_factory=dict)
+    """Fields of its input that it changed in place, each with what it made of it."""
+    result: Ref | None = None
+    calls: list[ModelCall] = field(default_factory=list)
+    tools: list[ToolRun] = field(default_factory=list)
+    store: list[StoreAccess] = field(default_factory=list)
+    # The rest is set only where the step did not finish; otherwise the changes hold the writes.
+    writes: list[tuple[str, Ref]] = field(default_factory=list)
+    error: Failure | None = None
+    interrupts: list[Interrupt] = field(default_factory=list)
+
+    @property
+    def label(self) -> str:
+        return self.node if self.send is None else f"{self.node}[{self.send}]"
+
+
+@dataclass
+class EditNote:
+    label: str
+    summary: str
+    update: dict[str, Ref]
+    as_node: str | None = None
+    """With `goto`, how `update_state` makes the same edit; None where it cannot."""
+    goto: list[Ref] = field(default_factory=list)
+    routing: str = ""
+    """Set where `next` does not follow from the edited state, and says why."""
+    guide: str | None = None
+
+
+@dataclass
+class Control:
+    """LangGraph's bookkeeping: the channels that trigger nodes, and who has seen which version."""
+
+    channels: dict[str, Ref]
+    versions: Ref
+    seen: Ref
+
+
+@dataclass
+class Route:
+    """Where one task of a step sent control, so that an edit can ask its routers again."""
+
+    node: str
+    triggers: list[str] = field(default_factory=list)
+    fixed: list[tuple[str, Ref]] = field(default_factory=list)
+    """Plain edges and `Command(goto)`."""
+    routed: list[tuple[str, Ref]] = field(default_factory=list)
+
+
+@dataclass
+class Checkpoint:
+    """With the snapshot's state, all that LangGraph needs to go on from here."""
+
+    id: str
+    control: Control
+    parents: dict[str, str] = field(default_factory=dict)
+    before: Control | None = None
+    routes: list[Route] = field(default_factory=list)
+    finished: bool = False
+    keys: dict[str, str] = field(default_factory=dict)
+    """The channel of each field that is shown under another name."""
+    untracked: list[str] = field(default_factory=list)
+    """Fields that no checkpointer keeps."""
+
+
+@dataclass
+class Snapshot:
+    index: int
+    source: Source
+    state: dict[str, Ref]
+    step: int = 0
+    invocation: int = 0
+    path: list[str] = field(default_factory=list)
+    task: str | None = None
+    """The subgraph's checkpoint namespace, which tells parallel workers apart."""
+    sends: list[int | None] = field(default_factory=list)
+    nodes: list[str] = field(default_factory=list)
+    next: list[str] = field(default_factory=list)
+    changes: list[Change] = field(default_factory=list)
+    tasks: list[Task] = field(default_factory=list)
+    invalid: dict[str, str] = field(default_factory=dict)
+    """Fields whose value the Pydantic state schema rejects, with its reason; WHOLE_STATE for a model validator."""
+    edit: EditNote | None = None
+    checkpoint: Checkpoint | None = None
+
+    def bind(self, table: Values) -> "Snapshot":
+        self.table = table
+        return self
+
+    @property
+    def parent_task(self) -> str | None:
+        """The `task` of the graph around this subgraph. A node's second call of a subgraph ends in "|1"."""
+        return re.sub(r"\|?[^|]*(\|\d+)?$", "", self.task, count=1) or None if self.task else None
+
+    @property
+    def values(self) -> dict[str, Any]:
+        """The whole state as plain JSON data."""
+        return {name: self.table.view(ref) for name, ref in self.state.items()}
+
+
+@dataclass
+class Unfinished:
+    """The step after snapshot `at`, which failed, was interrupted or was stopped."""
+
+    at: int
+    tasks: list[Task] = field(default_factory=list)
+    saved: list[tuple[str, str, Ref]] = field(default_factory=list)
+    """LangGraph's pending writes: task id, channel, value."""
+    carried: bool = False
+    """Taken over by an edit from the snapshot before it."""
+
+
+@dataclass
+class Halt:
+    """How an invocation ended short of the end, with snapshot `last` the newest at the time."""
+
+    last: int
+    steps: list[Unfinished] = field(default_factory=list)
+    interrupts: list[Interrupt] = field(default_factory=list)
+    error: Failure | None = None
+
+
+@dataclass
+class Endpoint:
+    """An OpenAI-compatible model. Its key is never part of a record."""
+
+    base_url: str
+    model: str
+    temperature: float | None = None
+    max_tokens: int | None = None
+
+
+@dataclass
+class Target:
+    name: str
+    location: str
+    """An absolute file path or a module name."""
+    attribute: str | None = None
+    folder: str | None = None
+    """Where the person named it, which goes on the import path."""
+
+
+@dataclass
+class Invocation:
+    kind: InvocationKind
+    first: int
+    """The index that its first snapshot has, or would have had."""
+    info: Ref
+    target: Target | None = None
+    input: Ref | None = None
+    context: Ref | None = None
+    config: Ref | None = None
+    endpoint: Endpoint | None = None
+    pause_before: list[str] = field(default_factory=list)
+    guide: str | None = None
+
+
+@dataclass
+class Parent:
+    run: str
+    at: int
+
+
+@dataclass
+class Outcome:
+    status: Status = "running"
+    output: Ref | None = None
+    error: Failure | None = None
+    interrupts: list[Interrupt] = field(default_factory=list)
+
+
+@dataclass
+class Finding:
+    code: str
+    severity: Severity
+    at: int
+    field: str | None
+    node: str | None
+    message: str
+    fix: str
+    message_id: str | None = None
+    subject: str = ""
+    """Tells apart findings of one code, field and node."""
+
+
+@cache
+def _adapter(kind: type) -> TypeAdapter[Any]:
+    return TypeAdapter(kind)
+
+
+def to_data(record: Any, without: set[str] | None = None) -> Any:
+    """A record as JSON data, less whatever has its default."""
+    return _adapter(type(record)).dump_python(record, exclude=without, exclude_defaults=True)
+
+
+def from_data(kind: type[T], data: Any) -> T:
+    return _adapter(kind).validate_python(data)

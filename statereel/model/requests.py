@@ -1,0 +1,142 @@
+"""What a person asks of the engine. The app, the command line and the Python API all build these."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from statereel.model.records import Endpoint, Snapshot, Target
+from statereel.model.run import Run
+from statereel.model.values import Node, Ref, Values
+
+DEFAULT_MAX_STEPS = 1000
+EVERY_NODE = "*"
+STAND_IN = Endpoint("http://localhost/v1", "never-called")
+
+
+@dataclass
+class Options:
+    """None leaves a setting as the invocation under the cursor had it."""
+
+    context: Any = None
+    config: dict[str, Any] | None = None
+    endpoint: Endpoint | None = None
+    offline: bool = False
+    """Use the target's own model, even if that invocation had an endpoint."""
+    api_key: str | None = None
+    pause_before: list[str] = field(default_factory=list)
+    max_steps: int = DEFAULT_MAX_STEPS
+
+
+@dataclass
+class Start:
+    target: Target | None
+    prompt: str | None = None
+    input: Any = None
+    options: Options = field(default_factory=Options)
+    guide: str | None = None
+
+
+@dataclass
+class Cursor:
+    run: str
+    at: int | None = None
+    target: Target | None = None
+    """A graph to use in place of the one that the run names."""
+
+
+@dataclass
+class Answer:
+    """Boxes a resume value, which may itself be false or empty."""
+
+    value: Any
+
+
+@dataclass
+class Continue:
+    cursor: Cursor
+    prompt: str | None = None
+    message_id: str | None = None
+    input: Any = None
+    answer: Answer | None = None
+    fresh: bool = False
+    """Start a new run, with no thread, that takes the snapshot's state as its input."""
+    options: Options = field(default_factory=Options)
+    guide: str | None = None
+
+
+@dataclass
+class Edit:
+    op: Literal["append", "replace", "remove", "remove_all", "rewrite", "update"]
+    field: str = "messages"
+    id: str | None = None
+    position: int | None = None
+    """Names a message that has no id."""
+    value: Any = None
+    """append: a message. replace: `content` and `tool_calls`. update: what a node would return.
+    rewrite: the new list, each item a position in the old one or a new message."""
+    overwrite: bool = False
+    """Write the whole resulting list, for a field whose reducer does not match ids."""
+
+
+@dataclass
+class ApplyEdit:
+    cursor: Cursor
+    edit: Edit
+    options: Options = field(default_factory=Options)
+    guide: str | None = None
+
+
+@dataclass
+class Try:
+    """One "Try this" step of the guide in the target's file."""
+
+    cursor: Cursor
+    step: int
+    options: Options = field(default_factory=Options)
+
+
+@dataclass
+class PreviewEdit(ApplyEdit):
+    """The same, with nothing stored."""
+
+
+@dataclass
+class Describe:
+    target: Target
+
+
+@dataclass
+class ListGraphs:
+    target: Target
+
+
+@dataclass
+class TryReducers:
+    """`old` and `write` are Python or JSON literals."""
+
+    old: str
+    write: str
+    target: Target | None = None
+    openai_format: bool = False
+
+
+@dataclass
+class ReducerResult:
+    reducer: str
+    value: Any = None
+    is_message: list[bool] = field(default_factory=list)
+    marks: dict[str, str] = field(default_factory=dict)
+    removed: list[str] = field(default_factory=list)
+    error: str | None = None
+
+
+@dataclass
+class Preview:
+    """The snapshot that an edit would make, with the values that the store does not have yet."""
+
+    snapshot: Snapshot
+    nodes: dict[Ref, list[Any]]
+
+    def on(self, run: Run) -> Snapshot:
+        return self.snapshot.bind(
+            Values(run.table.nodes | {ref: Node(*node) for ref, node in self.nodes.items()})
+        )

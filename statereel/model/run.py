@@ -1,0 +1,128 @@
+"""A run: an append-only line of snapshots."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from statereel.errors import Refused
+from statereel.model.graph import GraphInfo, TargetInfo
+from statereel.model.records import (
+    Failure,
+    Halt,
+    Invocation,
+    Outcome,
+    Parent,
+    Snapshot,
+    Status,
+    Task,
+    from_data,
+)
+from statereel.model.values import Ref, Values
+
+
+@dataclass
+class RunSummary:
+    """What a list of runs shows, read without opening any of them."""
+
+    id: str
+    graph: str
+    tree: str
+    """The id of the first run of this family of branches, which share one table of values."""
+    outcome: Outcome = field(default_factory=Outcome)
+    parent: Parent | None = None
+    thread: str | None = None
+    name: str = ""
+    cause: str = ""
+    """For a branch, the action that started it."""
+    prompt: str = ""
+    notes: dict[int, str] = field(default_factory=dict)
+    view_only: str = ""
+    """Why the run cannot be edited or continued, if so."""
+    created: float = 0.0
+    length: int = 0
+    tally: dict[str, int] | None = None
+    """Findings by severity, once counted."""
+
+    @property
+    def status(self) -> Status:
+        return self.outcome.status
+
+    @property
+    def error(self) -> Failure | None:
+        return self.outcome.error
+
+    @property
+    def title(self) -> str:
+        return self.name or self.cause or "main"
+
+
+@dataclass(repr=False)
+class Run(RunSummary):
+    snapshots: list[Snapshot] = field(default_factory=list)
+    invocations: list[Invocation] = field(default_factory=list)
+    halts: list[Halt] = field(default_factory=list)
+    table: Values = field(default_factory=Values)
+    _infos: dict[Ref, TargetInfo] = field(default_factory=dict)
+
+    def __repr__(self) -> str:
+        return f"<Run {self.id}: {self.graph}, {self.status}, {len(self.snapshots)} snapshots>"
+
+    def view(self, ref: Ref | None) -> Any:
+        return None if ref is None else self.table.view(ref)
+
+    @property
+    def output(self) -> Any:
+        """What the latest `invoke()` returned, as plain JSON data."""
+        return self.view(self.outcome.output)
+
+    @property
+    def context(self) -> Any:
+        return self.view(self.invocations[-1].context) or {}
+
+    @property
+    def interrupts(self) -> list[dict[str, Any]]:
+        return [{"id": item.id, "value": self.view(item.value)} for item in self.outcome.interrupts]
+
+    def at(self, index: int | None = None) -> Snapshot:
+        """Snapshot `index`, counted from the end if negative; by default the last."""
+        count = len(self.snapshots)
+        if not count:
+            raise Refused(f"Run {self.id} has no snapshot: its input was never applied. Start a new run.")
+        if index is not None and not -count <= index < count:
+            raise Refused(f"Run {self.id} has no snapshot {index}. Choose from 0 to {count - 1}.")
+        return self.snapshots[-1 if index is None else index]
+
+    def invocation_at(self, snapshot: Snapshot) -> Invocation:
+        """The invocation whose settings an action at this snapshot reuses."""
+        return self.invocations[-1 if snapshot is self.snapshots[-1] else snapshot.invocation]
+
+    def target_info(self, invocation: Invocation) -> TargetInfo:
+        if invocation.info not in self._infos:
+            self._infos[invocation.info] = from_data(TargetInfo, self.table.parsed(invocation.info))
+        return self._infos[invocation.info]
+
+    def graph_at(self, snapshot: Snapshot) -> GraphInfo | None:
+        """The graph or subgraph whose state the snapshot holds."""
+        return self.target_info(self.invocations[snapshot.invocation]).graph.inside(snapshot.path)
+
+    def halt_at(self, index: int) -> Halt | None:
+        """Where the thread stood at this snapshot: as it is now at the end, else as it first stopped."""
+        halts = [halt for halt in self.halts if halt.last == index]
+        if not halts:
+            return None
+        return halts[-1] if index == len(self.snapshots) - 1 else halts[0]
+
+    def pending(self) -> dict[int, list[Task]]:
+        """By snapshot, the tasks of the latest following step that did not finish."""
+        return {
+            step.at: step.tasks
+            for halt in self.halts
+            for step in halt.steps
+            if step.tasks and not step.carried
+        }
+
+    def lanes(self) -> dict[str | None, list[Snapshot]]:
+        """The snapshots of the graph itself (None) and of each subgraph call."""
+        lanes: dict[str | None, list[Snapshot]] = {}
+        for snapshot in self.snapshots:
+            lanes.setdefault(snapshot.task, []).append(snapshot)
+        return lanes

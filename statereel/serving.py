@@ -1,0 +1,23 @@
+"""What the person who started the app decided. The pages read it; no request can change it."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from statereel.model.records import Target
+
+
+@dataclass
+class Serving:
+    targets: list[Target] = field(default_factory=list)
+    token: str | None = None
+    """Set when the app listens beyond loopback; every request must then carry it."""
+
+
+SERVING = Serving()
+
+
+def ui_folder() -> Path:
+    """Where app.py, pages/ and components/ are: the checkout, or their copy inside an installed package."""
+    package = Path(__file__).parent
+    is_checkout = (package.parent / "pyproject.toml").is_file() and (package.parent / "components" / "player").is_dir()
+    return package.parent if is_checkout else package / "_ui"

@@ -1,0 +1,63 @@
+"""From what a person types to a Target. Nothing here imports a graph."""
+
+import ast
+import re
+from pathlib import Path
+
+from statereel.demos import DEMO_NAMES
+from statereel.errors import Refused, unknown
+from statereel.model.records import Target
+from statereel.project import Project
+
+_MODULE = re.compile(r"[^\W\d]\w*(\.[^\W\d]\w*)*")
+_FILE = re.compile(r"(.*?\.(?:py|json))(?::(.+))?", re.IGNORECASE | re.DOTALL)
+
+
+def demo_target(name: str) -> Target:
+    return Target(name, f"statereel.demos.{name.replace('-', '_')}", "graph")
+
+
+def split_spec(spec: str) -> tuple[str, str | None, bool]:
+    """The location, the name after the colon, and whether the location is a file."""
+    if match := _FILE.fullmatch(spec):
+        return match[1], match[2], True
+    location, _, attribute = spec.partition(":")
+    return location, attribute or None, False
+
+
+def parse_target(text: str) -> Target:
+    if text in DEMO_NAMES:
+        return demo_target(text)
+    location, attribute, is_file = split_spec(text)
+    if is_file:
+        path = Path(location).expanduser().resolve()
+        if not path.is_file():
+            raise Refused(f"There is no file {location} in {Path.cwd()}. Check the path.")
+        name = attribute if attribute and is_project(str(path)) else text
+        return Target(name, str(path), attribute, str(Path.cwd()))
+    if _MODULE.fullmatch(location) and (attribute or "." in location):
+        return Target(text, location, attribute, str(Path.cwd()))
+    refusal = unknown("demo", text, DEMO_NAMES)
+    raise Refused(f"{refusal} For your own graph, write file.py:name, package.module:name or langgraph.json.")
+
+
+def is_project(location: str) -> bool:
+    return location.lower().endswith(".json")
+
+
+def project_targets(target: Target) -> list[Target]:
+    """Every graph of a langgraph.json, or the one that the target names."""
+    names = list(Project.read(Path(target.location)).graphs)
+    if target.attribute and target.attribute not in names:
+        raise unknown(f"graph in {Path(target.location).name} named", target.attribute, names)
+    return [
+        Target(name, target.location, name, target.folder)
+        for name in names
+        if target.attribute in (None, name)
+    ]
+
+
+def demo_lesson(name: str) -> str:
+    """The docstring of the demo's file."""
+    source = (Path(__file__).parent / "demos" / f"{name.replace('-', '_')}.py").read_text(encoding="utf-8")
+    return " ".join((ast.get_docstring(ast.parse(source)) or "").split())

@@ -1,0 +1,104 @@
+"""Lays a graph out with Graphviz. The player draws the result, so no markup travels with a run."""
+
+import threading
+import unicodedata
+from functools import lru_cache
+from typing import Any
+
+from statereel.model.graph import GraphInfo
+from statereel.model.run import Run
+
+_START, _END = "__start__", "__end__"
+_CHAR, _HEIGHT, _LABEL_CHARS = 6.8, 26, 24
+_DENSE_EDGES = 150
+_LOCK = threading.Lock()  # Graphviz keeps global state
+
+
+def diagrams(run: Run) -> dict[str, Any]:
+    """By the graph's ref and the path to each subgraph, joined with "|"."""
+    found: dict[str, Any] = {}
+    todo = [
+        (item.info, run.target_info(item).graph) for item in {i.info: i for i in run.invocations}.values()
+    ]
+    while todo:
+        key, graph = todo.pop()
+        if graph.nodes:
+            found[key] = _layout(
+                tuple(node.name for node in graph.nodes), _edges(run, graph, key.split("|")[1:])
+            )
+        todo += [(f"{key}|{node.name}", node.subgraph) for node in graph.nodes if node.subgraph]
+    return found
+
+
+def _edges(run: Run, graph: GraphInfo, path: list[str]) -> tuple[tuple[str, str, bool], ...]:
+    """The declared edges, and those that only running shows: a router with no path map, a goto, a dead end."""
+    edges = {(edge.source, edge.target): edge.conditional for edge in graph.edges}
+    names = {node.name for node in graph.nodes}
+    for snapshot in (s for s in run.snapshots if s.path == path and s.source != "edit"):
+        sources = set(snapshot.nodes) or {_START}
+        for target in snapshot.next or [_END]:
+            if len(sources) == 1 and sources <= names | {_START} and target in names | {_END}:
+                edges.setdefault((*sources, target), True)  # type: ignore[arg-type]
+    return tuple((source, target, conditional) for (source, target), conditional in edges.items())
+
+
+def _label(name: str) -> str:
+    text = name.strip("_") if name in (_START, _END) else name
+    return text if len(text) <= _LABEL_CHARS else text[:10] + "…" + text[11 - _LABEL_CHARS :]
+
+
+def _width(label: str) -> float:
+    return max(48, 18 + _CHAR * sum(2 if unicodedata.east_asian_width(char) in "WF" else 1 for char in label))
+
+
+@lru_cache(maxsize=64)
+def _layout(nodes: tuple[str, ...], edges: tuple[tuple[str, str, bool], ...]) -> dict[str, Any]:
+    import pygraphviz
+
+    names = list(dict.fromkeys([_START, *nodes, _END, *(name for edge in edges for name in edge[:2])]))
+    quick = (
+        {"splines": "line", "nslimit": 1, "nslimit1": 1, "mclimit": 0.1} if len(edges) > _DENSE_EDGES else {}
+    )
+    with _LOCK:
+        dot = pygraphviz.AGraph(directed=True, strict=False, ranksep=0.32, nodesep=0.22, **quick)
+        for i, name in enumerate(names):
+            # Unlabelled boxes of a fixed size: measuring text would first build a font cache, which takes seconds.
+            dot.add_node(
+                i, label="", shape="box", fixedsize=True, width=_width(_label(name)) / 72, height=_HEIGHT / 72
+            )
+        for key, (source, target, _) in enumerate(edges):
+            dot.add_edge(names.index(source), names.index(target), key=str(key), arrowsize=0.6)
+        dot.layout("dot")
+        width, height = map(float, dot.graph_attr["bb"].split(",")[2:])
+
+        def point(text: str) -> list[float]:
+            x, y = map(float, text.split(",")[-2:])
+            return [round(x, 1), round(height - y, 1)]
+
+        boxes = [
+            {
+                "name": name,
+                "label": _label(name),
+                "at": point(dot.get_node(i).attr["pos"]),
+                "size": [_width(_label(name)), _HEIGHT],
+            }
+            for i, name in enumerate(names)
+        ]
+        lines = []
+        for key, (source, target, conditional) in enumerate(edges):
+            tip, *curve = (
+                dot.get_edge(names.index(source), names.index(target), str(key))
+                .attr["pos"]
+                .replace("\\\n", "")
+                .split()
+            )
+            lines.append(
+                {
+                    "source": source,
+                    "target": target,
+                    "conditional": conditional,
+                    "curve": [*map(point, curve)],
+                    "tip": point(tip),
+                }
+            )
+    return {"size": [width, height], "nodes": boxes, "edges": lines}

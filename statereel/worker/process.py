@@ -1,0 +1,137 @@
+"""The worker itself: one JSON request a line on standard input, events and a result on standard output."""
+
+import importlib
+import json
+import os
+import queue
+import signal
+import sys
+import threading
+import time
+import traceback
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import IO, Any
+
+import psutil
+
+from statereel.errors import Refused
+from statereel.model import requests
+from statereel.model.records import Failure, Snapshot, from_data, to_data
+from statereel.model.run import Run
+
+Send = Callable[[dict[str, Any]], None]
+
+
+def main() -> None:
+    # The graph's own prints, from Python or C, must not mix with the protocol, nor its input() read it.
+    incoming, outgoing = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent, which asks for a stop
+    sys.dont_write_bytecode = True  # bytecode is trusted by the second, and a file may be saved twice in one
+    warnings.filterwarnings("ignore", message="Pydantic serializer warnings")
+    lock = threading.Lock()
+
+    def send(event: dict[str, Any]) -> None:
+        with lock:
+            outgoing.write(json.dumps(event).encode() + b"\n")
+            outgoing.flush()
+
+    jobs: queue.Queue[tuple[dict[str, Any], list[Failure]]] = queue.Queue()
+    threading.Thread(target=_listen, args=(incoming, jobs), daemon=True).start()
+    sources = _Sources()
+    import statereel.actions  # noqa: F401  # warm before the first job
+
+    for name in sys.argv[1:]:
+        importlib.import_module(name)
+
+    while True:
+        job, stop = jobs.get()
+        started = time.time_ns()
+        answer = _answer(job, stop, send)
+        sys.stdout.flush()
+        send(answer | {"sources": sources.since(started)})
+
+
+def _listen(incoming: IO[bytes], jobs: queue.Queue[tuple[dict[str, Any], list[Failure]]]) -> None:
+    stop: list[Failure] = []
+    for line in incoming:
+        message = json.loads(line)
+        if "stop" in message:
+            stop.append(from_data(Failure, message["stop"]))
+        else:
+            stop = []
+            jobs.put((message, stop))
+    # The pipe closes however the parent ends, and a node may be hanging.
+    for child in psutil.Process().children(recursive=True):
+        child.kill()
+    os._exit(0)
+
+
+def _answer(job: dict[str, Any], stop: list[Failure], send: Send) -> dict[str, Any]:
+    from statereel.actions import perform
+    from statereel.engine.recorder import Progress
+    from statereel.engine.session import Session
+    from statereel.store import Store
+
+    progress = Progress(
+        started=lambda run: send({"started": run.id}),
+        snapshot=lambda snapshot: send({"snapshot": snapshot.index}),
+        token=(lambda text: send({"token": text})) if job["tokens"] else None,
+        stop=stop,
+    )
+    try:
+        request = from_data(getattr(requests, job["kind"]), job["request"])
+        with Store(Path(job["home"])) as store:
+            return {"result": _result(perform(Session(store, progress), request))}
+    except Refused as refusal:
+        return {"refused": str(refusal)}
+    except Exception as error:
+        traceback.print_exc()
+        return {
+            "refused": f"statereel could not do that: {type(error).__name__}: {error}. The terminal has the traceback."
+        }
+
+
+def _result(result: Any) -> Any:
+    if isinstance(result, Run):
+        return result.id
+    if isinstance(result, Snapshot):
+        nodes = {
+            ref: [node.kind, node.text, node.type, None, node.flaw]
+            for ref, node in result.table.unsaved.items()
+        }
+        return {"snapshot": to_data(result), "nodes": nodes}
+    return [to_data(item) for item in result] if isinstance(result, list) else to_data(result)
+
+
+class _Sources:
+    """The person's own files that this process has imported, each with the time of the version it has."""
+
+    def __init__(self) -> None:
+        self._seen: set[str] = set()
+        self._times: dict[str, int] = {}
+
+    def since(self, started: int) -> dict[str, int]:
+        from statereel.engine.importing import is_users_file
+
+        for name in sys.modules.keys() - self._seen:
+            self._seen.add(name)
+            path = getattr(sys.modules.get(name), "__dict__", {}).get("__file__")
+            if (
+                not name.startswith("statereel.")
+                and isinstance(path, str)
+                and is_users_file(path)
+                and os.path.isfile(path)
+            ):
+                saved = os.stat(path).st_mtime_ns
+                self._times[path] = (
+                    saved if saved < started else 0
+                )  # saved during the job: which version is unknown
+        return self._times
+
+
+if __name__ == "__main__":
+    main()
