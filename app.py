@@ -1,0 +1,24 @@
+"""The app: `streamlit run app.py`, or `statereel`."""
+
+import streamlit as st
+from starlette.middleware import Middleware
+
+from components import api, frame
+from components.guard import Guard
+from pages import compare, design, play, reducers, runs
+
+
+def main() -> None:
+    frame.show(
+        {
+            "Play": play.page,
+            "Compare": compare.page,
+            "Design": design.page,
+            "Reducers": reducers.page,
+            "Runs": runs.page,
+        }
+    )
+
+
+# A callable, not a script: Streamlit would otherwise serve the files in pages/ by itself.
+app = st.App(main, routes=api.ROUTES, middleware=[Middleware(Guard)])

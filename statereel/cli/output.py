@@ -47,11 +47,6 @@ def message_line(message: Message, width: int = 160) -> str:
     return f"{message['type']:<6} {message.get('id') or '(no id)'}  {said[:width]}{'…' * (len(said) > width)}"
 
 
-def _what(snapshot: Snapshot) -> str:
-    made = snapshot.edit.summary if snapshot.edit else ", ".join(dict.fromkeys(snapshot.nodes)) or snapshot.source
-    return " › ".join([*snapshot.path, made])
-
-
 def _change(snapshot: Snapshot, change: Change) -> str:
     if change.messages:
         counts = (("+", change.added), ("~", change.replaced), ("-", change.removed))
@@ -75,7 +70,7 @@ def print_state(snapshot: Snapshot) -> None:
 
 
 def print_snapshot(snapshot: Snapshot) -> None:
-    say(f"Snapshot {snapshot.index}: {_what(snapshot)}. Next: {', '.join(snapshot.next) or 'nothing'}.", "bold")
+    say(f"Snapshot {snapshot.index}: {snapshot.story}. Next: {', '.join(snapshot.next) or 'nothing'}.", "bold")
     for change in snapshot.changes:
         writers = ", ".join(dict.fromkeys(write.node or snapshot.source for write in change.writes)) or "no one"
         say(f"  {_change(snapshot, change)}  (written by {writers}; reducer: {change.reducer or 'none'})")
@@ -90,7 +85,7 @@ def print_run(run: Run) -> None:
     say(f"Run {run.id}: {run.graph}, {run.status}, {len(run.snapshots)} snapshot(s){branch}", "bold")
     if run.snapshots:
         shown = run.snapshots[-_MOST_ROWS:]
-        rows = [(s.index, _what(s), "; ".join(_change(s, change) for change in s.changes)) for s in shown]
+        rows = [(s.index, s.story, "; ".join(_change(s, change) for change in s.changes)) for s in shown]
         print_table(("at", "what", "changes"), rows)
         say()
         print_state(run.snapshots[-1])

@@ -59,9 +59,8 @@ def start(session: Session, request: Start) -> Run:
             raise Refused(f"{origin.name} needs a prompt. Give one, or give its input as JSON.")
         given = build_input(info.graph, given, prompt, example.message_id if example else None)
         _check_input_removals(info.graph, given, {})
-        return _begin(
-            session, _Call("start", origin, loaded, info, settings, options, given, given, request.guide)
-        )
+        call = _Call("start", origin, loaded, info, settings, options, given, given, request.guide)
+        return _begin(session, call, pristine=example is not None and request == Start(request.target))
 
 
 def go_on(session: Session, request: Continue) -> Run:
@@ -169,8 +168,9 @@ def _answers(run: Run, at: int, halt: Halt | None, value: Any) -> dict[str, Any]
     return {waiting[0]: value}
 
 
-def _begin(session: Session, call: _Call) -> Run:
+def _begin(session: Session, call: _Call, pristine: bool = False) -> Run:
     run = new_run(call.origin.name)
+    run.pristine = pristine
     invocation = _invocation(run, call)
     run.prompt = _prompt_of(run, invocation, call.info.graph)[:200]
     with session.store.writing(run):

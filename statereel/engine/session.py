@@ -56,7 +56,7 @@ class Session:
             context = revive_named(run.table, "The context", earlier.context)
         if config is None and earlier.config:
             config = revive_named(run.table, "The config", earlier.config)
-        if endpoint is None and not options.offline and origin.takes_model:
+        if endpoint is None and not options.offline and origin.takes_model and not earlier.foreign:
             endpoint = earlier.endpoint
         return Place(run, snapshot, origin, Settings(context, config or {}, endpoint, options.api_key))
 

@@ -191,6 +191,11 @@ class Snapshot:
         return self
 
     @property
+    def story(self) -> str:
+        made = self.edit.summary if self.edit else ", ".join(dict.fromkeys(self.nodes)) or self.source
+        return " › ".join([*self.path, made])
+
+    @property
     def parent_task(self) -> str | None:
         """The `task` of the graph around this subgraph. A node's second call of a subgraph ends in "|1"."""
         return re.sub(r"\|?[^|]*(\|\d+)?$", "", self.task, count=1) or None if self.task else None
@@ -255,6 +260,8 @@ class Invocation:
     config: Ref | None = None
     endpoint: Endpoint | None = None
     pause_before: list[str] = field(default_factory=list)
+    foreign: bool = False
+    """It came in a file or a database, so its endpoint is shown but never called."""
     guide: str | None = None
 
 

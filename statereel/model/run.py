@@ -35,6 +35,8 @@ class RunSummary:
     """For a branch, the action that started it."""
     prompt: str = ""
     notes: dict[int, str] = field(default_factory=dict)
+    pristine: bool = False
+    """A recording of the target's own example that nothing has been done to."""
     view_only: str = ""
     """Why the run cannot be edited or continued, if so."""
     created: float = 0.0
@@ -110,6 +112,11 @@ class Run(RunSummary):
         if not halts:
             return None
         return halts[-1] if index == len(self.snapshots) - 1 else halts[0]
+
+    def failure_after(self, index: int) -> Failure | None:
+        """What ended the step that followed this snapshot, if anything did."""
+        failed = [halt for halt in self.halts if any(step.at == index and not step.carried for step in halt.steps)]
+        return next((halt.error for halt in reversed(failed) if halt.error), None)
 
     def pending(self) -> dict[int, list[Task]]:
         """By snapshot, the tasks of the latest following step that did not finish."""

@@ -139,6 +139,7 @@ class Store:
             stored = self.summary(run.id)
             untouched = len(self._records(db, run.id, Invocation)) == len(run.invocations)
             if at == stored.length - 1 and stored.status != "running" and untouched:
+                self._amend(run.id, lambda summary: replace(summary, pristine=False))
                 return run
             branch = _branch(run, at, cause)
             self.create(branch)
@@ -218,6 +219,7 @@ def _branch(run: Run, at: int, cause: str) -> Run:
         id=_new_id(),
         parent=Parent(run.id, at),
         name="",
+        pristine=False,
         cause=cause[:200],
         notes={index: text for index, text in run.notes.items() if index <= at},
         created=time.time(),

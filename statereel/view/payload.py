@@ -26,9 +26,7 @@ def run_payload(run: Run, family: list[RunSummary], since: int = 0) -> Json:
         "invocations": [_invocation(run, invocation) for invocation in run.invocations],
         "graphs": {item.info: _graph(run, item) for item in run.invocations},
         "pending": {at: [to_data(task) for task in tasks] for at, tasks in run.pending().items()},
-        "failures": {
-            s.at: to_data(halt.error) for halt in run.halts if halt.error for s in halt.steps if not s.carried
-        },
+        "failures": {s.at: to_data(error) for halt in run.halts for s in halt.steps if (error := run.failure_after(s.at))},
         "waiting": {
             at: [to_data(item) for item in halt.interrupts]
             for at, halt in waiting.items()
@@ -76,6 +74,8 @@ def _nodes(table: Values, payload: Json, had: set[Ref]) -> dict[Ref, list[str]]:
 def _snapshot(run: Run, snapshot: Snapshot) -> Json:
     table = snapshot.table
     data: Json = to_data(snapshot, without={"checkpoint"})
+    if snapshot.parent_task:
+        data["parent"] = snapshot.parent_task
     for change, shown in zip(snapshot.changes, data.get("changes", ()), strict=True):
         if (
             change.before

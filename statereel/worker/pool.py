@@ -1,6 +1,7 @@
 """Hands requests to warm workers. A worker serves one project, and is replaced when its files change."""
 
 import atexit
+import importlib.util
 import json
 import os
 import subprocess
@@ -69,6 +70,11 @@ class _Worker:
     def close(self) -> None:
         self.kill()
         self.process.wait()
+        for path, saved in self.sources.items():
+            if path.endswith(".py") and _saved_at(path) != saved:
+                # Python trusts bytecode to the second, and a file may be saved twice in one.
+                with suppress(OSError):
+                    os.unlink(importlib.util.cache_from_source(path))
         for pipe in (self.process.stdin, self.process.stdout):
             with suppress(OSError):
                 pipe.close() if pipe else None
@@ -201,6 +207,12 @@ class Pool:
 
     def call(self, request: Any) -> Any:
         return self.submit(request).wait()
+
+    def begin(self, request: Any) -> str:
+        """The run's id, as soon as the graph has started."""
+        job = self.submit(request, tokens=True)
+        job.started.wait()
+        return job.run or str(job.wait())
 
     def describe(self, target: Target) -> TargetInfo:
         """Remembered until one of the target's files is saved: building a graph may be slow."""

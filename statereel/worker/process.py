@@ -30,7 +30,6 @@ def main() -> None:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent, which asks for a stop
-    sys.dont_write_bytecode = True  # bytecode is trusted by the second, and a file may be saved twice in one
     warnings.filterwarnings("ignore", message="Pydantic serializer warnings")
     lock = threading.Lock()
 

@@ -1,0 +1,130 @@
+"""The routes that the player calls. They are the app's own business and may change with any release."""
+
+import json
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Mount, Route
+from starlette.staticfiles import StaticFiles
+
+from components import drafts, library
+from components.choices import Choices
+from statereel.checks import findings
+from statereel.checks.mends import mends_for
+from statereel.errors import Refused
+from statereel.model import jsontext, requests
+from statereel.model.contract import finding_json
+from statereel.model.records import Failure, from_data, to_data
+from statereel.serving import ui_folder
+from statereel.store import Store
+from statereel.view.diagram import diagrams
+from statereel.view.payload import run_payload
+from statereel.worker.pool import CONTINUE, POOL
+
+Body = dict[str, Any]
+
+
+def _run(id: str, query: Body) -> Any:
+    with library.reading(id) as run, Store() as store:
+        payload = run_payload(run, store.summaries(tree=run.tree), int(query.get("since", 0)))
+    job = POOL.job_of(id)
+    return payload | {"liveText": job.live_text if job and run.status == "running" else ""}
+
+
+def _findings(id: str, query: Body) -> Any:
+    with library.reading(id) as run:
+        return [finding_json(finding) for finding in findings(run)]
+
+
+def _diagrams(id: str, query: Body) -> Any:
+    with library.reading(id) as run:
+        return diagrams(run)
+
+
+def _edit_request(kind: type[requests.ApplyEdit], id: str, body: Body) -> requests.ApplyEdit:
+    cursor = from_data(Choices, body["settings"]).cursor(id, body["at"])
+    return kind(cursor, drafts.edit_from(body["draft"]))
+
+
+def _preview(id: str, body: Body) -> Any:
+    preview = from_data(requests.Preview, POOL.call(_edit_request(requests.PreviewEdit, id, body)))
+    with library.reading(id) as run:
+        return drafts.preview_of(run, preview.on(run), body["draft"])
+
+
+def _edit(id: str, body: Body) -> Any:
+    return {"run": POOL.call(_edit_request(requests.ApplyEdit, id, body)), "at": body["at"] + 1}
+
+
+def _mends(id: str, body: Body) -> Any:
+    with library.reading(id) as run:
+        return {"mends": [to_data(mend) for mend in mends_for(run, run.at(body["at"]), body["field"])]}
+
+
+def _continue(id: str, body: Body) -> Any:
+    choices = from_data(Choices, body["settings"])
+    options = replace(choices.options(), **({"pause_before": [requests.EVERY_NODE]} if body.get("step") else {}))
+    answers = {key: drafts.answer_from(text) for key, text in body.get("answers", {}).items() if text.strip()}
+    if "answers" in body and not answers:
+        raise Refused("The answer is empty. Type text, or JSON such as true.")
+    answer = requests.Answer(answers) if answers else None
+    request = requests.Continue(choices.cursor(id, body["at"]), body.get("prompt"), answer=answer, options=options)
+    return {"run": POOL.begin(request)}
+
+
+def _stop(id: str, body: Body) -> Any:
+    if job := POOL.job_of(id):
+        job.stop(Failure("Stopped", "You stopped the run.", advice=CONTINUE))
+        return {}
+    with Store() as store:
+        if store.summary(id).status == "running":
+            raise Refused("Another program is recording this run. Stop it there.")
+    return {}
+
+
+def _in_store(action: Callable[[Store, str, Body], None]) -> Callable[[str, Body], Any]:
+    def handle(id: str, body: Body) -> Any:
+        with Store() as store:
+            action(store, id, body)
+        return {}
+
+    return handle
+
+
+def _route(method: str, name: str, handle: Callable[[str, Body], Any]) -> Route:
+    async def endpoint(request: Request) -> Response:
+        try:
+            given = json.loads(await request.body()) if method == "POST" else dict(request.query_params)
+            text = await run_in_threadpool(lambda: jsontext.dumps(handle(request.path_params["run"], given)))
+            return Response(text, media_type="application/json", headers={"Cache-Control": "no-store"})
+        except Refused as refusal:
+            return Response(jsontext.dumps({"error": str(refusal)}), 400, media_type="application/json")
+
+    return Route(f"/reel/runs/{{run}}{name}", endpoint, methods=[method])
+
+
+class _Assets(StaticFiles):
+    def file_response(self, *args: Any, **kwargs: Any) -> Response:
+        response = super().file_response(*args, **kwargs)
+        response.headers["Cache-Control"] = "no-cache"  # an upgrade must not meet the old player
+        return response
+
+
+ROUTES = [
+    Mount("/reel/player", _Assets(directory=ui_folder() / "components" / "player")),
+    _route("GET", "", _run),
+    _route("GET", "/findings", _findings),
+    _route("GET", "/diagrams", _diagrams),
+    _route("POST", "/preview", _preview),
+    _route("POST", "/edit", _edit),
+    _route("POST", "/mends", _mends),
+    _route("POST", "/continue", _continue),
+    _route("POST", "/stop", _stop),
+    _route("POST", "/rename", _in_store(lambda store, id, body: store.rename(id, body["name"]))),
+    _route("POST", "/note", _in_store(lambda store, id, body: store.set_note(id, body["at"], body["text"]))),
+    _route("POST", "/delete", _in_store(lambda store, id, body: store.delete(id))),
+]

@@ -1,0 +1,30 @@
+"""Mounts the modules in components/player/ as Streamlit components."""
+
+import json
+from typing import Any
+
+import streamlit as st
+
+from components import session
+from components.choices import Choices
+from statereel.model.records import to_data
+from statereel.serving import ui_folder
+
+_CSS = (ui_folder() / "components" / "player" / "player.css").read_text(encoding="utf-8")
+
+
+def _component(module: str) -> Any:
+    # The modules import each other, so they come from a route; inline code has no address to import from.
+    script = f"const module = await import(`${{location.origin}}/reel/player/{module}.js`);\nexport default module.default;"
+    return st.components.v2.component(f"statereel_{module}", css=_CSS, js=script, isolate_styles=False)
+
+
+def player(run: str, at: int | None, choices: Choices) -> dict[str, Any]:
+    """Returns what the player asked the page to do, if anything."""
+    data = {"run": run, "at": at, "jump": session.get("jump", 0), "settings": to_data(choices)}
+    return _component("app")(key="player", data=data, on_event_change=lambda: None).event or {}
+
+
+def sides(headings: list[str], sections: list[dict[str, Any]], key: str) -> None:
+    """Message cards and values in columns; components/player/sides.js has the shapes."""
+    _component("sides")(key=key, data={"text": json.dumps({"headings": headings, "sections": sections})})

@@ -1,0 +1,51 @@
+"""What surrounds every page: the row of page buttons and the spacing."""
+
+from collections.abc import Callable
+from typing import Any
+
+import streamlit as st
+
+from components import session
+from components.text import refusals
+
+_STYLE = """<style>
+[data-testid=stHeader] { background: none; pointer-events: none; }
+[data-testid=stHeader] button { pointer-events: auto; }
+[data-testid=stMainBlockContainer] { padding: 0.4rem 1.4rem 0; --reel-height: calc(100dvh - 4.6rem); }
+[data-testid=stMainBlockContainer] > [data-testid=stVerticalBlock] { gap: 0.6rem; }
+[data-testid=stSidebarHeader] { position: absolute; right: 0.6rem; z-index: 1; height: 3rem; margin: 0; }
+[data-testid=stSidebarContent] { padding-inline: 1rem; scrollbar-gutter: auto; }
+[data-testid=stSidebarUserContent] { padding: 0.6rem 0 1rem; }
+[data-testid=stSidebarUserContent] [data-testid=stVerticalBlock] { gap: 0.55rem; }
+[data-testid=stCaptionContainer] { opacity: 0.8; }
+.stApp:has([data-testid=stExpandSidebarButton]) .st-key-pages { padding-left: 2.6rem; }
+.st-key-pages { border-bottom: 1px solid #8884; }
+.st-key-current-page button { color: light-dark(#3350d4, #93a7ff); }
+.st-key-tries button > div { justify-content: start; text-align: left; }
+.st-key-player [data-stale], [data-stale].st-key-player { opacity: 1; }
+</style>"""
+
+
+def show(pages: dict[str, Callable[[], None]]) -> None:
+    st.set_page_config("statereel", page_icon="🎞️", layout="wide", initial_sidebar_state=270)
+    made = {
+        name: st.Page(draw, title=f"{name} · statereel", url_path=name.lower(), default=i == 0)
+        for i, (name, draw) in enumerate(pages.items())
+    }
+    session.put("pages made", made)
+    current = st.navigation(list(made.values()), position="hidden")
+    st.html(_STYLE)
+    run, at = session.cursor()
+    # Buttons, not links: a link would drop the cursor, which only the address knows.
+    with st.container(horizontal=True, gap="medium", key="pages"):
+        for name, page in made.items():
+            here = page.title == current.title
+            if st.button(f"**{name}**" if here else name, type="tertiary", key="current-page" if here else name):
+                go(name, run=run, at=at)
+    with refusals():
+        current.run()
+
+
+def go(name: str, **address: Any) -> None:
+    given = {key: str(value) for key, value in address.items() if value is not None}
+    st.switch_page(session.get("pages made")[name], query_params=given)

@@ -1,0 +1,70 @@
+"""The runs and graphs that this app can show, shared by every browser."""
+
+import threading
+from collections import OrderedDict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from statereel.demos import DEMO_NAMES
+from statereel.model.records import Target
+from statereel.model.requests import Start
+from statereel.model.run import Run, RunSummary
+from statereel.serving import SERVING
+from statereel.store import Store, home
+from statereel.targets import demo_target
+from statereel.worker.pool import POOL
+
+_KEPT_RUNS = 4
+_RECENT = 50
+_runs: OrderedDict[tuple[Path, str], tuple[threading.RLock, Run]] = OrderedDict()
+_lock = threading.Lock()
+_recording_example = threading.Lock()
+
+
+@contextmanager
+def reading(id: str) -> Iterator[Run]:
+    """The run, up to date. A table of values caches as it is read, so readers take turns."""
+    with Store() as store:
+        summary, key = store.summary(id), (home(), id)
+        with _lock:
+            turn, run = _runs.pop(key, None) or (threading.RLock(), Run(**vars(summary)))
+            _runs[key] = turn, run
+            while len(_runs) > _KEPT_RUNS:
+                _runs.popitem(last=False)
+        with turn:
+            yield store.refresh(run)
+
+
+def load(id: str) -> Run:
+    """A copy of the caller's own, for a page that reads at length."""
+    with Store() as store:
+        return store.load(id)
+
+
+def summaries(limit: int = -1) -> list[RunSummary]:
+    with Store() as store:
+        return store.summaries(limit=limit)
+
+
+def targets() -> dict[str, Target]:
+    """What the person who started the app named, then the demos."""
+    named = {target.name: target for target in SERVING.targets}
+    return named | {name: demo_target(name) for name in DEMO_NAMES if name not in named}
+
+
+def is_same(one: Target | None, other: Target | None) -> bool:
+    return bool(one and other and (one.location, one.attribute) == (other.location, other.attribute))
+
+
+def is_demo(target: Target) -> bool:
+    return target.name in DEMO_NAMES and is_same(target, demo_target(target.name))
+
+
+def run_to_show(target: Target) -> str | None:
+    """For a demo, an untouched recording of its example. A person's own graph is never run unasked."""
+    with _recording_example, Store() as store:
+        recent = store.summaries(graph=target.name, limit=_RECENT)
+        if not is_demo(target):
+            return next((run.id for run in recent if is_same(store.target_of(run.id), target)), None)
+        return next((run.id for run in recent if run.pristine), None) or str(POOL.call(Start(target)))

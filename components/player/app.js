@@ -1,0 +1,60 @@
+// The player inside the Streamlit app. It talks to the routes in components/api.py.
+import { Player } from "./player.js";
+
+/**
+ * @typedef {object} Component what st.components.v2 passes, again on each rerun
+ * @property {{run: string, at: number | null, jump: number, settings: object}} data
+ * @property {HTMLElement} parentElement
+ * @property {(name: string, value: any) => void} setTriggerValue
+ */
+
+/** @type {WeakMap<HTMLElement, {player: Player, component: Component}>} */
+const mounted = new WeakMap();
+
+/** @param {string} path @param {object} [body] */
+async function call(path, body) {
+  const options = body ? { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) } : {};
+  const response = await fetch(`/reel/runs/${path}`, options).catch(() => null);
+  if (!response) throw new Error("The app does not answer. Start statereel again and reload this page; every recorded snapshot is kept.");
+  const data = await response.json().catch(() => ({ error: `The app answered with status ${response.status}. Reload this page.` }));
+  if (!response.ok) throw new Error(data.error);
+  return data;
+}
+
+/** @param {Component} component */
+export default function mount(component) {
+  const { data, parentElement } = component;
+  const known = mounted.get(parentElement);
+  if (known) {
+    const jumped = data.jump !== known.component.data.jump;
+    const wentBack = data.run !== known.player.reel?.head.id && data.run !== known.component.data.run && data.run === new URLSearchParams(location.search).get("run");
+    known.component = component;
+    if (jumped || wentBack) known.player.open(data.run, data.at);
+    return;
+  }
+  const player = new Player({
+    load: (run, since) => call(`${run}?since=${since}`),
+    findings: (run) => call(`${run}/findings`),
+    diagrams: (run) => call(`${run}/diagrams`),
+    address: (run, at) => `?run=${run}&at=${at}`,
+    act: (run, action, body) => call(`${run}/${action}`, { ...body, settings: state.component.data.settings }),
+    tell: (name, details) => {
+      player.writeAddress(); // the page reads the cursor from there
+      state.component.setTriggerValue("event", { name, ...details });
+    },
+  });
+  const state = { player, component };
+  mounted.set(parentElement, state);
+  parentElement.append(player.element);
+  // The address lags a little while scrubbing, and a click elsewhere on the page may read it.
+  document.addEventListener("pointerdown", () => player.addressTimer && player.writeAddress(), { signal: player.listening.signal, capture: true });
+  const watcher = new MutationObserver(() => {
+    if (player.element.isConnected) return;
+    watcher.disconnect();
+    mounted.delete(parentElement);
+    player.element.remove();
+    player.close();
+  });
+  watcher.observe(document.body, { childList: true, subtree: true });
+  player.open(data.run, data.at);
+}

@@ -1,0 +1,142 @@
+// One message as a card.
+import { clipped, copy, fold, h, link } from "./dom.js";
+import { brief } from "./values.js";
+import { wordDiff } from "./worddiff.js";
+
+/** @typedef {import("./types.js").Message} Message */
+/** @typedef {import("./dom.js").Child} Child */
+
+/**
+ * @typedef {object} CardOptions
+ * @property {string} [mark] added, replaced or removed
+ * @property {Message} [before] the message that this one replaced
+ * @property {(call: string) => string} [callState] answered, waiting or missing
+ * @property {boolean} [orphan] a result with no call
+ * @property {boolean} [copy] a second showing of a message, which must not count as its card
+ * @property {(id: string) => void} [onId]
+ * @property {Child} [actions]
+ * @property {Child} [badges]
+ */
+
+/** @type {Record<string, string>} */
+const TYPES = { human: "Human", ai: "AI", system: "System", tool: "Tool", remove: "RemoveMessage" };
+/** @type {Record<string, string>} */
+export const MARKS = { added: "+ added", replaced: "~ replaced", removed: "− removed", changed: "~ changed" };
+const CALL_BLOCKS = ["tool_use", "tool_call", "function_call"];
+
+/** @param {any} block */
+const isText = (block) => typeof block === "string" || block?.type === "text";
+
+/** @param {any} content @returns {string} */
+export function textOf(content) {
+  if (!Array.isArray(content)) return typeof content === "string" ? content : "";
+  return content.filter(isText).map((block) => block.text ?? (typeof block === "string" ? block : "")).join("\n");
+}
+
+/** @param {Message} message */
+export function callsOf(message) {
+  return message.invalid_tool_calls ? [...(message.tool_calls ?? []), ...message.invalid_tool_calls] : (message.tool_calls ?? []);
+}
+
+/** @param {string} type */
+export function typeName(type) {
+  return Object.hasOwn(TYPES, type) ? TYPES[type] : type;
+}
+
+/** @param {string} id */
+export function shortId(id) {
+  return id.length > 16 ? `${id.slice(0, 6)}…${id.slice(-6)}` : id || '""';
+}
+
+/** @param {string | null | undefined} id @param {(id: string) => void} [onId] */
+export function idChip(id, onId) {
+  if (id == null) return h("span", "id none", "no id");
+  const click = () => {
+    copy(id, chip);
+    onId?.(id);
+  };
+  const title = `${id}\nClick to copy${onId ? " and mark where it changed" : ""}`;
+  const chip = link(shortId(String(id)), click, { class: "id", title, "aria-label": `id ${id}` });
+  return chip;
+}
+
+/** Only images that the message itself holds are drawn: fetching one would tell its server.
+ * @param {any} block */
+function image(block) {
+  const data = block.base64 ?? block.data ?? block.source?.data;
+  const mime = block.mime_type ?? block.source?.media_type ?? "image/png";
+  const url = String(data ? `data:${mime};base64,${data}` : (block.image_url?.url ?? block.image_url ?? block.url ?? block.source?.url ?? block.file_id));
+  if (/^data:image\/(png|jpe?g|gif|webp);base64,/.test(url)) return h("img", { src: url, alt: "An image in the message" });
+  return h("div", "block", h("span", "muted", "Image, not fetched: "), clipped(url, 200));
+}
+
+/** @param {any} block @param {Message} message @returns {Child} */
+function contentBlock(block, message) {
+  if (isText(block)) return h("div", "text", clipped(textOf([block])));
+  const type = String(block?.type ?? "block");
+  if (["image", "image_url", "input_image"].includes(type)) return image(block);
+  if (["reasoning", "thinking", "redacted_thinking"].includes(type)) {
+    const summary = Array.isArray(block.summary) ? block.summary.map((/** @type {any} */ part) => part?.text).join("\n") : "";
+    return fold("Reasoning", () => h("div", "text muted", clipped(String(block.reasoning || block.thinking || summary || "Hidden by the provider."))));
+  }
+  if (CALL_BLOCKS.includes(type)) {
+    const listed = callsOf(message).some((call) => call.id === (block.call_id ?? block.id));
+    return !listed && h("div", "call", h("code", {}, callText({ name: block.name, args: block.input ?? block.args ?? block.arguments })));
+  }
+  return fold(`${type} block`, () => h("pre", {}, clipped(JSON.stringify(block, null, 2))));
+}
+
+/** @param {import("./types.js").ToolCall} call */
+export function callText({ name, args }) {
+  const named = args && typeof args === "object" ? Object.entries(args).map(([key, value]) => `${key}=${brief(value, 300)}`) : [args ?? ""];
+  return `${name}(${named.join(", ")})`;
+}
+
+/** @param {Message} message @param {CardOptions} options @returns {Child} */
+function content(message, { before }) {
+  const diff = before && textOf(before.content) !== textOf(message.content) && wordDiff(textOf(before.content), textOf(message.content));
+  const blocks = Array.isArray(message.content) ? message.content : message.content ? [String(message.content)] : [];
+  const rest = blocks.filter((block) => !(diff && isText(block))).map((block) => contentBlock(block, message));
+  return /** @type {any} */ ([diff && h("div", "text", diff), ...rest]);
+}
+
+/** @param {import("./types.js").ToolCall} call @param {CardOptions} options */
+function callRow(call, { before, callState }) {
+  const old = before && callsOf(before).find((other) => other.id === call.id);
+  const state = callState?.(String(call.id));
+  return h(
+    "div",
+    { class: "call", "data-call": call.id },
+    h("code", {}, (old && wordDiff(callText(old), callText(call))) ?? clipped(callText(call))),
+    h("span", "id", shortId(String(call.id))),
+    "error" in call && h("span", "flag", "⚠ invalid arguments"),
+    state === "missing" && h("span", "flag", "⚠ no result"),
+    state === "waiting" && h("span", "muted", "result to come"),
+  );
+}
+
+/** @param {Message} message @param {CardOptions} options */
+export function card(message, options = {}) {
+  const { mark, orphan } = options;
+  const isResult = message.type === "tool";
+  // A ghost is no longer in the state, so it does not carry the attribute that counts messages.
+  const idAttribute = options.copy ? "data-copy-of" : mark === "removed" ? "data-removed-id" : "data-message-id";
+  return h(
+    "article",
+    { class: ["card", mark, isResult && !orphan && "result"].filter(Boolean).join(" "), [idAttribute]: message.id ?? "", "data-answers": message.tool_call_id },
+    h(
+      "div",
+      "top",
+      h("b", {}, typeName(message.type)),
+      idChip(message.id, options.onId),
+      isResult ? h("span", "muted", `answers ${shortId(String(message.tool_call_id))}`) : message.name && h("span", "muted", message.name),
+      message.status === "error" && h("span", "flag", "error"),
+      orphan && h("span", "flag", "⚠ no call"),
+      options.badges,
+      mark && h("span", `mark ${mark}`, MARKS[mark]),
+      options.actions && h("span", "actions", options.actions),
+    ),
+    content(message, options),
+    callsOf(message).map((call) => callRow(call, options)),
+  );
+}

@@ -1,0 +1,68 @@
+// The graph, with the nodes that ran and those that are next lit.
+import { fill, h, link, svg } from "./dom.js";
+import { placeOf } from "./reel.js";
+
+/** @param {import("./types.js").Diagram["edges"][number]} edge */
+function arrow({ curve, tip, conditional }) {
+  const [x, y] = curve[curve.length - 1];
+  const [dx, dy] = [(tip[1] - y) * 0.45, (x - tip[0]) * 0.45];
+  return svg(
+    "g",
+    { class: conditional ? "edge conditional" : "edge" },
+    svg("path", { d: `M${curve[0]} C${curve.slice(1).join(" ")}` }),
+    svg("polygon", { points: `${tip} ${x + dx},${y + dy} ${x - dx},${y - dy}` }),
+  );
+}
+
+export class DiagramView {
+  /** @param {import("./player.js").Player} player */
+  constructor(player) {
+    this.player = player;
+    this.heading = h("div", "heading");
+    this.picture = h("div", "picture");
+    this.element = h("div", "diagram", this.heading, this.picture);
+    /** @type {import("./types.js").Diagram | undefined} */
+    this.drawn = undefined;
+  }
+
+  /** @param {import("./types.js").Snapshot} snapshot */
+  draw(snapshot) {
+    const { reel } = this.player;
+    const diagram = reel.diagrams[[reel.invocation(snapshot).graph, ...(snapshot.path ?? [])].join("|")];
+    const outer = snapshot.task ? reel.lanes.get(snapshot.parent ?? "") : undefined;
+    const back = outer?.find((other) => other.index > snapshot.index) ?? outer?.at(-1);
+    this.element.hidden = !diagram && !back;
+    fill(
+      this.heading,
+      h("span", "title", back ? `In ${placeOf(snapshot)}` : "Graph"),
+      h("span", "gap"),
+      back ? link("↑ Leave", () => this.player.leaveSubgraph(back.index), { title: "Back to the graph around it" }) : [h("span", "legend ran", "ran"), h("span", "legend next", "next")],
+    );
+    if (diagram !== this.drawn) this.build(diagram);
+    const isEnd = !snapshot.next && reel.invocation(snapshot).kind !== "open";
+    for (const node of this.picture.querySelectorAll("[data-node]")) {
+      const name = node.getAttribute("data-node") ?? "";
+      node.classList.toggle("ran", name === "__start__" ? snapshot.source === "input" : Boolean(snapshot.nodes?.includes(name)));
+      node.classList.toggle("next", name === "__end__" ? isEnd : Boolean(snapshot.next?.includes(name)));
+    }
+  }
+
+  /** @param {import("./types.js").Diagram | undefined} diagram */
+  build(diagram) {
+    this.drawn = diagram;
+    if (!diagram) return fill(this.picture);
+    const [width, height] = [diagram.size[0] + 8, diagram.size[1] + 8];
+    const box = (/** @type {import("./types.js").Diagram["nodes"][number]} */ { name, label, at: [x, y], size: [w, tall] }) =>
+      svg(
+        "g",
+        { class: "node", "data-node": name },
+        svg("title", {}, name),
+        svg("rect", { x: x - w / 2, y: y - tall / 2, width: w, height: tall, rx: name.startsWith("__") ? tall / 2 : 5 }),
+        svg("text", { x, y }, label),
+      );
+    const picture = svg("svg", { viewBox: `-4 -4 ${width} ${height}`, role: "img", "aria-label": "The graph's nodes and edges" }, diagram.edges.map(arrow), diagram.nodes.map(box));
+    picture.style.maxWidth = `${width / 13}em`;
+    picture.style.minWidth = `${(width / 13) * 0.6}em`;
+    fill(this.picture, picture);
+  }
+}

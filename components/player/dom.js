@@ -1,0 +1,132 @@
+// Elements are built from nodes and text, never from markup, so users' text stays text.
+
+/** @typedef {Node | string | number | false | null | undefined} Leaf */
+/** @typedef {Leaf | Leaf[] | Leaf[][]} Child */
+
+/** @param {Child[]} children @returns {(Node | string)[]} */
+function nodes(children) {
+  const flat = /** @type {Leaf[]} */ (children.flat(2));
+  return flat.flatMap((child) => (child instanceof Node ? child : child || child === 0 ? String(child) : []));
+}
+
+/**
+ * @template {Element} T
+ * @param {T} element @param {Record<string, any>} attributes @param {Child[]} children @returns {T}
+ */
+function build(element, attributes, children) {
+  for (const [name, value] of Object.entries(attributes)) {
+    if (name.startsWith("on") && value) element.addEventListener(name.slice(2), value);
+    else if (name === "value") /** @type {any} */ (element).value = value;
+    else if (value !== false && value != null) element.setAttribute(name, value === true ? "" : value);
+  }
+  element.append(...nodes(children));
+  return element;
+}
+
+/**
+ * @template {keyof HTMLElementTagNameMap} K
+ * @param {K} tag @param {Record<string, any> | string} attributes a string is the class @param {Child[]} children
+ */
+export function h(tag, attributes = {}, ...children) {
+  const given = typeof attributes === "string" ? { class: attributes || null } : attributes;
+  return build(document.createElement(tag), given, children);
+}
+
+/** @param {string} tag @param {Record<string, any>} attributes @param {Child[]} children */
+export function svg(tag, attributes, ...children) {
+  return build(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+}
+
+/** Replaces the content. A control that had the keyboard keeps it, if its like is still there.
+ * @param {Element} element @param {Child[]} children */
+export function fill(element, ...children) {
+  const active = element.contains(document.activeElement) ? document.activeElement : null;
+  element.replaceChildren(...nodes(children));
+  if (!(active instanceof HTMLElement) || active === element) return;
+  /** @param {Element} control */
+  const name = (control) => control.getAttribute("aria-label") ?? control.textContent;
+  const twin = active.isConnected ? active : [...element.querySelectorAll(active.tagName)].find((other) => name(other) === name(active));
+  if (twin instanceof HTMLElement) twin.focus({ preventScroll: true });
+}
+
+/** @param {Child} label @param {(event: MouseEvent) => any} onclick @param {Record<string, any>} attributes */
+export function button(label, onclick, attributes = {}) {
+  return h("button", { type: "button", onclick, ...attributes }, label);
+}
+
+/** @param {Child} label @param {(event: MouseEvent) => any} onclick @param {Record<string, any>} attributes */
+export function link(label, onclick, attributes = {}) {
+  return button(label, onclick, { class: "link", ...attributes });
+}
+
+/** Open folds by key, so that scrubbing does not shut them. */
+const openFolds = new Map();
+
+/** A disclosure whose content is built when it is first opened.
+ * @param {Child} summary @param {() => Child} content @param {string} [key] @param {boolean} [openAtFirst] */
+export function fold(summary, content, key, openAtFirst = false) {
+  const open = openFolds.get(key) ?? openAtFirst;
+  const element = h("details", { open }, h("summary", {}, summary), open && content());
+  element.addEventListener("toggle", () => {
+    if (key) openFolds.set(key, element.open);
+    if (element.open && element.children.length === 1) element.append(...nodes([content()]));
+  });
+  return element;
+}
+
+/** Long text shows its start until asked: laying out a megabyte would stall scrubbing.
+ * @param {string} text @param {number} limit */
+export function clipped(text, limit = 700) {
+  if (text.length <= limit) return h("span", {}, text);
+  const element = h("span", {}, `${text.slice(0, limit)}… `);
+  element.append(link(`Show all ${text.length.toLocaleString("en")} characters`, () => fill(element, text)));
+  return element;
+}
+
+/** The first few of many rows, and a button for the rest.
+ * @template T @param {T[]} items @param {(item: T, i: number) => Child} row @param {number} limit @returns {Child[]} */
+export function capped(items, row, limit = 8) {
+  if (items.length <= limit + 1) return items.map(row);
+  const more = link(`Show all ${items.length}`, () => more.replaceWith(...nodes(items.map(row).slice(limit))), { class: "link wide" });
+  return [...items.slice(0, limit).map(row), more];
+}
+
+/** @param {string} text @param {HTMLElement} control shows that it worked */
+export async function copy(text, control) {
+  try {
+    await navigator.clipboard.writeText(text);
+  } catch {
+    // Plain http beyond loopback has no clipboard API.
+    const box = h("textarea", { class: "offscreen", value: text });
+    (control.isConnected ? control : document.body).after(box);
+    box.select();
+    document.execCommand("copy");
+    box.remove();
+  }
+  control.classList.add("copied");
+  setTimeout(() => control.classList.remove("copied"), 1200);
+}
+
+/** @param {string} source */
+export function code(source) {
+  const control = link("Copy", () => copy(source, control), { class: "link copy" });
+  return h("div", "code", control, h("pre", { tabindex: 0 }, clipped(source, 3000)));
+}
+
+/** @param {number} count @param {string} noun */
+export function plural(count, noun) {
+  return `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+}
+
+/** "tools ×2, model"
+ * @param {string[]} names */
+export function counted(names) {
+  const counts = new Map();
+  for (const name of names) counts.set(name, (counts.get(name) ?? 0) + 1);
+  return [...counts].map(([name, count]) => (count > 1 ? `${name} ×${count}` : name)).join(", ");
+}
+
+/** @param {unknown} error */
+export function reason(error) {
+  return error instanceof Error ? error.message : String(error);
+}

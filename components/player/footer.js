@@ -1,0 +1,82 @@
+// Going on from the cursor: a follow-up, an answer, continue, one step, or stop.
+import { button, counted, fill, h } from "./dom.js";
+import { tree } from "./fields.js";
+
+export class Footer {
+  /** @param {import("./player.js").Player} player */
+  constructor(player) {
+    this.player = player;
+    // Made once, so that what was typed outlasts scrubbing and refusals.
+    this.prompt = h("input", { "aria-label": "Follow-up prompt", placeholder: "Follow-up prompt" });
+    /** @type {Map<string, HTMLInputElement>} */
+    this.answers = new Map();
+    this.element = h("div", "footer");
+    this.drawn = "";
+  }
+
+  /** @param {object} body @param {HTMLInputElement[]} used */
+  async send(body, used = []) {
+    const done = await this.player.request("continue", { at: this.player.at, ...body });
+    if (!done) return;
+    for (const input of used) input.value = "";
+    await this.player.open(done.run, null);
+  }
+
+  /** @param {import("./types.js").Interrupt[]} waiting */
+  questions(waiting) {
+    const { table } = this.player.reel;
+    const inputs = waiting.map(({ id }, i) => {
+      const label = waiting.length > 1 ? `Answer ${i + 1}` : "Answer";
+      const input = this.answers.get(id) ?? h("input", { placeholder: "Your answer: text, or JSON" });
+      input.setAttribute("aria-label", label);
+      this.answers.set(id, input);
+      return input;
+    });
+    const submit = (/** @type {Event} */ event) => {
+      event.preventDefault();
+      this.send({ answers: Object.fromEntries(waiting.map(({ id }, i) => [id, inputs[i].value])) }, inputs);
+    };
+    return h(
+      "form",
+      { class: "box questions", onsubmit: submit },
+      h("div", "asked", waiting.map((item, i) => h("div", "question", h("div", {}, h("b", {}, `${item.node} asks`), tree(table.view(item.value))), inputs[i]))),
+      h("button", { class: "primary", disabled: this.player.busy }, "Resume"),
+    );
+  }
+
+  /** @param {import("./types.js").Snapshot | undefined} snapshot */
+  draw(snapshot) {
+    const { player } = this;
+    const { reel, at, busy } = player;
+    const waiting = reel.head.waiting[at];
+    const next = snapshot?.next ? counted(snapshot.next) : snapshot?.task ? "the graph around this one" : "";
+    const key = JSON.stringify([reel.head.id, reel.running, busy, Boolean(snapshot), at === reel.last, next, waiting]);
+    if (key === this.drawn) return;
+    this.drawn = key;
+    if (!player.host.act || reel.head.viewOnly) return fill(this.element, reel.head.viewOnly && h("div", "muted", `View-only. ${reel.head.viewOnly}`));
+    if (reel.running) {
+      const stop = async () => (await player.request("stop", {})) && player.sync();
+      return fill(this.element, h("div", "top", h("span", "pulse", "Running…"), h("span", "gap"), button("Stop", stop, { class: "danger", disabled: busy })));
+    }
+    if (!snapshot) return fill(this.element);
+    const takesPrompt = Boolean(reel.head.graphs[reel.invocation(snapshot).graph].root.prompt_field) || reel.invocation(snapshot).kind === "open";
+    const submit = (/** @type {Event} */ event) => {
+      event.preventDefault();
+      this.send({ prompt: this.prompt.value }, [this.prompt]);
+    };
+    const mayGoOn = next && !waiting;
+    fill(
+      this.element,
+      waiting && this.questions(waiting),
+      h(
+        "form",
+        { class: "top", onsubmit: submit },
+        mayGoOn && button("Continue", () => this.send({}), { class: "primary", disabled: busy, title: `Run on from here. Next: ${next}` }),
+        mayGoOn && button("Step", () => this.send({ step: true }), { disabled: busy, title: `Run only ${next}, then pause` }),
+        takesPrompt ? [this.prompt, h("button", { class: next ? null : "primary", disabled: busy }, "Re-invoke")] : h("span", "gap"),
+        button("Re-invoke with…", () => player.host.tell?.("reinvoke", { prompt: this.prompt.value }), { title: "An id, another context or input, or a fresh invoke with no thread" }),
+      ),
+      h("div", "muted hint", `Going on calls the graph's real tools again.${at === reel.last ? "" : " From this snapshot it starts a branch, and the original stays."}`),
+    );
+  }
+}

@@ -1,0 +1,57 @@
+// The shapes that statereel/view/payload.py sends. A key that has its default is left out.
+
+/**
+ * @typedef {string} Ref
+ * @typedef {Record<Ref, [kind: string, text: string, type: string]>} Nodes
+ * @typedef {{id?: string | null, name?: string, args?: any, error?: string}} ToolCall
+ * @typedef {{type: string, id: string | null, content: any, name?: string | null, tool_calls?: ToolCall[],
+ *   invalid_tool_calls?: ToolCall[], tool_call_id?: string, status?: string}} Message
+ * @typedef {{node: string | null, value: Ref, send?: number, after?: Ref, raw?: Ref}} Write
+ * @typedef {{path: string, before?: string, after?: string}} PathChange
+ * @typedef {{field: string, reducer?: string, writes?: Write[], before?: Ref, after?: Ref, messages?: boolean,
+ *   added?: string[], replaced?: string[], removed?: string[], paths?: PathChange[]}} Change
+ * @typedef {{type: string, message: string, node?: string, traceback?: string, advice?: string}} Failure
+ * @typedef {{id: string, value: Ref, node?: string}} Interrupt
+ * @typedef {{model: string, messages: Ref, tools?: Ref, usage?: Record<string, number>}} ModelCall
+ * @typedef {{op: string, namespace: string, key?: string, value?: Ref}} StoreAccess
+ * @typedef {{node: string, send?: number, called?: boolean, input?: Ref, attempts?: {ms?: number, error?: string}[],
+ *   ran_before?: number, cached?: boolean, reused?: boolean, goto?: string[], dropped?: Record<string, Ref>,
+ *   mutated?: Record<string, Ref | null>, result?: Ref, calls?: ModelCall[], tools?: {name: string}[],
+ *   store?: StoreAccess[], writes?: [string, Ref][], error?: Failure, interrupts?: Interrupt[]}} Task
+ * @typedef {{label: string, summary: string, routing: string, python: string}} EditNote
+ * @typedef {{index: number, source: "input" | "step" | "edit", state: Record<string, Ref>, invocation?: number,
+ *   path?: string[], task?: string, parent?: string, sends?: (number | null)[], nodes?: string[], next?: string[],
+ *   changes?: Change[], tasks?: Task[], invalid?: Record<string, string>, edit?: EditNote}} Snapshot
+ * @typedef {{name: string, type?: string, kind?: string, reducer?: string, channel?: string, default?: string,
+ *   in_output?: boolean}} FieldInfo
+ * @typedef {{fields?: FieldInfo[], nodes?: {name: string, subgraph?: GraphInfo}[], prompt_field?: string}} GraphInfo
+ * @typedef {{kind: string, first: number, graph: Ref, target: string | null, context: Ref | null,
+ *   model: string | null, python: string}} Invocation
+ * @typedef {{id: string, title: string, cause: string, at: number | null, depth: number, status: string}} Branch
+ * @typedef {{id: string, graph: string, since: number, viewOnly: string, notes: Record<number, string>,
+ *   outcome: {status: string, output?: Ref, error?: Failure}, snapshots: Snapshot[], invocations: Invocation[],
+ *   graphs: Record<Ref, {root: GraphInfo, hasSource: boolean}>, pending: Record<number, Task[]>,
+ *   failures: Record<number, Failure>, waiting: Record<number, Interrupt[]>, branches: Branch[], nodes: Nodes,
+ *   liveText?: string}} Payload
+ * @typedef {{code: string, severity: "error" | "warning" | "note", at: number, field: string | null,
+ *   node: string | null, message: string, fix: string, message_id: string | null}} Finding
+ * @typedef {[number, number]} Point
+ * @typedef {{size: Point, nodes: {name: string, label: string, at: Point, size: Point}[],
+ *   edges: {source: string, target: string, conditional: boolean, curve: Point[], tip: Point}[]}} Diagram
+ * @typedef {{label: string, edit: object}} Mend
+ * @typedef {{snapshot: Snapshot, nodes: Nodes, objections: {problem: string, verdict: string}[], mendable: boolean,
+ *   update: string, offerOverwrite: boolean, branches: boolean}} Preview
+ */
+
+/**
+ * Where the player lives: the app, or an exported page, which has no `act`.
+ * @typedef {object} Host
+ * @property {(run: string, since: number) => Promise<Payload>} load
+ * @property {(run: string) => Promise<Finding[]>} findings
+ * @property {(run: string) => Promise<Record<string, Diagram>>} diagrams
+ * @property {(run: string, at: number) => string} address
+ * @property {(run: string, action: string, body: object) => Promise<any>} [act]
+ * @property {(event: string, details?: object) => void} [tell]
+ */
+
+export {};

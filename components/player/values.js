@@ -1,0 +1,133 @@
+// The table of values that a run points into: the reading half of statereel/model/values.py.
+import { plural } from "./dom.js";
+
+/** @typedef {import("./types.js").Ref} Ref */
+
+const EMPTY_LIST = "=[]";
+const CACHED_LISTS = 24;
+const RAW = /** @type {any} */ (JSON);
+
+/** Keeps integers that a JavaScript number would round.
+ * @param {string} text */
+export function parse(text) {
+  if (!RAW.rawJSON || !/\d{16}/.test(text)) return JSON.parse(text);
+  return RAW.parse(text, (/** @type {string} */ _, /** @type {any} */ value, /** @type {any} */ context) =>
+    Number.isInteger(value) && !Number.isSafeInteger(value) ? RAW.rawJSON(context.source) : value,
+  );
+}
+
+/** @param {any} value */
+export function isContainer(value) {
+  return typeof value === "object" && value !== null && !RAW.isRawJSON?.(value) && !isPlaceholder(value);
+}
+
+/** @param {any} value */
+export function isPlaceholder(value) {
+  return typeof value?.$type === "string" && "repr" in value;
+}
+
+/** One line for a value.
+ * @param {any} value @param {number} width */
+export function brief(value, width = 60) {
+  const plain = typeof value === "string" ? value.slice(0, width + 1) : value;
+  const text = isPlaceholder(value) ? `⟨${value.$type}⟩ ${value.repr}` : (JSON.stringify(plain) ?? "absent");
+  return text.length > width ? `${text.slice(0, width - 1)}…` : text;
+}
+
+export class Table {
+  /** @param {import("./types.js").Nodes} nodes */
+  constructor(nodes = {}) {
+    this.nodes = new Map(Object.entries(nodes));
+    /** @type {Map<Ref, any>} */
+    this.parsedNodes = new Map();
+    /** @type {Map<Ref, Ref[]>} */
+    this.lists = new Map();
+  }
+
+  /** @param {import("./types.js").Nodes} nodes */
+  add(nodes) {
+    for (const ref in nodes) if (!this.nodes.has(ref)) this.nodes.set(ref, nodes[ref]);
+  }
+
+  /** @param {Ref} ref */
+  kind(ref) {
+    return ref === EMPTY_LIST ? "list" : (this.nodes.get(ref)?.[0] ?? "json");
+  }
+
+  /** @param {Ref | undefined} ref */
+  type(ref) {
+    return this.nodes.get(ref ?? "")?.[2] ?? "";
+  }
+
+  /** @param {Ref} ref */
+  parsed(ref) {
+    let value = this.parsedNodes.get(ref);
+    if (value === undefined) {
+      value = parse(ref[0] === "=" ? ref.slice(1) : (this.nodes.get(ref)?.[1] ?? "null"));
+      this.parsedNodes.set(ref, value);
+    }
+    return value;
+  }
+
+  /** @param {Ref} ref @returns {number} */
+  length(ref) {
+    return ref === EMPTY_LIST ? 0 : this.parsed(ref)[1];
+  }
+
+  /** @param {Ref | undefined} ref @returns {Ref[]} shared: never change it */
+  items(ref) {
+    if (!ref || this.kind(ref) !== "list") return [];
+    const chain = [];
+    let base = ref;
+    while (base && base !== EMPTY_LIST && !this.lists.has(base)) {
+      chain.push(this.parsed(base)[2]);
+      base = this.parsed(base)[0];
+    }
+    const known = this.lists.get(base) ?? [];
+    if (!chain.length) return known;
+    const items = known.slice();
+    for (const parts of chain.reverse()) {
+      const keep = Array.isArray(parts[0]) && parts[0][0] === 0 ? parts[0][1] : 0;
+      const tail = parts.slice(keep ? 1 : 0).flatMap((/** @type {any} */ part) => (typeof part === "string" ? part : items.slice(...part)));
+      items.length = keep;
+      for (const item of tail) items.push(item);
+    }
+    if (items.length > 8) this.lists.set(ref, items);
+    if (this.lists.size > CACHED_LISTS) this.lists.delete(/** @type {Ref} */ (this.lists.keys().next().value));
+    return items;
+  }
+
+  /** @param {Ref} ref @returns {[string, Ref][]} */
+  entries(ref) {
+    const [keys, values] = this.parsed(ref).map((/** @type {Ref} */ part) => this.items(part));
+    return keys.map((/** @type {Ref} */ key, /** @type {number} */ i) => [this.parsed(key), values[i]]);
+  }
+
+  /** @param {Ref} ref @param {number} most how many items of each list and dict to take @returns {any} */
+  view(ref, most = Infinity) {
+    const kind = this.kind(ref);
+    if (kind === "list") return this.items(ref).slice(0, most).map((item) => this.view(item, most));
+    if (kind !== "dict") return this.parsed(ref);
+    return Object.fromEntries(this.entries(ref).slice(0, most).map(([key, item]) => [key, this.view(item, most)]));
+  }
+
+  /** @param {Ref} ref @returns {import("./types.js").Message} a stray item in a message list reads as one too */
+  message(ref) {
+    return this.kind(ref) === "message" ? this.parsed(ref) : { type: "not a message", id: null, content: brief(this.view(ref), 2000) };
+  }
+
+  /** One line, however large the value.
+   * @param {Ref | undefined} ref @param {number} width @returns {string} */
+  brief(ref, width = 60) {
+    if (!ref) return "absent";
+    const type = this.type(ref);
+    if (type === "Overwrite") return `Overwrite(${this.brief(this.entries(ref)[0][1], width)})`;
+    if (type === "messages") return plural(this.length(ref), "message");
+    const isList = this.kind(ref) === "list";
+    if (isList && this.length(ref) > 12) return plural(this.length(ref), "item");
+    const value = this.view(ref, 12);
+    const text = brief(value, width);
+    if (isList && text.endsWith("…")) return plural(this.length(ref), "item");
+    return this.kind(ref) === "object" && isContainer(value) ? `${type} ${text}` : text;
+  }
+}

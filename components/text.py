@@ -1,0 +1,26 @@
+"""Showing users' text in Streamlit elements that would read it as Markdown."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import streamlit as st
+
+from statereel.errors import Refused
+
+
+def encodable(text: str) -> str:
+    return text.encode(errors="backslashreplace").decode()
+
+
+def plain(text: str) -> str:
+    return re.sub(r"([!-/:-@\[-`{-~])", r"\\\1", encodable(text)).replace("\n", "  \n")
+
+
+@contextmanager
+def refusals() -> Iterator[None]:
+    """Shows a refusal where it happens, and lets the rest of the page draw."""
+    try:
+        yield
+    except Refused as refusal:
+        st.error(plain(str(refusal)))

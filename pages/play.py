@@ -1,0 +1,53 @@
+"""Play: run a graph, scrub its state, edit it and go on."""
+
+import streamlit as st
+
+from components import browser_parts, dialogs, frame, library, session
+from components.sidebar import OnScreen, sidebar
+from components.text import plain, refusals
+from statereel.errors import Refused
+
+
+def page() -> None:
+    notices = st.container()
+    with notices, refusals():
+        _settle_cursor()
+    (id, at), shown = session.cursor(), None
+    if id:
+        with library.reading(id) as run:
+            shown = OnScreen.of(run)
+    with st.sidebar:
+        choices, info = sidebar(shown)
+    if id is None:
+        st.subheader(plain(session.get("graph") or "No graph is chosen"), anchor=False)
+        st.write("No run of it is stored yet. Fill in the sidebar and press **Run**: every step will appear here. Or pick a demo under **Graph**.")
+        if info:
+            st.dataframe([{"field": item.name, "type": item.type, "reducer": item.reducer or "none"} for item in info.graph.fields])
+        return
+    event = browser_parts.player(id, at, choices)
+    match event.get("name"):
+        case "source":
+            dialogs.source(id, at)
+        case "reinvoke":
+            dialogs.reinvoke(id, at, event["prompt"], choices)
+        case "export":
+            dialogs.export(id)
+        case "compare":
+            frame.go("Compare", run=event["other"], other=id)
+
+
+def _settle_cursor() -> None:
+    """Leaves the cursor on a run that exists, or on none where the chosen graph has none."""
+    target, (id, _) = session.take("switch to"), session.cursor()
+    if id and not target:
+        try:
+            with library.reading(id):
+                return
+        except Refused as refusal:
+            st.error(plain(str(refusal)))
+    if target or id or not session.get("graph"):
+        target = target or next(iter(library.targets().values()))
+        session.move(None)
+        session.put("graph", target.name)
+        with st.spinner(plain(f"Opening {target.name}…")):
+            session.move(library.run_to_show(target))

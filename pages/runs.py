@@ -1,0 +1,69 @@
+"""Runs: everything that is stored, and the way in for files and databases."""
+
+import time
+
+import streamlit as st
+
+from components import frame, library, session
+from components.text import plain, refusals
+from statereel.model.run import RunSummary
+from statereel.store import Store
+
+_SIGNS = {"error": "✖", "warning": "⚠", "note": "ⓘ"}
+
+
+def page() -> None:
+    # These take a second to import, which the Play page should not wait for.
+    from components import opening
+
+    stored, files, databases = st.tabs(["Stored runs", "Open a file", "Open a database"], key="runs tab", on_change="rerun")
+    for tab, draw in ((stored, _stored), (files, opening.files), (databases, opening.database)):
+        if tab.open:
+            with tab, refusals():
+                draw()
+
+
+def _row(run: RunSummary) -> dict[str, object]:
+    return {
+        "graph": run.graph,
+        "prompt": run.prompt or run.thread or "",
+        "branch": run.title if run.parent or run.name else "",
+        "status": run.status,
+        "findings": "  ".join(f"{sign} {run.tally[name]}" for name, sign in _SIGNS.items() if run.tally and name in run.tally),
+        "snapshots": run.length,
+        "time": time.strftime("%Y-%m-%d %H:%M", time.localtime(run.created)),
+        "id": run.id,
+    }
+
+
+def _stored() -> None:
+    from components import tables
+
+    bar = st.container(horizontal=True, vertical_alignment="bottom")
+    words = bar.text_input("Filter", placeholder="Graph, prompt, status, id…", live=True, width=340).casefold().split()
+    rows = [row for row in map(_row, library.summaries()) if not words or all(word in str([*row.values()]).casefold() for word in words)]
+    if not rows:
+        st.info("No run matches the filter." if words else "No run is stored yet. Run a graph on the Play page, or open a file.")
+        return
+    # A selection is by position, so it must not outlive the list that it was made in.
+    chosen = [str(rows[i]["id"]) for i in tables.show(rows, f"runs {hash(tuple(row['id'] for row in rows))}", select=True, height=520)]
+    if bar.button("Open", type="primary", disabled=len(chosen) != 1):
+        frame.go("Play", run=chosen[0])
+    if bar.button("Compare two", disabled=len(chosen) != 2):
+        frame.go("Compare", run=chosen[1], other=chosen[0])
+    if bar.button("Delete…", disabled=not chosen):
+        _confirm_delete(chosen)
+    bar.caption(f"{len(rows):,} runs. Tick the box at the start of a row to choose it.")
+
+
+@st.dialog("Delete")
+def _confirm_delete(ids: list[str]) -> None:
+    st.write(plain(f"Delete {ids[0] if len(ids) == 1 else f'{len(ids)} runs'} for good? Their branches stay whole."))
+    if st.button("Delete for good", type="primary"):
+        with refusals(), Store() as store:
+            for id in ids:
+                store.delete(id)
+            if session.cursor()[0] in ids:
+                session.move(None)
+                session.take("graph")
+            st.rerun()

@@ -1,0 +1,1 @@
+FORMATS=Scrub=render=None
