@@ -15,7 +15,9 @@ _CSS = (ui_folder() / "components" / "player" / "player.css").read_text(encoding
 
 def _component(module: str) -> Any:
     # The modules import each other, so they come from a route; inline code has no address to import from.
-    script = f"const module = await import(`${{location.origin}}/reel/player/{module}.js`);\nexport default module.default;"
+    script = (
+        f"const module = await import(`${{location.origin}}/reel/player/{module}.js`);\nexport default module.default;"
+    )
     return st.components.v2.component(f"statereel_{module}", css=_CSS, js=script, isolate_styles=False)
 
 

@@ -25,7 +25,10 @@ def writes_and_size(design: Design) -> None:
         )
     if sizes.empty:
         return
-    for column, name, title in ((middle, "state", "State size"), (right, "stored", "Stored if each step is saved whole")):
+    for column, name, title in (
+        (middle, "state", "State size"),
+        (right, "stored", "Stored if each step is saved whole"),
+    ):
         column.markdown(f"**{title}**: {in_bytes(sizes[name].iloc[-1])}")
         x = alt.X("snapshot:Q", axis=alt.Axis(tickMinStep=1, format="d"))
         y = alt.Y(f"{name}:Q", title="bytes of JSON", axis=alt.Axis(format="~s"))

@@ -19,7 +19,11 @@ def source(id: str, at: int | None) -> None:
     with library.reading(id) as run:
         info = run.target_info(run.invocations[run.at(at).invocation] if run.snapshots else run.invocations[0])
     st.caption("As it was when this snapshot was recorded.")
-    st.code(encodable(info.source or "# This graph's file has no GUIDE, so its source was not kept."), line_numbers=True, wrap_lines=True)
+    st.code(
+        encodable(info.source or "# This graph's file has no GUIDE, so its source was not kept."),
+        line_numbers=True,
+        wrap_lines=True,
+    )
 
 
 @st.dialog("Re-invoke", width="medium")
@@ -31,7 +35,10 @@ def reinvoke(id: str, at: int | None, typed: str, choices: Choices) -> None:
     if choices.attach:
         graph = POOL.describe(library.targets()[choices.attach]).graph
     key = f"again {id} {snapshot.index}"
-    ways = {False: f"On the thread: the input is merged into snapshot {snapshot.index}", True: "Fresh invoke: this state is the input of a new run, with no thread"}
+    ways = {
+        False: f"On the thread: the input is merged into snapshot {snapshot.index}",
+        True: "Fresh invoke: this state is the input of a new run, with no thread",
+    }
     fresh = st.radio("How", list(ways), format_func=ways.__getitem__, label_visibility="collapsed")
     prompt = message_id = ""
     if graph.prompt_field:
@@ -41,7 +48,9 @@ def reinvoke(id: str, at: int | None, typed: str, choices: Choices) -> None:
     before = context if isinstance(context, dict) else {}
     read_context = schema_form(graph.context_form, before, "Context", key)
     read_input = json_box("More input (JSON)" if graph.prompt_field else "Input (JSON)", None, f"{key} input")
-    st.caption("With no prompt and no input, the thread goes on with what is next. Either way, the graph's real tools are called again.")
+    st.caption(
+        "With no prompt and no input, the thread goes on with what is next. Either way, the graph's real tools are called again."
+    )
     if st.button("Invoke", type="primary"):
         with refusals():
             changed = read_context()
@@ -56,7 +65,11 @@ def reinvoke(id: str, at: int | None, typed: str, choices: Choices) -> None:
 def export(id: str) -> None:
     with library.reading(id) as run:
         fields = list({name: None for snapshot in run.snapshots for name in snapshot.state})
-        private = [item.name for item in run.target_info(run.invocations[-1]).graph.fields if not item.in_output and item.name in fields]
+        private = [
+            item.name
+            for item in run.target_info(run.invocations[-1]).graph.fields
+            if not item.in_output and item.name in fields
+        ]
     suffix = st.radio("Format", list(FORMATS), format_func=lambda suffix: f"**{suffix}** · {FORMATS[suffix].about}")
     if private:
         st.warning(plain(f"Private fields, which invoke does not return but this export holds: {', '.join(private)}."))
@@ -66,4 +79,6 @@ def export(id: str) -> None:
         made = render(store, id, suffix, Scrub(redact, mask))
         for line in made.report:
             st.info(plain(line))
-        st.download_button("Download", made.data, f"{id}{suffix}", FORMATS[suffix].mime, type="primary", on_click="ignore")
+        st.download_button(
+            "Download", made.data, f"{id}{suffix}", FORMATS[suffix].mime, type="primary", on_click="ignore"
+        )

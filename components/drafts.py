@@ -26,7 +26,9 @@ def edit_from(draft: Draft) -> Edit:
         value = _typed(draft, f"The value of {name}")
         return Edit("update", value={name: {"__overwrite__": value} if overwrite else value})
     value = _new_message(draft) if op == "append" else _changes(draft) if op == "replace" else None
-    return from_data(Edit, {"op": op, "field": name, "position": draft.get("position"), "value": value, "overwrite": overwrite})
+    return from_data(
+        Edit, {"op": op, "field": name, "position": draft.get("position"), "value": value, "overwrite": overwrite}
+    )
 
 
 def _typed(box: Draft, what: str) -> Any:

@@ -38,7 +38,9 @@ def _box(item: FormField, value: Any, what: str, key: str) -> Callable[[], Any]:
         options = item.choices or [True, False]
         chosen = st.selectbox(label, options, options.index(value) if value in options else None, **shared)
         return lambda: _UNSET if chosen is None else chosen
-    start = "" if value is _UNSET else value if item.kind == "text" and isinstance(value, str) else jsontext.dumps(value)
+    start = (
+        "" if value is _UNSET else value if item.kind == "text" and isinstance(value, str) else jsontext.dumps(value)
+    )
     if item.kind in ("json", "messages") or "\n" in start:
         text = st.text_area(label + " (JSON)" * (item.kind != "text"), encodable(start), height=80, **shared)
     else:

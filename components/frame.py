@@ -21,6 +21,12 @@ _STYLE = """<style>
 .stApp:has([data-testid=stExpandSidebarButton]) .st-key-pages { padding-left: 2.6rem; }
 .st-key-pages { border-bottom: 1px solid #8884; }
 .st-key-current-page button { color: light-dark(#3350d4, #93a7ff); }
+[data-testid=stSidebar] [data-testid=stCaptionContainer] p { line-height: 1.35; }
+[data-testid=stSidebar] [data-testid=stWidgetLabel] { min-height: 1.2rem; margin-bottom: 0.1rem; }
+.st-key-tries [data-testid=stVerticalBlock], .st-key-tries { gap: 0.15rem !important; }
+.st-key-tries button { min-height: 2rem; padding-inline: 0.5rem; }
+.st-key-tries [data-testid=stAlertContainer] { padding: 0.4rem 0.6rem; }
+.st-key-tries [data-testid=stAlertContainer] p { font-size: 0.9rem; line-height: 1.35; }
 .st-key-tries button > div { justify-content: start; text-align: left; }
 .st-key-player [data-stale], [data-stale].st-key-player { opacity: 1; }
 </style>"""

@@ -37,7 +37,15 @@ class OnScreen:
         first, last = run.invocations[0], run.invocations[-1]
         tried = {item.guide for item in run.invocations} | {s.edit.guide for s in run.snapshots if s.edit}
         endpoint = None if last.foreign else last.endpoint
-        return cls(run.id, first.target, run.target_info(first), bool(last.target), run.target_info(last).takes_model, endpoint, tried)
+        return cls(
+            run.id,
+            first.target,
+            run.target_info(first),
+            bool(last.target),
+            run.target_info(last).takes_model,
+            endpoint,
+            tried,
+        )
 
 
 def sidebar(shown: OnScreen | None) -> tuple[Choices, TargetInfo | None]:
@@ -74,7 +82,16 @@ def _pick_graph(shown: OnScreen | None) -> Target | None:
     def label(name: str) -> str:
         return f"{_GROUPS[name]} › {name}" if library.is_demo(offered[name]) else name
 
-    picked = st.selectbox("Graph", list(offered), None, label, key="graph", on_change=chosen, placeholder="Choose one to run", persist_state="session")
+    picked = st.selectbox(
+        "Graph",
+        list(offered),
+        0 if session.get("graph") else None,
+        label,
+        key="graph",
+        on_change=chosen,
+        placeholder="Choose one to run",
+        persist_state="session",
+    )
     return offered.get(picked or "")
 
 
@@ -95,8 +112,17 @@ def _start(target: Target, info: TargetInfo, shown: OnScreen | None, choices: Ch
     with st.expander("Settings"):
         raw = st.toggle("Input and context as raw JSON", key="raw input", persist_state="session")
         nodes = {EVERY_NODE: "every node"} | {name: name for name in info.graph.node_names()}
-        choices.pause_before = st.multiselect("Pause before", list(nodes), format_func=nodes.__getitem__, key=f"pause {target.name}", placeholder="No node", persist_state="session")
-        choices.max_steps = st.number_input("Step limit", 1, value=DEFAULT_MAX_STEPS, step=100, key="max steps", persist_state="session")
+        choices.pause_before = st.multiselect(
+            "Pause before",
+            list(nodes),
+            format_func=nodes.__getitem__,
+            key=f"pause {target.name}",
+            placeholder="No node",
+            persist_state="session",
+        )
+        choices.max_steps = st.number_input(
+            "Step limit", 1, value=DEFAULT_MAX_STEPS, step=100, key="max steps", persist_state="session"
+        )
         read_config = json_box("Config (configurable, as JSON)", None, f"config {target.name}")
         if shown:
             _attach(shown, choices)
@@ -120,7 +146,9 @@ def _start(target: Target, info: TargetInfo, shown: OnScreen | None, choices: Ch
 
 def _attach(shown: OnScreen, choices: Choices) -> None:
     placeholder = "The run's own graph" if shown.can_continue else "Attach a graph"
-    choices.attach = st.selectbox("Edit and continue on", list(library.targets()), None, key=f"attach {shown.id}", placeholder=placeholder)
+    choices.attach = st.selectbox(
+        "Edit and continue on", list(library.targets()), None, key=f"attach {shown.id}", placeholder=placeholder
+    )
 
 
 def _inputs(target: Target, info: TargetInfo) -> Callable[[], tuple[str | None, Any, Any]]:
@@ -130,9 +158,11 @@ def _inputs(target: Target, info: TargetInfo) -> Callable[[], tuple[str | None, 
     if asks:
         label = "Prompt" if graph.prompt_field == "messages" else plain(f"Prompt · {graph.prompt_field}")
         prompt = st.text_area(label, example.prompt or "", height=74, key=f"{key} prompt", persist_state="session")
-    rest = [item for item in graph.input_form if not asks or item.name != graph.prompt_field or item.name in example.input]
+    rest = [
+        item for item in graph.input_form if not asks or item.name != graph.prompt_field or item.name in example.input
+    ]
     # Beside a prompt, the other input fields are mostly the graph's own to fill.
-    with st.expander("Other input fields") if asks and rest else st.container():
+    with st.expander("Other input fields", type="compact") if asks and rest else st.container():
         read_input = schema_form(rest, example.input, "Input", key)
     read_context = schema_form(graph.context_form, example.context, "Context", key)
 
@@ -171,5 +201,10 @@ def _tries(target: Target, info: TargetInfo, shown: OnScreen, choices: Choices) 
     if latest := [step for step in info.tries if step.label in shown.tried and step.expect]:
         st.info(plain(latest[-1].expect))
     pair = library.targets().get(info.pair or "")
-    if pair and st.button(plain(f"Compare with {pair.name}"), icon=":material/difference:", width="stretch", help="The two differ in one line."):
+    if pair and st.button(
+        plain(f"Compare with {pair.name}"),
+        icon=":material/difference:",
+        width="stretch",
+        help="The two differ in one line.",
+    ):
         frame.go("Compare", run=library.run_to_show(target) or shown.id, other=library.run_to_show(pair))

@@ -27,7 +27,9 @@ def page() -> None:
     for name, side in zip(("left", "right"), sides, strict=True):
         if side.snapshot and bar.button(f"Play {name}"):
             frame.go("Play", run=side.run.id, at=side.snapshot.index)
-    browser_parts.sides([f"{side.run.graph} · {story(side.snapshot)}" for side in sides], comparison(*sides), "compared")
+    browser_parts.sides(
+        [f"{side.run.graph} · {story(side.snapshot)}" for side in sides], comparison(*sides), "compared"
+    )
 
 
 def _apart(*runs: Run) -> list[Side]:
@@ -45,7 +47,10 @@ def _together(left: Run, right: Run, bar: st.delta_generator.DeltaGenerator) -> 
     parting = first_parting(left, right, rows)
     if parting is not None and bar.button("Jump to where they part"):
         session.put(f"{key} jumps", session.get(f"{key} jumps", 0) + 1)
-    bar.markdown(plain("Their states never differ." if parting is None else f"They first part at position {parting}."), width="stretch")
+    bar.markdown(
+        plain("Their states never differ." if parting is None else f"They first part at position {parting}."),
+        width="stretch",
+    )
     start = len(rows) - 1 if parting is None else parting
     row = rows[pick_position("Both runs", len(rows), start, f"{key} {session.get(f'{key} jumps', 0)}")]
     return [Side(left, row.left), Side(right, row.right)]

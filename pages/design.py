@@ -26,7 +26,11 @@ def page() -> None:
     with left:
         run = pick_run("Run", id)
     paths = list({tuple(snapshot.path): None for snapshot in run.snapshots})
-    path = right.selectbox("Graph", paths, format_func=lambda path: " › ".join(path) or "the graph itself") if len(paths) > 1 else ()
+    path = (
+        right.selectbox("Graph", paths, format_func=lambda path: " › ".join(path) or "the graph itself")
+        if len(paths) > 1
+        else ()
+    )
     design = Design(run, list(path))
     tables.show(design.field_rows(), "fields")
     clients, checklist, steps = st.tabs(["What a client gets", "Checklist", "Writes and size"])
@@ -48,7 +52,8 @@ def _client_views(design: Design, snapshot: Snapshot) -> None:
     columns = []
     for entries in design.client_views(snapshot).values():
         cells = [
-            value_cell(design.run.table, ref) | {"label": f"{node} → {name}" if node else name, "private": name in private}
+            value_cell(design.run.table, ref)
+            | {"label": f"{node} → {name}" if node else name, "private": name in private}
             for node, name, ref in entries or ()
         ]
         columns.append({"stack": cells} if cells else {"note": "Nothing is sent." if entries is None else "No field."})

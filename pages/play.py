@@ -12,6 +12,8 @@ def page() -> None:
     notices = st.container()
     with notices, refusals():
         _settle_cursor()
+    for line in session.take("report") or ():
+        notices.info(plain(line))
     (id, at), shown = session.cursor(), None
     if id:
         with library.reading(id) as run:
@@ -20,9 +22,16 @@ def page() -> None:
         choices, info = sidebar(shown)
     if id is None:
         st.subheader(plain(session.get("graph") or "No graph is chosen"), anchor=False)
-        st.write("No run of it is stored yet. Fill in the sidebar and press **Run**: every step will appear here. Or pick a demo under **Graph**.")
+        st.write(
+            "No run of it is stored yet. Fill in the sidebar and press **Run**: every step will appear here. Or pick a demo under **Graph**."
+        )
         if info:
-            st.dataframe([{"field": item.name, "type": item.type, "reducer": item.reducer or "none"} for item in info.graph.fields])
+            st.dataframe(
+                [
+                    {"field": item.name, "type": item.type, "reducer": item.reducer or "none"}
+                    for item in info.graph.fields
+                ]
+            )
         return
     event = browser_parts.player(id, at, choices)
     match event.get("name"):

@@ -22,7 +22,9 @@ def page() -> None:
     own = target and right.checkbox(plain(f"Also the reducers of {target.name}"), target in library.targets().values())
     left, right = st.columns(2)
     hint = "A Python literal or JSON. Message classes, REMOVE_ALL_MESSAGES and Overwrite may be used."
-    old = left.text_area("Old value", encodable(presets[name].old), 150, key=f"old {name}", help=hint, persist_state="session")
+    old = left.text_area(
+        "Old value", encodable(presets[name].old), 150, key=f"old {name}", help=hint, persist_state="session"
+    )
     write = right.text_area("Write", presets[name].write, 150, key=f"write {name}", help=hint, persist_state="session")
     with refusals():
         request = TryReducers(old, write, target if own else None, presets[name].openai_format)
@@ -41,7 +43,8 @@ def _at_cursor() -> tuple[dict[str, Preset], Target | None]:
             snapshot, source = run.at(at), Source(run.table)
             presets = {
                 f"{name} at snapshot {snapshot.index} of {run.graph}": Preset(
-                    '[HumanMessage("One more", id="new")]' if run.table.is_messages(ref) else source.ref(ref), source.ref(ref)
+                    '[HumanMessage("One more", id="new")]' if run.table.is_messages(ref) else source.ref(ref),
+                    source.ref(ref),
                 )
                 for name, ref in snapshot.state.items()
             }

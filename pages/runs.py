@@ -9,14 +9,16 @@ from components.text import plain, refusals
 from statereel.model.run import RunSummary
 from statereel.store import Store
 
-_SIGNS = {"error": "✖", "warning": "⚠", "note": "ⓘ"}
+_SIGNS = {"error": "⊘", "warning": "⚠", "note": "ⓘ"}
 
 
 def page() -> None:
     # These take a second to import, which the Play page should not wait for.
     from components import opening
 
-    stored, files, databases = st.tabs(["Stored runs", "Open a file", "Open a database"], key="runs tab", on_change="rerun")
+    stored, files, databases = st.tabs(
+        ["Stored runs", "Open a file", "Open a database"], key="runs tab", on_change="rerun"
+    )
     for tab, draw in ((stored, _stored), (files, opening.files), (databases, opening.database)):
         if tab.open:
             with tab, refusals():
@@ -29,7 +31,9 @@ def _row(run: RunSummary) -> dict[str, object]:
         "prompt": run.prompt or run.thread or "",
         "branch": run.title if run.parent or run.name else "",
         "status": run.status,
-        "findings": "  ".join(f"{sign} {run.tally[name]}" for name, sign in _SIGNS.items() if run.tally and name in run.tally),
+        "findings": "  ".join(
+            f"{sign} {run.tally[name]}" for name, sign in _SIGNS.items() if run.tally and name in run.tally
+        ),
         "snapshots": run.length,
         "time": time.strftime("%Y-%m-%d %H:%M", time.localtime(run.created)),
         "id": run.id,
@@ -41,12 +45,23 @@ def _stored() -> None:
 
     bar = st.container(horizontal=True, vertical_alignment="bottom")
     words = bar.text_input("Filter", placeholder="Graph, prompt, status, id…", live=True, width=340).casefold().split()
-    rows = [row for row in map(_row, library.summaries()) if not words or all(word in str([*row.values()]).casefold() for word in words)]
+    rows = [
+        row
+        for row in map(_row, library.summaries())
+        if not words or all(word in str([*row.values()]).casefold() for word in words)
+    ]
     if not rows:
-        st.info("No run matches the filter." if words else "No run is stored yet. Run a graph on the Play page, or open a file.")
+        st.info(
+            "No run matches the filter."
+            if words
+            else "No run is stored yet. Run a graph on the Play page, or open a file."
+        )
         return
     # A selection is by position, so it must not outlive the list that it was made in.
-    chosen = [str(rows[i]["id"]) for i in tables.show(rows, f"runs {hash(tuple(row['id'] for row in rows))}", select=True, height=520)]
+    chosen = [
+        str(rows[i]["id"])
+        for i in tables.show(rows, f"runs {hash(tuple(row['id'] for row in rows))}", select=True, height=520)
+    ]
     if bar.button("Open", type="primary", disabled=len(chosen) != 1):
         frame.go("Play", run=chosen[0])
     if bar.button("Compare two", disabled=len(chosen) != 2):

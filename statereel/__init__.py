@@ -1,0 +1,18 @@
+"""A player and editor for LangGraph state. docs/python.md describes this API."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from statereel.errors import Refused
+
+if TYPE_CHECKING:
+    from statereel.api import Run, arun, load, run
+
+__all__ = ["Refused", "Run", "arun", "load", "run"]
+
+
+def __getattr__(name: str) -> Any:
+    # Late, so that a demo or a worker that imports one module does not import them all.
+    if name in __all__:
+        return getattr(import_module("statereel.api"), name)
+    raise AttributeError(f"module 'statereel' has no attribute {name!r}")

@@ -21,7 +21,7 @@ def _describe(session: Session, request: requests.Describe) -> TargetInfo:
     # Building a graph calls no model, so one that needs an endpoint can be described before it has one.
     settings = Settings(endpoint=requests.STAND_IN if origin.needs_model else None)
     with load(origin, settings) as loaded:
-        return describe(origin, loaded.graph)
+        return describe(origin, loaded)
 
 
 _ACTIONS: dict[type, Callable[[Session, Any], Any]] = {

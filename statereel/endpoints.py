@@ -42,7 +42,9 @@ def list_models(base_url: str, api_key: str | None) -> list[str]:
 
     http = openai.DefaultHttpxClient(trust_env=not is_loopback(base_url))
     try:
-        with openai.OpenAI(base_url=base_url, api_key=api_key or "none", http_client=http, timeout=10, max_retries=0) as client:
+        with openai.OpenAI(
+            base_url=base_url, api_key=api_key or "none", http_client=http, timeout=10, max_retries=0
+        ) as client:
             names = sorted(str(model.id) for model in client.models.list())
     except openai.APIConnectionError:
         raise Refused(f"{base_url} could not be reached. Check the base URL and that the server is running.") from None

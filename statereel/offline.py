@@ -11,13 +11,9 @@ from langchain_core.runnables import Runnable
 from langchain_core.utils.function_calling import convert_to_openai_tool
 
 _HAN = re.compile(r"[\u4e00-\u9fff]+")
-_NUMBER = re.compile(
-    r"(?:(?<![\d.])-)?(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+|(?=\.\d))(?:\.\d+)?(?:[eE][-+]?\d{1,2}(?!\d))?"
-)
+_NUMBER = re.compile(r"(?:(?<![\d.])-)?(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+|(?=\.\d))(?:\.\d+)?(?:[eE][-+]?\d{1,2}(?!\d))?")
 _ADD = re.compile(r"plus|add|sum|total|and|\+|加|和", re.I)
-_OTHER_MATH = re.compile(
-    r"minus|subtract|times|multipl|divid|product|power|[*/×÷^减乘除]|\d\s*-\s+\d|\d-\d", re.I
-)
+_OTHER_MATH = re.compile(r"minus|subtract|times|multipl|divid|product|power|[*/×÷^减乘除]|\d\s*-\s+\d|\d-\d", re.I)
 _WHO = re.compile(r"\bwhom?\b|\bwhat\b.*\bname\b|谁|叫什么|名字是", re.I)
 _GREET = re.compile(r"greet|\bhello\b|\bhi\b|welcome|问候|招呼|问好|问个好|你好|欢迎", re.I)
 _LOADED = re.compile(r"Loaded user name: (.+)")
@@ -37,9 +33,7 @@ class OfflineModel(BaseChatModel):
     def _llm_type(self) -> str:
         return "offline (rule-based)"
 
-    def bind_tools(
-        self, tools: Sequence[Any], *, tool_choice: Any = None, **kwargs: Any
-    ) -> Runnable[Any, AIMessage]:
+    def bind_tools(self, tools: Sequence[Any], *, tool_choice: Any = None, **kwargs: Any) -> Runnable[Any, AIMessage]:
         return self.bind(tools=[convert_to_openai_tool(tool) for tool in tools])
 
     def _generate(
@@ -52,15 +46,11 @@ class OfflineModel(BaseChatModel):
 class _Chat:
     def __init__(self, messages: list[BaseMessage], tools: set[str]) -> None:
         self.messages, self.tools = messages, tools
-        asked = max(
-            (i for i, message in enumerate(messages) if isinstance(message, HumanMessage)), default=-1
-        )
+        asked = max((i for i, message in enumerate(messages) if isinstance(message, HumanMessage)), default=-1)
         self.prompt = str(messages[asked].text) if asked >= 0 else ""
         self.turn = messages[asked + 1 :]
         # A Chinese name in an English sentence does not make the sentence Chinese.
-        self.chinese = sum(map(len, _HAN.findall(self.prompt))) >= max(
-            1, len(re.findall(r"[A-Za-z]{2,}", self.prompt))
-        )
+        self.chinese = sum(map(len, _HAN.findall(self.prompt))) >= max(1, len(re.findall(r"[A-Za-z]{2,}", self.prompt)))
 
     def say(self, english: str, chinese: str) -> AIMessage:
         return AIMessage(chinese if self.chinese else english)
@@ -69,19 +59,11 @@ class _Chat:
         used = [call["id"] for message in self.messages for call in getattr(message, "tool_calls", [])]
         used += [message.tool_call_id for message in self.messages if isinstance(message, ToolMessage)]
         free = (id for n in range(1, len(used) + 3) if (id := f"call_{n}") not in used)
-        return AIMessage(
-            "", tool_calls=[{"name": name, "args": args, "id": next(free)} for name, args in wanted]
-        )
+        return AIMessage("", tool_calls=[{"name": name, "args": args, "id": next(free)} for name, args in wanted])
 
     def results(self, tool: str, messages: list[BaseMessage]) -> list[tuple[dict[str, Any], ToolMessage]]:
-        args = {
-            c["id"]: c["args"] for m in messages for c in getattr(m, "tool_calls", []) if c["name"] == tool
-        }
-        return [
-            (args[m.tool_call_id], m)
-            for m in messages
-            if isinstance(m, ToolMessage) and m.tool_call_id in args
-        ]
+        args = {c["id"]: c["args"] for m in messages for c in getattr(m, "tool_calls", []) if c["name"] == tool}
+        return [(args[m.tool_call_id], m) for m in messages if isinstance(m, ToolMessage) and m.tool_call_id in args]
 
     def reply(self) -> AIMessage:
         if "calculator" in self.tools and (answer := self.add()):
@@ -129,24 +111,15 @@ class _Chat:
         asked_together = any(len(getattr(message, "tool_calls", [])) > 1 for message in self.turn)
         results = [message.text for _, message in (*(loaded if asked_together else []), *greeted)]
         name = next(
-            (
-                found[1]
-                for text in results
-                for found in [_LOADED.search(text) or _GREETED.search(text)]
-                if found
-            ),
+            (found[1] for text in results for found in [_LOADED.search(text) or _GREETED.search(text)] if found),
             None,
         )
         if name is None:
-            return self.say(
-                "I could not find your name, so I cannot greet you.", "我没有找到你的名字，无法问候。"
-            )
+            return self.say("I could not find your name, so I cannot greet you.", "我没有找到你的名字，无法问候。")
         return self.say(f"Have a good day, {name}!", f"祝你愉快，{name}！")
 
     def recall(self) -> AIMessage:
-        said = [
-            m for m in reversed(self.messages) if not isinstance(m, SystemMessage) and m.text != self.prompt
-        ]
+        said = [m for m in reversed(self.messages) if not isinstance(m, SystemMessage) and m.text != self.prompt]
         names = [found[1].strip() for m in said for pattern in _MENTIONS if (found := pattern.search(m.text))]
         names += [name for m in said if isinstance(m, AIMessage) for name in _likely_names(m.text)]
         if not names:

@@ -37,9 +37,7 @@ class Project:
         graphs = {name: _lowered(spec).get("path", spec) for name, spec in listed.items()}
         for name, spec in graphs.items():
             if not isinstance(spec, str) or not spec.strip():
-                raise Refused(
-                    f'The graph {name!r} in {path} has no path. Give one such as "./agent.py:graph".'
-                )
+                raise Refused(f'The graph {name!r} in {path} has no path. Give one such as "./agent.py:graph".')
         dependencies = config.get("dependencies")
         names = dependencies if isinstance(dependencies, list) else [dependencies]
         return cls(
@@ -64,9 +62,7 @@ class Project:
         path = self.env_file()
         values = dotenv_values(stream=io.StringIO(read_text(path), newline=None)) if path else self.env
         return (
-            {key: str(value) for key, value in values.items() if value is not None}
-            if isinstance(values, dict)
-            else {}
+            {key: str(value) for key, value in values.items() if value is not None} if isinstance(values, dict) else {}
         )
 
 

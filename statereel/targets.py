@@ -50,11 +50,7 @@ def project_targets(target: Target) -> list[Target]:
     names = list(Project.read(Path(target.location)).graphs)
     if target.attribute and target.attribute not in names:
         raise unknown(f"graph in {Path(target.location).name} named", target.attribute, names)
-    return [
-        Target(name, target.location, name, target.folder)
-        for name in names
-        if target.attribute in (None, name)
-    ]
+    return [Target(name, target.location, name, target.folder) for name in names if target.attribute in (None, name)]
 
 
 def demo_lesson(name: str) -> str:

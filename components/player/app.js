@@ -13,10 +13,17 @@ const mounted = new WeakMap();
 
 /** @param {string} path @param {object} [body] */
 async function call(path, body) {
-  const options = body ? { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) } : {};
+  const options = body
+    ? { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) }
+    : {};
   const response = await fetch(`/reel/runs/${path}`, options).catch(() => null);
-  if (!response) throw new Error("The app does not answer. Start statereel again and reload this page; every recorded snapshot is kept.");
-  const data = await response.json().catch(() => ({ error: `The app answered with status ${response.status}. Reload this page.` }));
+  if (!response)
+    throw new Error(
+      "The app does not answer. Start statereel again and reload this page; every recorded snapshot is kept.",
+    );
+  const data = await response
+    .json()
+    .catch(() => ({ error: `The app answered with status ${response.status}. Reload this page.` }));
   if (!response.ok) throw new Error(data.error);
   return data;
 }
@@ -27,7 +34,10 @@ export default function mount(component) {
   const known = mounted.get(parentElement);
   if (known) {
     const jumped = data.jump !== known.component.data.jump;
-    const wentBack = data.run !== known.player.reel?.head.id && data.run !== known.component.data.run && data.run === new URLSearchParams(location.search).get("run");
+    const wentBack =
+      data.run !== known.player.reel?.head.id &&
+      data.run !== known.component.data.run &&
+      data.run === new URLSearchParams(location.search).get("run");
     known.component = component;
     if (jumped || wentBack) known.player.open(data.run, data.at);
     return;
@@ -47,7 +57,10 @@ export default function mount(component) {
   mounted.set(parentElement, state);
   parentElement.append(player.element);
   // The address lags a little while scrubbing, and a click elsewhere on the page may read it.
-  document.addEventListener("pointerdown", () => player.addressTimer && player.writeAddress(), { signal: player.listening.signal, capture: true });
+  document.addEventListener("pointerdown", () => player.addressTimer && player.writeAddress(), {
+    signal: player.listening.signal,
+    capture: true,
+  });
   const watcher = new MutationObserver(() => {
     if (player.element.isConnected) return;
     watcher.disconnect();

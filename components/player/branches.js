@@ -5,14 +5,21 @@ import { button, fill, h, link } from "./dom.js";
 export function branchList(player, close) {
   const { head } = player.reel;
   return head.branches.map((branch) => {
-    const element = h("div", { class: `item branch${branch.id === head.id ? " current" : ""}`, "data-branch": branch.id });
+    const element = h("div", {
+      class: `item branch${branch.id === head.id ? " current" : ""}`,
+      "data-branch": branch.id,
+    });
     element.style.marginLeft = `${branch.depth * 1.1}em`;
     /** @param {string} action @param {object} body */
     const act = async (action, body) => {
       close();
       const done = await player.request(action, body, branch.id);
       const others = head.branches.filter((other) => other !== branch);
-      if (done) await player.open(action === "delete" && branch.id === head.id ? others[0].id : head.id, branch.id === head.id && action === "delete" ? null : player.at);
+      if (done)
+        await player.open(
+          action === "delete" && branch.id === head.id ? others[0].id : head.id,
+          branch.id === head.id && action === "delete" ? null : player.at,
+        );
     };
     const choose = () => {
       close();
@@ -21,24 +28,41 @@ export function branchList(player, close) {
     const rename = () => {
       const name = h("input", { "aria-label": "Branch name", value: branch.title });
       const save = (/** @type {Event} */ event) => (event.preventDefault(), act("rename", { name: name.value }));
-      fill(element, h("form", { class: "top", onsubmit: save }, name, h("button", "primary", "Save"), button("Cancel", show)));
+      fill(
+        element,
+        h("form", { class: "top", onsubmit: save }, name, h("button", "primary", "Save"), button("Cancel", show)),
+      );
       name.select();
     };
-    const confirm = () => fill(element, h("div", "top", h("span", {}, `Delete “${branch.title}”? Its branches stay.`), button("Delete", () => act("delete", {}), { class: "danger" }), button("Cancel", show)));
-    function show() {
-      const origin = branch.at === null ? "" : `${branch.title === branch.cause ? "" : `${branch.cause} `}at ${branch.at} · `;
+    const confirm = () =>
       fill(
         element,
         h(
           "div",
           "top",
-          link(`${branch.depth ? "↳ " : ""}${branch.title}`, choose, { "aria-current": branch.id === head.id && "true" }),
+          h("span", {}, `Delete “${branch.title}”? Its branches stay.`),
+          button("Delete", () => act("delete", {}), { class: "danger" }),
+          button("Cancel", show),
+        ),
+      );
+    function show() {
+      const origin =
+        branch.at === null ? "" : `${branch.title === branch.cause ? "" : `${branch.cause} `}at ${branch.at} · `;
+      fill(
+        element,
+        h(
+          "div",
+          "top",
+          link(`${branch.depth ? "↳ " : ""}${branch.title}`, choose, {
+            "aria-current": branch.id === head.id && "true",
+          }),
           h("span", "muted", origin + branch.status),
           player.host.act &&
             h(
               "span",
               "actions",
-              branch.id !== head.id && link("Compare", () => (close(), player.host.tell?.("compare", { other: branch.id }))),
+              branch.id !== head.id &&
+                link("Compare", () => (close(), player.host.tell?.("compare", { other: branch.id }))),
               link("Rename", rename),
               head.branches.length > 1 && link("Delete", confirm),
             ),

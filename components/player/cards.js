@@ -30,12 +30,17 @@ const isText = (block) => typeof block === "string" || block?.type === "text";
 /** @param {any} content @returns {string} */
 export function textOf(content) {
   if (!Array.isArray(content)) return typeof content === "string" ? content : "";
-  return content.filter(isText).map((block) => block.text ?? (typeof block === "string" ? block : "")).join("\n");
+  return content
+    .filter(isText)
+    .map((block) => block.text ?? (typeof block === "string" ? block : ""))
+    .join("\n");
 }
 
 /** @param {Message} message */
 export function callsOf(message) {
-  return message.invalid_tool_calls ? [...(message.tool_calls ?? []), ...message.invalid_tool_calls] : (message.tool_calls ?? []);
+  return message.invalid_tool_calls
+    ? [...(message.tool_calls ?? []), ...message.invalid_tool_calls]
+    : (message.tool_calls ?? []);
 }
 
 /** @param {string} type */
@@ -65,8 +70,13 @@ export function idChip(id, onId) {
 function image(block) {
   const data = block.base64 ?? block.data ?? block.source?.data;
   const mime = block.mime_type ?? block.source?.media_type ?? "image/png";
-  const url = String(data ? `data:${mime};base64,${data}` : (block.image_url?.url ?? block.image_url ?? block.url ?? block.source?.url ?? block.file_id));
-  if (/^data:image\/(png|jpe?g|gif|webp);base64,/.test(url)) return h("img", { src: url, alt: "An image in the message" });
+  const url = String(
+    data
+      ? `data:${mime};base64,${data}`
+      : (block.image_url?.url ?? block.image_url ?? block.url ?? block.source?.url ?? block.file_id),
+  );
+  if (/^data:image\/(png|jpe?g|gif|webp);base64,/.test(url))
+    return h("img", { src: url, alt: "An image in the message" });
   return h("div", "block", h("span", "muted", "Image, not fetched: "), clipped(url, 200));
 }
 
@@ -76,25 +86,46 @@ function contentBlock(block, message) {
   const type = String(block?.type ?? "block");
   if (["image", "image_url", "input_image"].includes(type)) return image(block);
   if (["reasoning", "thinking", "redacted_thinking"].includes(type)) {
-    const summary = Array.isArray(block.summary) ? block.summary.map((/** @type {any} */ part) => part?.text).join("\n") : "";
-    return fold("Reasoning", () => h("div", "text muted", clipped(String(block.reasoning || block.thinking || summary || "Hidden by the provider."))));
+    const summary = Array.isArray(block.summary)
+      ? block.summary.map((/** @type {any} */ part) => part?.text).join("\n")
+      : "";
+    return fold("Reasoning", () =>
+      h(
+        "div",
+        "text muted",
+        clipped(String(block.reasoning || block.thinking || summary || "Hidden by the provider.")),
+      ),
+    );
   }
   if (CALL_BLOCKS.includes(type)) {
     const listed = callsOf(message).some((call) => call.id === (block.call_id ?? block.id));
-    return !listed && h("div", "call", h("code", {}, callText({ name: block.name, args: block.input ?? block.args ?? block.arguments })));
+    return (
+      !listed &&
+      h(
+        "div",
+        "call",
+        h("code", {}, callText({ name: block.name, args: block.input ?? block.args ?? block.arguments })),
+      )
+    );
   }
   return fold(`${type} block`, () => h("pre", {}, clipped(JSON.stringify(block, null, 2))));
 }
 
 /** @param {import("./types.js").ToolCall} call */
 export function callText({ name, args }) {
-  const named = args && typeof args === "object" ? Object.entries(args).map(([key, value]) => `${key}=${brief(value, 300)}`) : [args ?? ""];
+  const named =
+    args && typeof args === "object"
+      ? Object.entries(args).map(([key, value]) => `${key}=${brief(value, 300)}`)
+      : [args ?? ""];
   return `${name}(${named.join(", ")})`;
 }
 
 /** @param {Message} message @param {CardOptions} options @returns {Child} */
 function content(message, { before }) {
-  const diff = before && textOf(before.content) !== textOf(message.content) && wordDiff(textOf(before.content), textOf(message.content));
+  const diff =
+    before &&
+    textOf(before.content) !== textOf(message.content) &&
+    wordDiff(textOf(before.content), textOf(message.content));
   const blocks = Array.isArray(message.content) ? message.content : message.content ? [String(message.content)] : [];
   const rest = blocks.filter((block) => !(diff && isText(block))).map((block) => contentBlock(block, message));
   return /** @type {any} */ ([diff && h("div", "text", diff), ...rest]);
@@ -123,13 +154,19 @@ export function card(message, options = {}) {
   const idAttribute = options.copy ? "data-copy-of" : mark === "removed" ? "data-removed-id" : "data-message-id";
   return h(
     "article",
-    { class: ["card", mark, isResult && !orphan && "result"].filter(Boolean).join(" "), [idAttribute]: message.id ?? "", "data-answers": message.tool_call_id },
+    {
+      class: ["card", mark, isResult && !orphan && "result"].filter(Boolean).join(" "),
+      [idAttribute]: message.id ?? "",
+      "data-answers": message.tool_call_id,
+    },
     h(
       "div",
       "top",
       h("b", {}, typeName(message.type)),
       idChip(message.id, options.onId),
-      isResult ? h("span", "muted", `answers ${shortId(String(message.tool_call_id))}`) : message.name && h("span", "muted", message.name),
+      isResult
+        ? h("span", "muted", `answers ${shortId(String(message.tool_call_id))}`)
+        : message.name && h("span", "muted", message.name),
       message.status === "error" && h("span", "flag", "error"),
       orphan && h("span", "flag", "⚠ no call"),
       options.badges,

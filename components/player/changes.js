@@ -24,32 +24,51 @@ function writtenMessages(table, ref) {
 
 /** @param {import("./types.js").Message} message */
 function messageLine(message) {
-  if (message.type === "remove") return h("code", "line", `RemoveMessage(${message.id === REMOVE_ALL ? "REMOVE_ALL_MESSAGES" : shortId(String(message.id))})`);
+  if (message.type === "remove")
+    return h(
+      "code",
+      "line",
+      `RemoveMessage(${message.id === REMOVE_ALL ? "REMOVE_ALL_MESSAGES" : shortId(String(message.id))})`,
+    );
   const said = textOf(message.content).slice(0, 80) || callsOf(message).map(callText).join(", ");
-  return h("div", "line", `${typeName(message.type)} `, h("code", {}, message.id === null ? "no id" : shortId(String(message.id))), " ", h("span", "muted", said));
+  return h(
+    "div",
+    "line",
+    `${typeName(message.type)} `,
+    h("code", {}, message.id === null ? "no id" : shortId(String(message.id))),
+    " ",
+    h("span", "muted", said),
+  );
 }
 
 /** @param {Table} table @param {string} ref @returns {Child[]} */
 export function written(table, ref) {
   const messages = writtenMessages(table, ref);
-  return messages ? capped(messages, messageLine, 4) : [h("code", {}, table.brief(ref, 120))];
+  return messages
+    ? capped(messages, messageLine, 4)
+    : [h("code", {}, table.brief(ref, table.kind(ref) === "list" ? 56 : 120))];
 }
 
 /** What the reducer did, read from its result.
  * @param {Table} table @param {Change} change */
 function outcome(table, change) {
   const writes = change.writes ?? [];
-  if (writes.some((write) => table.type(write.value) === "Overwrite")) return "skipped, because Overwrite replaces the value";
+  if (writes.some((write) => table.type(write.value) === "Overwrite"))
+    return "skipped, because Overwrite replaces the value";
   if (!change.messages) return "";
   const sent = writes.flatMap((write) => writtenMessages(table, write.value) ?? []);
   const [added, replaced, removed] = [change.added, change.replaced, change.removed].map((ids) => ids?.length ?? 0);
   if (change.reducer !== "add_messages") {
     const known = new Set(table.items(change.before).map((item) => table.message(item).id));
-    return change.added?.some((id) => known.has(id) || id === REMOVE_ALL) ? "it does not match ids, so the write was appended" : "";
+    return change.added?.some((id) => known.has(id) || id === REMOVE_ALL)
+      ? "it does not match ids, so the write was appended"
+      : "";
   }
   const cleared = sent.some((message) => message.id === REMOVE_ALL);
   const parts = [
-    cleared ? "REMOVE_ALL_MESSAGES, so only what follows it stays" : removed && `${plural(removed, "id")} found, so removed`,
+    cleared
+      ? "REMOVE_ALL_MESSAGES, so only what follows it stays"
+      : removed && `${plural(removed, "id")} found, so removed`,
     !cleared && replaced && `${plural(replaced, "known id")}, so replaced in place`,
     !cleared && added && `${plural(added, "new id")}, so appended`,
   ];
@@ -59,28 +78,53 @@ function outcome(table, change) {
 /** @param {Table} table @param {Change} change @param {import("./types.js").FieldInfo | undefined} info @param {boolean} isKnown */
 function reducerRow(table, change, info, isKnown) {
   if (!change.writes?.length) {
-    const gone = info?.channel === "EphemeralValue" ? "an EphemeralValue lasts for one snapshot" : info?.channel === "UntrackedValue" ? "an UntrackedValue is not saved" : "";
-    const why = change.after ? "a node changed it in place" : gone || (isKnown && !info ? "the schema no longer has this field" : "the field was cleared");
+    const gone =
+      info?.channel === "EphemeralValue"
+        ? "an EphemeralValue lasts for one snapshot"
+        : info?.channel === "UntrackedValue"
+          ? "an UntrackedValue is not saved"
+          : "";
+    const why = change.after
+      ? "a node changed it in place"
+      : gone || (isKnown && !info ? "the schema no longer has this field" : "the field was cleared");
     return row("no write", change.reducer === "unknown" ? "none was stored" : why);
   }
   if (!change.reducer) return row("reducer", "none: the write overwrites");
   const what = outcome(table, change);
-  return row("reducer", change.reducer === "unknown" ? "unknown: the data does not say" : [h("code", {}, change.reducer), what && `: ${what}`]);
+  return row(
+    "reducer",
+    change.reducer === "unknown"
+      ? "unknown: the data does not say"
+      : [h("code", {}, change.reducer), what && `: ${what}`],
+  );
 }
 
 /** @param {import("./types.js").PathChange} change */
 export function pathLine({ path, before, after }) {
   const sign = before === undefined ? "added" : after === undefined ? "removed" : "changed";
   const text = sign === "changed" ? `${before} → ${after}` : (after ?? before);
-  return h("div", "path", h("code", `mark ${sign}`, `${{ added: "+", removed: "−", changed: "~" }[sign]} ${path}`), " ", h("code", {}, text));
+  return h(
+    "div",
+    "path",
+    h("code", `mark ${sign}`, `${{ added: "+", removed: "−", changed: "~" }[sign]} ${path}`),
+    " ",
+    h("code", {}, text),
+  );
 }
 
 /** @param {Table} table @param {import("./types.js").Snapshot} snapshot @param {Change} change @param {import("./types.js").GraphInfo} graph */
 export function equation(table, snapshot, change, graph) {
-  const size = (/** @type {string | undefined} */ ref) => (change.messages && ref ? plural(table.length(ref), "message") : table.brief(ref, 120));
+  const size = (/** @type {string | undefined} */ ref) =>
+    change.messages && ref ? plural(table.length(ref), "message") : table.brief(ref, 56);
   const writeRow = (/** @type {import("./types.js").Write} */ write) =>
     row(
-      write.node ? withSend(write.node, write.send) : snapshot.source === "edit" ? "you" : snapshot.source === "input" ? "input" : "a node",
+      write.node
+        ? withSend(write.node, write.send)
+        : snapshot.source === "edit"
+          ? "you"
+          : snapshot.source === "input"
+            ? "input"
+            : "a node",
       ...written(table, write.value),
       write.raw && h("div", "muted", "converted from ", h("code", {}, rawForms(table, write.raw))),
       write.after && h("div", "muted", "so far: ", h("code", {}, size(write.after))),
@@ -92,9 +136,20 @@ export function equation(table, snapshot, change, graph) {
     h("div", "name wide", change.field),
     row("before", h("code", {}, size(change.before))),
     ...capped(change.writes ?? [], writeRow),
-    reducerRow(table, change, graph.fields?.find((field) => field.name === change.field), Boolean(graph.fields)),
+    reducerRow(
+      table,
+      change,
+      graph.fields?.find((field) => field.name === change.field),
+      Boolean(graph.fields),
+    ),
     row("after", h("code", "strong", size(change.after))),
-    paths.length > 0 && h("div", "wide", ...capped(paths.slice(0, MOST_PATHS), pathLine, 4), paths.length > MOST_PATHS && h("div", "muted", "and more")),
+    paths.length > 0 &&
+      h(
+        "div",
+        "wide",
+        ...capped(paths.slice(0, MOST_PATHS), pathLine, 4),
+        paths.length > MOST_PATHS && h("div", "muted", "and more"),
+      ),
   );
 }
 
@@ -102,6 +157,16 @@ export function equation(table, snapshot, change, graph) {
  * @param {Table} table @param {string} ref */
 function rawForms(table, ref) {
   const items = table.kind(ref) === "list" && table.type(ref) !== "tuple" ? table.items(ref) : [ref];
-  const form = (/** @type {string} */ item) => (table.type(item) === "tuple" ? `(${table.view(item).map((/** @type {any} */ part) => brief(part, 24)).join(", ")})` : table.brief(item, 44));
-  return `${items.filter((item) => table.kind(item) !== "message").slice(0, 3).map(form).join(", ")}, and given an id if it had none`;
+  const form = (/** @type {string} */ item) =>
+    table.type(item) === "tuple"
+      ? `(${table
+          .view(item)
+          .map((/** @type {any} */ part) => brief(part, 24))
+          .join(", ")})`
+      : table.brief(item, 44);
+  return `${items
+    .filter((item) => table.kind(item) !== "message")
+    .slice(0, 3)
+    .map(form)
+    .join(", ")}, and given an id if it had none`;
 }

@@ -36,13 +36,18 @@ export class DiagramView {
       this.heading,
       h("span", "title", back ? `In ${placeOf(snapshot)}` : "Graph"),
       h("span", "gap"),
-      back ? link("↑ Leave", () => this.player.leaveSubgraph(back.index), { title: "Back to the graph around it" }) : [h("span", "legend ran", "ran"), h("span", "legend next", "next")],
+      back
+        ? link("↑ Leave", () => this.player.leaveSubgraph(back.index), { title: "Back to the graph around it" })
+        : [h("span", "legend ran", "ran"), h("span", "legend next", "next")],
     );
     if (diagram !== this.drawn) this.build(diagram);
     const isEnd = !snapshot.next && reel.invocation(snapshot).kind !== "open";
     for (const node of this.picture.querySelectorAll("[data-node]")) {
       const name = node.getAttribute("data-node") ?? "";
-      node.classList.toggle("ran", name === "__start__" ? snapshot.source === "input" : Boolean(snapshot.nodes?.includes(name)));
+      node.classList.toggle(
+        "ran",
+        name === "__start__" ? snapshot.source === "input" : Boolean(snapshot.nodes?.includes(name)),
+      );
       node.classList.toggle("next", name === "__end__" ? isEnd : Boolean(snapshot.next?.includes(name)));
     }
   }
@@ -52,15 +57,28 @@ export class DiagramView {
     this.drawn = diagram;
     if (!diagram) return fill(this.picture);
     const [width, height] = [diagram.size[0] + 8, diagram.size[1] + 8];
-    const box = (/** @type {import("./types.js").Diagram["nodes"][number]} */ { name, label, at: [x, y], size: [w, tall] }) =>
+    const box = (
+      /** @type {import("./types.js").Diagram["nodes"][number]} */ { name, label, at: [x, y], size: [w, tall] },
+    ) =>
       svg(
         "g",
         { class: "node", "data-node": name },
         svg("title", {}, name),
-        svg("rect", { x: x - w / 2, y: y - tall / 2, width: w, height: tall, rx: name.startsWith("__") ? tall / 2 : 5 }),
+        svg("rect", {
+          x: x - w / 2,
+          y: y - tall / 2,
+          width: w,
+          height: tall,
+          rx: name.startsWith("__") ? tall / 2 : 5,
+        }),
         svg("text", { x, y }, label),
       );
-    const picture = svg("svg", { viewBox: `-4 -4 ${width} ${height}`, role: "img", "aria-label": "The graph's nodes and edges" }, diagram.edges.map(arrow), diagram.nodes.map(box));
+    const picture = svg(
+      "svg",
+      { viewBox: `-4 -4 ${width} ${height}`, role: "img", "aria-label": "The graph's nodes and edges" },
+      diagram.edges.map(arrow),
+      diagram.nodes.map(box),
+    );
     picture.style.maxWidth = `${width / 13}em`;
     picture.style.minWidth = `${(width / 13) * 0.6}em`;
     fill(this.picture, picture);

@@ -45,7 +45,9 @@ export function fill(element, ...children) {
   if (!(active instanceof HTMLElement) || active === element) return;
   /** @param {Element} control */
   const name = (control) => control.getAttribute("aria-label") ?? control.textContent;
-  const twin = active.isConnected ? active : [...element.querySelectorAll(active.tagName)].find((other) => name(other) === name(active));
+  const twin = active.isConnected
+    ? active
+    : [...element.querySelectorAll(active.tagName)].find((other) => name(other) === name(active));
   if (twin instanceof HTMLElement) twin.focus({ preventScroll: true });
 }
 
@@ -87,7 +89,9 @@ export function clipped(text, limit = 700) {
  * @template T @param {T[]} items @param {(item: T, i: number) => Child} row @param {number} limit @returns {Child[]} */
 export function capped(items, row, limit = 8) {
   if (items.length <= limit + 1) return items.map(row);
-  const more = link(`Show all ${items.length}`, () => more.replaceWith(...nodes(items.map(row).slice(limit))), { class: "link wide" });
+  const more = link(`Show all ${items.length}`, () => more.replaceWith(...nodes(items.map(row).slice(limit))), {
+    class: "link wide",
+  });
   return [...items.slice(0, limit).map(row), more];
 }
 

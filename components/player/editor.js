@@ -16,7 +16,10 @@ export async function openEditor(player, intent) {
   const snapshot = player.reel.snapshots[player.at];
   if (intent.op !== "mend") return new Editor(player, snapshot, intent, formFor(player.reel, snapshot, intent));
   const found = await player.request("mends", { at: snapshot.index, field: intent.field });
-  if (found && !found.mends.length) player.say(`Nothing in ${intent.field} needs repair at snapshot ${snapshot.index}. The finding's fix shows what to change in the code.`);
+  if (found && !found.mends.length)
+    player.say(
+      `Nothing in ${intent.field} needs repair at snapshot ${snapshot.index}. The finding's fix shows what to change in the code.`,
+    );
   return found?.mends.length ? new Editor(player, snapshot, intent, mendForm(found.mends)) : null;
 }
 
@@ -37,10 +40,25 @@ class Editor {
     this.title = h("h2");
     this.controls = h("div", { class: "controls", oninput: () => this.changed() });
     this.overwrite = h("input", { type: "checkbox" });
-    this.overwriteRow = h("label", { class: "check", hidden: true }, this.overwrite, "Write the whole new value instead, around the reducer");
-    this.result = h("div", { class: "preview scroll", role: "group", "aria-label": "Preview", tabindex: 0 }, h("p", "muted", "Asking the reducer…"));
+    this.overwriteRow = h(
+      "label",
+      { class: "check", hidden: true },
+      this.overwrite,
+      "Write the whole new value instead, around the reducer",
+    );
+    this.result = h(
+      "div",
+      { class: "preview scroll", role: "group", "aria-label": "Preview", tabindex: 0 },
+      h("p", "muted", "Asking the reducer…"),
+    );
     this.buttons = h("div", "top");
-    this.dialog = h("dialog", { "aria-label": "Edit", onclose: () => this.dialog.remove() }, this.title, h("div", "panes", this.controls, this.result), this.buttons);
+    this.dialog = h(
+      "dialog",
+      { "aria-label": "Edit", onclose: () => this.dialog.remove() },
+      this.title,
+      h("div", "panes", this.controls, this.result),
+      this.buttons,
+    );
     player.element.append(this.dialog);
     this.use(form);
     this.dialog.showModal();
@@ -56,7 +74,10 @@ class Editor {
   }
 
   get body() {
-    return { at: this.snapshot.index, draft: { op: this.intent.op, field: this.intent.field, overwrite: this.overwrite.checked, ...this.form.read() } };
+    return {
+      at: this.snapshot.index,
+      draft: { op: this.intent.op, field: this.intent.field, overwrite: this.overwrite.checked, ...this.form.read() },
+    };
   }
 
   get isCurrent() {
@@ -91,14 +112,25 @@ class Editor {
   drawPreview({ snapshot, nodes, objections, offerOverwrite }) {
     const table = new Table(nodes);
     const changes = snapshot.changes ?? [];
-    const rows = changes.flatMap((change) => (change.messages ? rowsOf(table, change.after, change).filter((row) => row.mark) : []));
+    const rows = changes.flatMap((change) =>
+      change.messages ? rowsOf(table, change.after, change).filter((row) => row.mark) : [],
+    );
     const [was, now] = [this.snapshot.next, snapshot.next].map((next) => counted(next ?? []) || "nothing");
     this.overwriteRow.hidden = !offerOverwrite && !this.overwrite.checked;
     fill(
       this.result,
       h("div", "heading", h("span", "title", "Preview, from the real reducer")),
-      objections.map(({ problem, verdict }) => h("div", "box finding warning", h("b", {}, `⚠ ${problem}`), h("div", {}, `${verdict} You may apply it all the same.`))),
-      Object.entries(snapshot.invalid ?? {}).map(([name, why]) => h("div", "box finding warning", `⚠ The schema rejects ${name}: ${why}`)),
+      objections.map(({ problem, verdict }) =>
+        h(
+          "div",
+          "box finding warning",
+          h("b", {}, `⚠ ${problem}`),
+          h("div", {}, `${verdict} You may apply it all the same.`),
+        ),
+      ),
+      Object.entries(snapshot.invalid ?? {}).map(([name, why]) =>
+        h("div", "box finding warning", `⚠ The schema rejects ${name}: ${why}`),
+      ),
       ...capped(rows, (row) => card(table.message(row.ref), { mark: row.mark, before: row.before, copy: true }), 3),
       changes.map((change) => equation(table, snapshot, change, this.player.reel.graph(this.snapshot))),
       h("p", "muted", `Next: ${now}${was === now ? "" : ` (it was ${was})`}. ${snapshot.edit?.routing ?? ""}`),
@@ -110,8 +142,13 @@ class Editor {
   drawButtons() {
     const { preview } = this;
     const disabled = !preview || !this.isCurrent || this.asking;
-    const goesOn = Boolean((preview?.snapshot ?? this.snapshot).next || this.snapshot.task) && !this.player.reel.head.waiting[this.snapshot.index];
-    const notes = [preview?.branches && "This starts a branch; the original stays.", goesOn && "Continuing calls the graph's real tools again."];
+    const goesOn =
+      Boolean((preview?.snapshot ?? this.snapshot).next || this.snapshot.task) &&
+      !this.player.reel.head.waiting[this.snapshot.index];
+    const notes = [
+      preview?.branches && "This starts a branch; the original stays.",
+      goesOn && "Continuing calls the graph's real tools again.",
+    ];
     this.result.classList.toggle("stale", !this.isCurrent);
     fill(
       this.buttons,

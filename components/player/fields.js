@@ -9,11 +9,15 @@ import { brief, isContainer, isPlaceholder } from "./values.js";
 
 /** @param {any} value @returns {HTMLElement} */
 export function tree(value) {
-  if (typeof value === "string") return h("div", "text", value ? clipped(value, 400) : h("span", "muted", "empty text"));
-  if (isPlaceholder(value)) return h("div", "text", h("span", "id", value.$type), " ", clipped(String(value.repr), 200));
+  if (typeof value === "string")
+    return h("div", "text", value ? clipped(value, 400) : h("span", "muted", "empty text"));
+  if (isPlaceholder(value))
+    return h("div", "text", h("span", "id", value.$type), " ", clipped(String(value.repr), 200));
   if (!isContainer(value) || !Object.keys(value).length) return h("code", {}, brief(value, 400));
   const row = (/** @type {[string, any]} */ [key, part]) =>
-    isContainer(part) && brief(part, 200).endsWith("…") ? fold([h("span", "key", key), " ", brief(part, 30)], () => tree(part)) : h("div", "pair", h("span", "key", key), tree(part));
+    isContainer(part) && brief(part, 200).endsWith("…")
+      ? fold([h("span", "key", key), " ", brief(part, 30)], () => tree(part))
+      : h("div", "pair", h("span", "key", key), tree(part));
   return h("div", "tree", ...capped(Object.entries(value), row, 20));
 }
 
@@ -33,22 +37,38 @@ export function fieldBoxes(player, snapshot, skip, roomy) {
   const { table } = player.reel;
   const declared = player.reel.graph(snapshot).fields ?? [];
   const changes = new Map(snapshot.changes?.map((change) => [change.field, change]));
-  const names = [...new Set([...declared.map((field) => field.name), ...Object.keys(snapshot.state), ...changes.keys()])].filter((name) => !skip.includes(name));
+  const names = [
+    ...new Set([...declared.map((field) => field.name), ...Object.keys(snapshot.state), ...changes.keys()]),
+  ].filter((name) => !skip.includes(name));
   const set = (/** @type {string} */ field) => player.edit({ op: "set", field });
   const box = (/** @type {string} */ name) => {
-    const [ref, change, info] = [snapshot.state[name], changes.get(name), declared.find((field) => field.name === name)];
-    const mark = !change || change.before === change.after ? "" : !change.before ? "added" : !change.after ? "removed" : "changed";
+    const [ref, change, info] = [
+      snapshot.state[name],
+      changes.get(name),
+      declared.find((field) => field.name === name),
+    ];
+    const mark =
+      !change || change.before === change.after ? "" : !change.before ? "added" : !change.after ? "removed" : "changed";
     return h(
       "div",
       { class: `box field ${mark}`, "data-field": name },
       h(
         "div",
         "top",
-        link(name, () => player.markField(name), { class: "link name", title: `${info?.type ?? "Any"}\nClick to mark where it changed` }),
+        link(name, () => player.markField(name), {
+          class: "link name",
+          title: `${info?.type ?? "Any"}\nClick to mark where it changed`,
+        }),
         info?.in_output === false && h("span", { class: "muted", title: "Not in the output schema" }, "private"),
         findingBadges(player, (finding) => finding.field === name && finding.at === snapshot.index),
         mark && h("span", `mark ${mark}`, MARKS[mark]),
-        player.canEdit && (ref || info) && h("span", "actions", link("Set", () => set(name), { "aria-label": `Set ${name}` })),
+        player.canEdit &&
+          (ref || info) &&
+          h(
+            "span",
+            "actions",
+            link("Set", () => set(name), { "aria-label": `Set ${name}` }),
+          ),
       ),
       ref ? valueOf(table, ref, `field ${name}`, roomy) : h("span", "muted", "no longer in the state"),
       snapshot.invalid?.[name] && h("div", "flag", `⚠ ${snapshot.invalid[name]}`),
@@ -73,7 +93,13 @@ export function contextBoxes(player, snapshot) {
   const entries = isContainer(value) ? Object.entries(value) : value === null ? [] : [["context", value]];
   if (!entries.length) return [];
   return [
-    h("div", "heading", h("span", { class: "title", title: "Given to invoke(), and never changed by the graph" }, "Context · not state")),
-    ...entries.map(([name, part]) => h("div", { class: "box context", "data-context": name }, h("div", "name", name), tree(part))),
+    h(
+      "div",
+      "heading",
+      h("span", { class: "title", title: "Given to invoke(), and never changed by the graph" }, "Context · not state"),
+    ),
+    ...entries.map(([name, part]) =>
+      h("div", { class: "box context", "data-context": name }, h("div", "name", name), tree(part)),
+    ),
   ];
 }

@@ -5,19 +5,36 @@ import { SEVERITY_SIGNS } from "./reel.js";
 /** @typedef {import("./player.js").Player} Player */
 /** @typedef {import("./types.js").Finding} Finding */
 
-const MENDABLE = ["unanswered-tool-call", "orphan-tool-result", "tool-result-order", "history-resent", "list-doubled", "remove-not-applied"];
+const MENDABLE = [
+  "unanswered-tool-call",
+  "orphan-tool-result",
+  "tool-result-order",
+  "history-resent",
+  "list-doubled",
+  "remove-not-applied",
+];
 
 /** @param {Player} player @param {(finding: Finding) => boolean} concerns */
 export function findingBadges(player, concerns) {
-  return player.reel.findings.filter(concerns).map((finding) =>
-    link(SEVERITY_SIGNS[finding.severity], () => player.go(finding.at), { class: `link badge ${finding.severity}`, title: finding.message, "aria-label": finding.code }),
-  );
+  return player.reel.findings
+    .filter(concerns)
+    .map((finding) =>
+      link(SEVERITY_SIGNS[finding.severity], () => player.go(finding.at), {
+        class: `link badge ${finding.severity}`,
+        title: finding.message,
+        "aria-label": finding.code,
+      }),
+    );
 }
 
 /** @param {Player} player @param {Finding} finding */
 export function findingBox(player, finding) {
   const { field } = finding;
-  const mendable = field && player.canEdit && MENDABLE.includes(finding.code) && player.reel.messageFields(player.reel.snapshots[player.reel.last]).includes(field);
+  const mendable =
+    field &&
+    player.canEdit &&
+    MENDABLE.includes(finding.code) &&
+    player.reel.messageFields(player.reel.snapshots[player.reel.last]).includes(field);
   const repair = () => {
     player.go(player.reel.last); // the history that the model would get next is the one to mend
     player.edit({ op: "mend", field: field ?? "" });
@@ -25,7 +42,13 @@ export function findingBox(player, finding) {
   return h(
     "div",
     { class: `box finding ${finding.severity}`, "data-finding": finding.code },
-    h("div", "top", h("b", {}, `${SEVERITY_SIGNS[finding.severity]} ${finding.code}`), h("span", "gap"), mendable && link("Repair…", repair)),
+    h(
+      "div",
+      "top",
+      h("b", {}, `${SEVERITY_SIGNS[finding.severity]} ${finding.code}`),
+      h("span", "gap"),
+      mendable && link("Repair…", repair),
+    ),
     h("div", "text", finding.message),
     fold("How to fix it", () => code(finding.fix), "fix"),
   );
@@ -39,7 +62,11 @@ export function findingList(player, close) {
   };
   return player.reel.findings.map((finding) =>
     button(
-      [h("b", finding.severity, `${SEVERITY_SIGNS[finding.severity]} ${finding.code}`), h("span", "muted", ` at ${finding.at}`), h("div", "text", finding.message)],
+      [
+        h("b", finding.severity, `${SEVERITY_SIGNS[finding.severity]} ${finding.code}`),
+        h("span", "muted", ` at ${finding.at}`),
+        h("div", "text", finding.message),
+      ],
       () => jump(finding),
       { class: "item" },
     ),

@@ -39,7 +39,13 @@ export class Footer {
     return h(
       "form",
       { class: "box questions", onsubmit: submit },
-      h("div", "asked", waiting.map((item, i) => h("div", "question", h("div", {}, h("b", {}, `${item.node} asks`), tree(table.view(item.value))), inputs[i]))),
+      h(
+        "div",
+        "asked",
+        waiting.map((item, i) =>
+          h("div", "question", h("div", {}, h("b", {}, `${item.node} asks`), tree(table.view(item.value))), inputs[i]),
+        ),
+      ),
       h("button", { class: "primary", disabled: this.player.busy }, "Resume"),
     );
   }
@@ -53,13 +59,25 @@ export class Footer {
     const key = JSON.stringify([reel.head.id, reel.running, busy, Boolean(snapshot), at === reel.last, next, waiting]);
     if (key === this.drawn) return;
     this.drawn = key;
-    if (!player.host.act || reel.head.viewOnly) return fill(this.element, reel.head.viewOnly && h("div", "muted", `View-only. ${reel.head.viewOnly}`));
+    if (!player.host.act || reel.head.viewOnly)
+      return fill(this.element, reel.head.viewOnly && h("div", "muted", `View-only. ${reel.head.viewOnly}`));
     if (reel.running) {
       const stop = async () => (await player.request("stop", {})) && player.sync();
-      return fill(this.element, h("div", "top", h("span", "pulse", "Running…"), h("span", "gap"), button("Stop", stop, { class: "danger", disabled: busy })));
+      return fill(
+        this.element,
+        h(
+          "div",
+          "top",
+          h("span", "pulse", "Running…"),
+          h("span", "gap"),
+          button("Stop", stop, { class: "danger", disabled: busy }),
+        ),
+      );
     }
     if (!snapshot) return fill(this.element);
-    const takesPrompt = Boolean(reel.head.graphs[reel.invocation(snapshot).graph].root.prompt_field) || reel.invocation(snapshot).kind === "open";
+    const takesPrompt =
+      Boolean(reel.head.graphs[reel.invocation(snapshot).graph].root.prompt_field) ||
+      reel.invocation(snapshot).kind === "open";
     const submit = (/** @type {Event} */ event) => {
       event.preventDefault();
       this.send({ prompt: this.prompt.value }, [this.prompt]);
@@ -71,12 +89,26 @@ export class Footer {
       h(
         "form",
         { class: "top", onsubmit: submit },
-        mayGoOn && button("Continue", () => this.send({}), { class: "primary", disabled: busy, title: `Run on from here. Next: ${next}` }),
-        mayGoOn && button("Step", () => this.send({ step: true }), { disabled: busy, title: `Run only ${next}, then pause` }),
-        takesPrompt ? [this.prompt, h("button", { class: next ? null : "primary", disabled: busy }, "Re-invoke")] : h("span", "gap"),
-        button("Re-invoke with…", () => player.host.tell?.("reinvoke", { prompt: this.prompt.value }), { title: "An id, another context or input, or a fresh invoke with no thread" }),
+        mayGoOn &&
+          button("Continue", () => this.send({}), {
+            class: "primary",
+            disabled: busy,
+            title: `Run on from here. Next: ${next}`,
+          }),
+        mayGoOn &&
+          button("Step", () => this.send({ step: true }), { disabled: busy, title: `Run only ${next}, then pause` }),
+        takesPrompt
+          ? [this.prompt, h("button", { class: next ? null : "primary", disabled: busy }, "Re-invoke")]
+          : h("span", "gap"),
+        button("Re-invoke with…", () => player.host.tell?.("reinvoke", { prompt: this.prompt.value }), {
+          title: "An id, another context or input, or a fresh invoke with no thread",
+        }),
       ),
-      h("div", "muted hint", `Going on calls the graph's real tools again.${at === reel.last ? "" : " From this snapshot it starts a branch, and the original stays."}`),
+      h(
+        "div",
+        "muted hint",
+        `Going on calls the graph's real tools again.${at === reel.last ? "" : " From this snapshot it starts a branch, and the original stays."}`,
+      ),
     );
   }
 }

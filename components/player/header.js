@@ -25,7 +25,12 @@ function menu(items, name) {
     document.addEventListener("pointerdown", outside);
   };
   const control = button("", () => (panel.hidden ? open() : close()), { "aria-expanded": "false" });
-  const element = h("div", { class: "anchor", onkeydown: (/** @type {KeyboardEvent} */ event) => event.key === "Escape" && close() }, control, panel);
+  const element = h(
+    "div",
+    { class: "anchor", onkeydown: (/** @type {KeyboardEvent} */ event) => event.key === "Escape" && close() },
+    control,
+    panel,
+  );
   return { element, control };
 }
 
@@ -37,9 +42,19 @@ export class Header {
     this.status = h("span", "status");
     this.story = h("span", "story muted");
     this.back = h("span", "tool");
-    this.search = h("input", { type: "search", placeholder: "Search", "aria-label": "Search text, ids and nodes", title: "Text, ids and nodes, across the run" });
-    this.search.addEventListener("input", () => player.mark(this.search.value.trim() ? search(player.reel, this.search.value.trim()) : null));
-    this.search.addEventListener("keydown", (event) => event.key === "Enter" && player.nextHit(event.shiftKey ? -1 : 1));
+    this.search = h("input", {
+      type: "search",
+      placeholder: "Search",
+      "aria-label": "Search text, ids and nodes",
+      title: "Text, ids and nodes, across the run",
+    });
+    this.search.addEventListener("input", () =>
+      player.mark(this.search.value.trim() ? search(player.reel, this.search.value.trim()) : null),
+    );
+    this.search.addEventListener(
+      "keydown",
+      (event) => event.key === "Enter" && player.nextHit(event.shiftKey ? -1 : 1),
+    );
     this.findings = menu((close) => findingList(player, close), "Findings");
     this.branches = menu((close) => branchList(player, close), "Branches");
     this.share = menu((close) => this.shareItems(close), "Share");
@@ -49,7 +64,16 @@ export class Header {
       "div",
       "header",
       h("div", "where", this.name, this.status, this.story),
-      h("div", "tools", this.back, this.search, this.findings.element, this.branches.element, this.source, this.share.element),
+      h(
+        "div",
+        "tools",
+        this.back,
+        this.search,
+        this.findings.element,
+        this.branches.element,
+        this.source,
+        this.share.element,
+      ),
       button("Leave full screen", () => player.present(false), { class: "leave" }),
     );
     this.strip = h("div", "strip");
@@ -59,12 +83,16 @@ export class Header {
   /** @param {() => void} close */
   shareItems(close) {
     const { player } = this;
-    const item = (/** @type {string} */ label, /** @type {() => any} */ action) => button(label, () => (close(), action()), { class: "item" });
+    const item = (/** @type {string} */ label, /** @type {() => any} */ action) =>
+      button(label, () => (close(), action()), { class: "item" });
     const address = () => new URL(player.host.address(player.reel.head.id, player.at), location.href).href;
     return [
       item("Present full screen", () => player.present(true)),
       location.protocol !== "about:" && item("Copy a link to this moment", () => copy(address(), this.share.control)),
-      player.host.act && item(player.at in player.reel.head.notes ? "Edit this snapshot's note" : "Add a note to this snapshot", () => this.writeNote()),
+      player.host.act &&
+        item(player.at in player.reel.head.notes ? "Edit this snapshot's note" : "Add a note to this snapshot", () =>
+          this.writeNote(),
+        ),
       player.host.tell && item("Export…", () => player.host.tell?.("export")),
     ];
   }
@@ -72,7 +100,11 @@ export class Header {
   writeNote() {
     const { player } = this;
     const { at } = player;
-    const text = h("input", { "aria-label": "Note", placeholder: "Shown as a caption while playing", value: player.reel.head.notes[at] ?? "" });
+    const text = h("input", {
+      "aria-label": "Note",
+      placeholder: "Shown as a caption while playing",
+      value: player.reel.head.notes[at] ?? "",
+    });
     const end = () => {
       this.writingNote = false;
       player.sync();
@@ -82,7 +114,17 @@ export class Header {
       if (await player.request("note", { at, text: text.value })) end();
     };
     this.writingNote = true;
-    fill(this.strip, h("form", { class: "top", onsubmit: save }, h("span", {}, `Note on snapshot ${at}`), text, h("button", "primary", "Save note"), button("Cancel", end)));
+    fill(
+      this.strip,
+      h(
+        "form",
+        { class: "top", onsubmit: save },
+        h("span", {}, `Note on snapshot ${at}`),
+        text,
+        h("button", "primary", "Save note"),
+        button("Cancel", end),
+      ),
+    );
     text.focus();
   }
 
@@ -93,15 +135,27 @@ export class Header {
     this.name.textContent = head.graph;
     this.status.textContent = head.outcome.status;
     this.status.className = `status ${head.outcome.status}`;
-    const worst = /** @type {const} */ (["error", "warning", "note"]).find((severity) => findings.some((finding) => finding.severity === severity));
+    const worst = /** @type {const} */ (["error", "warning", "note"]).find((severity) =>
+      findings.some((finding) => finding.severity === severity),
+    );
     this.findings.element.hidden = !worst;
-    fill(this.findings.control, worst && h("span", worst, SEVERITY_SIGNS[worst]), ` ${plural(findings.length, "finding")} ▾`);
+    fill(
+      this.findings.control,
+      worst && h("span", worst, SEVERITY_SIGNS[worst]),
+      ` ${plural(findings.length, "finding")} ▾`,
+    );
     const i = head.branches.findIndex((branch) => branch.id === head.id);
     const own = head.branches[i];
     const parent = head.branches.slice(0, i).findLast((branch) => branch.depth < own.depth);
     this.branches.element.hidden = head.branches.length < 2;
     this.branches.control.textContent = `${head.branches.length} branches ▾`;
-    fill(this.back, parent && button("↩ Original", () => player.open(parent.id, null), { title: `This is a branch of “${parent.title}” from snapshot ${own.at}: ${own.title}` }));
+    fill(
+      this.back,
+      parent &&
+        button("↩ Original", () => player.open(parent.id, null), {
+          title: `This is a branch of “${parent.title}” from snapshot ${own.at}: ${own.title}`,
+        }),
+    );
     this.source.hidden = !player.host.tell || !Object.values(head.graphs).some((graph) => graph.hasSource);
   }
 
@@ -117,13 +171,27 @@ export class Header {
     const nth = marked?.hits.indexOf(at) ?? -1;
     fill(
       this.strip,
-      notice && h("div", { class: "box finding error top", role: "alert" }, h("span", "text", notice), h("span", "gap"), link("Dismiss", () => player.say(""))),
+      notice &&
+        h(
+          "div",
+          { class: "box finding error top", role: "alert" },
+          h("span", "text", notice),
+          h("span", "gap"),
+          link("Dismiss", () => player.say("")),
+        ),
       marked &&
         h(
           "div",
           { class: "top marked", role: "status" },
-          h("span", {}, `${marked.label} at ${plural(marked.hits.length, "snapshot")}${nth >= 0 ? `; this is number ${nth + 1}` : ""}`),
-          marked.hits.length > 0 && [link("◀ Previous", () => player.nextHit(-1)), link("Next ▶", () => player.nextHit(1))],
+          h(
+            "span",
+            {},
+            `${marked.label} at ${plural(marked.hits.length, "snapshot")}${nth >= 0 ? `; this is number ${nth + 1}` : ""}`,
+          ),
+          marked.hits.length > 0 && [
+            link("◀ Previous", () => player.nextHit(-1)),
+            link("Next ▶", () => player.nextHit(1)),
+          ],
           link("Clear", () => player.mark(null)),
         ),
       note && h("div", "caption", note),

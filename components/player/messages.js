@@ -21,12 +21,14 @@ export function rowsOf(table, ref, change) {
   const rows = items.slice(0, same).map((item, position) => ({ ref: item, position }));
   const rest = old.slice(same);
   const replaced = new Set(change?.replaced);
-  const key = (/** @type {string} */ item) => (replaced.has(table.message(item).id ?? "") ? `id ${table.message(item).id}` : item);
+  const key = (/** @type {string} */ item) =>
+    replaced.has(table.message(item).id ?? "") ? `id ${table.message(item).id}` : item;
   const unmatched = new Map(rest.map((item, i) => [key(item), i]));
   const staying = new Set(items.slice(same).map(key));
   let next = 0;
   const ghostsUpTo = (/** @type {number} */ end) => {
-    for (; next < end; next++) if (!staying.has(key(rest[next]))) rows.push({ ref: rest[next], position: -1, mark: "removed" });
+    for (; next < end; next++)
+      if (!staying.has(key(rest[next]))) rows.push({ ref: rest[next], position: -1, mark: "removed" });
   };
   for (let position = same; position < items.length; position++) {
     const item = items[position];
@@ -35,7 +37,12 @@ export function rowsOf(table, ref, change) {
     if (i !== undefined) ghostsUpTo(i + 1);
     else while (next < rest.length && !staying.has(key(rest[next]))) ghostsUpTo(next + 1);
     if (i === undefined) rows.push({ ref: item, position, mark: "added" });
-    else rows.push(rest[i] === item ? { ref: item, position } : { ref: item, position, mark: "replaced", before: table.message(rest[i]) });
+    else
+      rows.push(
+        rest[i] === item
+          ? { ref: item, position }
+          : { ref: item, position, mark: "replaced", before: table.message(rest[i]) },
+      );
   }
   ghostsUpTo(rest.length);
   return rows;
@@ -73,12 +80,19 @@ export class MessageList {
     fill(
       this.heading,
       fields.map((name) =>
-        link(`${name === "messages" ? "Messages" : name} · ${table.items(snapshot.state[name]).length}`, () => this.choose(name, field), {
-          class: `title link${name === field ? " current" : ""}`,
-          title: name === field ? "Mark where this field changed" : "Show this field",
-        }),
+        link(
+          `${name === "messages" ? "Messages" : name} · ${table.items(snapshot.state[name]).length}`,
+          () => this.choose(name, field),
+          {
+            class: `title link${name === field ? " current" : ""}`,
+            title: name === field ? "Mark where this field changed" : "Show this field",
+          },
+        ),
       ),
-      findingBadges(player, (finding) => finding.field === field && !finding.message_id && finding.at === snapshot.index),
+      findingBadges(
+        player,
+        (finding) => finding.field === field && !finding.message_id && finding.at === snapshot.index,
+      ),
       h("span", "gap"),
       editable && items.length > 0 && link("Remove all", () => player.edit({ op: "remove_all", field })),
       editable && button("+ Append", () => player.edit({ op: "append", field })),
@@ -86,14 +100,20 @@ export class MessageList {
     const place = `${player.reel.head.id} ${snapshot.index} ${field} ${player.marked?.messageId}`;
     if (place === this.shown) return this.fillList();
     this.shown = place;
-    const sought = this.rows.findLastIndex((row) => player.marked?.messageId != null && table.message(row.ref).id === player.marked.messageId);
+    const sought = this.rows.findLastIndex(
+      (row) => player.marked?.messageId != null && table.message(row.ref).id === player.marked.messageId,
+    );
     const marked = sought >= 0 ? sought : this.rows.findLastIndex((row) => row.mark);
     const focus = marked >= 0 ? marked : this.rows.length - 1;
     const end = Math.min(this.rows.length, Math.max(focus + 5, WINDOW));
     this.range = [Math.max(0, end - WINDOW), end];
     this.fillList();
     const target = this.list.querySelectorAll(".card")[focus - this.range[0]];
-    if (target instanceof HTMLElement) this.list.scrollTop = Math.min(target.offsetTop - 8, target.offsetTop + target.offsetHeight + 48 - this.list.clientHeight);
+    if (target instanceof HTMLElement)
+      this.list.scrollTop = Math.min(
+        target.offsetTop - 8,
+        target.offsetTop + target.offsetHeight + 48 - this.list.clientHeight,
+      );
   }
 
   /** @param {string} name @param {string} current */
@@ -116,20 +136,31 @@ export class MessageList {
       turn = position;
       for (const call of callsOf(message)) called.add(call.id);
     });
-    const mayCome = Boolean(snapshot.next?.length || snapshot.task || snapshot.index < player.reel.last) && !change?.removed?.length;
+    const mayCome =
+      Boolean(snapshot.next?.length || snapshot.task || snapshot.index < player.reel.last) && !change?.removed?.length;
     return (/** @type {Row} */ row) => {
       const message = table.message(row.ref);
       const live = row.mark !== "removed";
       const target = { field, position: row.position, message };
-      const flagged = (/** @type {import("./types.js").Finding} */ finding) => finding.message_id === message.id && message.id !== null && finding.at <= snapshot.index;
+      const flagged = (/** @type {import("./types.js").Finding} */ finding) =>
+        finding.message_id === message.id && message.id !== null && finding.at <= snapshot.index;
       return card(message, {
         mark: row.mark,
         before: row.before,
         orphan: live && message.type === "tool" && !called.has(message.tool_call_id),
-        callState: (id) => (answered.has(id) || !live ? "answered" : mayCome && row.position === turn && !player.reel.findings.some(flagged) ? "waiting" : "missing"),
+        callState: (id) =>
+          answered.has(id) || !live
+            ? "answered"
+            : mayCome && row.position === turn && !player.reel.findings.some(flagged)
+              ? "waiting"
+              : "missing",
         onId: (id) => player.markMessage(id),
         badges: live && findingBadges(player, flagged),
-        actions: live && player.canEdit && [link("Edit", () => player.edit({ op: "replace", ...target })), link("Remove", () => player.edit({ op: "remove", ...target }))],
+        actions: live &&
+          player.canEdit && [
+            link("Edit", () => player.edit({ op: "replace", ...target })),
+            link("Remove", () => player.edit({ op: "remove", ...target })),
+          ],
       });
     };
   }
@@ -145,7 +176,14 @@ export class MessageList {
       this.rows.slice(start, end).map(this.cardOf),
       later > 0 && link(`↓ ${plural(later, "later message")}`, () => this.widen(1), { class: "link wide" }),
       !this.rows.length && h("p", "muted", "No messages here."),
-      liveText && this.player.at === this.player.reel.last && h("article", "card live", h("div", "top", h("b", {}, "AI"), h("span", "muted", "writing…")), h("div", "text", liveText)),
+      liveText &&
+        this.player.at === this.player.reel.last &&
+        h(
+          "article",
+          "card live",
+          h("div", "top", h("b", {}, "AI"), h("span", "muted", "writing…")),
+          h("div", "text", liveText),
+        ),
     );
     this.list.scrollTop = liveText ? this.list.scrollHeight : scrollTop;
   }
@@ -169,8 +207,10 @@ export class MessageList {
   /** Pointing at a call or a result lights both.
    * @param {Event} event */
   lightPair(event) {
-    const callOf = (/** @type {Element | null} */ element) => element?.getAttribute("data-call") ?? element?.getAttribute("data-answers");
+    const callOf = (/** @type {Element | null} */ element) =>
+      element?.getAttribute("data-call") ?? element?.getAttribute("data-answers");
     const id = callOf(/** @type {Element} */ (event.target).closest("[data-call], [data-answers]"));
-    for (const element of this.list.querySelectorAll("[data-call], [data-answers]")) element.classList.toggle("lit", callOf(element) === id);
+    for (const element of this.list.querySelectorAll("[data-call], [data-answers]"))
+      element.classList.toggle("lit", callOf(element) === id);
   }
 }

@@ -71,13 +71,17 @@ export class Player {
     const { last } = this.reel;
     const wanted = at !== null && at < 0 ? last + 1 + at : at;
     const exists = wanted !== null && wanted >= 0 && wanted <= last;
-    this.notice = wanted === null || exists || last < 0 ? "" : `This run has no snapshot ${at}. It has 0 to ${last}; this is the last.`;
+    this.notice =
+      wanted === null || exists || last < 0
+        ? ""
+        : `This run has no snapshot ${at}. It has 0 to ${last}; this is the last.`;
     this.following = !exists;
     this.at = exists ? wanted : this.end();
     this.marked = null;
     this.timeline.pause();
     if (!isSame) this.timeline.open = new Set();
-    if (!this.body.isConnected) fill(this.element, this.header.element, this.timeline.element, this.header.strip, this.body, this.footer.element);
+    if (!this.body.isConnected)
+      fill(this.element, this.header.element, this.timeline.element, this.header.strip, this.body, this.footer.element);
     this.refresh();
     this.writeAddress();
     if (!isFirst) this.host.tell?.("moved");
@@ -90,7 +94,8 @@ export class Player {
     if (!(await this.load(this.reel.head.id, true))) return;
     if (this.following) this.at = this.end();
     // Redrawing under the pointer would swallow clicks, so an idle poll draws nothing.
-    if (!wasRunning || !this.reel.running || count !== this.reel.last || liveText !== this.reel.head.liveText) this.refresh();
+    if (!wasRunning || !this.reel.running || count !== this.reel.last || liveText !== this.reel.head.liveText)
+      this.refresh();
     if (wasRunning && !this.reel.running) (this.writeAddress(), this.host.tell?.("moved"));
     this.afterLoad(false);
   }
@@ -198,7 +203,10 @@ export class Player {
   /** @param {number} direction */
   nextHit(direction) {
     const hits = this.marked?.hits ?? [];
-    const hit = direction > 0 ? (hits.find((at) => at > this.at) ?? hits[0]) : (hits.findLast((at) => at < this.at) ?? hits.at(-1));
+    const hit =
+      direction > 0
+        ? (hits.find((at) => at > this.at) ?? hits[0])
+        : (hits.findLast((at) => at < this.at) ?? hits.at(-1));
     if (hit !== undefined) this.go(hit);
   }
 
@@ -226,7 +234,9 @@ export class Player {
   /** @param {KeyboardEvent} event */
   key(event) {
     const target = /** @type {HTMLElement} */ (event.target);
-    const isTyping = target.closest("input, textarea, select, [role=combobox], [role=listbox]") || document.querySelector("dialog[open], [role=dialog]");
+    const isTyping =
+      target.closest("input, textarea, select, [role=combobox], [role=listbox]") ||
+      document.querySelector("dialog[open], [role=dialog]");
     if (!this.reel?.snapshots.length || isTyping || event.altKey || event.ctrlKey || event.metaKey) return;
     const { timeline } = this;
     /** @type {Record<string, (() => void) | undefined>} */
@@ -265,15 +275,24 @@ export class Player {
     this.messages.element.hidden = !chats.length;
     this.state.hidden = chats.length > 0;
     const { error } = reel.head.outcome;
-    if (!snapshot) return fill(this.state, error ? failureBox(error) : h("p", "muted", "Waiting for the first snapshot…"));
+    if (!snapshot)
+      return fill(this.state, error ? failureBox(error) : h("p", "muted", "Waiting for the first snapshot…"));
     this.timeline.draw(snapshot);
     this.diagram.draw(snapshot);
     const fields = fieldBoxes(this, snapshot, chats, !chats.length);
-    const titled = [fields.some(Boolean) && h("div", "heading", h("span", "title", chats.length ? "Fields" : "State")), ...fields];
+    const titled = [
+      fields.some(Boolean) && h("div", "heading", h("span", "title", chats.length ? "Fields" : "State")),
+      ...fields,
+    ];
     const { model } = reel.invocation(snapshot);
     const live = !chats.length && reel.head.liveText && h("div", "card live text", reel.head.liveText);
     fill(this.state, !chats.length && titled, live);
-    fill(this.sideFields, chats.length > 0 && titled, contextBoxes(this, snapshot), model && h("p", "muted", `Model: ${model}`));
+    fill(
+      this.sideFields,
+      chats.length > 0 && titled,
+      contextBoxes(this, snapshot),
+      model && h("p", "muted", `Model: ${model}`),
+    );
     fill(this.why, ...whyColumn(this, snapshot));
     if (chats.length) this.messages.draw(snapshot, chats);
     else fill(this.messages.list);

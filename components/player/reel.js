@@ -5,7 +5,7 @@ import { Table } from "./values.js";
 /** @typedef {import("./types.js").Snapshot} Snapshot */
 /** @typedef {import("./types.js").Payload} Payload */
 
-export const SEVERITY_SIGNS = { error: "✖", warning: "⚠", note: "ⓘ" };
+export const SEVERITY_SIGNS = { error: "⊘", warning: "⚠", note: "ⓘ" };
 
 export class Reel {
   /** @param {Payload} payload */
@@ -46,7 +46,9 @@ export class Reel {
   /** Where the step that ended a failed run started. Subgraph snapshots may have come after it. */
   get failedAt() {
     const places = Object.entries(this.head.failures).filter(([at]) => this.isLastOfLane(this.snapshots[Number(at)]));
-    return this.head.outcome.status === "failed" && places.length ? Math.max(...places.map(([at]) => Number(at))) : null;
+    return this.head.outcome.status === "failed" && places.length
+      ? Math.max(...places.map(([at]) => Number(at)))
+      : null;
   }
 
   /** @param {Snapshot} snapshot */
@@ -68,11 +70,15 @@ export class Reel {
 
   /** @param {Snapshot} snapshot */
   messageFields(snapshot) {
-    const declared = (this.graph(snapshot).fields ?? []).filter((field) => field.kind === "messages").map((field) => field.name);
+    const declared = (this.graph(snapshot).fields ?? [])
+      .filter((field) => field.kind === "messages")
+      .map((field) => field.name);
     const { state } = snapshot;
     const holds = (/** @type {string} */ name) => this.table.type(state[name]) === "messages";
     const isEmpty = (/** @type {string} */ name) => !(name in state) || state[name] === "=[]";
-    return [...new Set([...declared, ...Object.keys(state)])].filter((name) => holds(name) || (isEmpty(name) && (declared.includes(name) || name === "messages")));
+    return [...new Set([...declared, ...Object.keys(state)])].filter(
+      (name) => holds(name) || (isEmpty(name) && (declared.includes(name) || name === "messages")),
+    );
   }
 
   /** The snapshots of the subgraph calls that a task made, by call.
@@ -86,7 +92,8 @@ export class Reel {
     const calls = [];
     for (const inner of this.lanes.values()) {
       const [first] = inner;
-      if (!first.task || first.parent !== snapshot.task || first.path?.[snapshot.path?.length ?? 0] !== task.node) continue;
+      if (!first.task || first.parent !== snapshot.task || first.path?.[snapshot.path?.length ?? 0] !== task.node)
+        continue;
       if ((first.sends?.[snapshot.path?.length ?? 0] ?? undefined) !== task.send) continue;
       const within = inner.filter((other) => other.index > from && other.index < to);
       if (within.length) calls.push(within);
@@ -104,7 +111,11 @@ export function labelOf(snapshot) {
 /** @param {Snapshot} snapshot */
 export function storyOf(snapshot) {
   if (snapshot.edit) return `you ${snapshot.edit.summary}`;
-  return snapshot.nodes?.length ? `${labelOf(snapshot)} ran` : snapshot.source === "input" ? "the input was applied" : "a step";
+  return snapshot.nodes?.length
+    ? `${labelOf(snapshot)} ran`
+    : snapshot.source === "input"
+      ? "the input was applied"
+      : "a step";
 }
 
 /** "analyse[2] › check"

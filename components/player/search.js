@@ -13,7 +13,9 @@ export function fieldChanges(reel, name) {
 
 /** @param {Reel} reel @param {string} id @returns {Marked} */
 export function messageChanges(reel, id) {
-  const hits = where(reel, ({ changes }) => changes?.some(({ added, replaced, removed }) => [added, replaced, removed].some((ids) => ids?.includes(id))));
+  const hits = where(reel, ({ changes }) =>
+    changes?.some(({ added, replaced, removed }) => [added, replaced, removed].some((ids) => ids?.includes(id))),
+  );
   return { label: "Id copied. This message changed", hits, messageId: id };
 }
 
@@ -33,7 +35,14 @@ export function search(reel, query) {
     if (!known.has(ref)) {
       const kind = table.kind(ref);
       // A message's own keys are in every message, so they are not searched.
-      known.set(ref, kind === "list" ? table.items(ref).some(inside) : kind === "dict" ? table.parsed(ref).some(inside) : holds(table.parsed(ref), kind !== "message"));
+      known.set(
+        ref,
+        kind === "list"
+          ? table.items(ref).some(inside)
+          : kind === "dict"
+            ? table.parsed(ref).some(inside)
+            : holds(table.parsed(ref), kind !== "message"),
+      );
     }
     return known.get(ref);
   };
@@ -41,7 +50,9 @@ export function search(reel, query) {
   const arrived = (change) => {
     if (change.writes?.length || !change.after) return change.writes?.some((write) => inside(write.value));
     const old = new Set(table.items(change.before));
-    return table.kind(change.after) === "list" ? table.items(change.after).some((item) => !old.has(item) && inside(item)) : inside(change.after);
+    return table.kind(change.after) === "list"
+      ? table.items(change.after).some((item) => !old.has(item) && inside(item))
+      : inside(change.after);
   };
   const hits = where(
     reel,

@@ -17,7 +17,8 @@ function draw(cell) {
   if (cell.message) return card(cell.message, { mark: cell.mark, before: cell.before });
   if (cell.error) return h("div", "box finding error text", cell.error);
   if (cell.note) return h("p", "muted", cell.note);
-  const label = cell.label && h("div", "top", h("span", "name", cell.label), cell.private && h("span", "tag", "private"));
+  const label =
+    cell.label && h("div", "top", h("span", "name", cell.label), cell.private && h("span", "tag", "private"));
   return h("div", `box ${cell.mark ?? ""}`, label, tree(cell.value), cell.paths?.map(pathLine));
 }
 
@@ -30,7 +31,10 @@ export default function mount({ data: { text }, parentElement }) {
     "div",
     "sides",
     data.headings.map((heading) => h("div", "name", heading)),
-    ...data.sections.flatMap(({ title, rows }) => [title && h("div", { class: "title wide", "data-section": title }, title), ...capped(rows, (row) => row.map(draw), 30)]),
+    ...data.sections.flatMap(({ title, rows }) => [
+      title && h("div", { class: "title wide", "data-section": title }, title),
+      ...capped(rows, (row) => row.map(draw), 30),
+    ]),
   );
   grid.style.gridTemplateColumns = `repeat(${data.headings.length}, minmax(0, 1fr))`;
   fill(element, grid);

@@ -24,7 +24,10 @@ function modelCall(table, call) {
       const spec = tool?.function ?? tool ?? {};
       const parameters = spec.parameters ?? spec.input_schema;
       const names = Object.keys(parameters?.properties ?? {}).join(", ");
-      return fold(h("code", {}, `${spec.name ?? spec.type}(${names})`), () => [h("div", "text muted", spec.description), h("pre", {}, clipped(JSON.stringify(parameters ?? spec, null, 2), 2000))]);
+      return fold(h("code", {}, `${spec.name ?? spec.type}(${names})`), () => [
+        h("div", "text muted", spec.description),
+        h("pre", {}, clipped(JSON.stringify(parameters ?? spec, null, 2), 2000)),
+      ]);
     };
     return h(
       "div",
@@ -34,7 +37,12 @@ function modelCall(table, call) {
       system ? h("div", "text", clipped(textOf(system.content), 400)) : h("div", "muted", "none"),
       h("div", "label", "Tool schemas"),
       ...(tools.length ? capped(tools, toolRow) : [h("div", "muted", "none")]),
-      fold(plural(messages.length, "message"), () => h("div", "cards", ...capped(messages, (message) => card(message, { copy: true }), 10)), "sent messages"),
+      h("div", "label", "Messages"),
+      fold(
+        plural(messages.length, "message"),
+        () => h("div", "cards", ...capped(messages, (message) => card(message, { copy: true }), 10)),
+        "sent messages",
+      ),
     );
   };
   const { input_tokens: input, output_tokens: output } = call.usage ?? {};
@@ -47,13 +55,20 @@ function modelCall(table, call) {
 /** @param {Table} table @param {import("./types.js").Snapshot | undefined} before @param {Task} task */
 function inputRow(table, before, task) {
   if (!task.input) return null;
-  if (task.send !== undefined || task.called || table.kind(task.input) !== "dict" || !before) return row(task.send === undefined ? "got" : "Send", valueOf(table, task.input));
+  if (task.send !== undefined || task.called || table.kind(task.input) !== "dict" || !before)
+    return row(task.send === undefined ? "got" : "Send", valueOf(table, task.input));
   const got = table.entries(task.input);
   const extra = got.filter(([name]) => !(name in before.state));
   const hidden = Object.keys(before.state).filter((name) => !got.some(([other]) => other === name));
   return [
     hidden.length > 0 ? row("got only", h("code", {}, got.map(([name]) => name).join(", ") || "{}")) : [],
-    extra.length > 0 ? row("also got", h("code", {}, extra.map(([name, ref]) => `${name}=${table.brief(ref, 30)}`).join(", ")), h("div", "muted", "defaults, not in the state")) : [],
+    extra.length > 0
+      ? row(
+          "also got",
+          h("code", {}, extra.map(([name, ref]) => `${name}=${table.brief(ref, 30)}`).join(", ")),
+          h("div", "muted", "defaults, not in the state"),
+        )
+      : [],
   ];
 }
 
@@ -62,12 +77,17 @@ export function taskBox(player, snapshot, task, pending) {
   const { reel } = player;
   const { table } = reel;
   const attempts = task.attempts ?? [];
-  const before = pending ? snapshot : reel.lanes.get(snapshot.task ?? "")?.findLast((other) => other.index < snapshot.index);
+  const before = pending
+    ? snapshot
+    : reel.lanes.get(snapshot.task ?? "")?.findLast((other) => other.index < snapshot.index);
   const tags = [
     task.cached && "cache hit: did not run",
     task.reused && "finished earlier: reused",
     attempts.length > 1 && `${attempts.length} attempts`,
-    !task.reused && task.ran_before && attempts.length && `ran again: ${task.ran_before + attempts.length} times in all`,
+    !task.reused &&
+      task.ran_before &&
+      attempts.length &&
+      `ran again: ${task.ran_before + attempts.length} times in all`,
   ];
   return h(
     "div",
@@ -78,18 +98,37 @@ export function taskBox(player, snapshot, task, pending) {
       h("span", "name", task.called ? `@task ${task.node}` : withSend(task.node, task.send)),
       tags.map((tag) => Boolean(tag) && h("span", "tag", tag)),
       h("span", "gap"),
-      attempts.length > 0 && !task.reused && h("span", "muted", duration(attempts.reduce((sum, attempt) => sum + (attempt.ms ?? 0), 0))),
+      attempts.length > 0 &&
+        !task.reused &&
+        h("span", "muted", duration(attempts.reduce((sum, attempt) => sum + (attempt.ms ?? 0), 0))),
     ),
-    ...(attempts.length > 1 ? attempts.map((attempt, i) => row(`try ${i + 1}`, attempt.error ? h("span", "error", clipped(attempt.error, 200)) : "worked")) : []),
+    ...(attempts.length > 1
+      ? attempts.map((attempt, i) =>
+          row(`try ${i + 1}`, attempt.error ? h("span", "error", clipped(attempt.error, 200)) : "worked"),
+        )
+      : []),
     inputRow(table, before, task),
     task.tools && row("tools", h("code", {}, counted(task.tools.map((tool) => tool.name)))),
-    ...reel.callsOf(snapshot, task, pending).map((inner) => row("subgraph", link(`Open its ${plural(inner.length, "snapshot")}`, () => player.go(inner[0].index)))),
+    ...reel.callsOf(snapshot, task, pending).map((inner) =>
+      row(
+        "subgraph",
+        link(`Open its ${plural(inner.length, "snapshot")}`, () => player.go(inner[0].index)),
+      ),
+    ),
     ...(task.writes ?? []).map(([name, ref]) => row("wrote", h("code", {}, `${name} ← `), ...written(table, ref))),
     task.result && row("returned", valueOf(table, task.result)),
     task.goto && row("goto", h("code", {}, `Command(goto=${counted(task.goto)})`)),
-    ...Object.entries(task.dropped ?? {}).map(([name, ref]) => row("dropped", h("code", {}, `${name}=${table.brief(ref, 40)}`))),
+    ...Object.entries(task.dropped ?? {}).map(([name, ref]) =>
+      row("dropped", h("code", {}, `${name}=${table.brief(ref, 40)}`)),
+    ),
     task.mutated && row("in place", `changed ${Object.keys(task.mutated).join(", ")}`),
-    ...capped(task.store ?? [], (access) => row(`store.${access.op}`, h("code", {}, [access.namespace, access.key].filter(Boolean).join(" · ")), access.value ? valueOf(table, access.value) : access.op === "get" && h("div", "muted", "nothing there"))),
+    ...capped(task.store ?? [], (access) =>
+      row(
+        `store.${access.op}`,
+        h("code", {}, [access.namespace, access.key].filter(Boolean).join(" · ")),
+        access.value ? valueOf(table, access.value) : access.op === "get" && h("div", "muted", "nothing there"),
+      ),
+    ),
     ...(task.interrupts ?? []).map((item) => row("interrupt", tree(table.view(item.value)))),
     task.error && row("raised", h("span", "error", task.error.type)),
     ...(task.calls ?? []).map((call) => modelCall(table, call)),

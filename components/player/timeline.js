@@ -17,9 +17,19 @@ export class Timeline {
     this.timer = 0;
     this.points = h("div", "points");
     this.thumb = h("div", "thumb");
-    this.slider = h("div", { class: "slider", role: "slider", tabindex: 0, "aria-label": "Timeline", "aria-valuemin": 0 }, h("div", "rail"), this.points, this.thumb);
+    this.slider = h(
+      "div",
+      { class: "slider", role: "slider", tabindex: 0, "aria-label": "Timeline", "aria-valuemin": 0 },
+      h("div", "rail"),
+      this.points,
+      this.thumb,
+    );
     this.playButton = button("Play", () => this.toggle(), { class: "primary play", title: "Space" });
-    this.speed = h("select", { "aria-label": "Speed", title: "Snapshots a second", onchange: () => this.timer && this.play() }, SPEEDS.map((speed) => h("option", { value: speed, selected: speed === 1 }, `${speed}×`)));
+    this.speed = h(
+      "select",
+      { "aria-label": "Speed", title: "Snapshots a second", onchange: () => this.timer && this.play() },
+      SPEEDS.map((speed) => h("option", { value: speed, selected: speed === 1 }, `${speed}×`)),
+    );
     this.foldButton = button("", () => this.setOpen(this.open === "all" ? new Set() : "all"));
     this.element = h(
       "div",
@@ -35,14 +45,18 @@ export class Timeline {
       this.slider.setPointerCapture(event.pointerId);
       this.drag(event);
     });
-    this.slider.addEventListener("pointermove", (event) => this.slider.hasPointerCapture(event.pointerId) && this.drag(event));
+    this.slider.addEventListener(
+      "pointermove",
+      (event) => this.slider.hasPointerCapture(event.pointerId) && this.drag(event),
+    );
     new ResizeObserver(() => this.stops.length && this.build()).observe(this.slider);
   }
 
   /** @param {PointerEvent} event */
   drag(event) {
     const { left, width } = this.points.getBoundingClientRect();
-    const index = this.stops[Math.round(Math.min(1, Math.max(0, (event.clientX - left) / width)) * (this.stops.length - 1))];
+    const index =
+      this.stops[Math.round(Math.min(1, Math.max(0, (event.clientX - left) / width)) * (this.stops.length - 1))];
     if (index !== this.player.at) this.player.go(index);
   }
 
@@ -65,10 +79,13 @@ export class Timeline {
   play() {
     clearInterval(this.timer);
     this.playButton.textContent = "Pause";
-    this.timer = setInterval(() => {
-      this.player.show(this.stopAfter(1));
-      if (this.player.at === this.stops.at(-1) && !this.player.reel.running) this.pause();
-    }, 1000 / Number(this.speed.value));
+    this.timer = setInterval(
+      () => {
+        this.player.show(this.stopAfter(1));
+        if (this.player.at === this.stops.at(-1) && !this.player.reel.running) this.pause();
+      },
+      1000 / Number(this.speed.value),
+    );
   }
 
   pause() {
@@ -83,7 +100,8 @@ export class Timeline {
     const { reel, at } = this.player;
     this.open = open;
     const outermost = reel.lanes.get("") ?? [];
-    if (open !== "all" && reel.snapshots[at].task) this.player.at = (outermost.find((other) => other.index > at) ?? outermost[outermost.length - 1]).index;
+    if (open !== "all" && reel.snapshots[at].task)
+      this.player.at = (outermost.find((other) => other.index > at) ?? outermost[outermost.length - 1]).index;
     this.player.refresh();
   }
 
@@ -99,32 +117,51 @@ export class Timeline {
   build() {
     const { reel, marked } = this.player;
     const { open } = this;
-    this.stops = reel.snapshots.filter(({ task }) => !task || open === "all" || open.has(task)).map(({ index }) => index);
+    this.stops = reel.snapshots
+      .filter(({ task }) => !task || open === "all" || open.has(task))
+      .map(({ index }) => index);
     const count = this.stops.length;
     // What lies in a folded subgraph shows on the step that holds it.
     const stopOf = (/** @type {number} */ index) => {
       let [low, high] = [0, count - 1];
-      while (low < high) this.stops[(low + high) >> 1] < index ? (low = ((low + high) >> 1) + 1) : (high = (low + high) >> 1);
+      while (low < high)
+        this.stops[(low + high) >> 1] < index ? (low = ((low + high) >> 1) + 1) : (high = (low + high) >> 1);
       return low;
     };
     const worst = new Map();
     for (const severity of ["note", "warning", "error"]) {
       for (const finding of reel.findings) if (finding.severity === severity) worst.set(stopOf(finding.at), severity);
     }
-    for (const at of Object.keys(reel.head.failures)) if (reel.head.failures[Number(at)].traceback) worst.set(stopOf(Number(at)), "error");
+    for (const at of Object.keys(reel.head.failures))
+      if (reel.head.failures[Number(at)].traceback) worst.set(stopOf(Number(at)), "error");
     const hits = new Set(marked?.hits.map(stopOf));
     const room = this.points.clientWidth / Math.max(1, count - 1);
     const taken = new Set();
     const point = (/** @type {number} */ index, /** @type {number} */ stop) => {
       const snapshot = reel.snapshots[index];
       const severity = /** @type {"error" | "warning" | "note" | undefined} */ (worst.get(stop));
-      const kinds = [snapshot.source, snapshot.task && "inner", hits.has(stop) && "hit", index in reel.head.notes && "noted"].filter(Boolean).join(" ");
+      const kinds = [
+        snapshot.source,
+        snapshot.task && "inner",
+        hits.has(stop) && "hit",
+        index in reel.head.notes && "noted",
+      ]
+        .filter(Boolean)
+        .join(" ");
       const bucket = `${Math.round((stop / count) * BUCKETS)} ${kinds} ${severity}`;
-      if (count > MOST_DOTS && (taken.has(bucket) || (!severity && ["step", "step inner", "input inner"].includes(kinds)))) return null;
+      if (
+        count > MOST_DOTS &&
+        (taken.has(bucket) || (!severity && ["step", "step inner", "input inner"].includes(kinds)))
+      )
+        return null;
       taken.add(bucket);
       const element = h(
         "div",
-        { class: `point ${kinds}`, "data-at": index, title: `${index}: ${[placeOf(snapshot), storyOf(snapshot)].filter(Boolean).join(" › ")}` },
+        {
+          class: `point ${kinds}`,
+          "data-at": index,
+          title: `${index}: ${[placeOf(snapshot), storyOf(snapshot)].filter(Boolean).join(" › ")}`,
+        },
         h("i"),
         severity && h("em", severity, SEVERITY_SIGNS[severity]),
         room >= 44 && h("span", {}, labelOf(snapshot)),

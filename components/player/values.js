@@ -88,7 +88,9 @@ export class Table {
     const items = known.slice();
     for (const parts of chain.reverse()) {
       const keep = Array.isArray(parts[0]) && parts[0][0] === 0 ? parts[0][1] : 0;
-      const tail = parts.slice(keep ? 1 : 0).flatMap((/** @type {any} */ part) => (typeof part === "string" ? part : items.slice(...part)));
+      const tail = parts
+        .slice(keep ? 1 : 0)
+        .flatMap((/** @type {any} */ part) => (typeof part === "string" ? part : items.slice(...part)));
       items.length = keep;
       for (const item of tail) items.push(item);
     }
@@ -106,14 +108,23 @@ export class Table {
   /** @param {Ref} ref @param {number} most how many items of each list and dict to take @returns {any} */
   view(ref, most = Infinity) {
     const kind = this.kind(ref);
-    if (kind === "list") return this.items(ref).slice(0, most).map((item) => this.view(item, most));
+    if (kind === "list")
+      return this.items(ref)
+        .slice(0, most)
+        .map((item) => this.view(item, most));
     if (kind !== "dict") return this.parsed(ref);
-    return Object.fromEntries(this.entries(ref).slice(0, most).map(([key, item]) => [key, this.view(item, most)]));
+    return Object.fromEntries(
+      this.entries(ref)
+        .slice(0, most)
+        .map(([key, item]) => [key, this.view(item, most)]),
+    );
   }
 
   /** @param {Ref} ref @returns {import("./types.js").Message} a stray item in a message list reads as one too */
   message(ref) {
-    return this.kind(ref) === "message" ? this.parsed(ref) : { type: "not a message", id: null, content: brief(this.view(ref), 2000) };
+    return this.kind(ref) === "message"
+      ? this.parsed(ref)
+      : { type: "not a message", id: null, content: brief(this.view(ref), 2000) };
   }
 
   /** One line, however large the value.

@@ -21,8 +21,14 @@ function unfinished(player, snapshot) {
   const paused = tasks.some((task) => task.interrupts);
   const isPast = !player.reel.isLastOfLane(snapshot);
   return [
-    title(`The next step ${isPast ? "at first " : ""}${paused && !failure ? "paused" : failure?.traceback ? "failed" : "did not finish"}`),
-    failure && failureBox(failure, elsewhere && link(`Go to snapshot ${failedAt}, where that step began`, () => player.go(failedAt))),
+    title(
+      `The next step ${isPast ? "at first " : ""}${paused && !failure ? "paused" : failure?.traceback ? "failed" : "did not finish"}`,
+    ),
+    failure &&
+      failureBox(
+        failure,
+        elsewhere && link(`Go to snapshot ${failedAt}, where that step began`, () => player.go(failedAt)),
+      ),
     ...capped(tasks, (task) => taskBox(player, snapshot, task, true), 4),
   ];
 }
@@ -34,17 +40,40 @@ export function whyColumn(player, snapshot) {
   const invocation = reel.invocation(snapshot);
   const python = snapshot.edit?.python ?? (invocation.first === snapshot.index ? invocation.python : "");
   const findings = reel.findings.filter((finding) => finding.at === snapshot.index);
-  const boxes = (/** @type {boolean} */ notes) => findings.filter((finding) => (finding.severity === "note") === notes).map((finding) => findingBox(player, finding));
-  const output = snapshot.index === reel.last && !snapshot.edit && head.outcome.status === "done" && head.outcome.output;
-  const keys = output && table.kind(output) === "dict" ? table.entries(output).map(([key]) => key).join(", ") : null;
+  const boxes = (/** @type {boolean} */ notes) =>
+    findings.filter((finding) => (finding.severity === "note") === notes).map((finding) => findingBox(player, finding));
+  const output =
+    snapshot.index === reel.last && !snapshot.edit && head.outcome.status === "done" && head.outcome.output;
+  const keys =
+    output && table.kind(output) === "dict"
+      ? table
+          .entries(output)
+          .map(([key]) => key)
+          .join(", ")
+      : null;
   return [
     ...boxes(false),
     ...unfinished(player, snapshot),
     title("Why it changed"),
-    ...(snapshot.changes?.map((change) => equation(table, snapshot, change, reel.graph(snapshot))) ?? [h("p", "muted", "No field was written.")]),
+    ...(snapshot.changes?.map((change) => equation(table, snapshot, change, reel.graph(snapshot))) ?? [
+      h("p", "muted", "No field was written."),
+    ]),
     snapshot.edit?.routing && h("div", "box finding note", snapshot.edit.routing),
-    ...(snapshot.tasks ? [title("What ran"), ...capped(snapshot.tasks, (task) => taskBox(player, snapshot, task, false), 4)] : []),
-    ...(output ? [title("invoke() returned"), h("div", { class: "box", "data-output": true }, keys ? fold(h("code", {}, `{${keys}}`), () => valueOf(table, output, undefined, true)) : valueOf(table, output, "output", true))] : []),
+    ...(snapshot.tasks
+      ? [title("What ran"), ...capped(snapshot.tasks, (task) => taskBox(player, snapshot, task, false), 4)]
+      : []),
+    ...(output
+      ? [
+          title("invoke() returned"),
+          h(
+            "div",
+            { class: "box", "data-output": true },
+            keys
+              ? fold(h("code", {}, `{${keys}}`), () => valueOf(table, output, undefined, true))
+              : valueOf(table, output, "output", true),
+          ),
+        ]
+      : []),
     ...boxes(true),
     ...(python ? [title("The same in Python"), code(python)] : []),
     h("p", "muted", snapshot.next ? `Next: ${counted(snapshot.next)}` : "Nothing is next."),

@@ -23,9 +23,7 @@ def mutated_in_place(run: Run) -> Iterator[Finding]:
                     "streams, and a checkpointer may lose the change or put it in the step before."
                 )
                 fix = f'# Leave the input alone, and return the change.\nreturn {{"{name}": new_value}}'
-                yield Finding(
-                    "mutated-in-place", "warning", snapshot.index, name, tasks[0].node, message, fix
-                )
+                yield Finding("mutated-in-place", "warning", snapshot.index, name, tasks[0].node, message, fix)
 
 
 def _may_touch(run: Run, snapshot: Snapshot, task: Task, name: str) -> bool:
@@ -39,11 +37,7 @@ def _returned(run: Run, change: Change | None, task: Task, mutated: Ref | None) 
     if not change or not writes:
         return False
     sides = [change.before, mutated, *writes]
-    if (
-        not change.reducer
-        or mutated == change.after
-        or any(not ref or table.kind(ref) != "list" for ref in sides)
-    ):
+    if not change.reducer or mutated == change.after or any(not ref or table.kind(ref) != "list" for ref in sides):
         return True
 
     def essence(ref: Ref) -> Any:
@@ -65,7 +59,9 @@ def stale_read(run: Run) -> Iterator[Finding]:
             for tool, name in writers:
                 if tool is not reader and name in reads:
                     message = f"{reader.name} read {name} in the step in which {tool.name} wrote it, so it got the value from before."
-                    fix = "# Make the model call one tool at a time.\nmodel.bind_tools(tools, parallel_tool_calls=False)"
+                    fix = (
+                        "# Make the model call one tool at a time.\nmodel.bind_tools(tools, parallel_tool_calls=False)"
+                    )
                     yield Finding(
                         "stale-read",
                         "warning",

@@ -51,9 +51,8 @@ class _History:
 
 def _faults(run: Run, snapshot: Snapshot, history: _History) -> list[Fault]:
     # Data from elsewhere may not say what was next, and a subgraph's last call may be for its parent to run.
-    goes_on = bool(
-        snapshot.next or snapshot.path or (not snapshot.checkpoint and snapshot is not run.snapshots[-1])
-    )
+    is_read = run.invocations[snapshot.invocation].kind == "open" and snapshot.source != "edit"
+    goes_on = bool(snapshot.next or snapshot.path or (is_read and snapshot is not run.snapshots[-1]))
     infos = [(name, node_info(run, snapshot, name)) for name in snapshot.next]
     tool_is_next = any(info.tools if info and info.tools else "tool" in name for name, info in infos)
     # A call that has lost its result is not waiting for one, unless the tool is about to run again.
@@ -61,9 +60,7 @@ def _faults(run: Run, snapshot: Snapshot, history: _History) -> list[Fault]:
         fault
         for fault in history.pairing.faults()
         if not (
-            goes_on
-            and history.pairing.is_newest(fault)
-            and (tool_is_next or fault.call_id not in history.answered)
+            goes_on and history.pairing.is_newest(fault) and (tool_is_next or fault.call_id not in history.answered)
         )
     ]
 
@@ -94,16 +91,10 @@ def broken_pairs(run: Run) -> Iterator[Finding]:
         histories: dict[str, _History] = {}
         open: dict[_Key, Finding] = {}
         for snapshot in lane:
-            changes = {
-                change.field: change for change in snapshot.changes if change.messages and change.after
-            }
+            changes = {change.field: change for change in snapshot.changes if change.messages and change.after}
             for name, change in changes.items():
                 histories.setdefault(name, _History(run.table)).move_to(snapshot.state[change.field])
-            now = {
-                (f.kind, f.call_id): (f, name)
-                for name, h in histories.items()
-                for f in _faults(run, snapshot, h)
-            }
+            now = {(f.kind, f.call_id): (f, name) for name, h in histories.items() for f in _faults(run, snapshot, h)}
             if snapshot.source == "edit":
                 mended = (mended | (open.keys() - now.keys())) - now.keys()
             open = {

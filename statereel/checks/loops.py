@@ -23,9 +23,7 @@ def repeated_tool_call(run: Run) -> Iterator[Finding]:
         now: dict[tuple[str, ...], int] = {}
         for snapshot in lane:
             for change in (change for change in snapshot.changes if change.messages):
-                for message in (
-                    table.parsed(ref) for ref in arrivals(run, change) if table.kind(ref) == "message"
-                ):
+                for message in (table.parsed(ref) for ref in arrivals(run, change) if table.kind(ref) == "message"):
                     if message["type"] == "human":
                         earlier, now = {}, {}  # a person asking again is no loop
                     elif asked := calls_of(message):

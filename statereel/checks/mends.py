@@ -43,9 +43,7 @@ def _plans(messages: list[Message], fault: Fault) -> Iterator[tuple[str, list[An
     if fault.kind == "twice":
         yield f"Drop the repeated result for {id}", others
         return
-    caller = max(
-        i for i in everything[: at + 1] if any(str(call.get("id")) == id for call in calls_of(messages[i]))
-    )
+    caller = max(i for i in everything[: at + 1] if any(str(call.get("id")) == id for call in calls_of(messages[i])))
     end = next((i for i in everything[caller + 1 :] if messages[i]["type"] != "tool"), len(messages))
     if fault.kind == "unanswered":
         result = {"type": "tool", "content": PLACEHOLDER, "tool_call_id": id, "name": fault.tool or None}

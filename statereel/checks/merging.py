@@ -20,11 +20,7 @@ def _reducer_fix(name: str) -> str:
 
 def conflicting_writes(run: Run) -> Iterator[Finding]:
     for halt in run.halts:
-        clash = (
-            _CLASH.match(halt.error.message)
-            if halt.error and halt.error.type == "InvalidUpdateError"
-            else None
-        )
+        clash = _CLASH.match(halt.error.message) if halt.error and halt.error.type == "InvalidUpdateError" else None
         for step in halt.steps if clash else ():
             graph = run.graph_at(run.snapshots[step.at])
             single = {item.name for item in graph.fields if item.channel == "LastValue"} if graph else set()
@@ -53,11 +49,7 @@ def remove_not_applied(run: Run) -> Iterator[Finding]:
             for change in (change for change in snapshot.changes if change.messages):
                 for ref in arrivals(run, change):
                     if table.kind(ref) == "message" and (removal := table.parsed(ref))["type"] == "remove":
-                        how = (
-                            f"{change.reducer} does not know it"
-                            if change.reducer
-                            else "the field has no reducer"
-                        )
+                        how = f"{change.reducer} does not know it" if change.reducer else "the field has no reducer"
                         message = f"RemoveMessage({removal['id']}) was stored in {change.field}, not applied: {how}."
                         fix = f"{change.field}: Annotated[list[AnyMessage], add_messages]"
                         stuck[ref] = Finding(
@@ -72,17 +64,13 @@ def remove_not_applied(run: Run) -> Iterator[Finding]:
                         )
                 if snapshot.source == "edit" and change.after:
                     left = set(table.items(change.after))
-                    stuck = {
-                        ref: item for ref, item in stuck.items() if ref in left or item.field != change.field
-                    }
+                    stuck = {ref: item for ref, item in stuck.items() if ref in left or item.field != change.field}
         yield from stuck.values()
         if lane[0].task:
             yield from _kept_by_parent(run, lane, lanes)
 
 
-def _kept_by_parent(
-    run: Run, lane: list[Snapshot], lanes: dict[str | None, list[Snapshot]]
-) -> Iterator[Finding]:
+def _kept_by_parent(run: Run, lane: list[Snapshot], lanes: dict[str | None, list[Snapshot]]) -> Iterator[Finding]:
     removals = [(s, change) for s in lane if s.source == "step" for change in s.changes if change.removed]
     outer = lanes.get(lane[0].parent_task, []) if removals else []
     parent = next(
@@ -93,16 +81,10 @@ def _kept_by_parent(
         assert parent is not None
         name, handed_up = change.field, lane[-1].state.get(change.field)
         # A node that calls a subgraph and returns part of its result keeps its own history on purpose.
-        if not any(
-            write.value == handed_up for item in parent.changes if item.field == name for write in item.writes
-        ):
+        if not any(write.value == handed_up for item in parent.changes if item.field == name for write in item.writes):
             continue
         edited_out = {
-            id
-            for s in outer
-            if s.source == "edit" and s.index > parent.index
-            for c in s.changes
-            for id in c.removed
+            id for s in outer if s.source == "edit" and s.index > parent.index for c in s.changes for id in c.removed
         }
         alive = {message["id"] for message in messages_in(run.table, parent.state.get(name))} - edited_out
         alive -= {message["id"] for message in messages_in(run.table, handed_up)}
@@ -112,9 +94,7 @@ def _kept_by_parent(
                 "has them: a subgraph hands up its final list, which is merged by id."
             )
             fix = f'# Send the removal to the parent graph.\nreturn Command(graph=Command.PARENT, update={{"{name}": [RemoveMessage(id=old.id)]}})'
-            yield Finding(
-                "remove-not-applied", "error", snapshot.index, name, writer(change), message, fix, kept[0]
-            )
+            yield Finding("remove-not-applied", "error", snapshot.index, name, writer(change), message, fix, kept[0])
 
 
 def list_doubled(run: Run) -> Iterator[Finding]:
@@ -135,11 +115,7 @@ def _repeats_the_list(run: Run, snapshot: Snapshot, change: Change, write: Write
     if not before or not after or any(table.kind(ref) != "list" for ref in (before, write.value, after)):
         return False
     old, written = table.length(before), table.length(write.value)
-    if (
-        not 0 < old <= written
-        or table.length(after) < old + written
-        or table.appended(before, write.value) is None
-    ):
+    if not 0 < old <= written or table.length(after) < old + written or table.appended(before, write.value) is None:
         return False
     info = node_info(run, snapshot, write.node)
     reads = info.reads if info and write.send is None else Reads()
@@ -158,13 +134,10 @@ def history_resent(run: Run) -> Iterator[Finding]:
             if len(came) < 2 or change.removed:
                 continue
             said = [
-                [(m["type"], text_of(m["content"])) for m in side]
-                for side in (messages_in(table, change.before), came)
+                [(m["type"], text_of(m["content"])) for m in side] for side in (messages_in(table, change.before), came)
             ]
             # An exchange with the model in it: a person may well repeat a line of their own.
-            repeated = {pair for pair in pairwise(said[0]) if "ai" in (pair[0][0], pair[1][0])} & set(
-                pairwise(said[1])
-            )
+            repeated = {pair for pair in pairwise(said[0]) if "ai" in (pair[0][0], pair[1][0])} & set(pairwise(said[1]))
             if repeated:
                 message = f"{who(snapshot, None)} sent earlier messages again without their ids, so {change.field} holds them twice."
                 fix = f'# The thread has the history. Send only the new message.\ngraph.invoke({{"{change.field}": [new_message]}}, config)'
@@ -215,6 +188,4 @@ def _reads(run: Run, snapshot: Snapshot, task: Task, router: bool) -> Reads:
 
 
 def _still_unread(unread: dict[str, str], reads: list[Reads]) -> dict[str, str]:
-    return {
-        name: node for name, node in unread.items() if all(r.complete and name not in r.fields for r in reads)
-    }
+    return {name: node for name, node in unread.items() if all(r.complete and name not in r.fields for r in reads)}

@@ -24,9 +24,7 @@ def all_tasks(run: Run) -> Iterator[tuple[Snapshot, Task]]:
 def arrivals(run: Run, change: Change) -> list[Ref]:
     """The items that a change brought into a list."""
     before, after = change.before or EMPTY_LIST, change.after or EMPTY_LIST
-    return (
-        run.table.delta(before, after)[1] if run.table.kind(before) == run.table.kind(after) == "list" else []
-    )
+    return run.table.delta(before, after)[1] if run.table.kind(before) == run.table.kind(after) == "list" else []
 
 
 def writer(change: Change | None) -> str | None:

@@ -20,9 +20,7 @@ def invalid_state(run: Run) -> Iterator[Finding]:
         for snapshot in lane:
             changes = {change.field: change for change in snapshot.changes}
             for name, reason in snapshot.invalid.items():
-                change = changes.get(name) or (
-                    next(iter(changes.values()), None) if name == WHOLE_STATE else None
-                )
+                change = changes.get(name) or (next(iter(changes.values()), None) if name == WHOLE_STATE else None)
                 if change and name not in known:
                     value = brief(run.view(change.after), 60)
                     message = f"{who(snapshot, writer(change))} set {change.field} to {value}, which the schema forbids: {reason}."

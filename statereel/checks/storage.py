@@ -27,9 +27,7 @@ def not_serializable(run: Run) -> Iterator[Finding]:
                 path, _, kind = flaw.rpartition(" ")
                 message = f"{who(snapshot, writer(change))} put a {kind} in {change.field}{path}, which would crash a real checkpointer."
                 fix = f"# Keep plain data in the state. Pass live objects as context, or leave the field unsaved.\n{change.field}: Annotated[Any, UntrackedValue]"
-                yield Finding(
-                    "not-serializable", "warning", snapshot.index, change.field, writer(change), message, fix
-                )
+                yield Finding("not-serializable", "warning", snapshot.index, change.field, writer(change), message, fix)
 
 
 def _flaw(table: Values, ref: Ref) -> str | None:

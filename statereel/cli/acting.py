@@ -84,9 +84,13 @@ def go_on(
         stored = store.load(run)
     earlier = stored.invocation_at(stored.at(at)).endpoint
     options = _options(context, config, pause_before, max_steps)
-    options.endpoint = _endpoint(earlier, base_url=base_url, model=model, temperature=temperature, max_tokens=max_tokens)
+    options.endpoint = _endpoint(
+        earlier, base_url=base_url, model=model, temperature=temperature, max_tokens=max_tokens
+    )
     answer = None if resume is None else Answer(read_json(resume, "--resume"))
-    request = requests.Continue(_cursor(run, at, graph), prompt, id, read_json(input, "--input"), answer, fresh, options)
+    request = requests.Continue(
+        _cursor(run, at, graph), prompt, id, read_json(input, "--input"), answer, fresh, options
+    )
     return _invoke(request, timeout, as_json)
 
 
@@ -94,7 +98,9 @@ def edit(
     run: RunId,
     at: At = None,
     append: Annotated[str | None, typer.Option(metavar="TEXT", help="Add a human message.")] = None,
-    replace: Annotated[tuple[str, str] | None, typer.Option(metavar="ID TEXT", help="Change a message's content.")] = None,
+    replace: Annotated[
+        tuple[str, str] | None, typer.Option(metavar="ID TEXT", help="Change a message's content.")
+    ] = None,
     remove: Annotated[str | None, typer.Option(metavar="ID", help="Remove a message.")] = None,
     update: Annotated[str | None, typer.Option(metavar="JSON", help="Write what a node would return.")] = None,
     field: Annotated[str, typer.Option(metavar="NAME", help="The message field.")] = "messages",
@@ -112,7 +118,9 @@ def edit(
     elif replace:
         change = Edit("replace", field, replace[0], value={"content": replace[1]})
     else:
-        change = Edit("remove", field, remove) if update is None else Edit("update", value=read_json(update, "--update"))
+        change = (
+            Edit("remove", field, remove) if update is None else Edit("update", value=read_json(update, "--update"))
+        )
     change.overwrite = overwrite
     kind = requests.PreviewEdit if dry_run else requests.ApplyEdit
     result = POOL.call(kind(_cursor(run, at, graph), change))

@@ -100,7 +100,9 @@ def diff(first: Moment, second: Moment, as_json: AsJson = False) -> None:
             lines = [(side.run.view(ref), ref) for side, ref in ((left, item.left), (right, item.right))]
             pairs = [[brief(value, 300) if ref else None for value, ref in lines]]
         else:
-            pairs = [[side and message_line(side) or None for side in (m.left, m.right)] for m in item.matches if not m.same]
+            pairs = [
+                [(side and message_line(side)) or None for side in (m.left, m.right)] for m in item.matches if not m.same
+            ]
         for pair in pairs:
             for sign, style, line in zip("-+", ("red", "green"), pair, strict=True):
                 if line:

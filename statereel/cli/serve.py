@@ -27,7 +27,9 @@ _EVERYWHERE = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 def serve(
     targets: Annotated[list[str] | None, typer.Argument(metavar="[TARGET]...", help="Graphs to offer.")] = None,
-    port: Annotated[int | None, typer.Option(metavar="N", min=1, max=65535, help="Default: the first free from 8501.")] = None,
+    port: Annotated[
+        int | None, typer.Option(metavar="N", min=1, max=65535, help="Default: the first free from 8501.")
+    ] = None,
     host: Annotated[str, typer.Option(metavar="H", help="Beyond loopback, the link carries a token.")] = "127.0.0.1",
     no_browser: Annotated[bool, typer.Option("--no-browser", help="Do not open a browser.")] = False,
     as_json: AsJson = False,
@@ -38,7 +40,9 @@ def serve(
         pass  # a data folder that cannot be used is better reported here than in a browser
     named = [parse_target(text) for text in targets or ([PROJECT_FILE] if Path(PROJECT_FILE).is_file() else [])]
     POOL.warm()  # the worker imports LangGraph while this process imports Streamlit
-    SERVING.targets = [item for target in named for item in ([target] if target.name in DEMO_NAMES else POOL.list_graphs(target))]
+    SERVING.targets = [
+        item for target in named for item in ([target] if target.name in DEMO_NAMES else POOL.list_graphs(target))
+    ]
     SERVING.token = None if is_loopback_host(host) else secrets.token_urlsafe(24)
     threading.Thread(target=_announce, args=(host, port, not no_browser, as_json), daemon=True).start()
 

@@ -11,6 +11,7 @@ from pydantic import BaseModel
 
 from statereel.codec.serial import OVERWRITE_KEY, find_flaw, serialize
 from statereel.codec.view import MESSAGE_CLASSES, is_json, message_members, placeholder, view_of
+from statereel.limits import VALUE_BYTES
 from statereel.model.jsontext import dumps
 from statereel.model.values import Node, Ref, Values
 
@@ -152,9 +153,16 @@ def _leaf(value: Any) -> Node:
         message = isinstance(value, BaseMessage)
         standard = type(value) in MESSAGE_CLASSES.values()
         exact = standard and is_json(message_members(value)) if message else is_json(value)
-        text = dumps(view_of(value))
+        text = None if isinstance(value, str | bytes) and len(value) > VALUE_BYTES else dumps(view_of(value))
     except Exception:  # a value whose own code raises, or that another thread is changing
         message, exact, text = False, False, dumps(placeholder(value))
+    if text is None or len(text) > VALUE_BYTES:
+        kind = type(value).__name__
+        return Node(
+            "object",
+            dumps(placeholder(value, f"<over {VALUE_BYTES // 10**6} MB, and not recorded>")),
+            f"{kind} over the size limit",
+        )
     if exact:
         flawed = _UNSAFE_JSON.search(text) and serialize(value) is None
         return Node("message" if message else "json", text, flaw=find_flaw(value) if flawed else None)

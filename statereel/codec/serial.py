@@ -1,5 +1,6 @@
 """The resuming form of a value, which is LangGraph's own serialization. No pickle."""
 
+import logging
 from typing import Any
 
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
@@ -10,6 +11,10 @@ from statereel.model.values import Ref, Values
 
 OVERWRITE_KEY = "__overwrite__"
 _WRITER = JsonPlusSerializer()
+# Which classes may be built is decided in `revive`, so LangGraph's advice on that would mislead.
+logging.getLogger(JsonPlusSerializer.__module__).addFilter(
+    lambda record: "allowed_msgpack_modules" not in str(record.msg)
+)
 
 
 class Lost(Exception):
@@ -52,7 +57,11 @@ def revive(table: Values, ref: Ref) -> Any:
     node = table.nodes[ref]
     if node.blob is not None:
         label, _, data = node.blob.partition(b":")
-        return _READER.loads_typed((label.decode(), data))
+        if label == b"json":
+            raise Lost(name)  # never written by us, and its reader has an allowlist of its own
+        # True lets the data name any class to import and call, so it is for our own recordings alone.
+        reader = JsonPlusSerializer(allowed_msgpack_modules=True if table.classes is None else table.classes or None)
+        return reader.loads_typed((label.decode(), data))
     if kind == "message" and not name:
         return message_from_view(table.view(ref))
     raise Lost(name)
@@ -63,6 +72,3 @@ def message_from_view(view: dict[str, Any]) -> Any:
     if view["type"] == "remove":
         del parts["content"]
     return MESSAGE_CLASSES[view["type"]](**parts)
-
-
-_READER = JsonPlusSerializer(allowed_msgpack_modules=True)

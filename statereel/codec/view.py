@@ -19,7 +19,9 @@ from langchain_core.messages import (
 )
 from pydantic import BaseModel
 
-MAX_DEPTH = 60
+from statereel.codec.foreign import Foreign
+from statereel.limits import NESTING
+
 _REPR_CHARS = 10_000
 _MAX_INT_BITS = 10_000  # Python refuses to print integers much longer than this
 
@@ -59,8 +61,7 @@ def message_members(message: BaseMessage) -> dict[str, Any]:
     parts = {
         key: part
         for key, part in (members(message) or {}).items()
-        if key in _ALWAYS_SHOWN
-        or not (part is None or (type(part) in (list, dict) and not part and key != "artifact"))
+        if key in _ALWAYS_SHOWN or not (part is None or (type(part) in (list, dict) and not part and key != "artifact"))
     }
     return {"type": kind, "id": message.id, **parts} | {"type": kind}
 
@@ -79,9 +80,14 @@ def view_of(value: Any, within: tuple[int, ...] = ()) -> Any:
         return float(value) if math.isfinite(value) else placeholder(value)
     if id(value) in within:
         return placeholder(value, "<the value that contains this one>")
-    if len(within) >= MAX_DEPTH:
-        return placeholder(value, f"<nested more than {MAX_DEPTH} deep>")
+    if len(within) >= NESTING:
+        return placeholder(value, f"<nested more than {NESTING} deep>")
     within = (*within, id(value))
+    if isinstance(value, Foreign):
+        name = f"{type(value).__module__}.{type(value).__name__}"
+        if "Secret" in name:
+            return {"$type": name, "repr": "**********"}
+        return placeholder(value) | {"$type": name, "fields": view_of(value.data, within)}
     parts = message_members(value) if isinstance(value, BaseMessage) else members(value)
     if parts is not None:
         return {key: view_of(part, within) for key, part in parts.items()}
@@ -96,11 +102,9 @@ def is_json(value: Any, depth: int = 0) -> bool:
     """Whether the view rebuilds the value exactly."""
     kind = type(value)
     if kind is dict:
-        return depth < MAX_DEPTH - 2 and all(
-            type(k) is str and is_json(v, depth + 1) for k, v in value.items()
-        )
+        return depth < NESTING - 2 and all(type(k) is str and is_json(v, depth + 1) for k, v in value.items())
     if kind is list:
-        return depth < MAX_DEPTH - 2 and all(is_json(item, depth + 1) for item in value)
+        return depth < NESTING - 2 and all(is_json(item, depth + 1) for item in value)
     if kind is int:
         return bool(value.bit_length() <= _MAX_INT_BITS)
     return math.isfinite(value) if kind is float else value is None or kind in (str, bool)

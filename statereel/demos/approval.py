@@ -43,9 +43,7 @@ GUIDE = {
             "label": "Edit the draft by id",
             "expect": "The run still waits, on the same interrupt.",
             "update": {
-                "messages": [
-                    {"type": "ai", "id": "draft", "content": "Dear customer, we will refund you $50."}
-                ]
+                "messages": [{"type": "ai", "id": "draft", "content": "Dear customer, we will refund you $50."}]
             },
         },
         {

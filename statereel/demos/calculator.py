@@ -17,9 +17,7 @@ def calculator(a: int | float, b: int | float) -> int | float:
 
 
 def graph(model: BaseChatModel | None = None) -> Pregel:
-    return create_agent(
-        model or OfflineModel(), [calculator], system_prompt="Use the calculator for every sum."
-    )
+    return create_agent(model or OfflineModel(), [calculator], system_prompt="Use the calculator for every sum.")
 
 
 def forge_result(state: dict[str, Any]) -> dict[str, Any]:

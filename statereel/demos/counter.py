@@ -28,7 +28,5 @@ graph = builder.compile()
 GUIDE = {
     "input": {"count": 0},
     "pair": "counter-add",
-    "try": [
-        {"label": "Write 10", "expect": "An edit is a write too: count becomes 10.", "update": {"count": 10}}
-    ],
+    "try": [{"label": "Write 10", "expect": "An edit is a write too: count becomes 10.", "update": {"count": 10}}],
 }

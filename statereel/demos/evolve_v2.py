@@ -32,7 +32,5 @@ graph = builder.compile(interrupt_before=["ship"])
 GUIDE = {
     "input": {"order": "order-17"},
     "pair": "evolve",
-    "try": [
-        {"label": "Continue", "expect": "label shows priority, and the state does not.", "continue": True}
-    ],
+    "try": [{"label": "Continue", "expect": "label shows priority, and the state does not.", "continue": True}],
 }

@@ -32,9 +32,7 @@ GUIDE = {
         {
             "label": "Write to the question's id",
             "expect": "A known id is replaced in place, wherever it stands.",
-            "update": {
-                "messages": [{"type": "human", "id": "human-1", "content": "What is a reducer, exactly?"}]
-            },
+            "update": {"messages": [{"type": "human", "id": "human-1", "content": "What is a reducer, exactly?"}]},
         },
     ],
 }

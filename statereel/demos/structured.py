@@ -39,9 +39,7 @@ def guard(state: AgentState, runtime: Runtime) -> dict[str, Any] | None:
 
 
 def graph(model: BaseChatModel | None = None) -> Pregel:
-    return create_agent(
-        model or OfflineModel(), [calculator], response_format=ToolStrategy(Sum), middleware=[guard]
-    )
+    return create_agent(model or OfflineModel(), [calculator], response_format=ToolStrategy(Sum), middleware=[guard])
 
 
 GUIDE = {

@@ -8,7 +8,7 @@ from langgraph.prebuilt import ToolNode
 from langgraph.pregel import Pregel
 
 from statereel.engine import internals, schemas
-from statereel.engine.load import Origin
+from statereel.engine.load import Loaded, Origin
 from statereel.engine.reads import merged, returns_state, state_reads, tool_reads
 from statereel.model.graph import (
     Edge,
@@ -33,8 +33,11 @@ def example_of(origin: Origin) -> Example | None:
     )
 
 
-def describe(origin: Origin, graph: Pregel) -> TargetInfo:
-    info = TargetInfo(describe_graph(graph), origin.takes_model, example=example_of(origin))
+def describe(origin: Origin, loaded: Loaded) -> TargetInfo:
+    info = TargetInfo(
+        describe_graph(loaded.graph), origin.takes_model, origin.factory, loaded.is_async, loaded.store is not None
+    )
+    info.example = example_of(origin)
     if origin.guide and origin.module:
         # Only a file with a guide is meant to be shown: any other may hold secrets.
         info.lesson = " ".join((origin.module.__doc__ or "").split())
@@ -50,13 +53,9 @@ def describe_graph(graph: Pregel) -> GraphInfo:
     info.bare_input = builder is None and isinstance(graph.input_channels, str)
     if builder is not None and internals.ROOT not in builder.channels:
         inputs, outputs = builder.schemas[builder.input_schema], builder.schemas[builder.output_schema]
-        declared = {
-            item.name: item for schema in reversed(builder.schemas) for item in schemas.form_of(schema)
-        }
+        declared = {item.name: item for schema in reversed(builder.schemas) for item in schemas.form_of(schema)}
         declared |= {item.name: item for item in schemas.form_of(builder.state_schema)}
-        info.input_form = [
-            item for item in schemas.form_of(builder.input_schema) if item.name in builder.channels
-        ]
+        info.input_form = [item for item in schemas.form_of(builder.input_schema) if item.name in builder.channels]
     else:
         info.bare_input = info.bare_input or builder is not None
         inputs, outputs = (
@@ -132,7 +131,7 @@ def _edges(graph: Pregel) -> list[Edge]:
     builder = getattr(graph, "builder", None)
     if builder is None:
         return [edge for name in graph.nodes for edge in (Edge(START, name), Edge(name, END))]
-    edges = {pair: False for pair in sorted(builder.edges)}
+    edges = dict.fromkeys(sorted(builder.edges), False)
     edges |= {(start, end): False for starts, end in sorted(builder.waiting_edges) for start in starts}
     for source, branches in builder.branches.items():
         edges |= {(source, end): True for branch in branches.values() for end in (branch.ends or {}).values()}

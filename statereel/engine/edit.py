@@ -5,6 +5,7 @@ from typing import Any
 
 from statereel.codec.encoder import Encoder
 from statereel.engine import internals
+from statereel.engine.adopt import adopt
 from statereel.engine.describe import describe, describe_graph
 from statereel.engine.internals import Channels
 from statereel.engine.load import Loaded, load
@@ -56,28 +57,23 @@ def apply_edit(session: Session, request: ApplyEdit) -> Run:
 
 def _edit(session: Session, request: ApplyEdit) -> _Edited:
     place = session.place(request.cursor, request.options)
-    run, old, saved = place.run, place.snapshot, checkpoint_of(place.snapshot)
+    run, old = place.run, place.snapshot
     encoder, ns = Encoder(run.table), old.task or ""
     with load(place.origin, place.settings, session.portal) as loaded:
-        graph = subgraph_at(loaded.graph, old.path)
+        adopt(run, old.index, loaded.graph)
+        graph, saved = subgraph_at(loaded.graph, old.path), checkpoint_of(old)
         channels = Channels.restore(graph, revive_checkpoint(old, without=_overwritten(old, request.edit)))
         update = update_for(request.edit, channels, describe_graph(graph))
         writes = {name: [Write(None, encoder.put(value, "write"))] for name, value in update.items()}
         _apply(graph, channels, update)
         state = encode_state(encoder, channels, ns)
-        routing = Router(loaded, graph, place.settings, encoder).after_edit(
-            channels, old, saved, list(update)
-        )
-        upcoming = Channels.restore(
-            graph, internals.make_checkpoint(saved.id, _keyed(channels), routing.books)
-        ).next()
+        routing = Router(loaded, graph, place.settings, encoder).after_edit(channels, old, saved, list(update))
+        upcoming = Channels.restore(graph, internals.make_checkpoint(saved.id, _keyed(channels), routing.books)).next()
         attachment = _attachment(place, loaded) if request.cursor.target or session.graph else None
     changes = changes_between(run.table, old.state, state, writes, channels.reducer)
     halt = _carried_halt(run, old, routing, upcoming)
     label, summary = _summary(changes, request.edit)
-    note = EditNote(
-        label, summary, {name: made[0].value for name, made in writes.items()}, guide=request.guide
-    )
+    note = EditNote(label, summary, {name: made[0].value for name, made in writes.items()}, guide=request.guide)
     note.routing = routing.note
     if not (halt and halt.interrupts):  # update_state would lose the interrupt and finished @task results
         note.as_node, note.goto = routing.as_node, routing.goto
@@ -124,13 +120,11 @@ def _keyed(channels: Channels) -> dict[str, Any]:
 def _attachment(place: Place, loaded: Loaded) -> Invocation | None:
     """Remembers a graph that was named for this edit, so that the next action need not name it."""
     run, earlier = place.run, place.run.invocation_at(place.snapshot)
-    info = run.table.add_json(to_data(describe(place.origin, loaded.graph)))
+    info = run.table.add_json(to_data(describe(place.origin, loaded)))
     if (earlier.info, earlier.target) == (info, place.origin.target):
         return None
     first = place.snapshot.index + 1
-    return Invocation(
-        "attach", first, info, place.origin.target, context=earlier.context, config=earlier.config
-    )
+    return Invocation("attach", first, info, place.origin.target, context=earlier.context, config=earlier.config)
 
 
 def _carried_halt(run: Run, old: Snapshot, routing: Routing, upcoming: list[str]) -> Halt | None:
@@ -141,11 +135,7 @@ def _carried_halt(run: Run, old: Snapshot, routing: Routing, upcoming: list[str]
     if upcoming != old.next:  # other nodes run now, so this graph's own unfinished step is void
         others = [step for step in halt.steps if step.at != old.index]
         void = {
-            item.id
-            for step in halt.steps
-            if step.at == old.index
-            for task in step.tasks
-            for item in task.interrupts
+            item.id for step in halt.steps if step.at == old.index for task in step.tasks for item in task.interrupts
         }
         return Halt(old.index + 1, others, [item for item in halt.interrupts if item.id not in void])
     same_sends = routing.routes == checkpoint_of(old).routes

@@ -41,9 +41,7 @@ class _Running:
 
 def commands_in(returned: Any) -> list[Command]:
     return [
-        item
-        for item in (returned if isinstance(returned, list | tuple) else [returned])
-        if isinstance(item, Command)
+        item for item in (returned if isinstance(returned, list | tuple) else [returned]) if isinstance(item, Command)
     ]
 
 
@@ -51,9 +49,7 @@ def updates_in(returned: Any) -> dict[str, Any]:
     """The keys that a node or tool returned, whether or not the state has them."""
     items = returned if commands_in(returned) and isinstance(returned, list | tuple) else [returned]
     updates = [item.update if isinstance(item, Command) and not item.graph else item for item in items]
-    return {
-        str(key): value for update in updates if isinstance(update, dict) for key, value in update.items()
-    }
+    return {str(key): value for update in updates if isinstance(update, dict) for key, value in update.items()}
 
 
 def gotos_in(returned: Any) -> list[str]:
@@ -124,9 +120,7 @@ class Evidence(BaseCallbackHandler):
         witness.returned = error.args[0] if isinstance(error, ParentCommand) else returned
         with self._lock:
             now, was = self._fields(running.input, running.slot) or {}, witness.inputs or {}
-        witness.task.mutated = {
-            name: now.get(name) for name in {**was, **now} if was.get(name) != now.get(name)
-        }
+        witness.task.mutated = {name: now.get(name) for name in {**was, **now} if was.get(name) != now.get(name)}
 
     def on_chain_end(self, outputs: Any, *, run_id: UUID, **kwargs: Any) -> None:
         self._end(run_id, outputs, None)
@@ -134,16 +128,9 @@ class Evidence(BaseCallbackHandler):
     def on_chain_error(self, error: BaseException, *, run_id: UUID, **kwargs: Any) -> None:
         self._end(run_id, None, error)
 
-    def on_chat_model_start(
-        self, serialized: Any, messages: list[Any], *, run_id: UUID, **kwargs: Any
-    ) -> None:
+    def on_chat_model_start(self, serialized: Any, messages: list[Any], *, run_id: UUID, **kwargs: Any) -> None:
         metadata, params = kwargs.get("metadata") or {}, kwargs.get("invocation_params") or {}
-        name = (
-            params.get("model")
-            or params.get("model_name")
-            or metadata.get("ls_model_name")
-            or params.get("_type")
-        )
+        name = params.get("model") or params.get("model_name") or metadata.get("ls_model_name") or params.get("_type")
         slot, tools = f"model/{metadata.get('langgraph_node')}", params.get("tools")
         with self._lock:
             sent = self._encoder.put(list(messages[0]), slot)

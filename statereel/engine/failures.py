@@ -38,9 +38,7 @@ def _explain(error: BaseException) -> tuple[str, str]:
         return explained
     text = str(error).partition("\nFor troubleshooting, visit")[0].strip()
     if isinstance(error, ValidationError):
-        faults = [
-            f"{'.'.join(map(str, e['loc']))}: {e['msg']}, got {e['input']!r:.80}" for e in error.errors()
-        ]
+        faults = [f"{'.'.join(map(str, e['loc']))}: {e['msg']}, got {e['input']!r:.80}" for e in error.errors()]
         return f"{error.title} rejects {'; '.join(faults)}", "Set the field to a valid value and continue."
     if isinstance(error, InvalidUpdateError) and "one value per step" in text:
         return text, "Give the field a reducer, or let only one node write it in a step."

@@ -21,9 +21,7 @@ def try_step(session: Session, request: Try) -> Run:
     if "run" in step:
         given = step["run"]
         options = replace(options, context=given.get("context"), pause_before=given.get("pause_before", []))
-        return start(
-            session, Start(place.origin.target, given.get("prompt"), given.get("input"), options, label)
-        )
+        return start(session, Start(place.origin.target, given.get("prompt"), given.get("input"), options, label))
 
     def given_now(key: str) -> Any:
         """A step's value may be a function of the state that it acts on."""
@@ -34,15 +32,11 @@ def try_step(session: Session, request: Try) -> Run:
             snapshot = run.at(cursor.at)
             return value({name: revive_named(run.table, name, ref) for name, ref in snapshot.state.items()})
         except (LookupError, StopIteration, AttributeError):
-            raise Refused(
-                f'"{label}" does not fit this run as it is now. Press Run, then try it again.'
-            ) from None
+            raise Refused(f'"{label}" does not fit this run as it is now. Press Run, then try it again.') from None
 
     cursor = Cursor(run.id, step.get("at"), parse_target(step["graph"]) if "graph" in step else None)
     if "update" in step:
-        run = apply_edit(
-            session, ApplyEdit(cursor, Edit("update", value=given_now("update")), options, label)
-        )
+        run = apply_edit(session, ApplyEdit(cursor, Edit("update", value=given_now("update")), options, label))
         cursor = Cursor(run.id)
     if step.keys() & {"continue", "prompt", "input", "resume"}:
         answer = Answer(step["resume"]) if "resume" in step else None
@@ -50,8 +44,6 @@ def try_step(session: Session, request: Try) -> Run:
         fresh = step.get("fresh", False)
         run = go_on(
             session,
-            Continue(
-                cursor, step.get("prompt"), step.get("id"), given_now("input"), answer, fresh, options, label
-            ),
+            Continue(cursor, step.get("prompt"), step.get("id"), given_now("input"), answer, fresh, options, label),
         )
     return run

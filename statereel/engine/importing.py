@@ -16,15 +16,11 @@ from statereel.model.records import Target
 from statereel.project import Project
 from statereel.targets import is_project, project_targets, split_spec
 
-_LIBRARY_FOLDERS = tuple(
-    {sys.prefix + os.sep + "lib", sys.base_prefix + os.sep + "lib", str(Path(__file__).parent)}
-)
+_LIBRARY_FOLDERS = tuple({sys.prefix + os.sep + "lib", sys.base_prefix + os.sep + "lib", str(Path(__file__).parent)})
 
 
 def is_users_file(path: str | None) -> bool:
-    return bool(
-        path and os.path.isabs(path) and "site-packages" not in path and not path.startswith(_LIBRARY_FOLDERS)
-    )
+    return bool(path and os.path.isabs(path) and "site-packages" not in path and not path.startswith(_LIBRARY_FOLDERS))
 
 
 @contextmanager
@@ -35,9 +31,7 @@ def users_code(doing: str) -> Iterator[None]:
     except Refused:
         raise
     except (Exception, SystemExit) as error:
-        raise Refused(
-            f"{doing} failed. {_where(error)}{type(error).__name__}: {error}\n{_next_step(error)}"
-        ) from error
+        raise Refused(f"{doing} failed. {_where(error)}{type(error).__name__}: {error}\n{_next_step(error)}") from error
 
 
 def _where(error: BaseException) -> str:
@@ -49,7 +43,9 @@ def _where(error: BaseException) -> str:
 
 def _next_step(error: BaseException) -> str:
     if isinstance(error, ModuleNotFoundError) and error.name:
-        return f"Install the package that provides {error.name.partition('.')[0]!r} beside statereel, or check its name."
+        return (
+            f"Install the package that provides {error.name.partition('.')[0]!r} beside statereel, or check its name."
+        )
     files = [frame.filename for frame in traceback.extract_tb(error.__traceback__)]
     if isinstance(error, KeyError) and files and files[-1].endswith(("<frozen os>", os.sep + "os.py")):
         return f"Set the environment variable {error.args[0]}, or add it to the project's .env."
@@ -97,11 +93,7 @@ def _import_file(path: Path) -> ModuleType:
     relative = any(line.lstrip().startswith(b"from .") for line in path.read_bytes().splitlines())
     for parts in names:
         name = ".".join(parts).removesuffix(".__init__")
-        if (
-            all(part.isidentifier() for part in parts)
-            and ("." in name or not relative)
-            and _leads_to(name, path)
-        ):
+        if all(part.isidentifier() for part in parts) and ("." in name or not relative) and _leads_to(name, path):
             return importlib.import_module(name)
     # The file's own name is taken, or is not one that Python can import.
     name = f"statereel_target_{hashlib.sha256(bytes(path)).hexdigest()[:12]}"

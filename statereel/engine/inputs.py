@@ -76,17 +76,13 @@ def check_context(info: GraphInfo, schema: Any, context: Any) -> Any:
     """The context to pass: a graph with a context schema gets `{}` rather than none."""
     if context is None:
         context = {} if schema is not None else None
-    if schema is None or (
-        isinstance(schema, type) and not issubclass(schema, dict) and isinstance(context, schema)
-    ):
+    if schema is None or (isinstance(schema, type) and not issubclass(schema, dict) and isinstance(context, schema)):
         return context
     if not isinstance(context, dict):
         raise Refused('The context must be a JSON object, such as {"user_name": "Ada"}.')
     for item in info.context_form:
         if item.required and item.name not in context:
-            raise Refused(
-                f"The context needs {item.name!r} ({item.type}). Add it to the context and run again."
-            )
+            raise Refused(f"The context needs {item.name!r} ({item.type}). Add it to the context and run again.")
     check_values(info.context_form, context, "context")
     if dataclasses.is_dataclass(schema):
         for name in context.keys() - {item.name for item in info.context_form}:
@@ -97,7 +93,5 @@ def check_context(info: GraphInfo, schema: Any, context: Any) -> Any:
         except ValidationError as error:
             fault = error.errors()[0]
             where = ".".join(map(str, fault["loc"]))
-            raise Refused(
-                f"The context's {where!r} is not valid: {fault['msg']}. Change it and run again."
-            ) from None
+            raise Refused(f"The context's {where!r} is not valid: {fault['msg']}. Change it and run again.") from None
     return context

@@ -78,9 +78,7 @@ def routers_of(node: Any) -> list[Runnable]:
 
 def edge_count(node: Any) -> int:
     """How many control writes the node's plain edges make."""
-    entries = (
-        entry for writer in node.writers if isinstance(writer, ChannelWrite) for entry in writer.writes
-    )
+    entries = (entry for writer in node.writers if isinstance(writer, ChannelWrite) for entry in writer.writes)
     return sum(isinstance(entry, ChannelWriteEntry) and ":" in entry.channel for entry in entries)
 
 
@@ -128,9 +126,7 @@ class Channels:
         return cls(real, graph_fields(graph), checkpoint, graph.nodes, managed)
 
     def values(self) -> dict[str, Any]:
-        return {
-            name: self.channels[k].get() for k, name in self.fields.items() if self.channels[k].is_available()
-        }
+        return {name: self.channels[k].get() for k, name in self.fields.items() if self.channels[k].is_available()}
 
     def key_of(self, name: str) -> str:
         return next(key for key, other in self.fields.items() if other == name)
@@ -174,14 +170,11 @@ class Channels:
     def apply(self, graph: Pregel, tasks: Iterable[tuple[str, list[str], Writes]]) -> None:
         """One step's writes: node, triggers, writes. With no triggers it is a write from outside."""
         writes = [
-            _algo.PregelTaskWrites((i,), node, values, triggers)
-            for i, (node, triggers, values) in enumerate(tasks)
+            _algo.PregelTaskWrites((i,), node, values, triggers) for i, (node, triggers, values) in enumerate(tasks)
         ]
         _algo.apply_writes(self.checkpoint, self.channels, writes, _algo.increment, graph.trigger_to_nodes)
 
-    def router_config(
-        self, sink: Writes, step: int, runtime: Runtime, config: dict[str, Any]
-    ) -> RunnableConfig:
+    def router_config(self, sink: Writes, step: int, runtime: Runtime, config: dict[str, Any]) -> RunnableConfig:
         """Lets a conditional edge read these channels and write to `sink`."""
         scratchpad = _algo._scratchpad(None, [], "", "", None, step, step + 10_000)
         nothing = _algo.PregelTaskWrites((), "", [], [])
@@ -285,9 +278,7 @@ class Observer(Protocol):
 class RecordingSaver(BaseCheckpointSaver[int]):
     """Marks a call as recorded and hands it its starting point. The recorder saves, so `put` need not."""
 
-    def __init__(
-        self, observe: Callable[[Loop], Observer], latest: Callable[[str], CheckpointTuple | None]
-    ) -> None:
+    def __init__(self, observe: Callable[[Loop], Observer], latest: Callable[[str], CheckpointTuple | None]) -> None:
         super().__init__()
         self.observe, self._latest = observe, latest
 

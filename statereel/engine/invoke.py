@@ -8,6 +8,7 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.types import Command
 
 from statereel.codec.encoder import Encoder
+from statereel.engine.adopt import adopt
 from statereel.engine.describe import describe, example_of
 from statereel.engine.evidence import Tokens
 from statereel.engine.failures import Stopped, failure_of
@@ -68,16 +69,13 @@ def go_on(session: Session, request: Continue) -> Run:
     run, at = place.run, place.snapshot.index
     is_turn = request.prompt is not None or request.input is not None
     if request.answer and (is_turn or request.fresh):
-        raise Refused(
-            "An answer resumes the paused step, and a prompt or input starts anew. Give only one of them."
-        )
+        raise Refused("An answer resumes the paused step, and a prompt or input starts anew. Give only one of them.")
     halt = None if is_turn or request.fresh else run.halt_at(at)
     thread = Thread(run.snapshots[: at + 1], halt)
     with load(place.origin, place.settings, session.portal) as loaded:
         info = _prepare(place.origin, loaded, place.settings, request.options)
-        call = _Call(
-            "continue", place.origin, loaded, info, place.settings, request.options, None, None, request.guide
-        )
+        adopt(run, at, loaded.graph)
+        call = _Call("continue", place.origin, loaded, info, place.settings, request.options, None, None, request.guide)
         if request.fresh:
             call.kind, call.input = "start", _fresh_input(info.graph, thread, request)
             call.shown = call.input
@@ -99,7 +97,7 @@ def go_on(session: Session, request: Continue) -> Run:
 
 
 def _prepare(origin: Origin, loaded: Loaded, settings: Settings, options: Options) -> TargetInfo:
-    info = describe(origin, loaded.graph)
+    info = describe(origin, loaded)
     settings.context = check_context(info.graph, loaded.graph.context_schema, settings.context)
     if not isinstance(settings.config, dict):
         raise Refused('The config must be a JSON object, such as {"user_id": "7"}.')
@@ -114,9 +112,7 @@ def _state(thread: Thread, info: GraphInfo) -> dict[str, Any]:
     """The outermost graph's state, as far as its input schema takes it."""
     root, names = thread.latest[""], {item.name for item in info.input_form}
     return {
-        name: revive_named(root.table, f"The field {name}", ref)
-        for name, ref in root.state.items()
-        if name in names
+        name: revive_named(root.table, f"The field {name}", ref) for name, ref in root.state.items() if name in names
     }
 
 
@@ -143,9 +139,7 @@ def _check_next(place: Place, thread: Thread, info: GraphInfo) -> None:
             "Send a follow-up prompt, or continue from an earlier snapshot."
         )
     for node in set(upcoming) - set(info.node_names()):
-        raise Refused(
-            f"{node!r} is next, but {place.origin.name} has no such node. Use the graph that made this run."
-        )
+        raise Refused(f"{node!r} is next, but {place.origin.name} has no such node. Use the graph that made this run.")
 
 
 def _answers(run: Run, at: int, halt: Halt | None, value: Any) -> dict[str, Any]:
@@ -153,11 +147,7 @@ def _answers(run: Run, at: int, halt: Halt | None, value: Any) -> dict[str, Any]
     waiting = [item.id for item in halt.interrupts] if halt else []
     if not waiting:
         places = sorted({other.last for other in run.halts if other.interrupts})
-        hint = (
-            f"It waited at snapshot {', '.join(map(str, places))}."
-            if places
-            else "Continue without an answer."
-        )
+        hint = f"It waited at snapshot {', '.join(map(str, places))}." if places else "Continue without an answer."
         raise Refused(f"Run {run.id} is not waiting for an answer at snapshot {at}. {hint}")
     if isinstance(value, dict) and value and value.keys() <= set(waiting):
         return value
@@ -173,9 +163,8 @@ def _begin(session: Session, call: _Call, pristine: bool = False) -> Run:
     run.pristine = pristine
     invocation = _invocation(run, call)
     run.prompt = _prompt_of(run, invocation, call.info.graph)[:200]
-    with session.store.writing(run):
-        session.store.create(run)
-        session.store.add_record(run, invocation)
+    run.invocations.append(invocation)
+    session.store.create(run)
     return _record(session, run, Thread([]), call)
 
 
@@ -244,9 +233,7 @@ def _record(session: Session, run: Run, thread: Thread, call: _Call) -> Run:
     else:
         if isinstance(output, dict):
             output = {key: value for key, value in output.items() if key != INTERRUPT}
-        outcome = Outcome(
-            "paused" if thread.latest[""].next else "done", recorder.encoder.put(output, "output")
-        )
+        outcome = Outcome("paused" if thread.latest[""].next else "done", recorder.encoder.put(output, "output"))
     _finish(session, run, recorder, outcome)
     return run
 

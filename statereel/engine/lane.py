@@ -92,9 +92,7 @@ class Lane:
             writes, live = self._writes(tasks)
             routes = [self._route(*pair) for pair in zip(tasks, records, strict=True) if not pair[1].called]
             nodes = self._loop.state.nodes
-            before = (
-                self._control() if any(internals.routers_of(nodes[route.node]) for route in routes) else None
-            )
+            before = self._control() if any(internals.routers_of(nodes[route.node]) for route in routes) else None
             with ExitStack() as stack:
                 for key, name in self._loop.state.fields.items():
                     if len(writes.get(name, ())) > 1:
@@ -133,9 +131,7 @@ class Lane:
         elif self._loop.has_start and internals.ROOT not in self._loop.state.fields:
             known = {**self._loop.state.channels, **self._loop.state.managed}
             updates = updates_in(witness.returned)
-            record.dropped = {
-                k: self._encoder.put(v, "dropped") for k, v in updates.items() if k not in known
-            }
+            record.dropped = {k: self._encoder.put(v, "dropped") for k, v in updates.items() if k not in known}
             record.goto = gotos_in(witness.returned)
         return record
 
@@ -175,11 +171,7 @@ class Lane:
         ]
         node = state.nodes[task.name]
         # A task writes its goto first, then its plain edges, then what its routers chose.
-        fixed = (
-            control_count(record.goto) + internals.edge_count(node)
-            if internals.routers_of(node)
-            else len(control)
-        )
+        fixed = control_count(record.goto) + internals.edge_count(node) if internals.routers_of(node) else len(control)
         return Route(task.name, list(task.triggers), control[:fixed], control[fixed:])
 
     def _snapshot(
@@ -257,14 +249,10 @@ class Lane:
     def _unfinished_task(self, task: PregelExecutableTask, secret: str | None) -> Task:
         record, fields = self._task(task), self._loop.state.fields
         record.id = task.id
-        record.writes = [
-            (fields[k], self._put_write(fields[k], value)) for k, value in task.writes if k in fields
-        ]
+        record.writes = [(fields[k], self._put_write(fields[k], value)) for k, value in task.writes if k in fields]
         for id, key, value in self._loop.pending_writes:
             if id == task.id and key == internals.ERROR and isinstance(value, Exception):
                 record.error = failure_of(value, task.name, secret)
             elif id == task.id and key == internals.INTERRUPT:
-                record.interrupts = [
-                    Interrupt(i.id, self._encoder.put(i.value, "interrupt"), task.name) for i in value
-                ]
+                record.interrupts = [Interrupt(i.id, self._encoder.put(i.value, "interrupt"), task.name) for i in value]
         return record

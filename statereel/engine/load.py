@@ -64,6 +64,13 @@ class Origin:
         return "model" in _parameters(self.thing)
 
     @property
+    def factory(self) -> dict[str, str] | None:
+        thing = self.thing
+        if not callable(thing) or isinstance(thing, Pregel | StateGraph | type) or _is_manager(thing):
+            return None
+        return {name: _role(parameter) or "" for name, parameter in _parameters(thing).items()}
+
+    @property
     def needs_model(self) -> bool:
         return self.takes_model and _parameters(self.thing)["model"].default is inspect.Parameter.empty
 
@@ -126,9 +133,7 @@ def _no_graph(target: Target | None, module: ModuleType | None, attribute: str |
     names = graphs_in(module)
     where = getattr(module, "__file__", None) or module.__name__
     listing = f"Its graphs: {', '.join(names)}. Name one after a colon." if names else "It defines no graph."
-    return Refused(
-        f"{attribute!r} in {where} is not a graph. {listing}" if attribute else f"{where}: {listing}"
-    )
+    return Refused(f"{attribute!r} in {where} is not a graph. {listing}" if attribute else f"{where}: {listing}")
 
 
 def _is_manager(thing: Any) -> bool:
@@ -199,7 +204,7 @@ def _build(
     store: BaseStore,
 ) -> tuple[Pregel, bool]:
     thing, awaited = origin.thing, False
-    if callable(thing) and not isinstance(thing, Pregel | StateGraph | type) and not _is_manager(thing):
+    if origin.factory is not None:
         thing = thing(**_arguments(origin, settings, store))
     if inspect.isawaitable(thing):
         thing, awaited = portal().call(_awaited, thing), True
@@ -222,9 +227,7 @@ def _arguments(origin: Origin, settings: Settings, store: BaseStore) -> dict[str
         if role == "config":
             arguments[name] = {"configurable": dict(settings.config)}
         elif role == "runtime":
-            arguments[name] = ServerRuntime(
-                access_context="threads.create_run", store=store, context=settings.context
-            )
+            arguments[name] = ServerRuntime(access_context="threads.create_run", store=store, context=settings.context)
         elif role == "model" and settings.endpoint:
             arguments[name] = chat_model(settings.endpoint, settings.api_key)
         elif role == "model" and parameter.default is parameter.empty:

@@ -14,16 +14,12 @@ from statereel.model.graph import Reads
 
 
 def merged(parts: list[Reads]) -> Reads:
-    return Reads(
-        sorted({name for part in parts for name in part.fields}), all(part.complete for part in parts)
-    )
+    return Reads(sorted({name for part in parts for name in part.fields}), all(part.complete for part in parts))
 
 
 def function_of(runnable: Any) -> Any:
     function = (
-        getattr(runnable, "func", None)
-        or getattr(runnable, "afunc", None)
-        or getattr(runnable, "coroutine", None)
+        getattr(runnable, "func", None) or getattr(runnable, "afunc", None) or getattr(runnable, "coroutine", None)
     )
     return None if isinstance(function, partial) else function
 
@@ -45,9 +41,7 @@ def returns_state(runnable: Any) -> bool:
     if tree is None or not parameters:
         return False
     results = (
-        [tree.body]
-        if isinstance(tree, ast.Lambda)
-        else [n.value for n in ast.walk(tree) if isinstance(n, ast.Return)]
+        [tree.body] if isinstance(tree, ast.Lambda) else [n.value for n in ast.walk(tree) if isinstance(n, ast.Return)]
     )
     spread = [
         value
@@ -65,9 +59,7 @@ def tool_reads(node: ToolNode) -> dict[str, Reads]:
         state, runtime, _ = injected_state(node, name)
         whole = [parameter for parameter, field in state.items() if field is None]
         named = Reads([field for field in state.values() if field], True)
-        found[name] = (
-            merged([named, _reads(function_of(tool), whole, runtime)]) if whole or runtime else named
-        )
+        found[name] = merged([named, _reads(function_of(tool), whole, runtime)]) if whole or runtime else named
     return found
 
 
@@ -78,9 +70,7 @@ def _definition(function: Callable[..., Any]) -> ast.AST | None:
             return ast.parse(textwrap.dedent(inspect.getsource(function))).body[0]
         lines, _ = inspect.findsource(function)
         line = function.__code__.co_firstlineno
-        found = [
-            n for n in ast.walk(ast.parse("".join(lines))) if isinstance(n, ast.Lambda) and n.lineno == line
-        ]
+        found = [n for n in ast.walk(ast.parse("".join(lines))) if isinstance(n, ast.Lambda) and n.lineno == line]
         return found[0] if len(found) == 1 else None
     except (OSError, TypeError, SyntaxError, AttributeError):
         return None
@@ -117,11 +107,7 @@ def _use(state: ast.AST, parents: dict[ast.AST, ast.AST]) -> list[str | None]:
             return []
     if isinstance(parent, ast.Subscript) and parent.value is state:
         return [_text(parent.slice)]
-    if (
-        isinstance(parent, ast.Compare)
-        and isinstance(parent.ops[0], ast.In | ast.NotIn)
-        and parent.left is not state
-    ):
+    if isinstance(parent, ast.Compare) and isinstance(parent.ops[0], ast.In | ast.NotIn) and parent.left is not state:
         return [_text(parent.left)]
     if isinstance(parent, ast.Attribute):
         call = parents[parent]

@@ -51,9 +51,7 @@ class Recorder:
     def _checkpoint(self, ns: str) -> CheckpointTuple | None:
         with self.lock:
             # A lane that is still open is a subgraph whose node is being retried.
-            return self.thread.checkpoint(
-                ns, self._open[ns][1].pending_writes() if ns in self._open else None
-            )
+            return self.thread.checkpoint(ns, self._open[ns][1].pending_writes() if ns in self._open else None)
 
     def close(self, ns: str) -> None:
         with self.lock:
@@ -63,9 +61,7 @@ class Recorder:
         limit = self._options.max_steps
         if steps >= limit and not self._progress.stop:
             advice = "Continue to run more, or raise the limit with --max-steps or in the app's settings."
-            self._progress.stop.append(
-                Failure("StepLimit", f"Stopped at the limit of {limit:,} steps.", advice=advice)
-            )
+            self._progress.stop.append(Failure("StepLimit", f"Stopped at the limit of {limit:,} steps.", advice=advice))
         if self._progress.stop:
             raise Stopped(self._progress.stop[0])
 

@@ -51,6 +51,6 @@ def _result(name: str, spec: BaseChannel, old: Any, write: Any) -> ReducerResult
         return ReducerResult(name, error=f"{type(error).__name__}: {error}")
     after = encoder.put(value)
     change = change_of(table, name, before, after)
-    marks = {id: "added" for id in change.added} | {id: "replaced" for id in change.replaced}
+    marks = dict.fromkeys(change.added, "added") | dict.fromkeys(change.replaced, "replaced")
     messages = isinstance(value, list) and [isinstance(item, BaseMessage) for item in value]
     return ReducerResult(name, table.view(after), messages or [], marks, change.removed)

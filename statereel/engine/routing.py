@@ -32,9 +32,7 @@ class Router:
     def __init__(self, loaded: Loaded, graph: Pregel, settings: Settings, encoder: Encoder) -> None:
         self._loaded, self._graph, self._settings, self._encoder = loaded, graph, settings, encoder
 
-    def after_edit(
-        self, edited: Channels, snapshot: Snapshot, saved: Checkpoint, written: list[str]
-    ) -> Routing:
+    def after_edit(self, edited: Channels, snapshot: Snapshot, saved: Checkpoint, written: list[str]) -> Routing:
         kept = Routing(saved.routes, edited.bookkeeping())
         if not all(route.node in self._graph.nodes for route in saved.routes):
             return kept
@@ -43,9 +41,7 @@ class Router:
         except Exception as error:
             cause = f"{type(error).__name__}: {str(error).splitlines()[0] if str(error) else ''}"
             kept.note = (
-                ""
-                if saved.finished
-                else f"The router could not decide ({cause}), so what is next stays as it was."
+                "" if saved.finished else f"The router could not decide ({cause}), so what is next stays as it was."
             )
             return kept
         if saved.finished and any(route.routed for route in routes):
@@ -65,14 +61,10 @@ class Router:
         for route in routes:
             chosen: Writes = []
             config = edited.router_config(chosen, step, self._runtime(), self._settings.config)
-            for router in (
-                internals.routers_of(self._graph.nodes[route.node]) if route.node not in asked else ()
-            ):
+            for router in internals.routers_of(self._graph.nodes[route.node]) if route.node not in asked else ():
                 self._loaded.call(router, None, config)
             asked.add(route.node)
-            fresh.append(
-                replace(route, routed=[(key, self._encoder.put(value, "send")) for key, value in chosen])
-            )
+            fresh.append(replace(route, routed=[(key, self._encoder.put(value, "send")) for key, value in chosen]))
         return fresh
 
     def _runtime(self) -> Runtime[Any]:
@@ -85,9 +77,7 @@ class Router:
             store=self._loaded.store,
         )
 
-    def _replay(
-        self, saved: Checkpoint, routes: list[Route], now: Bookkeeping, edited: Channels
-    ) -> Bookkeeping:
+    def _replay(self, saved: Checkpoint, routes: list[Route], now: Bookkeeping, edited: Channels) -> Bookkeeping:
         """The step's control writes once more, so that joins and deferred nodes come out right."""
         assert saved.before is not None
         table = self._encoder.table
@@ -104,11 +94,7 @@ class Router:
 
     def _update_state_agrees(self, edited: Channels, routes: list[Route], written: list[str]) -> bool:
         builder = getattr(self._graph, "builder", None)
-        if (
-            builder is None
-            or not routes
-            or set(edited.fields_of_kind(EphemeralValue)) & edited.values().keys()
-        ):
+        if builder is None or not routes or set(edited.fields_of_kind(EphemeralValue)) & edited.values().keys():
             return False
         node = routes[0].node
         if node == START and not set(written) <= set(builder.schemas[builder.input_schema]):
@@ -121,9 +107,7 @@ class Router:
         first = routes[0]
         own_gotos = first.fixed[: len(first.fixed) - internals.edge_count(self._graph.nodes[first.node])]
         places = [*own_gotos, *(write for route in routes[1:] for write in (*route.fixed, *route.routed))]
-        names = [
-            key.removeprefix(internals.TRIGGER) for key, _ in places if key.startswith(internals.TRIGGER)
-        ]
+        names = [key.removeprefix(internals.TRIGGER) for key, _ in places if key.startswith(internals.TRIGGER)]
         sends = [ref for key, ref in places if key == internals.SENDS]
         return [*(self._encoder.table.add_json(name) for name in dict.fromkeys(names)), *sends]
 

@@ -41,9 +41,7 @@ def type_name(hint: Any) -> str:
         return " | ".join(map(repr, parts))
     if origin and parts:
         return f"{type_name(origin)}[{', '.join(map(type_name, parts))}]"
-    return (
-        "None" if hint is type(None) else getattr(hint, "__name__", None) or re.sub(r"\w+\.", "", str(hint))
-    )
+    return "None" if hint is type(None) else getattr(hint, "__name__", None) or re.sub(r"\w+\.", "", str(hint))
 
 
 def _choices(hint: Any) -> list[Any]:
@@ -55,17 +53,14 @@ def _choices(hint: Any) -> list[Any]:
 def kind_of(hint: Any) -> tuple[InputKind, list[Any]]:
     options = [part for part in _options(hint) if part is not type(None)]
     if any(
-        get_origin(part) and any(map(_is_message, get_args(part))) and get_origin(part) is not dict
-        for part in options
+        get_origin(part) and any(map(_is_message, get_args(part))) and get_origin(part) is not dict for part in options
     ):
         return "messages", []
     if len(options) == 1 and (choices := _choices(options[0])):
         return "choice", view_of(choices)
     if options in ([int, float], [float, int]):
         return "number", []
-    return (
-        _SCALARS.get(options[0], "json") if len(options) == 1 and isinstance(options[0], type) else "json"
-    ), []
+    return (_SCALARS.get(options[0], "json") if len(options) == 1 and isinstance(options[0], type) else "json"), []
 
 
 def hints_of(schema: Any) -> dict[str, Any]:
@@ -100,9 +95,7 @@ def _fill_default(item: FormField, schema: Any, hint: Any) -> None:
         item.required = default is dataclasses.MISSING and spec.init
     else:
         # With postponed annotations, __required_keys__ does not see NotRequired.
-        item.required = (
-            item.name in getattr(schema, "__required_keys__", ()) and get_origin(hint) is not NotRequired
-        )
+        item.required = item.name in getattr(schema, "__required_keys__", ()) and get_origin(hint) is not NotRequired
     if default is not dataclasses.MISSING:
         item.has_default, item.default = (
             True,

@@ -40,7 +40,7 @@ class Session:
         if target is None:
             raise Refused(
                 "This run does not say where its graph is, because it was opened from a file or recorded from a "
-                "graph object. Attach one: --graph TARGET, or Graph in the app's sidebar."
+                'graph object. Attach one: --graph TARGET, or "Edit and continue on" in the app\'s sidebar.'
             )
         return Origin.of(target)
 
@@ -48,6 +48,8 @@ class Session:
         run = self.store.load(cursor.run)
         if run.view_only:
             raise Refused(f"Run {run.id} is view-only. {run.view_only}")
+        if run.invocations[0].foreign:
+            run.table.classes = set()
         snapshot = run.at(cursor.at)
         earlier = run.invocation_at(snapshot)
         origin = self.origin(cursor.target or earlier.target)

@@ -22,12 +22,9 @@ def invalid_fields(channels: Channels) -> dict[str, str]:
                 schema(**values)
             except ValidationError as error:
                 faults = {
-                    str(fault["loc"][0]) if fault["loc"] else WHOLE_STATE: fault["msg"]
-                    for fault in error.errors()
+                    str(fault["loc"][0]) if fault["loc"] else WHOLE_STATE: fault["msg"] for fault in error.errors()
                 }
-                reasons |= {
-                    name: reason for name, reason in faults.items() if name in values or name == WHOLE_STATE
-                }
+                reasons |= {name: reason for name, reason in faults.items() if name in values or name == WHOLE_STATE}
             except Exception:
                 continue  # a validator that crashes will say so itself, in the next node
     return reasons

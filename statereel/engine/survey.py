@@ -86,11 +86,7 @@ def _uses_store(part: Any) -> bool:
         return False
     code = part.__code__
     parameters = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
-    return (
-        "store" in parameters
-        or "get_store" in code.co_names
-        or ("store" in code.co_names and len(parameters) > 0)
-    )
+    return "store" in parameters or "get_store" in code.co_names or ("store" in code.co_names and len(parameters) > 0)
 
 
 def needs_store(graph: Pregel) -> bool:

@@ -30,7 +30,7 @@ def revive_named(table: Values, name: str, ref: Ref) -> Any:
         return revive(table, ref)
     except Lost as lost:
         raise Refused(
-            f"{name} holds a {lost} that no checkpointer can save, so the graph cannot go on from here. "
+            f"{name} holds a {lost} that could not be saved, so the graph cannot go on from here. "
             "Set the field to something else, or start a new run."
         ) from None
 
@@ -64,9 +64,7 @@ class Thread:
 
     def is_current(self, parents: dict[str, str]) -> bool:
         """Whether a subgraph call belongs to the step that its parents are at."""
-        return all(
-            ns in self.latest and checkpoint_of(self.latest[ns]).id == id for ns, id in parents.items()
-        )
+        return all(ns in self.latest and checkpoint_of(self.latest[ns]).id == id for ns, id in parents.items())
 
     def check(self) -> None:
         """Refuse now what would otherwise fail once the graph has started."""
@@ -74,18 +72,14 @@ class Thread:
             if self.is_current(checkpoint_of(snapshot).parents):
                 revive_checkpoint(snapshot)
 
-    def checkpoint(
-        self, ns: str, pending: list[tuple[str, str, Any]] | None = None
-    ) -> CheckpointTuple | None:
+    def checkpoint(self, ns: str, pending: list[tuple[str, str, Any]] | None = None) -> CheckpointTuple | None:
         snapshot = self.latest.get(ns)
         if snapshot is None:
             return None
         saved = checkpoint_of(snapshot)
         if pending is None:
             step = self.unfinished.get(snapshot.index)
-            pending = [
-                (task, key, revive(snapshot.table, ref)) for task, key, ref in (step.saved if step else [])
-            ]
+            pending = [(task, key, revive(snapshot.table, ref)) for task, key, ref in (step.saved if step else [])]
         return CheckpointTuple(
             {"configurable": {"checkpoint_ns": ns, "checkpoint_id": saved.id}},
             revive_checkpoint(snapshot),

@@ -33,9 +33,7 @@ def update_for(edit: Edit, channels: Channels, info: GraphInfo) -> dict[str, Any
     _check_field(edit.field, channels)
     existing = values.get(edit.field, [])
     if not isinstance(existing, list):
-        raise Refused(
-            f"{edit.field} is not a list of messages. Name a message field, or set this one with an update."
-        )
+        raise Refused(f"{edit.field} is not a list of messages. Name a message field, or set this one with an update.")
     reducer = channels.reducer(edit.field)
     if edit.op == "rewrite":
         whole = [_kept(existing, item) for item in edit.value]
@@ -49,9 +47,7 @@ def update_for(edit: Edit, channels: Channels, info: GraphInfo) -> dict[str, Any
     message = to_message(existing[_position(edit, existing)])
     if message.id is None:
         raise Refused("That message has no id to name it by. Write the whole list instead.")
-    return {
-        edit.field: [RemoveMessage(id=message.id) if edit.op == "remove" else _changed(message, edit.value)]
-    }
+    return {edit.field: [RemoveMessage(id=message.id) if edit.op == "remove" else _changed(message, edit.value)]}
 
 
 def _check_field(name: str, channels: Channels) -> None:
@@ -113,9 +109,7 @@ def _kept(existing: list[Any], item: Any) -> Any:
     """An item of a rewrite: a position, a position with changes, or a new message."""
     if isinstance(item, int):
         return existing[item]
-    return (
-        _changed(to_message(existing[item["position"]]), item) if "position" in item else _new_message(item)
-    )
+    return _changed(to_message(existing[item["position"]]), item) if "position" in item else _new_message(item)
 
 
 def _position(edit: Edit, existing: list[Any]) -> int:
@@ -160,11 +154,7 @@ def _with_text(content: Any, text: Any) -> Any:
     if first is None:
         return [*content, {"type": "text", "text": text}] if text else content
     block = content[first] | {"text": text} if isinstance(content[first], dict) else text
-    return [
-        block if i == first else other
-        for i, other in enumerate(content)
-        if i == first or not is_text_block(other)
-    ]
+    return [block if i == first else other for i, other in enumerate(content) if i == first or not is_text_block(other)]
 
 
 def _provider_copies(message: AIMessage, content: Any, calls: list[dict[str, Any]]) -> dict[str, Any]:

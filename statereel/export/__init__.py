@@ -1,1 +1,66 @@
-FORMATS=Scrub=render=None
+"""A run as a file to hand on. Each format is one module, and reads runs alone."""
+
+import os
+import secrets
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from statereel.errors import Refused, unknown
+from statereel.export import data, page, reel, script
+from statereel.export.scrub import Scrub, scrubbed
+from statereel.model.records import Target
+from statereel.model.run import Run
+from statereel.store import Store
+
+__all__ = ["FORMATS", "Export", "Scrub", "render", "save"]
+
+
+@dataclass
+class Format:
+    about: str
+    mime: str
+    write: Callable[[list[Run]], bytes]
+    """Gets the run, then its relatives."""
+    with_branches: bool = False
+
+
+FORMATS = {
+    ".html": Format("the player in one page, for any browser", "text/html", page.write, True),
+    ".reel": Format("everything, to edit and continue in another statereel", "application/gzip", reel.write, True),
+    ".py": Format("a plain LangGraph script that repeats the experiment", "text/x-python", script.write),
+    ".json": Format("the run with every snapshot's values", "application/json", data.write),
+}
+
+
+@dataclass
+class Export:
+    data: bytes
+    report: list[str]
+
+
+def render(store: Store, id: str, suffix: str, scrub: Scrub, target: Target | None = None) -> Export:
+    """`target` names the graph for a script, where the run does not."""
+    if suffix not in FORMATS:
+        raise unknown("export format", suffix, FORMATS)
+    runs = store.load_family(id) if FORMATS[suffix].with_branches else [store.load(id)]
+    for invocation in runs[0].invocations:
+        invocation.target = target or invocation.target
+    runs, report = scrubbed(runs, scrub)
+    return Export(FORMATS[suffix].write(runs), report)
+
+
+def save(path: Path, content: bytes) -> None:
+    """All of it or nothing: the file appears under its name only once it is whole."""
+    draft = path.with_name(f".statereel-{secrets.token_hex(4)}.part")
+    try:
+        with draft.open("xb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    except OSError as error:
+        raise Refused(f"Cannot write {path}: {error.strerror}. Choose another place.") from None
+    finally:
+        if draft.parent.is_dir() and draft.exists():
+            draft.unlink()

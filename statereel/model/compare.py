@@ -74,11 +74,7 @@ def match_messages(left: list[Message], right: list[Message], left_run: Run, rig
     shared = {m["id"] for m in left} & {m["id"] for m in right} - {None} if related else set()
 
     def key(message: Message) -> Any:
-        return (
-            message["id"]
-            if message["id"] in shared or (one_run and message["id"])
-            else (fingerprint(message),)
-        )
+        return message["id"] if message["id"] in shared or (one_run and message["id"]) else (fingerprint(message),)
 
     keys = [[key(message) for message in side] for side in (left, right)]
     start = next((i for i, (a, b) in enumerate(zip(*keys, strict=False)) if a != b), min(map(len, keys)))
@@ -93,7 +89,7 @@ def match_messages(left: list[Message], right: list[Message], left_run: Run, rig
                 Match(
                     a,
                     b,
-                    a == b or (a["id"] not in shared or not one_run) and fingerprint(a) == fingerprint(b),
+                    a == b or ((a["id"] not in shared or not one_run) and fingerprint(a) == fingerprint(b)),
                 )
                 for a, b in zip(old, new, strict=True)
             ]
@@ -171,8 +167,6 @@ def _same_writes(left: Run, right: Run, row: Row) -> bool:
                 else None
             )
             whole = tail is None or any(run.table.kind(ref) != "message" for ref in tail)
-            step[change.field] = (
-                change.after if whole else [fingerprint(run.table.parsed(ref)) for ref in tail or ()]
-            )
+            step[change.field] = change.after if whole else [fingerprint(run.table.parsed(ref)) for ref in tail or ()]
         added.append((step, snapshot.state.keys()))
     return added[0] == added[1]

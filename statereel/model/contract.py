@@ -30,9 +30,7 @@ def run_json(run: Run) -> Json:
         "output": run.output,
         "error": _failure_json(run.error),
         "interrupts": run.interrupts,
-        "snapshots": [
-            _snapshot_json(run, item, pending.get(item.index, []), False) for item in run.snapshots
-        ],
+        "snapshots": [_snapshot_json(run, item, pending.get(item.index, []), False) for item in run.snapshots],
     }
 
 

@@ -25,6 +25,4 @@ def check_values(form: list[FormField], values: dict[str, Any], what: str) -> No
             wanted = _TYPES[item.kind][1]
         else:
             continue
-        raise Refused(
-            f"The {what} field {item.name!r} takes {wanted}, not {value!r:.60}. Change it and try again."
-        )
+        raise Refused(f"The {what} field {item.name!r} takes {wanted}, not {value!r:.60}. Change it and try again.")

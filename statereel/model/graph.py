@@ -111,6 +111,10 @@ class TargetInfo:
 
     graph: GraphInfo = field(default_factory=GraphInfo)
     takes_model: bool = False
+    factory: dict[str, str] | None = None
+    """If the target is a function: its parameters, each with what it is given."""
+    is_async: bool = False
+    has_store: bool = False
     lesson: str = ""
     source: str = ""
     pair: str | None = None

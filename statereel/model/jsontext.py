@@ -1,9 +1,15 @@
 """JSON text, in and out."""
 
 import json
+import re
+from itertools import accumulate
 from typing import Any
 
 from statereel.errors import Refused
+from statereel.limits import JSON_NESTING, JSON_VALUES
+
+_STRING = re.compile(r'"[^"]*"')
+_BRACKET = re.compile(r"[][{}]")
 
 
 def dumps(value: Any, indent: int | None = None) -> str:
@@ -18,17 +24,34 @@ def dumps(value: Any, indent: int | None = None) -> str:
     return text
 
 
+class Malformed(Refused):
+    """Not JSON, as against JSON that is over a limit."""
+
+
+def _check_shape(text: str, what: str) -> None:
+    if len(text) <= JSON_NESTING:
+        return
+    # Escapes first, so that the pattern for a string needs no alternatives and cannot run out of stack.
+    bare = _STRING.sub("", text.replace("\\\\", "").replace('\\"', ""))
+    if sum(map(bare.count, ",[{")) > JSON_VALUES:
+        raise Refused(f"{what} holds more than {JSON_VALUES:,} values. Split it, and open a part.")
+    depths = accumulate(1 if mark[0] in "[{" else -1 for mark in _BRACKET.finditer(bare))
+    if any(depth > JSON_NESTING for depth in depths):
+        raise Refused(f"{what} is nested more than {JSON_NESTING} deep. Flatten it.")
+
+
 def parse(text: str, what: str) -> Any:
     """Read JSON that a person wrote; `what` names it in the refusal."""
+    _check_shape(text, what)
     try:
-        return json.loads(text)
+        return json.loads(text, strict=False)
     except json.JSONDecodeError as error:
-        raise Refused(
-            f"{what} is not valid JSON: {error.msg} at line {error.lineno}, column {error.colno}. "
+        raise Malformed(
+            f"{what} is not valid JSON: {error.msg.removesuffix(' at')} at line {error.lineno}, column {error.colno}. "
             'Keys and text need double quotes, as in {"name": "Ada"}.'
         ) from None
-    except (RecursionError, ValueError):
-        raise Refused(f"{what} is nested too deeply or holds too long a number. Simplify it.") from None
+    except ValueError:
+        raise Refused(f"{what} holds a number of thousands of digits. Put it in quotes.") from None
 
 
 def decode(data: bytes, what: str) -> str:

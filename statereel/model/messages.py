@@ -38,9 +38,7 @@ def fingerprint(message: Message) -> str:
     calls = [[call.get("name"), call.get("args")] for call in calls_of(message)]
     content = message.get("content")
     if isinstance(content, list):
-        content = [
-            {k: v for k, v in b.items() if k not in _BLOCK_IDS} if isinstance(b, dict) else b for b in content
-        ]
+        content = [{k: v for k, v in b.items() if k not in _BLOCK_IDS} if isinstance(b, dict) else b for b in content]
     return json.dumps([message.get("type"), content, message.get("name"), calls], sort_keys=True)
 
 
@@ -85,9 +83,7 @@ class Pairing:
                     call_id = str(call.get("id"))
                     if call_id in self._open:
                         self._broken.append(self._open[call_id])
-                    fault = Fault(
-                        "unanswered", call_id, self._count, message.get("id"), call.get("name") or ""
-                    )
+                    fault = Fault("unanswered", call_id, self._count, message.get("id"), call.get("name") or "")
                     self._open[call_id] = fault
             self._count += 1
 

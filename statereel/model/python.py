@@ -51,9 +51,7 @@ class Source:
         modules: dict[str, list[str]] = {}
         for name in sorted(self._names):
             modules.setdefault(_MODULES.get(name, "langchain_core.messages"), []).append(name)
-        return "".join(
-            f"from {module} import {', '.join(names)}\n" for module, names in sorted(modules.items())
-        )
+        return "".join(f"from {module} import {', '.join(names)}\n" for module, names in sorted(modules.items()))
 
     def program(self, *lines: str) -> str:
         imports = self.imports()
@@ -67,11 +65,7 @@ class Source:
         kind, name = table.kind(ref), table.type(ref)
         if kind == "list":
             items = [self.ref(item) for item in table.items(ref)]
-            return (
-                bracket("[", items, "]")
-                if name != "tuple"
-                else f"({', '.join(items)}{',' * (len(items) == 1)})"
-            )
+            return bracket("[", items, "]") if name != "tuple" else f"({', '.join(items)}{',' * (len(items) == 1)})"
         if kind == "dict":
             entries = table.entries(ref)
             if name in _MODULES:
@@ -84,9 +78,7 @@ class Source:
             if isinstance(view, list):
                 return f"{name}({self.data(view)})"
             if isinstance(view, dict) and "$type" not in view:
-                return bracket(
-                    f"{name}(", self._keywords({key: self.data(v) for key, v in view.items()}), ")"
-                )
+                return bracket(f"{name}(", self._keywords({key: self.data(v) for key, v in view.items()}), ")")
         return self.data(view)
 
     def data(self, value: Any) -> str:
@@ -162,12 +154,9 @@ def edit_python(run: Run, snapshot: Snapshot) -> str:
     assert snapshot.edit is not None
     source = Source(snapshot.table)
     call = edit_source(source, snapshot.edit, run.invocations[snapshot.invocation].context)
-    notes = (
-        ["# `config` is the subgraph's: see get_state(config, subgraphs=True).tasks"] if snapshot.path else []
-    )
+    notes = ["# `config` is the subgraph's: see get_state(config, subgraphs=True).tasks"] if snapshot.path else []
     if snapshot.edit.as_node is None:
         notes.append(
-            "# update_state would change what is next; this call keeps it"
-            + ", and runs it" * bool(snapshot.next)
+            "# update_state would change what is next; this call keeps it" + ", and runs it" * bool(snapshot.next)
         )
     return source.program(*notes, call)

@@ -164,6 +164,8 @@ class Checkpoint:
     """The channel of each field that is shown under another name."""
     untracked: list[str] = field(default_factory=list)
     """Fields that no checkpointer keeps."""
+    foreign: bool = False
+    """Made up from saved data, which does not say which writes were a router's."""
 
 
 @dataclass
@@ -291,6 +293,10 @@ class Finding:
     message_id: str | None = None
     subject: str = ""
     """Tells apart findings of one code, field and node."""
+
+    def __getitem__(self, key: str) -> Any:
+        """`finding["code"]` as well as `finding.code`, so that code for the JSON form works on this one."""
+        return vars(self)[key]
 
 
 @cache

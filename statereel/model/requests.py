@@ -137,6 +137,4 @@ class Preview:
     nodes: dict[Ref, list[Any]]
 
     def on(self, run: Run) -> Snapshot:
-        return self.snapshot.bind(
-            Values(run.table.nodes | {ref: Node(*node) for ref, node in self.nodes.items()})
-        )
+        return self.snapshot.bind(Values(run.table.nodes | {ref: Node(*node) for ref, node in self.nodes.items()}))

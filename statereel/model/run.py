@@ -1,6 +1,6 @@
 """A run: an append-only line of snapshots."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 from statereel.errors import Refused
@@ -68,6 +68,9 @@ class Run(RunSummary):
     def __repr__(self) -> str:
         return f"<Run {self.id}: {self.graph}, {self.status}, {len(self.snapshots)} snapshots>"
 
+    def summary(self) -> RunSummary:
+        return RunSummary(**{item.name: getattr(self, item.name) for item in fields(RunSummary)})
+
     def view(self, ref: Ref | None) -> Any:
         return None if ref is None else self.table.view(ref)
 
@@ -120,12 +123,7 @@ class Run(RunSummary):
 
     def pending(self) -> dict[int, list[Task]]:
         """By snapshot, the tasks of the latest following step that did not finish."""
-        return {
-            step.at: step.tasks
-            for halt in self.halts
-            for step in halt.steps
-            if step.tasks and not step.carried
-        }
+        return {step.at: step.tasks for halt in self.halts for step in halt.steps if step.tasks and not step.carried}
 
     def lanes(self) -> dict[str | None, list[Snapshot]]:
         """The snapshots of the graph itself (None) and of each subgraph call."""

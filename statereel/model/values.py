@@ -10,11 +10,11 @@ import json
 import re
 from collections import Counter, OrderedDict
 from collections.abc import Container, Iterable, Iterator
-from typing import Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 from statereel.model.jsontext import dumps
 
-Ref = str
+Ref = Annotated[str, "ref"]
 Kind = Literal["json", "message", "object", "list", "dict"]
 Part = Ref | list[int]
 
@@ -36,7 +36,7 @@ class Node(NamedTuple):
     @property
     def is_lost(self) -> bool:
         """Kept for viewing only."""
-        return bool(self.flaw and self.type)
+        return self.kind in ("object", "message") and bool(self.type) and self.blob is None
 
 
 def address(*pieces: str, blob: bytes | None = None) -> Ref:
@@ -71,6 +71,8 @@ class Values:
         self.nodes = nodes if nodes is not None else {}
         self.unsaved: dict[Ref, Node] = {}
         self.read_to = 0  # the newest row that the store has read into this table
+        self.classes: set[tuple[str, str]] | None = None
+        """For data from elsewhere, the only classes that may be built from it."""
         self._added: set[Ref] = set()
         self._parsed: dict[Ref, Any] = {}
         self._lists: OrderedDict[Ref, list[Ref]] = OrderedDict()
@@ -178,6 +180,14 @@ class Values:
             return [], tail
         old, new = Counter(self.items(before)), Counter(self.items(after))
         return list((old - new).elements()), list((new - old).elements())
+
+    def has(self, ref: Ref) -> bool:
+        if ref.startswith("="):
+            self.parsed(ref)  # raises unless it is JSON
+        return ref.startswith("=") or ref in self.nodes
+
+    def is_leaf(self, ref: Ref) -> bool:
+        return self.kind(ref) not in ("list", "dict")
 
     def is_scalar(self, ref: Ref) -> bool:
         return (ref[1] if ref[0] == "=" else self.nodes[ref].text[0]) not in "[{"

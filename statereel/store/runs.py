@@ -7,7 +7,7 @@ import time
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import fields, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -36,11 +36,11 @@ _SUMMARY = "SELECT owner, body, (SELECT max(position) + 1 FROM timeline WHERE ru
 
 
 def new_run(graph: str, prompt: str = "") -> Run:
-    id = _new_id()
+    id = new_id()
     return Run(id, graph, tree=id, prompt=prompt[:200], created=time.time())
 
 
-def _new_id() -> str:
+def new_id() -> str:
     # The letter keeps an id from reading as a number in a shell, a URL or a spreadsheet.
     return "r" + secrets.token_hex(5)
 
@@ -58,16 +58,12 @@ class Store:
 
     # Reading
 
-    def summaries(
-        self, tree: str | None = None, graph: str | None = None, limit: int = -1
-    ) -> list[RunSummary]:
+    def summaries(self, tree: str | None = None, graph: str | None = None, limit: int = -1) -> list[RunSummary]:
         """Newest first."""
         tests = {key: value for key, value in {"tree": tree, "graph": graph}.items() if value is not None}
         where = " AND ".join([*(f"{key} = ?" for key in tests), "1"])
         with self._database.transaction() as db:
-            rows = db.execute(
-                f"{_SUMMARY} WHERE {where} ORDER BY rowid DESC LIMIT ?", (*tests.values(), limit)
-            )
+            rows = db.execute(f"{_SUMMARY} WHERE {where} ORDER BY rowid DESC LIMIT ?", (*tests.values(), limit))
             return [_summary(*row) for row in rows]
 
     def summary(self, id: str) -> RunSummary:
@@ -80,6 +76,17 @@ class Store:
     def load(self, id: str) -> Run:
         with self._database.transaction():
             return self.refresh(Run(**vars(self.summary(id))))
+
+    def load_family(self, id: str) -> list[Run]:
+        """The run, then its relatives. They share one table, and each snapshot that they have in common."""
+        with self._database.transaction() as db:
+            runs, shared = [self.load(id)], dict[int, Snapshot]()
+            others = [other for other in reversed(self.summaries(tree=runs[0].tree)) if other.id != id]
+            runs += [self.refresh(Run(**vars(other), table=runs[0].table)) for other in others]
+            for run in runs:
+                rows = db.execute("SELECT snapshot FROM timeline WHERE run = ? ORDER BY position", (run.id,))
+                run.snapshots = [shared.setdefault(row, item) for (row,), item in zip(rows, run.snapshots, strict=True)]
+        return runs
 
     def refresh(self, run: Run) -> Run:
         """Bring a run up to date, reading only the snapshots and values that it lacks."""
@@ -129,6 +136,9 @@ class Store:
         with self.writing(run) as db:
             row = (run.id, run.tree, dumps(run.graph)[1:-1], run.created, _owner(run), _body(run))
             db.execute("INSERT INTO runs VALUES (?,?,?,?,?,?)", row)
+            for records in (run.invocations, run.halts):
+                for position, record in enumerate(records):
+                    _insert_record(db, run.id, position, record)
 
     def claim(self, run: Run, at: int, cause: str) -> Run:
         """The run that an action at snapshot `at` writes to: this one at its end, else a new branch.
@@ -141,21 +151,27 @@ class Store:
             if at == stored.length - 1 and stored.status != "running" and untouched:
                 self._amend(run.id, lambda summary: replace(summary, pristine=False))
                 return run
-            branch = _branch(run, at, cause)
+            branch = branch_of(run, at, cause)
             self.create(branch)
             db.execute(
                 "INSERT INTO timeline SELECT ?, position, snapshot FROM timeline WHERE run = ? AND position <= ?",
                 (branch.id, run.id, at),
             )
-            for records in (branch.invocations, branch.halts):
-                for position, record in enumerate(records):
-                    _insert_record(db, branch.id, position, record)
             return branch
 
+    def add_whole(self, runs: list[Run]) -> None:
+        """Finished runs from a reader, all or none."""
+        rows: dict[int, int | None] = {}
+        with self._database.transaction(write=True) as db:
+            for run in sorted(runs, key=lambda run: run.created):
+                self.create(run)
+                for snapshot in run.snapshots:
+                    rows[id(snapshot)] = rows.get(id(snapshot)) or _insert_snapshot(db, run, snapshot)
+                    db.execute("INSERT INTO timeline VALUES (?, ?, ?)", (run.id, snapshot.index, rows[id(snapshot)]))
+
     def add_snapshot(self, run: Run, snapshot: Snapshot) -> None:
-        body = zlib.compress(dumps(to_data(snapshot)).encode(), 1)
         with self.writing(run) as db:
-            row = db.execute("INSERT INTO snapshots (tree, body) VALUES (?, ?)", (run.tree, body)).lastrowid
+            row = _insert_snapshot(db, run, snapshot)
             db.execute("INSERT INTO timeline VALUES (?, ?, ?)", (run.id, snapshot.index, row))
         run.snapshots.append(snapshot.bind(run.table))
         run.length = len(run.snapshots)
@@ -184,9 +200,7 @@ class Store:
 
     def set_note(self, id: str, at: int, text: str) -> None:
         def noted(run: RunSummary) -> RunSummary:
-            return replace(
-                run, notes={index: note for index, note in (run.notes | {at: text.strip()}).items() if note}
-            )
+            return replace(run, notes={index: note for index, note in (run.notes | {at: text.strip()}).items() if note})
 
         self._amend(id, noted)
 
@@ -211,12 +225,12 @@ class Store:
         self._database.shrink()
 
 
-def _branch(run: Run, at: int, cause: str) -> Run:
+def branch_of(run: Run, at: int, cause: str) -> Run:
     halt = run.halt_at(at)
     used = len(run.invocations) if at == len(run.snapshots) - 1 else run.snapshots[at].invocation + 1
     return replace(
         run,
-        id=_new_id(),
+        id=new_id(),
         parent=Parent(run.id, at),
         name="",
         pristine=False,
@@ -232,10 +246,13 @@ def _branch(run: Run, at: int, cause: str) -> Run:
     )
 
 
+def _insert_snapshot(db: sqlite3.Connection, run: Run, snapshot: Snapshot) -> int | None:
+    body = zlib.compress(dumps(to_data(snapshot)).encode(), 1)
+    return db.execute("INSERT INTO snapshots (tree, body) VALUES (?, ?)", (run.tree, body)).lastrowid
+
+
 def _insert_record(db: sqlite3.Connection, run: str, position: int, record: object) -> None:
-    db.execute(
-        "INSERT INTO records VALUES (?,?,?,?)", (run, type(record).__name__, position, dumps(to_data(record)))
-    )
+    db.execute("INSERT INTO records VALUES (?,?,?,?)", (run, type(record).__name__, position, dumps(to_data(record))))
 
 
 def _owner(run: RunSummary) -> str | None:
@@ -243,7 +260,7 @@ def _owner(run: RunSummary) -> str | None:
 
 
 def _body(run: RunSummary) -> str:
-    return dumps(to_data(RunSummary(**{item.name: getattr(run, item.name) for item in fields(RunSummary)})))
+    return dumps(to_data(run.summary() if isinstance(run, Run) else run))
 
 
 def _summary(process: str | None, body: str, length: int | None) -> RunSummary:
@@ -262,17 +279,12 @@ def _sweep(db: sqlite3.Connection, tree: str) -> None:
         (tree,),
     )
     texts = [
-        zlib.decompress(row[0]).decode()
-        for row in db.execute("SELECT body FROM snapshots WHERE tree = ?", (tree,))
+        zlib.decompress(row[0]).decode() for row in db.execute("SELECT body FROM snapshots WHERE tree = ?", (tree,))
     ]
     texts += [row[0] for row in db.execute("SELECT body FROM runs WHERE tree = ?", (tree,))]
     query = "SELECT records.body FROM records JOIN runs ON runs.id = run WHERE tree = ?"
     texts += [row[0] for row in db.execute(query, (tree,))]
-    rows = db.execute(
-        "SELECT ref, kind, iif(kind IN ('list', 'dict'), text, '') FROM nodes WHERE tree = ?", (tree,)
-    )
+    rows = db.execute("SELECT ref, kind, iif(kind IN ('list', 'dict'), text, '') FROM nodes WHERE tree = ?", (tree,))
     table = Values({ref: Node(kind, text) for ref, kind, text in rows})
     used = table.reachable(ref for text in texts for ref in refs_in(text))
-    db.executemany(
-        "DELETE FROM nodes WHERE tree = ? AND ref = ?", [(tree, ref) for ref in table.nodes.keys() - used]
-    )
+    db.executemany("DELETE FROM nodes WHERE tree = ? AND ref = ?", [(tree, ref) for ref in table.nodes.keys() - used])

@@ -22,7 +22,9 @@ def value_cell(table: Values, ref: Ref) -> Cell:
     items = table.items(ref)
     shown = [table.parsed(item) for item in items[-_LAST_MESSAGES:] if table.kind(item) == "message"]
     earlier = [f"… {len(items) - len(shown)} earlier"] * (len(items) > len(shown))
-    return {"value": "\n".join([*earlier, *(f"{m['type']}: {text_of(m['content'])[:60] or '(no text)'}" for m in shown)])}
+    return {
+        "value": "\n".join([*earlier, *(f"{m['type']}: {text_of(m['content'])[:60] or '(no text)'}" for m in shown)])
+    }
 
 
 def result_cell(result: ReducerResult) -> Cell:
@@ -31,7 +33,9 @@ def result_cell(result: ReducerResult) -> Cell:
     if not any(result.is_message):
         return {"value": result.value}
     cells = [
-        {"message": item, "mark": result.marks.get(item["id"])} if is_message else {"value": item, "label": "not a message"}
+        {"message": item, "mark": result.marks.get(item["id"])}
+        if is_message
+        else {"value": item, "label": "not a message"}
         for item, is_message in zip(result.value, result.is_message, strict=True)
     ]
     return {"stack": [*cells, *([{"note": f"Gone: {', '.join(result.removed)}"}] if result.removed else [])]}
@@ -47,11 +51,18 @@ def comparison(left: Side, right: Side) -> list[dict[str, Any]]:
     sections += [{"title": item.field, "rows": _rows(left, right, item)} for item in found]
     same = [name for name in left.state if name in right.state and name not in {item.field for item in found}]
     if same:
-        cells = [[value_cell(side.run.table, side.state[name]) | {"label": name} for side in (left, right)] for name in same]
+        cells = [
+            [value_cell(side.run.table, side.state[name]) | {"label": name} for side in (left, right)] for name in same
+        ]
         sections.append({"title": "The same on both sides", "rows": cells})
     ends = [side.run.failure_after(side.snapshot.index) if side.snapshot else None for side in (left, right)]
     if any(ends):
-        sections.append({"title": "The next step", "rows": [[{"error": f"{end.type}: {end.message}"} if end else None for end in ends]]})
+        sections.append(
+            {
+                "title": "The next step",
+                "rows": [[{"error": f"{end.type}: {end.message}"} if end else None for end in ends]],
+            }
+        )
     return sections
 
 
@@ -73,8 +84,8 @@ def _rows(left: Side, right: Side, item: Difference) -> list[list[Cell | None]]:
 def _match_row(match: Match) -> list[Cell | None]:
     mark = None if match.same else "replaced" if match.left else "added"
     return [
-        match.left and {"message": match.left, "mark": None if match.right else "removed"} or None,
-        match.right and {"message": match.right, "mark": mark, "before": None if match.same else match.left} or None,
+        (match.left and {"message": match.left, "mark": None if match.right else "removed"}) or None,
+        (match.right and {"message": match.right, "mark": mark, "before": None if match.same else match.left}) or None,
     ]
 
 

@@ -35,7 +35,9 @@ class Design:
         self.writers: dict[str, list[str]] = {}
         for snapshot in self.snapshots:
             for change in snapshot.changes:
-                self.writers.setdefault(change.field, []).extend(_writer(snapshot, write.node) for write in change.writes)
+                self.writers.setdefault(change.field, []).extend(
+                    _writer(snapshot, write.node) for write in change.writes
+                )
         seen = {name: None for snapshot in self.snapshots for name in snapshot.state}
         self.fields = self.graph.fields or [FieldInfo(name, "unknown", reducer="unknown") for name in seen]
 
@@ -62,7 +64,9 @@ class Design:
                     "default": item.default or "",
                     "reducer": item.reducer or ("none" if item.channel == "LastValue" else f"none ({item.channel})"),
                     "written by": _names(self.writers.get(item.name, [])),
-                    "read by": "; ".join(filter(None, [_names(sure), unsure and f"unknown: {_names(unsure)}"])) if self.known else "unknown",  # type: ignore[list-item]
+                    "read by": "; ".join(filter(None, [_names(sure), unsure and f"unknown: {_names(unsure)}"]))
+                    if self.known
+                    else "unknown",  # type: ignore[list-item]
                     "in": ", ".join([*sides, *["private"] * (not item.in_output)]) if self.known else "unknown",
                 }
             )
@@ -76,7 +80,9 @@ class Design:
             column = self.snapshots[i - i % width].index
             for change in (change for change in snapshot.changes if change.writes):
                 by = _names(_writer(snapshot, write.node) for write in change.writes)
-                cell = cells.setdefault((change.field, column), {"field": change.field, "snapshot": column, "by": by, "writes": 0})
+                cell = cells.setdefault(
+                    (change.field, column), {"field": change.field, "snapshot": column, "by": by, "writes": 0}
+                )
                 cell["writes"] += len(change.writes)
         return list(cells.values())
 
@@ -94,7 +100,9 @@ class Design:
         state = [("", name, ref) for name, ref in snapshot.state.items()]
         returned = [entry for entry in state if entry[1] in public]
         streamed = snapshot.source != "edit"
-        writes = [(write.node or "", change.field, write.value) for change in snapshot.changes for write in change.writes]
+        writes = [
+            (write.node or "", change.field, write.value) for change in snapshot.changes for write in change.writes
+        ]
         return {
             "invoke": returned,
             "values": state if streamed and writes else None,
@@ -104,19 +112,33 @@ class Design:
 
     def checklist(self) -> dict[str, str]:
         if not self.known:
-            return {"What is known?": "Checkpoints and message files hold no schema. Attach a graph on the Play page and make an edit, or go on."}
-        nodes = {item.name: [w for w in self.writers.get(item.name, []) if w not in ("you", "input")] for item in self.fields}
+            return {
+                "What is known?": "Checkpoints and message files hold no schema. Attach a graph on the Play page and make an edit, or go on."
+            }
+        nodes = {
+            item.name: [w for w in self.writers.get(item.name, []) if w not in ("you", "input")] for item in self.fields
+        }
         shared = {name: _names([*writers, *self.readers(name)[0]]) for name, writers in nodes.items()}
         private = [item.name for item in self.fields if not item.in_output]
         again = [t.node for s in self.snapshots for t in s.tasks if t.ran_before + len(t.attempts) > 1 and not t.reused]
-        pauses = [t.node for tasks in self.run.pending().values() for t in tasks if t.interrupts and self.graph.find_node(t.node)]
+        pauses = [
+            t.node
+            for tasks in self.run.pending().values()
+            for t in tasks
+            if t.interrupts and self.graph.find_node(t.node)
+        ]
         twice = [*(f"{n} (it did)" for n in again), *(f"{n} (restarts on resume)" for n in pauses if n not in again)]
-        twice += [f"{node.name} (has a retry policy)" for node in self.graph.nodes if node.retries and node.name not in again]
+        twice += [
+            f"{node.name} (has a retry policy)" for node in self.graph.nodes if node.retries and node.name not in again
+        ]
         return {
-            "What is shared?": "; ".join(f"{name} ({users})" for name, users in shared.items() if "," in users) or "No field is seen to be used by two nodes.",
-            "What merges?": (_names(f"{f.name} ({f.reducer})" for f in self.fields if f.reducer) or "Nothing") + ". A write to any other field replaces it.",
+            "What is shared?": "; ".join(f"{name} ({users})" for name, users in shared.items() if "," in users)
+            or "No field is seen to be used by two nodes.",
+            "What merges?": (_names(f"{f.name} ({f.reducer})" for f in self.fields if f.reducer) or "Nothing")
+            + ". A write to any other field replaces it.",
             "What is private?": _names(private) or "Nothing: the output schema has every field.",
             "What is returned?": _names(item.name for item in self.fields if item.in_output) or "Nothing.",
             "What streams?": f"Every field{f', the private ones too ({_names(private)})' * bool(private)}, unless output_keys narrows it.",
-            "What may run twice?": _names(twice) or "No node has a retry policy or paused in this run. One that fails runs again when you continue.",
+            "What may run twice?": _names(twice)
+            or "No node has a retry policy or paused in this run. One that fails runs again when you continue.",
         }

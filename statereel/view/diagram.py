@@ -17,15 +17,11 @@ _LOCK = threading.Lock()  # Graphviz keeps global state
 def diagrams(run: Run) -> dict[str, Any]:
     """By the graph's ref and the path to each subgraph, joined with "|"."""
     found: dict[str, Any] = {}
-    todo = [
-        (item.info, run.target_info(item).graph) for item in {i.info: i for i in run.invocations}.values()
-    ]
+    todo = [(item.info, run.target_info(item).graph) for item in {i.info: i for i in run.invocations}.values()]
     while todo:
         key, graph = todo.pop()
         if graph.nodes:
-            found[key] = _layout(
-                tuple(node.name for node in graph.nodes), _edges(run, graph, key.split("|")[1:])
-            )
+            found[key] = _layout(tuple(node.name for node in graph.nodes), _edges(run, graph, key.split("|")[1:]))
         todo += [(f"{key}|{node.name}", node.subgraph) for node in graph.nodes if node.subgraph]
     return found
 
@@ -56,16 +52,12 @@ def _layout(nodes: tuple[str, ...], edges: tuple[tuple[str, str, bool], ...]) ->
     import pygraphviz
 
     names = list(dict.fromkeys([_START, *nodes, _END, *(name for edge in edges for name in edge[:2])]))
-    quick = (
-        {"splines": "line", "nslimit": 1, "nslimit1": 1, "mclimit": 0.1} if len(edges) > _DENSE_EDGES else {}
-    )
+    quick = {"splines": "line", "nslimit": 1, "nslimit1": 1, "mclimit": 0.1} if len(edges) > _DENSE_EDGES else {}
     with _LOCK:
         dot = pygraphviz.AGraph(directed=True, strict=False, ranksep=0.32, nodesep=0.22, **quick)
         for i, name in enumerate(names):
             # Unlabelled boxes of a fixed size: measuring text would first build a font cache, which takes seconds.
-            dot.add_node(
-                i, label="", shape="box", fixedsize=True, width=_width(_label(name)) / 72, height=_HEIGHT / 72
-            )
+            dot.add_node(i, label="", shape="box", fixedsize=True, width=_width(_label(name)) / 72, height=_HEIGHT / 72)
         for key, (source, target, _) in enumerate(edges):
             dot.add_edge(names.index(source), names.index(target), key=str(key), arrowsize=0.6)
         dot.layout("dot")
@@ -87,10 +79,7 @@ def _layout(nodes: tuple[str, ...], edges: tuple[tuple[str, str, bool], ...]) ->
         lines = []
         for key, (source, target, conditional) in enumerate(edges):
             tip, *curve = (
-                dot.get_edge(names.index(source), names.index(target), str(key))
-                .attr["pos"]
-                .replace("\\\n", "")
-                .split()
+                dot.get_edge(names.index(source), names.index(target), str(key)).attr["pos"].replace("\\\n", "").split()
             )
             lines.append(
                 {

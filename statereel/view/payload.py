@@ -26,11 +26,11 @@ def run_payload(run: Run, family: list[RunSummary], since: int = 0) -> Json:
         "invocations": [_invocation(run, invocation) for invocation in run.invocations],
         "graphs": {item.info: _graph(run, item) for item in run.invocations},
         "pending": {at: [to_data(task) for task in tasks] for at, tasks in run.pending().items()},
-        "failures": {s.at: to_data(error) for halt in run.halts for s in halt.steps if (error := run.failure_after(s.at))},
+        "failures": {
+            s.at: to_data(error) for halt in run.halts for s in halt.steps if (error := run.failure_after(s.at))
+        },
         "waiting": {
-            at: [to_data(item) for item in halt.interrupts]
-            for at, halt in waiting.items()
-            if halt and halt.interrupts
+            at: [to_data(item) for item in halt.interrupts] for at, halt in waiting.items() if halt and halt.interrupts
         },
         "branches": branch_tree(family),
     }

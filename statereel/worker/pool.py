@@ -45,9 +45,7 @@ class _Worker:
     def __init__(self, *preload: str) -> None:
         # -P keeps the working folder off the path: the target decides what goes there.
         command = [sys.executable, "-P", "-m", "statereel.worker.process", *preload]
-        self.process = subprocess.Popen(
-            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=_environment()
-        )
+        self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=_environment())
         self.project: str | None = None
         self.sources: dict[str, int | None] = {}
 
@@ -85,9 +83,7 @@ def _environment() -> dict[str, str]:
     root = Path(__file__).parents[2]
     if not (root / "pyproject.toml").is_file():
         return dict(os.environ)
-    return os.environ | {
-        "PYTHONPATH": os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(root)]))
-    }
+    return os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(root)]))}
 
 
 class Job:
@@ -151,13 +147,9 @@ class Job:
     def _after_death(self) -> dict[str, Any]:
         status = self._worker.process.wait()
         cause = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
-        failure = self._stopped or Failure(
-            "WorkerExit", f"The process that ran the graph {cause}.", advice=CONTINUE
-        )
+        failure = self._stopped or Failure("WorkerExit", f"The process that ran the graph {cause}.", advice=CONTINUE)
         if self.run is None:
-            return {
-                "refused": f"{failure.message} The graph had not started: look at what its file does on import."
-            }
+            return {"refused": f"{failure.message} The graph had not started: look at what its file does on import."}
         try:
             with Store(self._folder) as store:
                 store.abandon(self.run, Outcome("stopped", error=failure))
@@ -185,9 +177,7 @@ class Pool:
     def submit(self, request: Any, tokens: bool = False) -> Job:
         folder, target = home(), _target_of(request)
         project = (
-            ""
-            if target is None or target.location.startswith(_BUILT_IN)
-            else f"{target.folder}|{target.location}"
+            "" if target is None or target.location.startswith(_BUILT_IN) else f"{target.folder}|{target.location}"
         )
         with self._lock:
             worker = self._take(project)

@@ -98,10 +98,7 @@ def _result(result: Any) -> Any:
     if isinstance(result, Run):
         return result.id
     if isinstance(result, Snapshot):
-        nodes = {
-            ref: [node.kind, node.text, node.type, None, node.flaw]
-            for ref, node in result.table.unsaved.items()
-        }
+        nodes = {ref: [node.kind, node.text, node.type, None, node.flaw] for ref, node in result.table.unsaved.items()}
         return {"snapshot": to_data(result), "nodes": nodes}
     return [to_data(item) for item in result] if isinstance(result, list) else to_data(result)
 
@@ -126,9 +123,7 @@ class _Sources:
                 and os.path.isfile(path)
             ):
                 saved = os.stat(path).st_mtime_ns
-                self._times[path] = (
-                    saved if saved < started else 0
-                )  # saved during the job: which version is unknown
+                self._times[path] = saved if saved < started else 0  # saved during the job: which version is unknown
         return self._times
 
 

@@ -1,0 +1,186 @@
+"""The Python API. The graph runs in the caller's process, and the run goes to the store that the app reads."""
+
+import html
+import os
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any, Self
+
+from statereel import checks
+from statereel.errors import Refused
+from statereel.model import requests
+from statereel.model.records import Endpoint, Finding, Snapshot
+from statereel.model.requests import DEFAULT_MAX_STEPS, Cursor, Edit, Options
+from statereel.model.run import Run as StoredRun
+from statereel.store import Store
+from statereel.targets import parse_target
+
+_UNSET: Any = object()
+
+
+def _options(
+    *,
+    context: Any = None,
+    config: dict[str, Any] | None = None,
+    pause_before: str | list[str] | None = None,
+    max_steps: int = DEFAULT_MAX_STEPS,
+    base_url: str | None = None,
+    model: str | None = None,
+    api_key: str | None = None,
+) -> Options:
+    if (base_url is None) != (model is None):
+        raise Refused("An endpoint needs both base_url and model.")
+    endpoint = Endpoint(base_url, model) if base_url is not None and model is not None else None
+    configurable = config.get("configurable", config) if config else None
+    nodes = [pause_before] if isinstance(pause_before, str) else list(pause_before or [])
+    return Options(
+        context, configurable, endpoint, False, api_key or os.environ.get("OPENAI_API_KEY"), nodes, max_steps
+    )
+
+
+def _split(graph: Any) -> tuple[Any, Any]:
+    """A target and a graph object, of which at most one is given."""
+    return (parse_target(os.fspath(graph)), None) if isinstance(graph, str | os.PathLike) else (None, graph)
+
+
+def _perform(request: Any, graph: Any, portal: Any = None, stop: list[Any] | None = None) -> Any:
+    # Imported here so that looking at stored runs needs no LangGraph.
+    from statereel.actions import perform
+    from statereel.engine.recorder import Progress
+    from statereel.engine.session import Session
+
+    with Store() as store:
+        result = perform(Session(store, Progress(stop=[] if stop is None else stop), graph, portal), request)
+        return Run(**vars(store.load(result.id)), attached=graph) if isinstance(result, StoredRun) else result
+
+
+async def _aperform(request: Any, graph: Any) -> "Run":
+    """Async nodes run on the caller's event loop; all else runs in a thread, so that loop is never blocked."""
+    import anyio
+    from anyio.from_thread import BlockingPortal
+
+    from statereel.model.records import Failure
+
+    stop: list[Failure] = []
+    async with BlockingPortal() as portal:
+        try:
+            return await anyio.to_thread.run_sync(
+                partial(_perform, request, graph, portal, stop), abandon_on_cancel=True
+            )
+        except Exception as error:
+            failure = error  # raised outside the portal's task group, which would wrap it
+        except BaseException:
+            stop.append(Failure("Stopped", "The caller was cancelled.", advice="Continue from the last snapshot."))
+            raise
+    raise failure
+
+
+@dataclass(repr=False)
+class Run(StoredRun):
+    """A recorded run. `edit` and `invoke` leave this object as it is, and return the run that they wrote to."""
+
+    attached: Any = None
+
+    @property
+    def findings(self) -> list[Finding]:
+        return checks.findings(self)
+
+    def _cursor(self, at: int | None, graph: Any) -> tuple[Cursor, Any]:
+        target, thing = _split(self.attached if graph is None else graph)
+        return Cursor(self.id, self.at(at).index, target), thing
+
+    def _edit(
+        self,
+        kind: type[requests.ApplyEdit],
+        update: Any = None,
+        *,
+        at: int | None = None,
+        append: Any = None,
+        replace: tuple[str, Any] | None = None,
+        remove: str | None = None,
+        field: str = "messages",
+        graph: Any = None,
+    ) -> Any:
+        if sum(given is not None for given in (update, append, replace, remove)) != 1:
+            raise Refused("Give exactly one of update, append, replace and remove.")
+        if replace is not None:
+            edit = Edit("replace", field, replace[0], value={"content": replace[1]})
+        elif append is not None:
+            edit = Edit("append", field, value=append)
+        else:
+            edit = Edit("update", value=update) if remove is None else Edit("remove", field, remove)
+        cursor, thing = self._cursor(at, graph)
+        return _perform(kind(cursor, edit), thing)
+
+    def edit(self, update: dict[str, Any] | None = None, **how: Any) -> Self:
+        """Write `update`, or `append=message`, `replace=(id, text)` or `remove=id`; also `at`, `field`, `graph`."""
+        return self._edit(requests.ApplyEdit, update, **how)
+
+    def preview(self, update: dict[str, Any] | None = None, **how: Any) -> Snapshot:
+        """The snapshot that `edit` would make with the same arguments. Nothing is stored."""
+        return self._edit(requests.PreviewEdit, update, **how)
+
+    def _going_on(
+        self,
+        input: Any,
+        *,
+        at: int | None = None,
+        prompt: str | None = None,
+        resume: Any = _UNSET,
+        fresh: bool = False,
+        graph: Any = None,
+        **options: Any,
+    ) -> tuple[requests.Continue, Any]:
+        cursor, thing = self._cursor(at, graph)
+        answer = None if resume is _UNSET else requests.Answer(resume)
+        return requests.Continue(cursor, prompt, None, input, answer, fresh, _options(**options)), thing
+
+    def invoke(self, input: Any = None, **how: Any) -> Self:
+        """Go on with what is next, a new `input` or `prompt`, or `resume=answer`; also `at`, `fresh`, `graph`."""
+        return _perform(*self._going_on(input, **how))
+
+    async def ainvoke(self, input: Any = None, **how: Any) -> "Run":
+        return await _aperform(*self._going_on(input, **how))
+
+    def export(self, path: str | os.PathLike[str], *, redact: list[str] | None = None, mask: bool = True) -> list[str]:
+        """Write an .html, .reel, .py or .json file. Returns what was redacted or masked."""
+        from statereel.export import Scrub, render, save
+
+        with Store() as store:
+            made = render(store, self.id, Path(path).suffix.lower(), Scrub(redact or [], mask))
+        save(Path(path), made.data)
+        return made.report
+
+    def _repr_html_(self) -> str:
+        from statereel.export import Scrub, render
+
+        with Store() as store:
+            page = render(store, self.id, ".html", Scrub()).data.decode()  # a notebook gets shared too
+        # A frame keeps the player's styles and keys apart from the notebook's.
+        style = "width: 100%; height: 560px; border: 1px solid #8884; border-radius: 8px"
+        return f'<iframe title="statereel" style="{style}" allow="fullscreen" srcdoc="{html.escape(page)}"></iframe>'
+
+
+def _start(graph: Any, input: Any, prompt: str | None, options: dict[str, Any]) -> tuple[requests.Start, Any]:
+    target, thing = _split(graph)
+    return requests.Start(target, prompt, input, _options(**options)), thing
+
+
+def run(graph: Any, input: Any = None, *, prompt: str | None = None, **options: Any) -> Run:
+    """Run a graph object or a target, and record it. A graph that raises gives a failed run.
+
+    Options: `context`, `config`, `pause_before`, `max_steps`, and `base_url` with `model` and `api_key`.
+    """
+    return _perform(*_start(graph, input, prompt, options))
+
+
+async def arun(graph: Any, input: Any = None, *, prompt: str | None = None, **options: Any) -> Run:
+    """`run`, for async code."""
+    return await _aperform(*_start(graph, input, prompt, options))
+
+
+def load(id: str, graph: Any = None) -> Run:
+    """A stored run. `graph` attaches a graph object or a target for editing and going on."""
+    with Store() as store:
+        return Run(**vars(store.load(id)), attached=graph)

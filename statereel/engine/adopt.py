@@ -1,0 +1,87 @@
+"""Fits a run that came from saved data to the graph that a person has attached."""
+
+import dataclasses
+from collections.abc import Iterator
+from dataclasses import replace
+from enum import Enum
+from typing import Any, get_args
+
+from langgraph.channels.delta import DeltaChannel
+from langgraph.pregel import Pregel
+from pydantic import BaseModel
+
+from statereel.codec.encoder import Encoder
+from statereel.codec.serial import revive
+from statereel.engine import internals, schemas
+from statereel.model.records import Control, Route, Snapshot
+from statereel.model.run import Run
+
+
+def adopt(run: Run, at: int, graph: Pregel) -> None:
+    """Changes only this process's copy of the snapshots that an action at `at` starts from."""
+    if run.table.classes is None:
+        return
+    graphs = {(): graph} | {tuple(path.split("|")): inner for path, inner in graph.get_subgraphs(recurse=True)}
+    run.table.classes = {(kind.__module__, kind.__name__) for item in graphs.values() for kind in _classes(item)}
+    for task, snapshot in {snapshot.task: snapshot for snapshot in run.snapshots[: at + 1]}.items():
+        inner = graphs.get(tuple(snapshot.path))
+        if snapshot.checkpoint and snapshot.checkpoint.foreign and isinstance(inner, Pregel):
+            _replay_deltas(run, [other for other in run.snapshots[: snapshot.index + 1] if other.task == task], inner)
+            _split_routes(snapshot, inner)
+
+
+def _classes(graph: Any) -> Iterator[type]:
+    """The classes that the graph's own schemas name. Data may have these built, and no others."""
+    todo, seen = [graph.context_schema, *getattr(getattr(graph, "builder", None), "schemas", ())], set()
+    while todo:
+        hint = todo.pop()
+        todo += get_args(hint)
+        if isinstance(hint, type) and hint not in seen:
+            seen.add(hint)
+            todo += schemas.hints_of(hint).values()
+            if issubclass(hint, BaseModel | Enum | tuple) or dataclasses.is_dataclass(hint):
+                yield hint
+
+
+def _replay_deltas(run: Run, lane: list[Snapshot], graph: Pregel) -> None:
+    """A DeltaChannel left only its writes, and now its reducer is at hand."""
+    table, snapshot = run.table, lane[-1]
+    for name in [name for name, ref in snapshot.state.items() if table.type(ref) == "DeltaChannel"]:
+        spec = graph.channels.get(name)
+        if not isinstance(spec, DeltaChannel):
+            del snapshot.state[name]
+            continue
+        whole = [
+            i for i, other in enumerate(lane) if name in other.state and table.type(other.state[name]) != "DeltaChannel"
+        ]
+        channel = spec.from_checkpoint(revive(table, lane[whole[-1]].state[name]) if whole else None)
+        for other in lane[whole[-1] + 1 if whole else 0 :]:
+            channel.update(
+                [
+                    revive(table, write.value)
+                    for change in other.changes
+                    if change.field == name
+                    for write in change.writes
+                ]
+            )
+        snapshot.state[name] = Encoder(table).put(channel.get())
+
+
+def _split_routes(snapshot: Snapshot, graph: Pregel) -> None:
+    """The data says what is next but not why. What no plain edge explains is taken as a router's choice."""
+    saved, builder = snapshot.checkpoint, getattr(graph, "builder", None)
+    assert saved is not None
+    table, nodes = snapshot.table, [route.node for route in saved.routes]
+    if builder is None or not nodes or not all(node in graph.nodes for node in nodes):
+        saved.routes = []
+        return
+    plain = {internals.TRIGGER + end for start, end in builder.edges if start in nodes}
+    triggers = {key: ref for key, ref in saved.control.channels.items() if key.startswith(internals.TRIGGER)}
+    sends = [(internals.SENDS, ref) for ref in table.items(saved.control.channels.get(internals.SENDS, "=[]"))]
+    routers = any(internals.routers_of(graph.nodes[node]) for node in nodes)
+    fixed = [(key, ref) for key, ref in triggers.items() if key in plain or not routers]
+    rest = [*((key, ref) for key, ref in triggers.items() if (key, ref) not in fixed), *sends]
+    saved.routes[0] = Route(nodes[0], saved.routes[0].triggers, fixed + rest * (not routers), rest * routers)
+    joins = {key: ref for key, ref in saved.control.channels.items() if key.startswith("join:")}
+    saved.before = Control(joins, saved.control.versions, saved.control.seen) if routers else None
+    snapshot.checkpoint = replace(saved, foreign=False)

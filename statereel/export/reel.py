@@ -1,0 +1,38 @@
+"""Writes a .reel file: a header line and a body, both JSON, in gzip."""
+
+import gzip
+from base64 import b64encode
+from dataclasses import replace
+
+from statereel.model.jsontext import dumps
+from statereel.model.records import to_data
+from statereel.model.reelfile import FORMAT, VERSION, ReelBody, ReelRun, checksum
+from statereel.model.run import Run
+from statereel.model.walk import refs_of
+
+
+def write(runs: list[Run]) -> bytes:
+    table, body = runs[0].table, ReelBody(runs[0].id, [], [], {})
+    positions: dict[int, int] = {}
+    for run in sorted(runs, key=lambda run: run.created):
+        for snapshot in run.snapshots:
+            if positions.setdefault(id(snapshot), len(body.snapshots)) == len(body.snapshots):
+                body.snapshots.append(snapshot)
+        # A target is a path on this machine, and the reader would not use it.
+        invocations = [replace(invocation, target=None) for invocation in run.invocations]
+        body.runs.append(
+            ReelRun(run.summary(), [positions[id(item)] for item in run.snapshots], invocations, run.halts)
+        )
+    used = table.reachable(refs_of([*body.runs, *body.snapshots]))
+    for ref, node in table.nodes.items():  # the table keeps each node after those that it points to
+        if ref in used:
+            body.nodes[ref] = (
+                node.kind,
+                node.text,
+                node.type,
+                (node.blob and b64encode(node.blob).decode()) or None,
+                node.flaw,
+            )
+    text = dumps(to_data(body)).encode()
+    header = dumps({"format": FORMAT, "version": VERSION, "sha256": checksum(text)}).encode()
+    return gzip.compress(header + b"\n" + text, 6, mtime=0)

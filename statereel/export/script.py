@@ -1,0 +1,180 @@
+"""A plain LangGraph script that repeats a run: its input, edits and re-invokes, in order."""
+
+from collections import Counter
+from pathlib import Path
+
+from statereel.errors import Refused
+from statereel.export import script_parts as parts
+from statereel.model.graph import TargetInfo
+from statereel.model.messages import calls_of, messages_in
+from statereel.model.python import Source, bracket
+from statereel.model.records import Invocation, Snapshot, Target
+from statereel.model.run import Run
+from statereel.project import Project
+from statereel.targets import is_project, project_targets, split_spec
+
+
+def write(runs: list[Run]) -> bytes:
+    run = runs[0]
+    if run.invocations[0].kind == "open":
+        raise Refused(
+            f"Run {run.id} was read from saved data, which does not hold its input and context. Export a .reel."
+        )
+    if run.invocations[0].target is None:
+        raise Refused(
+            f"Run {run.id} does not say where its graph is. Name it: statereel export {run.id} --to FILE --graph TARGET."
+        )
+    return _Script(run).text().encode()
+
+
+class _Script:
+    def __init__(self, run: Run) -> None:
+        self.run = run
+        self.source = Source(run.table, self._id_source)
+        self.lines: list[str] = []
+        self.helpers = {"call"}
+        self.before: Snapshot | None = None
+        self.loaded: object = None
+        self.context = "None"
+        self.held: list[str] = []
+        """Edits that LangGraph keeps as pending writes, which a later update_state would drop."""
+        self.extra_steps: Counter[str | None] = Counter()
+
+    def text(self) -> str:
+        run = self.run
+        for number, invocation in enumerate(run.invocations):
+            own = [snapshot for snapshot in run.snapshots if snapshot.invocation == number]
+            self._load(invocation)
+            if invocation.kind != "attach":
+                self._invoke(invocation, [snapshot for snapshot in own if not snapshot.edit], number)
+            for snapshot in (snapshot for snapshot in own if snapshot.edit):
+                self._edit(snapshot)
+        used = "".join(text for name, text in parts.HELPERS.items() if name in self.helpers)
+        return parts.HEAD + self.source.imports() + parts.SETUP + used + "\n\n" + "\n".join(self.lines) + parts.END
+
+    def _id_source(self, key: str, id: str) -> str | None:
+        """Generated ids differ on each run, so a message is found by its type and its place."""
+        for name, ref in self.before.state.items() if self.before else ():
+            seen: Counter[str] = Counter()
+            for message in messages_in(self.run.table, ref):
+                found = f"find({self.source.data(name)}, {self.source.data(message['type'])}, {seen[message['type']]}{self._inside()})"
+                seen[message["type"]] += 1
+                calls = [call.get("id") for call in message.get("tool_calls", [])] if calls_of(message) else []
+                if (message["id"] == id) if key == "id" else id in calls:
+                    self.helpers |= {"find", "state_in"}
+                    return f"{found}.id" if key == "id" else f'{found}.tool_calls[{calls.index(id)}]["id"]'
+        return None
+
+    def _path(self, snapshot: Snapshot) -> str:
+        return repr(list(zip(snapshot.path, snapshot.sends, strict=False)))
+
+    def _inside(self) -> str:
+        return f", {self._path(self.before)}" if self.before and self.before.path else ""
+
+    def _load(self, invocation: Invocation) -> None:
+        source, info = self.source, self.run.target_info(invocation)
+        context = source.ref(invocation.context) if invocation.context else "None"
+        if context != self.context:
+            self.context = context
+            self.lines.append(f"context = {context}")
+        if invocation.config:
+            self.lines.append(f'config["configurable"] |= {source.ref(invocation.config)}')
+        if invocation.target and (invocation.target, invocation.endpoint) != self.loaded:
+            self.loaded = invocation.target, invocation.endpoint
+            self.lines += [*self._import(invocation.target), f"graph = prepare({self._built(invocation, info)})", ""]
+            self.lines[-1:-1] = ["is_async = True"] * info.is_async + [
+                "graph.store = graph.store or store"
+            ] * info.has_store
+
+    def _import(self, target: Target) -> list[str]:
+        location, attribute, folders, lines = (
+            target.location,
+            target.attribute,
+            [target.folder] if target.folder else [],
+            [],
+        )
+        if is_project(location):
+            project = Project.read(Path(location))
+            location, attribute, is_file = split_spec(project.graphs[project_targets(target)[0].name])
+            location = str((project.folder / location).resolve()) if is_file else location
+            folders = [str(folder) for folder in project.import_path()]
+            if env := project.env_file():
+                lines += ["from dotenv import load_dotenv", f"load_dotenv({str(env)!r})"]
+        self.helpers.add("load")
+        if not folders and not location.endswith(".py"):
+            self.helpers.remove("load")
+            return [*lines, f"from {location} import {attribute or 'graph'} as target"]
+        return [*lines, bracket("target = load(", [repr(location), repr(attribute), repr(folders)], ")")]
+
+    def _built(self, invocation: Invocation, info: TargetInfo) -> str:
+        if info.factory is None:
+            return "target"
+        given = {"config": "config", "runtime": "server_runtime()"}
+        self.helpers |= {"server_runtime"} & {given.get(role, "") for role in info.factory.values()}
+        if endpoint := invocation.endpoint:
+            self.lines.append("from langchain_openai import ChatOpenAI")
+            settings = [f"{name}={value!r}" for name, value in vars(endpoint).items() if value is not None]
+            given["model"] = bracket(
+                "ChatOpenAI(", [*settings, 'api_key=os.environ.get("OPENAI_API_KEY", "none")'], ")"
+            )
+        return bracket(
+            "target(", [f"{name}={given[role]}" for name, role in info.factory.items() if role in given], ")"
+        )
+
+    def _invoke(self, invocation: Invocation, made: list[Snapshot], number: int) -> None:
+        run, source = self.run, self.source
+        self.before = next((s for s in reversed(run.snapshots[: invocation.first]) if s.task is None), None)
+        given = source.ref(invocation.input) if invocation.input else "None"
+        if invocation.kind == "resume":
+            self.helpers.add("answer")
+            waited = [halt for halt in run.halts if halt.last == invocation.first - 1 and halt.interrupts]
+            ids = [item.id for item in waited[0].interrupts] if waited else []
+            value = run.view(invocation.input)
+            by_id = isinstance(value, dict) and value and all(len(key) == 32 for key in value)
+            given = f"answer({source.data({ids.index(key) if key in ids else 0: part for key, part in value.items()}) if by_id else f'{{0: {given}}}'})"
+        self.held = []
+        last = made[-1] if made else None
+        halt = next((halt for halt in run.halts if last and halt.last == last.index), None)
+        ran_out = halt and (halt.interrupts or (halt.error and halt.error.traceback))
+        if last is None or ran_out or not (last.next or last.path):
+            failed = (halt and halt.error) or (last is None and number == len(run.invocations) - 1 and run.error)
+            self.helpers |= {"attempt"} if failed else set()
+            self.lines += [bracket("attempt(" if failed else "invoke(", [given], ")"), ""]
+            return
+        # The run was cut short here: by a branch, a pause or a stop.
+        self.helpers |= {"invoke_until", "state_in"}
+        stops, inner = list[str](), last
+        while True:
+            stops.insert(0, f"({self._path(inner)}, {inner.step + self.extra_steps[inner.task]})")
+            outer = [s for s in run.snapshots[: inner.index] if s.task == inner.parent_task] if inner.task else []
+            if not outer:
+                break
+            inner = outer[-1]
+        self.lines += [bracket("invoke_until(", [given, bracket("[", stops, "]")], ")"), ""]
+
+    def _edit(self, snapshot: Snapshot) -> None:
+        assert snapshot.edit is not None
+        source, edit, name = self.source, snapshot.edit, f"edit_{snapshot.index}"
+        self.before = next(s for s in reversed(self.run.snapshots[: snapshot.index]) if s.task == snapshot.task)
+        self.lines.append(f"{name} = {source.fields(edit.update)}")
+        if edit.as_node is None and not snapshot.path:
+            self.helpers.add("hold")
+            self.held.append(name)
+            self.lines += [f"hold({name})", ""]
+            return
+        update = f"[{', '.join(f'*{item}.items()' for item in [*self.held, name])}]" if self.held else name
+        if edit.goto or self.held:
+            update = bracket(
+                "Command(",
+                [f"update={update}", f"goto={bracket('[', [source.ref(ref) for ref in edit.goto], ']')}"],
+                ")",
+            )
+        self.helpers |= {"state_in"} if snapshot.path else set()
+        where = f"state_in({self._path(snapshot)}).config" if snapshot.path else "config"
+        node = edit.as_node or next(
+            (s.nodes[0] for s in reversed(self.run.snapshots[: snapshot.index]) if s.task == snapshot.task and s.nodes),
+            "__start__",
+        )
+        self.lines += [bracket("update_state(", [where, update, f"as_node={source.data(node)}"], ")"), ""]
+        self.held = []
+        self.extra_steps[snapshot.task] += 1

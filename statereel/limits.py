@@ -1,0 +1,15 @@
+"""Where statereel says no, well above real use. docs/limits.md repeats these."""
+
+FILE_BYTES = 100_000_000
+"""A message file or a .reel, as it is on disk or uploaded. Databases are read a thread at a time."""
+
+UNPACKED_BYTES = 250_000_000
+VALUE_BYTES = 50_000_000
+"""One string, message or other single value. A larger one is recorded as a placeholder."""
+
+NESTING = 60
+"""Deeper parts of a value show as a placeholder."""
+
+JSON_NESTING = 200
+JSON_VALUES = 5_000_000
+"""Parsed JSON takes up to 30 times the room of its text, so a file's size alone does not bound memory."""

@@ -1,0 +1,33 @@
+"""The shape of a .reel file, which docs/sharing.md documents."""
+
+import hashlib
+from dataclasses import dataclass, field
+
+from statereel.model.records import Halt, Invocation, Snapshot
+from statereel.model.run import RunSummary
+from statereel.model.values import Kind
+
+FORMAT = "statereel.reel"
+VERSION = 1
+
+
+@dataclass
+class ReelRun:
+    summary: RunSummary
+    timeline: list[int]
+    """Positions in the body's snapshots, which branches share."""
+    invocations: list[Invocation]
+    halts: list[Halt] = field(default_factory=list)
+
+
+@dataclass
+class ReelBody:
+    first: str
+    runs: list[ReelRun]
+    snapshots: list[Snapshot]
+    nodes: dict[str, tuple[Kind, str, str, str | None, str | None]]
+    """kind, text, type, blob in base64, flaw; each after the nodes that it points to."""
+
+
+def checksum(body: bytes) -> str:
+    return hashlib.sha256(body).hexdigest()

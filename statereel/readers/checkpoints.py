@@ -1,0 +1,65 @@
+"""What a stored checkpoint says, in the layouts of every LangGraph release since 0.1."""
+
+from typing import Any
+
+from langgraph.types import Send
+
+from statereel.readers.saved import START, Saved, SavedTask
+
+SENDS = "__pregel_tasks"
+_BOOKKEEPING = ("__", "branch:", "start:", "join:")
+_RENAMED = {"__root__": "root", "__end__": "output", "__previous__": "previous"}
+
+
+def field_name(channel: str) -> str | None:
+    return _RENAMED.get(channel, None if channel.startswith(_BOOKKEEPING) else channel)
+
+
+def read_checkpoint(
+    ns: str, id: str, parent: str | None, checkpoint: dict[str, Any], metadata: dict[str, Any]
+) -> Saved:
+    channels, seen = dict(checkpoint["channel_values"]), dict(checkpoint.get("versions_seen") or {})
+    saved = Saved(id, parent or None, ns, int(metadata.get("step", 0)), str(metadata.get("source", "loop")))
+    saved.parents = {str(key): str(value) for key, value in (metadata.get("parents") or {}).items()}
+    saved.seen = {
+        node: versions for node, versions in seen.items() if versions and (node == START or not node.startswith("__"))
+    }
+    is_old = int(checkpoint.get("v", 1)) < 3  # each node had a channel of its own name
+    fields = {key: name for key in {**checkpoint["channel_versions"], **channels} if (name := field_name(key))}
+    fields = {key: name for key, name in fields.items() if not (is_old and key in seen)}
+    saved.values = {name: channels[key] for key, name in fields.items() if key in channels}
+    saved.unstored = [name for key, name in fields.items() if key not in channels]
+    sends = [send for send in channels.get(SENDS) or checkpoint.get("pending_sends") or [] if isinstance(send, Send)]
+    saved.control, saved.next = {SENDS: sends} if sends else {}, [send.node for send in sends]
+    for key, value in channels.items():
+        if key.startswith("join:") and isinstance(value, set | list):
+            saved.control[key] = value
+            saved.next += [key.rpartition(":")[2]] * (len(value) == key.count("+") + 1)
+        elif key.startswith(("branch:", "start:")):
+            node = key.rpartition(":")[2]
+            saved.control[f"branch:to:{node}"] = value
+            saved.next.append(node)
+    written = metadata.get("writes")
+    if saved.source != "input" and isinstance(written, dict):
+        updates = [
+            (node, item) for node, made in written.items() for item in (made if isinstance(made, list) else [made])
+        ]
+        saved.made_by = [
+            SavedTask(node=node, writes=list(item.items()) if isinstance(item, dict) else []) for node, item in updates
+        ]
+    return saved
+
+
+def add_write(saved: Saved, task_id: str, path: str, channel: str, value: Any) -> None:
+    """`path` is "~__pregel_pull, model", or "~__pregel_push, 0000000002, …" for a Send; old files have none."""
+    if not saved.tasks or saved.tasks[-1].id != task_id:
+        task, (kind, _, rest) = SavedTask(task_id), path.lstrip("~").partition(", ")
+        index, sends = rest.partition(",")[0], saved.control.get(SENDS, [])
+        if kind == "__pregel_pull":
+            task.node = rest
+        elif index.isdigit() and int(index) < len(sends):
+            task.node, task.send = sends[int(index)].node, int(index)
+        task.called = rest.startswith("~")
+        saved.tasks.append(task)
+    saved.tasks[-1].writes.append((channel, value))
+    saved.tasks[-1].called |= channel == "__return__"

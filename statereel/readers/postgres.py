@@ -1,0 +1,91 @@
+"""Databases that PostgresSaver wrote, through a connection that the server keeps read-only."""
+
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+from urllib.parse import unquote
+
+from statereel.errors import Refused
+from statereel.readers.database import CheckpointDatabase
+from statereel.readers.decode import Decoder
+
+_URL = re.compile(r"postgres(?:ql)?(?:\+\w+)?://", re.IGNORECASE)
+_PARTS = re.compile(r"(?:[^:@/]*(?::(?P<password>.*))?@)?(?P<place>[^@?]*)(?P<query>\?[^@]*)?", re.DOTALL)
+
+
+def is_postgres(source: str) -> bool:
+    return bool(_URL.match(source.strip()))
+
+
+@contextmanager
+def open_postgres(url: str) -> Iterator["PostgresCheckpoints"]:
+    rest = _URL.sub("", url.strip(), count=1)
+    parts = _PARTS.fullmatch(rest)
+    name = f"postgresql://{parts['place']}" if parts else "that PostgreSQL URL"
+    try:
+        import psycopg
+    except ImportError:
+        raise Refused(
+            "Reading PostgreSQL needs psycopg. Install it beside statereel: pip install 'psycopg[binary]'."
+        ) from None
+    password = (parts["password"] if parts else rest) or ""
+    if re.search(r"[@/]", password):  # the driver would read part of it as the host, and quote that part
+        raise Refused("The password in the URL holds @ or /. Write them as %40 and %2F.")
+    try:
+        settings: dict[str, Any] = {"connect_timeout": 10} | psycopg.conninfo.conninfo_to_dict(f"postgresql://{rest}")
+    except psycopg.Error:  # its message quotes the URL
+        raise Refused("The URL cannot be read. Write it as postgresql://user:password@host:5432/database.") from None
+    settings["options"] = f"{settings.get('options', '')} -c default_transaction_read_only=on"
+    try:
+        with psycopg.connect(**settings) as db:
+            db.isolation_level = psycopg.IsolationLevel.REPEATABLE_READ  # one view while its owner goes on writing
+            yield PostgresCheckpoints(db, name)
+    except psycopg.errors.UndefinedTable:
+        raise Refused(
+            f"{name} has no LangGraph checkpoints table. Check the database's name and search_path."
+        ) from None
+    except psycopg.Error as error:
+        cause = str(error).splitlines()[0]
+        for secret in filter(None, {password, unquote(password)}):
+            cause = cause.replace(secret, "…")
+        raise Refused(f"Cannot read {name}: {cause}. Check the URL and that the server is running.") from None
+
+
+class PostgresCheckpoints(CheckpointDatabase):
+    def __init__(self, db: Any, name: str) -> None:
+        self._db, self.name = db, name
+
+    def rows(self, query: str, *parameters: Any) -> Iterable[Any]:
+        return self._db.cursor(binary=True).stream(query.replace("?", "%s"), parameters)
+
+    def checkpoints(self, thread: str, decoder: Decoder) -> Iterator[tuple[str, str, str | None, Any]]:
+        blobs: dict[tuple[str, str, str], Any] = {}
+        query = "SELECT checkpoint_ns, channel, version, type, blob FROM checkpoint_blobs WHERE thread_id = ? AND type <> 'empty'"
+        for ns, channel, version, kind, blob in self.rows(query, thread):
+            try:
+                blobs[ns, channel, version] = decoder.value(kind, blob)
+            except Exception as damage:
+                blobs[ns, channel, version] = damage
+
+        def load(ns: str, checkpoint: dict[str, Any], metadata: dict[str, Any]) -> tuple[Any, Any]:
+            keys = {channel: (ns, channel, str(version)) for channel, version in checkpoint["channel_versions"].items()}
+            values = {channel: blobs[key] for channel, key in keys.items() if key in blobs}
+            for damage in (value for value in values.values() if isinstance(value, Exception)):
+                raise damage
+            # Simple values sit in the checkpoint itself.
+            return checkpoint | {"channel_values": values | checkpoint.get("channel_values", {})}, metadata
+
+        query = "SELECT checkpoint_ns, checkpoint_id, parent_checkpoint_id, checkpoint, metadata FROM checkpoints WHERE thread_id = ? ORDER BY 2"
+        for ns, id, parent, checkpoint, metadata in self.rows(query, thread):
+            yield ns, id, parent, partial(load, ns, checkpoint, metadata)
+
+    def writes(self, thread: str) -> Iterable[Any]:
+        columns = "SELECT attname::text FROM pg_attribute WHERE attrelid = 'checkpoint_writes'::regclass"
+        path = "task_path" if ("task_path",) in list(self.rows(columns)) else "''::text"
+        return self.rows(
+            f'SELECT checkpoint_ns, checkpoint_id, task_id, {path} COLLATE "C", channel, type, blob'
+            " FROM checkpoint_writes WHERE thread_id = ? ORDER BY 1, 2, 4, 3, idx",
+            thread,
+        )

@@ -1,0 +1,144 @@
+"""Tells what a source is by its content, reads it, and stores its runs all at once or not at all."""
+
+import re
+import tempfile
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from statereel import limits
+from statereel.checks import tally
+from statereel.errors import Refused, unknown
+from statereel.model import jsontext
+from statereel.model.messages import messages_in, text_of
+from statereel.model.run import Run
+from statereel.readers.conversations import EXPECTED, read_conversations
+from statereel.readers.database import PAGE, CheckpointDatabase
+from statereel.readers.postgres import is_postgres, open_postgres
+from statereel.readers.reel import GZIP_HEADER, is_reel, read_reel, unpack
+from statereel.readers.saved import ThreadRow
+from statereel.readers.sqlite import SQLITE_HEADER, open_sqlite
+from statereel.readers.threads import thread_runs
+from statereel.store import Store
+
+
+@dataclass
+class Opened:
+    runs: list[Run] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    skipped: Counter[str] = field(default_factory=Counter)
+
+    @property
+    def report(self) -> list[str]:
+        counts = ", ".join(f"{count} × {what}" for what, count in self.skipped.items() if count)
+        return [*([f"Skipped, because it could not be read: {counts}."] if counts else []), *dict.fromkeys(self.notes)]
+
+
+def _file(source: str) -> tuple[Path, bytes]:
+    """The path, and the file's first bytes."""
+    if re.match(r"[\w+]+://", source) and not source.startswith("sqlite://"):
+        # Not quoted: it may hold a password.
+        raise Refused("statereel fetches no URL but postgresql://. Download the file, and open that.")
+    try:
+        path = Path(source.removeprefix("sqlite:///")).expanduser().resolve()
+        with path.open("rb") as file:
+            return path, file.read(len(SQLITE_HEADER))
+    except (OSError, ValueError) as error:
+        shown = "that source" if "password" in source.lower() or "@" in source else source
+        raise Refused(f"Cannot read {shown}: {getattr(error, 'strerror', error)}. Check the path.") from None
+
+
+@contextmanager
+def _database(source: str) -> Iterator[CheckpointDatabase]:
+    if is_postgres(source):
+        with open_postgres(source) as postgres:
+            yield postgres
+        return
+    path, start = _file(source)
+    if start != SQLITE_HEADER:
+        raise Refused(f"{path.name} is not a SQLite database. Only checkpoint databases have threads to list.")
+    with open_sqlite(path, path.name) as sqlite:
+        yield sqlite
+
+
+def list_threads(source: str, search: str = "", page: int = 0) -> list[ThreadRow]:
+    with _database(source) as database:
+        return database.threads(search, page)
+
+
+def open_source(store: Store, source: str, threads: Sequence[str] = (), search: str = "", page: int = 0) -> Opened:
+    """A path or a PostgreSQL URL. Of a database, the named threads, or else one page of the newest."""
+    if not is_postgres(source):
+        path, start = _file(source)
+        if start != SQLITE_HEADER:
+            _check_size(path.stat().st_size, path.name)
+            with path.open("rb") as file:
+                return open_bytes(store, file.read(limits.FILE_BYTES + 1), path.name, threads)
+    with _database(source) as database:
+        opened = _read_threads(database, threads, search, page)
+    return _keep(store, opened)
+
+
+def open_bytes(store: Store, data: bytes, name: str, threads: Sequence[str] = ()) -> Opened:
+    _check_size(len(data), name)
+    if data.startswith(SQLITE_HEADER):
+        with tempfile.TemporaryDirectory() as folder:
+            (path := Path(folder) / "upload").write_bytes(data)
+            with open_sqlite(path, name) as database:
+                return _keep(store, _read_threads(database, threads, "", 0))
+    opened = Opened()
+    data = unpack(data, name) if data.startswith(GZIP_HEADER) else data
+    if is_reel(data):
+        opened.runs = read_reel(data, name)
+    elif name.lower().endswith(".reel"):
+        raise Refused(f"{name} is not a reel, or is cut off or damaged. Export it again.")
+    else:
+        try:
+            text = jsontext.decode(data, name)
+        except Refused as refusal:
+            raise Refused(f"{refusal} {EXPECTED}") from None
+        opened.runs = read_conversations(text, name, opened.skipped, opened.notes)
+    for thread in set(threads) - {run.thread for run in opened.runs}:
+        raise unknown("thread", thread, dict.fromkeys(run.thread for run in opened.runs if run.thread))
+    opened.runs = [run for run in opened.runs if not threads or run.thread in threads]
+    return _keep(store, opened)
+
+
+def _check_size(size: int, name: str) -> None:
+    if size > limits.FILE_BYTES:
+        raise Refused(f"{name} is larger than {limits.FILE_BYTES // 10**6} MB. Split it, and open a part.")
+
+
+def _read_threads(database: CheckpointDatabase, threads: Sequence[str], search: str, page: int) -> Opened:
+    opened = Opened()
+    chosen = list(threads) or [row.id for row in database.threads(search, page)]
+    if not threads and len(chosen) == PAGE:
+        opened.notes.append(
+            f"Read one page of {PAGE} threads, newest first. Name a thread, search, or ask for the next page."
+        )
+    for thread in chosen:
+        damaged = opened.skipped["checkpoint"]
+        checkpoints = sorted(database.read(thread, opened.skipped), key=lambda saved: saved.id)
+        if not checkpoints and damaged == opened.skipped["checkpoint"]:
+            raise unknown("thread", thread, [row.id for row in database.threads()])
+        opened.runs += thread_runs(database.name, thread, checkpoints, opened.notes)
+    if not opened.runs:
+        why = (
+            " ".join(opened.report) + " Pickled and encrypted checkpoints are never read."
+            if opened.skipped
+            else "Check the search and the page, or run its graph first."
+        )
+        raise Refused(f"No thread could be read from {database.name}. {why}")
+    return opened
+
+
+def _keep(store: Store, opened: Opened) -> Opened:
+    for run in opened.runs:
+        chats = [ref for ref in run.snapshots[-1].state.values() if run.table.is_messages(ref)] if run.snapshots else []
+        asked = [message for ref in chats[:1] for message in messages_in(run.table, ref) if message["type"] == "human"]
+        run.prompt = run.prompt or (text_of(asked[0]["content"])[:200] if asked else "")
+        run.tally, run.length = tally(run), len(run.snapshots)
+    store.add_whole(opened.runs)
+    return opened

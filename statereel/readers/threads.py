@@ -1,0 +1,90 @@
+"""One thread's checkpoints as a run: forks become branches, and subgraph namespaces nested snapshots."""
+
+from collections import defaultdict
+
+from statereel.model.records import Snapshot
+from statereel.model.run import Run
+from statereel.readers.builder import Builder, opened_run
+from statereel.readers.saved import Saved
+from statereel.store.runs import branch_of
+
+
+def thread_runs(name: str, thread: str | None, checkpoints: list[Saved], notes: list[str]) -> list[Run]:
+    """`checkpoints` are oldest first."""
+    return _Thread(checkpoints, opened_run(name, thread)).runs(notes)
+
+
+class _Thread:
+    def __init__(self, checkpoints: list[Saved], run: Run) -> None:
+        self.main, self.builder = run, Builder(run)
+        self.age = {saved.id: i for i, saved in enumerate(checkpoints)}
+        self.by_id = {saved.id: saved for saved in checkpoints}
+        self.children: dict[tuple[str, str | None], list[Saved]] = defaultdict(list)
+        self.nested: dict[str, list[Saved]] = defaultdict(list)
+        for saved in checkpoints:
+            known = saved.parent in self.age and self.age[saved.parent] < self.age[saved.id]
+            self.children[saved.ns, saved.parent if known else None].append(saved)
+            if saved.ns and saved.parents:
+                self.nested[saved.parents[max(saved.parents, key=len)]].append(saved)
+
+    def runs(self, notes: list[str]) -> list[Run]:
+        runs: list[Run] = []
+        forks: list[tuple[Run | None, int, Saved]] = [(None, -1, saved) for saved in self.children["", None]]
+        while forks:
+            origin, at, saved = forks.pop(0)
+            if origin and at >= 0:
+                run = branch_of(origin, at, "forked")
+                run.halts = []
+            else:
+                run = opened_run(self.main.graph, self.main.thread) if runs else self.main
+                run.tree, run.table = self.main.tree, self.main.table
+            self._follow(run, saved, forks)
+            runs += [run] * bool(run.snapshots)
+        notes += [
+            f"{name} is stored only as writes; it is shown as add_messages would merge them."
+            for name in self.builder.rebuilt
+        ]
+        return runs
+
+    def _follow(self, run: Run, first: Saved, forks: list[tuple[Run | None, int, Saved]]) -> None:
+        """The oldest line from `first` on; each other child waits its turn as a fork."""
+        latest = {snapshot.task or "": snapshot for snapshot in run.snapshots}
+        tips: list[tuple[Snapshot, Saved]] = []
+        parent = self.by_id.get(first.parent or "")
+        if parent and first.source == "loop":
+            self._add_nested(run, parent, first, latest)
+        saved: Saved | None = first
+        while saved:
+            following, *others = self.children["", saved.id] or [None]
+            tips = self._add(run, saved, following, latest) or tips
+            forks += [(run, latest[""].index if "" in latest else -1, other) for other in others if other]
+            tips += self._add_nested(run, saved, following, latest)
+            saved = following
+        self.builder.finish(run, tips)
+
+    def _add(
+        self, run: Run, saved: Saved, following: Saved | None, latest: dict[str, Snapshot]
+    ) -> list[tuple[Snapshot, Saved]]:
+        if saved.source == "input":
+            return []  # the state before its input is applied, which the next checkpoint does
+        latest[saved.ns] = self.builder.add(
+            run, saved, self.by_id.get(saved.parent or ""), latest.get(saved.ns), following
+        )
+        return [(latest[saved.ns], saved)]
+
+    def _add_nested(
+        self, run: Run, outer: Saved, until: Saved | None, latest: dict[str, Snapshot]
+    ) -> list[tuple[Snapshot, Saved]]:
+        """The subgraph checkpoints between `outer` and its child `until`; returns the newest of each call."""
+        siblings = [self.age[saved.id] for saved in self.children[outer.ns, outer.id]]
+        end = self.age[until.id] if until else len(self.age)
+        start = max([self.age[outer.id], *(age for age in siblings if age < end)])
+        tips: dict[str, list[tuple[Snapshot, Saved]]] = {}
+        for saved in (
+            saved
+            for saved in self.nested[outer.id]
+            if start < self.age[saved.id] < end and len(saved.ns) > len(outer.ns)
+        ):
+            following = next((child for child in self.children[saved.ns, saved.id] if self.age[child.id] < end), None)
+            tips[saved.ns] = self._add(run, saved, following, latest) + self._add_nested(run, saved, following, latest)
+        return [tip for found in tips.values() for tip in found]
