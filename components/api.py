@@ -67,7 +67,9 @@ def _mends(id: str, body: Body) -> Any:
 
 def _continue(id: str, body: Body) -> Any:
     choices = from_data(Choices, body["settings"])
-    options = replace(choices.options(), **({"pause_before": [requests.EVERY_NODE]} if body.get("step") else {}))
+    options = replace(
+        choices.options(), pause_before=[requests.EVERY_NODE] if body.get("step") else choices.pause_before
+    )
     answers = {key: drafts.answer_from(text) for key, text in body.get("answers", {}).items() if text.strip()}
     if "answers" in body and not answers:
         raise Refused("The answer is empty. Type text, or JSON such as true.")

@@ -49,7 +49,8 @@ def reinvoke(id: str, at: int | None, typed: str, choices: Choices) -> None:
     read_context = schema_form(graph.context_form, before, "Context", key)
     read_input = json_box("More input (JSON)" if graph.prompt_field else "Input (JSON)", None, f"{key} input")
     st.caption(
-        "With no prompt and no input, the thread goes on with what is next. Either way, the graph's real tools are called again."
+        "With no prompt and no input, the thread goes on with what is next. Either way, the graph's real tools "
+        "are called again."
     )
     if st.button("Invoke", type="primary"):
         with refusals():

@@ -28,7 +28,7 @@ def reading(id: str) -> Iterator[Run]:
     with Store() as store:
         summary, key = store.summary(id), (home(), id)
         with _lock:
-            turn, run = _runs.pop(key, None) or (threading.RLock(), Run(**vars(summary)))
+            turn, run = _runs.pop(key) if key in _runs else (threading.RLock(), Run(**vars(summary)))
             _runs[key] = turn, run
             while len(_runs) > _KEPT_RUNS:
                 _runs.popitem(last=False)

@@ -41,7 +41,8 @@ def files() -> None:
 def database() -> None:
     if SERVING.token:
         st.info(
-            "This app is shared, so it reads no path or URL for a browser. Upload the file, or use statereel open on its machine."
+            "This app is shared, so it reads no path or URL for a browser. Upload the file, or use statereel "
+            "open on its machine."
         )
         return
     left, right = st.columns([2, 1])

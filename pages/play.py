@@ -23,7 +23,8 @@ def page() -> None:
     if id is None:
         st.subheader(plain(session.get("graph") or "No graph is chosen"), anchor=False)
         st.write(
-            "No run of it is stored yet. Fill in the sidebar and press **Run**: every step will appear here. Or pick a demo under **Graph**."
+            "No run of it is stored yet. Fill in the sidebar and press **Run**: every step will appear here. "
+            "Or pick a demo under **Graph**."
         )
         if info:
             st.dataframe(

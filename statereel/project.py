@@ -34,7 +34,7 @@ class Project:
         listed = config.get("graphs")
         if not isinstance(listed, dict) or not listed:
             raise Refused(f'{path} lists no graphs. Add "graphs": {{"agent": "./agent.py:graph"}}.')
-        graphs = {name: _lowered(spec).get("path", spec) for name, spec in listed.items()}
+        graphs: dict[str, Any] = {name: _lowered(spec).get("path", spec) for name, spec in listed.items()}
         for name, spec in graphs.items():
             if not isinstance(spec, str) or not spec.strip():
                 raise Refused(f'The graph {name!r} in {path} has no path. Give one such as "./agent.py:graph".')

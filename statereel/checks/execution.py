@@ -8,6 +8,17 @@ from statereel.model.records import Change, Finding, Snapshot, Task
 from statereel.model.run import Run
 from statereel.model.values import Ref
 
+_RETRIED = (
+    "a retry",
+    """# Retry only the call that fails, inside the node; or give the effect a key from the state.
+reply = RunnableLambda(fetch).with_retry().invoke(request)""",
+)
+_RESUMED = (
+    "going on after a pause or a failure",
+    """# Put side effects in a @task, whose result is reused; or pause between nodes, so that none restarts.
+builder.compile(interrupt_before=["send"])""",
+)
+
 
 def mutated_in_place(run: Run) -> Iterator[Finding]:
     for snapshot in run.snapshots:
@@ -58,7 +69,10 @@ def stale_read(run: Run) -> Iterator[Finding]:
             reads = info.tools[reader.name].fields if info and reader.name in info.tools else []
             for tool, name in writers:
                 if tool is not reader and name in reads:
-                    message = f"{reader.name} read {name} in the step in which {tool.name} wrote it, so it got the value from before."
+                    message = (
+                        f"{reader.name} read {name} in the step in which {tool.name} wrote it, so it got the value "
+                        "from before."
+                    )
                     fix = (
                         "# Make the model call one tool at a time.\nmodel.bind_tools(tools, parallel_tool_calls=False)"
                     )
@@ -81,7 +95,6 @@ def node_ran_again(run: Run) -> Iterator[Finding]:
             info = node_info(run, snapshot, task.node)
             if info and info.is_graph:
                 continue  # a subgraph goes on where it was; its own nodes speak for themselves
-            why = "a retry" if len(task.attempts) > 1 else "going on after a pause or a failure"
-            message = f"{task.node} ran {times} times: {why} starts a node from its first line, side effects and all."
-            fix = '# A finished @task is not run again; or give the effect a key from the state.\n@task\ndef send_email(to): ...\n\nsend_email(state["to"]).result()'
+            why, fix = _RETRIED if len(task.attempts) > 1 else _RESUMED
+            message = f"{task.node} ran {times} times: {why} starts it from its first line, side effects and all."
             yield Finding("node-ran-again", "note", snapshot.index, None, task.node, message, fix)

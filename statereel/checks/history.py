@@ -97,10 +97,11 @@ def broken_pairs(run: Run) -> Iterator[Finding]:
             now = {(f.kind, f.call_id): (f, name) for name, h in histories.items() for f in _faults(run, snapshot, h)}
             if snapshot.source == "edit":
                 mended = (mended | (open.keys() - now.keys())) - now.keys()
-            open = {
-                key: open.get(key) or _finding(fault, snapshot, name, writer(changes.get(name)))
-                for key, (fault, name) in now.items()
-            }
+            earlier, open = open, {}
+            for key, (fault, name) in now.items():
+                open[key] = earlier.get(key) or _finding(fault, snapshot, name, writer(changes.get(name)))
+                if cause := fault.kind == "late" and earlier.get(("unanswered", fault.call_id)):
+                    open[key].at, open[key].node = cause.at, cause.node  # where the other message came between
             began |= {k: f for k, f in open.items() if task is None or k not in began or f.at < began[k].at}
         lasting |= {key for key, finding in open.items() if task is None or finding.at != lane[0].index}
     sent = dict(_sent_broken(run))

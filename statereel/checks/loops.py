@@ -37,7 +37,10 @@ def repeated_tool_call(run: Run) -> Iterator[Finding]:
                         now[key] = earlier.get(key, 0) + 1
                         if now[key] == _TIMES and str(call) not in told:
                             told.add(str(call))
-                            text = f"{call[0]} was called {_TIMES} times running with {brief(json.loads(call[1]), 60)}, and gave the same result each time."
+                            text = (
+                                f"{call[0]} was called {_TIMES} times running with "
+                                f"{brief(json.loads(call[1]), 60)}, and gave the same result each time."
+                            )
                             node = next((write.node for write in change.writes), None)
                             yield Finding(
                                 "repeated-tool-call",

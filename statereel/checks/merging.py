@@ -83,6 +83,9 @@ def _kept_by_parent(run: Run, lane: list[Snapshot], lanes: dict[str | None, list
         # A node that calls a subgraph and returns part of its result keeps its own history on purpose.
         if not any(write.value == handed_up for item in parent.changes if item.field == name for write in item.writes):
             continue
+        info = node_info(run, parent, lane[0].path[-1])
+        if handed_up and run.table.length(handed_up) < 2 and not (info and info.is_graph):
+            continue  # its last message and its whole list are the same thing
         edited_out = {
             id for s in outer if s.source == "edit" and s.index > parent.index for c in s.changes for id in c.removed
         }
@@ -93,7 +96,10 @@ def _kept_by_parent(run: Run, lane: list[Snapshot], lanes: dict[str | None, list
                 f"{writer(change)} removed {len(kept)} message(s) inside {lane[0].path[-1]}, but the parent still "
                 "has them: a subgraph hands up its final list, which is merged by id."
             )
-            fix = f'# Send the removal to the parent graph.\nreturn Command(graph=Command.PARENT, update={{"{name}": [RemoveMessage(id=old.id)]}})'
+            fix = (
+                "# Send the removal to the parent graph.\n"
+                f'return Command(graph=Command.PARENT, update={{"{name}": [RemoveMessage(id=old.id)]}})'
+            )
             yield Finding("remove-not-applied", "error", snapshot.index, name, writer(change), message, fix, kept[0])
 
 
@@ -103,10 +109,16 @@ def list_doubled(run: Run) -> Iterator[Finding]:
             for write in change.writes if change.reducer else ():
                 if _repeats_the_list(run, snapshot, change, write):
                     name, info = change.field, node_info(run, snapshot, write.node)
-                    message = f"{write.node} returned all of {name}, and {change.reducer} appended it: the old items are there twice."
+                    message = (
+                        f"{write.node} returned all of {name}, and {change.reducer} appended it: the old items are "
+                        "there twice."
+                    )
                     fix = f'# Return only what is new.\nreturn {{"{name}": [new_item]}}'
                     if info and info.is_graph:
-                        fix = f'# A subgraph returns its whole state. Hand up only what it added.\nreturn {{"{name}": subgraph.invoke(state)["{name}"][len(state["{name}"]):]}}'
+                        fix = (
+                            "# A subgraph returns its whole state. Hand up only what it added.\n"
+                            f'return {{"{name}": subgraph.invoke(state)["{name}"][len(state["{name}"]):]}}'
+                        )
                     yield Finding("list-doubled", "warning", snapshot.index, name, write.node, message, fix)
 
 
@@ -127,10 +139,17 @@ def _repeats_the_list(run: Run, snapshot: Snapshot, change: Change, write: Write
 
 def history_resent(run: Run) -> Iterator[Finding]:
     table = run.table
+    edited_out = {
+        id for snapshot in run.snapshots if snapshot.edit for change in snapshot.changes for id in change.removed
+    }
     for snapshot in run.snapshots:
         for change in snapshot.changes if snapshot.source == "input" else ():
             new = arrivals(run, change) if change.messages and change.before else []
-            came = [table.parsed(ref) for ref in new if table.kind(ref) == "message"]
+            came = [
+                table.parsed(ref)
+                for ref in new
+                if table.kind(ref) == "message" and table.parsed(ref)["id"] not in edited_out
+            ]
             if len(came) < 2 or change.removed:
                 continue
             said = [
@@ -139,8 +158,14 @@ def history_resent(run: Run) -> Iterator[Finding]:
             # An exchange with the model in it: a person may well repeat a line of their own.
             repeated = {pair for pair in pairwise(said[0]) if "ai" in (pair[0][0], pair[1][0])} & set(pairwise(said[1]))
             if repeated:
-                message = f"{who(snapshot, None)} sent earlier messages again without their ids, so {change.field} holds them twice."
-                fix = f'# The thread has the history. Send only the new message.\ngraph.invoke({{"{change.field}": [new_message]}}, config)'
+                message = (
+                    f"{who(snapshot, None)} sent earlier messages again without their ids, so {change.field} holds "
+                    "them twice."
+                )
+                fix = (
+                    "# The thread has the history. Send only the new message.\n"
+                    f'graph.invoke({{"{change.field}": [new_message]}}, config)'
+                )
                 yield Finding(
                     "history-resent",
                     "warning",
@@ -166,7 +191,10 @@ def overwritten_unread(run: Run) -> Iterator[Finding]:
                 name, node, info = change.field, writer(change), graph.find_field(change.field)
                 if node and info and info.channel == "LastValue":
                     if name in unread:
-                        message = f"{node} replaced the {name} that {unread[name]} wrote before any node read it. If both should count, a reducer is missing."
+                        message = (
+                            f"{node} replaced the {name} that {unread[name]} wrote before any node read it. If both "
+                            "should count, a reducer is missing."
+                        )
                         yield Finding(
                             "overwritten-unread",
                             "note",

@@ -10,7 +10,10 @@ from statereel.model.run import Run
 
 
 def _invalid(at: int, name: str | None, node: str | None, message: str) -> Finding:
-    fix = "# Pydantic checks a node's input, never its output. Check before you return.\nState.model_validate({**state.model_dump(), **update})\nreturn update"
+    fix = (
+        "# Pydantic checks a node's input, never its output. Check before you return.\n"
+        "State.model_validate({**state.model_dump(), **update})\nreturn update"
+    )
     return Finding("invalid-state", "error", at, name, node, message, fix)
 
 
@@ -23,7 +26,10 @@ def invalid_state(run: Run) -> Iterator[Finding]:
                 change = changes.get(name) or (next(iter(changes.values()), None) if name == WHOLE_STATE else None)
                 if change and name not in known:
                     value = brief(run.view(change.after), 60)
-                    message = f"{who(snapshot, writer(change))} set {change.field} to {value}, which the schema forbids: {reason}."
+                    message = (
+                        f"{who(snapshot, writer(change))} set {change.field} to {value}, which the schema forbids: "
+                        f"{reason}."
+                    )
                     yield _invalid(snapshot.index, change.field, writer(change), message)
             known = snapshot.invalid
     for at, tasks in run.pending().items():
@@ -31,7 +37,10 @@ def invalid_state(run: Run) -> Iterator[Finding]:
         for task in (task for task in tasks if task.error and task.error.type == "ValidationError"):
             for name, ref in task.writes:
                 if task.error and (f" {name}: " in task.error.message or f" {name}." in task.error.message):
-                    message = f"{task.node} set {name} to {brief(run.view(ref), 60)}, which the schema forbids: {task.error.message}."
+                    message = (
+                        f"{task.node} set {name} to {brief(run.view(ref), 60)}, which the schema forbids: "
+                        f"{task.error.message}."
+                    )
                     yield _invalid(at, name, task.node, message)
 
 
@@ -48,7 +57,10 @@ def dropped_key(run: Run) -> Iterator[Finding]:
         for key in (key for key in task.dropped if key not in meant_elsewhere):
             close = nearest(key, [item.name for item in graph.fields] if graph else snapshot.state)
             message = f"{task.node} returned {key!r}, which the state schema lacks, so LangGraph dropped it."
-            declare = f"class State(TypedDict):  # for create_agent: state_schema=State\n    {key}: {type(run.view(task.dropped[key])).__name__}"
+            declare = (
+                "class State(TypedDict):  # for create_agent: state_schema=State\n"
+                f"    {key}: {type(run.view(task.dropped[key])).__name__}"
+            )
             fix = f'return {{"{close}": value}}' if close else declare
             yield Finding(
                 "dropped-key",
@@ -77,8 +89,15 @@ def private_field_streamed(run: Run) -> Iterator[Finding]:
             ):
                 told.add(change.field)
                 public = [item.name for item in graph.fields if item.in_output]
-                message = f"{change.field} is not in the output schema, yet the values and updates streams send it to clients."
-                fix = f'graph.stream(input, stream_mode="values", output_keys={public!r})'
+                message = (
+                    f"{change.field} is not in the output schema, yet the values and updates streams send it to "
+                    "clients."
+                )
+                fix = (
+                    f'# In the caller:\ngraph.stream(input, stream_mode="values", output_keys={public!r})\n'
+                    "# Or for every caller: serve it as a subgraph, whose fields stream only with subgraphs=True.\n"
+                    'StateGraph(Public).add_node("agent", graph).add_edge(START, "agent")'
+                )
                 yield Finding(
                     "private-field-streamed",
                     "note",

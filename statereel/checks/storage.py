@@ -25,8 +25,14 @@ def not_serializable(run: Run) -> Iterator[Finding]:
             seen |= new
             if any(table.nodes[ref].flaw for ref in new) and (flaw := _flaw(table, change.after)):
                 path, _, kind = flaw.rpartition(" ")
-                message = f"{who(snapshot, writer(change))} put a {kind} in {change.field}{path}, which would crash a real checkpointer."
-                fix = f"# Keep plain data in the state. Pass live objects as context, or leave the field unsaved.\n{change.field}: Annotated[Any, UntrackedValue]"
+                message = (
+                    f"{who(snapshot, writer(change))} put a {kind} in {change.field}{path}, which would crash a "
+                    "real checkpointer."
+                )
+                fix = (
+                    "# Keep plain data in the state. Pass live objects as context, or leave the field unsaved.\n"
+                    f"{change.field}: Annotated[Any, UntrackedValue]"
+                )
                 yield Finding("not-serializable", "warning", snapshot.index, change.field, writer(change), message, fix)
 
 
@@ -49,7 +55,11 @@ def large_field(run: Run) -> Iterator[Finding]:
             change = next((change for change in snapshot.changes if change.field == name), None)
             message = (
                 f"{name} reaches {in_bytes(max(series))}. A checkpointer that saves the whole state each step would "
-                f"store {in_bytes(sum(series))} for it over {len(lane):,} snapshots, {sum(series) / everything:.0%} of the total."
+                f"store {in_bytes(sum(series))} for it over {len(lane):,} snapshots, "
+                f"{sum(series) / everything:.0%} of the total."
             )
-            fix = f'# Keep the value in a store or a file and only its key in the state; trim a growing list.\nruntime.store.put(("{name}",), key, {{"value": value}})\nreturn {{"{name}": key}}'
+            fix = (
+                "# Keep the value in a store or a file and only its key in the state; trim a growing list.\n"
+                f'runtime.store.put(("{name}",), key, {{"value": value}})\nreturn {{"{name}": key}}'
+            )
             yield Finding("large-field", "note", snapshot.index, name, writer(change), message, fix)

@@ -82,7 +82,8 @@ def go_on(
     """Go on from a snapshot. This calls the graph's real tools again."""
     with Store() as store:
         stored = store.load(run)
-    earlier = stored.invocation_at(stored.at(at)).endpoint
+    invocation = stored.invocation_at(stored.at(at))
+    earlier = None if invocation.foreign else invocation.endpoint
     options = _options(context, config, pause_before, max_steps)
     options.endpoint = _endpoint(
         earlier, base_url=base_url, model=model, temperature=temperature, max_tokens=max_tokens

@@ -101,7 +101,9 @@ def diff(first: Moment, second: Moment, as_json: AsJson = False) -> None:
             pairs = [[brief(value, 300) if ref else None for value, ref in lines]]
         else:
             pairs = [
-                [(side and message_line(side)) or None for side in (m.left, m.right)] for m in item.matches if not m.same
+                [(side and message_line(side)) or None for side in (m.left, m.right)]
+                for m in item.matches
+                if not m.same
             ]
         for pair in pairs:
             for sign, style, line in zip("-+", ("red", "green"), pair, strict=True):

@@ -5,7 +5,7 @@ from typing import Any
 from langchain.agents import create_agent
 from langchain.tools import tool
 from langchain_core.language_models import BaseChatModel
-from langgraph.pregel import Pregel
+from langchain_core.runnables import Runnable
 
 from statereel.offline import OfflineModel
 
@@ -16,7 +16,7 @@ def calculator(a: int | float, b: int | float) -> int | float:
     return a + b
 
 
-def graph(model: BaseChatModel | None = None) -> Pregel:
+def graph(model: BaseChatModel | None = None) -> Runnable:
     return create_agent(model or OfflineModel(), [calculator], system_prompt="Use the calculator for every sum.")
 
 

@@ -10,7 +10,7 @@ from langchain.agents.middleware.types import OmitFromInput
 from langchain.tools import InjectedState, ToolRuntime, tool
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import HumanMessage, RemoveMessage, ToolMessage
-from langgraph.pregel import Pregel
+from langchain_core.runnables import Runnable
 from langgraph.types import Command
 
 from statereel.offline import OfflineModel
@@ -42,7 +42,7 @@ def greet_user(state: Annotated[dict[str, Any], InjectedState]) -> str:
     return f"Hello, {name}!" if name else "No name in the state yet."
 
 
-def graph(model: BaseChatModel | None = None) -> Pregel:
+def graph(model: BaseChatModel | None = None) -> Runnable:
     return create_agent(
         model or OfflineModel(),
         [load_user_name, greet_user],

@@ -33,7 +33,9 @@ GUIDE = {
     "try": [
         {
             "label": "Continue on evolve-v2",
-            "expect": "ship gets priority's default, which no snapshot holds. fax leaves, and stays in the older snapshots.",
+            "expect": (
+                "ship gets priority's default, which no snapshot holds. fax leaves, and stays in the older snapshots."
+            ),
             "graph": "evolve-v2",
             "continue": True,
         }

@@ -7,7 +7,7 @@ from langchain.agents import AgentState, create_agent
 from langchain.tools import ToolRuntime, tool
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import ToolMessage
-from langgraph.pregel import Pregel
+from langchain_core.runnables import Runnable
 from langgraph.types import Command
 
 from statereel.offline import OfflineModel
@@ -38,7 +38,7 @@ def greet_user(runtime: ToolRuntime[Context, Any]) -> str:
     return f"Hello, {name}!" if name else "No name in the state yet."
 
 
-def graph(model: BaseChatModel | None = None) -> Pregel:
+def graph(model: BaseChatModel | None = None) -> Runnable:
     return create_agent(
         model or OfflineModel(),
         [load_user_name, greet_user],

@@ -10,7 +10,7 @@ from langchain.agents.structured_output import ToolStrategy
 from langchain.tools import tool
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage
-from langgraph.pregel import Pregel
+from langchain_core.runnables import Runnable
 from langgraph.runtime import Runtime
 from pydantic import BaseModel
 
@@ -38,7 +38,7 @@ def guard(state: AgentState, runtime: Runtime) -> dict[str, Any] | None:
     return None
 
 
-def graph(model: BaseChatModel | None = None) -> Pregel:
+def graph(model: BaseChatModel | None = None) -> Runnable:
     return create_agent(model or OfflineModel(), [calculator], response_format=ToolStrategy(Sum), middleware=[guard])
 
 

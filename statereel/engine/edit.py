@@ -16,7 +16,7 @@ from statereel.engine.thread import checkpoint_of, record_control, revive_checkp
 from statereel.engine.updates import update_for
 from statereel.errors import Refused
 from statereel.model.diff import changes_between
-from statereel.model.records import Change, EditNote, Halt, Invocation, Outcome, Snapshot, Write, to_data
+from statereel.model.records import Change, EditNote, Halt, Invocation, Outcome, Snapshot, Status, Write, to_data
 from statereel.model.requests import ApplyEdit, Edit
 from statereel.model.run import Run
 
@@ -49,7 +49,7 @@ def apply_edit(session: Session, request: ApplyEdit) -> Run:
         store.add_snapshot(run, snapshot)
         if edited.halt:
             store.add_record(run, edited.halt)
-        status = "paused" if snapshot.next or snapshot.path else "done"
+        status: Status = "paused" if snapshot.next or snapshot.path else "done"
         output = run.outcome.output if run is old else None
         store.set_outcome(run, Outcome(status, output, None, edited.halt.interrupts if edited.halt else []))
     return run
@@ -75,7 +75,9 @@ def _edit(session: Session, request: ApplyEdit) -> _Edited:
     label, summary = _summary(changes, request.edit)
     note = EditNote(label, summary, {name: made[0].value for name, made in writes.items()}, guide=request.guide)
     note.routing = routing.note
-    if not (halt and halt.interrupts):  # update_state would lose the interrupt and finished @task results
+    invalid = invalid_fields(channels)
+    # update_state loses an interrupt and finished @task results, and raises on state that is not valid.
+    if not (halt and halt.interrupts) and not old.invalid and not invalid:
         note.as_node, note.goto = routing.as_node, routing.goto
     control = record_control(encoder, routing.books, f"{ns}/control")
     snapshot = replace(
@@ -87,7 +89,7 @@ def _edit(session: Session, request: ApplyEdit) -> _Edited:
         next=upcoming,
         changes=changes,
         tasks=[],
-        invalid=invalid_fields(channels),
+        invalid=invalid,
         edit=note,
         checkpoint=replace(saved, control=control, routes=routing.routes),
     )

@@ -95,6 +95,9 @@ class Evidence(BaseCallbackHandler):
     def on_chain_start(self, serialized: Any, inputs: Any, *, run_id: UUID, **kwargs: Any) -> None:
         metadata = kwargs.get("metadata") or {}
         is_task = any(tag.startswith("graph:step:") for tag in kwargs.get("tags") or ())
+        if not is_task and metadata.get("langgraph_path", (None,))[-1] is True:
+            # A @task has no such tag: it is the outermost run that bears its id.
+            is_task = all(running.witness.task.id != _task_id(metadata) for running in list(self._running.values()))
         if not is_task or metadata.get("langgraph_node") == START:
             return
         # The state's own slots, so that a list which the node merely received is not encoded again.

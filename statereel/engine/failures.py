@@ -54,6 +54,11 @@ def _endpoint_trouble(error: BaseException) -> tuple[str, str] | None:
     if isinstance(error, openai.APITimeoutError):
         return f"{where} did not answer in time.", "Check that it is not overloaded, then continue."
     if isinstance(error, openai.APIConnectionError):
+        cause: BaseException | None = error
+        while cause and type(cause).__name__ not in ("RemoteProtocolError", "ReadError"):
+            cause = cause.__cause__
+        if cause:
+            return f"{where} broke off its answer.", "Look at the server's log, then continue."
         return (
             f"{where} could not be reached.",
             "Check the base URL and that the server is running, then continue.",

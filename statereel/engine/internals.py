@@ -112,7 +112,7 @@ class Channels:
     fields: dict[str, str]
     checkpoint: Checkpoint
     nodes: Mapping[str, Any]
-    managed: Mapping[str, Any] = field(default_factory=dict)
+    managed: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
     def restore(cls, graph: Pregel, checkpoint: Checkpoint) -> "Channels":
@@ -156,7 +156,7 @@ class Channels:
             self.nodes,
             self.channels,
             self.managed,
-            {names.CONF: {}},
+            {"configurable": {}},
             0,
             1,
             for_execution=False,

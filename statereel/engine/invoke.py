@@ -153,7 +153,8 @@ def _answers(run: Run, at: int, halt: Halt | None, value: Any) -> dict[str, Any]
         return value
     if len(waiting) > 1:
         raise Refused(
-            f'{len(waiting)} interrupts are waiting. Answer by id, as in {{"{waiting[0]}": "yes"}}. Ids: {", ".join(waiting)}.'
+            f'{len(waiting)} interrupts are waiting. Answer by id, as in {{"{waiting[0]}": "yes"}}. Ids: '
+            f"{', '.join(waiting)}."
         )
     return {waiting[0]: value}
 

@@ -215,7 +215,7 @@ def _build(
     if isinstance(thing, StateGraph):
         thing = thing.compile()
     if not isinstance(thing, Pregel):
-        raise _no_graph(origin.target, origin.module, origin.target and origin.target.attribute)
+        raise _no_graph(origin.target, origin.module, origin.target.attribute if origin.target else None)
     return thing, awaited
 
 
@@ -235,5 +235,5 @@ def _arguments(origin: Origin, settings: Settings, store: BaseStore) -> dict[str
                 f"{origin.name} needs a model. Name an endpoint: --base-url and --model, or the app's switch."
             )
         elif role is None:
-            raise _no_graph(origin.target, origin.module, origin.target and origin.target.attribute)
+            raise _no_graph(origin.target, origin.module, origin.target.attribute if origin.target else None)
     return arguments

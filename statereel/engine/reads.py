@@ -4,7 +4,7 @@ import ast
 import inspect
 import textwrap
 from collections.abc import Callable
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 from langgraph.prebuilt import ToolNode
@@ -63,15 +63,27 @@ def tool_reads(node: ToolNode) -> dict[str, Reads]:
     return found
 
 
+@lru_cache(maxsize=8)
+def _lambdas(source: str) -> list[Any]:
+    return [node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Lambda)]
+
+
 def _definition(function: Callable[..., Any]) -> ast.AST | None:
     try:
         function = inspect.unwrap(function)
         if function.__name__ != "<lambda>":
             return ast.parse(textwrap.dedent(inspect.getsource(function))).body[0]
-        lines, _ = inspect.findsource(function)
-        line = function.__code__.co_firstlineno
-        found = [n for n in ast.walk(ast.parse("".join(lines))) if isinstance(n, ast.Lambda) and n.lineno == line]
-        return found[0] if len(found) == 1 else None
+        # Several lambdas may share a line: ours is the innermost one around all of its instructions.
+        spots: list[Any] = [(line, column) for line, _, column, end in function.__code__.co_positions() if end]
+        around = [
+            node
+            for node in _lambdas("".join(inspect.findsource(function)[0]))
+            if all(
+                (node.body.lineno, node.body.col_offset) <= spot < (node.end_lineno, node.end_col_offset)
+                for spot in spots
+            )
+        ]
+        return around[-1] if around and spots else None
     except (OSError, TypeError, SyntaxError, AttributeError):
         return None
 
@@ -102,9 +114,9 @@ def _text(node: ast.AST) -> str | None:
 def _use(state: ast.AST, parents: dict[ast.AST, ast.AST]) -> list[str | None]:
     """The field that this mention of the state reads; None where the source cannot tell."""
     parent = parents[state]
-    if isinstance(parent, ast.Subscript | ast.Attribute) and isinstance(parent.ctx, ast.Store):
-        if not isinstance(parents[parent], ast.AugAssign):
-            return []
+    is_assigned = isinstance(parent, ast.Subscript | ast.Attribute) and isinstance(parent.ctx, ast.Store)
+    if is_assigned and not isinstance(parents[parent], ast.AugAssign):
+        return []
     if isinstance(parent, ast.Subscript) and parent.value is state:
         return [_text(parent.slice)]
     if isinstance(parent, ast.Compare) and isinstance(parent.ops[0], ast.In | ast.NotIn) and parent.left is not state:

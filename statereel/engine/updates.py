@@ -123,7 +123,8 @@ def _position(edit: Edit, existing: list[Any]) -> int:
 
 def _whole_list(edit: Edit, existing: list[Any]) -> list[Any]:
     if edit.op == "append":
-        return list(add_messages(existing, [_new_message(edit.value)]))
+        merged: Any = add_messages(existing, _new_message(edit.value))
+        return list(merged)
     if edit.op == "remove_all":
         return []
     at = _position(edit, existing)

@@ -13,7 +13,8 @@ def write(runs: list[Run]) -> bytes:
     size = sum(sum(series) for lane in run.lanes().values() for series in field_sizes(run.table, lane).values())
     if size > limits.UNPACKED_BYTES:
         raise Refused(
-            f"With the whole state in each snapshot this run is {in_bytes(size)} of JSON. Export a .reel, or use show --at."
+            f"With the whole state in each snapshot this run is {in_bytes(size)} of JSON. Export a .reel, or "
+            "use show --at."
         )
     # A snapshot at a time: as Python objects the whole would take several times the room.
     snapshots = b",\n".join(dumps(snapshot_json(run, snapshot)).encode() for snapshot in run.snapshots)

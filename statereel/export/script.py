@@ -22,7 +22,8 @@ def write(runs: list[Run]) -> bytes:
         )
     if run.invocations[0].target is None:
         raise Refused(
-            f"Run {run.id} does not say where its graph is. Name it: statereel export {run.id} --to FILE --graph TARGET."
+            f"Run {run.id} does not say where its graph is. Name it: statereel export {run.id} --to FILE "
+            "--graph TARGET."
         )
     return _Script(run).text().encode()
 
@@ -57,7 +58,8 @@ class _Script:
         for name, ref in self.before.state.items() if self.before else ():
             seen: Counter[str] = Counter()
             for message in messages_in(self.run.table, ref):
-                found = f"find({self.source.data(name)}, {self.source.data(message['type'])}, {seen[message['type']]}{self._inside()})"
+                kind = message["type"]
+                found = f"find({self.source.data(name)}, {self.source.data(kind)}, {seen[kind]}{self._inside()})"
                 seen[message["type"]] += 1
                 calls = [call.get("id") for call in message.get("tool_calls", [])] if calls_of(message) else []
                 if (message["id"] == id) if key == "id" else id in calls:
@@ -131,7 +133,8 @@ class _Script:
             ids = [item.id for item in waited[0].interrupts] if waited else []
             value = run.view(invocation.input)
             by_id = isinstance(value, dict) and value and all(len(key) == 32 for key in value)
-            given = f"answer({source.data({ids.index(key) if key in ids else 0: part for key, part in value.items()}) if by_id else f'{{0: {given}}}'})"
+            by_order = {ids.index(key) if key in ids else 0: part for key, part in value.items()} if by_id else None
+            given = f"answer({source.data(by_order)})" if by_order else f"answer({{0: {given}}})"
         self.held = []
         last = made[-1] if made else None
         halt = next((halt for halt in run.halts if last and halt.last == last.index), None)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from statereel.errors import unknown
-from statereel.export.secrets import MASK, is_secret_name, secrets_in
+from statereel.export.masking import MASK, is_secret_name, secrets_in
 from statereel.model.graph import TargetInfo
 from statereel.model.jsontext import dumps
 from statereel.model.messages import calls_of
@@ -206,7 +206,8 @@ class _Scrubber:
         while graphs:
             graph = graphs.pop()
             graphs += [node.subgraph for node in graph.nodes if node.subgraph]
-            for item in (*graph.fields, *graph.input_form, *graph.context_form):
+            declared: list[Any] = [*graph.fields, *graph.input_form, *graph.context_form]
+            for item in declared:
                 item.default = None if item.name in self.fields else item.default
         return self.new.add_json(to_data(info))
 

@@ -1,6 +1,8 @@
 """What recording keeps. Every `Ref` points into the run's table of values."""
 
+import dataclasses
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any, Literal, TypeVar
@@ -48,13 +50,13 @@ class Write:
 class Change:
     field: str
     reducer: str | None = None
-    writes: list[Write] = field(default_factory=list)
+    writes: list[Write] = dataclasses.field(default_factory=list)
     before: Ref | None = None
     after: Ref | None = None
     messages: bool = False
-    added: list[str] = field(default_factory=list)
-    replaced: list[str] = field(default_factory=list)
-    removed: list[str] = field(default_factory=list)
+    added: list[str] = dataclasses.field(default_factory=list)
+    replaced: list[str] = dataclasses.field(default_factory=list)
+    removed: list[str] = dataclasses.field(default_factory=list)
 
 
 @dataclass
@@ -299,9 +301,7 @@ class Finding:
         return vars(self)[key]
 
 
-@cache
-def _adapter(kind: type) -> TypeAdapter[Any]:
-    return TypeAdapter(kind)
+_adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
 def to_data(record: Any, without: set[str] | None = None) -> Any:

@@ -20,7 +20,7 @@ def _hints(kind: type) -> dict[str, Any]:
 def rebuilt(value: Any, on_ref: OnRef, on_text: Callable[[str], str], hint: Any = None, key: str | None = None) -> Any:
     """A copy of a record, with each ref and each text replaced."""
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        hints, names = _hints(type(value)), [item.name for item in dataclasses.fields(value)]  # type: ignore[arg-type]
+        hints, names = _hints(type(value)), [item.name for item in dataclasses.fields(value)]
         return type(value)(**{name: rebuilt(getattr(value, name), on_ref, on_text, hints[name]) for name in names})
     if get_origin(hint) in (Union, UnionType):
         hint = get_args(hint)[0]

@@ -28,9 +28,9 @@ EXPECTED = (
 
 def read_conversations(text: str, name: str, skipped: Counter[str], notes: list[str]) -> list[Run]:
     items = _items(text, name, skipped)
-    if states := [lowered(item) for item in items if _is_state(item)]:
-        if len(states) > 1:
-            return _history(states, name, notes)
+    states = [lowered(item) for item in items if _is_state(item)]
+    if len(states) > 1:
+        return _history(states, name, notes)
     chats = [item for item in items if not read_message(item) and _inner(item)]
     conversations = [(lowered(chat), _inner(chat)) for chat in chats]
     loose = [item for item in items if read_message(item) or not _inner(item)]

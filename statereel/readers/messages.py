@@ -61,7 +61,7 @@ def read_message(item: Any) -> list[BaseMessage]:
 def _messages(kind: str, data: dict[str, Any]) -> list[BaseMessage]:
     id = None if data.get("id") in (None, "") else str(data["id"])
     if kind == "remove":
-        return [MESSAGE_CLASSES[kind](id=id)] if id else []  # type: ignore[call-overload]
+        return [MESSAGE_CLASSES[kind](id=id)] if id else []
     content = data.get("content")
     content = (
         ""
@@ -108,7 +108,7 @@ def _calls(data: dict[str, Any], blocks: list[Any]) -> dict[str, Any]:
     for item in listed or [block for block in blocks if _is(block, "tool_use")]:
         call = lowered(item)
         spec = lowered(call.get("function")) or call
-        args = next((spec[key] for key in ("args", "arguments", "input") if spec.get(key) not in (None, "")), {})
+        args: Any = next((spec[key] for key in ("args", "arguments", "input") if spec.get(key) not in (None, "")), {})
         made = {"name": spec.get("name") or "", "id": None if call.get("id") is None else str(call["id"])}
         try:
             valid.append(made | {"args": dict(json.loads(args) if isinstance(args, str) else args)})

@@ -62,7 +62,10 @@ class PostgresCheckpoints(CheckpointDatabase):
 
     def checkpoints(self, thread: str, decoder: Decoder) -> Iterator[tuple[str, str, str | None, Any]]:
         blobs: dict[tuple[str, str, str], Any] = {}
-        query = "SELECT checkpoint_ns, channel, version, type, blob FROM checkpoint_blobs WHERE thread_id = ? AND type <> 'empty'"
+        query = (
+            "SELECT checkpoint_ns, channel, version, type, blob FROM checkpoint_blobs WHERE thread_id = ? AND type "
+            "<> 'empty'"
+        )
         for ns, channel, version, kind, blob in self.rows(query, thread):
             try:
                 blobs[ns, channel, version] = decoder.value(kind, blob)
@@ -77,7 +80,10 @@ class PostgresCheckpoints(CheckpointDatabase):
             # Simple values sit in the checkpoint itself.
             return checkpoint | {"channel_values": values | checkpoint.get("channel_values", {})}, metadata
 
-        query = "SELECT checkpoint_ns, checkpoint_id, parent_checkpoint_id, checkpoint, metadata FROM checkpoints WHERE thread_id = ? ORDER BY 2"
+        query = (
+            "SELECT checkpoint_ns, checkpoint_id, parent_checkpoint_id, checkpoint, metadata FROM checkpoints "
+            "WHERE thread_id = ? ORDER BY 2"
+        )
         for ns, id, parent, checkpoint, metadata in self.rows(query, thread):
             yield ns, id, parent, partial(load, ns, checkpoint, metadata)
 

@@ -84,7 +84,7 @@ def _table(body: ReelBody) -> Values:
 
 def _runs(body: ReelBody) -> list[Run]:
     table, ids = _table(body), {item.summary.id: new_id() for item in body.runs}
-    runs = []
+    runs: list[Run] = []
     for item in body.runs:
         run = Run(**vars(item.summary), halts=item.halts, table=table)
         run.id, run.tree, run.pristine, run.tally = ids[run.id], next(iter(ids.values())), False, None

@@ -41,7 +41,8 @@ class SqliteCheckpoints(CheckpointDatabase):
         self._columns = {table: {row[0] for row in db.execute(query, (table,))} for table in ("checkpoints", "writes")}
         if not {"thread_id", "checkpoint"} <= self._columns["checkpoints"]:
             raise Refused(
-                f"{name} is a SQLite database with no LangGraph checkpoints table. Open the file that SqliteSaver wrote."
+                f"{name} is a SQLite database with no LangGraph checkpoints table. Open the file that "
+                "SqliteSaver wrote."
             )
         self._is_first_layout = "thread_ts" in self._columns["checkpoints"]
         self.id_column = "thread_ts" if self._is_first_layout else "checkpoint_id"

@@ -55,9 +55,10 @@ class _Thread:
             self._add_nested(run, parent, first, latest)
         saved: Saved | None = first
         while saved:
-            following, *others = self.children["", saved.id] or [None]
+            children = self.children["", saved.id]
+            following, others = next(iter(children), None), children[1:]
             tips = self._add(run, saved, following, latest) or tips
-            forks += [(run, latest[""].index if "" in latest else -1, other) for other in others if other]
+            forks += [(run, latest[""].index if "" in latest else -1, other) for other in others]
             tips += self._add_nested(run, saved, following, latest)
             saved = following
         self.builder.finish(run, tips)

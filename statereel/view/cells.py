@@ -42,7 +42,7 @@ def result_cell(result: ReducerResult) -> Cell:
 
 
 def comparison(left: Side, right: Side) -> list[dict[str, Any]]:
-    sections = [
+    sections: list[dict[str, Any]] = [
         {"title": f"{name} differs", "rows": [[{"value": old}, {"value": new, "mark": "changed"}]]}
         for (name, old), new in zip(settings_of(left).items(), settings_of(right).values(), strict=True)
         if old != new and name != "graph"

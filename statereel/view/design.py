@@ -64,9 +64,9 @@ class Design:
                     "default": item.default or "",
                     "reducer": item.reducer or ("none" if item.channel == "LastValue" else f"none ({item.channel})"),
                     "written by": _names(self.writers.get(item.name, [])),
-                    "read by": "; ".join(filter(None, [_names(sure), unsure and f"unknown: {_names(unsure)}"]))
+                    "read by": "; ".join(filter(None, [_names(sure), f"unknown: {_names(unsure)}" * bool(unsure)]))
                     if self.known
-                    else "unknown",  # type: ignore[list-item]
+                    else "unknown",
                     "in": ", ".join([*sides, *["private"] * (not item.in_output)]) if self.known else "unknown",
                 }
             )
@@ -113,7 +113,10 @@ class Design:
     def checklist(self) -> dict[str, str]:
         if not self.known:
             return {
-                "What is known?": "Checkpoints and message files hold no schema. Attach a graph on the Play page and make an edit, or go on."
+                "What is known?": (
+                    "Checkpoints and message files hold no schema. Attach a graph on the Play page and make an "
+                    "edit, or go on."
+                )
             }
         nodes = {
             item.name: [w for w in self.writers.get(item.name, []) if w not in ("you", "input")] for item in self.fields
@@ -138,7 +141,10 @@ class Design:
             + ". A write to any other field replaces it.",
             "What is private?": _names(private) or "Nothing: the output schema has every field.",
             "What is returned?": _names(item.name for item in self.fields if item.in_output) or "Nothing.",
-            "What streams?": f"Every field{f', the private ones too ({_names(private)})' * bool(private)}, unless output_keys narrows it.",
+            "What streams?": (
+                f"Every field{f', the private ones too ({_names(private)})' * bool(private)}, unless output_keys "
+                "narrows it."
+            ),
             "What may run twice?": _names(twice)
             or "No node has a retry policy or paused in this run. One that fails runs again when you continue.",
         }

@@ -39,7 +39,7 @@ def run_payload(run: Run, family: list[RunSummary], since: int = 0) -> Json:
 
 
 def preview_payload(run: Run, snapshot: Snapshot) -> Json:
-    data = _snapshot(run, snapshot) | {"state": {}}
+    data: Json = _snapshot(run, snapshot) | {"state": {}}
     return {"snapshot": data, "nodes": _nodes(snapshot.table, data, set())}
 
 
@@ -68,7 +68,7 @@ def branch_tree(family: list[RunSummary]) -> list[Json]:
 
 
 def _nodes(table: Values, payload: Json, had: set[Ref]) -> dict[Ref, list[str]]:
-    return {ref: list(table.nodes[ref][:3]) for ref in table.reachable(refs_in(dumps(payload)), had)}  # type: ignore[arg-type]
+    return {ref: list(table.nodes[ref][:3]) for ref in table.reachable(refs_in(dumps(payload)), had)}
 
 
 def _snapshot(run: Run, snapshot: Snapshot) -> Json:

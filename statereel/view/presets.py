@@ -29,14 +29,15 @@ PRESETS = {
         '[\n    HumanMessage("Brief", id="3"),\n    RemoveMessage(id="3"),\n]'
     ),
     "REMOVE_ALL_MESSAGES keeps only what follows it": Preset(
-        '[\n    AIMessage("Lost", id="3"),\n    RemoveMessage(id=REMOVE_ALL_MESSAGES),\n    AIMessage("Kept", id="4"),\n]'
+        '[\n    AIMessage("Lost", id="3"),\n    RemoveMessage(id=REMOVE_ALL_MESSAGES),\n'
+        '    AIMessage("Kept", id="4"),\n]'
     ),
     "Text, a tuple and a dict are converted": Preset(
         '[\n    "Text",\n    ("ai", "A tuple"),\n    {"role": "user", "content": "A dict"},\n]'
     ),
     "A list of role and text is two human messages": Preset('["ai", "text"]'),
     "Empty ids collide, and a number becomes text": Preset(
-        '[\n    AIMessage("One", id=""),\n    AIMessage("Two", id=""),\n    AIMessage("Was the number 1", id=1),\n]'
+        '[\n    AIMessage("One", id=""),\n    AIMessage("Two", id=""),\n    AIMessage("Was the number 7", id=7),\n]'
     ),
     'format="langchain-openai" and ids': Preset('[AIMessage("Edited", id="2")]', openai_format=True),
     "Overwrite goes around a reducer": Preset('Overwrite([AIMessage("Only this", id="3")])'),

@@ -4,7 +4,10 @@ import re
 from typing import Any
 
 MASK = "[masked]"
-_NAMES = r"api[_-]?key|apikey|secret(?:[_-]?(?:access[_-]?)?key)?|passw(?:or)?d|pwd|(?:access|auth|refresh|api|bot|session)[_-]?token|private[_-]?key|authorization"
+_NAMES = (
+    r"api[_-]?key|apikey|secret(?:[_-]?(?:access[_-]?)?key)?|passw(?:or)?d|pwd|(?:access|auth|refresh|api|bot|"
+    r"session)[_-]?token|private[_-]?key|authorization"
+)
 _SECRET_KEY = re.compile(rf"(?:.*[_. -])?(?:{_NAMES}|token)", re.IGNORECASE)
 # In each pattern the first group is what goes.
 _PATTERNS = [

@@ -1,0 +1,217 @@
+"""Every export: what it keeps, what it leaves out, and that scripts really run."""
+
+import base64
+import gzip
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from langgraph.graph import START, StateGraph
+from langgraph.types import Send
+from pydantic import BaseModel, SecretStr
+
+import statereel
+from statereel.demos import DEMO_NAMES
+from statereel.model.compare import Side, differences
+from statereel.model.messages import fingerprint
+from tests.support.graphs import ONE_NODE, State, chain, last, said
+from tests.test_demos import tried
+
+NASTY = "</script><script>alert(1)</script> \"\"\" ''' \\ \n=1+1 {x} \u2028"
+
+
+def everything_in(path):
+    """The text of an export, with whatever it packs unpacked."""
+    data = path.read_bytes()
+    if path.suffix == ".html":
+        return gzip.decompress(base64.b64decode(re.search(rb'"main"\), "(.*)"', data)[1])).decode()
+    if path.suffix == ".reel":
+        text = gzip.decompress(data).decode()
+        blobs = [node[3] for node in json.loads(text.partition("\n")[2])["nodes"].values() if node[3]]
+        return text + "".join(base64.b64decode(blob).decode(errors="replace") for blob in blobs)
+    return data.decode()
+
+
+def without_ids(run):
+    return {key: value for key, value in run.items() if key not in ("id", "parent")}
+
+
+def test_a_reel_opens_elsewhere_with_nothing_lost_and_goes_on_once_a_graph_is_loaded(cli, tmp_path, monkeypatch):
+    runs, path = tried("approval"), tmp_path / "out.reel"
+    before = [cli("show", run.id) for run in (runs[-1], runs[0])]
+    assert cli("export", runs[-1].id, "--to", path)["path"] == str(path)
+    assert "statereel.demos" not in everything_in(path)
+    monkeypatch.setenv("STATEREEL_HOME", str(tmp_path / "elsewhere"))
+    branch, main = cli("open", path)
+    assert [without_ids(cli("show", run["id"])) for run in (branch, main)] == list(map(without_ids, before))
+    assert branch["parent"] == {"run": main["id"], "at": 1}
+    assert "--graph" in cli.refusal("continue", main["id"], "--at", 2, "--resume", "true")
+    assert (
+        "$50" in said(cli("continue", main["id"], "--at", 2, "--resume", "true", "--graph", "approval")["output"])[-1]
+    )
+
+
+def test_a_reel_never_supplies_an_endpoint(cli, server, tmp_path):
+    cli("export", cli("run", "calculator", *server.flags)["id"], "--to", tmp_path / "a.reel")
+    [run], calls = cli("open", tmp_path / "a.reel"), len(server.requests)
+    assert said(cli("continue", run["id"], "--at", 2, "--graph", "calculator")["output"])[-1] == "12 plus 8 is 20."
+    assert "both --base-url and --model" in cli.refusal(
+        "continue", run["id"], "--at", 2, "--graph", "calculator", "--model", "x"
+    )
+    assert len(server.requests) == calls
+
+
+@pytest.mark.parametrize(
+    ("spoil", "told"),
+    [
+        (lambda data: data[: len(data) // 2], "cut off"),
+        (lambda data: data[:-3], "cut off"),
+        (lambda data: b"", "not a reel"),
+        (lambda data: data[:200] + bytes([data[200] ^ 1]) + data[201:], "damaged|cut off"),
+        (lambda data: gzip.compress(gzip.decompress(data).replace(b"12 plus", b"13 plus")), "altered"),
+        (lambda data: gzip.compress(gzip.decompress(data).replace(b'"version":1', b'"version":2')), "newer statereel"),
+    ],
+)
+def test_a_spoilt_reel_is_refused_by_name(cli, tmp_path, spoil, told):
+    statereel.run("calculator").export(path := tmp_path / "mine.reel")
+    path.write_bytes(spoil(path.read_bytes()))
+    assert re.search(f"mine.reel .*({told})", cli.refusal("open", path))
+
+
+def script_state(run, tmp_path):
+    run.export(path := tmp_path / "again.py")
+    assert not re.search(r"(import|from) statereel(?!\.demos)", path.read_text(encoding="utf-8"))
+    done = subprocess.run([sys.executable, path], capture_output=True, text=True, cwd=Path(__file__).parents[1])
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout)
+
+
+def comparable(values):
+    return values | {"messages": [fingerprint(message) for message in values.get("messages", [])]}
+
+
+def assert_repeats(run, tmp_path):
+    outermost = [snapshot for snapshot in run.snapshots if not snapshot.path][-1]
+    assert comparable(script_state(run, tmp_path)) == comparable(outermost.values)
+
+
+@pytest.mark.parametrize(
+    "name", ["calculator", "edit-history", "validated", "incident", "evolve", "counter-add", "greeter-no-result"]
+)
+def test_the_script_of_a_demos_last_experiment_repeats_it(name, tmp_path):
+    assert_repeats(tried(name)[-1], tmp_path)
+
+
+def test_scripts_for_pauses_subgraph_edits_and_nasty_text(tmp_path):
+    assert_repeats(tried("approval")[2], tmp_path)
+    run = statereel.run("incident", prompt="a, b")
+    at = next(s.index for s in run.snapshots if s.sends == [1] and s.nodes == ["gather"])
+    assert_repeats(run.edit({"evidence": NASTY}, at=at).invoke(), tmp_path)
+    run = statereel.run("calculator")
+    ids = [message["id"] for message in last(run)["messages"]]
+    assert_repeats(
+        run.edit(remove=ids[3])
+        .edit(remove=ids[2])
+        .edit(replace=(ids[1], NASTY))
+        .edit(remove=ids[1])
+        .invoke(prompt=NASTY),
+        tmp_path,
+    )
+
+
+def test_the_script_of_ones_own_async_graph_needs_no_statereel(write, tmp_path):
+    source = ONE_NODE.format(body="return {'text': str(state['n'])}").replace("def second", "async def second")
+    run = statereel.run(f"{write('own/mine.py', source)}:graph", {}).edit({"n": 5}, at=1).invoke()
+    assert script_state(run, tmp_path) == {"n": 5, "text": "5"}
+    assert "statereel" not in (tmp_path / "again.py").read_text().replace(str(Path.cwd()), "")
+
+
+def test_json_has_every_snapshots_values(cli, tmp_path):
+    run = statereel.run("calculator", prompt=NASTY)
+    run.export(tmp_path / "run.JSON")
+    data = json.loads((tmp_path / "run.JSON").read_bytes())
+    assert data["snapshots"] == [cli("show", run.id, "--at", at) for at in (0, 1)] and data["id"] == run.id
+
+
+def test_page_sizes(tmp_path):
+    for name, most in (("edit-history", 300_000), ("long-run", 1_000_000)):
+        statereel.run(name).export(tmp_path / "run.html")
+        assert (tmp_path / "run.html").stat().st_size < most
+
+
+class Checked(BaseModel):
+    diagnosis: int = 0
+    note: str = ""
+
+
+@pytest.mark.parametrize("suffix", [".html", ".reel", ".json"])
+def test_a_redacted_field_is_in_no_part_of_an_export(cli, tmp_path, suffix):
+    def inner(state):
+        return {"log": [len(state["value"])]}
+
+    builder = (
+        StateGraph(State)
+        .add_node("work", inner)
+        .add_node("again", lambda s: {"value": ["ZEBRA-2", "x" * 500 + "ZEBRA"]})
+    )
+    builder.add_conditional_edges(START, lambda s: [Send("work", {"value": s["value"]})]).add_edge("work", "again")
+    sent = statereel.run(builder, {"value": "ZEBRA-1"}).edit({"value": {"deep": "ZEBRA-3"}})
+    sent.edit({"value": "ZEBRA-in-a-branch"}, at=0)
+    invalid = statereel.run(chain(Checked, a=lambda s: {"diagnosis": "ZEBRA " * 30}, b=lambda s: {}), {})
+    chat = statereel.run("calculator", prompt="ZEBRA 31337 plus 2")
+    for run, field in ((sent, "value"), (invalid, "diagnosis"), (chat, "messages")):
+        report = cli("export", run.id, "--to", path := tmp_path / f"out{suffix}", "--redact", field)["report"]
+        assert not re.search("ZEBRA|31337", everything_in(path)) and "still in" not in str(report)
+        run.export(path)
+        assert "ZEBRA" in everything_in(path)
+
+
+def test_the_same_text_elsewhere_is_reported_and_the_reel_is_view_only(cli, tmp_path):
+    report = statereel.run("greeter").export(tmp_path / "a.reel", redact=["user_name"])
+    assert "the field messages from snapshot 2" in report[1]
+    [run] = cli("open", tmp_path / "a.reel")
+    assert cli.values(run)["user_name"]["$type"] == "redacted" and len(cli.values(run)["messages"]) == 6
+    assert "view-only" in cli.refusal("edit", run["id"], "--append", "hi", "--graph", "greeter")
+
+
+SECRETS = ["sk-proj-Abc123def456ghi789jkl", "AKIAIOSFODNN7EXAMPLE", "tr0ub4dor", "horse-battery", "in-a-secret-str"]
+
+
+@pytest.mark.parametrize("suffix", [".html", ".reel", ".json"])
+def test_secrets_are_masked_and_counted_unless_told_otherwise(cli, tmp_path, suffix):
+    update = {
+        "messages": [f"my key is {SECRETS[0]}, and {SECRETS[1]}"],
+        "log": [f"postgresql://me:{SECRETS[2]}@db/x", "a task-management-system-for-teams", {"max_tokens": "4096"}],
+        "value": {"dbPassword": SECRETS[3]},
+        "other": SecretStr(SECRETS[4]),
+    }
+    run, path = statereel.run(chain(a=lambda s: update), {}), tmp_path / f"out{suffix}"
+    assert "Masked 5 value" in cli("export", run.id, "--to", path)["report"][0]
+    text = everything_in(path)
+    assert [secret for secret in SECRETS if secret in text] == [] and "task-management" in text and "4096" in text
+    assert cli("export", run.id, "--to", path, "--no-mask")["report"] == [] and SECRETS[0] in everything_in(path)
+
+
+@pytest.mark.parametrize("name", DEMO_NAMES[:-1])
+def test_every_demo_survives_a_reel_unmasked(cli, tmp_path, name):
+    run = statereel.run(name)
+    assert run.export(tmp_path / "a.reel") == []
+    again = statereel.load(cli("open", tmp_path / "a.reel")[0]["id"])
+    assert again.snapshots == run.snapshots and again.findings == run.findings
+    assert differences(Side(run, run.at()), Side(again, again.at())) == []
+
+
+def test_a_failed_export_leaves_the_old_file_and_no_other(tmp_path, monkeypatch):
+    def full(_):
+        raise OSError(28, "No space left on device")
+
+    run, folder = statereel.run("qa"), tmp_path / "out"
+    folder.mkdir()
+    (folder / "a.json").write_text("old")
+    monkeypatch.setattr("os.fsync", full)
+    with pytest.raises(statereel.Refused, match="No space left"):
+        run.export(folder / "a.json")
+    assert {path.name: path.read_text() for path in folder.iterdir()} == {"a.json": "old"}

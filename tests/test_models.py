@@ -1,0 +1,127 @@
+"""The model switch, and repairs, against a server that speaks OpenAI's protocol."""
+
+import pytest
+
+import statereel
+from statereel.checks.history import faults_at
+from statereel.checks.mends import mends_for
+from statereel.checks.providers import objections
+from statereel.endpoints import list_models
+from statereel.model.records import Endpoint
+from statereel.model.requests import ApplyEdit, Cursor, Options, Start
+from statereel.targets import demo_target
+from statereel.worker.pool import POOL
+from tests.support.graphs import answers, asks, codes, last, said
+from tests.support.needs import free_port
+
+KEY = "sk-test-1234567890abcdefghij"
+
+
+def stored(home):
+    return b"".join(path.read_bytes() for path in home.iterdir())
+
+
+def test_the_endpoint_gets_the_settings_and_the_key_is_never_stored(cli, server, monkeypatch, home):
+    server.key = KEY
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    run = cli("run", "calculator", *server.flags, "--temperature", 0.3, "--max-tokens", 50)
+    assert said(run["output"])[-1] == "The server heard: 20"
+    sent = server.requests[0]
+    assert (sent["model"], sent["temperature"], sent["max_completion_tokens"]) == ("tiny", 0.3, 50)
+    recorded = statereel.load(run["id"])
+    call = recorded.snapshots[1].tasks[0].calls[0]
+    assert recorded.view(call.tools) == sent["tools"] and call.usage["total_tokens"] == 18
+    assert [message["content"] for message in recorded.view(call.messages)] == [m["content"] for m in sent["messages"]]
+    assert said(cli("continue", run["id"], "--prompt", "again")["output"])[-1] == "The server heard: again"
+    assert KEY.encode() not in stored(home)
+
+
+def test_a_proxy_in_the_environment_does_not_swallow_a_loopback_call(server, monkeypatch):
+    monkeypatch.setenv("HTTP_PROXY", f"http://127.0.0.1:{free_port()}")
+    monkeypatch.delenv("NO_PROXY", raising=False)
+    monkeypatch.delenv("no_proxy", raising=False)
+    assert statereel.run("calculator", base_url=server.url, model="tiny").status == "done"
+
+
+def test_a_wrong_key_fails_with_advice_and_the_right_one_continues(cli, server, monkeypatch):
+    server.key = KEY
+    monkeypatch.setenv("OPENAI_API_KEY", "wrong-key-123")
+    run = cli("run", "calculator", *server.flags, status=1)
+    assert "rejected the API key (401)" in run["error"]["message"] and "OPENAI_API_KEY" in run["error"]["advice"]
+    assert "wrong-key-123" not in str(run) and len(run["snapshots"]) == 1
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    assert cli("continue", run["id"])["status"] == "done"
+
+
+def test_an_endpoint_that_is_down(cli, server):
+    run = cli("run", "calculator", "--base-url", f"http://127.0.0.1:{free_port()}/v1", "--model", "tiny", status=1)
+    assert "could not be reached" in run["error"]["message"]
+    assert cli("continue", run["id"], "--base-url", server.url)["status"] == "done"
+
+
+def test_a_model_that_limits_hangs_or_breaks_off(cli, server, monkeypatch):
+    server.fault = 429
+    assert "limiting requests (429)" in cli("run", "calculator", *server.flags, status=1)["error"]["message"]
+    server.fault = "hang"
+    monkeypatch.setattr("statereel.engine.models._TIMEOUT_SECONDS", 0.2)
+    assert "did not answer in time" in statereel.run("calculator", base_url=server.url, model="tiny").error.message
+    server.fault = "cut"
+    request = Start(demo_target("calculator"), "hello", options=Options(endpoint=Endpoint(server.url, "tiny")))
+    run = statereel.load(POOL.submit(request, tokens=True).wait())
+    assert (run.status, len(run.snapshots)) == ("failed", 1) and "broke off" in run.error.message
+    server.fault = None
+    assert run.invoke().status == "done"
+
+
+def test_listing_models(server):
+    assert list_models(server.url, None) == ["huge", "tiny"]
+    server.key = KEY
+    with pytest.raises(statereel.Refused, match="rejected the API key"):
+        list_models(server.url, None)
+
+
+HUMAN, ANSWER = ("human", "hi"), ("ai", "done")
+
+
+@pytest.mark.parametrize(
+    ("history", "labels"),
+    [
+        ([HUMAN, asks("c"), ANSWER], ["Add a placeholder result for c", "Remove the call c"]),
+        ([HUMAN, asks("c", "d"), answers("d"), ANSWER], ["Add a placeholder result for c", "Remove the call c"]),
+        ([HUMAN, answers("c"), ANSWER], ["Drop the orphan result for c"]),
+        (
+            [HUMAN, asks("c"), HUMAN, answers("c")],
+            ["Move the result for c up to its call", "Remove the call c with its result"],
+        ),
+        ([HUMAN, asks("c"), answers("c"), answers("c", "again")], ["Drop the repeated result for c"]),
+    ],
+)
+def test_each_mend_turns_a_rejected_history_into_an_accepted_one(server, history, labels):
+    run = statereel.run("calculator", {"messages": history}, base_url=server.url, model="tiny")
+    assert "rejected the request (400)" in run.error.message and codes(run, "error")
+    snapshot = run.snapshots[0]
+    assert "OpenAI" in objections(snapshot.values["messages"], faults_at(run, snapshot, "messages"))[0].verdict
+    mends = mends_for(run, snapshot, "messages")
+    assert [mend.label for mend in mends] == labels
+    for mend in mends:
+        mended = statereel.load(POOL.call(ApplyEdit(Cursor(run.id, 0), mend.edit))).invoke()
+        assert mended.status == "done" and codes(mended, "error") == []
+
+
+def test_dropping_the_repeats_of_a_resent_history():
+    run = statereel.run("calculator", prompt="hello")
+    run = run.invoke({"messages": [(m["type"], m["content"]) for m in last(run)["messages"]]}, prompt="1 plus 1")
+    [mend] = mends_for(run, run.snapshots[-1], "messages")
+    mended = statereel.load(POOL.call(ApplyEdit(Cursor(run.id), mend.edit)))
+    assert said(last(mended)) == [*said(last(run))[:2], *said(last(run))[4:]]
+    assert codes(run) == ["history-resent"] and codes(mended) == []
+
+
+def test_other_objections():
+    messages = [{"type": "human", "content": ""}, {"type": "system", "content": "late"}]
+    messages += [{"type": "ai", "content": "", "tool_calls": [{"id": "c"}, {"id": "c"}]}]
+    assert [item.problem for item in objections(messages, [])] == [
+        "Two tool calls have the id c.",
+        "A message is empty.",
+        "A system message stands in mid-history.",
+    ]
