@@ -30,6 +30,7 @@ Body = dict[str, Any]
 
 def _run(id: str, query: Body) -> Any:
     with library.reading(id) as run, Store() as store:
+        POOL.explain(run)
         payload = run_payload(run, store.summaries(tree=run.tree), int(query.get("since", 0)))
     job = POOL.job_of(id)
     return payload | {"liveText": job.live_text if job and run.status == "running" else ""}

@@ -17,6 +17,7 @@ _STYLE = """<style>
 [data-testid=stSidebarContent] { padding-inline: 1rem; scrollbar-gutter: auto; }
 [data-testid=stSidebarUserContent] { padding: 0.6rem 0 1rem; }
 [data-testid=stSidebarUserContent] [data-testid=stVerticalBlock] { gap: 0.55rem; }
+[data-testid=stSidebar]:not(:has([data-testid=stElementContainer])) { display: none; }
 [data-testid=stCaptionContainer] { opacity: 0.8; }
 .stApp:has([data-testid=stExpandSidebarButton]) .st-key-pages { padding-left: 2.6rem; }
 .st-key-pages { border-bottom: 1px solid #8884; }
@@ -33,7 +34,7 @@ _STYLE = """<style>
 
 
 def show(pages: dict[str, Callable[[], None]]) -> None:
-    st.set_page_config("statereel", page_icon="🎞️", layout="wide", initial_sidebar_state=270)
+    st.set_page_config(page_icon="🎞️", layout="wide", initial_sidebar_state=270)
     made = {
         name: st.Page(draw, title=f"{name} · statereel", url_path=name.lower(), default=i == 0)
         for i, (name, draw) in enumerate(pages.items())

@@ -61,7 +61,14 @@ def database() -> None:
     bar = st.container(horizontal=True, vertical_alignment="center")
     rows = [{"thread": row.id, "checkpoints": row.checkpoints} for row in threads]
     chosen = (
-        tables.show(rows, f"threads {hash(tuple(row.id for row in threads))}", select=True, height=440) if rows else []
+        tables.show(
+            rows,
+            f"threads {hash(tuple(row.id for row in threads))}",
+            select=True,
+            height=440 if len(rows) > 11 else "content",
+        )
+        if rows
+        else []
     )
     if bar.button("Open the chosen threads", type="primary", disabled=not chosen):
         with Store() as store:

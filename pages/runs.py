@@ -60,7 +60,12 @@ def _stored() -> None:
     # A selection is by position, so it must not outlive the list that it was made in.
     chosen = [
         str(rows[i]["id"])
-        for i in tables.show(rows, f"runs {hash(tuple(row['id'] for row in rows))}", select=True, height=520)
+        for i in tables.show(
+            rows,
+            f"runs {hash(tuple(row['id'] for row in rows))}",
+            select=True,
+            height=520 if len(rows) > 13 else "content",
+        )
     ]
     if bar.button("Open", type="primary", disabled=len(chosen) != 1):
         frame.go("Play", run=chosen[0])
@@ -68,7 +73,7 @@ def _stored() -> None:
         frame.go("Compare", run=chosen[1], other=chosen[0])
     if bar.button("Delete…", disabled=not chosen):
         _confirm_delete(chosen)
-    bar.caption(f"{len(rows):,} runs. Tick the box at the start of a row to choose it.")
+    bar.caption(f"{len(rows):,} run{'s' * (len(rows) != 1)}. Tick the box at the start of a row to choose it.")
 
 
 @st.dialog("Delete")

@@ -15,6 +15,8 @@ import psutil
 import pytest
 
 import statereel
+from statereel.model.records import Failure
+from statereel.model.reelfile import VERSION
 from statereel.model.requests import Start
 from statereel.store import Store
 from statereel.store.migrations import MIGRATIONS
@@ -63,7 +65,7 @@ def test_a_running_run_is_not_deleted_and_an_edit_of_it_branches(cli, write):
     until(lambda: job.snapshots == 2)
     assert "still running" in cli.refusal("delete", job.run)
     assert cli("edit", job.run, "--update", '{"n": 2}')["parent"] == {"run": job.run, "at": 1}
-    job.stop(statereel.model.records.Failure("Stopped", "enough"))
+    job.stop(Failure("Stopped", "enough"))
     assert statereel.load(job.wait()).error.message == "enough"
 
 
@@ -167,8 +169,6 @@ def is_within(old, new):
 
 
 def test_a_reel_of_each_format_opens_whole_and_goes_on(cli):
-    from statereel.model.reelfile import VERSION
-
     for version in range(1, VERSION + 1):
         branch, main = cli("open", FORMATS / f"reel-{version}.reel")
         assert [said(cli.values(run))[-1][:16] for run in (branch, main)] == ["TICKET-1 was not", "TICKET-1 sent: D"]

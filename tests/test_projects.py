@@ -150,7 +150,8 @@ def swarm(model):
 
 def deep(model):
     from deepagents import create_deep_agent
-    return create_deep_agent(model, subagents=[{"name": "math", "description": "Adds", "system_prompt": "Add.", "tools": [add]}])
+    math = {"name": "math", "description": "Adds", "system_prompt": "Add.", "tools": [add]}
+    return create_deep_agent(model, subagents=[math])
 '''
 
 

@@ -40,6 +40,8 @@ export default function mount(component) {
       data.run === new URLSearchParams(location.search).get("run");
     known.component = component;
     if (jumped || wentBack) known.player.open(data.run, data.at);
+    // The graph picker would otherwise keep the arrow keys.
+    if (jumped && document.activeElement?.matches("[role=combobox]")) known.player.timeline.slider.focus();
     return;
   }
   const player = new Player({

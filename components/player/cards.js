@@ -155,7 +155,7 @@ export function card(message, options = {}) {
   return h(
     "article",
     {
-      class: ["card", mark, isResult && !orphan && "result"].filter(Boolean).join(" "),
+      class: ["card", mark, isResult && !orphan && !options.copy && "result"].filter(Boolean).join(" "),
       [idAttribute]: message.id ?? "",
       "data-answers": message.tool_call_id,
     },

@@ -100,6 +100,7 @@ class Editor {
       if (this.preview) this.drawPreview(this.preview);
     } catch (error) {
       this.preview = null;
+      this.overwriteRow.hidden &&= !reason(error).includes("Write the whole list");
       fill(this.result, h("div", { class: "box finding error text", role: "alert" }, reason(error)));
     }
     this.previewed = JSON.stringify(body);

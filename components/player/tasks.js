@@ -54,7 +54,7 @@ function modelCall(table, call) {
 
 /** @param {Table} table @param {import("./types.js").Snapshot | undefined} before @param {Task} task */
 function inputRow(table, before, task) {
-  if (!task.input) return null;
+  if (!task.input || (task.called && table.brief(task.input) === "{}")) return null;
   if (task.send !== undefined || task.called || table.kind(task.input) !== "dict" || !before)
     return row(task.send === undefined ? "got" : "Send", valueOf(table, task.input));
   const got = table.entries(task.input);

@@ -182,5 +182,6 @@ def _invoke(request: Any, timeout: float | None, as_json: bool) -> int:
     id = job.wait()
     with Store() as store:
         stored = store.load(id)
+    POOL.explain(stored)
     print_json(run_json(stored)) if as_json else print_run(stored)
     return 0 if stored.status in ("done", "paused") else 1

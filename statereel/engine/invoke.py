@@ -1,5 +1,6 @@
 """Calls a graph, on a new run or from a snapshot, and records it."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -222,7 +223,9 @@ def _record(session: Session, run: Run, thread: Thread, call: _Call) -> Run:
     try:
         # The recorder saves each step itself, so LangGraph need not build checkpoints on the way.
         output = loaded.call(graph, call.input, config, context=call.settings.context, durability="exit")
-    except StoreError:
+    except StoreError as error:
+        with suppress(StoreError):
+            session.store.set_outcome(run, Outcome("stopped", error=Failure("StoreError", str(error))))
         raise
     except KeyboardInterrupt:
         stopped = Failure("Stopped", "Stopped from the keyboard.", advice="Continue from the last snapshot.")

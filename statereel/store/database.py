@@ -1,5 +1,6 @@
 """The SQLite file: where it is, opening it, and saying what is wrong with it."""
 
+import json
 import os
 import sqlite3
 import threading
@@ -10,11 +11,13 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import platformdirs
+from pydantic import ValidationError
 
 from statereel.errors import StoreError
 from statereel.store.migrations import MIGRATIONS
 
 _WAIT_SECONDS = 30
+_UNREADABLE = (zlib.error, json.JSONDecodeError, UnicodeDecodeError, ValidationError)
 
 
 def home() -> Path:
@@ -24,15 +27,33 @@ def home() -> Path:
 
 class Database:
     def __init__(self, folder: Path) -> None:
-        self.path = folder / "runs.sqlite"
+        self.path = folder.absolute() / "runs.sqlite"
+        self._cannot_write = ""
         self._lock = threading.RLock()
         with self._explained():
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            self._db = sqlite3.connect(self.path, _WAIT_SECONDS, isolation_level=None, check_same_thread=False)
+            try:
+                version = self._connect("")
+            except sqlite3.OperationalError as error:
+                if not self.path.is_file() or error.sqlite_errorname.startswith("SQLITE_BUSY"):
+                    raise
+                # Reading in WAL mode writes a helper file. On a full or read-only disk, do without.
+                self._cannot_write = self._explain(error)
+                at_rest = not any(log.stat().st_size for log in folder.glob("runs.sqlite-wal"))
+                version = self._connect("?mode=ro&immutable=1" if at_rest else "?mode=ro&readonly_shm=1")
+            if version != len(MIGRATIONS):
+                self._migrate()
+
+    def _connect(self, query: str) -> int:
+        uri = self.path.as_uri() + query
+        self._db = sqlite3.connect(uri, _WAIT_SECONDS, isolation_level=None, check_same_thread=False, uri=True)
+        try:
             self._db.execute("PRAGMA foreign_keys = ON")
             self._db.execute("PRAGMA synchronous = NORMAL")
-            if self._version() != len(MIGRATIONS):
-                self._migrate()
+            return self._version()
+        except sqlite3.Error:
+            self._db.close()
+            raise
 
     def close(self) -> None:
         with self._lock:
@@ -68,6 +89,8 @@ class Database:
 
     @contextmanager
     def transaction(self, write: bool = False) -> Iterator[sqlite3.Connection]:
+        if write and self._cannot_write:
+            raise StoreError(self._cannot_write)
         with self._lock, self._explained():
             if self._db.in_transaction:
                 yield self._db
@@ -88,7 +111,7 @@ class Database:
     def _explained(self) -> Iterator[None]:
         try:
             yield
-        except (sqlite3.DatabaseError, OSError, zlib.error) as error:
+        except (sqlite3.DatabaseError, OSError, *_UNREADABLE) as error:
             raise StoreError(self._explain(error)) from error
 
     def _explain(self, error: Exception) -> str:
@@ -96,7 +119,7 @@ class Database:
         elsewhere = "or set STATEREEL_HOME to another folder."
         if name.startswith(("SQLITE_FULL", "SQLITE_IOERR")):
             return f"Cannot write {self.path}: the disk is full or failing ({error}). Free some space, {elsewhere}"
-        if name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")) or isinstance(error, zlib.error):
+        if name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")) or isinstance(error, _UNREADABLE):
             return f"{self.path} is damaged ({error}). Move it aside to start a new one, {elsewhere}"
         if name.startswith("SQLITE_BUSY"):
             return f"Another program keeps {self.path} locked. Close that program, {elsewhere}"

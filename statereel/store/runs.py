@@ -29,7 +29,7 @@ from statereel.model.values import Node, Values, refs_in
 from statereel.store import owner
 from statereel.store.database import Database, home
 
-_ABANDONED = Failure(
+ABANDONED = Failure(
     "Stopped", "The process that was running this graph ended.", advice="Continue from the last snapshot."
 )
 _SUMMARY = "SELECT owner, body, (SELECT max(position) + 1 FROM timeline WHERE run = runs.id) FROM runs"
@@ -190,7 +190,7 @@ class Store:
 
     def abandon(self, id: str, outcome: Outcome) -> None:
         """Say why a run ended, on behalf of a process that could not."""
-        self._amend(id, lambda run: replace(run, outcome=outcome) if run.error == _ABANDONED else run)
+        self._amend(id, lambda run: replace(run, outcome=outcome) if run.error == ABANDONED else run)
 
     def set_tally(self, id: str, tally: dict[str, int]) -> None:
         self._amend(id, lambda run: replace(run, tally=tally))
@@ -267,7 +267,7 @@ def _summary(process: str | None, body: str, length: int | None) -> RunSummary:
     run = from_data(RunSummary, json.loads(body))
     run.length = length or 0
     if run.status == "running" and not owner.is_alive(process):
-        run.outcome = Outcome("stopped", error=_ABANDONED)
+        run.outcome = Outcome("stopped", error=ABANDONED)
     return run
 
 

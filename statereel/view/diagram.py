@@ -51,7 +51,7 @@ def _width(label: str) -> float:
 def _layout(nodes: tuple[str, ...], edges: tuple[tuple[str, str, bool], ...]) -> dict[str, Any]:
     import pygraphviz
 
-    names = list(dict.fromkeys([_START, *nodes, _END, *(name for edge in edges for name in edge[:2])]))
+    names = list(dict.fromkeys([_START, *nodes, *(name for edge in edges for name in edge[:2])]))
     quick = {"splines": "line", "nslimit": 1, "nslimit1": 1, "mclimit": 0.1} if len(edges) > _DENSE_EDGES else {}
     with _LOCK:
         dot = pygraphviz.AGraph(directed=True, strict=False, ranksep=0.32, nodesep=0.22, **quick)

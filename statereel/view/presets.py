@@ -14,7 +14,7 @@ class Preset:
 
 PRESETS = {
     "A new id, or none, appends": Preset(
-        '[\n    HumanMessage("With an id", id="3"),\n    HumanMessage("With none"),\n]'
+        '[\n    HumanMessage("With an id", id="3"),\n    HumanMessage("With none", id=None),\n]'
     ),
     "A known id replaces, even with another type": Preset('[SystemMessage("Be brief", id="1")]'),
     "The same id twice in one write: the last wins": Preset(

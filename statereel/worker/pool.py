@@ -18,8 +18,10 @@ from statereel.errors import Refused
 from statereel.model.graph import TargetInfo
 from statereel.model.records import Failure, Outcome, Target, from_data, to_data
 from statereel.model.requests import Describe, ListGraphs
+from statereel.model.run import Run
 from statereel.project import Project
 from statereel.store import Store, home
+from statereel.store.runs import ABANDONED
 from statereel.targets import is_project, project_targets
 
 _GRACE_SECONDS = 0.7
@@ -93,6 +95,8 @@ class Job:
         self.run: str | None = None
         self.snapshots = 0
         self.live_text = ""
+        self.failure: Failure | None = None
+        """Why the worker ended in mid-run, if it did."""
         self.sources: dict[str, int | None] = {}
         self.started = threading.Event()
         self.done = threading.Event()
@@ -139,6 +143,11 @@ class Job:
                     break
         finally:
             with self._lock:
+                if "refused" in answer and self.run:
+                    # The store failed in mid-run. Only the worker's end shows the run as stopped.
+                    self._stopped = Failure("StoreError", answer["refused"], advice=CONTINUE)
+                    self._worker.kill()
+                    answer = {}
                 self._answer = answer or self._after_death()
             self._release(self, self._worker)
             self.started.set()
@@ -150,17 +159,16 @@ class Job:
         failure = self._stopped or Failure("WorkerExit", f"The process that ran the graph {cause}.", advice=CONTINUE)
         if self.run is None:
             return {"refused": f"{failure.message} The graph had not started: look at what its file does on import."}
-        try:
-            with Store(self._folder) as store:
-                store.abandon(self.run, Outcome("stopped", error=failure))
-        except Refused as refusal:
-            return {"refused": str(refusal)}
+        self.failure = failure
+        with suppress(Refused), Store(self._folder) as store:  # a full disk cannot be told that it is full
+            store.abandon(self.run, Outcome("stopped", error=failure))
         return {"result": self.run}
 
 
 class Pool:
     def __init__(self) -> None:
         self._idle: list[_Worker] = []
+        self._failures: dict[str, Failure] = {}
         self._busy: dict[Job, _Worker] = {}
         self._lock = threading.Lock()
         self._keep_spare = False
@@ -222,6 +230,11 @@ class Pool:
         with self._lock:
             return next((job for job in self._busy if job.run == run), None)
 
+    def explain(self, run: Run) -> None:
+        """Puts in why the run stopped, where the store could not take it."""
+        if run.error == ABANDONED and run.id in self._failures:
+            run.outcome = Outcome("stopped", error=self._failures[run.id])
+
     def close(self) -> None:
         with self._lock:
             self._keep_spare = False
@@ -246,6 +259,8 @@ class Pool:
     def _release(self, job: Job, worker: _Worker) -> None:
         with self._lock:
             self._busy.pop(job, None)
+            if job.run and job.failure:
+                self._failures[job.run] = job.failure
             self._idle.append(worker)
             unfit = [other for other in self._idle if not other.is_fit()] or self._idle[:-_MOST_IDLE]
             self._idle = [other for other in self._idle if other not in unfit]

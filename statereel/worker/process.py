@@ -34,9 +34,12 @@ def main() -> None:
     lock = threading.Lock()
 
     def send(event: dict[str, Any]) -> None:
-        with lock:
-            outgoing.write(json.dumps(event).encode() + b"\n")
-            outgoing.flush()
+        try:
+            with lock:
+                outgoing.write(json.dumps(event).encode() + b"\n")
+                outgoing.flush()
+        except OSError:
+            _follow_parent()  # raised into the graph, this would read as the graph's own failure
 
     jobs: queue.Queue[tuple[dict[str, Any], list[Failure]]] = queue.Queue()
     threading.Thread(target=_listen, args=(incoming, jobs), daemon=True).start()
@@ -63,10 +66,16 @@ def _listen(incoming: IO[bytes], jobs: queue.Queue[tuple[dict[str, Any], list[Fa
         else:
             stop = []
             jobs.put((message, stop))
-    # The pipe closes however the parent ends, and a node may be hanging.
-    for child in psutil.Process().children(recursive=True):
-        child.kill()
-    os._exit(0)
+    _follow_parent()
+
+
+def _follow_parent() -> None:
+    """The pipes close however the parent ends. A node may be hanging, so nothing is waited for."""
+    try:
+        for child in psutil.Process().children(recursive=True):
+            child.kill()
+    finally:
+        os._exit(0)
 
 
 def _answer(job: dict[str, Any], stop: list[Failure], send: Send) -> dict[str, Any]:

@@ -66,7 +66,8 @@ def kill_and_check(kind, chance, folder):
         assert parent.wait(60) == 1 or kind != "worker"
         until(lambda: all(map(is_gone, workers)))
     left = statereel.load(id)
-    assert left.status == "stopped" and left.snapshots[: len(shown.snapshots)] == shown.snapshots
+    assert left.status == "stopped", left.outcome
+    assert left.snapshots[: len(shown.snapshots)] == shown.snapshots
     after = left.invoke(max_steps=2)
     assert after.id == id
     assert [message["content"] for message in after.snapshots[-1].values["messages"]] == list(

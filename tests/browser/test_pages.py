@@ -1,0 +1,175 @@
+"""Compare, Design, Reducers and Runs."""
+
+import csv
+import re
+from pathlib import Path
+
+from langgraph.checkpoint.postgres import PostgresSaver
+from playwright.sync_api import expect
+
+import statereel
+from statereel.demos import calculator
+from tests.support.app import serving
+from tests.support.postgres import PASSWORD
+
+SAMPLES = Path(__file__).parents[1] / "samples"
+
+
+def test_a_demo_pair_opens_side_by_side_where_it_parts(screen):
+    screen.open().pick("counter")
+    screen.click("Compare with counter-add")
+    screen.shows("+ count: Annotated[int, operator.add]")
+    screen.shows("They first part at position 2")
+    sides = screen.page.locator(".sides")
+    screen.shows("count12", sides)
+    screen.page.get_by_role("slider", name="Both runs").press("ArrowLeft")
+    screen.shows("The same on both sides", sides)
+    screen.click("Jump to where they part")
+    screen.shows("count12", sides)
+    screen.page.get_by_text("Pick each side's snapshot").click()
+    screen.page.get_by_role("slider", name="Left snapshot").press("Home")
+    screen.shows("count02", sides)
+    screen.click("Play left")
+    screen.is_at(0)
+
+
+def test_comparing_any_two_runs_shows_context_and_model(screen, server):
+    one = statereel.run("greeter", context={"user_name": "Ada"})
+    two = statereel.run("greeter", context={"user_name": "Bo"}, base_url=server.url, model="tiny")
+    screen.open(page="compare").choose("Left run", one.id)
+    screen.choose("Right run", two.id)
+    screen.shows(re.compile("context differs.*Ada.*Bo.*model differs.*own.*tiny"), screen.page.locator(".sides"))
+    screen.click("Play right")
+    screen.shows("The server heard", screen.cards.last)
+    screen.page.goto(f"{screen.url}compare?run=nope")
+    screen.shows(two.id, screen.page.get_by_role("alert"))
+
+
+def test_design_follows_the_cursor(screen):
+    page = screen.open(statereel.run("private")).page
+    page.keyboard.press("ArrowLeft")
+    screen.go("Design")
+    screen.shows("At snapshot 2 · plan")
+    expect(page.get_by_role("gridcell", name="operator.add").first).to_be_attached()
+    columns = page.locator(".sides > :not(.name)")
+    screen.shows("No field.", columns.nth(0))
+    screen.shows("scratchpadprivate", columns.nth(1))
+    screen.shows("plan → outlineprivate", columns.nth(2))
+    screen.shows("Nothing is sent.", columns.nth(3))
+    page.get_by_role("slider", name="Cursor").press("ArrowRight")
+    screen.shows("final_answer", columns.nth(3))
+    page.get_by_role("tab", name="Checklist").click()
+    expect(page.get_by_text("What is returned? final_answer")).to_be_visible()
+    page.get_by_role("tab", name="Writes and size").click()
+    expect(page.get_by_test_id("stVegaLiteChart").locator("visible=true")).to_have_count(3)
+    other = statereel.run("incident")
+    screen.open(page="design").choose("Run", other.id)
+    screen.choose("Graph", "analyse")
+    expect(page.get_by_role("gridcell", name="evidence")).to_be_attached()
+
+
+def test_reducers_need_no_graph_and_can_start_from_a_snapshot(screen):
+    columns = screen.open(page="reducers").page.locator(".sides > :not(.name)")
+    screen.choose("Start from", "RemoveMessage with an unknown id raises")
+    screen.shows("ValueError", columns.nth(0))
+    expect(columns.nth(1).locator(".card")).to_have_count(3)
+    screen.type("Write", "[oops")
+    screen.shows("The write cannot be read")
+    expect(screen.page.get_by_label("Write", exact=True)).to_have_value("[oops")
+    screen.type("Old value", "[1]")
+    screen.type("Write", "[2]")
+    screen.shows("0112", columns.nth(1))
+    screen.open(statereel.run("incident")).go("Reducers")
+    screen.choose("Start from", "rca_analyses_list at snapshot 12 of incident")
+    screen.shows("merge_analyses (rca_analyses_list)")
+    screen.page.get_by_text("Also the reducers of incident").click()
+    expect(columns).to_have_count(3)
+    screen.open(statereel.run("calculator"), 2).go("Reducers")
+    screen.choose("Start from", "messages at snapshot 2 of calculator")
+    expect(columns.nth(0).locator(".card")).to_have_count(4)
+
+
+def test_runs_filter_open_compare_download_and_delete(screen):
+    older, newer = (statereel.run("calculator", prompt=f"=1+{n} platypus") for n in (1, 2))
+    page = screen.page
+
+    def filtered():
+        screen.open(page="runs").type("Filter", "PLATYPUS done")
+        screen.shows("2 runs.")
+
+    filtered()
+    page.evaluate("delete window.showSaveFilePicker")
+    page.get_by_test_id("stDataFrame").hover()
+    with page.expect_download() as download:
+        screen.click("Download as CSV")
+    cells = [row["prompt"] for row in csv.DictReader(download.value.path().read_text("utf-8-sig").splitlines())]
+    assert cells == ["'=1+2 platypus", "'=1+1 platypus"]
+    screen.tick_row(0)
+    screen.click("Open")
+    screen.shows("1 plus 2 is 3.", screen.cards.last)
+    filtered()
+    screen.tick_row(0)
+    screen.tick_row(1)
+    screen.click("Compare two")
+    screen.shows("They first part at position 0")
+    filtered()
+    screen.tick_row(1)
+    screen.click("Delete…")
+    assert statereel.load(older.id)
+    screen.click("Delete for good")
+    screen.shows("1 run.")
+    assert statereel.load(newer.id)
+
+
+def test_uploading_and_pasting_then_going_on_with_a_graph(screen):
+    page = screen.open(page="runs").page
+    page.get_by_role("tab", name="Open a file").click()
+    screen.type("Or paste messages", "hello")
+    screen.click("Open the text")
+    screen.shows("pasted text is not valid JSON")
+    screen.type("Or paste messages", '{"role": "user", "content": "pasted"}\nstray')
+    screen.click("Open the text")
+    screen.shows("Skipped, because it could not be read: 1 × line")
+    screen.shows("pasted", screen.cards)
+    screen.open(page="runs")
+    page.get_by_role("tab", name="Open a file").click()
+    page.locator("input[type=file]").set_input_files(SAMPLES / "anthropic.json")
+    screen.click("Open the file")
+    expect(screen.cards).to_have_count(5)
+    screen.type("Follow-up prompt", "2 plus 2")
+    screen.click("Re-invoke")
+    screen.shows("does not say where its graph is")
+    screen.choose("Edit and continue on", "calculator")
+    screen.click("Re-invoke")
+    screen.shows("2 plus 2 is 4.", screen.cards.last)
+
+
+def test_browsing_a_postgres_database(screen, postgres):
+    with PostgresSaver.from_conn_string(postgres) as saver:
+        saver.setup()
+        graph = calculator.graph().copy({"checkpointer": saver})
+        for n in range(22):
+            graph.invoke({"messages": [f"{n} plus 100"]}, {"configurable": {"thread_id": f"user-{n:02}"}})
+    page = screen.open(page="runs").page
+    page.get_by_role("tab", name="Open a database").click()
+    screen.type("Path of a SqliteSaver file, or a postgresql:// URL", postgres)
+    for button, thread in (("Older", "user-00"), ("Newer", "user-21")):
+        screen.click(button)
+        expect(page.get_by_role("gridcell", name=thread)).to_be_attached()
+    screen.type("Thread id contains", "07")
+    expect(page.get_by_role("gridcell", name="user-07")).to_be_attached()
+    screen.tick_row(0)
+    screen.click("Open the chosen threads")
+    screen.shows("7 plus 100 is 107.", screen.cards.last)
+    screen.shows("unknown: the data does not say", screen.why)
+    assert PASSWORD not in page.content() + page.url
+
+
+def test_pages_with_an_empty_or_damaged_store(visit, tmp_path):
+    with serving(tmp_path / "empty") as app:
+        screen = visit(app.url)
+        for name in ("compare", "design", "runs"):
+            screen.open(page=name).shows("No run is stored yet")
+        (tmp_path / "empty" / "runs.sqlite").write_bytes(b"ruined" * 100)
+        screen.page.goto(app.url)
+        expect(screen.page.get_by_role("alert")).to_contain_text("is damaged")
