@@ -255,4 +255,5 @@ def test_a_run_plays_in_a_real_jupyter_notebook(visit, tmp_path):
             frame.get_by_role("slider").press("ArrowLeft")
             expect(frame.locator("[data-message-id]")).to_have_count(3)
         finally:
-            jupyter.terminate()
+            for process in (*psutil.Process(jupyter.pid).children(recursive=True), jupyter):
+                process.kill()

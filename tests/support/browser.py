@@ -11,7 +11,7 @@ from playwright.sync_api import expect, sync_playwright
 from tests.support.needs import missing
 
 VIEWPORT = {"width": 1366, "height": 768}
-expect.set_options(timeout=int(os.environ.get("TO",30000)))
+expect.set_options(timeout=30_000)
 
 
 @contextmanager

@@ -1,0 +1,1 @@
+"""Measures statereel. docs/performance.md has the method and the figures."""

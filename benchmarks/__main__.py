@@ -1,0 +1,32 @@
+"""`python -m benchmarks [PART...]` prints each part's table. Linux only: peak memory is read from /proc."""
+
+import argparse
+import os
+import platform
+import tempfile
+from importlib.metadata import version
+from pathlib import Path
+
+from benchmarks import playing, recording, waiting
+
+PARTS = {"recording": recording.measure, "playing": playing.measure, "waiting": waiting.measure}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"{', '.join(PARTS)}; by default all")
+    parts = parser.parse_args().parts or list(PARTS)
+    if not set(parts) <= PARTS.keys():
+        parser.error(f"choose from {', '.join(PARTS)}")
+    libraries = ", ".join(f"{name} {version(name)}" for name in ("langgraph", "streamlit"))
+    print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}, {libraries}")
+    for name in parts:
+        with tempfile.TemporaryDirectory() as folder:
+            os.environ["STATEREEL_HOME"] = str(Path(folder) / "home")
+            heading, *rows = PARTS[name](Path(folder))
+        print()
+        for row in (heading, ["---"] * len(heading), *rows):
+            print(f"| {' | '.join(row)} |", flush=True)
+
+
+main()

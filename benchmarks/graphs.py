@@ -1,0 +1,42 @@
+"""Shapes that long-run does not have."""
+
+import operator
+from typing import Annotated, Any, TypedDict
+
+from langchain_core.messages import AIMessage
+from langgraph.graph import END, START, MessagesState, StateGraph
+from langgraph.types import Send
+
+WORDS = "many words " * 91_000  # 1 MB
+
+
+class Results(TypedDict):
+    results: Annotated[list[str], operator.add]
+
+
+def work(state: Any) -> dict[str, Any]:
+    return {"results": [f"The result of job {state['job']}"]}
+
+
+def fan_out(state: Results) -> list[Send] | str:
+    return END if len(state["results"]) >= 1000 else [Send("work", {"job": job}) for job in range(200)]
+
+
+def say(state: MessagesState) -> dict[str, Any]:
+    return {"messages": [AIMessage(WORDS if len(state["messages"]) == 1 else "A short one")]}
+
+
+sends = (
+    StateGraph(Results)
+    .add_node("plan", lambda state: {})
+    .add_node(work)
+    .add_edge(START, "plan")
+    .add_conditional_edges("plan", fan_out, ["work", END])
+    .add_edge("work", "plan")
+)
+large_message = (
+    StateGraph(MessagesState)
+    .add_node(say)
+    .add_edge(START, "say")
+    .add_conditional_edges("say", lambda state: END if len(state["messages"]) >= 10 else "say")
+)

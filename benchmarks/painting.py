@@ -1,0 +1,36 @@
+"""From an input event to the end of the frame that shows its effect, timed inside the page."""
+
+import random
+import statistics
+from collections.abc import Callable
+
+from playwright.sync_api import Page
+
+SAMPLES = 100
+# A message posted from an animation frame is delivered once that frame has been painted.
+_LISTEN = """type => addEventListener(type, (event) => {
+  window.painted = new Promise((done) => requestAnimationFrame(() => {
+    const { port1, port2 } = new MessageChannel();
+    port1.onmessage = () => done(performance.now() - event.timeStamp);
+    port2.postMessage(0);
+  }));
+}, true)"""
+
+
+def paint_times(page: Page, event: str, act: Callable[[random.Random], object], position: str) -> list[float]:
+    """Milliseconds. `position` is JavaScript for what is on screen; an action that leaves it as it was is not counted."""
+    page.evaluate(_LISTEN, event)
+    chance, times = random.Random(0), list[float]()
+    for _ in range(SAMPLES * 3):
+        before = page.evaluate(position)
+        page.wait_for_timeout(30 + chance.random() * 17)  # anywhere between two frames
+        act(chance)
+        took = page.evaluate("painted")
+        times += [took] * (page.evaluate(position) != before)
+        if len(times) == SAMPLES:
+            return times
+    raise RuntimeError(f"Only {len(times)} of the {event} events moved the cursor.")
+
+
+def spread(times: list[float]) -> str:
+    return f"{statistics.median(times):.0f} / {statistics.quantiles(times, n=20)[-1]:.0f} ms"

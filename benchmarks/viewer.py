@@ -1,0 +1,75 @@
+"""The same run in graphviagent, installed from PyPI into an environment of its own."""
+
+import json
+import os
+import subprocess
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import psutil
+from playwright.sync_api import Browser, Page
+from uv import find_uv_bin
+
+from benchmarks.measures import on_disk, peak_memory, timed
+from benchmarks.painting import paint_times
+from statereel.demos import long_run
+from tests.support.browser import VIEWPORT
+from tests.support.kills import until
+from tests.support.needs import free_port
+
+NAME, VERSION = "graphviagent", "1.5.0.dev0"
+
+
+@dataclass
+class Viewed:
+    jumps: list[float]
+    opens: list[float]
+    disk: int
+    memory: int
+
+
+def _install(folder: Path) -> Path:
+    uv, packages = find_uv_bin(), [f"{NAME}=={VERSION}", f"langgraph=={version('langgraph')}"]
+    subprocess.run([uv, "venv", "--quiet", "--no-project", folder], check=True)
+    subprocess.run([uv, "pip", "install", "--quiet", "--python", folder, *packages], check=True)
+    return folder / "bin" / NAME
+
+
+def _open(page: Page, url: str, steps: int) -> None:
+    page.goto(url)
+    page.locator("#history > *").first.click()
+    page.locator(".step").nth(steps - 1).wait_for(state="attached")
+    page.evaluate("new Promise((done) => requestAnimationFrame(() => setTimeout(done)))")
+
+
+def measure(browser: Browser, folder: Path, steps: int, opens: int) -> Viewed:
+    program, project = _install(folder / "viewer"), folder / "project"
+    project.mkdir()
+    source = Path(long_run.__file__).read_text(encoding="utf-8")
+    (project / "long_pipeline.py").write_text(f"{source}\ndef build_graph():\n    return graph\n", encoding="utf-8")
+    command = [os.fspath(program), "run", "long_pipeline.py", "--input", json.dumps({"steps": steps})]
+    subprocess.run(command, cwd=project, check=True, stdout=subprocess.DEVNULL)
+    port = free_port()
+    command = [os.fspath(program), "serve", ".", "--host", "127.0.0.1", "--port", str(port)]
+    with psutil.Popen(command, cwd=project, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
+        try:
+            until(lambda: any(item.status == "LISTEN" for item in server.net_connections()))
+            times = []
+            with browser.new_context(viewport=VIEWPORT) as context:
+                # Its page asks for web fonts, which must neither be fetched nor waited for.
+                context.route(lambda address: urlsplit(address).hostname != "127.0.0.1", lambda route: route.abort())
+                page = context.new_page()
+                for _ in range(opens):
+                    page.goto("about:blank")
+                    times.append(timed(lambda: _open(page, f"http://127.0.0.1:{port}/", steps)))
+                jumps = paint_times(
+                    page,
+                    "click",
+                    lambda chance: page.locator(".step .step-name").nth(chance.randrange(steps)).click(),
+                    "document.querySelector('.step.selected')?.dataset.stepId",
+                )
+            return Viewed(jumps, times, on_disk(project / f".{NAME}"), peak_memory(server.pid))
+        finally:
+            server.kill()

@@ -1,0 +1,143 @@
+"""The other things that a person waits for."""
+
+import sqlite3
+import subprocess
+import sys
+import time
+from contextlib import closing
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from langgraph.checkpoint.postgres import PostgresSaver
+from langgraph.checkpoint.sqlite import SqliteSaver
+from playwright.sync_api import Browser, Page
+from psycopg import connect
+
+import statereel
+from benchmarks.measures import Table, seconds, timed
+from benchmarks.playing import open_run
+from statereel.demos import calculator
+from statereel.store import Store, home
+from statereel.store.runs import new_id
+from tests.support.app import serving
+from tests.support.browser import VIEWPORT, Screen, chromium
+from tests.support.postgres import cluster, new_database
+
+REPEATS = 5
+RUNS, CHECKPOINTS = 10_000, 100_000
+
+
+def _command(*arguments: str) -> str:
+    command = [sys.executable, "-m", "statereel", *arguments]
+    return seconds(timed(lambda: subprocess.run(command, check=True, capture_output=True)) for _ in range(REPEATS))
+
+
+def _until_text(page: Page, selector: str, text: str) -> None:
+    test = "([selector, text]) => [...document.querySelectorAll(selector)].some((e) => e.textContent.includes(text))"
+    page.wait_for_function(test, arg=[selector, text])
+
+
+def _first_snapshot(browser: Browser, folder: Path) -> float:
+    with browser.new_context(viewport=VIEWPORT) as context:
+        page, started = context.new_page(), time.perf_counter()
+        with serving(folder) as app:
+            open_run(page, app.url)
+            return time.perf_counter() - started
+
+
+def _demo_run(screen: Any, n: int) -> float:
+    screen.type("Prompt", f"{n} plus 1000")
+    return timed(lambda: (screen.click("Run"), _until_text(screen.page, ".messages .card", f"is {n + 1000}.")))
+
+
+def _preview(screen: Any, run: statereel.Run, n: int) -> float:
+    screen.open(run).page.wait_for_load_state("networkidle")
+    screen.click("+ Append")
+    return timed(lambda: (screen.type("Content", f"Note {n}"), _until_text(screen.page, ".preview", f"Note {n}")))
+
+
+def _fill_store() -> None:
+    run = statereel.run("calculator")
+    with Store() as store:
+        store.add_whole([replace(run, id=new_id()) for _ in range(RUNS - len(store.summaries()))])
+
+
+def _runs_page(screen: Any) -> float:
+    screen.open()
+    return timed(
+        lambda: (
+            screen.click("Runs", screen.page.locator(".st-key-pages")),
+            _until_text(screen.page, "[role=gridcell]", "calculator"),
+        )
+    )
+
+
+def _one_thread(saver: Any) -> int:
+    """Returns how many copies of it make up the checkpoints wanted."""
+    config: Any = {"configurable": {"thread_id": "thread"}}
+    graph: Any = calculator.graph()
+    graph.copy({"checkpointer": saver}).invoke({"messages": ["1 plus 2"]}, config)
+    return CHECKPOINTS // len(list(saver.list(config)))
+
+
+def _copy_thread(db: Any, tables: tuple[str, ...], copies: int) -> None:
+    for table in tables:
+        rest = [column[0] for column in db.execute(f"SELECT * FROM {table} LIMIT 0").description][1:]
+        db.execute(
+            f"WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i + 1 < {copies}) "
+            f"INSERT INTO {table} SELECT 'thread-' || i, {', '.join(rest)} FROM {table}, n"
+        )
+    db.commit()
+
+
+def _sqlite(path: Path) -> str:
+    with SqliteSaver.from_conn_string(str(path)) as saver:
+        copies = _one_thread(saver)
+    with closing(sqlite3.connect(path)) as db:
+        _copy_thread(db, ("checkpoints", "writes"), copies)
+    return str(path)
+
+
+def _postgres(url: str) -> str:
+    with PostgresSaver.from_conn_string(url) as saver:
+        saver.setup()
+        copies = _one_thread(saver)
+    with connect(url) as db:
+        _copy_thread(db, ("checkpoints", "checkpoint_blobs", "checkpoint_writes"), copies)
+    return url
+
+
+def _thread_page(screen: Any, source: str) -> float:
+    page = screen.open(page="runs").page
+    page.get_by_role("tab", name="Open a database").click()
+    box = page.locator("input[type=password]")
+    box.fill(source)
+    return timed(lambda: (box.press("Enter"), _until_text(page, "[role=gridcell]", "thread-")))
+
+
+def measure(folder: Path) -> Table:
+    runs = {steps: statereel.run("long-run", {"steps": steps}, max_steps=steps) for steps in (500, 2000, 5000)}
+    short, repeats = statereel.run("calculator"), range(REPEATS)
+    rows = {"`statereel --help`": _command("--help"), "`statereel show`, a demo run": _command("show", short.id)}
+    rows |= {f"`statereel check`, {steps:,} steps": _command("check", run.id) for steps, run in runs.items()}
+    with chromium() as browser, cluster() as port:
+        rows["command to first snapshot on screen, empty data folder"] = seconds(
+            _first_snapshot(browser, folder / f"empty-{n}") for n in repeats
+        )
+        rows["the same, on later starts"] = seconds(_first_snapshot(browser, folder / "empty-0") for _ in repeats)
+        sources = {"SQLite": _sqlite(folder / "checkpoints.sqlite"), "PostgreSQL": _postgres(new_database(port))}
+        with serving(home()) as app:
+            screen = Screen(browser.new_page(viewport=VIEWPORT), app.url).open(short)
+            _demo_run(screen, REPEATS)
+            rows["Run to the demo's answer"] = seconds(map(partial(_demo_run, screen), repeats))
+            for name, run in {"a demo run": short, "500 steps": runs[500], "5,000 steps": runs[5000]}.items():
+                rows[f"typing to edit preview, {name}"] = seconds(map(partial(_preview, screen, run), repeats))
+            for name, source in sources.items():
+                rows[f"first page of threads, {CHECKPOINTS:,} checkpoints in {name}"] = seconds(
+                    _thread_page(screen, source) for _ in repeats
+                )
+            _fill_store()
+            rows[f"Runs page, {RUNS:,} runs"] = seconds(_runs_page(screen) for _ in repeats)
+    return [["Waiting", "median"], *map(list, rows.items())]

@@ -1,0 +1,123 @@
+"""The ways to install and start statereel. Installing reaches the package index."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect
+from uv import find_uv_bin
+
+from tests.support.app import serving
+from tests.support.kills import until
+from tests.support.needs import free_port
+
+ROOT = Path(__file__).parents[2]
+AGENT = """
+from langchain_core.messages import AIMessage, ToolMessage
+from langgraph.graph import START, MessagesState, StateGraph
+
+from components.stock import count
+
+def ask(state):
+    return {"messages": [AIMessage("", tool_calls=[{"name": "stock", "args": {}, "id": "call-1"}])]}
+
+def tools(state):
+    return {"mesages": [ToolMessage(count(), tool_call_id="call-1")]}
+
+def answer(state):
+    return {"messages": [AIMessage("In stock: " + (state["messages"][-1].content or "no idea"))]}
+
+builder = StateGraph(MessagesState).add_sequence([ask, tools, answer]).add_edge(START, "ask")
+"""
+PRODUCTION = """
+import sys
+from langgraph.checkpoint.postgres import PostgresSaver
+from app.agent import builder
+
+with PostgresSaver.from_conn_string(sys.argv[1]) as saver:
+    saver.setup()
+    builder.compile(saver).invoke({"messages": ["Any mugs?"]}, {"configurable": {"thread_id": "customer-7"}})
+"""
+
+
+def uv(*arguments):
+    subprocess.run([find_uv_bin(), "--quiet", *arguments], check=True)
+
+
+def environment_with(folder, *packages):
+    uv("venv", "--no-project", "--python", sys.executable, folder)
+    uv("pip", "install", "--python", folder, *packages)
+    return folder / ("Scripts" if os.name == "nt" else "bin")
+
+
+def test_a_wheel_in_another_projects_environment_debugs_its_agent_and_its_thread(visit, write, postgres, tmp_path):
+    uv("build", ROOT, "--out-dir", tmp_path / "dist")  # through the source distribution
+    [wheel] = (tmp_path / "dist").glob("*.whl")
+    programs = environment_with(tmp_path / "env", f"{wheel}[postgres]", "langgraph-checkpoint-postgres")
+    agent = write("shop/app/agent.py", AGENT)
+    write("shop/components/stock.py", "def count():\n    return '3 mugs'")
+    project = write("shop/langgraph.json", '{"dependencies": ["."], "graphs": {"shop": "./app/agent.py:builder"}}').parent
+    subprocess.run([programs / "python", "-c", PRODUCTION, postgres], cwd=project, check=True)
+    with serving(tmp_path / "data", program=[programs / "statereel"], cwd=project) as app:
+        screen = visit(app.url)
+        page = screen.page
+        page.goto(app.url)
+        screen.type("Prompt", "Any cups?")
+        screen.click("Run")
+        screen.shows("In stock: no idea", screen.cards.last)
+        screen.click("2 findings ▾")
+        page.get_by_role("group", name="Findings").get_by_text("dropped-key").click()
+        screen.shows("Did you mean 'messages'?", screen.why)
+        agent.write_text(AGENT.replace("mesages", "messages"))
+        screen.slider.press("ArrowLeft")
+        screen.click("Continue")
+        screen.shows("In stock: 3 mugs", screen.cards.last)
+
+        screen.go("Runs")
+        page.get_by_role("tab", name="Open a database").click()
+        screen.type("Path of a SqliteSaver file, or a postgresql:// URL", postgres)
+        expect(page.get_by_role("gridcell", name="customer-7")).to_be_attached()
+        screen.tick_row(0)
+        screen.click("Open the chosen threads")
+        screen.shows("Any mugs?", screen.cards.first)
+        screen.shows("unanswered-tool-call", screen.cards.nth(1))
+        screen.choose("Edit and continue on", "shop")
+        screen.slider.press("Home")
+        screen.click("Continue")
+        screen.shows("In stock: 3 mugs", screen.cards.last)
+        expect(page.locator(".messages .flag")).to_have_count(0)
+
+
+def change_the_result(screen):
+    screen.open().slider.press("ArrowLeft")
+    screen.click("Edit", screen.cards.nth(2))
+    screen.type("Content", "21")
+    screen.click("Apply and continue")
+    screen.shows("12 plus 8 is 21.", screen.cards.last)
+
+
+@pytest.mark.skipif(not (ROOT / ".git").exists(), reason="needs a git checkout")
+def test_a_git_url_installs_the_app_and_the_commands(visit, tmp_path):
+    program = environment_with(tmp_path / "env", f"git+{ROOT.as_uri()}") / "statereel"
+    run = json.loads(subprocess.check_output([program, "run", "greeter", "--json"], cwd=tmp_path))
+    subprocess.run([program, "export", run["id"], "--to", "run.html"], cwd=tmp_path, check=True)
+    screen = visit()
+    screen.page.goto((tmp_path / "run.html").as_uri())
+    expect(screen.cards).to_have_count(6)
+    with serving(tmp_path / "data", program=[program], cwd=tmp_path) as app:
+        change_the_result(visit(app.url))
+
+
+def test_streamlit_runs_the_checkout(visit, tmp_path):
+    port, log = free_port(), tmp_path / "log"
+    command = [sys.executable, "-m", "streamlit", "run", "app.py", "--server.port", str(port)]
+    environment = os.environ | {"STATEREEL_HOME": str(tmp_path / "data"), "PYTHONUNBUFFERED": "1"}
+    with log.open("w") as output, subprocess.Popen(command, cwd=ROOT, env=environment, stdout=output) as server:
+        try:
+            until(lambda: f":{port}" in log.read_text())
+            change_the_result(visit(f"http://127.0.0.1:{port}/"))
+        finally:
+            server.kill()
