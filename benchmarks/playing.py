@@ -92,7 +92,11 @@ def measure(folder: Path) -> Table:
     ours = list(played.values())
     return [
         ["Playing", *played, f"{viewer.NAME} {viewer.VERSION}, 500 steps"],
-        ["jump, median / 95th percentile", *(spread(item.jumps) for item in ours), f"{spread(other.jumps)} ({lead:.0f}×)"],
+        [
+            "jump, median / 95th percentile",
+            *(spread(item.jumps) for item in ours),
+            f"{spread(other.jumps)} ({lead:.0f}×)",
+        ],
         ["arrow key, median / 95th percentile", *(spread(item.steps) for item in ours), ""],
         ["open a stored run", *(seconds(item.opens) for item in ours), seconds(other.opens)],
         ["peak memory, server", *(megabytes(item.server_memory) for item in ours), megabytes(other.memory)],

@@ -19,6 +19,8 @@ _STYLE = """<style>
 [data-testid=stSidebarUserContent] [data-testid=stVerticalBlock] { gap: 0.55rem; }
 [data-testid=stSidebar]:not(:has([data-testid=stElementContainer])) { display: none; }
 [data-testid=stCaptionContainer] { opacity: 0.8; }
+/* Streamlit's own CSV would turn a cell such as =1+1 into a formula; tables.download does not. */
+[data-testid=stElementToolbarButton]:has([aria-label="Download as CSV"]) { display: none; }
 .stApp:has([data-testid=stExpandSidebarButton]) .st-key-pages { padding-left: 2.6rem; }
 .st-key-pages { border-bottom: 1px solid #8884; }
 .st-key-current-page button { color: light-dark(#3350d4, #93a7ff); }

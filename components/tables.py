@@ -7,16 +7,28 @@ import streamlit as st
 
 from components.text import encodable
 
+Rows = list[dict[str, Any]]
 
-def show(rows: list[dict[str, Any]] | pd.DataFrame, key: str, select: bool = False, **options: Any) -> list[int]:
+
+def _table(rows: Rows) -> pd.DataFrame:
+    return pd.DataFrame([{k: encodable(v) if isinstance(v, str) else v for k, v in row.items()} for row in rows])
+
+
+def show(rows: Rows, key: str, select: bool = False, **options: Any) -> list[int]:
     """Returns the positions of the selected rows."""
-    table = (
-        pd.DataFrame([{k: encodable(v) if isinstance(v, str) else v for k, v in row.items()} for row in rows])
-        if isinstance(rows, list)
-        else rows
-    )
     if not select:
-        st.dataframe(table, hide_index=True, key=key, **options)
+        st.dataframe(_table(rows), hide_index=True, key=key, **options)
         return []
-    event = st.dataframe(table, hide_index=True, key=key, on_select="rerun", selection_mode="multi-row", **options)
-    return [row for row in event["selection"]["rows"] if row < len(table)]
+    event = st.dataframe(
+        _table(rows), hide_index=True, key=key, on_select="rerun", selection_mode="multi-row", **options
+    )
+    return [row for row in event["selection"]["rows"] if row < len(rows)]
+
+
+def download(rows: Rows, name: str) -> None:
+    def text() -> bytes:
+        # A spreadsheet reads a cell after an apostrophe as text, and a file with this mark as UTF-8.
+        table = _table(rows).replace(r"^(\s*[=+\-@])", r"'\1", regex=True)
+        return table.to_csv(index=False).encode("utf-8-sig")
+
+    st.download_button("Download CSV", text, name, "text/csv", on_click="ignore")

@@ -8,13 +8,16 @@ import streamlit as st
 
 from statereel.errors import Refused
 
+# An underscore inside a word is no markup, and a label's backslashes would reach screen readers.
+_MARKUP = re.compile(r"[!-/:-@\[-^`{-~]|(?<![^\W_])_|_(?![^\W_])")
+
 
 def encodable(text: str) -> str:
     return text.encode(errors="backslashreplace").decode()
 
 
 def plain(text: str) -> str:
-    return re.sub(r"([!-/:-@\[-`{-~])", r"\\\1", encodable(text)).replace("\n", "  \n")
+    return _MARKUP.sub(r"\\\g<0>", encodable(text)).replace("\n", "  \n")
 
 
 @contextmanager

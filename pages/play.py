@@ -4,13 +4,13 @@ import streamlit as st
 
 from components import browser_parts, dialogs, frame, library, session
 from components.sidebar import OnScreen, sidebar
-from components.text import plain, refusals
-from statereel.errors import Refused
+from components.text import plain
+from statereel.errors import Refused, StoreError
 
 
 def page() -> None:
     notices = st.container()
-    with notices, refusals():
+    with notices:
         _settle_cursor()
     for line in session.take("report") or ():
         notices.info(plain(line))
@@ -53,6 +53,8 @@ def _settle_cursor() -> None:
         try:
             with library.reading(id):
                 return
+        except StoreError:
+            raise  # no other run would open either
         except Refused as refusal:
             st.error(plain(str(refusal)))
     if target or id or not session.get("graph"):

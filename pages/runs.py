@@ -73,6 +73,8 @@ def _stored() -> None:
         frame.go("Compare", run=chosen[1], other=chosen[0])
     if bar.button("Delete…", disabled=not chosen):
         _confirm_delete(chosen)
+    with bar:
+        tables.download(rows, "runs.csv")
     bar.caption(f"{len(rows):,} run{'s' * (len(rows) != 1)}. Tick the box at the start of a row to choose it.")
 
 

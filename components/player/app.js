@@ -51,18 +51,27 @@ export default function mount(component) {
     address: (run, at) => `?run=${run}&at=${at}`,
     act: (run, action, body) => call(`${run}/${action}`, { ...body, settings: state.component.data.settings }),
     tell: (name, details) => {
-      player.writeAddress(); // the page reads the cursor from there
-      state.component.setTriggerValue("event", { name, ...details });
+      announce(name === "moved");
+      // After Streamlit has taken in the address.
+      if (name !== "moved") setTimeout(() => state.component.setTriggerValue("event", { name, ...details }));
     },
   });
+  let announced = location.search;
+  /** Pages read the cursor from the address, which Streamlit reads again only after a move through history.
+   * @param {boolean} always */
+  const announce = (always) => {
+    player.writeAddress();
+    if (always || location.search !== announced) dispatchEvent(new PopStateEvent("popstate"));
+    announced = location.search;
+  };
   const state = { player, component };
   mounted.set(parentElement, state);
   parentElement.append(player.element);
-  // The address lags a little while scrubbing, and a click elsewhere on the page may read it.
-  document.addEventListener("pointerdown", () => player.addressTimer && player.writeAddress(), {
-    signal: player.listening.signal,
-    capture: true,
-  });
+  // Not while scrubbing, since each announcement reruns the page, but before any other control is used.
+  const leave = (/** @type {Event} */ event) =>
+    player.element.contains(/** @type {Node} */ (event.target)) || announce(false);
+  for (const name of ["pointerdown", "focusin"])
+    document.addEventListener(name, leave, { signal: player.listening.signal, capture: true });
   const watcher = new MutationObserver(() => {
     if (player.element.isConnected) return;
     watcher.disconnect();

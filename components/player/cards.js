@@ -61,7 +61,7 @@ export function idChip(id, onId) {
     onId?.(id);
   };
   const title = `${id}\nClick to copy${onId ? " and mark where it changed" : ""}`;
-  const chip = link(shortId(String(id)), click, { class: "id", title, "aria-label": `id ${id}` });
+  const chip = link(shortId(String(id)), click, { class: "id", title });
   return chip;
 }
 

@@ -12,7 +12,7 @@ from statereel.engine.failures import Stopped
 from statereel.engine.internals import Loop, RecordingSaver
 from statereel.engine.lane import Lane
 from statereel.engine.thread import Thread
-from statereel.model.records import Failure, Halt, Snapshot
+from statereel.model.records import Failure, Halt, Interrupt, Snapshot
 from statereel.model.requests import Options
 from statereel.model.run import Run
 from statereel.store import Store
@@ -76,6 +76,9 @@ class Recorder:
         with self.lock:
             lanes = [lane for _, lane in self._open.values() if lane.is_at_its_snapshot()]
             steps = [lane.unfinished(self._options.api_key, failed) for lane in lanes]
-        # Each enclosing node reports a subgraph's interrupt too; the innermost comes last and is kept.
-        waiting = {item.id: item for step in steps for task in step.tasks for item in task.interrupts}
+        waiting: dict[str, Interrupt] = {}
+        for item in (item for step in steps for task in step.tasks for item in task.interrupts):
+            # Each enclosing node reports a subgraph's interrupts too, in any order; the innermost comes last.
+            waiting.pop(item.id, None)
+            waiting[item.id] = item
         return Halt(len(self._run.snapshots) - 1, steps, list(waiting.values()), error)

@@ -231,7 +231,7 @@ class _Scrubber:
         """Where the redacted fields' text occurs outside them."""
         places: dict[str, None] = {}
         seen: dict[str, set[Ref]] = {}
-        needles = [json.dumps(said, ensure_ascii=False)[1:-1] for said in self._said]
+        needles = [json.dumps(self.text(said), ensure_ascii=False)[1:-1] for said in self._said]
 
         def look(place: str, where: str, record: Any) -> None:
             refs, texts = list[Ref](), list[str]()

@@ -35,10 +35,10 @@ def visit(browser):
     """Opens a new browser profile. No test may leave a script error, an exception or a request to another host."""
     contexts, troubles = [], []
 
-    def visit(url="", **options):
+    def visit(url="", ignored=None, **options):
         contexts.append(browser.new_context(**{"viewport": VIEWPORT, "permissions": ["clipboard-read"]} | options))
         page = contexts[-1].new_page()
-        page.on("pageerror", lambda error: troubles.append(error.stack))
+        page.on("pageerror", lambda error: (ignored and ignored in error.stack) or troubles.append(error.stack))
         contexts[-1].route(
             lambda address: urlsplit(address).hostname not in (None, "127.0.0.1"),
             lambda route: (troubles.append(route.request.url), route.abort()),

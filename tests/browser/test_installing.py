@@ -59,7 +59,9 @@ def test_a_wheel_in_another_projects_environment_debugs_its_agent_and_its_thread
     programs = environment_with(tmp_path / "env", f"{wheel}[postgres]", "langgraph-checkpoint-postgres")
     agent = write("shop/app/agent.py", AGENT)
     write("shop/components/stock.py", "def count():\n    return '3 mugs'")
-    project = write("shop/langgraph.json", '{"dependencies": ["."], "graphs": {"shop": "./app/agent.py:builder"}}').parent
+    project = write(
+        "shop/langgraph.json", '{"dependencies": ["."], "graphs": {"shop": "./app/agent.py:builder"}}'
+    ).parent
     subprocess.run([programs / "python", "-c", PRODUCTION, postgres], cwd=project, check=True)
     with serving(tmp_path / "data", program=[programs / "statereel"], cwd=project) as app:
         screen = visit(app.url)
@@ -79,7 +81,7 @@ def test_a_wheel_in_another_projects_environment_debugs_its_agent_and_its_thread
         screen.go("Runs")
         page.get_by_role("tab", name="Open a database").click()
         screen.type("Path of a SqliteSaver file, or a postgresql:// URL", postgres)
-        expect(page.get_by_role("gridcell", name="customer-7")).to_be_attached()
+        screen.has_cell("customer-7")
         screen.tick_row(0)
         screen.click("Open the chosen threads")
         screen.shows("Any mugs?", screen.cards.first)

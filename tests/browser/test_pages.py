@@ -50,7 +50,7 @@ def test_design_follows_the_cursor(screen):
     page.keyboard.press("ArrowLeft")
     screen.go("Design")
     screen.shows("At snapshot 2 · plan")
-    expect(page.get_by_role("gridcell", name="operator.add").first).to_be_attached()
+    screen.has_cell("operator.add")
     columns = page.locator(".sides > :not(.name)")
     screen.shows("No field.", columns.nth(0))
     screen.shows("scratchpadprivate", columns.nth(1))
@@ -65,7 +65,7 @@ def test_design_follows_the_cursor(screen):
     other = statereel.run("incident")
     screen.open(page="design").choose("Run", other.id)
     screen.choose("Graph", "analyse")
-    expect(page.get_by_role("gridcell", name="evidence")).to_be_attached()
+    screen.has_cell("evidence")
 
 
 def test_reducers_need_no_graph_and_can_start_from_a_snapshot(screen):
@@ -98,10 +98,9 @@ def test_runs_filter_open_compare_download_and_delete(screen):
         screen.shows("2 runs.")
 
     filtered()
-    page.evaluate("delete window.showSaveFilePicker")
     page.get_by_test_id("stDataFrame").hover()
     with page.expect_download() as download:
-        screen.click("Download as CSV")
+        screen.click(re.compile("CSV"))  # the only such button
     cells = [row["prompt"] for row in csv.DictReader(download.value.path().read_text("utf-8-sig").splitlines())]
     assert cells == ["'=1+2 platypus", "'=1+1 platypus"]
     screen.tick_row(0)
@@ -155,9 +154,9 @@ def test_browsing_a_postgres_database(screen, postgres):
     screen.type("Path of a SqliteSaver file, or a postgresql:// URL", postgres)
     for button, thread in (("Older", "user-00"), ("Newer", "user-21")):
         screen.click(button)
-        expect(page.get_by_role("gridcell", name=thread)).to_be_attached()
+        screen.has_cell(thread)
     screen.type("Thread id contains", "07")
-    expect(page.get_by_role("gridcell", name="user-07")).to_be_attached()
+    screen.has_cell("user-07")
     screen.tick_row(0)
     screen.click("Open the chosen threads")
     screen.shows("7 plus 100 is 107.", screen.cards.last)

@@ -92,7 +92,7 @@ def test_a_snapshot_shows_why_what_the_model_was_sent_and_the_context_apart(scre
     screen.why.locator(".sent summary", has_text="3 messages").click()
     expect(screen.why.locator(".card")).to_have_count(3)
     id = run.snapshots[2].values["messages"][2]["id"]
-    screen.click(f"id {id}", page.locator(".messages"))
+    page.locator(".messages").get_by_title(id).click()
     assert page.evaluate("navigator.clipboard.readText()") == id
     expect(page.locator(".point.hit")).to_have_attribute("data-at", "2")
     page.keyboard.press("Home")
@@ -192,7 +192,7 @@ LESSONS = {
     "calculator": ("12 plus 8 is 20.", "108 plus 5 is 113."),
     "greeter": ("Context · not state", "Have a good day, 小红!"),
     "edit-history": ("No name in the state yet.", "I greeted 小明."),
-    "structured": ("structured_response + added", "jump_to"),
+    "structured": ('Sum {"terms":[12,8],"total":20}', "jump_to"),
     "greeter-no-schema": ("I could not find your name", "Have a good day, 小明!"),
     "greeter-no-result": ("ValueError in tools", "Have a good day, 小明!"),
     "qa": ("From the docs: A reducer merges", "pipe fitting"),
@@ -241,6 +241,7 @@ def test_bad_input_is_named_and_what_was_typed_stays(screen):
     screen.click("Run")
     screen.shows("The context needs 'user_name'", screen.sidebar)
     expect(screen.page.get_by_label("Prompt", exact=True)).to_have_value("Say hello")
+    screen.type("Context · user_name", "Bo")
     screen.type("Prompt", " ")
     screen.click("Run")
     screen.shows("The prompt is empty", screen.sidebar)

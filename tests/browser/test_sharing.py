@@ -244,9 +244,9 @@ def test_a_run_plays_in_a_real_jupyter_notebook(visit, tmp_path):
     ) as jupyter:
         try:
             until(lambda: list(tmp_path.glob("JUPYTER_DATA_DIR/runtime/jpserver-*.json")))
-            page = visit().page
+            page = visit(ignored="/static/notebook/").page  # Jupyter's own script errors
             page.goto(f"http://127.0.0.1:{port}/notebooks/a.ipynb?token=t")
-            expect(page.locator(".jp-KernelName, .jp-Toolbar-kernelName")).to_contain_text("Python 3")
+            expect(page.locator(".jp-KernelName")).to_contain_text("Python 3")
             page.locator(".jp-Cell .cm-content").first.click()
             page.wait_for_timeout(1500)
             page.keyboard.press("Shift+Enter")

@@ -85,6 +85,9 @@ class Screen:
     def shows(self, text, within=None):
         expect(within or self.page.locator("body")).to_contain_text(text)
 
+    def has_cell(self, text):
+        expect(self.page.locator("[role=gridcell]", has_text=text).first).to_be_attached()
+
     def tick_row(self, row):
         """The table is drawn on a canvas."""
         self.page.locator(".dvn-scroller").click(position={"x": 16, "y": 35 * (row + 1) + 16}, delay=50)

@@ -27,7 +27,7 @@ TEMPLATE = (
     "{% for m in messages if m.role != 'system' %}"
     "{% if m.role == 'tool' %}{{ '<|im_start|>user\n<tool_response>\n' ~ m.content ~ '\n</tool_response>' }}"
     "{% else %}{{ '<|im_start|>' ~ m.role ~ '\n' ~ (m.content or '') }}{% endif %}"
-    "{% for call in m.tool_calls or [] %}{{ '<tool_call>\n{\"name\": \"' ~ call.function.name ~ '\", \"arguments\": ' "
+    '{% for call in m.tool_calls or [] %}{{ \'<tool_call>\n{"name": "\' ~ call.function.name ~ \'", "arguments": \' '
     "~ (call.function.arguments | tojson) ~ '}\n</tool_call>' }}{% endfor %}{{ '<|im_end|>\n' }}{% endfor %}"
     "{% if add_generation_prompt %}{{ '<|im_start|>assistant\n' }}{% endif %}"
 )
@@ -88,7 +88,9 @@ def llama_server(folder):
     (template := folder / "chat.jinja").write_text(TEMPLATE)
     port = free_port()
     options = ["--jinja", "--chat-template-file", template, "--alias", "smollm2", "-c", 2048]
-    with subprocess.Popen(map(str, [program, "-m", weights, "--host", "127.0.0.1", "--port", port, *options])) as server:
+    with subprocess.Popen(
+        map(str, [program, "-m", weights, "--host", "127.0.0.1", "--port", port, *options])
+    ) as server:
         try:
             url = f"http://127.0.0.1:{port}/v1"
             until(lambda: is_ready(url))
