@@ -18,7 +18,7 @@ _LISTEN = """type => addEventListener(type, (event) => {
 
 
 def paint_times(page: Page, event: str, act: Callable[[random.Random], object], position: str) -> list[float]:
-    """Milliseconds. `position` is JavaScript for what is on screen; an action that leaves it as it was is not counted."""
+    """Milliseconds. `position` is JavaScript for the cursor; an action that does not move it is not counted."""
     page.evaluate(_LISTEN, event)
     chance, times = random.Random(0), list[float]()
     for _ in range(SAMPLES * 3):

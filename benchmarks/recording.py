@@ -41,7 +41,7 @@ def _record(way: str, given: dict[str, Any], folder: Path) -> Cost:
             path = str(folder / "checkpoints.sqlite")
             saver = stack.enter_context(SqliteSaver.from_conn_string(path)) if way == "SqliteSaver" else None
             config: Any = {"configurable": {"thread_id": "1"}, "recursion_limit": limit}
-            took = timed(partial(builder.compile(saver).invoke, given, config))  # type: ignore[arg-type]
+            took = timed(partial(builder.compile(saver).invoke, given, config))
     return Cost(took, on_disk(folder), peak_memory(os.getpid()))
 
 

@@ -39,7 +39,7 @@ def _install(folder: Path) -> Path:
 
 def _open(page: Page, url: str, steps: int) -> None:
     page.goto(url)
-    page.locator("#history > *").first.click()
+    page.locator("#history .run").first.click()
     page.locator(".step").nth(steps - 1).wait_for(state="attached")
     page.evaluate("new Promise((done) => requestAnimationFrame(() => setTimeout(done)))")
 

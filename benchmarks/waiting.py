@@ -4,6 +4,7 @@ import sqlite3
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
@@ -34,9 +35,9 @@ def _command(*arguments: str) -> str:
     return seconds(timed(lambda: subprocess.run(command, check=True, capture_output=True)) for _ in range(REPEATS))
 
 
-def _until_text(page: Page, selector: str, text: str) -> None:
+def _until_text(act: Callable[[], object], page: Page, selector: str, text: str) -> float:
     test = "([selector, text]) => [...document.querySelectorAll(selector)].some((e) => e.textContent.includes(text))"
-    page.wait_for_function(test, arg=[selector, text])
+    return timed(lambda: (act(), page.wait_for_function(test, arg=[selector, text])))
 
 
 def _first_snapshot(browser: Browser, folder: Path) -> float:
@@ -49,13 +50,14 @@ def _first_snapshot(browser: Browser, folder: Path) -> float:
 
 def _demo_run(screen: Any, n: int) -> float:
     screen.type("Prompt", f"{n} plus 1000")
-    return timed(lambda: (screen.click("Run"), _until_text(screen.page, ".messages .card", f"is {n + 1000}.")))
+    return _until_text(partial(screen.click, "Run"), screen.page, ".messages .card", f"is {n + 1000}.")
 
 
 def _preview(screen: Any, run: statereel.Run, n: int) -> float:
     screen.open(run).page.wait_for_load_state("networkidle")
     screen.click("+ Append")
-    return timed(lambda: (screen.type("Content", f"Note {n}"), _until_text(screen.page, ".preview", f"Note {n}")))
+    screen.shows("The same in Python", screen.preview)
+    return _until_text(partial(screen.type, "Content", f"Note {n}"), screen.page, ".preview", f"Note {n}")
 
 
 def _fill_store() -> None:
@@ -66,12 +68,7 @@ def _fill_store() -> None:
 
 def _runs_page(screen: Any) -> float:
     screen.open()
-    return timed(
-        lambda: (
-            screen.click("Runs", screen.page.locator(".st-key-pages")),
-            _until_text(screen.page, "[role=gridcell]", "calculator"),
-        )
-    )
+    return _until_text(partial(screen.click, "Runs"), screen.page, "[role=gridcell]", "calculator")
 
 
 def _one_thread(saver: Any) -> int:
@@ -114,7 +111,7 @@ def _thread_page(screen: Any, source: str) -> float:
     page.get_by_role("tab", name="Open a database").click()
     box = page.locator("input[type=password]")
     box.fill(source)
-    return timed(lambda: (box.press("Enter"), _until_text(page, "[role=gridcell]", "thread-")))
+    return _until_text(partial(box.press, "Enter"), page, "[role=gridcell]", "thread-")
 
 
 def measure(folder: Path) -> Table:

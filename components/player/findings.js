@@ -16,15 +16,13 @@ const MENDABLE = [
 
 /** @param {Player} player @param {(finding: Finding) => boolean} concerns */
 export function findingBadges(player, concerns) {
-  return player.reel.findings
-    .filter(concerns)
-    .map((finding) =>
-      link(SEVERITY_SIGNS[finding.severity], () => player.go(finding.at), {
-        class: `link badge ${finding.severity}`,
-        title: finding.message,
-        "aria-label": finding.code,
-      }),
-    );
+  return player.reel.findings.filter(concerns).map((finding) =>
+    link(SEVERITY_SIGNS[finding.severity], () => player.go(finding.at), {
+      class: `link badge ${finding.severity}`,
+      title: finding.message,
+      "aria-label": finding.code,
+    }),
+  );
 }
 
 /** @param {Player} player @param {Finding} finding */

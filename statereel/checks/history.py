@@ -49,12 +49,16 @@ class _History:
         self.ref = ref
 
 
+def _tool_node(run: Run, snapshot: Snapshot, names: list[str]) -> str | None:
+    infos = [(name, node_info(run, snapshot, name)) for name in names]
+    return next((name for name, info in infos if (info and info.tools) or "tool" in name), None)
+
+
 def _faults(run: Run, snapshot: Snapshot, history: _History) -> list[Fault]:
     # Data from elsewhere may not say what was next, and a subgraph's last call may be for its parent to run.
     is_read = run.invocations[snapshot.invocation].kind == "open" and snapshot.source != "edit"
     goes_on = bool(snapshot.next or snapshot.path or (is_read and snapshot is not run.snapshots[-1]))
-    infos = [(name, node_info(run, snapshot, name)) for name in snapshot.next]
-    tool_is_next = any(info.tools if info and info.tools else "tool" in name for name, info in infos)
+    tool_is_next = bool(_tool_node(run, snapshot, snapshot.next))
     # A call that has lost its result is not waiting for one, unless the tool is about to run again.
     return [
         fault
@@ -90,11 +94,14 @@ def broken_pairs(run: Run) -> Iterator[Finding]:
     for task, lane in run.lanes().items():
         histories: dict[str, _History] = {}
         open: dict[_Key, Finding] = {}
+        passed_over: dict[_Key, tuple[int, str]] = {}  # calls that a tool step left without a result
         for snapshot in lane:
             changes = {change.field: change for change in snapshot.changes if change.messages and change.after}
             for name, change in changes.items():
                 histories.setdefault(name, _History(run.table)).move_to(snapshot.state[change.field])
-            now = {(f.kind, f.call_id): (f, name) for name, h in histories.items() for f in _faults(run, snapshot, h)}
+            now: dict[_Key, tuple[Fault, str]] = {
+                (f.kind, f.call_id): (f, name) for name, h in histories.items() for f in _faults(run, snapshot, h)
+            }
             if snapshot.source == "edit":
                 mended = (mended | (open.keys() - now.keys())) - now.keys()
             earlier, open = open, {}
@@ -102,6 +109,11 @@ def broken_pairs(run: Run) -> Iterator[Finding]:
                 open[key] = earlier.get(key) or _finding(fault, snapshot, name, writer(changes.get(name)))
                 if cause := fault.kind == "late" and earlier.get(("unanswered", fault.call_id)):
                     open[key].at, open[key].node = cause.at, cause.node  # where the other message came between
+                elif key not in earlier and key in passed_over:
+                    open[key].at, open[key].node = passed_over[key]
+            if node := _tool_node(run, snapshot, snapshot.nodes):
+                waiting = [fault for h in histories.values() for fault in h.pairing.faults()]
+                passed_over = {(fault.kind, fault.call_id): (snapshot.index, node) for fault in waiting}
             began |= {k: f for k, f in open.items() if task is None or k not in began or f.at < began[k].at}
         lasting |= {key for key, finding in open.items() if task is None or finding.at != lane[0].index}
     sent = dict(_sent_broken(run))

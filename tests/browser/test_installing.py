@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -70,7 +71,7 @@ def test_a_wheel_in_another_projects_environment_debugs_its_agent_and_its_thread
         screen.type("Prompt", "Any cups?")
         screen.click("Run")
         screen.shows("In stock: no idea", screen.cards.last)
-        screen.click("2 findings ▾")
+        screen.click(re.compile("2 findings"))
         page.get_by_role("group", name="Findings").get_by_text("dropped-key").click()
         screen.shows("Did you mean 'messages'?", screen.why)
         agent.write_text(AGENT.replace("mesages", "messages"))
@@ -85,7 +86,7 @@ def test_a_wheel_in_another_projects_environment_debugs_its_agent_and_its_thread
         screen.tick_row(0)
         screen.click("Open the chosen threads")
         screen.shows("Any mugs?", screen.cards.first)
-        screen.shows("unanswered-tool-call", screen.cards.nth(1))
+        expect(screen.button("unanswered-tool-call", screen.cards.nth(1))).to_be_visible()
         screen.choose("Edit and continue on", "shop")
         screen.slider.press("Home")
         screen.click("Continue")
