@@ -1,5 +1,7 @@
 """The app: `streamlit run app.py`, or `statereel`."""
 
+import gc
+
 import streamlit as st
 from starlette.middleware import Middleware
 
@@ -20,5 +22,7 @@ def main() -> None:
     )
 
 
+# By default, collecting takes longer than the reading of a long run that sets it off.
+gc.set_threshold(50_000)
 # A callable, not a script: Streamlit would otherwise serve the files in pages/ by itself.
 app = st.App(main, routes=api.ROUTES, middleware=[Middleware(Guard)])

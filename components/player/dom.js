@@ -3,6 +3,8 @@
 /** @typedef {Node | string | number | false | null | undefined} Leaf */
 /** @typedef {Leaf | Leaf[] | Leaf[][]} Child */
 
+const NUMBER = new Intl.NumberFormat("en");
+
 /** @param {Child[]} children @returns {(Node | string)[]} */
 function nodes(children) {
   const flat = /** @type {Leaf[]} */ (children.flat(2));
@@ -81,7 +83,7 @@ export function fold(summary, content, key, openAtFirst = false) {
 export function clipped(text, limit = 700) {
   if (text.length <= limit) return h("span", {}, text);
   const element = h("span", {}, `${text.slice(0, limit)}… `);
-  element.append(link(`Show all ${text.length.toLocaleString("en")} characters`, () => fill(element, text)));
+  element.append(link(`Show all ${NUMBER.format(text.length)} characters`, () => fill(element, text)));
   return element;
 }
 
@@ -119,7 +121,7 @@ export function code(source) {
 
 /** @param {number} count @param {string} noun */
 export function plural(count, noun) {
-  return `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+  return `${NUMBER.format(count)} ${noun}${count === 1 ? "" : "s"}`;
 }
 
 /** "tools ×2, model"

@@ -1,12 +1,12 @@
 // The messages at the cursor. Only a window of them is drawn, so a long history scrubs like a short one.
-import { callsOf, card } from "./cards.js";
+import { callsOf, card, textOf } from "./cards.js";
 import { button, fill, h, link, plural } from "./dom.js";
 import { findingBadges } from "./findings.js";
 
 /** @typedef {import("./types.js").Message} Message */
 /** @typedef {{ref: string, position: number, mark?: string, before?: Message}} Row */
 
-const WINDOW = 16;
+const FEW = 16;
 const MORE = 60;
 
 /** A field's messages in order, with the removed ones as ghosts where they stood.
@@ -98,15 +98,14 @@ export class MessageList {
       editable && button("+ Append", () => player.edit({ op: "append", field })),
     );
     const place = `${player.reel.head.id} ${snapshot.index} ${field} ${player.marked?.messageId}`;
-    if (place === this.shown) return this.fillList();
+    if (place === this.shown) return this.refill();
     this.shown = place;
     const sought = this.rows.findLastIndex(
       (row) => player.marked?.messageId != null && table.message(row.ref).id === player.marked.messageId,
     );
     const marked = sought >= 0 ? sought : this.rows.findLastIndex((row) => row.mark);
     const focus = marked >= 0 ? marked : this.rows.length - 1;
-    const end = Math.min(this.rows.length, Math.max(focus + 5, WINDOW));
-    this.range = [Math.max(0, end - WINDOW), end];
+    this.range = this.rows.length > FEW ? this.screenful(focus) : [0, this.rows.length];
     this.fillList();
     const target = this.list.querySelectorAll(".card")[focus - this.range[0]];
     if (target instanceof HTMLElement)
@@ -114,6 +113,20 @@ export class MessageList {
         target.offsetTop - 8,
         target.offsetTop + target.offsetHeight + 48 - this.list.clientHeight,
       );
+  }
+
+  /** The rows around one that would fill the window, by an estimate: measuring would cost a layout.
+   * @param {number} focus */
+  screenful(focus) {
+    const { table } = this.player.reel;
+    const linesOf = (/** @type {number} */ i) =>
+      2 + Math.min(textOf(table.message(this.rows[i].ref).content).length, 700) / (innerWidth / 22);
+    let [start, end, lines] = [focus, focus, 0];
+    const room = innerHeight / 20;
+    while (end < Math.min(this.rows.length, focus + 3)) lines += linesOf(end++);
+    while (lines < room && start > 0) lines += linesOf(--start);
+    while (lines < room && end < this.rows.length) lines += linesOf(end++);
+    return [start, end];
   }
 
   /** @param {string} name @param {string} current */
@@ -169,7 +182,6 @@ export class MessageList {
     const [start, end] = this.range;
     const later = this.rows.length - end;
     const { liveText } = this.player.reel.head;
-    const { scrollTop } = this.list;
     fill(
       this.list,
       start > 0 && link(`↑ ${plural(start, "earlier message")}`, () => this.widen(-1), { class: "link wide" }),
@@ -185,7 +197,14 @@ export class MessageList {
           h("div", "text", liveText),
         ),
     );
-    this.list.scrollTop = liveText ? this.list.scrollHeight : scrollTop;
+    if (liveText) this.list.scrollTop = this.list.scrollHeight;
+  }
+
+  /** Keeps the scroll position. Reading it costs a layout, which a move of the cursor does without. */
+  refill() {
+    const { scrollTop } = this.list;
+    this.fillList();
+    if (!this.player.reel.head.liveText) this.list.scrollTop = scrollTop;
   }
 
   /** @param {number} direction */
@@ -193,7 +212,7 @@ export class MessageList {
     const [start, end] = this.range;
     const below = this.list.scrollHeight - this.list.scrollTop;
     this.range = direction < 0 ? [Math.max(0, start - MORE), end] : [start, Math.min(this.rows.length, end + MORE)];
-    this.fillList();
+    this.refill();
     if (direction < 0) this.list.scrollTop = this.list.scrollHeight - below;
   }
 

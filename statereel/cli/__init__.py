@@ -1,5 +1,6 @@
 """The command line. A command that runs no graph imports no LangGraph."""
 
+import gc
 import sys
 
 import typer
@@ -52,6 +53,7 @@ def execute(arguments: list[str]) -> int:
 
 
 def main() -> None:
+    gc.set_threshold(50_000)  # reading a long run makes many objects and no garbage
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     sys.exit(execute(sys.argv[1:]))

@@ -144,9 +144,10 @@ def test_subgraphs_are_folded_until_opened(screen):
 
 def test_long_things_are_folded_and_open_on_request(screen):
     page = screen.open(statereel.run("long-run", {"steps": 100})).page
-    expect(screen.cards).to_have_count(16)
-    screen.click("↑ 84 earlier messages")
-    expect(screen.cards).to_have_count(76)
+    drawn = screen.cards.count()
+    assert drawn < 16 and page.locator(".cards").evaluate("list => list.scrollHeight > list.clientHeight")
+    screen.click(f"↑ {100 - drawn} earlier messages")
+    expect(screen.cards).to_have_count(drawn + 60)
     builder = StateGraph(State).add_node("work", lambda s: Command(update={"log": [s["n"]]}, goto="big"))
     builder.add_node("big", lambda s: {"messages": ["x" * 5000 + "END"], "value": 2**70})
     screen.open(
