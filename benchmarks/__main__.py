@@ -18,6 +18,7 @@ def main() -> None:
     parts = parser.parse_args().parts or list(PARTS)
     if not set(parts) <= PARTS.keys():
         parser.error(f"choose from {', '.join(PARTS)}")
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # it would add compiling to every start
     libraries = ", ".join(f"{name} {version(name)}" for name in ("langgraph", "streamlit"))
     print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}, {libraries}")
     for name in parts:

@@ -4,7 +4,7 @@ import sqlite3
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
@@ -30,9 +30,14 @@ REPEATS = 5
 RUNS, CHECKPOINTS = 10_000, 100_000
 
 
-def _command(*arguments: str) -> str:
+def _summary(times: Iterable[float]) -> list[str]:
+    taken = list(times)
+    return [seconds(taken), seconds([max(taken)])]
+
+
+def _command(*arguments: str) -> list[str]:
     command = [sys.executable, "-m", "statereel", *arguments]
-    return seconds(timed(lambda: subprocess.run(command, check=True, capture_output=True)) for _ in range(REPEATS))
+    return _summary(timed(lambda: subprocess.run(command, check=True, capture_output=True)) for _ in range(REPEATS))
 
 
 def _until_text(act: Callable[[], object], page: Page, selector: str, text: str) -> float:
@@ -120,21 +125,21 @@ def measure(folder: Path) -> Table:
     rows = {"`statereel --help`": _command("--help"), "`statereel show`, a demo run": _command("show", short.id)}
     rows |= {f"`statereel check`, {steps:,} steps": _command("check", run.id) for steps, run in runs.items()}
     with chromium() as browser, cluster() as port:
-        rows["command to first snapshot on screen, empty data folder"] = seconds(
+        rows["command to first snapshot on screen, empty data folder"] = _summary(
             _first_snapshot(browser, folder / f"empty-{n}") for n in repeats
         )
-        rows["the same, on later starts"] = seconds(_first_snapshot(browser, folder / "empty-0") for _ in repeats)
+        rows["the same, on later starts"] = _summary(_first_snapshot(browser, folder / "empty-0") for _ in repeats)
         sources = {"SQLite": _sqlite(folder / "checkpoints.sqlite"), "PostgreSQL": _postgres(new_database(port))}
         with serving(home()) as app:
             screen = Screen(browser.new_page(viewport=VIEWPORT), app.url).open(short)
             _demo_run(screen, REPEATS)
-            rows["Run to the demo's answer"] = seconds(map(partial(_demo_run, screen), repeats))
+            rows["Run to the demo's answer"] = _summary(map(partial(_demo_run, screen), repeats))
             for name, run in {"a demo run": short, "500 steps": runs[500], "5,000 steps": runs[5000]}.items():
-                rows[f"typing to edit preview, {name}"] = seconds(map(partial(_preview, screen, run), repeats))
+                rows[f"typing to edit preview, {name}"] = _summary(map(partial(_preview, screen, run), repeats))
             for name, source in sources.items():
-                rows[f"first page of threads, {CHECKPOINTS:,} checkpoints in {name}"] = seconds(
+                rows[f"first page of threads, {CHECKPOINTS:,} checkpoints in {name}"] = _summary(
                     _thread_page(screen, source) for _ in repeats
                 )
             _fill_store()
-            rows[f"Runs page, {RUNS:,} runs"] = seconds(_runs_page(screen) for _ in repeats)
-    return [["Waiting", "median"], *map(list, rows.items())]
+            rows[f"Runs page, {RUNS:,} runs"] = _summary(_runs_page(screen) for _ in repeats)
+    return [["Waiting", "median", "slowest"], *([name, *cells] for name, cells in rows.items())]

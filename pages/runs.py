@@ -13,16 +13,17 @@ _SIGNS = {"error": "⊘", "warning": "⚠", "note": "ⓘ"}
 
 
 def page() -> None:
-    # These take a second to import, which the Play page should not wait for.
-    from components import opening
-
     stored, files, databases = st.tabs(
         ["Stored runs", "Open a file", "Open a database"], key="runs tab", on_change="rerun"
     )
-    for tab, draw in ((stored, _stored), (files, opening.files), (databases, opening.database)):
-        if tab.open:
-            with tab, refusals():
-                draw()
+    if stored.open:
+        with stored, refusals():
+            _stored()
+        return
+    from components import opening  # imports LangChain, which no other page should wait for
+
+    with files if files.open else databases, refusals():
+        opening.files() if files.open else opening.database()
 
 
 def _row(run: RunSummary) -> dict[str, object]:
@@ -41,7 +42,7 @@ def _row(run: RunSummary) -> dict[str, object]:
 
 
 def _stored() -> None:
-    from components import tables
+    from components import tables  # imports pandas, which the Play page should not wait for
 
     bar = st.container(horizontal=True, vertical_alignment="bottom")
     words = bar.text_input("Filter", placeholder="Graph, prompt, status, id…", live=True, width=340).casefold().split()
