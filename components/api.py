@@ -18,12 +18,12 @@ from statereel.checks.mends import mends_for
 from statereel.errors import Refused
 from statereel.model import jsontext, requests
 from statereel.model.contract import finding_json
-from statereel.model.records import Failure, from_data, to_data
+from statereel.model.records import from_data, stopped, to_data
 from statereel.serving import ui_folder
 from statereel.store import Store
 from statereel.view.diagram import diagrams
 from statereel.view.payload import run_payload
-from statereel.worker.pool import CONTINUE, POOL
+from statereel.worker.pool import POOL
 
 Body = dict[str, Any]
 
@@ -81,7 +81,7 @@ def _continue(id: str, body: Body) -> Any:
 
 def _stop(id: str, body: Body) -> Any:
     if job := POOL.job_of(id):
-        job.stop(Failure("Stopped", "You stopped the run.", advice=CONTINUE))
+        job.stop(stopped("You stopped the run."))
         return {}
     with Store() as store:
         if store.summary(id).status == "running":

@@ -8,9 +8,9 @@ import streamlit as st
 from components import session
 from components.choices import Choices
 from statereel.model.records import to_data
-from statereel.serving import ui_folder
+from statereel.serving import player_css
 
-_CSS = (ui_folder() / "components" / "player" / "player.css").read_text(encoding="utf-8")
+_CSS = player_css()
 
 
 def _component(module: str) -> Any:

@@ -10,6 +10,8 @@ from statereel.errors import Refused
 
 # An underscore inside a word is no markup, and a label's backslashes would reach screen readers.
 _MARKUP = re.compile(r"[!-/:-@\[-^`{-~]|(?<![^\W_])_|_(?![^\W_])")
+# Emoji, icons, arrows and links are looked for after escapes are undone, so an empty span has to split them.
+_SPLIT_AT = re.compile(r"(?<=:)(?=[\w+/-]+:|//)|(?<=[<>~-])(?=[=>-])|(?<=www)(?=\.)|(?<=@)", re.IGNORECASE)
 
 
 def encodable(text: str) -> str:
@@ -17,7 +19,8 @@ def encodable(text: str) -> str:
 
 
 def plain(text: str) -> str:
-    return _MARKUP.sub(r"\\\g<0>", encodable(text)).replace("\n", "  \n")
+    pieces = [_MARKUP.sub(r"\\\g<0>", piece) for piece in _SPLIT_AT.split(encodable(text))]
+    return ":gray[]".join(pieces).replace("\n", "  \n")
 
 
 @contextmanager

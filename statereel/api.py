@@ -10,7 +10,7 @@ from typing import Any, Self
 from statereel import checks
 from statereel.errors import Refused
 from statereel.model import requests
-from statereel.model.records import Endpoint, Finding, Snapshot
+from statereel.model.records import Endpoint, Failure, Finding, Snapshot, stopped
 from statereel.model.requests import DEFAULT_MAX_STEPS, Cursor, Edit, Options
 from statereel.model.run import Run as StoredRun
 from statereel.store import Store
@@ -60,8 +60,6 @@ async def _aperform(request: Any, graph: Any) -> "Run":
     import anyio
     from anyio.from_thread import BlockingPortal
 
-    from statereel.model.records import Failure
-
     stop: list[Failure] = []
     async with BlockingPortal() as portal:
         try:
@@ -71,7 +69,7 @@ async def _aperform(request: Any, graph: Any) -> "Run":
         except Exception as error:
             failure = error  # raised outside the portal's task group, which would wrap it
         except BaseException:
-            stop.append(Failure("Stopped", "The caller was cancelled.", advice="Continue from the last snapshot."))
+            stop.append(stopped("The caller was cancelled."))
             raise
     raise failure
 

@@ -21,3 +21,8 @@ def ui_folder() -> Path:
     package = Path(__file__).parent
     is_checkout = (package.parent / "pyproject.toml").is_file() and (package.parent / "components" / "player").is_dir()
     return package.parent if is_checkout else package / "_ui"
+
+
+def player_css() -> str:
+    files = sorted((ui_folder() / "components" / "player" / "styles").glob("*.css"))
+    return "".join(path.read_text(encoding="utf-8") for path in files)

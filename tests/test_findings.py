@@ -61,6 +61,11 @@ def test_messages_name_what_is_needed():
     assert "lock in client.pool[0]" in told["not-serializable"] and "Did you mean 'summary'" in told["dropped-key"]
 
 
+def test_a_tool_step_that_gives_no_result_is_blamed_and_not_the_step_after():
+    [finding] = run(chain(model=says(asks("c")), tools=writes(), reply=says(AIMessage("Bye")))).findings
+    assert (finding.code, finding.at, finding.node) == ("unanswered-tool-call", 2, "tools")
+
+
 def test_the_manual_lists_every_code():
     manual = (Path(__file__).parents[1] / "docs" / "findings.md").read_text(encoding="utf-8")
     assert dict(re.findall(r"^\| `([\w-]+)` \| (\w+) ", manual, re.MULTILINE)) == {c: w[0] for c, w in WHERE.items()}

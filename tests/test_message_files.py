@@ -126,7 +126,9 @@ def test_usage_and_broken_arguments_are_kept():
 @pytest.mark.parametrize(
     ("data", "told"),
     [
-        (b"", "not valid JSON"),
+        (b"", "It is empty"),
+        (b'[{"role": "user", "content": "hi"},]', "Remove the comma"),
+        (b"```json\n[]\n```", "Remove the comment or code fence"),
         (b"\x89PNG\r\n\x1a\n\xff\xfe", "statereel opens"),
         (b'{"name": "package"}', "holds no messages"),
         (b'[\n{"role": "user", "content": "hi"},\n{"role": "ai"', "line 3"),

@@ -54,7 +54,7 @@ export function shortId(id) {
 }
 
 /** @param {string | null | undefined} id @param {(id: string) => void} [onId] */
-export function idChip(id, onId) {
+function idChip(id, onId) {
   if (id == null) return h("span", "id none", "no id");
   const click = () => {
     copy(id, chip);

@@ -6,7 +6,7 @@ import { button, h } from "./dom.js";
 /** @typedef {{title: string, controls: import("./dom.js").Child[], read: () => Record<string, any>}} Form */
 
 /** @param {string} label @param {HTMLElement} control */
-export function labelled(label, control) {
+function labelled(label, control) {
   control.setAttribute("aria-label", label);
   return h("label", {}, h("span", "label", label), control);
 }

@@ -42,7 +42,7 @@ export class Player {
     this.state = column("state", "State");
     this.why = column("why", "Why it changed");
     this.left.append(this.diagram.element, this.sideFields);
-    this.body = h("div", "body", this.left, this.messages.element, this.state, this.why);
+    this.body = h("div", "body", this.left, h("div", "middle", this.messages.element, this.state), this.why);
     this.element = h("div", "reel player", h("p", "muted", "Opening the run…"));
     this.listening = new AbortController();
     const { signal } = this.listening;
@@ -273,23 +273,24 @@ export class Player {
     const chats = snapshot ? reel.messageFields(snapshot) : [];
     this.timeline.element.hidden = this.left.hidden = this.why.hidden = !snapshot;
     this.messages.element.hidden = !chats.length;
-    this.state.hidden = chats.length > 0;
+    const isRoomy = !chats.length || reel.isMostlyFields(snapshot);
+    this.state.hidden = !isRoomy;
     const { error } = reel.head.outcome;
     if (!snapshot)
       return fill(this.state, error ? failureBox(error) : h("p", "muted", "Waiting for the first snapshot…"));
     this.timeline.draw(snapshot);
     this.diagram.draw(snapshot);
-    const fields = fieldBoxes(this, snapshot, chats, !chats.length);
+    const fields = fieldBoxes(this, snapshot, chats, isRoomy);
     const titled = [
       fields.some(Boolean) && h("div", "heading", h("span", "title", chats.length ? "Fields" : "State")),
       ...fields,
     ];
     const { model } = reel.invocation(snapshot);
     const live = !chats.length && reel.head.liveText && h("div", "card live text", reel.head.liveText);
-    fill(this.state, !chats.length && titled, live);
+    fill(this.state, isRoomy && titled, live);
     fill(
       this.sideFields,
-      chats.length > 0 && titled,
+      !isRoomy && titled,
       contextBoxes(this, snapshot),
       model && h("p", "muted", `Model: ${model}`),
     );

@@ -81,6 +81,15 @@ export class Reel {
     );
   }
 
+  /** Few messages and many other fields, judged at the end so that the layout holds still while scrubbing.
+   * @param {Snapshot} snapshot */
+  isMostlyFields(snapshot) {
+    const end = this.lanes.get(snapshot.task ?? "")?.at(-1) ?? snapshot;
+    const chats = this.messageFields(end);
+    const others = Object.keys(end.state).filter((name) => !chats.includes(name));
+    return others.length >= 4 && chats.every((name) => this.table.items(end.state[name]).length <= others.length - 2);
+  }
+
   /** The snapshots of the subgraph calls that a task made, by call.
    * @param {Snapshot} snapshot @param {import("./types.js").Task} task @param {boolean} pending the task follows the snapshot */
   callsOf(snapshot, task, pending) {

@@ -1,4 +1,4 @@
-// Messages and values in columns, for the Compare and Reducers pages. See components/sides.py.
+// Messages and values in columns, for the Compare, Design and Reducers pages. statereel/view/cells.py makes the cells.
 import { card } from "./cards.js";
 import { pathLine } from "./changes.js";
 import { capped, fill, h } from "./dom.js";

@@ -16,12 +16,12 @@ from statereel.errors import Refused
 from statereel.model import requests
 from statereel.model.contract import run_json, snapshot_json
 from statereel.model.python import edit_python
-from statereel.model.records import Endpoint, Failure, Snapshot, from_data
+from statereel.model.records import Endpoint, Snapshot, from_data, stopped
 from statereel.model.requests import DEFAULT_MAX_STEPS, Answer, Cursor, Edit, Options
 from statereel.model.run import Run
 from statereel.store import Store
 from statereel.targets import parse_target
-from statereel.worker.pool import CONTINUE, POOL
+from statereel.worker.pool import POOL
 
 Prompt = Annotated[str | None, typer.Option(metavar="TEXT", help="One human message, or the graph's only text input.")]
 Input = Annotated[str | None, typer.Option(metavar="JSON", help="The graph's input, as text or @file.")]
@@ -167,7 +167,7 @@ def _endpoint(earlier: Endpoint | None, **flags: Any) -> Endpoint | None:
 
 def _invoke(request: Any, timeout: float | None, as_json: bool) -> int:
     job = POOL.submit(request)
-    late = Failure("Timeout", f"Stopped at the limit of {timeout or 0:g} seconds.", advice=CONTINUE)
+    late = stopped(f"Stopped at the limit of {timeout or 0:g} seconds.", "Timeout")
     try:
         with Console(file=sys.stderr).status("Loading the graph") as status:
             if not job.started.wait(None if timeout is None else timeout + _LOADING_SECONDS):
@@ -178,7 +178,7 @@ def _invoke(request: Any, timeout: float | None, as_json: bool) -> int:
                 if deadline is not None and time.monotonic() > deadline:
                     job.stop(late)
     except KeyboardInterrupt:
-        job.stop(Failure("Stopped", "Stopped from the keyboard.", advice=CONTINUE))
+        job.stop(stopped("Stopped from the keyboard."))
     id = job.wait()
     with Store() as store:
         stored = store.load(id)

@@ -23,7 +23,7 @@ from statereel.engine.thread import Thread, revive_named
 from statereel.errors import Refused, StoreError, unknown
 from statereel.model.graph import GraphInfo, TargetInfo
 from statereel.model.messages import text_of
-from statereel.model.records import Failure, Halt, Invocation, InvocationKind, Outcome, to_data
+from statereel.model.records import Failure, Halt, Invocation, InvocationKind, Outcome, stopped, to_data
 from statereel.model.requests import EVERY_NODE, Continue, Options, Start
 from statereel.model.run import Run
 from statereel.store.runs import new_run
@@ -228,8 +228,7 @@ def _record(session: Session, run: Run, thread: Thread, call: _Call) -> Run:
             session.store.set_outcome(run, Outcome("stopped", error=Failure("StoreError", str(error))))
         raise
     except KeyboardInterrupt:
-        stopped = Failure("Stopped", "Stopped from the keyboard.", advice="Continue from the last snapshot.")
-        _finish(session, run, recorder, Outcome("stopped", error=stopped))
+        _finish(session, run, recorder, Outcome("stopped", error=stopped("Stopped from the keyboard.")))
         raise
     except (Exception, SystemExit) as error:
         failure = failure_of(error, secret=call.options.api_key)

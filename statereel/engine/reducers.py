@@ -51,6 +51,11 @@ def _result(name: str, spec: BaseChannel, old: Any, write: Any) -> ReducerResult
         return ReducerResult(name, error=f"{type(error).__name__}: {error}")
     after = encoder.put(value)
     change = change_of(table, name, before, after)
-    marks = dict.fromkeys(change.added, "added") | dict.fromkeys(change.replaced, "replaced")
-    messages = isinstance(value, list) and [isinstance(item, BaseMessage) for item in value]
-    return ReducerResult(name, table.view(after), messages or [], marks, change.removed)
+    items = value if isinstance(value, list) else []
+    kept = set(table.items(before)) if table.kind(before) == "list" else set()
+    marks = [
+        None if encoder.put(item) in kept else "replaced" if getattr(item, "id", None) in change.replaced else "added"
+        for item in items
+    ]
+    messages = [isinstance(item, BaseMessage) for item in items]
+    return ReducerResult(name, table.view(after), messages, marks, change.removed)

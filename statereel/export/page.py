@@ -11,7 +11,7 @@ from statereel.checks import findings
 from statereel.model.contract import finding_json
 from statereel.model.jsontext import dumps
 from statereel.model.run import Run
-from statereel.serving import ui_folder
+from statereel.serving import player_css, ui_folder
 from statereel.view.diagram import diagrams
 from statereel.view.payload import run_payload
 
@@ -60,7 +60,7 @@ def write(runs: list[Run]) -> bytes:
         }
     return _PAGE.format(
         title=html.escape(runs[0].graph),
-        css=(folder / "player.css").read_text(encoding="utf-8"),
+        css=player_css(),
         modules=json.dumps({"imports": modules}),
         # As base64, no text of the run can end the script element.
         data=b64encode(gzip.compress(dumps(data).encode(), 6, mtime=0)).decode(),

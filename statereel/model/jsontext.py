@@ -40,6 +40,16 @@ def _check_shape(text: str, what: str) -> None:
         raise Refused(f"{what} is nested more than {JSON_NESTING} deep. Flatten it.")
 
 
+def _hint(before: str, rest: str) -> str:
+    if not rest.strip():
+        return "It ends too soon: check that all of it is there." if before else "It is empty."
+    if before.endswith(",") and rest[0] in "]}":
+        return "Remove the comma before that bracket."
+    if rest.startswith(("//", "/*", "#", "```")):
+        return "Remove the comment or code fence there."
+    return 'Keys and text need double quotes, as in {"name": "Ada"}.'
+
+
 def parse(text: str, what: str) -> Any:
     """Read JSON that a person wrote; `what` names it in the refusal."""
     _check_shape(text, what)
@@ -48,7 +58,7 @@ def parse(text: str, what: str) -> Any:
     except json.JSONDecodeError as error:
         raise Malformed(
             f"{what} is not valid JSON: {error.msg.removesuffix(' at')} at line {error.lineno}, column {error.colno}. "
-            'Keys and text need double quotes, as in {"name": "Ada"}.'
+            + _hint(text[: error.pos].rstrip(), text[error.pos :])
         ) from None
     except ValueError:
         raise Refused(f"{what} holds a number of thousands of digits. Put it in quotes.") from None

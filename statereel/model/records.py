@@ -28,6 +28,10 @@ class Failure:
     advice: str = ""
 
 
+def stopped(message: str, type: str = "Stopped") -> Failure:
+    return Failure(type, message, advice="Continue from the last snapshot.")
+
+
 @dataclass
 class Interrupt:
     id: str

@@ -124,7 +124,7 @@ class ReducerResult:
     reducer: str
     value: Any = None
     is_message: list[bool] = field(default_factory=list)
-    marks: dict[str, str] = field(default_factory=dict)
+    marks: list[str | None] = field(default_factory=list)
     removed: list[str] = field(default_factory=list)
     error: str | None = None
 

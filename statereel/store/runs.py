@@ -14,7 +14,6 @@ from typing import Any, Self
 from statereel.errors import Refused, unknown
 from statereel.model.jsontext import dumps
 from statereel.model.records import (
-    Failure,
     Halt,
     Invocation,
     Outcome,
@@ -22,6 +21,7 @@ from statereel.model.records import (
     Snapshot,
     Target,
     from_data,
+    stopped,
     to_data,
 )
 from statereel.model.run import Run, RunSummary
@@ -29,9 +29,7 @@ from statereel.model.values import Node, Values, refs_in
 from statereel.store import owner
 from statereel.store.database import Database, home
 
-ABANDONED = Failure(
-    "Stopped", "The process that was running this graph ended.", advice="Continue from the last snapshot."
-)
+ABANDONED = stopped("The process that was running this graph ended.")
 _SUMMARY = "SELECT owner, body, (SELECT max(position) + 1 FROM timeline WHERE run = runs.id) FROM runs"
 
 

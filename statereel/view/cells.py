@@ -16,15 +16,17 @@ _LAST_MESSAGES = 5
 _MOST_LINES = 4
 
 
+def _start(text: str) -> str:
+    return text[:60] + "…" * (len(text) > 60) or "(no text)"
+
+
 def value_cell(table: Values, ref: Ref) -> Cell:
     if not table.is_messages(ref):
         return {"value": table.view(ref)}
     items = table.items(ref)
     shown = [table.parsed(item) for item in items[-_LAST_MESSAGES:] if table.kind(item) == "message"]
     earlier = [f"… {len(items) - len(shown)} earlier"] * (len(items) > len(shown))
-    return {
-        "value": "\n".join([*earlier, *(f"{m['type']}: {text_of(m['content'])[:60] or '(no text)'}" for m in shown)])
-    }
+    return {"value": "\n".join([*earlier, *(f"{m['type']}: {_start(text_of(m['content']))}" for m in shown)])}
 
 
 def result_cell(result: ReducerResult) -> Cell:
@@ -33,10 +35,8 @@ def result_cell(result: ReducerResult) -> Cell:
     if not any(result.is_message):
         return {"value": result.value}
     cells = [
-        {"message": item, "mark": result.marks.get(item["id"])}
-        if is_message
-        else {"value": item, "label": "not a message"}
-        for item, is_message in zip(result.value, result.is_message, strict=True)
+        {"message": item, "mark": mark} if is_message else {"value": item, "label": "not a message"}
+        for item, is_message, mark in zip(result.value, result.is_message, result.marks, strict=True)
     ]
     return {"stack": [*cells, *([{"note": f"Gone: {', '.join(result.removed)}"}] if result.removed else [])]}
 

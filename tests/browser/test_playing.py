@@ -180,8 +180,10 @@ def test_text_stays_text_and_only_inline_images_are_drawn(screen):
     screen.shows("Let me think")
     for name in ("Design", "Compare", "Reducers", "Runs"):
         screen.go(name)
-    page.goto(f"{screen.url}?run={NASTY}")
-    screen.shows("![](http://127.0.0.2:9/a.png) **b** :red[c]", page.get_by_role("alert"))
+    typed = f"{NASTY} :smile: :streamlit: :material/home: a -> b -- c >= d www.a.invalid a@b.invalid $x$ __x__ a_b"
+    page.goto(f"{screen.url}?run={typed}")
+    screen.shows(typed, page.get_by_role("alert"))
+    expect(page.get_by_role("alert").locator("a, img")).to_have_count(0)
     expect(screen.slider).to_be_visible()
     assert page.evaluate("window.hit") is None
     screen.open(run, 99).shows("no snapshot 99. It has 0 to 1")
