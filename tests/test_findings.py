@@ -147,6 +147,20 @@ def hands_on(runtime: ToolRuntime) -> int:
     return len(runtime.state)
 
 
+@tool
+def by_alias(runtime: ToolRuntime) -> str:
+    """Read under another name."""
+    state = runtime.state
+    return state.get("name", "")
+
+
+@tool
+def fills_cart(runtime: ToolRuntime) -> str:
+    """Change the state in place."""
+    runtime.state["value"].append("mug")
+    return "added"
+
+
 def set_key(state):
     state["other"] = 1
 
@@ -225,6 +239,8 @@ HAVE = {
         lambda: run(chain(ADDED, a=writes()), OLD).edit(remove="h"),
     ],
     "not-serializable": [
+        lambda: run(chain(a=lambda s: interrupt({"held": threading.Lock()}))),
+        lambda: run(chain(a=lambda s: Command(goto=Send("b", threading.Lock())), b=writes())),
         lambda: run(chain(a=writes(value=2**70))),
         lambda: run(chain(a=writes(log=[1, range(3)]))),
         lambda: run(chain(a=writes(value=Holder(threading.Lock())))),
@@ -235,16 +251,26 @@ HAVE = {
         lambda: run(fan_out(writes(result=1), 2)),
     ],
     "mutated-in-place": [
+        lambda: run(chain(model=says(asks("c", name="fills_cart")), tools=ToolNode([fills_cart])), {"value": []}),
         lambda: run(chain(a=set_key)),
         lambda: run(side_by_side(a=set_nested, b=writes(log=[1])), {"value": {}}),
         lambda: run(chain(a=retitle), {"messages": [("human", "hi")]}),
     ],
     "list-doubled": [
+        lambda: run(
+            chain(a=lambda s: {"messages": [{"role": m.type, "content": m.text} for m in s["messages"]]}),
+            {"messages": ["a", "b"]},
+        ),
         lambda: run(chain(inner=chain(a=writes(log=["new"])).compile()), {"log": ["old"]}),
         lambda: run(chain(a=lambda s: s), {"log": ["old"]}),
         lambda: run(chain(ADDED, a=lambda s: {"messages": [*s["messages"], AIMessage("new")]}), OLD),
     ],
     "history-resent": [
+        lambda: (
+            run(chain(a=lambda s: {"messages": [AIMessage("ok")]}), prompt="a")
+            .invoke(prompt="b")
+            .invoke({"messages": ["a", "b", "c"]})
+        ),
         lambda: run(chain(ADDED, a=writes()), OLD).invoke(OLD),
         lambda: run(CHAT, OLD).invoke(
             {"messages": [{"role": "assistant", "content": "hello"}, ("ai", "hello"), "next"]}
@@ -255,6 +281,7 @@ HAVE = {
         lambda: run(chain(inner=rounds("other", "same", "same", "same", "same").compile())),
     ],
     "stale-read": [
+        lambda: run(with_tools(bugs.set_name, by_alias, calls=["set_name", "by_alias"])),
         lambda: run(with_tools(bugs.set_name, by_field, calls=["set_name", "by_field"]), {"name": "old"}),
         lambda: run(with_tools(bugs.set_name, by_state, calls=["by_state", "set_name"]), {"name": "old"}),
     ],
@@ -284,6 +311,7 @@ NEAR = {
         lambda: (made := calculator_without(2)).edit(remove=made.snapshots[1].values["messages"][1]["id"]),
     ],
     "orphan-tool-result": [
+        lambda: run(chain(model=says(asks("c")), tools=writes(messages=[answers("c")], value=[answers("c")]))),
         lambda: run(chain(model=cut_for_the_model(1)), PAIRED),
         lambda: run(
             chain(a=says(RemoveMessage(id="a")), b=says(RemoveMessage(id="t"))),
@@ -325,6 +353,7 @@ NEAR = {
         lambda: run(chain(a=writes(to=END)).add_conditional_edges("a", lambda s: s["to"])),
     ],
     "mutated-in-place": [
+        lambda: run(fan_out(lambda s: s.update(n=9), 2)),
         lambda: run(chain(a=append_and_return), {"messages": ["hi"]}),
         lambda: run(side_by_side(a=set_and_return, b=lambda s: {"other": len(s)}), {"value": {}}),
         lambda: run(
@@ -351,6 +380,7 @@ NEAR = {
         lambda: run(rounds("same", "same", "same", between=[("human", "again")])),
     ],
     "stale-read": [
+        lambda: run(with_tools(bugs.set_name, by_field, calls=["set_name", "by_field"]), {"name": "Ada"}),
         lambda: run(with_tools(bugs.set_name, counts_messages, calls=["set_name", "counts_messages"])),
         lambda: run(with_tools(bugs.set_name, hands_on, calls=["set_name", "hands_on"])),
         lambda: run(with_tools(by_field, by_state, calls=["by_field", "by_state"]), {"name": "old"}),
@@ -395,3 +425,21 @@ def test_other_shapes_of_the_bug(code, make):
 def test_near_misses_raise_nothing(code, make):
     made = make()
     assert made.status != "failed" and code not in codes(made) and codes(made, "error", "warning") == []
+
+
+class Texts(BaseModel):
+    log: Annotated[list[str], operator.add] = []
+
+
+@pytest.mark.parametrize(
+    ("state", "name", "bad", "good"),
+    [
+        (Texts, "log", 1, "fine"),
+        (State, "log", threading.Lock(), "fine"),
+        (State, "messages", answers("c"), AIMessage("fine")),
+        (State, "log", RemoveMessage(id="1"), AIMessage("fine")),
+    ],
+)
+def test_of_parallel_writers_the_one_at_fault_is_blamed(state, name, bad, good):
+    nodes = {"a": writes(**{name: [good]}), "bad": writes(**{name: [bad]}), "c": writes(**{name: [good]})}
+    assert [finding.node for finding in run(side_by_side(state, **nodes), {name: []}).findings] == ["bad"]

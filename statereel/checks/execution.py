@@ -1,6 +1,7 @@
 """What nodes and tools did besides writing."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any
 
 from statereel.checks.reading import all_tasks, node_info
@@ -8,6 +9,7 @@ from statereel.model.records import Change, Finding, Snapshot, Task
 from statereel.model.run import Run
 from statereel.model.values import Ref
 
+_CHANGED_ONLY_BY_WRITES = ("LastValue", "BinaryOperatorAggregate")
 _RETRIED = (
     "a retry",
     """# Retry only the call that fails, inside the node; or give the effect a key from the state.
@@ -21,13 +23,9 @@ builder.compile(interrupt_before=["send"])""",
 
 
 def mutated_in_place(run: Run) -> Iterator[Finding]:
-    for snapshot in run.snapshots:
-        for name in {name: None for task in snapshot.tasks for name in task.mutated}:
-            # Parallel nodes share their input, so each sees what any of them did to it.
-            tasks = [task for task in snapshot.tasks if name in task.mutated]
-            tasks = [task for task in tasks if _may_touch(run, snapshot, task, name)] or tasks
-            change = next((change for change in snapshot.changes if change.field == name), None)
-            if not any(_returned(run, change, task, task.mutated[name]) for task in tasks):
+    for lane in run.lanes().values():
+        for earlier, snapshot in pairwise(lane):
+            for name, tasks in _mutators(run, earlier, snapshot):
                 nodes = " or ".join(dict.fromkeys(task.node for task in tasks))
                 message = (
                     f"{nodes} changed {name} in place and did not return it. That skips the reducer and the "
@@ -35,6 +33,28 @@ def mutated_in_place(run: Run) -> Iterator[Finding]:
                 )
                 fix = f'# Leave the input alone, and return the change.\nreturn {{"{name}": new_value}}'
                 yield Finding("mutated-in-place", "warning", snapshot.index, name, tasks[0].node, message, fix)
+
+
+def _mutators(run: Run, earlier: Snapshot, snapshot: Snapshot) -> Iterator[tuple[str, list[Task]]]:
+    changes = {change.field: change for change in snapshot.changes}
+    # A Send's payload is the worker's own, and a dropped key has its own finding.
+    sharing = [task for task in snapshot.tasks if task.send is None]
+    seen = {name: None for task in sharing for name in task.mutated if name not in task.dropped}
+    for name in seen:
+        # Parallel nodes share their input, so each sees what any of them did to it.
+        tasks = _suspects(run, snapshot, [task for task in sharing if name in task.mutated], name)
+        if not any(_returned(run, changes.get(name), task, task.mutated[name]) for task in tasks):
+            yield name, tasks
+    # A tool or a worker reaches the state by other ways. Between invocations, though, values were rebuilt.
+    for name, change in changes.items() if snapshot.tasks and earlier.invocation == snapshot.invocation else ():
+        if name not in seen and change.before and change.after and not change.writes:
+            graph = run.graph_at(snapshot)
+            if graph and (info := graph.find_field(name)) and info.channel in _CHANGED_ONLY_BY_WRITES:
+                yield name, _suspects(run, snapshot, snapshot.tasks, name)
+
+
+def _suspects(run: Run, snapshot: Snapshot, tasks: list[Task], name: str) -> list[Task]:
+    return [task for task in tasks if _may_touch(run, snapshot, task, name)] or tasks
 
 
 def _may_touch(run: Run, snapshot: Snapshot, task: Task, name: str) -> bool:
@@ -62,7 +82,7 @@ def _returned(run: Run, change: Change | None, task: Task, mutated: Ref | None) 
 def stale_read(run: Run) -> Iterator[Finding]:
     for snapshot in run.snapshots:
         runs = [(task, tool) for task in snapshot.tasks for tool in task.tools]
-        changed = {change.field for change in snapshot.changes if change.writes and not change.messages}
+        changed = {change.field for change in snapshot.changes if change.before != change.after and not change.messages}
         writers = [(tool, name) for _, tool in runs for name in tool.wrote if name in changed]
         for task, reader in runs if writers else ():
             info = node_info(run, snapshot, task.node)

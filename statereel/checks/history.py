@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from statereel.checks.reading import all_tasks, node_info, writer
+from statereel.checks.reading import all_tasks, message_writer, node_info
 from statereel.model.messages import Fault, Pairing
 from statereel.model.records import Finding, Snapshot
 from statereel.model.run import Run
@@ -39,13 +39,17 @@ class _History:
     ref: Ref | None = None
     pairing: Pairing = field(default_factory=Pairing)
     answered: set[str] = field(default_factory=set)
+    is_chat: bool = False
+    """A list with no person in it may be a mere collection of results."""
 
     def move_to(self, ref: Ref) -> None:
         tail = self.table.appended(self.ref, ref) if self.ref else None
         if tail is None:
             self.answered |= self.pairing.answered
             self.pairing, tail = Pairing(), self.table.items(ref)
-        self.pairing.extend(self.table.parsed(item) for item in tail if self.table.kind(item) == "message")
+        messages = [self.table.parsed(item) for item in tail if self.table.kind(item) == "message"]
+        self.is_chat = self.is_chat or any(message["type"] == "human" for message in messages)
+        self.pairing.extend(messages)
         self.ref = ref
 
 
@@ -55,6 +59,8 @@ def _tool_node(run: Run, snapshot: Snapshot, names: list[str]) -> str | None:
 
 
 def _faults(run: Run, snapshot: Snapshot, history: _History) -> list[Fault]:
+    if not history.is_chat:
+        return []
     # Data from elsewhere may not say what was next, and a subgraph's last call may be for its parent to run.
     is_read = run.invocations[snapshot.invocation].kind == "open" and snapshot.source != "edit"
     goes_on = bool(snapshot.next or snapshot.path or (is_read and snapshot is not run.snapshots[-1]))
@@ -71,7 +77,7 @@ def _faults(run: Run, snapshot: Snapshot, history: _History) -> list[Fault]:
 
 def faults_at(run: Run, snapshot: Snapshot, name: str) -> list[Fault]:
     """The faults of one message field at one snapshot, which may be the preview of an edit."""
-    history = _History(snapshot.table)
+    history = _History(snapshot.table, is_chat=name == "messages")
     before = next((change.before for change in snapshot.changes if change.field == name), None)
     for ref in (before, snapshot.state.get(name)):
         if ref and snapshot.table.kind(ref) == "list":
@@ -98,7 +104,8 @@ def broken_pairs(run: Run) -> Iterator[Finding]:
         for snapshot in lane:
             changes = {change.field: change for change in snapshot.changes if change.messages and change.after}
             for name, change in changes.items():
-                histories.setdefault(name, _History(run.table)).move_to(snapshot.state[change.field])
+                history = histories.setdefault(name, _History(run.table, is_chat=name == "messages"))
+                history.move_to(snapshot.state[change.field])
             now: dict[_Key, tuple[Fault, str]] = {
                 (f.kind, f.call_id): (f, name) for name, h in histories.items() for f in _faults(run, snapshot, h)
             }
@@ -106,7 +113,9 @@ def broken_pairs(run: Run) -> Iterator[Finding]:
                 mended = (mended | (open.keys() - now.keys())) - now.keys()
             earlier, open = open, {}
             for key, (fault, name) in now.items():
-                open[key] = earlier.get(key) or _finding(fault, snapshot, name, writer(changes.get(name)))
+                open[key] = earlier.get(key) or _finding(
+                    fault, snapshot, name, message_writer(run, changes.get(name), fault.message_id)
+                )
                 if cause := fault.kind == "late" and earlier.get(("unanswered", fault.call_id)):
                     open[key].at, open[key].node = cause.at, cause.node  # where the other message came between
                 elif key not in earlier and key in passed_over:

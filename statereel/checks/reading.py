@@ -1,6 +1,7 @@
 """Ways of walking a run that several checks share."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import Any
 
 from statereel.model.graph import NodeInfo
 from statereel.model.records import Change, Snapshot, Task
@@ -29,6 +30,21 @@ def arrivals(run: Run, change: Change) -> list[Ref]:
 
 def writer(change: Change | None) -> str | None:
     return change.writes[-1].node if change and change.writes else None
+
+
+def writer_of(run: Run, change: Change | None, is_at_fault: Callable[[Any], bool]) -> str | None:
+    """Of several writers, the one whose write holds the part at fault."""
+
+    def holds(value: Any) -> bool:
+        parts = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+        return is_at_fault(value) or any(map(holds, parts))
+
+    writes = change.writes if change and len(change.writes) > 1 else []
+    return next((write.node for write in writes if holds(run.view(write.value))), writer(change))
+
+
+def message_writer(run: Run, change: Change | None, id: str | None) -> str | None:
+    return writer_of(run, change, lambda part: isinstance(part, dict) and "type" in part and part.get("id") == id)
 
 
 def who(snapshot: Snapshot, node: str | None) -> str:

@@ -1,8 +1,10 @@
 """Writes that do not fit the state's schemas."""
 
 from collections.abc import Iterator
+from functools import partial
+from operator import eq
 
-from statereel.checks.reading import all_tasks, node_info, who, writer
+from statereel.checks.reading import all_tasks, node_info, who, writer, writer_of
 from statereel.errors import nearest
 from statereel.model.jsontext import brief
 from statereel.model.records import WHOLE_STATE, Finding
@@ -26,11 +28,11 @@ def invalid_state(run: Run) -> Iterator[Finding]:
                 change = changes.get(name) or (next(iter(changes.values()), None) if name == WHOLE_STATE else None)
                 if change and name not in known:
                     value = brief(run.view(change.after), 60)
+                    node = writer_of(run, change, partial(eq, run.view(snapshot.rejected.get(name))))
                     message = (
-                        f"{who(snapshot, writer(change))} set {change.field} to {value}, which the schema forbids: "
-                        f"{reason}."
+                        f"{who(snapshot, node)} set {change.field} to {value}, which the schema forbids: {reason}."
                     )
-                    yield _invalid(snapshot.index, change.field, writer(change), message)
+                    yield _invalid(snapshot.index, change.field, node, message)
             known = snapshot.invalid
     for at, tasks in run.pending().items():
         # A router reads the state inside its node's task, so there the step fails and makes no snapshot.

@@ -1,48 +1,62 @@
 """What a real checkpointer would make of the state."""
 
 from collections.abc import Iterator
+from functools import partial
+from operator import eq
 
-from statereel.checks.reading import who, writer
-from statereel.model.records import Finding
+from statereel.checks.reading import who, writer, writer_of
+from statereel.model.records import Change, Finding, Snapshot
 from statereel.model.run import Run
 from statereel.model.sizes import field_sizes, in_bytes
 from statereel.model.values import Ref, Values
 
 _LARGE_BYTES = 1_000_000
+_UNSAVED = """# Keep plain data in the state. Pass live objects as context, or leave the field unsaved.
+{}: Annotated[Any, UntrackedValue]"""
+_AS_CONTEXT = """# Send plain data, and pass live objects as context.
+graph.invoke(input, context={"client": client})"""
 
 
 def not_serializable(run: Run) -> Iterator[Finding]:
-    table = run.table
+    table, seen = run.table, set[Ref]()
     if not any(node.flaw for node in table.nodes.values()):
         return
-    seen: set[Ref] = set()
+    for snapshot, place, ref, change, node in _saved_values(run):
+        new = table.reachable([ref], seen)
+        seen |= new
+        if not any(table.nodes[part].flaw for part in new) or not (found := _flaw(table, ref)):
+            continue
+        (path, _, kind), culprit = found[0].rpartition(" "), table.view(found[1])
+        node = writer_of(run, change, partial(eq, culprit)) if change else node
+        message = f"{who(snapshot, node)} put a {kind} in {place}{path}, which would crash a real checkpointer."
+        name, fix = (place, _UNSAVED.format(place)) if change else (None, _AS_CONTEXT)
+        yield Finding("not-serializable", "warning", snapshot.index, name, node, message, fix)
+
+
+def _saved_values(run: Run) -> Iterator[tuple[Snapshot, str, Ref, Change | None, str | None]]:
+    """All that a checkpointer is given, with where it is and who put it there."""
+    pending = run.pending()
     for snapshot in run.snapshots:
-        untracked = snapshot.checkpoint.untracked if snapshot.checkpoint else []
+        saved = snapshot.checkpoint
         for change in snapshot.changes:
-            if not change.after or change.field in untracked:
-                continue
-            new = table.reachable([change.after], seen)
-            seen |= new
-            if any(table.nodes[ref].flaw for ref in new) and (flaw := _flaw(table, change.after)):
-                path, _, kind = flaw.rpartition(" ")
-                message = (
-                    f"{who(snapshot, writer(change))} put a {kind} in {change.field}{path}, which would crash a "
-                    "real checkpointer."
-                )
-                fix = (
-                    "# Keep plain data in the state. Pass live objects as context, or leave the field unsaved.\n"
-                    f"{change.field}: Annotated[Any, UntrackedValue]"
-                )
-                yield Finding("not-serializable", "warning", snapshot.index, change.field, writer(change), message, fix)
+            if change.after and not (saved and change.field in saved.untracked):
+                yield snapshot, change.field, change.after, change, None
+        # LangGraph leaves untracked fields out of a Send too.
+        for route in saved.routes if saved and not saved.untracked else ():
+            node = None if snapshot.source == "input" else route.node
+            yield from ((snapshot, "Send", ref, None, node) for _, ref in (*route.fixed, *route.routed))
+        for task in pending.get(snapshot.index, ()):
+            yield from ((snapshot, "interrupt.value", item.value, None, task.node) for item in task.interrupts)
 
 
-def _flaw(table: Values, ref: Ref) -> str | None:
+def _flaw(table: Values, ref: Ref) -> tuple[str, Ref] | None:
+    """The path to the part at fault with its type, and the leaf that holds it."""
     kind = table.kind(ref)
     if kind not in ("list", "dict"):
-        return table.nodes[ref].flaw if ref in table.nodes else None
+        return (flaw, ref) if ref in table.nodes and (flaw := table.nodes[ref].flaw) else None
     named = {f".{k}": v for k, v in table.entries(ref).items()} if kind == "dict" else None
     parts = named if named is not None else {f"[{i}]": item for i, item in enumerate(table.items(ref))}
-    return next((step + flaw for step, part in parts.items() if (flaw := _flaw(table, part))), None)
+    return next(((step + found[0], found[1]) for step, part in parts.items() if (found := _flaw(table, part))), None)
 
 
 def large_field(run: Run) -> Iterator[Finding]:

@@ -16,7 +16,7 @@ from langgraph.types import PregelExecutableTask
 from statereel.engine import internals
 from statereel.engine.evidence import control_count, gotos_in, updates_in
 from statereel.engine.failures import failure_of
-from statereel.engine.state import encode_state, invalid_fields
+from statereel.engine.state import encode_state, schema_faults
 from statereel.engine.thread import checkpoint_of, record_control
 from statereel.model.diff import changes_between
 from statereel.model.records import (
@@ -183,7 +183,7 @@ class Lane:
         before: Control | None,
     ) -> None:
         loop, channels, state = self._loop, self._loop.state, self._encode()
-        upcoming = channels.next()
+        upcoming, faults = channels.next(), schema_faults(channels)
         calls = [part.partition(":") for part in loop.ns.split("|") if part and not part.isdigit()]
         untracked = channels.fields_of_kind(UntrackedValue)
         keys = {name: key for key, name in channels.fields.items() if key != name}
@@ -209,7 +209,8 @@ class Lane:
             next=upcoming,
             changes=changes_between(self._encoder.table, self._state, state, writes, channels.reducer),
             tasks=tasks,
-            invalid=invalid_fields(channels),
+            invalid={name: fault["msg"] for name, fault in faults.items()},
+            rejected={name: self._encoder.put(faults[name]["input"]) for name in faults.keys() & writes.keys()},
             checkpoint=checkpoint,
         )
         self._state = state

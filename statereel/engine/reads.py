@@ -94,8 +94,15 @@ def _reads(function: Any, states: list[str], runtime: str | None) -> Reads:
         return Reads()
     parents = {child: node for node in ast.walk(tree) for child in ast.iter_child_nodes(node)}
     found: list[str | None] = []
+    wholes = {*states, f"{runtime}.state"}
+    aliases = {
+        node: node.targets[0].id
+        for node in parents
+        if isinstance(node, ast.Assign) and isinstance(node.targets[0], ast.Name) and ast.unparse(node.value) in wholes
+    }
+    states, naming = [*states, *aliases.values()], {part for node in aliases for part in ast.walk(node)}
     for node in parents:
-        if not isinstance(node, ast.Name):
+        if not isinstance(node, ast.Name) or node in naming:
             continue
         parent = parents[node]
         if node.id in states:

@@ -1,6 +1,7 @@
 """Reading a graph's live state, the same way after a step and after an edit."""
 
 from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
 
 from statereel.codec.encoder import Encoder
 from statereel.engine.internals import Channels
@@ -13,18 +14,20 @@ def encode_state(encoder: Encoder, channels: Channels, ns: str) -> dict[str, Ref
 
 
 def invalid_fields(channels: Channels) -> dict[str, str]:
+    return {name: fault["msg"] for name, fault in schema_faults(channels).items()}
+
+
+def schema_faults(channels: Channels) -> dict[str, ErrorDetails]:
     """LangGraph checks Pydantic state only as the next node's input, so after the last node never."""
-    reasons: dict[str, str] = {}
+    found: dict[str, ErrorDetails] = {}
     for schema in channels.state_schemas():
         if issubclass(schema, BaseModel):
             values = {name: value for name, value in channels.values().items() if name in schema.model_fields}
             try:
                 schema(**values)
             except ValidationError as error:
-                faults = {
-                    str(fault["loc"][0]) if fault["loc"] else WHOLE_STATE: fault["msg"] for fault in error.errors()
-                }
-                reasons |= {name: reason for name, reason in faults.items() if name in values or name == WHOLE_STATE}
+                faults = {str(fault["loc"][0]) if fault["loc"] else WHOLE_STATE: fault for fault in error.errors()}
+                found |= {name: fault for name, fault in faults.items() if name in values or name == WHOLE_STATE}
             except Exception:
                 continue  # a validator that crashes will say so itself, in the next node
-    return reasons
+    return found

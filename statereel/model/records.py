@@ -191,6 +191,8 @@ class Snapshot:
     tasks: list[Task] = field(default_factory=list)
     invalid: dict[str, str] = field(default_factory=dict)
     """Fields whose value the Pydantic state schema rejects, with its reason; WHOLE_STATE for a model validator."""
+    rejected: dict[str, Ref] = field(default_factory=dict)
+    """For those that this step wrote, the part that it rejects."""
     edit: EditNote | None = None
     checkpoint: Checkpoint | None = None
 
