@@ -9,6 +9,7 @@ from components.choices import Choices
 from components.forms import json_box, schema_form
 from components.text import encodable, plain, refusals
 from statereel.export import FORMATS, Scrub, render
+from statereel.export.scrub import redactable
 from statereel.model.requests import Continue
 from statereel.store import Store
 from statereel.worker.pool import POOL
@@ -65,7 +66,7 @@ def reinvoke(id: str, at: int | None, typed: str, choices: Choices) -> None:
 @st.dialog("Export", width="medium")
 def export(id: str) -> None:
     with library.reading(id) as run:
-        fields = list({name: None for snapshot in run.snapshots for name in snapshot.state})
+        fields = redactable([run])
         private = [
             item.name
             for item in run.target_info(run.invocations[-1]).graph.fields

@@ -32,7 +32,9 @@ def _options(
     if (base_url is None) != (model is None):
         raise Refused("An endpoint needs both base_url and model.")
     endpoint = Endpoint(base_url, model) if base_url is not None and model is not None else None
-    configurable = config.get("configurable", config) if config else None
+    rest = dict(config or {})
+    max_steps = rest.pop("recursion_limit", max_steps)
+    configurable = rest.get("configurable", rest) or None
     nodes = [pause_before] if isinstance(pause_before, str) else list(pause_before or [])
     return Options(
         context, configurable, endpoint, False, api_key or os.environ.get("OPENAI_API_KEY"), nodes, max_steps
@@ -103,6 +105,8 @@ class Run(StoredRun):
         if sum(given is not None for given in (update, append, replace, remove)) != 1:
             raise Refused("Give exactly one of update, append, replace and remove.")
         if replace is not None:
+            if not isinstance(replace, tuple | list) or len(replace) != 2:
+                raise Refused("replace takes a message id and its new content, as in replace=('a1', 'Hello').")
             edit = Edit("replace", field, replace[0], value={"content": replace[1]})
         elif append is not None:
             edit = Edit("append", field, value=append)

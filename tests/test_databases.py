@@ -5,6 +5,7 @@ import sqlite3
 import sys
 import threading
 from contextlib import closing, contextmanager
+from functools import reduce
 from pathlib import Path
 from typing import Annotated, TypedDict
 
@@ -15,7 +16,9 @@ from langchain_core.messages import AIMessage
 from langgraph.channels.delta import DeltaChannel
 from langgraph.checkpoint.postgres import PostgresSaver
 from langgraph.checkpoint.sqlite import SqliteSaver
+from langgraph.func import entrypoint
 from langgraph.graph import add_messages
+from langgraph.types import Command, interrupt
 from pydantic import BaseModel
 
 import statereel
@@ -235,3 +238,32 @@ def test_postgres_is_read_only_and_its_password_is_never_shown_or_stored(cli, po
         assert "wrong" not in cli.refusal("open", postgres.replace(PASSWORD, wrong))
     with open_postgres(postgres) as database, pytest.raises(psycopg.errors.ReadOnlySqlTransaction):
         list(database.rows("DELETE FROM checkpoints RETURNING 1"))
+
+
+def test_an_entrypoint_that_waits_in_its_second_turn_is_resumed_on_our_copy(cli, database):
+    source, owner = database
+
+    @entrypoint()
+    def flow(n, *, previous=None):
+        return [previous, n, interrupt("sure?")]
+
+    with owner() as saver:
+        for given in (1, Command(resume="yes"), 2):
+            flow.copy({"checkpointer": saver}).invoke(given, thread("t"))
+        [opened] = cli("open", source)
+        expected = flow.copy({"checkpointer": saver}).invoke(Command(resume="no"), thread("t"))
+    run = statereel.load(opened["id"], flow)
+    assert (run.status, [item["value"] for item in run.interrupts]) == ("paused", ["sure?"])
+    assert run.invoke(resume="no").output == expected == [[None, 1, "yes"], 2, "no"]
+
+
+@pytest.mark.parametrize("given", ["hi", [("user", "hi")]])
+def test_delta_messages_in_the_short_forms(cli, database, given):
+    class Delta(TypedDict):
+        messages: Annotated[list, DeltaChannel(lambda old, writes: reduce(add_messages, writes, old))]
+
+    source, owner = database
+    with owner() as saver:
+        graph = chain(Delta, a=lambda s: {"messages": [AIMessage("hello")]}).compile(saver)
+        graph.invoke({"messages": given}, thread("t"))
+    assert said(cli.values(cli("open", source)[0])) == ["hi", "hello"]

@@ -17,7 +17,7 @@ import statereel
 from statereel.demos import DEMO_NAMES
 from statereel.model.compare import Side, differences
 from statereel.model.messages import fingerprint
-from tests.support.graphs import ONE_NODE, State, chain, last, said
+from tests.support.graphs import ONE_NODE, State, chain, last, said, side_by_side
 from tests.test_demos import tried
 
 NASTY = "</script><script>alert(1)</script> \"\"\" ''' \\ \n=1+1 {x} \u2028"
@@ -122,6 +122,13 @@ def test_scripts_for_pauses_subgraph_edits_and_nasty_text(tmp_path):
     )
 
 
+def test_a_call_answered_by_hand_is_not_run_again(tmp_path):
+    result = {"type": "tool", "content": "99", "tool_call_id": "call_1", "name": "calculator"}
+    run = statereel.run("calculator").edit({"messages": [result]}, at=1).invoke()
+    assert said(last(run))[2:] == ["99", "12 plus 8 is 99."]
+    assert_repeats(run, tmp_path)
+
+
 def test_the_script_of_ones_own_async_graph_needs_no_statereel(write, tmp_path):
     source = ONE_NODE.format(body="return {'text': str(state['n'])}").replace("def second", "async def second")
     run = statereel.run(f"{write('own/mine.py', source)}:graph", {}).edit({"n": 5}, at=1).invoke()
@@ -215,3 +222,59 @@ def test_a_failed_export_leaves_the_old_file_and_no_other(tmp_path, monkeypatch)
     with pytest.raises(statereel.Refused, match="No space left"):
         run.export(folder / "a.json")
     assert {path.name: path.read_text() for path in folder.iterdir()} == {"a.json": "old"}
+
+
+AWKWARD = """
+from datetime import date
+from typing import TypedDict
+from langchain.agents import create_agent
+from langgraph.graph import START, StateGraph
+from langgraph.types import interrupt
+from statereel.offline import OfflineModel
+
+def calculator(a: int, b: int) -> str:
+    "Add two numbers."
+    return f"{a + b}, {interrupt('Sure?')}"
+
+class State(TypedDict, total=False):
+    day: date
+    names: dict[int, str]
+    text: str
+
+def one_node(node):
+    return StateGraph(State).add_node("node", node).add_edge(START, "node").compile()
+
+agent = create_agent(OfflineModel(), [calculator])
+dated = one_node(lambda state: {"text": f"{state['day']:%A} {state['names'][1]}"})
+inner = one_node(lambda state: {"text": state["text"] + "!"})
+twice = one_node(lambda state: inner.invoke(inner.invoke(state)))
+"""
+
+
+def test_a_script_repeats_an_edit_of_a_paused_call_and_a_null_answer(write, tmp_path):
+    run = statereel.run(f"{write('paused_call.py', AWKWARD)}:agent", prompt="1 plus 2")
+    request = last(run)["messages"][-1]
+    request["tool_calls"][0]["args"]["a"] = 40
+    run = run.edit({"messages": [request]}).invoke(resume=None)
+    assert said(last(run))[2] == "42, None"
+    assert_repeats(run, tmp_path)
+
+
+def test_json_becomes_the_declared_types_in_an_edit_and_in_its_script(write, tmp_path):
+    run = statereel.run(f"{write('dated.py', AWKWARD)}:dated", {"text": ""}, pause_before="node")
+    run = run.edit({"day": "2021-02-03", "names": {"1": "one"}}).invoke()
+    assert last(run)["text"] == script_state(run, tmp_path)["text"] == "Wednesday one"
+
+
+def test_a_script_that_could_not_repeat_the_run_is_refused(write, tmp_path):
+    run = statereel.run(f"{write('twice.py', AWKWARD)}:twice", {"text": "a"}).edit({"text": "b"}, at=3).invoke()
+    assert run.output == {"text": "b!"}
+    with pytest.raises(statereel.Refused, match="second call"):
+        run.export(tmp_path / "again.py")
+
+
+def test_a_field_that_only_a_failed_step_wrote_can_be_redacted(tmp_path):
+    run = statereel.run(side_by_side(a=lambda s: {"value": "444-55"}, b=lambda s: {"value": "666-77"}), {})
+    for suffix in (".html", ".reel", ".json"):
+        run.export(path := tmp_path / f"run{suffix}", redact=["value"])
+        assert not re.search("444-55|666-77", everything_in(path))

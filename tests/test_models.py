@@ -43,12 +43,13 @@ def test_a_proxy_in_the_environment_does_not_swallow_a_loopback_call(server, mon
     assert statereel.run("calculator", base_url=server.url, model="tiny").status == "done"
 
 
-def test_a_wrong_key_fails_with_advice_and_the_right_one_continues(cli, server, monkeypatch):
+def test_a_wrong_key_fails_with_advice_and_the_right_one_continues(cli, server, monkeypatch, home):
     server.key = KEY
     monkeypatch.setenv("OPENAI_API_KEY", "wrong-key-123")
     run = cli("run", "calculator", *server.flags, status=1)
     assert "rejected the API key (401)" in run["error"]["message"] and "OPENAI_API_KEY" in run["error"]["advice"]
     assert "wrong-key-123" not in str(run) and len(run["snapshots"]) == 1
+    assert not any(b"wrong-key-123" in path.read_bytes() for path in home.iterdir())
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
     assert cli("continue", run["id"])["status"] == "done"
 

@@ -44,7 +44,7 @@ def execute(arguments: list[str]) -> int:
     except Exception as error:
         if not hasattr(error, "format_message"):  # typer does not export its usage errors' base class
             raise
-        message = f"{error.format_message()} See statereel {arguments[0]} --help."
+        message = f"{error.format_message().rstrip('.')}. See statereel {arguments[0]} --help."
     if "--json" in arguments:
         print_json({"error": {"message": message}})
     else:

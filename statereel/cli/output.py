@@ -92,7 +92,8 @@ def print_run(run: Run) -> None:
     for item in run.interrupts:
         say(f"\nWaiting on interrupt {item['id']}: {brief(item['value'], 400)}", "yellow")
     if run.status == "paused":
-        say(f"\nGo on with: statereel continue {run.id}" + " --resume JSON" * bool(run.interrupts))
+        flags = " --resume JSON" * bool(run.interrupts) + " --graph TARGET" * (run.invocations[-1].target is None)
+        say(f"\nGo on with: statereel continue {run.id}{flags}")
     if run.error:
         say(f"\n{run.error.type}{f' in {run.error.node}' if run.error.node else ''}: {run.error.message}", "red")
         say(run.error.advice)

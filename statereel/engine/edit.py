@@ -77,7 +77,9 @@ def _edit(session: Session, request: ApplyEdit) -> _Edited:
     note.routing = routing.note
     invalid = invalid_fields(channels)
     # update_state loses an interrupt and finished @task results, and raises on state that is not valid.
-    if not (halt and halt.interrupts) and not old.invalid and not invalid:
+    # But nothing else rebuilds a Send.
+    keeps_pause = halt and halt.interrupts and routing.routes == saved.routes
+    if not keeps_pause and not old.invalid and not invalid:
         note.as_node, note.goto = routing.as_node, routing.goto
     control = record_control(encoder, routing.books, f"{ns}/control")
     snapshot = replace(
@@ -90,6 +92,7 @@ def _edit(session: Session, request: ApplyEdit) -> _Edited:
         changes=changes,
         tasks=[],
         invalid=invalid,
+        rejected={},
         edit=note,
         checkpoint=replace(saved, control=control, routes=routing.routes),
     )

@@ -16,6 +16,7 @@ from pydantic import BaseModel
 
 from statereel.codec.encoder import Encoder
 from statereel.codec.view import members
+from statereel.engine.failures import without_key
 from statereel.model.records import Attempt, ModelCall, StoreAccess, Task, ToolRun
 from statereel.model.values import Ref
 
@@ -70,8 +71,8 @@ def _task_id(metadata: dict[str, Any] | None) -> str:
 class Evidence(BaseCallbackHandler):
     run_inline = True
 
-    def __init__(self, encoder: Encoder, lock: threading.RLock) -> None:
-        self._encoder, self._lock = encoder, lock
+    def __init__(self, encoder: Encoder, lock: threading.RLock, secret: str | None) -> None:
+        self._encoder, self._lock, self._secret = encoder, lock, secret
         self._witnesses: dict[str, Witness] = {}
         self._running: dict[UUID, _Running] = {}
         self._calls: dict[UUID, ModelCall] = {}
@@ -119,7 +120,7 @@ class Evidence(BaseCallbackHandler):
         attempt = witness.task.attempts[-1]
         attempt.ms = round((time.perf_counter() - running.started) * 1000, 1)
         if error is not None and not isinstance(error, GraphBubbleUp):
-            attempt.error = f"{type(error).__name__}: {error}"
+            attempt.error = without_key(f"{type(error).__name__}: {error}", self._secret)
         witness.returned = error.args[0] if isinstance(error, ParentCommand) else returned
         with self._lock:
             now, was = self._fields(running.input, running.slot) or {}, witness.inputs or {}

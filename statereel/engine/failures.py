@@ -21,6 +21,11 @@ class Stopped(GraphBubbleUp):
         self.failure = failure
 
 
+def without_key(text: str, secret: str | None) -> str:
+    """Some servers quote the key that they reject."""
+    return text.replace(secret, "[key]") if secret and len(secret) >= 6 else text
+
+
 def failure_of(error: BaseException, node: str | None = None, secret: str | None = None) -> Failure:
     if isinstance(error, Stopped):
         return error.failure
@@ -28,8 +33,7 @@ def failure_of(error: BaseException, node: str | None = None, secret: str | None
     node = named[0] if named else node
     message, advice = _explain(error)
     trace = _OWN_FRAMES.sub("", "".join(traceback.format_exception(error)))
-    if secret and len(secret) >= 6:  # some servers quote the key that they reject
-        message, trace = message.replace(secret, "[key]"), trace.replace(secret, "[key]")
+    message, trace = without_key(message, secret), without_key(trace, secret)
     return Failure(type(error).__name__, message, None if node == "__start__" else node, trace, advice)
 
 
@@ -42,6 +46,8 @@ def _explain(error: BaseException) -> tuple[str, str]:
         return f"{error.title} rejects {'; '.join(faults)}", "Set the field to a valid value and continue."
     if isinstance(error, InvalidUpdateError) and "one value per step" in text:
         return text, "Give the field a reducer, or let only one node write it in a step."
+    if any("langchain_openai" in frame.filename for frame in traceback.extract_tb(error.__traceback__)[-1:]):
+        return text, "Check that the base URL is that of an OpenAI-compatible API, then continue."
     return text or type(error).__name__, "Edit the state or mend the code, then continue."
 
 

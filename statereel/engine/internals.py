@@ -5,6 +5,7 @@ reducers, the order of writes and unknown subgraphs. So the recorder is called f
 itself. The hooks do nothing for a loop whose checkpointer is not a `RecordingSaver`.
 """
 
+import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -22,6 +23,7 @@ from langgraph.channels.untracked_value import UntrackedValue
 from langgraph.checkpoint.base import BaseCheckpointSaver, Checkpoint, CheckpointTuple
 from langgraph.constants import END, START
 from langgraph.errors import GraphInterrupt
+from langgraph.graph import _branch
 from langgraph.pregel import Pregel, _algo, _checkpoint, _io, _loop
 from langgraph.pregel._write import ChannelWrite, ChannelWriteEntry
 from langgraph.runtime import Runtime
@@ -74,6 +76,12 @@ def reducer_name(channel: Any) -> str | None:
 
 def routers_of(node: Any) -> list[Runnable]:
     return [writer for writer in node.writers if not isinstance(writer, ChannelWrite)]
+
+
+def unmapped_choice(error: Exception) -> str | None:
+    """What a router returned, if the error is that its path map has no such key."""
+    is_lookup = traceback.extract_tb(error.__traceback__)[-1].filename == _branch.__file__
+    return str(error.args[0]) if isinstance(error, KeyError) and is_lookup else None
 
 
 def edge_count(node: Any) -> int:

@@ -36,7 +36,7 @@ class Recorder:
         self.thread = thread
         self.lock = threading.RLock()  # parallel subgraphs and callbacks arrive on several threads
         self.encoder = Encoder(run.table)
-        self.evidence = Evidence(self.encoder, self.lock)
+        self.evidence = Evidence(self.encoder, self.lock, options.api_key)
         self.sends: dict[str, int] = {}
         self.earlier = {task.id: task for step in thread.unfinished.values() for task in step.tasks}
         self.saver = RecordingSaver(self._observe, self._checkpoint)

@@ -1,5 +1,6 @@
 """What runs after an edit: it follows from the edited state, as far as the routers can say."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -39,6 +40,9 @@ class Router:
         try:
             routes = self._ask(edited, snapshot.step, saved.routes)
         except Exception as error:
+            if detour := self._detour(error, edited, snapshot.step, saved):
+                routes = [replace(saved.routes[0], routed=detour.routed)]
+                return Routing(routes, self._replay(saved, routes, kept.books, edited), as_node=detour.node)
             cause = f"{type(error).__name__}: {str(error).splitlines()[0] if str(error) else ''}"
             kept.note = (
                 "" if saved.finished else f"The router could not decide ({cause}), so what is next stays as it was."
@@ -53,6 +57,22 @@ class Router:
         if self._update_state_agrees(edited, routes, written):
             routing.as_node, routing.goto = routes[0].node, self._goto(routes)
         return routing
+
+    def _detour(self, error: Exception, edited: Channels, step: int, saved: Checkpoint) -> Route | None:
+        """The router named a node that its path map lacks, as an agent's does once a call is answered by hand.
+
+        `update_state` gets there as another node whose router chooses the same.
+        """
+        place = internals.unmapped_choice(error)
+        if place is None or saved.finished or not saved.before or len(saved.routes) != 1 or saved.routes[0].fixed:
+            return None
+        for node, branches in getattr(getattr(self._graph, "builder", None), "branches", {}).items():
+            if node != saved.routes[0].node and any(place in (branch.ends or ()) for branch in branches.values()):
+                with suppress(Exception):
+                    [route] = self._ask(edited, step, [Route(node)])
+                    if [key for key, _ in route.routed] == [internals.TRIGGER + place]:
+                        return route
+        return None
 
     def _ask(self, edited: Channels, step: int, routes: list[Route]) -> list[Route]:
         """Each node's routers, once, on the whole edited state."""

@@ -2,6 +2,10 @@
 
 import dataclasses
 import uuid
+from datetime import date, time, timedelta
+from decimal import Decimal
+from enum import Enum
+from pathlib import PurePath
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, RemoveMessage
@@ -19,6 +23,7 @@ from statereel.model.graph import GraphInfo
 from statereel.model.messages import is_text_block
 from statereel.model.requests import Edit
 
+_NOT_IN_JSON = (BaseModel, set, frozenset, tuple, date, time, timedelta, Decimal, Enum, PurePath, uuid.UUID)
 _PROVIDER_CALL_BLOCKS = ("tool_use", "tool_call", "function_call")
 
 
@@ -79,11 +84,10 @@ def _typed(name: str, value: Any, channels: Channels, info: GraphInfo) -> Any:
 def _holds_objects(hint: Any) -> bool:
     hint = schemas.bare(hint)
     origin = getattr(hint, "__origin__", hint)
-    if isinstance(origin, type) and (
-        issubclass(origin, BaseModel | set | frozenset) or dataclasses.is_dataclass(origin)
-    ):
+    parts = getattr(hint, "__args__", ())
+    if isinstance(origin, type) and (issubclass(origin, _NOT_IN_JSON) or dataclasses.is_dataclass(origin)):
         return True
-    return any(map(_holds_objects, getattr(hint, "__args__", ())))
+    return (origin is dict and parts[:1] == (int,)) or any(map(_holds_objects, parts))
 
 
 def _replacing(value: Any, reducer: str | None) -> Any:

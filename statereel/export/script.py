@@ -25,6 +25,14 @@ def write(runs: list[Run]) -> bytes:
             f"Run {run.id} does not say where its graph is. Name it: statereel export {run.id} --to FILE "
             "--graph TARGET."
         )
+    # LangGraph reaches a paused subgraph through its node, and so only the first that the node calls.
+    cuts = [run.snapshots[item.first - 1] for item in run.invocations[1:] if item.kind == "continue"]
+    for snapshot in (*cuts, *(snapshot for snapshot in run.snapshots if snapshot.edit)):
+        if any(part.isdigit() for part in (snapshot.task or "").split("|")):
+            raise Refused(
+                f"Snapshot {snapshot.index} is in a node's second call of a subgraph, where plain LangGraph cannot "
+                "stop or edit. Export a .reel."
+            )
     return _Script(run).text().encode()
 
 

@@ -137,8 +137,10 @@ def hold(update):
 
 def answer(answers):
     """Answers the waiting interrupts, by their order."""
+    if not graph.get_state(config).interrupts:
+        invoke(None)  # update_state drops the interrupts, so they are raised again
     waiting = graph.get_state(config).interrupts
-    return Command(resume={waiting[i].id: value for i, value in answers.items()} if len(waiting) > 1 else answers[0])
+    return Command(resume={waiting[i].id: value for i, value in answers.items()})
 ''',
 }
 

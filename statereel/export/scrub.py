@@ -30,20 +30,31 @@ class Scrub:
 def scrubbed(runs: list[Run], scrub: Scrub) -> tuple[list[Run], list[str]]:
     """The runs as they may leave, and what to tell the person about it."""
     snapshots = {id(snapshot): snapshot for run in runs for snapshot in run.snapshots}
-    known = {name: None for snapshot in snapshots.values() for name in snapshot.state}
+    known = redactable(runs)
     for name in scrub.redact:
         if name not in known:
             raise unknown("field", name, known)
     secrets, hidden = _find_secrets(runs, list(snapshots.values())) if scrub.mask else (set(), 0)
     if not (scrub.redact or secrets or hidden):
         return runs, []
-    scrubber = _Scrubber(runs[0].table, scrub.redact, secrets, list(snapshots.values()))
+    scrubber = _Scrubber(runs, scrub.redact, secrets, list(snapshots.values()))
     done = {key: scrubber.snapshot(snapshot) for key, snapshot in snapshots.items()}
     report = [f"Redacted {', '.join(scrub.redact)}."] * bool(scrub.redact)
     if count := len(secrets) + hidden:
         report.append(f"Masked {count} value(s) that look like a key or a password.")
     clean = [scrubber.run(run, [done[id(snapshot)] for snapshot in run.snapshots], " ".join(report)) for run in runs]
     return clean, [*report, *scrubber.leftovers(clean), "A reel made this way is view-only."]
+
+
+def redactable(runs: list[Run]) -> list[str]:
+    """The fields that have a value somewhere."""
+    in_state = [name for run in runs for snapshot in run.snapshots for name in snapshot.state]
+    return list(dict.fromkeys([*in_state, *(name for name, _ in _unfinished_writes(runs))]))
+
+
+def _unfinished_writes(runs: list[Run]) -> list[tuple[str, Ref]]:
+    steps = [step for run in runs for halt in run.halts for step in halt.steps]
+    return [write for step in steps for task in step.tasks for write in task.writes]
 
 
 def _head(run: Run) -> list[Any]:
@@ -99,7 +110,8 @@ def _texts(value: Any) -> Iterator[str]:
 
 
 class _Scrubber:
-    def __init__(self, old: Values, fields: list[str], secrets: set[str], snapshots: list[Snapshot]) -> None:
+    def __init__(self, runs: list[Run], fields: list[str], secrets: set[str], snapshots: list[Snapshot]) -> None:
+        old = runs[0].table
         self.old, self.new, self.fields = old, Values(), set(fields)
         self._secrets = sorted(secrets, key=len, reverse=True)
         self._done: dict[Ref, Ref] = {}
@@ -108,6 +120,7 @@ class _Scrubber:
         values += [
             w.value for s in snapshots for change in s.changes if change.field in self.fields for w in change.writes
         ]
+        values += [ref for name, ref in _unfinished_writes(runs) if name in self.fields]
         parts = old.reachable(values)
         # A redacted field's messages also travel alone: to a model, or in a Send.
         self._messages = {ref for ref in parts if old.kind(ref) == "message"}

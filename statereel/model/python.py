@@ -14,6 +14,7 @@ _MODULES = {
     "Command": "langgraph.types",
     "Overwrite": "langgraph.types",
     "Send": "langgraph.types",
+    "JsonPlusSerializer": "langgraph.checkpoint.serde.jsonplus",
     "REMOVE_ALL_MESSAGES": "langgraph.graph.message",
 }
 _MESSAGE_CLASSES = {
@@ -68,12 +69,17 @@ class Source:
             return bracket("[", items, "]") if name != "tuple" else f"({', '.join(items)}{',' * (len(items) == 1)})"
         if kind == "dict":
             entries = table.entries(ref)
-            if name in _MODULES:
+            if name in ("Send", "Overwrite"):
                 return bracket(f"{self.use(name)}(", [self.ref(item) for item in entries.values()][:2], ")")
             return self.fields(entries)
         view = table.parsed(ref)
         if kind == "message" and view["type"] in _MESSAGE_CLASSES:
             return self._message(view)
+        blob = table.nodes[ref].blob if kind == "object" else None
+        if blob and blob.startswith(b"msgpack:") and name != "float" and isinstance(view, dict) and "$type" in view:
+            # A repr is not trusted to be code. This reader builds only LangGraph's own list of harmless types.
+            reader = f"{self.use('JsonPlusSerializer')}(allowed_msgpack_modules=None)"
+            return f'{reader}.loads_typed(("msgpack", {blob.removeprefix(b"msgpack:")!r}))'
         if kind == "object" and name != "dict" and name.isidentifier():
             if isinstance(view, list):
                 return f"{name}({self.data(view)})"
@@ -83,7 +89,6 @@ class Source:
 
     def data(self, value: Any) -> str:
         if isinstance(value, dict) and value.keys() == {"$type", "repr"}:
-            # A repr is not trusted to be code.
             return f"float({value['repr']!r})" if value["$type"] == "float" else self.data(value["repr"])
         if isinstance(value, dict):
             return bracket("{", [f"{self.data(k)}: {self.data(v)}" for k, v in value.items()], "}")

@@ -32,7 +32,7 @@ from statereel.model.records import (
 from statereel.model.run import Run
 from statereel.model.values import Node, Ref
 from statereel.readers.checkpoints import SENDS, field_name
-from statereel.readers.messages import with_messages
+from statereel.readers.messages import read_message, with_messages
 from statereel.readers.saved import START, Saved, SavedTask
 from statereel.store.runs import new_run
 
@@ -54,6 +54,12 @@ def _is_uuid(text: str) -> bool:
         return False
 
 
+def _as_messages(item: Any) -> list[Any]:
+    """An item in any form that `invoke` takes; what is no message stays as it is."""
+    given = ["human", item] if isinstance(item, str) else list(item) if isinstance(item, tuple) else item
+    return read_message(given) or [item]
+
+
 class Builder:
     """Adds to a run, and to its branches, which share its table."""
 
@@ -69,7 +75,8 @@ class Builder:
     ) -> Snapshot:
         tasks = self._tasks(saved, parent)
         self._sends |= {task.id: task.send for task in saved.tasks}
-        is_input = parent is None or (parent.source == "input" and any(task.node == START for task in tasks))
+        applies_input = parent is None or (parent.source == "input" and any(task.node == START for task in tasks))
+        is_input = applies_input or saved.source == "input"
         source: Source = "edit" if saved.source in ("update", "fork") else "input" if is_input else "step"
         values = self._values(saved, parent, tasks)
         state = {name: self._put(value, f"{saved.ns}/{name}") for name, value in values.items()}
@@ -116,6 +123,7 @@ class Builder:
     def _ran(self, saved: Saved, parent: Saved | None) -> list[str]:
         """The nodes whose triggers have moved on, and the Sends that were waiting."""
         pulled = sorted(node for node, versions in saved.seen.items() if parent and parent.seen.get(node) != versions)
+        pulled = [node for node in pulled if node != START] or pulled  # one checkpoint may hold a whole turn
         return [*pulled, *(send.node for send in (parent.control.get(SENDS, []) if parent else []))]
 
     def _tasks(self, saved: Saved, parent: Saved | None) -> list[SavedTask]:
@@ -149,7 +157,8 @@ class Builder:
         for write in writes:
             if isinstance(write, dict) and "__overwrite__" in write:
                 value, write = [], write["__overwrite__"]
-            items = with_messages(write if isinstance(write, list) else [write])
+            items = write if isinstance(write, list) else [write]
+            items = with_messages(items) if name != "messages" else [m for item in items for m in _as_messages(item)]
             if not isinstance(value, list) or not all(isinstance(item, BaseMessage) for item in items):
                 return _ONLY_WRITES
             try:
@@ -166,7 +175,7 @@ class Builder:
             send.node for send in saved.control.get(SENDS, [])
         }
         channels = {f"branch:to:{node}": None for node in upcoming if node not in triggered} | saved.control
-        keys = {name: f"__{name}__" for name in ("root",) if state.keys() == {name}}
+        keys = saved.keys
         versions = dict.fromkeys([START, *channels, *(keys.get(name, name) for name in state)], 1)
         control = Control(
             {key: self.encoder.put(value) for key, value in channels.items()}, table.add_json(versions), "={}"

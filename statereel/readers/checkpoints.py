@@ -28,6 +28,7 @@ def read_checkpoint(
     fields = {key: name for key in {**checkpoint["channel_versions"], **channels} if (name := field_name(key))}
     fields = {key: name for key, name in fields.items() if not (is_old and key in seen)}
     saved.values = {name: channels[key] for key, name in fields.items() if key in channels}
+    saved.keys, saved.input = {name: key for key, name in fields.items() if key != name}, channels.get(START)
     saved.unstored = [name for key, name in fields.items() if key not in channels]
     sends = [send for send in channels.get(SENDS) or checkpoint.get("pending_sends") or [] if isinstance(send, Send)]
     saved.control, saved.next = {SENDS: sends} if sends else {}, [send.node for send in sends]

@@ -26,6 +26,9 @@ class Saved:
     source: str = "loop"
     parents: dict[str, str] = field(default_factory=dict)
     values: dict[str, Any] = field(default_factory=dict)
+    keys: dict[str, str] = field(default_factory=dict)
+    """The channel of each field that is shown under another name."""
+    input: Any = None
     control: dict[str, Any] = field(default_factory=dict)
     """The channels that trigger nodes."""
     next: list[str] = field(default_factory=list)

@@ -5,7 +5,7 @@ from collections import defaultdict
 from statereel.model.records import Snapshot
 from statereel.model.run import Run
 from statereel.readers.builder import Builder, opened_run
-from statereel.readers.saved import Saved
+from statereel.readers.saved import START, Saved
 from statereel.store.runs import branch_of
 
 
@@ -67,7 +67,11 @@ class _Thread:
         self, run: Run, saved: Saved, following: Saved | None, latest: dict[str, Snapshot]
     ) -> list[tuple[Snapshot, Saved]]:
         if saved.source == "input":
-            return []  # the state before its input is applied, which the next checkpoint does
+            entrypoints = [task.node for task in saved.tasks if task.node and task.node != START and not task.called]
+            if not entrypoints:
+                return []  # the state before its input is applied, which the next checkpoint does
+            saved.values, saved.next = saved.values | {"input": saved.input}, entrypoints
+            saved.keys = saved.keys | {"input": START}
         latest[saved.ns] = self.builder.add(
             run, saved, self.by_id.get(saved.parent or ""), latest.get(saved.ns), following
         )
