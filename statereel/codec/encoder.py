@@ -19,6 +19,7 @@ _SMALL_CHARS = 400
 _SPLIT_DEPTH = 8  # deeper values are kept whole, which also ends a cycle
 _REMEMBERED_SLOTS = 512
 _ATOMS = (str, int, float, bool, bytes, type(None))
+_EMPTY: dict[type, Any] = {dict: {}, list: []}  # shared, so that comparing a long history touches less memory
 _UNSAFE_JSON = re.compile(r"\d{19}|\\ud[89a-f]")  # integers past 64 bits and lone surrogates
 
 
@@ -32,6 +33,7 @@ class _Memory:
     refs: list[Ref]
     ref: Ref | None = None
     messages: bool = False
+    type: str = ""
 
 
 def _live(item: Any) -> Any:
@@ -42,6 +44,8 @@ def _frozen(value: Any, depth: int = 0) -> Any:
     kind = type(value)
     if kind in _ATOMS:
         return value
+    if kind in _EMPTY and not value:
+        return _EMPTY[kind]
     if depth < _SPLIT_DEPTH and kind is dict:
         return {key: _frozen(part, depth + 1) for key, part in list(value.items())}
     if depth < _SPLIT_DEPTH and kind in (list, tuple):
@@ -76,6 +80,7 @@ class Encoder:
     def __init__(self, table: Values) -> None:
         self.table = table
         self._lists: dict[str, _Memory] = {}
+        self._state_slots: set[str] = set()
         self._texts: dict[str, tuple[str, Ref]] = {}
 
     def put(self, value: Any, slot: str = "", within: tuple[int, ...] = ()) -> Ref:
@@ -95,6 +100,16 @@ class Encoder:
             if kind is dict and _room_left(value, _SMALL_CHARS) < 0 and all(type(k) is str for k in value):
                 return self._dict(dict(value), slot, within, "")
         return self.table.add_leaf(_leaf(value))
+
+    def put_state(self, value: Any, slot: str) -> Ref:
+        self._state_slots.add(slot)
+        return self.put(value, slot)
+
+    def put_input(self, value: Any, slot: str) -> Ref:
+        """What a node is about to get. A list that the last snapshot has just read need not be read again."""
+        last = self._lists.get(slot) if type(value) is list and slot in self._state_slots else None
+        is_same = last and not last.type and len(last.items) == len(value) and all(map(operator.is_, last.items, value))
+        return last.ref if last and last.ref and is_same else self.put(value, slot)
 
     def put_fields(self, refs: dict[str, Ref]) -> Ref:
         """A dict whose values are in the table already."""
@@ -118,6 +133,8 @@ class Encoder:
         last = self._lists.get(slot) or _Memory([], [], [], [])
         kept = len(last.items)
         if kept <= len(items) and all(map(operator.is_, last.items, items)) and _same(last.live, last.frozen):
+            if kept == len(items) and last.ref and last.type == type:
+                return last.ref
             now = _Memory(items, list(last.live), list(last.frozen), list(last.refs), None, last.messages)
             earlier: dict[int, int] = {}
         else:
@@ -136,6 +153,7 @@ class Encoder:
             now.refs.append(ref)
             now.messages = now.messages or isinstance(item, BaseMessage)
         now.ref = self.table.add_list(now.refs, last.ref, type or ("messages" if now.messages else ""))
+        now.type = type
         _keep(self._lists, slot, now)
         return now.ref
 

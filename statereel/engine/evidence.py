@@ -85,13 +85,13 @@ class Evidence(BaseCallbackHandler):
     def forget(self, task_id: str) -> None:
         self._witnesses.pop(task_id, None)
 
-    def _fields(self, value: Any, slot: str) -> dict[str, Ref] | None:
+    def _fields(self, value: Any, slot: str, put: Callable[[Any, str], Ref]) -> dict[str, Ref] | None:
         parts = (
             members(value)
             if type(value) is dict or isinstance(value, BaseModel) or hasattr(value, "__dataclass_fields__")
             else None
         )
-        return None if parts is None else {k: self._encoder.put(v, f"{slot}/{k}") for k, v in parts.items()}
+        return None if parts is None else {k: put(v, f"{slot}/{k}") for k, v in parts.items()}
 
     def on_chain_start(self, serialized: Any, inputs: Any, *, run_id: UUID, **kwargs: Any) -> None:
         metadata = kwargs.get("metadata") or {}
@@ -106,7 +106,7 @@ class Evidence(BaseCallbackHandler):
         with self._lock:
             witness = self.witness(_task_id(metadata))
             if not witness.task.attempts:
-                witness.inputs = self._fields(inputs, slot)
+                witness.inputs = self._fields(inputs, slot, self._encoder.put_input)
                 if witness.inputs is None:
                     witness.task.input = self._encoder.put(inputs, f"{slot}/input")
             witness.task.attempts.append(Attempt())
@@ -123,7 +123,7 @@ class Evidence(BaseCallbackHandler):
             attempt.error = without_key(f"{type(error).__name__}: {error}", self._secret)
         witness.returned = error.args[0] if isinstance(error, ParentCommand) else returned
         with self._lock:
-            now, was = self._fields(running.input, running.slot) or {}, witness.inputs or {}
+            now, was = self._fields(running.input, running.slot, self._encoder.put) or {}, witness.inputs or {}
         witness.task.mutated = {name: now.get(name) for name in {**was, **now} if was.get(name) != now.get(name)}
 
     def on_chain_end(self, outputs: Any, *, run_id: UUID, **kwargs: Any) -> None:

@@ -44,6 +44,7 @@ class Lane:
         self._encoder, self._lock = recorder.encoder, recorder.lock
         self._steps = 0
         self._in_step = False
+        self._last_control: Control | None = None
         self._error: BaseException | None = None
         self._returned: dict[int, tuple[Any, Any]] = {}
         self._last = recorder.thread.latest.get(loop.ns)
@@ -92,7 +93,8 @@ class Lane:
             writes, live = self._writes(tasks)
             routes = [self._route(*pair) for pair in zip(tasks, records, strict=True) if not pair[1].called]
             nodes = self._loop.state.nodes
-            before = self._control() if any(internals.routers_of(nodes[route.node]) for route in routes) else None
+            has_routers = any(internals.routers_of(nodes[route.node]) for route in routes)
+            before = (self._last_control or self._control()) if has_routers else None
             with ExitStack() as stack:
                 for key, name in self._loop.state.fields.items():
                     if len(writes.get(name, ())) > 1:
@@ -187,9 +189,10 @@ class Lane:
         calls = [part.partition(":") for part in loop.ns.split("|") if part and not part.isdigit()]
         untracked = channels.fields_of_kind(UntrackedValue)
         keys = {name: key for key, name in channels.fields.items() if key != name}
+        self._last_control = self._control()
         checkpoint = Checkpoint(
             channels.checkpoint["id"],
-            self._control(),
+            self._last_control,
             loop.parents,
             before,
             routes,

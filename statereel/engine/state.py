@@ -10,7 +10,7 @@ from statereel.model.values import Ref
 
 
 def encode_state(encoder: Encoder, channels: Channels, ns: str) -> dict[str, Ref]:
-    return {name: encoder.put(value, f"{ns}/{name}") for name, value in channels.values().items()}
+    return {name: encoder.put_state(value, f"{ns}/{name}") for name, value in channels.values().items()}
 
 
 def invalid_fields(channels: Channels) -> dict[str, str]:
