@@ -95,7 +95,7 @@ def measure(folder: Path) -> Table:
         [
             "jump, median / 95th percentile",
             *(spread(item.jumps) for item in ours),
-            f"{spread(other.jumps)} ({lead:.0f}×)",
+            f"{spread(other.jumps)} ({lead:.1f}× ours)",
         ],
         ["arrow key, median / 95th percentile", *(spread(item.steps) for item in ours), ""],
         ["open a stored run", *(seconds(item.opens) for item in ours), seconds(other.opens)],

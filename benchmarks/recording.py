@@ -1,7 +1,6 @@
 """long-run with no checkpointer, with SqliteSaver and with statereel: time, disk and memory."""
 
 import os
-import statistics
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
@@ -45,19 +44,22 @@ def _record(way: str, given: dict[str, Any], folder: Path) -> Cost:
     return Cost(took, on_disk(folder), peak_memory(os.getpid()))
 
 
-def _cost(way: str, given: dict[str, Any], within: Path) -> Cost:
-    costs = []
-    for _ in range(REPEATS):
-        with tempfile.TemporaryDirectory(dir=within) as folder, ProcessPoolExecutor(1, get_context("spawn")) as fresh:
-            costs.append(fresh.submit(_record, way, given, Path(folder)).result())
-    return Cost(statistics.median(cost.seconds for cost in costs), costs[0].disk, max(cost.memory for cost in costs))
+def _once(way: str, given: dict[str, Any], within: Path) -> Cost:
+    with tempfile.TemporaryDirectory(dir=within) as folder, ProcessPoolExecutor(1, get_context("spawn")) as fresh:
+        return fresh.submit(_record, way, given, Path(folder)).result()
+
+
+def _costs(ways: list[str], given: dict[str, Any], within: Path) -> dict[str, Cost]:
+    """The ways take turns, and each one's fastest counts: a busy machine only ever adds time."""
+    rounds = [{way: _once(way, given, within) for way in ways} for _ in range(REPEATS)]
+    return {way: min((costs[way] for costs in rounds), key=lambda cost: cost.seconds) for way in ways}
 
 
 def measure(folder: Path) -> Table:
     columns = []
     for steps in STEPS:
         ways = [way for way in WAYS if way != "SqliteSaver" or steps <= MOST_SAVER_STEPS]
-        costs = {way: _cost(way, {"steps": steps}, folder) for way in ways}
+        costs = _costs(ways, {"steps": steps}, folder)
         ours, saver = costs["statereel"], costs.get("SqliteSaver")
         columns.append(
             {f"time, {way}": f"{costs[way].seconds:.2f} s" if way in costs else "" for way in WAYS}
@@ -69,7 +71,7 @@ def measure(folder: Path) -> Table:
                 "peak memory, statereel": megabytes(ours.memory),
             }
         )
-    unchanging = _cost("statereel", {"steps": STEPS[0], "large": "x" * 10**6}, folder)
+    unchanging = _once("statereel", {"steps": STEPS[0], "large": "x" * 10**6}, folder)
     return [
         ["Recording", *(f"{steps:,} steps" for steps in STEPS)],
         *([name, *(column[name] for column in columns)] for name in columns[0]),
