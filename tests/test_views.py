@@ -137,7 +137,7 @@ EXPECTED = [
 ]
 
 
-@pytest.mark.parametrize(("preset", "expected"), zip(PRESETS.values(), EXPECTED, strict=True), ids=PRESETS)
+@pytest.mark.parametrize(("preset", "expected"), [*zip(PRESETS.values(), EXPECTED, strict=True)], ids=PRESETS)
 def test_each_preset_shows_its_rule(preset, expected):
     result = reduced(preset.old, preset.write, openai_format=preset.openai_format)[0]
     assert (result.error.partition(":")[0] if result.error else [m["content"] for m in result.value]) == expected

@@ -260,3 +260,34 @@ def test_each_finding_leads_to_its_bug_and_the_fix_clears_it(screen, code):
         screen.open(record(code, fixed=True))
     assert code not in answer.value.text()
     expect(box).to_have_count(0)
+
+
+def test_the_rest_of_the_page_follows_the_players_cursor(screen):
+    run = statereel.run("calculator")
+    branch = run.edit(append="mine", at=1)
+    page = screen.open(branch).page
+    screen.type("Prompt", "typed before")
+    screen.click("↩ Original")
+    screen.is_at(3)
+    screen.slider.press("ArrowLeft")
+    screen.click("Re-invoke with…")
+    screen.shows("merged into snapshot 2", page.get_by_role("dialog"))
+    page.keyboard.press("Escape")
+    screen.settle()
+    screen.click("Share ▾")
+    screen.click("Export…")
+    with page.expect_download() as download:
+        screen.click("Download")
+    assert download.value.suggested_filename == f"{run.id}.html"
+    page.keyboard.press("Escape")
+    screen.settle()
+    screen.click("Run")
+    screen.shows("typed before", screen.cards.first)
+    screen.settle()
+    page.go_back()
+    screen.shows("What is 12 plus 8?", screen.cards.first)
+    screen.is_at(2)
+    screen.go("Runs")
+    screen.go("Play")
+    screen.is_at(2)
+    assert screen.run == run.id
