@@ -22,7 +22,7 @@ def open_sqlite(path: Path, name: str) -> Iterator["SqliteCheckpoints"]:
     at_rest = uses_wal and not path.with_name(path.name + "-wal").exists()
     before = path.stat().st_mtime_ns
     try:
-        with closing(sqlite3.connect(f"{path.as_uri()}?mode=ro{'&immutable=1' * at_rest}", 10, uri=True)) as db:
+        with closing(sqlite3.connect(f"{path.as_uri()}?mode=ro{'&immutable=1' * at_rest}", timeout=10, uri=True)) as db:
             db.execute("PRAGMA trusted_schema = OFF")
             db.execute("BEGIN")  # one view of the file while its owner goes on writing
             yield SqliteCheckpoints(db, name)
