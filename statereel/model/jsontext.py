@@ -43,8 +43,8 @@ def _check_shape(text: str, what: str) -> None:
 def _hint(before: str, rest: str) -> str:
     if not rest.strip():
         return "It ends too soon: check that all of it is there." if before else "It is empty."
-    if before.endswith(",") and rest[0] in "]}":
-        return "Remove the comma before that bracket."
+    if re.match(r",\s*[]}]", rest) or (before.endswith(",") and rest[0] in "]}"):  # by Python's version
+        return "Remove the comma before the bracket."
     if rest.startswith(("//", "/*", "#", "```")):
         return "Remove the comment or code fence there."
     return 'Keys and text need double quotes, as in {"name": "Ada"}.'
