@@ -17,6 +17,10 @@ _LISTEN = """type => addEventListener(type, (event) => {
 }, true)"""
 
 
+def next_frame(page: Page) -> None:
+    page.evaluate("new Promise((done) => requestAnimationFrame(() => setTimeout(done)))")
+
+
 def paint_times(page: Page, event: str, act: Callable[[random.Random], object], position: str) -> list[float]:
     """Milliseconds. `position` is JavaScript for the cursor; an action that does not move it is not counted."""
     page.evaluate(_LISTEN, event)

@@ -13,7 +13,7 @@ from playwright.sync_api import Browser, Page
 import statereel
 from benchmarks import graphs, viewer
 from benchmarks.measures import Table, megabytes, on_disk, peak_memory, seconds, timed
-from benchmarks.painting import paint_times, spread
+from benchmarks.painting import next_frame, paint_times, spread
 from statereel.store import home
 from tests.support.app import serving
 from tests.support.browser import VIEWPORT, chromium
@@ -35,7 +35,7 @@ class Played:
 def open_run(page: Page, address: str) -> None:
     page.goto(address, wait_until="commit")
     page.wait_for_function("document.querySelector('.reel .slider')?.ariaValueNow")
-    page.evaluate("new Promise((done) => requestAnimationFrame(() => setTimeout(done)))")
+    next_frame(page)
 
 
 def _scrub(page: Page, last: int) -> tuple[list[float], list[float]]:

@@ -13,7 +13,7 @@ from playwright.sync_api import Browser, Page
 from uv import find_uv_bin
 
 from benchmarks.measures import on_disk, peak_memory, timed
-from benchmarks.painting import paint_times
+from benchmarks.painting import next_frame, paint_times
 from statereel.demos import long_run
 from tests.support.browser import VIEWPORT
 from tests.support.kills import until
@@ -41,7 +41,7 @@ def _open(page: Page, url: str, steps: int) -> None:
     page.goto(url)
     page.locator("#history .run").first.click()
     page.locator(".step").nth(steps - 1).wait_for(state="attached")
-    page.evaluate("new Promise((done) => requestAnimationFrame(() => setTimeout(done)))")
+    next_frame(page)
 
 
 def measure(browser: Browser, folder: Path, steps: int, opens: int) -> Viewed:

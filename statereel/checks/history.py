@@ -42,6 +42,10 @@ class _History:
     is_chat: bool = False
     """A list with no person in it may be a mere collection of results."""
 
+    @classmethod
+    def of_field(cls, table: Values, name: str) -> "_History":
+        return cls(table, is_chat=name == "messages")
+
     def move_to(self, ref: Ref) -> None:
         tail = self.table.appended(self.ref, ref) if self.ref else None
         if tail is None:
@@ -77,7 +81,7 @@ def _faults(run: Run, snapshot: Snapshot, history: _History) -> list[Fault]:
 
 def faults_at(run: Run, snapshot: Snapshot, name: str) -> list[Fault]:
     """The faults of one message field at one snapshot, which may be the preview of an edit."""
-    history = _History(snapshot.table, is_chat=name == "messages")
+    history = _History.of_field(snapshot.table, name)
     before = next((change.before for change in snapshot.changes if change.field == name), None)
     for ref in (before, snapshot.state.get(name)):
         if ref and snapshot.table.kind(ref) == "list":
@@ -104,7 +108,7 @@ def broken_pairs(run: Run) -> Iterator[Finding]:
         for snapshot in lane:
             changes = {change.field: change for change in snapshot.changes if change.messages and change.after}
             for name, change in changes.items():
-                history = histories.setdefault(name, _History(run.table, is_chat=name == "messages"))
+                history = histories.setdefault(name, _History.of_field(run.table, name))
                 history.move_to(snapshot.state[change.field])
             now: dict[_Key, tuple[Fault, str]] = {
                 (f.kind, f.call_id): (f, name) for name, h in histories.items() for f in _faults(run, snapshot, h)

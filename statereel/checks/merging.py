@@ -7,10 +7,9 @@ from itertools import pairwise
 from statereel.checks.reading import arrivals, message_writer, node_info, who, writer
 from statereel.model.graph import Reads
 from statereel.model.jsontext import brief
-from statereel.model.messages import messages_in, text_of
+from statereel.model.messages import Message, messages_in, text_of
 from statereel.model.records import Change, Finding, Snapshot, Task, Write
 from statereel.model.run import Run
-from statereel.model.values import Ref
 
 _CLASH = re.compile(r"At key '(.*?)':")
 
@@ -123,8 +122,8 @@ def list_doubled(run: Run) -> Iterator[Finding]:
                     yield Finding("list-doubled", "warning", snapshot.index, name, write.node, message, fix)
 
 
-def _said(run: Run, ref: Ref | None) -> list[tuple[str, str]]:
-    return [(message["type"], text_of(message["content"])) for message in messages_in(run.table, ref)]
+def _said(messages: list[Message]) -> list[tuple[str, str]]:
+    return [(message["type"], text_of(message["content"])) for message in messages]
 
 
 def _repeats_the_list(run: Run, snapshot: Snapshot, change: Change, write: Write) -> bool:
@@ -135,8 +134,9 @@ def _repeats_the_list(run: Run, snapshot: Snapshot, change: Change, write: Write
     if not 0 < old <= written or table.length(after) < old + written:
         return False
     if table.appended(before, write.value) is None:  # messages that were built again have new ids
-        is_alone = change.messages and len(change.writes) == 1
-        return is_alone and old > 1 and _said(run, before) == _said(run, after)[old : 2 * old]
+        if not change.messages or len(change.writes) != 1 or old < 2:
+            return False
+        return _said(messages_in(table, before)) == _said(messages_in(table, after)[old : 2 * old])
     info = node_info(run, snapshot, write.node)
     reads = info.reads if info and write.send is None else Reads()
     if reads.complete and change.field not in reads.fields:
@@ -160,11 +160,11 @@ def history_resent(run: Run) -> Iterator[Finding]:
             ]
             if len(came) < 2 or change.removed:
                 continue
-            said = _said(run, change.before)
+            said = _said(messages_in(table, change.before))
             # An exchange with the model, or two different turns: a person may well repeat a line of their own.
             earlier = {pair for pair in pairwise(said) if "ai" in (pair[0][0], pair[1][0])}
             earlier |= {pair for pair in pairwise(line for line in said if line[0] == "human") if pair[0] != pair[1]}
-            if earlier & set(pairwise((message["type"], text_of(message["content"])) for message in came)):
+            if earlier & set(pairwise(_said(came))):
                 message = (
                     f"{who(snapshot, None)} sent earlier messages again without their ids, so {change.field} holds "
                     "them twice."

@@ -29,6 +29,7 @@ from statereel.model.records import (
     Task,
     Unfinished,
     Write,
+    calls_in,
 )
 from statereel.model.values import Ref
 
@@ -186,7 +187,7 @@ class Lane:
     ) -> None:
         loop, channels, state = self._loop, self._loop.state, self._encode()
         upcoming, faults = channels.next(), schema_faults(channels)
-        calls = [part.partition(":") for part in loop.ns.split("|") if part and not part.isdigit()]
+        calls = calls_in(loop.ns)
         untracked = channels.fields_of_kind(UntrackedValue)
         keys = {name: key for key, name in channels.fields.items() if key != name}
         self._last_control = self._control()
@@ -205,9 +206,9 @@ class Lane:
             source=source,
             state=state,
             step=loop.step,
-            path=[name for name, _, _ in calls],
+            path=[name for name, _ in calls],
             task=loop.ns or None,
-            sends=[self._recorder.sends.get(id) for _, _, id in calls],
+            sends=[self._recorder.sends.get(id) for _, id in calls],
             nodes=[task.node for task in tasks if not task.called],
             next=upcoming,
             changes=changes_between(self._encoder.table, self._state, state, writes, channels.reducer),

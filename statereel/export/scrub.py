@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -61,6 +61,12 @@ def _head(run: Run) -> list[Any]:
     return [run.summary(), *run.invocations, *run.halts]
 
 
+def _leaves(table: Values, roots: Iterable[Ref], reached: set[Ref]) -> set[Ref]:
+    """Short values are in no node, so they are not among those `reached` from the roots."""
+    children = (child for ref in reached for child in table.children(ref))
+    return {ref for ref in (*roots, *reached, *children) if table.is_leaf(ref)}
+
+
 def _find_secrets(runs: list[Run], snapshots: list[Snapshot]) -> tuple[set[str], int]:
     """The secrets, and how many values hide one in their resuming form alone."""
     table, found, roots, texts = runs[0].table, set[str](), set[Ref](), set[str]()
@@ -81,10 +87,7 @@ def _find_secrets(runs: list[Run], snapshots: list[Snapshot]) -> tuple[set[str],
     infos = {invocation.info for run in runs for invocation in run.invocations}
     refs = table.reachable(roots - infos)
     named += [entry for ref in refs if table.kind(ref) == "dict" for entry in table.entries(ref).items()]
-    leaves = {
-        ref for ref in (*roots - infos, *refs, *(c for ref in refs for c in table.children(ref))) if table.is_leaf(ref)
-    }
-    found |= secrets_in([*texts, *map(table.parsed, leaves)])
+    found |= secrets_in([*texts, *map(table.parsed, _leaves(table, roots - infos, refs))])
     found |= {secret for key, ref in set(named) if is_secret_name(key) for secret in secrets_in(table.view(ref), key)}
     for info in map(table.parsed, infos):
         forms = [*info.get("graph", {}).get("context_form", []), *info.get("graph", {}).get("input_form", [])]
@@ -125,11 +128,7 @@ class _Scrubber:
         # A redacted field's messages also travel alone: to a model, or in a Send.
         self._messages = {ref for ref in parts if old.kind(ref) == "message"}
         keys = {key for ref in parts if old.kind(ref) == "dict" for key in old.items(old.parsed(ref)[0])}
-        leaves = {
-            ref
-            for ref in (*values, *parts, *(child for ref in parts for child in old.children(ref)))
-            if old.is_leaf(ref)
-        }
+        leaves = _leaves(old, values, parts)
         self._said = sorted({text for ref in leaves - keys for text in _texts(old.parsed(ref))}, key=len, reverse=True)
         self._calls = {dumps(call) for ref in self._messages for call in calls_of(old.parsed(ref))}
 

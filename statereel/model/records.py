@@ -216,6 +216,12 @@ class Snapshot:
         return {name: self.table.view(ref) for name, ref in self.state.items()}
 
 
+def calls_in(ns: str) -> list[tuple[str, str]]:
+    """The node and task id of each subgraph call that leads to a checkpoint namespace."""
+    parts = [part.partition(":") for part in ns.split("|") if part and not part.isdigit()]
+    return [(node, task) for node, _, task in parts]
+
+
 @dataclass
 class Unfinished:
     """The step after snapshot `at`, which failed, was interrupted or was stopped."""

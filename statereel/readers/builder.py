@@ -27,6 +27,7 @@ from statereel.model.records import (
     Task,
     Unfinished,
     Write,
+    calls_in,
     to_data,
 )
 from statereel.model.run import Run
@@ -93,15 +94,15 @@ class Builder:
             and (known := [task.node for task in self._tasks(following, saved) if not task.called])
         ):
             upcoming = [node for node in known if node] if all(known) else upcoming or self._ran(following, saved)
-        calls = [part.partition(":") for part in saved.ns.split("|") if part and not part.isdigit()]
+        calls = calls_in(saved.ns)
         snapshot = Snapshot(
             len(run.snapshots),
             source,
             state,
             saved.step,
-            path=[name for name, _, _ in calls],
+            path=[name for name, _ in calls],
             task=saved.ns or None,
-            sends=[self._sends.get(id) for _, _, id in calls],
+            sends=[self._sends.get(id) for _, id in calls],
             nodes=[task.node for task in ran if task.node]
             if all(task.node for task in ran)
             else self._ran(saved, parent),
