@@ -1,19 +1,19 @@
 """The Play page's sidebar: pick a graph, give its input and context, run it, and try its guided steps."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import streamlit as st
 
-from components import frame, library, model_switch, session
+from components import library, loading, model_switch, session, tries
 from components.choices import Choices
 from components.forms import json_box, schema_form
 from components.text import plain, refusals
 from statereel.demos import DEMO_GROUPS
 from statereel.model.graph import Example, TargetInfo
 from statereel.model.records import Endpoint, Target
-from statereel.model.requests import DEFAULT_MAX_STEPS, EVERY_NODE, Cursor, Start, Try
+from statereel.model.requests import DEFAULT_MAX_STEPS, EVERY_NODE, Start
 from statereel.model.run import Run
 from statereel.worker.pool import POOL
 
@@ -30,12 +30,10 @@ class OnScreen:
     can_continue: bool
     takes_model: bool
     endpoint: Endpoint | None
-    tried: set[str | None] = field(default_factory=set)
 
     @classmethod
     def of(cls, run: Run) -> "OnScreen":
         first, last = run.invocations[0], run.invocations[-1]
-        tried = {item.guide for item in run.invocations} | {s.edit.guide for s in run.snapshots if s.edit}
         endpoint = None if last.foreign else last.endpoint
         return cls(
             run.id,
@@ -44,7 +42,6 @@ class OnScreen:
             bool(last.target),
             run.target_info(last).takes_model,
             endpoint,
-            tried,
         )
 
 
@@ -61,7 +58,7 @@ def sidebar(shown: OnScreen | None) -> tuple[Choices, TargetInfo | None]:
         elif shown:
             st.caption("This run came without its graph. Attach one to edit it or go on.")
             _attach(shown, choices)
-            if choices.attach and (attached := POOL.describe(library.targets()[choices.attach])).takes_model:
+            if choices.attach and (attached := loading.describe(library.targets()[choices.attach])).takes_model:
                 model_switch.model_switch(choices, _own_model(attached))
     return choices, info
 
@@ -98,7 +95,7 @@ def _pick_graph(shown: OnScreen | None) -> Target | None:
 def _describe(target: Target, shown: OnScreen | None) -> TargetInfo:
     # Looking imports nothing: only a graph that was named to this app is loaded before Run is pressed.
     named = not library.is_demo(target) and target in library.targets().values()
-    return shown.info if shown and not named and library.is_same(shown.target, target) else POOL.describe(target)
+    return shown.info if shown and not named and library.is_same(shown.target, target) else loading.describe(target)
 
 
 def _own_model(info: TargetInfo) -> str:
@@ -108,7 +105,7 @@ def _own_model(info: TargetInfo) -> str:
 def _start(target: Target, info: TargetInfo, shown: OnScreen | None, choices: Choices) -> None:
     if info.lesson:
         st.caption(plain(info.lesson))
-    form, button, tries = st.container(), st.container(), st.container(key="tries")
+    form, button, guide = st.container(), st.container(), st.container(key="tries")
     with st.expander("Settings"):
         raw = st.toggle("Input and context as raw JSON", key="raw input", persist_state="session")
         nodes = {EVERY_NODE: "every node"} | {name: name for name in info.graph.node_names()}
@@ -128,7 +125,7 @@ def _start(target: Target, info: TargetInfo, shown: OnScreen | None, choices: Ch
             _attach(shown, choices)
     with form:
         read = _raw_inputs(target, info) if raw else _inputs(target, info)
-        going_on = POOL.describe(library.targets()[choices.attach]) if choices.attach else shown or info
+        going_on = loading.describe(library.targets()[choices.attach]) if choices.attach else shown or info
         if info.takes_model or going_on.takes_model:
             model_switch.model_switch(choices, _own_model(info))
     with button, refusals():
@@ -138,9 +135,9 @@ def _start(target: Target, info: TargetInfo, shown: OnScreen | None, choices: Ch
             options.endpoint = options.endpoint if info.takes_model else None
             session.move(POOL.begin(Start(target, prompt, given, options)))
             st.rerun()
-    with tries, refusals():
+    with guide, refusals():
         if shown and library.is_same(shown.target, target):
-            _tries(target, info, shown, choices)
+            tries.show(target, info, shown.id, choices.options)
     choices.endpoint = choices.endpoint if going_on.takes_model else None
 
 
@@ -185,26 +182,3 @@ def _raw_inputs(target: Target, info: TargetInfo) -> Callable[[], tuple[str | No
     read_input = json_box("Input (JSON)", given, f"raw {target.name} input")
     read_context = json_box("Context (JSON)", example.context or None, f"raw {target.name} context")
     return lambda: (None, read_input(), read_context())
-
-
-def _tries(target: Target, info: TargetInfo, shown: OnScreen, choices: Choices) -> None:
-    if info.tries:
-        st.markdown("**Try this**")
-    upcoming = next((step for step in info.tries if step.label not in shown.tried), None)
-    for i, step in enumerate(info.tries):
-        done = step.label in shown.tried
-        icon = ":material/check:" if done else ":material/arrow_forward:"
-        kind: Any = "secondary" if step is upcoming else "tertiary"
-        if st.button(plain(step.label), key=f"try {i}", icon=icon, type=kind, width="stretch", wrap=True):
-            session.move(POOL.call(Try(Cursor(shown.id), i, choices.options())))
-            st.rerun()
-    if latest := [step for step in info.tries if step.label in shown.tried and step.expect]:
-        st.info(plain(latest[-1].expect))
-    pair = library.targets().get(info.pair or "")
-    if pair and st.button(
-        plain(f"Compare with {pair.name}"),
-        icon=":material/difference:",
-        width="stretch",
-        help="The two differ in one line.",
-    ):
-        frame.go("Compare", run=library.run_to_show(target) or shown.id, other=library.run_to_show(pair))

@@ -2,7 +2,7 @@
 
 import streamlit as st
 
-from components import browser_parts, dialogs, frame, library, session
+from components import browser_parts, dialogs, exporting, frame, library, session
 from components.sidebar import OnScreen, sidebar
 from components.text import plain
 from statereel.errors import Refused, StoreError
@@ -41,7 +41,7 @@ def page() -> None:
         case "reinvoke":
             dialogs.reinvoke(id, at, event["prompt"], choices)
         case "export":
-            dialogs.export(id)
+            exporting.dialog(id)
         case "compare":
             frame.go("Compare", run=event["other"], other=id)
 
