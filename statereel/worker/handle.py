@@ -30,6 +30,7 @@ class Worker:
         self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=_environment())
         self.project: str | None = None
         self.sources: dict[str, int | None] = {}
+        self.is_retired = False
 
     def send(self, message: dict[str, Any]) -> None:
         assert self.process.stdin
@@ -38,7 +39,7 @@ class Worker:
             self.process.stdin.flush()
 
     def is_fit(self) -> bool:
-        return self.process.poll() is None and unchanged(self.sources)
+        return not self.is_retired and self.process.poll() is None and unchanged(self.sources)
 
     def kill(self) -> None:
         if self.process.poll() is None:

@@ -42,11 +42,8 @@ class Pool:
 
     def submit(self, request: Any, tokens: bool = False) -> Job:
         folder, target = home(), _target_of(request)
-        project = (
-            "" if target is None or target.location.startswith(_BUILT_IN) else f"{target.folder}|{target.location}"
-        )
         with self._lock:
-            worker = self._take(project)
+            worker = self._take(_project_of(target))
             if target and is_project(target.location):
                 worker.sources |= {path: saved_at(path) for path in _project_files(target)}
             job = Job(worker, folder, self._release)
@@ -78,6 +75,14 @@ class Pool:
             info = from_data(TargetInfo, job.wait())
             self._described[repr(target)] = info, job.sources
         return info
+
+    def reload(self, target: Target) -> None:
+        """The next request imports the target's project anew. A run in progress ends on the code that it has."""
+        with self._lock:
+            for worker in [*self._idle, *self._busy.values()]:
+                if worker.project == _project_of(target):
+                    worker.is_retired = True
+            self._described.pop(repr(target), None)
 
     def list_graphs(self, target: Target) -> list[Target]:
         if is_project(target.location):
@@ -126,6 +131,12 @@ class Pool:
                 self._idle.append(Worker(_SLOW_IMPORT))
         for other in unfit:
             other.close()
+
+
+def _project_of(target: Target | None) -> str:
+    if target is None or target.location.startswith(_BUILT_IN):
+        return ""
+    return f"{target.folder}|{target.location}"
 
 
 def _target_of(request: Any) -> Target | None:
