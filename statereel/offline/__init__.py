@@ -10,22 +10,8 @@ from langchain_core.outputs import ChatGeneration, ChatResult
 from langchain_core.runnables import Runnable
 from langchain_core.utils.function_calling import convert_to_openai_tool
 
-_HAN = re.compile(r"[\u4e00-\u9fff]+")
-_NUMBER = re.compile(r"(?:(?<![\d.])-)?(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+|(?=\.\d))(?:\.\d+)?(?:[eE][-+]?\d{1,2}(?!\d))?")
-_ADD = re.compile(r"plus|add|sum|total|and|\+|加|和", re.I)
-_OTHER_MATH = re.compile(r"minus|subtract|times|multipl|divid|product|power|[*/×÷^减乘除]|\d\s*-\s+\d|\d-\d", re.I)
-_WHO = re.compile(r"\bwhom?\b|\bwhat\b.*\bname\b|谁|叫什么|名字是", re.I)
-_GREET = re.compile(r"greet|\bhello\b|\bhi\b|welcome|问候|招呼|问好|问个好|你好|欢迎", re.I)
-_LOADED = re.compile(r"Loaded user name: (.+)")
-_GREETED = re.compile(r"Hello, (.+)!")
-_MENTIONS = [
-    _LOADED,
-    _GREETED,
-    re.compile(r"(?:good day|goodbye|welcome|\bhi),\s*([^!.?\n(]+)", re.I),
-    re.compile(r"(?i:greeted|name is)\s+([^\sa-z,.!?][^,.!?\n]*)"),
-    re.compile(r"(?:你好|您好|愉快|欢迎)[，,]\s*([^！!。\n（]+)"),
-    re.compile(r"(?:问候了|问候过|我叫|名字是)\s*([^！!。，？\n（谁什]+)"),
-]
+from statereel.offline import names
+from statereel.offline.sums import Number, read_number, read_sum
 
 
 class OfflineModel(BaseChatModel):
@@ -48,9 +34,10 @@ class _Chat:
         self.messages, self.tools = messages, tools
         asked = max((i for i, message in enumerate(messages) if isinstance(message, HumanMessage)), default=-1)
         self.prompt = str(messages[asked].text) if asked >= 0 else ""
-        self.turn = messages[asked + 1 :]
+        self.earlier, self.turn = messages[: max(asked, 0)], messages[asked + 1 :]
         # A Chinese name in an English sentence does not make the sentence Chinese.
-        self.chinese = sum(map(len, _HAN.findall(self.prompt))) >= max(1, len(re.findall(r"[A-Za-z]{2,}", self.prompt)))
+        characters, words = "".join(names.HAN.findall(self.prompt)), re.findall(r"[A-Za-z]{2,}", self.prompt)
+        self.chinese = len(characters) >= max(1, len(words))
 
     def say(self, english: str, chinese: str) -> AIMessage:
         return AIMessage(chinese if self.chinese else english)
@@ -68,10 +55,8 @@ class _Chat:
     def reply(self) -> AIMessage:
         if "calculator" in self.tools and (answer := self.add()):
             return answer
-        if "greet_user" in self.tools and _WHO.search(self.prompt):
-            return self.recall()
-        if "greet_user" in self.tools and _GREET.search(self.prompt):
-            return self.greet()
+        if "greet_user" in self.tools:
+            return self.recall() or self.greet()
         if "calculator" in self.tools:
             can = 'add numbers, as in "What is 12 plus 8?"', "做加法，比如“算一下 12 加 8”"
         else:
@@ -81,25 +66,30 @@ class _Chat:
             f"这超出了我的能力：我是基于规则的离线模型。我能{can[1]}。",
         )
 
+    def asked_terms(self) -> list[Number]:
+        asked = read_sum(self.prompt)
+        if asked is None:
+            return []
+        if not asked.goes_on:
+            return asked.terms
+        earlier = self.results("calculator", self.earlier)
+        total = read_number(earlier[-1][1].text) if earlier else None
+        return [] if total is None else [total, *asked.terms]
+
     def add(self) -> AIMessage | None:
-        numbers, done = _numbers(self.prompt), self.results("calculator", self.turn)
-        if done and done[-1][1].status == "error":
-            return self.say(f"The calculator failed: {done[-1][1].text}", f"计算器出错了：{done[-1][1].text}")
-        if len(numbers) == 1:  # "add 5 to that"
-            earlier = self.results("calculator", self.messages[: len(self.messages) - len(self.turn)])
-            numbers = [*_numbers(earlier[-1][1].text)[:1], *numbers] if earlier else numbers
-        if not done and (len(numbers) < 2 or _OTHER_MATH.search(self.prompt) or not _ADD.search(self.prompt)):
-            return None
-        so_far = _numbers(done[-1][1].text) if done else numbers
-        if so_far and len(done) < len(numbers) - 1:
-            return self.call(("calculator", {"a": so_far[0], "b": numbers[len(done) + 1]}))
-        terms = [done[0][0].get("a"), *(args.get("b") for args, _ in done)]
-        if "Sum" in self.tools and so_far and not self.results("Sum", self.turn):
-            return self.call(("Sum", {"terms": terms, "total": so_far[0]}))
-        total = done[-1][1].text
-        return self.say(
-            f"{' plus '.join(map(str, terms))} is {total}.", f"{' 加 '.join(map(str, terms))} 等于 {total}。"
-        )
+        asked, done = self.asked_terms(), self.results("calculator", self.turn)
+        if not done:
+            return self.call(("calculator", {"a": asked[0], "b": asked[1]})) if asked else None
+        result = done[-1][1]
+        if result.status == "error":
+            return self.say(f"The calculator failed: {result.text}", f"计算器出错了：{result.text}")
+        total, terms = read_number(result.text), _added(done)
+        if total is not None and len(done) < len(asked) - 1:
+            return self.call(("calculator", {"a": total, "b": asked[len(done) + 1]}))
+        if total is not None and "Sum" in self.tools and not self.results("Sum", self.turn):
+            return self.call(("Sum", {"terms": terms, "total": total}))
+        written = [str(term) for term in terms]
+        return self.say(f"{' plus '.join(written)} is {result.text}.", f"{' 加 '.join(written)} 等于 {result.text}。")
 
     def greet(self) -> AIMessage:
         loaded, greeted = self.results("load_user_name", self.turn), self.results("greet_user", self.turn)
@@ -111,31 +101,37 @@ class _Chat:
         asked_together = any(len(getattr(message, "tool_calls", [])) > 1 for message in self.turn)
         results = [message.text for _, message in (*(loaded if asked_together else []), *greeted)]
         name = next(
-            (found[1] for text in results for found in [_LOADED.search(text) or _GREETED.search(text)] if found),
+            (
+                found[1]
+                for text in results
+                for found in [names.LOADED.search(text) or names.GREETED.search(text)]
+                if found
+            ),
             None,
         )
         if name is None:
             return self.say("I could not find your name, so I cannot greet you.", "我没有找到你的名字，无法问候。")
         return self.say(f"Have a good day, {name}!", f"祝你愉快，{name}！")
 
-    def recall(self) -> AIMessage:
-        said = [m for m in reversed(self.messages) if not isinstance(m, SystemMessage) and m.text != self.prompt]
-        names = [found[1].strip() for m in said for pattern in _MENTIONS if (found := pattern.search(m.text))]
-        names += [name for m in said if isinstance(m, AIMessage) for name in _likely_names(m.text)]
-        if not names:
+    def recall(self) -> AIMessage | None:
+        follows_up = names.asks_for_a_name(self.prompt) and names.latest_name(self.earlier)
+        if not follows_up and not names.asks_who_was_greeted(self.prompt):
+            return None
+        name = names.latest_name([*self.earlier, *self.turn])
+        if name is None:
             return self.say(
                 "I do not know who was greeted: no message names them.", "我不知道问候了谁：消息里没有名字。"
             )
-        return self.say(f"I greeted {names[0]}.", f"我问候了{names[0]}。")
+        return self.say(f"I greeted {name}.", f"我问候了{name}。")
 
 
-def _numbers(text: str) -> list[int | float]:
-    found = [match.replace(",", "") for match in _NUMBER.findall(text) if len(match) < 300]
-    return [int(number) if number.lstrip("-").isdigit() else float(number) for number in found]
-
-
-def _likely_names(text: str) -> list[str]:
-    """In an English sentence: a Chinese word, or a capital in mid-sentence."""
-    if not re.search(r"[A-Za-z]{2}", text):
-        return []
-    return [*_HAN.findall(text), *re.findall(r"(?<=[a-z,] )[A-Z][a-z]+", text)]
+def _added(calls: list[tuple[dict[str, Any], ToolMessage]]) -> list[Any]:
+    """The terms of the last result. An edited call that does not take up the result before it starts anew."""
+    terms: list[Any] = []
+    total = None
+    for args, result in calls:
+        if not terms or args.get("a") != total:
+            terms = [args.get("a")]
+        terms.append(args.get("b"))
+        total = read_number(result.text)
+    return terms
