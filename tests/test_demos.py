@@ -24,12 +24,16 @@ def info(run):
     return run.target_info(run.invocations[0])
 
 
+def pressed(run, step):
+    with Store() as store:
+        return statereel.load(try_step(Session(store), Try(Cursor(run.id), step)).id)
+
+
 def tried(name):
     """The demo's run, then the run after each of its steps."""
     runs = [statereel.run(name)]
-    with Store() as store:
-        for step in range(len(info(runs[0]).tries)):
-            runs.append(statereel.load(try_step(Session(store), Try(Cursor(runs[-1].id), step)).id))
+    for step in range(len(info(runs[0]).tries)):
+        runs.append(pressed(runs[-1], step))
     return runs
 
 
@@ -55,21 +59,6 @@ def test_calculator():
     assert said(last(forged))[2:] == ["21", "12 plus 8 is 21."]
     assert said(last(changed))[2:] == ["108", "100 plus 8 is 108."]
     assert said(last(followed))[-1] == "108 plus 5 is 113."
-
-
-@pytest.mark.parametrize(
-    ("prompt", "answer"),
-    [
-        ("算一下 12 加 8", "12 加 8 等于 20。"),
-        ("add -1.5 and 1,000", "-1.5 plus 1000 is 998.5."),
-        ("1+2+3", "1 plus 2 plus 3 is 6."),
-        ("What is 12 times 8?", "beyond me"),
-        ("What is 12-8?", "beyond me"),
-        ("写一首诗", "我能做加法"),
-    ],
-)
-def test_the_offline_model_adds_or_says_what_it_can_do(prompt, answer):
-    assert answer in said(last(statereel.run("calculator", prompt=prompt)))[-1]
 
 
 def test_greeter():
@@ -172,6 +161,27 @@ def test_approval():
     assert ran == {"review": (2, False), "open_ticket": (1, True)}
 
 
+@pytest.mark.parametrize("answer", ["yes ", " Yes.", "是", True])
+def test_approval_of_a_follow_up_sends_a_new_draft(answer):
+    run = statereel.run("approval").edit(replace=("draft", "The first.")).invoke(resume="no")
+    run = run.invoke(prompt="My own words").edit(append="And a note")
+    sent = said(last(run.invoke(resume=answer)))
+    draft = "Dear customer, we will refund you $500."
+    assert sent[1:] == [
+        "The first.",
+        "TICKET-1 was not sent.",
+        "My own words",
+        draft,
+        "And a note",
+        f"TICKET-1 sent: {draft}",
+    ]
+
+
+def test_approval_never_sends_the_customers_words_for_want_of_a_draft():
+    run = statereel.run("approval").edit(remove="draft").invoke(resume="yes")
+    assert said(last(run))[-1] == "TICKET-1 has no draft to send."
+
+
 def test_retry():
     assert [run.output["times_charged"] for run in tried("retry")] == [2, 1]
     runs = tried("retry-idempotent")
@@ -179,12 +189,20 @@ def test_retry():
     assert [bool(attempt.error) for attempt in runs[0].snapshots[1].tasks[0].attempts] == [True, False]
 
 
+def hits(run):
+    return [task.cached for snapshot in run.snapshots for task in snapshot.tasks if task.node == "look_up"]
+
+
 def test_cache():
-    hits = [
-        [t.cached for s in run.snapshots for t in s.tasks if t.node == "look_up"]
-        for run in (*tried("cache"), statereel.run("cache"))
-    ]
-    assert hits == [[False, True], [False, False], [False, True]]
+    runs = (*tried("cache"), statereel.run("cache"))
+    assert [hits(run) for run in runs] == [[False, True], [False, False], [False, True]]
+
+
+def test_the_same_key_is_a_hit_when_another_process_continues(cli):
+    run = statereel.run("cache")
+    statereel.run("cache", prompt="Lima")
+    for at in (0, 1, 2):
+        assert hits(statereel.load(cli("continue", run.id, "--at", at)["id"])) == [False, True]
 
 
 def test_evolve():

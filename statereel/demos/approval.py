@@ -3,7 +3,7 @@
 import operator
 from typing import Annotated, Any
 
-from langchain_core.messages import AIMessage
+from langchain_core.messages import AIMessage, AnyMessage
 from langgraph.func import task
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import interrupt
@@ -14,7 +14,14 @@ class State(MessagesState):
 
 
 def draft(state: State) -> dict[str, Any]:
-    return {"messages": [AIMessage("Dear customer, we will refund you $500.", id="draft")], "llm_calls": 1}
+    # Under a known id, a follow-up's draft would take the place of the first.
+    is_first = all(message.id != "draft" for message in state["messages"])
+    id = "draft" if is_first else None
+    return {"messages": [AIMessage("Dear customer, we will refund you $500.", id=id)], "llm_calls": 1}
+
+
+def drafts(state: State) -> list[AnyMessage]:
+    return [message for message in state["messages"] if message.type == "ai" and message.name != "review"]
 
 
 @task
@@ -24,10 +31,12 @@ def open_ticket() -> str:
 
 def review(state: State) -> dict[str, Any]:
     ticket = open_ticket().result()
-    text = state["messages"][-1].text
+    if not drafts(state):
+        return {"messages": [AIMessage(f"{ticket} has no draft to send.", name="review")]}
+    text = drafts(state)[-1].text
     answer = interrupt({"question": "Send this? Answer yes or no.", "draft": text})
-    sent = str(answer).lower() in ("yes", "true")
-    return {"messages": [AIMessage(f"{ticket} sent: {text}" if sent else f"{ticket} was not sent.")]}
+    sent = str(answer).strip().strip(".!。！").lower() in ("yes", "y", "true", "ok", "是", "是的", "好", "好的", "同意")
+    return {"messages": [AIMessage(f"{ticket} sent: {text}" if sent else f"{ticket} was not sent.", name="review")]}
 
 
 builder = StateGraph(State, input_schema=MessagesState)
@@ -36,25 +45,31 @@ builder.add_edge(START, "draft")
 graph = builder.compile()
 
 
+def correct_amount(state: State) -> dict[str, Any]:
+    return {"messages": [AIMessage("Dear customer, we will refund you $50.", id=drafts(state)[-1].id)]}
+
+
 GUIDE = {
     "prompt": "I want my $50 back.",
     "try": [
         {
             "label": "Edit the draft by id",
             "expect": "The run still waits, on the same interrupt.",
-            "update": {
-                "messages": [{"type": "ai", "id": "draft", "content": "Dear customer, we will refund you $50."}]
-            },
+            "waiting": True,
+            "when": lambda state: not drafts(state)[-1].text.endswith("$50."),
+            "update": correct_amount,
         },
         {
             "label": "Answer yes",
-            "expect": "review runs a second time; open_ticket does not.",
+            "expect": "review runs again from its start; open_ticket does not.",
+            "when": drafts,
             "resume": "yes",
         },
         {
             "label": "Go back and answer no",
-            "expect": "A branch, with the new answer.",
+            "expect": "Nothing is sent. Each answer to the same question has a branch of its own.",
             "at": 1,
+            "before": "review",
             "resume": "no",
         },
     ],

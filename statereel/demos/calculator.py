@@ -20,9 +20,12 @@ def graph(model: BaseChatModel | None = None) -> Runnable:
     return create_agent(model or OfflineModel(), [calculator], system_prompt="Use the calculator for every sum.")
 
 
+def last_result(state: dict[str, Any]) -> Any:
+    return [message for message in state["messages"] if message.type == "tool"][-1]
+
+
 def forge_result(state: dict[str, Any]) -> dict[str, Any]:
-    result = [message for message in state["messages"] if message.type == "tool"][-1]
-    return {"messages": [result.model_copy(update={"content": "21"})]}
+    return {"messages": [last_result(state).model_copy(update={"content": "21"})]}
 
 
 def change_arguments(state: dict[str, Any]) -> dict[str, Any]:
@@ -36,21 +39,23 @@ GUIDE = {
     "try": [
         {
             "label": "Change the result to 21",
-            "expect": "The model believes its tool: the answer says 21.",
-            "at": 2,
+            "expect": "The model believes its tool, and goes on from 21.",
+            "before": "model",
+            "when": lambda state: state["messages"][-1].type == "tool" and last_result(state).text != "21",
             "update": forge_result,
             "continue": True,
         },
         {
             "label": "Change the call to 100 + 8",
             "expect": "The real tool runs again, with the new arguments.",
-            "at": 1,
+            "before": "tools",
             "update": change_arguments,
             "continue": True,
         },
         {
             "label": "Ask a follow-up",
             "expect": "A new turn on the same messages.",
+            "when": lambda state: last_result(state).status == "success",
             "prompt": "Add 5 to that.",
         },
     ],

@@ -57,18 +57,25 @@ def logged(state: dict[str, Any], message: Any, entry: str) -> dict[str, Any]:
     return {"messages": [message], "edit_log": [*state.get("edit_log", []), entry]}
 
 
+def new_id(state: dict[str, Any], wanted: str) -> str | None:
+    """A known id would replace its message. A message with none is given a new one."""
+    return None if any(message.id == wanted for message in state["messages"]) else wanted
+
+
 def append_note(state: dict[str, Any]) -> dict[str, Any]:
-    return logged(state, HumanMessage("Note: greeting sent.", id="note-append"), "appended a note")
+    return logged(state, HumanMessage("Note: greeting sent.", id=new_id(state, "note-append")), "appended a note")
 
 
 def revise_answer(state: dict[str, Any]) -> dict[str, Any]:
-    answer = [message for message in state["messages"] if message.type == "ai"][-1]
-    revised = answer.model_copy(update={"content": f"Have a very good day, {state['user_name']}! (revised)"})
+    answer = [message for message in state["messages"] if message.type == "ai" and not message.tool_calls][-1]
+    text = answer.text if "(revised)" in answer.text else f"Have a very good day, {state['user_name']}!"
+    revised = answer.model_copy(update={"content": f"{text} (revised)"})
     return logged(state, revised, "replaced the answer")
 
 
 def remove_result(state: dict[str, Any]) -> dict[str, Any]:
-    result = next(message for message in state["messages"] if message.type == "tool")
+    calls = [call["id"] for message in state["messages"] if message.type == "ai" for call in message.tool_calls]
+    result = next(message for message in state["messages"] if message.type == "tool" and message.tool_call_id in calls)
     return logged(state, RemoveMessage(id=result.id), "removed a tool result")
 
 
@@ -78,7 +85,7 @@ GUIDE = {
     "try": [
         {
             "label": "Append a note",
-            "expect": "note-append is a new id: one more message.",
+            "expect": "The note has a new id: one more message.",
             "update": append_note,
         },
         {
@@ -95,7 +102,7 @@ GUIDE = {
             "label": "Ask who was greeted",
             "expect": "The model knows only what the edited messages say.",
             "prompt": "Who was greeted?",
-            "id": "user-followup",
+            "id": lambda state: new_id(state, "user-followup"),
         },
     ],
 }

@@ -36,6 +36,8 @@ GUIDE = {
             "expect": (
                 "ship gets priority's default, which no snapshot holds. fax leaves, and stays in the older snapshots."
             ),
+            "before": "ship",
+            "when": lambda state: "fax" in state,
             "graph": "evolve-v2",
             "continue": True,
         }

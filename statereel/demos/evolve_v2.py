@@ -32,5 +32,13 @@ graph = builder.compile(interrupt_before=["ship"])
 GUIDE = {
     "input": {"order": "order-17"},
     "pair": "evolve",
-    "try": [{"label": "Continue", "expect": "label shows priority, and the state does not.", "continue": True}],
+    "try": [
+        {
+            "label": "Continue",
+            "expect": "label shows priority, and the state does not.",
+            "before": "ship",
+            "when": lambda state: "priority" not in state,
+            "continue": True,
+        }
+    ],
 }

@@ -57,7 +57,8 @@ GUIDE = {
         {
             "label": "Change the name in the state",
             "expect": "greet_user reads state, so it greets Ada; the context still says otherwise.",
-            "at": 2,
+            "before": "model",
+            "when": lambda state: state["messages"][-1].name == "load_user_name" and state["user_name"] != "Ada",
             "update": {"user_name": "Ada"},
             "continue": True,
         },

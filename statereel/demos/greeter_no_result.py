@@ -54,6 +54,8 @@ GUIDE = {
         {
             "label": "Continue on greeter",
             "expect": "The same state, mended code: the run ends.",
+            "before": "tools",
+            "when": lambda state: state["messages"][-1].tool_calls[0]["name"] == "load_user_name",
             "graph": "greeter",
             "continue": True,
         }

@@ -55,7 +55,8 @@ GUIDE = {
         {
             "label": "Redo the tool step on greeter",
             "expect": "With the field declared, the write lands.",
-            "at": 1,
+            "before": "tools",
+            "when": lambda state: state["messages"][-1].tool_calls[0]["name"] == "load_user_name",
             "graph": "greeter",
             "continue": True,
         }

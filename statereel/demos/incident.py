@@ -75,7 +75,7 @@ GUIDE = {
         {
             "label": "Change the subjects",
             "expect": "The router is asked again, so the Sends follow the edit.",
-            "at": 1,
+            "before": "analyse",
             "update": {"subjects": ["dns", "disk"]},
             "continue": True,
         }

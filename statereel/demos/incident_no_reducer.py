@@ -73,7 +73,7 @@ GUIDE = {
         {
             "label": "Keep one subject",
             "expect": "One writer is no conflict, which is how this bug hides.",
-            "at": 1,
+            "before": "analyse",
             "update": {"subjects": ["database"]},
             "continue": True,
         }

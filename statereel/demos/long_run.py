@@ -38,6 +38,7 @@ GUIDE = {
             "label": "Cut it short at step 10",
             "expect": "The router reads the edited state, so two more steps end it.",
             "at": 10,
+            "when": lambda state: len(state["messages"]) == 10,
             "update": {"steps": 12},
             "continue": True,
         }

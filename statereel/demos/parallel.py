@@ -33,7 +33,8 @@ GUIDE = {
     "try": [
         {
             "label": "Continue on parallel-add",
-            "expect": "The same step, with a reducer: count is 2.",
+            "expect": "The same step, with a reducer: count goes up by 2.",
+            "before": "first",
             "graph": "parallel-add",
             "continue": True,
         }

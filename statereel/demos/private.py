@@ -51,7 +51,7 @@ GUIDE = {
         {
             "label": "Edit the private outline",
             "expect": "No input can set it, yet it decides the output.",
-            "at": 2,
+            "before": "answer",
             "update": {"outline": ["Only if you stream them."]},
             "continue": True,
         }

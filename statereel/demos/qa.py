@@ -43,7 +43,7 @@ GUIDE = {
         {
             "label": "Swap the retrieved docs",
             "expect": "generate reads the edited field.",
-            "at": 1,
+            "before": "generate",
             "update": {"docs": ["A reducer is a kind of pipe fitting."]},
             "continue": True,
         }

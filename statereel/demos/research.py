@@ -51,7 +51,8 @@ GUIDE = {
         {
             "label": "Leave one todo",
             "expect": "The write replaces the list, so done_count ends at 1.",
-            "at": 1,
+            "before": "work",
+            "when": lambda state: not state.get("done_count"),
             "update": {"todos": ["take the day off"]},
             "continue": True,
         }

@@ -39,7 +39,7 @@ GUIDE = {
         {
             "label": "Redo it with a key",
             "expect": "Two attempts again, but one charge.",
-            "at": 0,
+            "before": "charge",
             "graph": "retry-idempotent",
             "continue": True,
         }

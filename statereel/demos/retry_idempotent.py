@@ -38,7 +38,7 @@ GUIDE = {
         {
             "label": "Redo it without the key",
             "expect": "Two attempts, two charges.",
-            "at": 0,
+            "before": "charge",
             "graph": "retry",
             "continue": True,
         }

@@ -27,11 +27,13 @@ GUIDE = {
         {
             "label": "Write under a new id",
             "expect": "ai-2 is not known, so it is appended.",
+            "when": lambda state: all(message.id != "ai-2" for message in state["messages"]),
             "update": {"messages": [{"type": "ai", "id": "ai-2", "content": "A second answer."}]},
         },
         {
             "label": "Write to the question's id",
             "expect": "A known id is replaced in place, wherever it stands.",
+            "when": lambda state: any(m.id == "human-1" and "exactly" not in m.text for m in state["messages"]),
             "update": {"messages": [{"type": "human", "id": "human-1", "content": "What is a reducer, exactly?"}]},
         },
     ],

@@ -31,7 +31,8 @@ graph = builder.compile()
 
 
 def only_the_question(state: dict[str, Any]) -> dict[str, Any]:
-    return {"messages": [message for message in state["messages"] if message.type == "human"][-1:]}
+    questions = [message for message in state["messages"] if message.type == "human"]
+    return {"messages": [questions[-1]]}
 
 
 GUIDE = {
@@ -50,6 +51,7 @@ GUIDE = {
         {
             "label": "Send a shorter history",
             "expect": "On the thread it is merged by id: nothing goes.",
+            "when": lambda state: len(state["messages"]) > 1 and is_long(state) == "reply",
             "input": only_the_question,
         },
         {

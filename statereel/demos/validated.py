@@ -34,6 +34,7 @@ GUIDE = {
         {
             "label": "Set retries to 1 and continue",
             "expect": "With a valid value, decide runs.",
+            "before": "decide",
             "update": {"retries": 1},
             "continue": True,
         }
