@@ -12,6 +12,7 @@ from statereel.model.requests import ApplyEdit, Cursor, Options, Start
 from statereel.targets import demo_target
 from statereel.worker.pool import POOL
 from tests.support.graphs import answers, asks, codes, last, said
+from tests.support.model_server import RAW
 from tests.support.needs import free_port
 
 KEY = "sk-test-1234567890abcdefghij"
@@ -72,6 +73,65 @@ def test_a_model_that_limits_hangs_or_breaks_off(cli, server, monkeypatch):
     assert (run.status, len(run.snapshots)) == ("failed", 1) and "broke off" in run.error.message
     server.fault = None
     assert run.invoke().status == "done"
+
+
+@pytest.mark.parametrize("streamed", [False, True], ids=["as the command line calls", "as the app calls"])
+@pytest.mark.parametrize("fault", RAW)
+def test_an_answer_that_is_no_whole_completion_fails_the_run_and_names_the_endpoint(server, fault, streamed):
+    server.fault = fault
+    request = Start(demo_target("calculator"), "hello", options=Options(endpoint=Endpoint(server.url, "tiny")))
+    run = statereel.load(POOL.submit(request, tokens=streamed).wait())
+    assert bool(server.requests[0].get("stream")) == streamed
+    assert (run.status, len(run.snapshots)) == ("failed", 1)
+    assert run.error.message.startswith(f"The model endpoint at 127.0.0.1:{server.server_port} ")
+    assert "mend the code" not in run.error.advice and "<" not in run.error.message
+
+
+OWN_MODEL = """
+from langchain_core.output_parsers import JsonOutputParser
+from langchain_openai import ChatOpenAI
+from langgraph.graph import START, MessagesState, StateGraph
+from pydantic import BaseModel
+
+class Verdict(BaseModel):
+    good: bool
+
+def graph(config):
+    settings = config["configurable"]
+    model = ChatOpenAI(base_url=settings.get("url"), api_key="k", model="tiny", max_retries=0)
+
+    async def ask(state):
+        match settings["how"]:
+            case "plain": await model.ainvoke("hi")
+            case "streamed": [chunk async for chunk in model.astream("hi")]
+            case "structured": await model.with_structured_output(Verdict).ainvoke("hi")
+            case "responses": await model.model_copy(update={"use_responses_api": True}).ainvoke("hi")
+            case "parsed": await (model | JsonOutputParser()).ainvoke("hi")
+            case "bad message": await model.ainvoke([{"role": "nobody", "content": "hi"}])
+
+    return StateGraph(MessagesState).add_node(ask).add_edge(START, "ask")
+"""
+
+
+@pytest.mark.parametrize(
+    ("how", "fault"),
+    [
+        *[(how, "page") for how in ("plain", "streamed", "structured", "responses")],
+        ("plain", "half a body"),
+        ("streamed", "cut"),
+        *[(how, None) for how in ("parsed", "structured", "bad message")],
+    ],
+)
+def test_a_graphs_own_model_blames_the_endpoint_only_for_its_faults(write, server, how, fault):
+    server.fault = fault
+    run = statereel.run(f"{write('own.py', OWN_MODEL)}:graph", prompt="hi", config={"url": server.url, "how": how})
+    assert run.status == "failed"
+    assert (f"endpoint at 127.0.0.1:{server.server_port}" in run.error.message) == bool(fault), run.error.message
+
+
+def test_the_command_line_reports_a_web_page_by_its_title(cli, server):
+    server.fault = "page"
+    assert 'sent a web page titled "Sign in"' in cli("run", "calculator", *server.flags, status=1)["error"]["message"]
 
 
 def test_listing_models(server):

@@ -26,6 +26,8 @@ def chat_model(endpoint: Endpoint, api_key: str | None) -> Any:
         "timeout": _TIMEOUT_SECONDS,
         "max_retries": 1,
         "stream_usage": True,
+        # A connection that closes midway otherwise passes for a short answer.
+        "require_finish_signal": True,
         "use_responses_api": False,
         "http_client": openai.DefaultHttpxClient(trust_env=trust_env),
         "http_async_client": openai.DefaultAsyncHttpxClient(trust_env=trust_env),

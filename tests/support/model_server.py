@@ -35,6 +35,32 @@ def broken(messages):
     return owed and "an assistant message with 'tool_calls' must be followed by tool messages for each 'tool_call_id'"
 
 
+def raw(kind, body, status="200 OK", length=None):
+    """Without a length, the answer ends where the connection closes."""
+    stated = "" if length is None else f"Content-Length: {length}\r\n"
+    return f"HTTP/1.0 {status}\r\nContent-Type: {kind}\r\nRetry-After-Ms: 1\r\n{stated}\r\n{body}".encode()
+
+
+PAGE = "<!DOCTYPE html><html><head><title>Sign in</title></head><body>Who are you?</body></html>"
+HALF = 'data: {"id": "c", "choices": [{"index": 0, "delta": {"role": "assistant", "content": "The ans"}}]}\n\n'
+RAW = {
+    "page": raw("text/html", PAGE),
+    "error page": raw("text/html", PAGE, "502 Bad Gateway"),
+    "empty stream": raw("text/event-stream", ""),
+    "only done": raw("text/event-stream", "data: [DONE]\n\n"),
+    "closes between events": raw("text/event-stream", HALF),
+    "closes in an event": raw("text/event-stream", HALF + 'data: {"id": "c", "cho\n\n'),
+    "error event": raw("text/event-stream", HALF + 'data: {"error": {"message": "Out of memory"}}\n\n'),
+    "empty body": raw("application/json", ""),
+    "half a body": raw("application/json", '{"choices": [{"mess'),
+    "short of its length": raw("application/json", '{"choices": [{"mess', length=500),
+    "other json": raw("application/json", '{"status": "ok"}'),
+    "no choices": raw("application/json", '{"choices": []}'),
+    "error as success": raw("application/json", '{"error": {"message": "Out of memory"}}'),
+    "no answer": b"",
+}
+
+
 class Handler(BaseHTTPRequestHandler):
     def log_message(self, *_):
         pass
@@ -68,6 +94,8 @@ class Handler(BaseHTTPRequestHandler):
             return server.released.wait(60)
         if server.fault == 429:
             return self.answer(429, {"error": {"message": "Rate limit reached"}})
+        if server.fault in RAW:
+            return self.wfile.write(RAW[server.fault])
         if problem := broken(request["messages"]):
             return self.answer(400, {"error": {"message": problem, "type": "invalid_request_error"}})
         message = {"role": "assistant"} | server.reply(request)
