@@ -41,20 +41,28 @@ def _is_token(given: str | None) -> bool:
 def _turn_away(request: HTTPConnection) -> Response | None:
     host, origin = request.headers.get("host", ""), request.headers.get("origin")
     if origin is not None and origin.partition("://")[2].lower() != host.lower():
-        return PlainTextResponse("statereel answers only its own pages.", 403)
+        return PlainTextResponse(
+            "statereel answers only its own pages. A proxy must pass on the Host header, port included.", 403
+        )
     if SERVING.token is None:
         name = host.rpartition(":")[0] if host.rpartition(":")[2].isdigit() else host
         if is_loopback_host(name) and (request.client is None or is_loopback_host(request.client.host)):
             return None
-        return PlainTextResponse("statereel listens on this machine only. To share it, start it with --host.", 403)
+        return PlainTextResponse(
+            "statereel serves this machine only. To share it, use --host, or --public-url behind a proxy.",
+            403,
+        )
     # Cookies ignore ports, so two apps on one host need two names.
     cookie = f"statereel-{(request.scope.get('server') or ('', 0))[1]}"
     if _is_token(request.query_params.get("token")):
         if request.scope["type"] == "websocket" or "text/html" not in request.headers.get("accept", ""):
             return None
         rest = urlencode([pair for pair in request.query_params.multi_items() if pair[0] != "token"])
-        response = RedirectResponse("/" + request.scope["path"].lstrip("/\\") + f"?{rest}" * bool(rest), 303)
-        response.set_cookie(cookie, SERVING.token, httponly=True, samesite="lax")
+        path = "/" + request.scope["path"].lstrip("/\\")
+        response = RedirectResponse(f"{path}?{rest}" if rest else path, 303)
+        # Behind a TLS proxy, the browser must not send the token to that host's plain ports.
+        is_tls = request.headers.get("x-forwarded-proto") == "https" or request.scope["scheme"] == "https"
+        response.set_cookie(cookie, SERVING.token, httponly=True, samesite="lax", secure=is_tls)
         return response
     if _is_token(request.cookies.get(cookie)):
         return None

@@ -3,21 +3,23 @@
 import threading
 from collections import OrderedDict
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from statereel.demos import DEMO_NAMES
-from statereel.model.records import Target
-from statereel.model.requests import Start
+from statereel.errors import Refused
+from statereel.model.records import Target, from_data
+from statereel.model.requests import ListGraphs, Start
 from statereel.model.run import Run, RunSummary
 from statereel.serving import SERVING
 from statereel.store import Store, home
-from statereel.targets import demo_target
+from statereel.targets import demo_target, is_project, project_targets
 from statereel.worker.pool import POOL
 
 _KEPT_RUNS, _KEPT_SNAPSHOTS = 8, 12_000
 _RECENT = 50
 _runs: OrderedDict[tuple[Path, str], tuple[threading.RLock, Run]] = OrderedDict()
+_listed: dict[str, list[Target]] = {}
 _lock = threading.Lock()
 _recording_example = threading.Lock()
 
@@ -52,9 +54,21 @@ def summaries(limit: int = -1) -> list[RunSummary]:
 
 
 def targets() -> dict[str, Target]:
-    """What the person who started the app named, then the demos."""
-    named = {target.name: target for target in SERVING.targets}
+    """What the person who started the app named, as it is now, then the demos. This never waits for an import."""
+    named = {graph.name: graph for target in SERVING.targets for graph in _graphs_of(target)}
     return named | {name: demo_target(name) for name in DEMO_NAMES if name not in named}
+
+
+def _graphs_of(target: Target) -> list[Target]:
+    """While its graphs cannot be listed, those it last had, or the target itself: choosing one shows the trouble."""
+    if target.attribute:
+        return [target]
+    with suppress(Refused):
+        if is_project(target.location):
+            _listed[repr(target)] = project_targets(target)
+        elif (job := POOL.load(ListGraphs(target))).done.is_set():
+            _listed[repr(target)] = [from_data(Target, item) for item in job.wait()]
+    return _listed.get(repr(target), [target])
 
 
 def is_same(one: Target | None, other: Target | None) -> bool:

@@ -1,23 +1,85 @@
-"""Loading a graph's code for a page."""
+"""Loading a graph's code for a page: progress and Stop while it lasts, and Reload."""
+
+import time
+from contextlib import suppress
+from typing import Any
 
 import streamlit as st
+from streamlit.errors import StreamlitDuplicateElementKey
 
+from components import library, session
+from components.text import plain
+from statereel.errors import Refused
 from statereel.model.graph import TargetInfo
-from statereel.model.records import Target
+from statereel.model.records import Target, from_data
+from statereel.model.requests import Describe, ListGraphs
+from statereel.serving import SERVING
+from statereel.targets import is_project
+from statereel.worker.handle import saved_at, unchanged
+from statereel.worker.job import Job
 from statereel.worker.pool import POOL
+
+_QUIET_SECONDS, _TICK_SECONDS = 0.5, 0.25
 
 
 def describe(target: Target) -> TargetInfo:
-    return POOL.describe(target)
+    """Draws where it is called. A refusal is left to the caller to show, under a Reload button."""
+    for named in SERVING.targets:
+        if named.location == target.location and named.attribute is None and not is_project(named.location):
+            _answer(ListGraphs(named))  # it is under way already, and a second worker would import the file twice
+    if target in SERVING.targets and target.attribute is None:
+        _move_to_its_first_graph(target)
+    return from_data(TargetInfo, _answer(Describe(target)))
 
 
 def reload_button(target: Target) -> None:
-    st.button(
-        "Reload code",
-        key=f"reload {target!r}",
-        type="tertiary",
-        icon=":material/refresh:",
-        help="Saved files are picked up by themselves. This imports the graph anew for anything else that it reads.",
-        on_click=POOL.reload,
-        args=(target,),
-    )
+    with suppress(StreamlitDuplicateElementKey):  # one a page is enough, whoever asks first
+        st.button(
+            "Reload code",
+            key=f"reload {target!r}",
+            type="tertiary",
+            icon=":material/refresh:",
+            help="Saved files are picked up by themselves. This imports the graph anew, for any other change.",
+            on_click=POOL.reload,
+            args=(target,),
+        )
+
+
+def _move_to_its_first_graph(target: Target) -> None:
+    """A file is offered under its own name only until its graphs are known."""
+    graphs = [graph for graph in library.targets().values() if graph.location == target.location and graph.attribute]
+    if graphs and session.cursor()[0] is None:
+        session.put("switch to", graphs[0])
+        st.rerun()
+
+
+def _answer(request: Describe | ListGraphs) -> Any:
+    job = _finished(request)
+    try:
+        return job.wait()
+    except Refused:
+        reload_button(request.target)
+        _rerun_on_save({path: saved_at(path) for path in job.sources})
+        raise
+
+
+def _finished(request: Describe | ListGraphs) -> Job:
+    """Waits in the script, so that a click on Run outlasts a reload. Each tick lets Streamlit break in for Stop."""
+    place, job, began = st.empty(), POOL.load(request), time.monotonic()
+    if job.done.wait(None if library.is_demo(request.target) else _QUIET_SECONDS):
+        return job
+    with place.container(horizontal=True, vertical_alignment="center"):
+        progress = st.empty()
+        st.button("Stop loading", key=f"stop loading {id(job)}", on_click=POOL.stop_loading, args=(request.target,))
+    while not job.done.is_set():
+        progress.caption(plain(f"Loading {request.target.name}… {time.monotonic() - began:.0f} s"))
+        job = POOL.load(request)  # a new one, if the code was saved meanwhile
+        job.done.wait(_TICK_SECONDS)
+    place.empty()
+    return job
+
+
+@st.fragment(run_every=1)
+def _rerun_on_save(sources: dict[str, int | None]) -> None:
+    if not unchanged(sources):
+        st.rerun()

@@ -54,16 +54,26 @@ class Project:
         folders += [folder.parent for folder in named if (folder / "__init__.py").is_file()]
         return [folder for folder in dict.fromkeys(folders) if folder.is_dir()]
 
+    def env_path(self) -> Path | None:
+        """The file that `env` names, whether or not it exists."""
+        return self.folder / self.env.replace("\\", "/") if isinstance(self.env, str) and self.env else None
+
     def env_file(self) -> Path | None:
-        path = self.folder / self.env.replace("\\", "/") if isinstance(self.env, str) else None
+        path = self.env_path()
         return path if path and path.is_file() else None
 
     def environment(self) -> dict[str, str]:
-        path = self.env_file()
-        values = dotenv_values(stream=io.StringIO(read_text(path), newline=None)) if path else self.env
-        return (
-            {key: str(value) for key, value in values.items() if value is not None} if isinstance(values, dict) else {}
-        )
+        if path := self.env_file():
+            return read_variables(path)
+        return _as_text(self.env) if isinstance(self.env, dict) else {}
+
+
+def read_variables(path: Path) -> dict[str, str]:
+    return _as_text(dotenv_values(stream=io.StringIO(read_text(path), newline=None)))
+
+
+def _as_text(values: dict[str, Any]) -> dict[str, str]:
+    return {key: str(value) for key, value in values.items() if value is not None}
 
 
 def _lowered(data: Any) -> dict[str, Any]:

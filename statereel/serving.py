@@ -9,8 +9,9 @@ from statereel.model.records import Target
 @dataclass
 class Serving:
     targets: list[Target] = field(default_factory=list)
+    """As they were named. A langgraph.json or a file may stand for several graphs."""
     token: str | None = None
-    """Set when the app listens beyond loopback; every request must then carry it."""
+    """Set when the app is shared; every request must then carry it."""
 
 
 SERVING = Serving()

@@ -7,12 +7,12 @@ import time
 import webbrowser
 from pathlib import Path
 from typing import Annotated
+from urllib.parse import urlsplit
 
 import typer
 
 from statereel.cli.arguments import AsJson
 from statereel.cli.output import print_json
-from statereel.demos import DEMO_NAMES
 from statereel.endpoints import is_loopback_host
 from statereel.errors import Refused
 from statereel.project import PROJECT_FILE
@@ -31,27 +31,49 @@ def serve(
         int | None, typer.Option(metavar="N", min=1, max=65535, help="Default: the first free from 8501.")
     ] = None,
     host: Annotated[str, typer.Option(metavar="H", help="Beyond loopback, the link carries a token.")] = "127.0.0.1",
+    public_url: Annotated[
+        str | None, typer.Option(metavar="URL", help="The address of a proxy in front. The link carries a token.")
+    ] = None,
     no_browser: Annotated[bool, typer.Option("--no-browser", help="Do not open a browser.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Open the app, with the demos and these targets, or the langgraph.json in this folder."""
+    public_url = _checked_public_url(public_url) if public_url is not None else None
     port = _free_port(host, port)
     with Store():
         pass  # a data folder that cannot be used is better reported here than in a browser
-    named = [parse_target(text) for text in targets or ([PROJECT_FILE] if Path(PROJECT_FILE).is_file() else [])]
+    if not targets:
+        targets = [PROJECT_FILE] if Path(PROJECT_FILE).is_file() else []
+    # Nothing is imported here. A graph that fails or hangs on import is shown as such in the app.
+    SERVING.targets = [parse_target(text) for text in targets]
     POOL.warm()  # the worker imports LangGraph while this process imports Streamlit
-    SERVING.targets = [
-        item for target in named for item in ([target] if target.name in DEMO_NAMES else POOL.list_graphs(target))
-    ]
-    SERVING.token = None if is_loopback_host(host) else secrets.token_urlsafe(24)
-    threading.Thread(target=_announce, args=(host, port, not no_browser, as_json), daemon=True).start()
+    SERVING.token = None if is_loopback_host(host) and not public_url else secrets.token_urlsafe(24)
+    threading.Thread(target=_announce, args=(host, port, public_url, not no_browser, as_json), daemon=True).start()
 
     from streamlit.web import cli
 
-    options = {"server.address": host, "server.port": port, "server.baseUrlPath": "", "logger.hideWelcomeMessage": True}
-    flags = [f"--{name}={value}" for name, value in options.items()]
-    # With a token, any name that reaches this machine will do.
-    cli.main(["run", str(ui_folder() / "app.py"), *flags, *["--server.allowedHosts=*"] * bool(SERVING.token)])
+    options = {
+        "server.address": host,
+        "server.port": port,
+        "server.baseUrlPath": "",
+        # The guard decides: every loopback address, and with a token any name that reaches this machine.
+        "server.allowedHosts": "*",
+        "logger.hideWelcomeMessage": True,
+    }
+    cli.main(["run", str(ui_folder() / "app.py"), *(f"--{name}={value}" for name, value in options.items())])
+
+
+def _checked_public_url(url: str) -> str:
+    advice = "Give the proxy's address, such as https://reel.example.org."
+    try:
+        parts = urlsplit(url)
+    except ValueError:
+        raise Refused(f"--public-url is not a web address. {advice}") from None
+    if parts.scheme not in ("http", "https") or not parts.hostname:
+        raise Refused(f"--public-url is not a web address. {advice}")
+    if parts.path.strip("/") or parts.query or parts.fragment:
+        raise Refused(f"The app cannot be served under a path: it needs a host name or a port of its own. {advice}")
+    return f"{parts.scheme}://{parts.netloc}"
 
 
 def _free_port(host: str, wanted: int | None) -> int:
@@ -65,7 +87,7 @@ def _free_port(host: str, wanted: int | None) -> int:
     raise Refused(f"Cannot listen on {host}, port {wanted or _PORTS[0]}: {problem}. Choose another --port or --host.")
 
 
-def _announce(host: str, port: int, browse: bool, as_json: bool) -> None:
+def _announce(host: str, port: int, public_url: str | None, browse: bool, as_json: bool) -> None:
     local = _EVERYWHERE.get(host, host)
     while True:
         try:
@@ -73,11 +95,14 @@ def _announce(host: str, port: int, browse: bool, as_json: bool) -> None:
             break
         except OSError:
             time.sleep(0.05)
-    rest = f":{port}/" + (f"?token={SERVING.token}" if SERVING.token else "")
-    url = f"http://{f'[{local}]' if ':' in local else local}{rest}"
+    rest = f"/?token={SERVING.token}" if SERVING.token else "/"
+    own = f"http://[{local}]:{port}" if ":" in local else f"http://{local}:{port}"
+    url = (public_url or own) + rest
     lines = [f"statereel is at {url}"]
-    if host in _EVERYWHERE:
-        lines.append(f"From another machine: http://{socket.gethostname()}{rest}")
+    if public_url:
+        lines.append(f"The proxy must pass requests on to {own}")
+    elif host in _EVERYWHERE:
+        lines.append(f"From another machine: http://{socket.gethostname()}:{port}{rest}")
     if SERVING.token:
         lines.append("Anyone with the link can run these graphs and read, edit or delete every stored run.")
     print_json({"url": url}) if as_json else print("\n".join(lines))

@@ -11,23 +11,21 @@ from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
 
+from statereel.engine.sources import SOURCES, last_own_line
+from statereel.engine.sources import is_users_file as is_users_file
+from statereel.engine.variables import advising_on, variable_advice
 from statereel.errors import Refused
 from statereel.model.records import Target
 from statereel.project import Project
 from statereel.targets import is_project, project_targets, split_spec
-
-_LIBRARY_FOLDERS = tuple({sys.prefix + os.sep + "lib", sys.base_prefix + os.sep + "lib", str(Path(__file__).parent)})
-
-
-def is_users_file(path: str | None) -> bool:
-    return bool(path and os.path.isabs(path) and "site-packages" not in path and not path.startswith(_LIBRARY_FOLDERS))
 
 
 @contextmanager
 def users_code(doing: str) -> Iterator[None]:
     """Turns what a person's module or factory raises into a refusal that shows their own line."""
     try:
-        yield
+        with SOURCES.loading():
+            yield
     except Refused:
         raise
     except (Exception, SystemExit) as error:
@@ -37,8 +35,7 @@ def users_code(doing: str) -> Iterator[None]:
 def _where(error: BaseException) -> str:
     if isinstance(error, SyntaxError):
         return f"{error.filename}, line {error.lineno}:\n    {(error.text or '').strip()}\n"
-    own = [frame for frame in traceback.extract_tb(error.__traceback__) if is_users_file(frame.filename)]
-    return f"{own[-1].filename}, line {own[-1].lineno}:\n    {own[-1].line}\n" if own else ""
+    return last_own_line(traceback.extract_tb(error.__traceback__))
 
 
 def _next_step(error: BaseException) -> str:
@@ -46,12 +43,19 @@ def _next_step(error: BaseException) -> str:
         return (
             f"Install the package that provides {error.name.partition('.')[0]!r} beside statereel, or check its name."
         )
-    files = [frame.filename for frame in traceback.extract_tb(error.__traceback__)]
-    if isinstance(error, KeyError) and files and files[-1].endswith(("<frozen os>", os.sep + "os.py")):
-        return f"Set the environment variable {error.args[0]}, or add it to the project's .env."
-    if "_API_KEY" in str(error):
-        return "Set that variable in the environment, or add it to the project's .env."
-    return "Mend that and try again."
+    return variable_advice(error) or "Mend that and try again."
+
+
+def one_graph(target: Target) -> Target:
+    """A langgraph.json alone stands for its only graph, whose name the run then keeps."""
+    if not is_project(target.location):
+        return target
+    SOURCES.add(target.location)
+    graphs = project_targets(target)
+    if len(graphs) > 1:
+        names = ", ".join(graph.name for graph in graphs)
+        raise Refused(f"{target.location} lists several graphs: {names}. Name one after a colon.")
+    return target if target.attribute else graphs[0]
 
 
 def import_target(target: Target) -> tuple[ModuleType, str | None]:
@@ -59,17 +63,16 @@ def import_target(target: Target) -> tuple[ModuleType, str | None]:
     location, attribute = target.location, target.attribute
     _extend_path([Path(target.folder)] if target.folder else [])
     if is_project(location):
-        graphs = project_targets(target)
-        if len(graphs) > 1:
-            names = ", ".join(graph.name for graph in graphs)
-            raise Refused(f"{location} lists several graphs: {names}. Name one after a colon.")
+        name = str(one_graph(target).attribute)
         project = Project.read(Path(location))
+        if env := project.env_path():
+            SOURCES.add(env)
         for key, value in project.environment().items():
             os.environ.setdefault(key, value)
         _extend_path(project.import_path())
-        location, attribute, is_file = split_spec(project.graphs[graphs[0].name])
+        location, attribute, is_file = split_spec(project.graphs[name])
         location = str((project.folder / location).resolve()) if is_file else location
-    with users_code(f"Importing {location}"):
+    with advising_on(target), users_code(f"Importing {location}"):
         is_file = location.lower().endswith(".py")
         return (_import_file(Path(location)) if is_file else importlib.import_module(location)), attribute
 
@@ -81,6 +84,7 @@ def _extend_path(folders: Iterable[Path]) -> None:
 
 
 def _import_file(path: Path) -> ModuleType:
+    SOURCES.add(path)
     if not path.is_file():
         raise Refused(f"There is no file {path}. Restore it, or name the graph's new place with --graph.")
     root = path.parent

@@ -15,10 +15,11 @@ from langgraph.pregel import Pregel
 from langgraph.store.base import BaseStore
 from langgraph.store.memory import InMemoryStore
 
-from statereel.engine.importing import import_target, users_code
+from statereel.engine.importing import import_target, one_graph, users_code
 from statereel.engine.internals import ServerRuntime
 from statereel.engine.models import chat_model
 from statereel.engine.survey import needs_async, needs_store
+from statereel.engine.variables import advising_on
 from statereel.errors import Refused
 from statereel.model.records import Endpoint, Target
 from statereel.targets import is_project
@@ -46,6 +47,7 @@ class Origin:
 
     @classmethod
     def of(cls, target: Target) -> "Origin":
+        target = one_graph(target)
         module, attribute = import_target(target)
         names = graphs_in(module)
         if attribute is None and (len(names) == 1 or "graph" in names):
@@ -186,7 +188,7 @@ def load(origin: Origin, settings: Settings, portal: BlockingPortal | None = Non
             "Leave it out, or make the target a function with a `model` parameter."
         )
     location = origin.target.location if origin.target else None
-    with ExitStack() as stack:
+    with advising_on(origin.target), ExitStack() as stack:
         with users_code(f"Building {origin.name}"):
             graph, awaited = _build(origin, settings, stack, lambda: portal or _portal(), _memory(location))
         served = location is not None and is_project(location)  # an Agent Server always gives a store

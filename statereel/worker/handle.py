@@ -30,6 +30,7 @@ class Worker:
         self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=_environment())
         self.project: str | None = None
         self.sources: dict[str, int | None] = {}
+        """The files that it has loaded. Replaced and never changed, since other threads read it."""
         self.is_retired = False
 
     def send(self, message: dict[str, Any]) -> None:
@@ -37,6 +38,12 @@ class Worker:
         with suppress(OSError, ValueError):  # a dead worker shows as the end of its output
             self.process.stdin.write(json.dumps(message).encode() + b"\n")
             self.process.stdin.flush()
+
+    def note_source(self, path: str, saved: int | None) -> None:
+        self.sources = self.sources | {path: saved}
+
+    def forget_source(self, path: str) -> None:
+        self.sources = {other: saved for other, saved in self.sources.items() if other != path}
 
     def is_fit(self) -> bool:
         return not self.is_retired and self.process.poll() is None and unchanged(self.sources)

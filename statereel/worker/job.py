@@ -25,14 +25,19 @@ class Job:
         self.live_text = ""
         self.failure: Failure | None = None
         """Why the worker ended in mid-run, if it did."""
-        self.sources: dict[str, int | None] = {}
         self.started = threading.Event()
         self.done = threading.Event()
         self._worker, self._folder, self._release = worker, folder, release
         self._answer: dict[str, Any] = {}
         self._stopped: Failure | None = None
+        self._busy_at = ""
         self._lock = threading.Lock()
         threading.Thread(target=self._follow, daemon=True).start()
+
+    @property
+    def sources(self) -> dict[str, int | None]:
+        """The files that its worker has loaded so far."""
+        return self._worker.sources
 
     def wait(self) -> Any:
         self.done.wait()
@@ -45,7 +50,7 @@ class Job:
         with self._lock:
             if self._answer:
                 return
-            self._stopped = why
+            self._stopped, self._busy_at = why, ""
             self._worker.send({"stop": to_data(why)})
         if not self.done.wait(_GRACE_SECONDS):
             with self._lock:
@@ -65,9 +70,14 @@ class Job:
                     self.snapshots, self.live_text = event["snapshot"] + 1, ""
                 elif "token" in event:
                     self.live_text = (self.live_text + event["token"])[-_LIVE_CHARS:]
+                elif "source" in event:
+                    self._worker.note_source(event["source"], event["saved"])
+                elif "written" in event:
+                    self._worker.forget_source(event["written"])
+                elif "busy_at" in event:
+                    self._busy_at = event["busy_at"]
                 elif event:
-                    self._worker.sources |= event["sources"]
-                    answer, self.sources = event, dict(self._worker.sources)
+                    answer = event
                     break
         finally:
             with self._lock:
@@ -86,7 +96,8 @@ class Job:
         cause = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
         failure = self._stopped or stopped(f"The process that ran the graph {cause}.", "WorkerExit")
         if self.run is None:
-            return {"refused": f"{failure.message} The graph had not started: look at what its file does on import."}
+            where = f"it was at {self._busy_at}" if self._busy_at else "look at what its file does on import."
+            return {"refused": f"{failure.message} The graph had not started: {where}".strip()}
         self.failure = failure
         with suppress(Refused), Store(self._folder) as store:  # a full disk cannot be told that it is full
             store.abandon(self.run, Outcome("stopped", error=failure))

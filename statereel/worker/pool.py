@@ -2,20 +2,16 @@
 
 import atexit
 import threading
-from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
-from statereel.errors import Refused
 from statereel.model.graph import TargetInfo
-from statereel.model.records import Failure, Outcome, Target, from_data, to_data
+from statereel.model.records import Failure, Outcome, Target, from_data, stopped, to_data
 from statereel.model.requests import Describe, ListGraphs
 from statereel.model.run import Run
-from statereel.project import Project
 from statereel.store import Store, home
 from statereel.store.runs import ABANDONED
 from statereel.targets import is_project, project_targets
-from statereel.worker.handle import Worker, saved_at, unchanged
+from statereel.worker.handle import Worker, unchanged
 from statereel.worker.job import Job
 
 _MOST_IDLE = 3
@@ -30,7 +26,8 @@ class Pool:
         self._busy: dict[Job, Worker] = {}
         self._lock = threading.Lock()
         self._keep_spare = False
-        self._described: dict[str, tuple[TargetInfo, dict[str, int | None]]] = {}
+        self._loads: dict[tuple[str, str], Job] = {}
+        self._loads_lock = threading.RLock()
         atexit.register(self.close)
 
     def warm(self) -> None:
@@ -44,8 +41,6 @@ class Pool:
         folder, target = home(), _target_of(request)
         with self._lock:
             worker = self._take(_project_of(target))
-            if target and is_project(target.location):
-                worker.sources |= {path: saved_at(path) for path in _project_files(target)}
             job = Job(worker, folder, self._release)
             self._busy[job] = worker
         worker.send(
@@ -67,22 +62,41 @@ class Pool:
         job.started.wait()
         return job.run or str(job.wait())
 
+    def load(self, request: Describe | ListGraphs) -> Job:
+        """Loading may be slow, so all who ask share one job, until a file that it read is saved."""
+        key = _project_of(request.target), repr(request)
+        with self._loads_lock:
+            job = self._loads.get(key)
+            if job and not job.done.is_set():
+                # Only code counts here: an import may well be changing its own data files.
+                if unchanged({path: saved for path, saved in job.sources.items() if path.endswith(".py")}):
+                    return job
+                self.reload(request.target)
+            elif job and unchanged(job.sources):
+                return job
+            self._loads[key] = self.submit(request)
+            return self._loads[key]
+
     def describe(self, target: Target) -> TargetInfo:
-        """Remembered until one of the target's files is saved: building a graph may be slow."""
-        info, sources = self._described.get(repr(target), (None, {}))
-        if info is None or not unchanged(sources):
-            job = self.submit(Describe(target))
-            info = from_data(TargetInfo, job.wait())
-            self._described[repr(target)] = info, job.sources
-        return info
+        return from_data(TargetInfo, self.load(Describe(target)).wait())
+
+    def stop_loading(self, target: Target) -> None:
+        """Ends every request for the target's project whose graph has not started: they wait for the same import."""
+        with self._lock:
+            jobs = [job for job, worker in self._busy.items() if worker.project == _project_of(target) and not job.run]
+        for job in jobs:
+            job.stop(stopped(f"Loading {target.name} was stopped."))
 
     def reload(self, target: Target) -> None:
         """The next request imports the target's project anew. A run in progress ends on the code that it has."""
-        with self._lock:
-            for worker in [*self._idle, *self._busy.values()]:
-                if worker.project == _project_of(target):
-                    worker.is_retired = True
-            self._described.pop(repr(target), None)
+        project = _project_of(target)
+        with self._loads_lock:
+            with self._lock:
+                for worker in [*self._idle, *self._busy.values()]:
+                    if worker.project == project:
+                        worker.is_retired = True
+            self.stop_loading(target)
+            self._loads = {key: job for key, job in self._loads.items() if key[0] != project}
 
     def list_graphs(self, target: Target) -> list[Target]:
         if is_project(target.location):
@@ -145,13 +159,6 @@ def _target_of(request: Any) -> Target | None:
         return (cursor or request).target
     with Store() as store:
         return store.target_of(cursor.run)
-
-
-def _project_files(target: Target) -> list[str]:
-    with suppress(Refused):  # the worker reports a file that cannot be read
-        env = Project.read(Path(target.location)).env_file()
-        return [target.location, *([str(env)] if env else [])]
-    return [target.location]
 
 
 POOL = Pool()

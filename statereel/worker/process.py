@@ -7,7 +7,6 @@ import queue
 import signal
 import sys
 import threading
-import time
 import traceback
 import warnings
 from collections.abc import Callable
@@ -16,6 +15,7 @@ from typing import IO, Any
 
 import psutil
 
+from statereel.engine.sources import SOURCES, last_own_line
 from statereel.errors import Refused
 from statereel.model import requests
 from statereel.model.records import Failure, Snapshot, from_data, to_data
@@ -42,31 +42,36 @@ def main() -> None:
             _follow_parent()  # raised into the graph, this would read as the graph's own failure
 
     jobs: queue.Queue[tuple[dict[str, Any], list[Failure]]] = queue.Queue()
-    threading.Thread(target=_listen, args=(incoming, jobs), daemon=True).start()
-    sources = _Sources()
+    threading.Thread(target=_listen, args=(incoming, jobs, send), daemon=True).start()
     import statereel.actions  # noqa: F401  # warm before the first job
 
     for name in sys.argv[1:]:
         importlib.import_module(name)
+    SOURCES.watch(send)
 
     while True:
         job, stop = jobs.get()
-        started = time.time_ns()
         answer = _answer(job, stop, send)
         sys.stdout.flush()
-        send(answer | {"sources": sources.since(started)})
+        send(answer)
 
 
-def _listen(incoming: IO[bytes], jobs: queue.Queue[tuple[dict[str, Any], list[Failure]]]) -> None:
+def _listen(incoming: IO[bytes], jobs: queue.Queue[tuple[dict[str, Any], list[Failure]]], send: Send) -> None:
     stop: list[Failure] = []
     for line in incoming:
         message = json.loads(line)
         if "stop" in message:
             stop.append(from_data(Failure, message["stop"]))
+            send({"busy_at": _busy_at()})
         else:
             stop = []
             jobs.put((message, stop))
     _follow_parent()
+
+
+def _busy_at() -> str:
+    """The line of the person's own code that the main thread is in, to say where an import hangs."""
+    return last_own_line(traceback.extract_stack(sys._current_frames()[threading.main_thread().ident or 0]))
 
 
 def _follow_parent() -> None:
@@ -110,30 +115,6 @@ def _result(result: Any) -> Any:
         nodes = {ref: [node.kind, node.text, node.type, None, node.flaw] for ref, node in result.table.unsaved.items()}
         return {"snapshot": to_data(result), "nodes": nodes}
     return [to_data(item) for item in result] if isinstance(result, list) else to_data(result)
-
-
-class _Sources:
-    """The person's own files that this process has imported, each with the time of the version it has."""
-
-    def __init__(self) -> None:
-        self._seen: set[str] = set()
-        self._times: dict[str, int] = {}
-
-    def since(self, started: int) -> dict[str, int]:
-        from statereel.engine.importing import is_users_file
-
-        for name in sys.modules.keys() - self._seen:
-            self._seen.add(name)
-            path = getattr(sys.modules.get(name), "__dict__", {}).get("__file__")
-            if (
-                not name.startswith("statereel.")
-                and isinstance(path, str)
-                and is_users_file(path)
-                and os.path.isfile(path)
-            ):
-                saved = os.stat(path).st_mtime_ns
-                self._times[path] = saved if saved < started else 0  # saved during the job: which version is unknown
-        return self._times
 
 
 if __name__ == "__main__":

@@ -1,0 +1,75 @@
+"""Working on a project while the app is open."""
+
+import json
+
+from playwright.sync_api import expect
+
+from tests.support.app import serving
+from tests.support.kills import until
+
+AGENT = """
+from pathlib import Path
+from langgraph.graph import START, MessagesState, StateGraph
+
+HERE = Path(__file__).parent
+PROMPT = (HERE / "prompt.txt").read_text()
+with (HERE / "imports").open("a") as log:
+    log.write("x")
+
+def answer(state):
+    return {"messages": [("ai", f"{PROMPT} answer")]}
+
+graph = StateGraph(MessagesState).add_node(answer).add_edge(START, "answer")
+"""
+HANGING = "import time\nfrom pathlib import Path\nPath('began').touch(); time.sleep(600)\n"
+
+
+def answers(screen, text):
+    screen.click("Run")
+    screen.shows(text, screen.cards.last)
+    screen.settle()
+
+
+def test_a_project_is_followed_from_a_broken_start_through_every_change(visit, write, tmp_path):
+    write("agent.py", "def broken(:")
+    write("prompt.txt", "Old")
+    write("langgraph.json", '{"graphs": {')
+    graphs = {"shop": "./agent.py:graph"}
+    with serving(tmp_path / "data", cwd=tmp_path) as app:
+        screen = visit(app.url)
+        screen.page.goto(app.url)
+        screen.shows("langgraph.json", screen.sidebar.get_by_role("alert"))
+        expect(screen.button("Reload code")).to_be_visible()
+        write("langgraph.json", json.dumps({"graphs": graphs}))
+        screen.shows("SyntaxError", screen.sidebar)
+        write("agent.py", AGENT)
+        screen.type("Prompt", "hi")
+        answers(screen, "Old answer")
+        write("prompt.txt", "New")
+        write("langgraph.json", json.dumps({"graphs": graphs | {"added": "./agent.py:graph"}}))
+        answers(screen, "New answer")
+        screen.choose("Graph", "added")
+        expect(screen.page.get_by_role("heading", name="added")).to_be_visible()
+
+
+def test_an_import_that_hangs_can_be_stopped_reloaded_and_mended(visit, write, tmp_path):
+    write("agent.py", HANGING)
+    write("prompt.txt", "Old")
+    with serving(tmp_path / "data", "agent.py", cwd=tmp_path) as app:
+        screen = visit(app.url)
+        screen.page.goto(app.url)
+        screen.shows("Loading agent.py…", screen.sidebar)
+        until((tmp_path / "began").exists)
+        screen.click("Stop loading")
+        screen.shows("agent.py, line 3", screen.sidebar.get_by_role("alert"))
+        (tmp_path / "began").unlink()
+        screen.click("Reload code")
+        until((tmp_path / "began").exists)
+        expect(screen.button("Stop loading")).to_be_visible()
+        write("agent.py", AGENT)
+        expect(screen.page.get_by_role("heading", name="agent.py:graph")).to_be_visible()
+        screen.type("Prompt", "hi")
+        answers(screen, "Old answer")
+        write("prompt.txt", "New")
+        answers(screen, "New answer")
+        assert (tmp_path / "imports").read_text() == "xx"
