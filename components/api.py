@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 from starlette.concurrency import run_in_threadpool
@@ -11,7 +10,7 @@ from starlette.responses import Response
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
-from components import drafts, library
+from components import drafts, library, previews
 from components.choices import Choices
 from statereel.checks import findings
 from statereel.checks.mends import mends_for
@@ -22,6 +21,7 @@ from statereel.model.records import from_data, stopped, to_data
 from statereel.serving import ui_folder
 from statereel.store import Store
 from statereel.view.diagram import diagrams
+from statereel.view.outcome import outcomes
 from statereel.view.payload import run_payload
 from statereel.worker.pool import POOL
 
@@ -46,19 +46,32 @@ def _diagrams(id: str, query: Body) -> Any:
         return diagrams(run)
 
 
+def _outcome(id: str, query: Body) -> Any:
+    with library.reading(id) as run:
+        if run.parent is None:
+            return None
+        parent = run.parent.run
+    original = library.load(parent)
+    with library.reading(id) as run:
+        return outcomes(original, run)
+
+
 def _edit_request(kind: type[requests.ApplyEdit], id: str, body: Body) -> requests.ApplyEdit:
-    cursor = from_data(Choices, body["settings"]).cursor(id, body["at"])
-    return kind(cursor, drafts.edit_from(body["draft"]))
+    choices = from_data(Choices, body["settings"])
+    with library.reading(id) as run:
+        at, edit = drafts.placed_edit(run, run.at(body["at"]), body["draft"], rerun=bool(body.get("rerun")))
+    return kind(choices.cursor(id, at), edit, choices.options())
 
 
 def _preview(id: str, body: Body) -> Any:
     preview = from_data(requests.Preview, POOL.call(_edit_request(requests.PreviewEdit, id, body)))
     with library.reading(id) as run:
-        return drafts.preview_of(run, preview.on(run), body["draft"])
+        return previews.preview_of(run, run.at(body["at"]), preview.on(run), body["draft"])
 
 
 def _edit(id: str, body: Body) -> Any:
-    return {"run": POOL.call(_edit_request(requests.ApplyEdit, id, body)), "at": body["at"] + 1}
+    request = _edit_request(requests.ApplyEdit, id, body)
+    return {"run": POOL.call(request), "at": (request.cursor.at or 0) + 1}
 
 
 def _mends(id: str, body: Body) -> Any:
@@ -68,9 +81,9 @@ def _mends(id: str, body: Body) -> Any:
 
 def _continue(id: str, body: Body) -> Any:
     choices = from_data(Choices, body["settings"])
-    options = replace(
-        choices.options(), pause_before=[requests.EVERY_NODE] if body.get("step") else choices.pause_before
-    )
+    options = choices.options()
+    if body.get("step"):
+        options.pause_before = [requests.EVERY_NODE]
     answers = {key: drafts.answer_from(text) for key, text in body.get("answers", {}).items() if text.strip()}
     if "answers" in body and not answers:
         raise Refused("The answer is empty. Type text, or JSON such as true.")
@@ -120,8 +133,10 @@ class _Assets(StaticFiles):
 ROUTES = [
     Mount("/reel/player", _Assets(directory=ui_folder() / "components" / "player")),
     _route("GET", "", _run),
+    _route("GET", "/alive", lambda id, query: {}),
     _route("GET", "/findings", _findings),
     _route("GET", "/diagrams", _diagrams),
+    _route("GET", "/outcome", _outcome),
     _route("POST", "/preview", _preview),
     _route("POST", "/edit", _edit),
     _route("POST", "/mends", _mends),

@@ -7,6 +7,7 @@ import streamlit as st
 
 from components import session
 from components.choices import Choices
+from components.going_on import Setting
 from statereel.model.records import to_data
 from statereel.serving import player_css
 
@@ -21,10 +22,19 @@ def _component(module: str) -> Any:
     return st.components.v2.component(f"statereel_{module}", css=_CSS, js=script, isolate_styles=False)
 
 
-def player(run: str, at: int | None, choices: Choices) -> dict[str, Any]:
+def player(run: str, at: int | None, choices: Choices, using: list[Setting]) -> dict[str, Any]:
     """Returns what the player asked the page to do, if anything."""
-    data = {"run": run, "at": at, "jump": session.get("jump", 0), "settings": to_data(choices)}
-    return _component("app")(key="player", data=data, on_event_change=lambda: None).event or {}
+    data = {
+        "run": run,
+        "at": at,
+        "jump": session.get("jump", 0),
+        "settings": to_data(choices),
+        "using": [vars(setting) for setting in using],
+        # Tells the player that these settings are no older than its question.
+        "answered": session.get("player", {}).get("asked"),
+    }
+    result = _component("app")(key="player", data=data, on_event_change=lambda: None, on_asked_change=lambda: None)
+    return result.event or {}
 
 
 def sides(headings: list[str], sections: list[dict[str, Any]], key: str) -> None:

@@ -1,40 +1,76 @@
-"""What a browser has chosen in the sidebar, as it travels with each request from the player."""
+"""The settings for going on. The sidebar owns them, and they travel with each request from the player."""
 
 import os
 from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
 
 from components import library
 from statereel.endpoints import check_endpoint
-from statereel.errors import unknown
+from statereel.errors import Refused, unknown
+from statereel.model import jsontext
 from statereel.model.records import Endpoint, Target
 from statereel.model.requests import DEFAULT_MAX_STEPS, Cursor, Options
+from statereel.project import Project
 from statereel.serving import SERVING
+from statereel.targets import is_project
+
+KEY_VARIABLE = "OPENAI_API_KEY"
+
+
+def key_from_environment(target: Target | None) -> str | None:
+    # Whoever has a shared link could name their own server as the endpoint, and read the key there.
+    if SERVING.token:
+        return None
+    if target and is_project(target.location) and not os.environ.get(KEY_VARIABLE):
+        return Project.read(Path(target.location)).environment().get(KEY_VARIABLE)
+    return os.environ.get(KEY_VARIABLE)
 
 
 @dataclass
 class Choices:
     endpoint: Endpoint | None = None
     api_key: str = ""
+    """Empty unless it was typed for this endpoint."""
     max_steps: int = DEFAULT_MAX_STEPS
     pause_before: list[str] = field(default_factory=list)
     attach: str | None = None
     """One of the app's graphs, to use in place of the run's own."""
+    context: str = "null"
+    """As JSON text, since JavaScript would turn 1.0 into 1. The same for the config."""
+    config: str = "null"
+    problem: str = ""
+    """Why the sidebar cannot be read as it stands."""
 
-    @property
-    def key(self) -> str | None:
-        # Whoever has a shared link could name their own server as the endpoint, and read the key there.
-        return self.api_key or (None if SERVING.token else os.environ.get("OPENAI_API_KEY"))
-
-    def options(self) -> Options:
+    def model_options(self) -> Options:
+        """The model and the limits, with the context and the config left as the run had them."""
         if self.endpoint:
             check_endpoint(self.endpoint)
-        return Options(None, None, self.endpoint, self.endpoint is None, self.key, self.pause_before, self.max_steps)
+        return Options(
+            endpoint=self.endpoint,
+            offline=self.endpoint is None,
+            api_key=self.api_key or None,
+            pause_before=self.pause_before,
+            max_steps=self.max_steps,
+            key_from_environment=SERVING.token is None,
+        )
 
-    def cursor(self, run: str, at: int | None) -> Cursor:
-        return Cursor(run, at, self._attached())
+    def options(self) -> Options:
+        if self.problem:
+            raise Refused(f"In the sidebar: {self.problem}")
+        options = self.model_options()
+        options.context, options.config = self.context_value(), jsontext.parse(self.config, "The config")
+        return options
 
-    def _attached(self) -> Target | None:
+    def context_value(self) -> Any:
+        return jsontext.parse(self.context, "The context")
+
+    def cursor(self, id: str, at: int | None) -> Cursor:
+        """The footer names one graph for the whole run, so an earlier snapshot goes on with that one too."""
         offered = library.targets()
         if self.attach is not None and self.attach not in offered:
             raise unknown("graph", self.attach, offered)
-        return offered.get(self.attach or "")
+        with library.reading(id) as run:
+            target = offered[self.attach] if self.attach else run.invocations[-1].target
+            is_own = target == run.invocation_at(run.at(at)).target
+        return Cursor(id, at, None if is_own else target)

@@ -1,12 +1,11 @@
 """The dialogs that the player opens."""
 
-from dataclasses import replace
-
 import streamlit as st
 
 from components import library, session
 from components.choices import Choices
-from components.forms import json_box, schema_form
+from components.forms import Form, JsonBox
+from components.going_on import Graph
 from components.text import encodable, refusals
 from statereel.model.requests import Continue
 from statereel.worker.pool import POOL
@@ -25,13 +24,13 @@ def source(id: str, at: int | None) -> None:
 
 
 @st.dialog("Re-invoke", width="medium")
-def reinvoke(id: str, at: int | None, typed: str, choices: Choices) -> None:
+def reinvoke(id: str, at: int | None, typed: str, choices: Choices, going_on: Graph | None) -> None:
+    if going_on is None:
+        st.info("This run came without its graph. Attach one in the sidebar first.")
+        return
     with library.reading(id) as run:
         snapshot = run.at(at)
-        invocation = run.invocation_at(snapshot)
-        graph, context = run.target_info(invocation).graph, run.view(invocation.context)
-    if choices.attach:
-        graph = POOL.describe(library.targets()[choices.attach]).graph
+    graph = going_on.info.graph
     key = f"again {id} {snapshot.index}"
     ways = {
         False: f"On the thread: the input is merged into snapshot {snapshot.index}",
@@ -43,18 +42,23 @@ def reinvoke(id: str, at: int | None, typed: str, choices: Choices) -> None:
         left, right = st.columns([2, 1])
         prompt = left.text_input("Prompt", typed, key=f"{key} {typed}", persist_state="session")
         message_id = right.text_input("Message id", placeholder="generated", key=f"{key} id", persist_state="session")
-    before = context if isinstance(context, dict) else {}
-    read_context = schema_form(graph.context_form, before, "Context", key)
-    read_input = json_box("More input (JSON)" if graph.prompt_field else "Input (JSON)", None, f"{key} input")
+    before = choices.context_value()
+    before = before if isinstance(before, dict) else {}
+    context = Form(graph.context_form, before, "Context", f"{key} {choices.context}")
+    given = JsonBox("More input (JSON)" if graph.prompt_field else "Input (JSON)", None, f"{key} input")
+    context.draw()
+    given.draw()
     st.caption(
         "With no prompt and no input, the thread goes on with what is next. Either way, the graph's real tools "
         "are called again."
     )
     if st.button("Invoke", type="primary"):
         with refusals():
-            changed = read_context()
-            options = replace(choices.options(), context=changed if graph.context_form and changed != before else None)
+            options = choices.options()
+            if graph.context_form:
+                declared = {item.name for item in graph.context_form}
+                options.context = {name: before[name] for name in before if name not in declared} | context.read()
             cursor = choices.cursor(id, snapshot.index)
-            request = Continue(cursor, prompt or None, message_id.strip() or None, read_input(), None, fresh, options)
+            request = Continue(cursor, prompt or None, message_id.strip() or None, given.read(), None, fresh, options)
             session.move(POOL.begin(request))
             st.rerun()

@@ -1,22 +1,52 @@
-"""From what a person typed in the editor (components/player/drafts.js) to an Edit, and its preview."""
+"""From what a person typed in the editor (components/player/drafts.js) to an Edit."""
 
 from typing import Any
 
-from statereel.checks.history import faults_at
-from statereel.checks.mends import mends_for
-from statereel.checks.providers import objections
 from statereel.errors import Refused
 from statereel.model import jsontext
-from statereel.model.messages import messages_in
-from statereel.model.records import Change, Snapshot, from_data
+from statereel.model.messages import Message, messages_in
+from statereel.model.provenance import added_at, position_of
+from statereel.model.records import Snapshot, from_data
 from statereel.model.requests import Edit
 from statereel.model.run import Run
-from statereel.view.payload import preview_payload
+from statereel.model.values import Ref
 
 Draft = dict[str, Any]
 
 
-def edit_from(draft: Draft) -> Edit:
+def placed_edit(run: Run, cursor: Snapshot, draft: Draft, rerun: bool) -> tuple[int, Edit]:
+    """The edit, and the snapshot to make it at: where its message was added for a rerun, else the cursor."""
+    message = message_of(cursor, draft)
+    edit = _edit_from(draft, cursor.table.parsed(message) if message else {})
+    if message is None:
+        return cursor.index, edit
+    place = added_at(run, cursor, draft["field"], message) if rerun else _before_earlier_tries(run, cursor, draft)
+    if place is not cursor and edit.op == "replace":
+        edit.position, edit.version = position_of(place, draft["field"], message), message
+    return place.index, edit
+
+
+def message_of(cursor: Snapshot, draft: Draft) -> Ref | None:
+    """The message whose Edit button opened this draft."""
+    if draft.get("opened") != "replace":
+        return None
+    ref = cursor.table.items(cursor.state[draft["field"]])[draft["position"]]
+    return ref if cursor.table.kind(ref) == "message" else None
+
+
+def _before_earlier_tries(run: Run, cursor: Snapshot, draft: Draft) -> Snapshot:
+    """Editing the message of an earlier edit again is another try from the same snapshot, not a try of a try."""
+    id = messages_in(cursor.table, message_of(cursor, draft))[0].get("id")
+    place = cursor
+    while place.edit and cursor is not run.snapshots[-1] and len(place.changes) == 1:
+        change = place.changes[0]
+        if (change.field, change.added, change.replaced, change.removed) != (draft["field"], [], [id], []):
+            break
+        place = run.snapshots[place.index - 1]
+    return place
+
+
+def _edit_from(draft: Draft, message: Message) -> Edit:
     op, name, overwrite = draft["op"], draft["field"], bool(draft.get("overwrite"))
     if op == "mend":
         return from_data(Edit, draft["edit"])
@@ -25,7 +55,7 @@ def edit_from(draft: Draft) -> Edit:
     if op == "set":
         value = _typed(draft, f"The value of {name}")
         return Edit("update", value={name: {"__overwrite__": value} if overwrite else value})
-    value = _new_message(draft) if op == "append" else _changes(draft) if op == "replace" else None
+    value = _new_message(draft) if op == "append" else _changes(draft, message) if op == "replace" else None
     return from_data(
         Edit, {"op": op, "field": name, "position": draft.get("position"), "value": value, "overwrite": overwrite}
     )
@@ -49,13 +79,15 @@ def _new_message(draft: Draft) -> dict[str, Any]:
     return message
 
 
-def _changes(draft: Draft) -> dict[str, Any]:
-    changes = {} if draft["content"] is None else {"content": draft["content"]}
-    calls = [
-        call | {"args": {box["name"]: _typed(box, f"The argument {box['name']}") for box in call["args"]}}
-        for call in draft["calls"]
-    ]
-    return changes | ({"tool_calls": calls} if calls else {})
+def _changes(draft: Draft, message: Message) -> dict[str, Any]:
+    """The draft holds only the boxes that were changed, so all else stays exactly as it was."""
+    changes: dict[str, Any] = {} if draft["content"] is None else {"content": draft["content"]}
+    if any(draft["calls"]):
+        changes["tool_calls"] = [
+            call | {"args": call["args"] | {box["name"]: _typed(box, f"The argument {box['name']}") for box in boxes}}
+            for call, boxes in zip(message["tool_calls"], draft["calls"], strict=True)
+        ]
+    return changes
 
 
 def answer_from(text: str) -> Any:
@@ -66,25 +98,3 @@ def answer_from(text: str) -> Any:
         if text.lstrip()[0] in "{[":
             raise
         return text
-
-
-def preview_of(run: Run, snapshot: Snapshot, draft: Draft) -> dict[str, Any]:
-    assert snapshot.edit is not None
-    table = snapshot.table
-    chats = [change for change in snapshot.changes if change.messages]
-    faults = {change.field: faults_at(run, snapshot, change.field) for change in chats}
-    found = [item for change in chats for item in objections(messages_in(table, change.after), faults[change.field])]
-    update = {name: table.view(ref) for name, ref in snapshot.edit.update.items()}
-    return preview_payload(run, snapshot) | {
-        "objections": [vars(item) for item in found],
-        "mendable": bool(faults.get(draft["field"]) and mends_for(run, snapshot, draft["field"])),
-        "update": jsontext.dumps(update, indent=2),
-        "offerOverwrite": any(_could_overwrite(change, draft["op"]) for change in snapshot.changes if change.writes),
-        "branches": snapshot.index != len(run.snapshots) or run.status == "running",
-    }
-
-
-def _could_overwrite(change: Change, op: str) -> bool:
-    if op == "set":
-        return change.reducer is not None
-    return op in ("append", "replace", "remove", "remove_all") and change.reducer != "add_messages"

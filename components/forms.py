@@ -1,56 +1,112 @@
-"""Forms made from a schema. Each returns a function that reads it, or refuses and names the field."""
+"""Forms made from a schema. They are read from the session, so one that is not drawn still gives what was typed."""
 
-from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import streamlit as st
 
+from components import session
 from components.text import encodable, plain
 from statereel.errors import Refused
 from statereel.model import jsontext
 from statereel.model.graph import FormField
 
-Reader = Callable[[], dict[str, Any]]
 _UNSET: Any = object()
 
 
-def schema_form(form: list[FormField], values: dict[str, Any], what: str, key: str) -> Reader:
-    """An empty box leaves its key out, so that the schema's default applies."""
-    boxes = {item.name: _box(item, values.get(item.name, _UNSET), what, f"{key} {what} {item.name}") for item in form}
-    return lambda: {name: value for name, read in boxes.items() if (value := read()) is not _UNSET}
+@dataclass
+class Form:
+    fields: list[FormField]
+    start: dict[str, Any]
+    what: str
+    key: str
 
+    def draw(self) -> None:
+        for item in self.fields:
+            self._draw(item)
 
-def json_box(label: str, value: Any, key: str) -> Callable[[], Any]:
-    start = "" if value is None else jsontext.dumps(value, indent=2)
-    text = st.text_area(label, start, key=key, persist_state="session", height="content" if len(start) < 200 else 140)
-    return lambda: jsontext.parse(text, label) if text.strip() else None
+    def read(self, strict: bool = True) -> dict[str, Any]:
+        """An empty box leaves its key out, so that the schema's default applies.
 
+        Text that does not fit its field is refused, or unless `strict` given as it is.
+        """
+        values = {item.name: self._read(item, strict) for item in self.fields}
+        return {name: value for name, value in values.items() if value is not _UNSET}
 
-def _box(item: FormField, value: Any, what: str, key: str) -> Callable[[], Any]:
-    label = plain(f"{what} · {item.name}")
-    shared: dict[str, Any] = {
-        "key": key,
-        "persist_state": "session",
-        "help": plain(" ".join(filter(None, [item.type + ".", item.description]))),
-        "placeholder": f"default: {jsontext.brief(item.default, 40)}" if item.has_default else item.type,
-    }
-    if item.kind in ("boolean", "choice"):
+    def _key(self, item: FormField) -> str:
+        return f"{self.key} {self.what} {item.name}"
+
+    def _options(self, item: FormField) -> list[Any] | None:
+        """None where the field gets a text box, as it does when its value is none of the choices."""
         options = item.choices or [True, False]
-        chosen = st.selectbox(label, options, options.index(value) if value in options else None, **shared)
-        return lambda: _UNSET if chosen is None else chosen
-    start = (
-        "" if value is _UNSET else value if item.kind == "text" and isinstance(value, str) else jsontext.dumps(value)
-    )
-    if item.kind in ("json", "messages") or "\n" in start:
-        text = st.text_area(label + " (JSON)" * (item.kind != "text"), encodable(start), height=80, **shared)
-    else:
-        text = st.text_input(label, encodable(start), **shared)
-    return lambda: _read(item, text, what) if text.strip() else _UNSET
+        value = self.start.get(item.name)
+        return options if item.kind in ("boolean", "choice") and (value is None or value in options) else None
+
+    def _shown(self, item: FormField) -> Any:
+        value = self.start.get(item.name)
+        if self._options(item):
+            return value
+        if value is None:
+            return ""
+        is_text = item.kind in ("text", "choice") and isinstance(value, str)
+        return encodable(value if is_text else jsontext.dumps(value))
+
+    def _draw(self, item: FormField) -> None:
+        label, shown = plain(f"{self.what} · {item.name}"), self._shown(item)
+        shared: dict[str, Any] = {
+            "key": self._key(item),
+            "persist_state": "session",
+            "help": plain(" ".join(filter(None, [item.type + ".", item.description]))),
+            "placeholder": f"default: {jsontext.brief(item.default, 40)}" if item.has_default else item.type,
+        }
+        if options := self._options(item):
+            st.selectbox(label, options, None if shown is None else options.index(shown), **shared)
+        elif item.kind in ("json", "messages"):
+            st.text_area(f"{label} (JSON)", shown, height=80, **shared)
+        elif "\n" in shown:
+            st.text_area(label, shown, height=80, **shared)
+        else:
+            st.text_input(label, shown, **shared)
+
+    def _read(self, item: FormField, strict: bool) -> Any:
+        typed = session.get(self._key(item), self._shown(item))
+        if typed == self._shown(item):
+            return self.start.get(item.name, _UNSET)
+        if self._options(item):
+            return _UNSET if typed is None else typed
+        if not typed.strip():
+            return _UNSET
+        try:
+            return _parsed(item, typed, self.what)
+        except Refused:
+            if strict:
+                raise
+            return typed
 
 
-def _read(item: FormField, text: str, what: str) -> Any:
+@dataclass
+class JsonBox:
+    label: str
+    start: Any
+    key: str
+
+    @property
+    def _shown(self) -> str:
+        return "" if self.start is None else jsontext.dumps(self.start, indent=2)
+
+    def draw(self) -> None:
+        height: Any = "content" if len(self._shown) < 200 else 140
+        st.text_area(self.label, self._shown, key=self.key, persist_state="session", height=height)
+
+    def read(self) -> Any:
+        """None where it is empty."""
+        text = session.get(self.key, self._shown)
+        return jsontext.parse(text, self.label) if text.strip() else None
+
+
+def _parsed(item: FormField, text: str, what: str) -> Any:
     name = f"The {what.lower()} field {item.name!r}"
-    if item.kind == "text":
+    if item.kind in ("text", "choice"):
         return text
     if item.kind not in ("integer", "number"):
         return jsontext.parse(text, name)

@@ -3,10 +3,10 @@
 import streamlit as st
 
 from components import session
-from components.choices import Choices
-from components.text import refusals
+from components.choices import KEY_VARIABLE, key_from_environment
+from components.text import plain, refusals
 from statereel.endpoints import list_models
-from statereel.model.records import Endpoint
+from statereel.model.records import Endpoint, Target
 from statereel.serving import SERVING
 
 _ENDPOINT = "OpenAI-compatible endpoint"
@@ -20,23 +20,25 @@ def follow(endpoint: Endpoint) -> None:
         session.put(key, getattr(endpoint, name))
 
 
-def model_switch(choices: Choices, own: str) -> None:
+def model_switch(own: str, target: Target | None) -> tuple[Endpoint | None, str]:
+    """The endpoint, if one is chosen, and the key that was typed for it."""
     names = {False: own, True: _ENDPOINT}
     if not st.selectbox(
         "Model", list(names), format_func=names.__getitem__, key="uses endpoint", persist_state="session"
     ):
-        return
+        return None, ""
     with st.expander("Endpoint", expanded=True):
         url = st.text_input(
-            "Base URL", key="base url", placeholder="http://localhost:11434/v1", persist_state="session"
-        )
-        hint = "Needed here if the server wants one" if SERVING.token else "Empty: OPENAI_API_KEY"
-        choices.api_key = st.text_input(
-            "API key", type="password", key="api key", placeholder=hint, persist_state="session"
+            "Base URL",
+            key="base url",
+            placeholder="http://localhost:11434/v1",
+            persist_state="session",
+            on_change=_adopt_key,
         ).strip()
+        key = _key_box()
         if st.button("List its models"):
             with refusals():
-                session.put(f"models {url}", list_models(url.strip(), choices.key))
+                session.put(f"models {url}", list_models(url, key or key_from_environment(target)))
         typed = session.get("model name")
         known = list(dict.fromkeys([*session.get(f"models {url}", []), *([typed] if typed else [])]))
         model = st.selectbox(
@@ -51,4 +53,30 @@ def model_switch(choices: Choices, own: str) -> None:
         left, right = st.columns(2)
         temperature = left.number_input("Temperature", 0.0, 2.0, None, 0.1, key="temperature", persist_state="session")
         most = right.number_input("Max tokens", 1, value=None, key="max tokens", persist_state="session")
-    choices.endpoint = Endpoint(url.strip(), (model or "").strip(), temperature, most)
+    return Endpoint(url, (model or "").strip(), temperature, most), key
+
+
+def _address() -> str:
+    return str(session.get("base url", "")).strip().rstrip("/")
+
+
+def _bind_key() -> None:
+    session.put("key is for", _address())
+
+
+def _adopt_key() -> None:
+    """A key that was typed before any address belongs to the first one that is typed."""
+    if not session.get("key is for"):
+        _bind_key()
+
+
+def _key_box() -> str:
+    hint = "Needed here if the server wants one" if SERVING.token else f"Empty: {KEY_VARIABLE}"
+    key = st.text_input(
+        "API key", type="password", key="api key", placeholder=hint, persist_state="session", on_change=_bind_key
+    ).strip()
+    if not key or session.get("key is for") == _address():
+        return key
+    st.warning(plain(f"This key was typed for {session.get('key is for') or 'no address'}, so it is not sent here."))
+    st.button("Use it for this address", on_click=_bind_key)
+    return ""

@@ -24,6 +24,30 @@ def has_changed(key: str, value: Any) -> bool:
     return changed
 
 
+def draft(part: str, owner: str, recorded: Any) -> str:
+    """The key for widgets that start from `recorded`. What is typed there stays until a run has used it."""
+    name = f"{owner} {part} {hash(repr(recorded))}"
+    drafts = st.session_state.setdefault("drafts", {})
+    if drafts.get(part, name) != name and take(f"typed {part}") == recorded:
+        _forget(drafts[part])
+    drafts[part] = name
+    return f"{name} {get(f'{name} uses', 0)}"
+
+
+def typed(part: str, value: Any) -> None:
+    put(f"typed {part}", value)
+
+
+def forget_drafts() -> None:
+    """The drafts on screen have started a run, so their own run shows its own values again."""
+    for name in get("drafts", {}).values():
+        _forget(name)
+
+
+def _forget(name: str) -> None:
+    put(f"{name} uses", get(f"{name} uses", 0) + 1)
+
+
 def number_in_address(name: str) -> int | None:
     try:
         return int(st.query_params.get(name, ""))

@@ -1,20 +1,25 @@
-"""The Play page's sidebar: pick a graph, give its input and context, run it, and try its guided steps."""
+"""The Play page's sidebar: pick a graph, run it, and hold the settings that Run and going on both use."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import streamlit as st
 
 from components import library, loading, model_switch, session, tries
 from components.choices import Choices
-from components.forms import json_box, schema_form
+from components.forms import JsonBox
+from components.going_on import Graph, own_model
+from components.inputs import ContextPart, Input, InputPart, Part, Seed, config_box, raw_toggle
 from components.text import plain, refusals
 from statereel.demos import DEMO_GROUPS
-from statereel.model.graph import Example, TargetInfo
+from statereel.errors import Refused
+from statereel.model import jsontext
+from statereel.model.forms import holds_placeholder
+from statereel.model.graph import FormField
 from statereel.model.records import Endpoint, Target
 from statereel.model.requests import DEFAULT_MAX_STEPS, EVERY_NODE, Start
 from statereel.model.run import Run
+from statereel.store import Store
 from statereel.worker.pool import POOL
 
 _GROUPS = {name: group for group, names in DEMO_GROUPS.items() for name in names}
@@ -25,51 +30,71 @@ class OnScreen:
     """What the sidebar needs of the run in the player."""
 
     id: str
-    target: Target | None
-    info: TargetInfo
-    can_continue: bool
-    takes_model: bool
+    first: Graph | None
+    """The graph that it began on; None for a run that came without one."""
+    last: Graph | None
+    attached: str | None
     endpoint: Endpoint | None
+    seed: Seed
 
     @classmethod
     def of(cls, run: Run) -> "OnScreen":
         first, last = run.invocations[0], run.invocations[-1]
-        endpoint = None if last.foreign else last.endpoint
+        settings = _attached_to_relative(run) if last.target is None else None
+        settings = settings or run
+        used = settings.invocations[-1]
+        graphs = [Graph(item.target, run.target_info(item)) if item.target else None for item in (first, last)]
+        given = Input.split(run.target_info(first).graph, run.view(first.input)) if first.target else Input()
         return cls(
-            run.id,
-            first.target,
-            run.target_info(first),
-            bool(last.target),
-            run.target_info(last).takes_model,
-            endpoint,
+            id=run.id,
+            first=graphs[0],
+            last=graphs[1],
+            attached=None if first.target else _name_of(used.target),
+            endpoint=None if used.foreign else used.endpoint,
+            seed=Seed(run.tree, given, settings.view(used.context), settings.view(used.config)),
         )
 
 
-def sidebar(shown: OnScreen | None) -> tuple[Choices, TargetInfo | None]:
-    choices, info = Choices(), None
+def _attached_to_relative(run: Run) -> Run | None:
+    """A graph that was attached to an opened run holds, with its settings, for all the run's branches."""
+    with Store() as store:
+        found = next((other for other in store.summaries(tree=run.tree) if store.target_of(other.id)), None)
+        return store.load(found.id) if found else None
+
+
+@dataclass
+class Sidebar:
+    choices: Choices = field(default_factory=Choices)
+    picked: Graph | None = None
+    """What Run would start."""
+    going_on: Graph | None = None
+    """What the run on screen would go on with."""
+
+
+def sidebar(shown: OnScreen | None) -> Sidebar:
+    bar = Sidebar()
     st.markdown("### statereel")
     if shown and session.has_changed("endpoint", (shown.id, shown.endpoint)) and shown.endpoint:
         model_switch.follow(shown.endpoint)
     target = _pick_graph(shown)
-    with refusals():
-        if target:
-            info = _describe(target, shown)
-            _start(target, info, shown, choices)
-        elif shown:
-            st.caption("This run came without its graph. Attach one to edit it or go on.")
-            _attach(shown, choices)
-            if choices.attach and (attached := loading.describe(library.targets()[choices.attach])).takes_model:
-                model_switch.model_switch(choices, _own_model(attached))
-    return choices, info
+    try:
+        if target or shown:
+            _draw(bar, target, shown)
+    except Refused as refusal:
+        st.error(plain(str(refusal)))
+        bar.choices.problem = str(refusal)
+    return bar
 
 
 def _pick_graph(shown: OnScreen | None) -> Target | None:
     offered, name = library.targets(), None
-    if shown and shown.target:
-        name = next((name for name, target in offered.items() if library.is_same(target, shown.target)), None)
+    if shown and shown.first:
+        name = _name_of(shown.first.target)
         if name is None:  # recorded from the command line or from Python
-            name = shown.target.name + " (stored run)" * (shown.target.name in offered)
-            offered = {name: shown.target} | offered
+            name = shown.first.target.name
+            name += " (stored run)" if name in offered else ""
+            offered = {name: shown.first.target} | offered
+        session.put(f"left {offered[name]!r}", session.cursor())
     if shown and session.has_changed("run in sidebar", shown.id):
         session.put("graph", name)
 
@@ -92,93 +117,138 @@ def _pick_graph(shown: OnScreen | None) -> Target | None:
     return offered.get(picked or "")
 
 
-def _describe(target: Target, shown: OnScreen | None) -> TargetInfo:
+def _name_of(target: Target | None) -> str | None:
+    return next((name for name, offered in library.targets().items() if library.is_same(offered, target)), None)
+
+
+def _describe(target: Target, known: Graph | None) -> Graph:
     # Looking imports nothing: only a graph that was named to this app is loaded before Run is pressed.
     named = not library.is_demo(target) and target in library.targets().values()
-    return shown.info if shown and not named and library.is_same(shown.target, target) else loading.describe(target)
+    if known and not named and library.is_same(known.target, target):
+        return Graph(target, known.info)
+    return Graph(target, loading.describe(target))
 
 
-def _own_model(info: TargetInfo) -> str:
-    return "Offline (rule-based)" if info.example else "The graph's own"
-
-
-def _start(target: Target, info: TargetInfo, shown: OnScreen | None, choices: Choices) -> None:
-    if info.lesson:
-        st.caption(plain(info.lesson))
-    form, button, guide = st.container(), st.container(), st.container(key="tries")
-    with st.expander("Settings"):
-        raw = st.toggle("Input and context as raw JSON", key="raw input", persist_state="session")
-        nodes = {EVERY_NODE: "every node"} | {name: name for name in info.graph.node_names()}
-        choices.pause_before = st.multiselect(
-            "Pause before",
-            list(nodes),
-            format_func=nodes.__getitem__,
-            key=f"pause {target.name}",
-            placeholder="No node",
-            persist_state="session",
-        )
-        choices.max_steps = st.number_input(
-            "Step limit", 1, value=DEFAULT_MAX_STEPS, step=100, key="max steps", persist_state="session"
-        )
-        read_config = json_box("Config (configurable, as JSON)", None, f"config {target.name}")
-        if shown:
-            _attach(shown, choices)
+def _draw(bar: Sidebar, target: Target | None, shown: OnScreen | None) -> None:
+    lesson, form, button, guide = st.container(), st.container(), st.container(), st.container(key="tries")
+    if target:
+        with lesson:
+            bar.picked = _describe(target, shown.first if shown else None)
+            if bar.picked.info.lesson:
+                st.caption(plain(bar.picked.info.lesson))
+    settings = st.expander("Settings")
+    if shown:
+        with settings if target else lesson:
+            bar.choices.attach = _attach(shown)
+        with lesson:
+            bar.going_on = _going_on(shown, bar)
+    graphs = [graph for graph in (bar.picked, bar.going_on) if graph]
+    if not graphs:
+        return
+    seed = shown.seed if shown else Seed.of_example(graphs[0].target.name, graphs[0].info.example)
+    context, config, given = ContextPart(seed, _context_fields(graphs)), config_box(seed), None
+    if bar.picked:
+        example = bar.picked.info.example
+        given = InputPart(seed, bar.picked.info.graph, asks_prompt=example is None or example.prompt is not None)
+    parts: list[Part] = [given, context] if given else [context]
+    with settings:
+        refusal = raw_toggle(parts)
+        _limits(bar.choices, graphs)
+        config.draw()
+        if not library.is_demo(graphs[-1].target):
+            loading.reload_button(graphs[-1].target)
     with form:
-        read = _raw_inputs(target, info) if raw else _inputs(target, info)
-        going_on = loading.describe(library.targets()[choices.attach]) if choices.attach else shown or info
-        if info.takes_model or going_on.takes_model:
-            model_switch.model_switch(choices, _own_model(info))
-    with button, refusals():
-        if st.button("Run", type="primary", width="stretch"):
-            prompt, given, context = read()
-            options = replace(choices.options(), context=context, config=read_config())
-            options.endpoint = options.endpoint if info.takes_model else None
-            session.move(POOL.begin(Start(target, prompt, given, options)))
-            st.rerun()
-    with guide, refusals():
-        if shown and library.is_same(shown.target, target):
-            tries.show(target, info, shown.id, choices.options)
-    choices.endpoint = choices.endpoint if going_on.takes_model else None
+        for part in parts:
+            part.draw()
+            part.remember()
+        if refusal:
+            st.error(plain(str(refusal)))
+        if modelled := [graph for graph in graphs if graph.info.takes_model]:
+            own = own_model(modelled[-1].info)
+            bar.choices.endpoint, bar.choices.api_key = model_switch.model_switch(own, modelled[-1].target)
+    _read(bar.choices, context, config)
+    if bar.picked and given:
+        with button, refusals():
+            if st.button("Run", type="primary", width="stretch"):
+                _run(bar.picked, given.read(), _for_graph(bar.choices, bar.picked, graphs))
+    if bar.going_on:
+        bar.choices = _for_graph(bar.choices, bar.going_on, graphs)
+    if shown and shown.first and bar.picked and library.is_same(shown.first.target, bar.picked.target):
+        with guide, refusals():
+            tries.show(bar.picked.target, bar.picked.info, shown.id, bar.choices.model_options)
 
 
-def _attach(shown: OnScreen, choices: Choices) -> None:
-    placeholder = "The run's own graph" if shown.can_continue else "Attach a graph"
-    choices.attach = st.selectbox(
-        "Edit and continue on", list(library.targets()), None, key=f"attach {shown.id}", placeholder=placeholder
+def _attach(shown: OnScreen) -> str | None:
+    """One choice for a run and all its branches."""
+    key, names = f"attach {shown.seed.owner}", list(library.targets())
+    if shown.first is None:
+        st.caption("This run came without its graph. Attach one to edit it or go on.")
+    if shown.attached and session.has_changed(key, shown.attached):
+        session.put(key, shown.attached)
+    placeholder = "The run's own graph" if shown.last else "Attach a graph"
+    return st.selectbox("Edit and continue on", names, None, key=key, placeholder=placeholder, persist_state="session")
+
+
+def _going_on(shown: OnScreen, bar: Sidebar) -> Graph | None:
+    if bar.choices.attach:
+        return _describe(library.targets()[bar.choices.attach], shown.last)
+    if bar.picked and shown.last and library.is_same(bar.picked.target, shown.last.target):
+        return Graph(shown.last.target, bar.picked.info)
+    return shown.last
+
+
+def _context_fields(graphs: list[Graph]) -> list[FormField]:
+    return list({item.name: item for graph in graphs for item in graph.info.graph.context_form}.values())
+
+
+def _limits(choices: Choices, graphs: list[Graph]) -> None:
+    nodes = {EVERY_NODE: "every node"} | {name: name for graph in graphs for name in graph.info.graph.node_names()}
+    choices.pause_before = st.multiselect(
+        "Pause before",
+        list(nodes),
+        format_func=nodes.__getitem__,
+        key=f"pause {graphs[0].target.name}",
+        placeholder="No node",
+        persist_state="session",
+    )
+    choices.max_steps = st.number_input(
+        "Step limit", 1, value=DEFAULT_MAX_STEPS, step=100, key="max steps", persist_state="session"
     )
 
 
-def _inputs(target: Target, info: TargetInfo) -> Callable[[], tuple[str | None, Any, Any]]:
-    graph, example, key = info.graph, info.example or Example(), f"form {target.name}"
-    asks = graph.prompt_field is not None and (info.example is None or example.prompt is not None)
-    prompt = None
-    if asks:
-        label = "Prompt" if graph.prompt_field == "messages" else plain(f"Prompt · {graph.prompt_field}")
-        prompt = st.text_area(label, example.prompt or "", height=74, key=f"{key} prompt", persist_state="session")
-    rest = [
-        item for item in graph.input_form if not asks or item.name != graph.prompt_field or item.name in example.input
-    ]
-    # Beside a prompt, the other input fields are mostly the graph's own to fill.
-    with st.expander("Other input fields", type="compact") if asks and rest else st.container():
-        read_input = schema_form(rest, example.input, "Input", key)
-    read_context = schema_form(graph.context_form, example.context, "Context", key)
-
-    def read() -> tuple[str | None, Any, Any]:
-        given, context = read_input(), read_context() if graph.context_form else None
-        if graph.bare_input:
-            return prompt, next(iter(given.values()), None), context
-        return None if given and not (prompt or "").strip() else prompt, given, context
-
-    return read
+def _read(choices: Choices, context: ContextPart, config: JsonBox) -> None:
+    try:
+        choices.context = jsontext.dumps(context.read())
+        configurable = config.read()
+        session.typed("config", configurable or None)
+        if not isinstance(configurable, dict | None):
+            raise Refused('The config must be a JSON object, such as {"user_id": "7"}.')
+        choices.config = jsontext.dumps(configurable or {})
+    except Refused as refusal:
+        choices.problem = str(refusal)
 
 
-def _raw_inputs(target: Target, info: TargetInfo) -> Callable[[], tuple[str | None, Any, Any]]:
-    example, name = info.example or Example(), info.graph.prompt_field
-    given, prompt = dict(example.input), session.get(f"form {target.name} prompt") or example.prompt
-    if name and prompt:
-        field = info.graph.find_field(name)
-        is_chat = field and field.kind == "messages"
-        given[name] = [*given.get(name, []), {"type": "human", "content": prompt}] if is_chat else prompt
-    read_input = json_box("Input (JSON)", given, f"raw {target.name} input")
-    read_context = json_box("Context (JSON)", example.context or None, f"raw {target.name} context")
-    return lambda: (None, read_input(), read_context())
+def _for_graph(choices: Choices, graph: Graph, graphs: list[Graph]) -> Choices:
+    """Where two graphs share the sidebar, each is spared what only the other takes."""
+    own = {item.name for item in graph.info.graph.context_form}
+    others = {item.name for item in _context_fields(graphs)} - own
+    context: Any = choices.context_value()
+    if isinstance(context, dict):
+        context = {name: value for name, value in context.items() if name not in others}
+    return replace(
+        choices,
+        context=jsontext.dumps(context),
+        endpoint=choices.endpoint if graph.info.takes_model else None,
+        pause_before=[node for node in choices.pause_before if node in (EVERY_NODE, *graph.info.graph.node_names())],
+    )
+
+
+def _run(graph: Graph, given: Input, choices: Choices) -> None:
+    if choices.problem:
+        raise Refused(choices.problem)
+    options = choices.options()
+    if holds_placeholder([given.rest, options.context, options.config]):
+        raise Refused('A value marked "$type" stands for an object that a form cannot hold. Replace it or remove it.')
+    session.move(POOL.begin(Start(graph.target, given.prompt, given.rest, options)))
+    session.forget_drafts()
+    st.rerun()

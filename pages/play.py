@@ -1,8 +1,11 @@
 """Play: run a graph, scrub its state, edit it and go on."""
 
+from contextlib import suppress
+
 import streamlit as st
 
 from components import browser_parts, dialogs, exporting, frame, library, session
+from components.going_on import account
 from components.sidebar import OnScreen, sidebar
 from components.text import plain
 from statereel.errors import Refused, StoreError
@@ -19,27 +22,29 @@ def page() -> None:
         with library.reading(id) as run:
             shown = OnScreen.of(run)
     with st.sidebar:
-        choices, info = sidebar(shown)
+        bar = sidebar(shown)
     if id is None:
         st.subheader(plain(session.get("graph") or "No graph is chosen"), anchor=False)
         st.write(
             "No run of it is stored yet. Fill in the sidebar and press **Run**: every step will appear here. "
             "Or pick a demo under **Graph**."
         )
-        if info:
+        if bar.picked:
             st.dataframe(
                 [
                     {"field": item.name, "type": item.type, "reducer": item.reducer or "none"}
-                    for item in info.graph.fields
+                    for item in bar.picked.info.graph.fields
                 ]
             )
         return
-    event = browser_parts.player(id, at, choices)
+    with library.reading(id) as run:
+        using = account(run, bar.choices, bar.going_on)
+    event = browser_parts.player(id, at, bar.choices, using)
     match event.get("name"):
         case "source":
             dialogs.source(id, at)
         case "reinvoke":
-            dialogs.reinvoke(id, at, event["prompt"], choices)
+            dialogs.reinvoke(id, at, event["prompt"], bar.choices, bar.going_on)
         case "export":
             exporting.dialog(id)
         case "compare":
@@ -61,5 +66,9 @@ def _settle_cursor() -> None:
         target = target or next(iter(library.targets().values()))
         session.move(None)
         session.put("graph", target.name)
+        left, at = session.get(f"left {target!r}", (None, None))
+        with suppress(Refused), library.reading(left or ""):  # it may have been deleted since
+            session.move(left, at)
+            return
         with st.spinner(plain(f"Opening {target.name}…")):
             session.move(library.run_to_show(target))

@@ -36,9 +36,7 @@ def _options(
     max_steps = rest.pop("recursion_limit", max_steps)
     configurable = rest.get("configurable", rest) or None
     nodes = [pause_before] if isinstance(pause_before, str) else list(pause_before or [])
-    return Options(
-        context, configurable, endpoint, False, api_key or os.environ.get("OPENAI_API_KEY"), nodes, max_steps
-    )
+    return Options(context, configurable, endpoint, api_key=api_key, pause_before=nodes, max_steps=max_steps)
 
 
 def _split(graph: Any) -> tuple[Any, Any]:

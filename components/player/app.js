@@ -1,15 +1,71 @@
 // The player inside the Streamlit app. It talks to the routes in components/api.py.
 import { Player } from "./player.js";
+import { Refusal } from "./refusal.js";
 
 /**
  * @typedef {object} Component what st.components.v2 passes, again on each rerun
- * @property {{run: string, at: number | null, jump: number, settings: object}} data
+ * @property {{run: string, at: number | null, jump: number, settings: object,
+ *   using: import("./types.js").Setting[], answered: string | null}} data
  * @property {HTMLElement} parentElement
  * @property {(name: string, value: any) => void} setTriggerValue
+ * @property {(name: string, value: any) => void} setStateValue
  */
 
-/** @type {WeakMap<HTMLElement, {player: Player, component: Component}>} */
+/** @type {WeakMap<HTMLElement, {player: Player, sidebar: Sidebar}>} */
 const mounted = new WeakMap();
+
+const GOING_ON = ["preview", "edit", "continue"];
+const NO_ANSWER =
+  "The app does not answer. Start statereel again and reload this page; every recorded snapshot is kept.";
+const ANSWER_MS = 20_000;
+
+/** Streamlit takes in what was typed only after a box is left, so the settings in hand may be older than the screen. */
+class Sidebar {
+  /** @param {Component} component */
+  constructor(component) {
+    this.component = component;
+    this.touched = false;
+    this.question = "";
+    this.answered = () => {};
+    this.answer = Promise.resolve();
+  }
+
+  touch() {
+    this.touched = true;
+  }
+
+  /** @param {Component} component */
+  update(component) {
+    this.component = component;
+    if (component.data.answered === this.question) this.answered();
+  }
+
+  /** @param {() => void} announce tells the page which run is on screen */
+  async settings(announce) {
+    if (this.touched) {
+      this.touched = false;
+      announce();
+      this.answer = this.answer.catch(() => {}).then(() => this.ask());
+    }
+    await this.answer;
+    return this.component.data.settings;
+  }
+
+  /** @returns {Promise<void>} */
+  ask() {
+    this.question = Math.random().toString(36);
+    // After the box that was just left has sent its text.
+    setTimeout(() => this.component.setStateValue("asked", this.question));
+    return new Promise((resolve, reject) => {
+      const silent = () => {
+        this.touch();
+        reject(new Error(NO_ANSWER));
+      };
+      const timer = setTimeout(silent, ANSWER_MS);
+      this.answered = () => (clearTimeout(timer), resolve());
+    });
+  }
+}
 
 /** @param {string} path @param {object} [body] */
 async function call(path, body) {
@@ -17,14 +73,11 @@ async function call(path, body) {
     ? { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) }
     : {};
   const response = await fetch(`/reel/runs/${path}`, options).catch(() => null);
-  if (!response)
-    throw new Error(
-      "The app does not answer. Start statereel again and reload this page; every recorded snapshot is kept.",
-    );
+  if (!response) throw new Error(NO_ANSWER);
   const data = await response
     .json()
     .catch(() => ({ error: `The app answered with status ${response.status}. Reload this page.` }));
-  if (!response.ok) throw new Error(data.error);
+  if (!response.ok) throw response.status === 400 ? new Refusal(data.error) : new Error(data.error);
   return data;
 }
 
@@ -33,29 +86,43 @@ export default function mount(component) {
   const { data, parentElement } = component;
   const known = mounted.get(parentElement);
   if (known) {
-    const jumped = data.jump !== known.component.data.jump;
+    const before = known.sidebar.component.data;
+    const jumped = data.jump !== before.jump;
     const wentBack =
       data.run !== known.player.reel?.head.id &&
-      data.run !== known.component.data.run &&
+      data.run !== before.run &&
       data.run === new URLSearchParams(location.search).get("run");
-    known.component = component;
+    known.sidebar.update(component);
+    known.player.use(data.using);
     if (jumped || wentBack) known.player.open(data.run, data.at);
     // The graph picker would otherwise keep the arrow keys.
     if (jumped && document.activeElement?.matches("[role=combobox]")) known.player.timeline.slider.focus();
     return;
   }
+  const sidebar = new Sidebar(component);
   const player = new Player({
     load: (run, since) => call(`${run}?since=${since}`),
     findings: (run) => call(`${run}/findings`),
     diagrams: (run) => call(`${run}/diagrams`),
     address: (run, at) => `?run=${run}&at=${at}`,
-    act: (run, action, body) => call(`${run}/${action}`, { ...body, settings: state.component.data.settings }),
+    outcomes: (run) => call(`${run}/outcome`),
+    act: async (run, action, body) => {
+      const settings = GOING_ON.includes(action) ? await freshSettings(run) : null;
+      return call(`${run}/${action}`, { ...body, settings });
+    },
     tell: (name, details) => {
+      if (name === "moved") sidebar.touch();
       announce(name === "moved");
       // After Streamlit has taken in the address.
-      if (name !== "moved") setTimeout(() => state.component.setTriggerValue("event", { name, ...details }));
+      if (name !== "moved") setTimeout(() => sidebar.component.setTriggerValue("event", { name, ...details }));
     },
   });
+  /** @param {string} run */
+  const freshSettings = async (run) => {
+    // An app that is down is better found by one request than by waiting for its page.
+    if (sidebar.touched) await call(`${run}/alive`);
+    return sidebar.settings(() => announce(false));
+  };
   let announced = location.search;
   /** Pages read the cursor from the address, which Streamlit reads again only after a move through history.
    * @param {boolean} always */
@@ -64,13 +131,17 @@ export default function mount(component) {
     if (always || location.search !== announced) dispatchEvent(new PopStateEvent("popstate"));
     announced = location.search;
   };
-  const state = { player, component };
-  mounted.set(parentElement, state);
+  mounted.set(parentElement, { player, sidebar });
+  player.use(data.using);
   parentElement.append(player.element);
   // Not while scrubbing, since each announcement reruns the page, but before any other control is used.
-  const leave = (/** @type {Event} */ event) =>
-    player.element.contains(/** @type {Node} */ (event.target)) || announce(false);
-  for (const name of ["pointerdown", "focusin"])
+  const leave = (/** @type {Event} */ event) => {
+    const target = /** @type {Element} */ (event.target);
+    if (player.element.contains(target) || target === document.body) return;
+    announce(false);
+    sidebar.touch();
+  };
+  for (const name of ["pointerdown", "focusin", "focusout"])
     document.addEventListener(name, leave, { signal: player.listening.signal, capture: true });
   const watcher = new MutationObserver(() => {
     if (player.element.isConnected) return;

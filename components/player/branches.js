@@ -46,8 +46,7 @@ export function branchList(player, close) {
         ),
       );
     function show() {
-      const origin =
-        branch.at === null ? "" : `${branch.title === branch.cause ? "" : `${branch.cause} `}at ${branch.at} · `;
+      const origin = branch.at === null ? "" : `${branch.cause && `${branch.cause} `}at ${branch.at} · `;
       fill(
         element,
         h(

@@ -25,7 +25,7 @@ export const MARKS = { added: "+ added", replaced: "~ replaced", removed: "− r
 const CALL_BLOCKS = ["tool_use", "tool_call", "function_call"];
 
 /** @param {any} block */
-const isText = (block) => typeof block === "string" || block?.type === "text";
+export const isText = (block) => typeof block === "string" || block?.type === "text";
 
 /** @param {any} content @returns {string} */
 export function textOf(content) {

@@ -1,9 +1,21 @@
 // The editor's forms. Each gives its controls and a way to read them as a draft for components/drafts.py.
-import { callsOf, shortId, textOf, typeName } from "./cards.js";
+import { callsOf, isText, shortId, textOf, typeName } from "./cards.js";
 import { button, h } from "./dom.js";
+import { Verbatim } from "./rawtext.js";
+import { isContainer } from "./values.js";
 
-/** @typedef {{op: string, field: string, position?: number, message?: import("./types.js").Message}} Intent */
-/** @typedef {{title: string, controls: import("./dom.js").Child[], read: () => Record<string, any>}} Form */
+/** @typedef {import("./types.js").Message} Message */
+/** @typedef {{op: string, field: string, position?: number, message?: Message}} Intent */
+/**
+ * @typedef {object} Form
+ * @property {string} title
+ * @property {import("./dom.js").Child[]} controls
+ * @property {() => Record<string, any>} read
+ * @property {(whole: boolean) => any} [written] what it writes to its field; `whole` asks for the new value instead
+ * @property {(written: any) => void} [take] fills the boxes from such a write, as far as they can show it
+ */
+
+const REMOVE_ALL = "__remove_all__";
 
 /** @param {string} label @param {HTMLElement} control */
 function labelled(label, control) {
@@ -14,48 +26,91 @@ function labelled(label, control) {
 /** @param {string} value @param {number} rows */
 const area = (value, rows = 5) => h("textarea", { rows, spellcheck: "false", value });
 
+/** A box for one value: text as it is, anything else as JSON.
+ * @param {any} start @param {boolean} json @param {number} rows */
+function valueBox(start, json, rows) {
+  /** @param {any} value */
+  const shown = (value) =>
+    value === undefined
+      ? ""
+      : !json && typeof value === "string"
+        ? value
+        : JSON.stringify(value, null, rows > 1 ? 2 : 0);
+  const element = area(shown(start), rows);
+  const untouched = element.value; // a textarea rewrites line ends
+  return {
+    element,
+    isChanged: () => element.value !== untouched,
+    read: () => ({ text: element.value, json }),
+    written: () => (json ? new Verbatim(element.value) : element.value === untouched ? (start ?? "") : element.value),
+    take: (/** @type {any} */ value) => (element.value = shown(value)),
+  };
+}
+
 /** One box an argument, so that changing a number takes no JSON.
  * @param {import("./types.js").ToolCall} call */
 function callForm(call) {
-  const entries = Object.entries(call.args ?? {});
-  const boxes = entries.map(([, value]) => area(typeof value === "string" ? value : JSON.stringify(value), 1));
+  const boxes = Object.entries(call.args ?? {}).map(([name, value]) => ({
+    name,
+    ...valueBox(value, typeof value !== "string", 1),
+  }));
   return {
     element: h(
       "fieldset",
       {},
       h("legend", {}, `${call.name} · ${shortId(String(call.id))}`),
-      entries.map(([name], i) => labelled(name, boxes[i])),
-      !entries.length && h("span", "muted", "No arguments."),
+      boxes.map((box) => labelled(box.name, box.element)),
+      !boxes.length && h("span", "muted", "No arguments."),
     ),
-    read: () => ({
-      id: call.id,
-      name: call.name,
-      args: entries.map(([name, value], i) => ({ name, text: boxes[i].value, json: typeof value !== "string" })),
-    }),
+    read: () => boxes.filter((box) => box.isChanged()).map((box) => ({ name: box.name, ...box.read() })),
+    written: () => ({ ...call, args: Object.fromEntries(boxes.map((box) => [box.name, box.written()])) }),
+    take: (/** @type {any} */ other) => boxes.forEach((box) => box.take(other?.args?.[box.name])),
   };
 }
 
-/** @param {Intent} intent @param {import("./types.js").Message} message @returns {Form} */
-function replaceForm(intent, message) {
-  const content = area(textOf(message.content));
-  const unchanged = content.value; // a textarea rewrites line ends
+/** Images and reasoning stay, and the text blocks become one.
+ * @param {any} content @param {string} text */
+function withText(content, text) {
+  if (!Array.isArray(content)) return text;
+  const first = content.findIndex(isText);
+  if (first < 0) return [...content, { type: "text", text }];
+  const block = typeof content[first] === "string" ? text : { ...content[first], text };
+  return content.flatMap((other, i) => (i === first ? [block] : isText(other) ? [] : [other]));
+}
+
+/** @param {number} position @param {Message[]} messages @returns {Form} */
+function replaceForm(position, messages) {
+  const message = messages[position];
+  const content = valueBox(textOf(message.content), false, 5);
   const calls = (message.tool_calls ?? []).map(callForm);
   return {
-    title: `Replace ${typeName(message.type)} message ${shortId(message.id ?? "")}`,
+    title: `Edit ${typeName(message.type)} message ${shortId(message.id ?? "")}`,
     controls: [
       calls.map((call) => call.element),
-      labelled("Content", content),
+      labelled("Content", content.element),
       h("p", "muted", "The id, and all that is not shown here, stays as it is."),
     ],
     read: () => ({
-      position: intent.position,
-      content: content.value === unchanged ? null : content.value,
+      content: content.isChanged() ? content.element.value : null,
       calls: calls.map((call) => call.read()),
     }),
+    written(whole) {
+      const changed = {
+        ...message,
+        ...(content.isChanged() && { content: withText(message.content, content.element.value) }),
+        ...(calls.length > 0 && { tool_calls: calls.map((call) => call.written()) }),
+      };
+      return whole ? messages.with(position, changed) : [changed];
+    },
+    take(written) {
+      const other = written?.length > 1 ? written[position] : written?.[0];
+      content.take(textOf(other?.content));
+      calls.forEach((call, i) => call.take(other?.tool_calls?.[i]));
+    },
   };
 }
 
-/** @param {import("./types.js").Message[]} messages @returns {Form} */
+/** @param {Message[]} messages @returns {Form} */
 function appendForm(messages) {
   const type = h(
     "select",
@@ -74,8 +129,18 @@ function appendForm(messages) {
   const [tool, args] = [h("input", { placeholder: "Empty: no call" }), area("{}", 2)];
   const forTool = h("div", { hidden: true }, labelled("Answers tool call id", answers));
   const forAi = h("div", { hidden: true }, labelled("Calls tool", tool), labelled("Arguments (JSON)", args));
-  type.addEventListener("input", () => ([forTool.hidden, forAi.hidden] = [type.value !== "tool", type.value !== "ai"]));
+  const showParts = () => ([forTool.hidden, forAi.hidden] = [type.value !== "tool", type.value !== "ai"]);
+  type.addEventListener("input", showParts);
   content.autofocus = true;
+  const read = () => ({
+    type: type.value,
+    id: id.value.trim() || generated,
+    content: content.value,
+    answers: answers.value,
+    tool: tool.value.trim(),
+    args: args.value,
+    call: `call_${generated.slice(0, 8)}`,
+  });
   return {
     title: "Append a message",
     controls: [
@@ -84,15 +149,29 @@ function appendForm(messages) {
       forTool,
       forAi,
     ],
-    read: () => ({
-      type: type.value,
-      id: id.value.trim() || generated,
-      content: content.value,
-      answers: answers.value,
-      tool: tool.value.trim(),
-      args: args.value,
-      call: `call_${generated.slice(0, 8)}`,
-    }),
+    read,
+    written(whole) {
+      const draft = read();
+      const hasCall = draft.type === "ai" && (draft.tool || draft.args.trim() !== "{}");
+      const message = {
+        type: draft.type,
+        id: draft.id,
+        content: draft.content,
+        ...(draft.type === "tool" && { tool_call_id: draft.answers }),
+        ...(hasCall && { tool_calls: [{ name: draft.tool, args: new Verbatim(draft.args), id: draft.call }] }),
+      };
+      return whole ? [...messages, message] : [message];
+    },
+    take(written) {
+      const message = Array.isArray(written) ? written.at(-1) : undefined;
+      const call = message?.tool_calls?.[0];
+      type.value = message?.type;
+      id.value = message?.id === generated ? "" : (message?.id ?? "");
+      content.value = textOf(message?.content);
+      answers.value = message?.tool_call_id ?? answers.value;
+      [tool.value, args.value] = [call?.name ?? "", JSON.stringify(call?.args ?? {})];
+      showParts();
+    },
   };
 }
 
@@ -100,24 +179,41 @@ function appendForm(messages) {
 function setForm(reel, snapshot, name) {
   const info = reel.graph(snapshot).fields?.find((field) => field.name === name);
   const now = name in snapshot.state ? reel.table.view(snapshot.state[name]) : undefined;
-  const isText = info?.kind === "text" || info?.kind === "choice" || (!info?.kind && typeof now === "string");
-  const empty = Array.isArray(now) ? [] : typeof now === "number" ? 0 : typeof now === "object" ? {} : "";
+  const takesText = info?.kind === "text" || info?.kind === "choice" || (!info?.kind && typeof now === "string");
+  let start = now;
   // With a reducer the write is an increment, so the old value would be a misleading start.
-  const start = info?.reducer ? empty : now;
-  const value = area(
-    start === undefined ? "" : isText && typeof start === "string" ? start : JSON.stringify(start, null, 2),
-    8,
-  );
+  if (info?.reducer && (now === undefined || typeof now === "string")) start = "";
+  else if (info?.reducer) start = Array.isArray(now) ? [] : isContainer(now) ? {} : 0;
+  const value = valueBox(start, !takesText, 8);
   const how = info?.reducer
     ? `This is a write: ${info.reducer} merges it into the old value.`
     : "The field has no reducer, so this write replaces the value.";
   return {
     title: `Set ${name}`,
     controls: [
-      labelled(`Value (${isText ? "text" : `${info?.type ?? "any type"}, as JSON`})`, value),
+      labelled(`Value (${takesText ? "text" : `${info?.type ?? "any type"}, as JSON`})`, value.element),
       h("p", "muted", how),
     ],
-    read: () => ({ text: value.value, json: !isText }),
+    read: value.read,
+    written: value.written,
+    take: value.take,
+  };
+}
+
+/** @param {number | undefined} position all messages if there is none @param {Message[]} messages @returns {Form} */
+function removeForm(position, messages) {
+  const message = position === undefined ? undefined : messages[position];
+  const what = message ? `${typeName(message.type)} message ${shortId(message.id ?? "")}` : "all messages";
+  const how =
+    "Removing is a write too: a RemoveMessage that the field's reducer acts on. Earlier snapshots keep what they had.";
+  return {
+    title: `Remove ${what}`,
+    controls: [h("p", "muted", how)],
+    read: () => ({}),
+    written: (whole) =>
+      whole
+        ? messages.filter((_, i) => message && i !== position)
+        : [{ type: "remove", id: message ? message.id : REMOVE_ALL }],
   };
 }
 
@@ -153,13 +249,9 @@ export function mendForm(mends) {
 }
 
 /** @param {import("./reel.js").Reel} reel @param {import("./types.js").Snapshot} snapshot @param {Intent} intent @returns {Form} */
-export function formFor(reel, snapshot, intent) {
-  const { op, field, message, position } = intent;
-  if (op === "append") return appendForm(reel.table.items(snapshot.state[field]).map((ref) => reel.table.message(ref)));
+export function formFor(reel, snapshot, { op, field, position }) {
   if (op === "set") return setForm(reel, snapshot, field);
-  if (op === "replace" && message) return replaceForm(intent, message);
-  const what = message ? `${typeName(message.type)} message ${shortId(message.id ?? "")}` : "all messages";
-  const how =
-    "Removing is a write too: a RemoveMessage that the field's reducer acts on. Earlier snapshots keep what they had.";
-  return { title: `Remove ${what}`, controls: [h("p", "muted", how)], read: () => ({ position }) };
+  const messages = reel.table.items(snapshot.state[field]).map((ref) => reel.table.message(ref));
+  if (op === "append") return appendForm(messages);
+  return op === "replace" && position !== undefined ? replaceForm(position, messages) : removeForm(position, messages);
 }

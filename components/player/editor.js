@@ -1,51 +1,56 @@
-// The edit dialog. Nothing can be applied until the real reducer's preview of exactly that draft is on screen.
-import { card } from "./cards.js";
-import { equation } from "./changes.js";
-import { button, capped, code, counted, fill, h, link, reason } from "./dom.js";
-import { formFor, mendForm, rawForm } from "./drafts.js";
-import { rowsOf } from "./messages.js";
-import { Table } from "./values.js";
+// The edit dialog. A draft is applied only once the real reducer has previewed it, or could not be asked.
+import { button, fill, h, link, reason } from "./dom.js";
+import { Draft } from "./draft.js";
+import { formFor, mendForm } from "./drafts.js";
+import { KEEP, previewPanel, RERUN } from "./preview.js";
+import { Refusal } from "./refusal.js";
 
 /** @typedef {import("./player.js").Player} Player */
 /** @typedef {import("./types.js").Preview} Preview */
 
 const TYPING_PAUSE_MS = 150;
 
+/** @type {Map<string, Draft>} drafts that were closed with Escape, which is easily pressed by mistake */
+const unfinished = new Map();
+
 /** @param {Player} player @param {import("./drafts.js").Intent} intent */
 export async function openEditor(player, intent) {
   const snapshot = player.reel.snapshots[player.at];
-  if (intent.op !== "mend") return new Editor(player, snapshot, intent, formFor(player.reel, snapshot, intent));
+  const key = [player.reel.head.id, snapshot.index, intent.op, intent.field, intent.position].join(" ");
+  if (intent.op !== "mend") {
+    const draft = unfinished.get(key) ?? new Draft(intent, formFor(player.reel, snapshot, intent));
+    unfinished.delete(key);
+    const editor = new Editor(player, snapshot, draft);
+    editor.dialog.addEventListener("cancel", () => unfinished.set(key, draft));
+    return;
+  }
   const found = await player.request("mends", { at: snapshot.index, field: intent.field });
-  if (found && !found.mends.length)
+  if (found?.mends.length) new Editor(player, snapshot, new Draft(intent, mendForm(found.mends)));
+  else if (found)
     player.say(
       `Nothing in ${intent.field} needs repair at snapshot ${snapshot.index}. The finding's fix shows what to change in the code.`,
     );
-  return found?.mends.length ? new Editor(player, snapshot, intent, mendForm(found.mends)) : null;
 }
 
+/** @param {import("./dom.js").Child[]} content */
+const alert = (...content) => h("div", { class: "box finding error text", role: "alert" }, ...content);
+
 class Editor {
-  /** @param {Player} player @param {import("./types.js").Snapshot} snapshot
-   * @param {import("./drafts.js").Intent} intent @param {import("./drafts.js").Form} form */
-  constructor(player, snapshot, intent, form) {
+  /** @param {Player} player @param {import("./types.js").Snapshot} snapshot @param {Draft} draft */
+  constructor(player, snapshot, draft) {
     this.player = player;
-    this.run = player.reel.head.id;
+    this.reel = player.reel;
     this.snapshot = snapshot;
-    this.intent = intent;
-    this.form = form;
-    /** @type {Preview | null} */
+    this.draft = draft;
+    /** @type {Preview | null} the latest, which still says what the buttons are while a draft is refused */
     this.preview = null;
     this.previewed = "";
+    this.refused = false;
     this.asking = false;
     this.timer = 0;
     this.title = h("h2");
     this.controls = h("div", { class: "controls", oninput: () => this.changed() });
-    this.overwrite = h("input", { type: "checkbox" });
-    this.overwriteRow = h(
-      "label",
-      { class: "check", hidden: true },
-      this.overwrite,
-      "Write the whole new value instead, around the reducer",
-    );
+    this.overwriteRow = h("label", "check", draft.overwrite, "Write the whole new value instead, around the reducer");
     this.result = h(
       "div",
       { class: "preview scroll", role: "group", "aria-label": "Preview", tabindex: 0 },
@@ -60,24 +65,22 @@ class Editor {
       this.buttons,
     );
     player.element.append(this.dialog);
-    this.use(form);
+    this.drawForm();
     this.dialog.showModal();
   }
 
-  /** @param {import("./drafts.js").Form} form */
-  use(form) {
-    this.form = form;
-    this.title.textContent = form.title;
-    fill(this.controls, ...form.controls, this.overwriteRow);
+  drawForm() {
+    const { shown, setAside } = this.draft;
+    this.title.textContent = shown.title;
+    const aside =
+      "The form cannot show that JSON, so it is as you left it. Until you change it, Raw JSON has your text.";
+    fill(this.controls, setAside && h("div", "box finding warning", aside), ...shown.controls, this.overwriteRow);
     this.drawButtons();
     this.ask();
   }
 
   get body() {
-    return {
-      at: this.snapshot.index,
-      draft: { op: this.intent.op, field: this.intent.field, overwrite: this.overwrite.checked, ...this.form.read() },
-    };
+    return { at: this.snapshot.index, draft: this.draft.read() };
   }
 
   get isCurrent() {
@@ -95,13 +98,16 @@ class Editor {
     if (this.asking || this.isCurrent) return;
     const { body } = this;
     this.asking = true;
+    this.refused = false;
     try {
-      this.preview = await this.player.host.act?.(this.run, "preview", body);
-      if (this.preview) this.drawPreview(this.preview);
+      /** @type {Preview} */
+      const preview = await this.player.host.act?.(this.reel.head.id, "preview", body);
+      this.preview = preview;
+      fill(this.result, ...previewPanel(this.reel, this.snapshot, this.draft.intent, preview));
     } catch (error) {
-      this.preview = null;
-      this.overwriteRow.hidden &&= !reason(error).includes("Write the whole list");
-      fill(this.result, h("div", { class: "box finding error text", role: "alert" }, reason(error)));
+      this.refused = error instanceof Refusal;
+      const retry = link("Try again", () => ((this.previewed = ""), this.ask()));
+      fill(this.result, this.refused ? alert(reason(error)) : alert(`No preview. ${reason(error)} `, retry));
     }
     this.previewed = JSON.stringify(body);
     this.asking = false;
@@ -109,75 +115,52 @@ class Editor {
     if (this.dialog.isConnected) this.ask();
   }
 
-  /** @param {Preview} preview */
-  drawPreview({ snapshot, nodes, objections, offerOverwrite }) {
-    const table = new Table(nodes);
-    const changes = snapshot.changes ?? [];
-    const rows = changes.flatMap((change) =>
-      change.messages ? rowsOf(table, change.after, change).filter((row) => row.mark) : [],
-    );
-    const [was, now] = [this.snapshot.next, snapshot.next].map((next) => counted(next ?? []) || "nothing");
-    this.overwriteRow.hidden = !offerOverwrite && !this.overwrite.checked;
-    fill(
-      this.result,
-      h("div", "heading", h("span", "title", "Preview, from the real reducer")),
-      objections.map(({ problem, verdict }) =>
-        h(
-          "div",
-          "box finding warning",
-          h("b", {}, `⚠ ${problem}`),
-          h("div", {}, `${verdict} You may apply it all the same.`),
-        ),
-      ),
-      Object.entries(snapshot.invalid ?? {}).map(([name, why]) =>
-        h("div", "box finding warning", `⚠ The schema rejects ${name}: ${why}`),
-      ),
-      ...capped(rows, (row) => card(table.message(row.ref), { mark: row.mark, before: row.before, copy: true }), 3),
-      changes.map((change) => equation(table, snapshot, change, this.player.reel.graph(this.snapshot))),
-      h("p", "muted", `Next: ${now}${was === now ? "" : ` (it was ${was})`}. ${snapshot.edit?.routing ?? ""}`),
-      h("div", "heading", h("span", "title", "The same in Python")),
-      code(snapshot.edit?.python ?? ""),
-    );
-  }
-
   drawButtons() {
-    const { preview } = this;
-    const disabled = !preview || !this.isCurrent || this.asking;
-    const goesOn =
-      Boolean((preview?.snapshot ?? this.snapshot).next || this.snapshot.task) &&
-      !this.player.reel.head.waiting[this.snapshot.index];
+    const { preview, draft, snapshot } = this;
+    const disabled = this.refused || !this.isCurrent || this.asking;
+    const waits = preview ? preview.asksAgain : snapshot.index in this.reel.head.waiting;
+    const goesOn = Boolean((preview?.snapshot ?? snapshot).next || snapshot.task);
+    const reruns = Boolean(preview?.rerun);
     const notes = [
-      preview?.branches && "This starts a branch; the original stays.",
-      goesOn && "Continuing calls the graph's real tools again.",
+      (reruns || preview?.branches) && `${reruns ? "A rerun" : "This"} starts a branch; the original stays.`,
+      (reruns || goesOn) && "Continuing calls the graph's real tools again.",
     ];
+    const hasNoId = draft.intent.message?.id === null;
+    this.overwriteRow.hidden = draft.isRaw || !(preview?.offerOverwrite || hasNoId || draft.overwrite.checked);
     this.result.classList.toggle("stale", !this.isCurrent);
+    const other = () => (draft.isRaw ? draft.toForm() : draft.toRaw(), this.drawForm());
+    /** @param {string} label @param {"continue" | "mend" | "rerun" | ""} then @param {boolean} primary */
+    const way = (label, then, primary) =>
+      button(label, () => this.apply(then), { disabled, class: primary ? "primary" : null });
     fill(
       this.buttons,
-      this.form.read().op !== "update" && link("Raw JSON", () => this.use(rawForm(preview?.update ?? "{}"))),
+      draft.form.written && link(draft.isRaw ? "Back to the form" : "Raw JSON", other),
       h("span", "muted gap hint", notes.filter(Boolean).join(" ")),
       button("Cancel", () => this.dialog.close()),
-      preview?.mendable && button("Apply, then repair…", () => this.apply("mend"), { disabled }),
-      button("Apply", () => this.apply(), { disabled, class: goesOn ? null : "primary" }),
-      goesOn && button("Apply and continue", () => this.apply("continue"), { disabled, class: "primary" }),
+      preview?.mendable && way("Apply, then repair…", "mend", false),
+      way(reruns ? KEEP : "Apply", "", !reruns && !goesOn),
+      goesOn && !reruns && way(waits ? "Apply and ask again" : "Apply and continue", "continue", true),
+      reruns && way(RERUN, "rerun", true),
     );
   }
 
-  /** @param {"continue" | "mend"} [then] */
+  /** @param {"continue" | "mend" | "rerun" | ""} then */
   async apply(then) {
     const { player } = this;
     this.asking = true;
     this.drawButtons();
     let done;
     try {
-      done = await player.host.act?.(this.run, "edit", this.body);
+      done = await player.host.act?.(this.reel.head.id, "edit", { ...this.body, rerun: then === "rerun" });
     } catch (error) {
-      this.result.prepend(h("div", { class: "box finding error text", role: "alert" }, reason(error)));
+      this.result.prepend(alert(reason(error)));
       this.asking = false;
       return this.drawButtons();
     }
     this.dialog.close();
     await player.open(done.run, done.at);
-    if (then === "continue") await player.footer.send({});
-    if (then === "mend") await player.edit({ op: "mend", field: this.intent.field });
+    const edited = player.reel.head.id === done.run ? player.reel.snapshots[done.at] : undefined;
+    if (then === "mend") await player.edit({ op: "mend", field: this.draft.intent.field });
+    else if (then && (edited?.next || edited?.task)) await player.footer.send({ at: done.at });
   }
 }

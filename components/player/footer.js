@@ -1,5 +1,5 @@
 // Going on from the cursor: a follow-up, an answer, continue, one step, or stop.
-import { button, counted, fill, h } from "./dom.js";
+import { button, counted, fill, h, link } from "./dom.js";
 import { tree } from "./fields.js";
 
 export class Footer {
@@ -22,8 +22,8 @@ export class Footer {
     await this.player.open(done.run, null);
   }
 
-  /** @param {import("./types.js").Interrupt[]} waiting */
-  questions(waiting) {
+  /** @param {import("./types.js").Questions} questions */
+  questions({ interrupts: waiting, predateEdit, answerFailed }) {
     const { table } = this.player.reel;
     const inputs = waiting.map(({ id }, i) => {
       const label = waiting.length > 1 ? `Answer ${i + 1}` : "Answer";
@@ -42,6 +42,14 @@ export class Footer {
       h(
         "div",
         "asked",
+        predateEdit &&
+          h(
+            "div",
+            "flag",
+            "⚠ This was asked before your edit, so it may quote the old state. An answer acts on the edited state. ",
+            link("Ask again", () => this.send({}), { disabled: this.player.busy }),
+          ),
+        answerFailed && h("div", "flag", "⚠ The run did not get past your last answer. You can answer again."),
         waiting.map((item, i) =>
           h("div", "question", h("div", {}, h("b", {}, `${item.node} asks`), tree(table.view(item.value))), inputs[i]),
         ),
@@ -53,10 +61,19 @@ export class Footer {
   /** @param {import("./types.js").Snapshot | undefined} snapshot */
   draw(snapshot) {
     const { player } = this;
-    const { reel, at, busy } = player;
+    const { reel, at, busy, using } = player;
     const waiting = reel.head.waiting[at];
     const next = snapshot?.next ? counted(snapshot.next) : snapshot?.task ? "the graph around this one" : "";
-    const key = JSON.stringify([reel.head.id, reel.running, busy, Boolean(snapshot), at === reel.last, next, waiting]);
+    const key = JSON.stringify([
+      reel.head.id,
+      reel.running,
+      busy,
+      Boolean(snapshot),
+      at === reel.last,
+      next,
+      waiting,
+      using,
+    ]);
     if (key === this.drawn) return;
     this.drawn = key;
     if (!player.host.act || reel.head.viewOnly)
@@ -82,7 +99,7 @@ export class Footer {
       event.preventDefault();
       this.send({ prompt: this.prompt.value }, [this.prompt]);
     };
-    const mayGoOn = next && !waiting;
+    const mayGoOn = next && (!waiting || waiting.answerFailed);
     fill(
       this.element,
       waiting && this.questions(waiting),
@@ -106,8 +123,19 @@ export class Footer {
       ),
       h(
         "div",
-        "muted hint",
-        `Going on calls the graph's real tools again.${at === reel.last ? "" : " From this snapshot it starts a branch, and the original stays."}`,
+        "muted hint going-on",
+        h(
+          "span",
+          {
+            class: "line",
+            "data-using": true,
+            title: `${using.map(({ text }) => text).join("\n")}\nSet these in the sidebar.`,
+          },
+          "Goes on with ",
+          using.map(({ text, changed }, i) => [i > 0 && " · ", h("span", changed ? "flag" : "", text)]),
+          ".",
+        ),
+        h("span", {}, `Real tools run again${at === reel.last ? "." : ", on a new branch."}`),
       ),
     );
   }

@@ -40,6 +40,8 @@ export class Header {
     this.player = player;
     this.name = h("h1");
     this.status = h("span", "status");
+    this.thread = h("span", "chip thread");
+    this.branch = h("span", "chip branch-name");
     this.story = h("span", "story muted");
     this.back = h("span", "tool");
     this.search = h("input", {
@@ -63,7 +65,7 @@ export class Header {
     this.element = h(
       "div",
       "header",
-      h("div", "where", this.name, this.status, this.story),
+      h("div", "where", this.name, this.thread, this.branch, this.status, this.story),
       h(
         "div",
         "tools",
@@ -76,8 +78,9 @@ export class Header {
       ),
       button("Leave full screen", () => player.present(false), { class: "leave" }),
     );
-    this.strip = h("div", "strip");
-    this.writingNote = false;
+    this.messages = h("div", "stack");
+    this.noteForm = h("div", "stack");
+    this.strip = h("div", "strip", this.messages, this.noteForm);
   }
 
   /** @param {() => void} close */
@@ -97,34 +100,36 @@ export class Header {
     ];
   }
 
+  /** The note stays with the run and the snapshot that it was begun on, wherever the cursor goes meanwhile. */
   writeNote() {
     const { player } = this;
     const { at } = player;
+    const { head } = player.reel;
     const text = h("input", {
       "aria-label": "Note",
       placeholder: "Shown as a caption while playing",
-      value: player.reel.head.notes[at] ?? "",
+      value: head.notes[at] ?? "",
     });
     const end = () => {
-      this.writingNote = false;
+      form.remove();
       player.sync();
     };
     const save = async (/** @type {Event} */ event) => {
       event.preventDefault();
-      if (await player.request("note", { at, text: text.value })) end();
+      if (await player.request("note", { at, text: text.value }, head.id)) end();
     };
-    this.writingNote = true;
-    fill(
-      this.strip,
-      h(
-        "form",
-        { class: "top", onsubmit: save },
-        h("span", {}, `Note on snapshot ${at}`),
-        text,
-        h("button", "primary", "Save note"),
-        button("Cancel", end),
-      ),
+    const run = head.branches.length > 1 ? `“${player.reel.ancestry[0].title}”` : head.graph;
+    const form = h(
+      "form",
+      { class: "top", onsubmit: save },
+      h("span", {}, `Note on snapshot ${at} of ${run}`),
+      text,
+      h("button", "primary", "Save note"),
+      button("Cancel", end),
     );
+    // One that was begun earlier stays, unless nothing was typed in it.
+    for (const earlier of this.noteForm.querySelectorAll("input")) if (!earlier.value) earlier.form?.remove();
+    this.noteForm.append(form);
     text.focus();
   }
 
@@ -144,16 +149,17 @@ export class Header {
       worst && h("span", worst, SEVERITY_SIGNS[worst]),
       ` ${plural(findings.length, "finding")} ▾`,
     );
-    const i = head.branches.findIndex((branch) => branch.id === head.id);
-    const own = head.branches[i];
-    const parent = head.branches.slice(0, i).findLast((branch) => branch.depth < own.depth);
+    const [own, ...earlier] = player.reel.ancestry;
+    const original = earlier.at(-1);
+    this.thread.textContent = this.thread.title = head.thread === null ? "" : `thread ${head.thread}`;
+    this.branch.textContent = this.branch.title = head.branches.length > 1 ? own.title : "";
     this.branches.element.hidden = head.branches.length < 2;
     this.branches.control.textContent = `${head.branches.length} branches ▾`;
     fill(
       this.back,
-      parent &&
-        button("↩ Original", () => player.open(parent.id, null), {
-          title: `This is a branch of “${parent.title}” from snapshot ${own.at}: ${own.title}`,
+      original &&
+        button("↩ Original", () => player.open(original.id, null), {
+          title: `This is a branch of “${earlier[0].title}” from snapshot ${own.at}`,
         }),
     );
     this.source.hidden = !player.host.tell || !Object.values(head.graphs).some((graph) => graph.hasSource);
@@ -166,11 +172,10 @@ export class Header {
     const place = snapshot?.task ? `in ${placeOf(snapshot)}, ` : "";
     this.story.textContent = this.story.title = snapshot ? `snapshot ${at} · ${place}${storyOf(snapshot)}` : "";
     if (!marked?.isSearch && document.activeElement !== this.search) this.search.value = "";
-    if (this.writingNote) return;
     const note = player.reel.head.notes[at];
     const nth = marked?.hits.indexOf(at) ?? -1;
     fill(
-      this.strip,
+      this.messages,
       notice &&
         h(
           "div",

@@ -25,6 +25,8 @@ export class Player {
     this.following = true;
     this.busy = false;
     this.notice = "";
+    /** @type {import("./types.js").Setting[]} what going on will use */
+    this.using = [];
     /** @type {import("./search.js").Marked | null} */
     this.marked = null;
     this.opening = 0;
@@ -47,6 +49,12 @@ export class Player {
     this.listening = new AbortController();
     const { signal } = this.listening;
     document.addEventListener("keydown", (event) => this.key(event), { signal });
+    // A clicked button would keep the keyboard, and Space would press it again instead of playing.
+    const release = (/** @type {MouseEvent} */ event) => {
+      const pressed = /** @type {Element} */ (event.target).closest("button");
+      if (event.detail && !pressed?.closest("[aria-expanded], .menu, dialog, [role=dialog]")) pressed?.blur();
+    };
+    document.addEventListener("click", release, { signal });
     document.addEventListener("fullscreenchange", () => document.fullscreenElement || this.present(false), { signal });
   }
 
@@ -127,8 +135,10 @@ export class Player {
       reel.diagrams = await this.host.diagrams(reel.head.id);
       if (reel === this.reel && reel.snapshots[this.at]) this.diagram.draw(reel.snapshots[this.at]);
       const findings = reel.running ? [] : await this.host.findings(reel.head.id);
-      const changed = JSON.stringify(findings) !== JSON.stringify(reel.findings);
+      const outcomes = reel.ancestry.length > 1 ? ((await this.host.outcomes?.(reel.head.id)) ?? null) : null;
+      const changed = JSON.stringify([findings, outcomes]) !== JSON.stringify([reel.findings, reel.outcomes]);
       reel.findings = findings;
+      reel.outcomes = outcomes;
       if (reel === this.reel && changed) this.refresh();
     } catch (error) {
       if (reel === this.reel) this.say(reason(error));
@@ -214,6 +224,12 @@ export class Player {
   edit(intent) {
     this.timeline.pause();
     return openEditor(this, intent);
+  }
+
+  /** @param {import("./types.js").Setting[]} using */
+  use(using) {
+    this.using = using;
+    if (this.reel) this.footer.draw(this.reel.snapshots[this.at]);
   }
 
   /** @param {string} notice */

@@ -19,6 +19,8 @@ export class Reel {
     this.findings = [];
     /** @type {Record<string, import("./types.js").Diagram>} */
     this.diagrams = {};
+    /** @type {import("./types.js").Outcomes | null} */
+    this.outcomes = null;
     this.head = payload;
     this.extend(payload);
   }
@@ -37,6 +39,15 @@ export class Reel {
 
   get running() {
     return this.head.outcome.status === "running";
+  }
+
+  /** This run in the tree of branches, then each that it comes from, back to the original. */
+  get ancestry() {
+    const { branches, id } = this.head;
+    const line = branches.filter((branch) => branch.id === id);
+    for (const branch of branches.slice(0, branches.indexOf(line[0])).reverse())
+      if (branch.depth < line[line.length - 1].depth) line.push(branch);
+    return line;
   }
 
   get last() {

@@ -1,4 +1,5 @@
 // Finding the snapshots at which something changed, or at which some text arrived.
+import { isContainer, isPlaceholder } from "./values.js";
 
 /** @typedef {import("./reel.js").Reel} Reel */
 /** @typedef {{label: string, hits: number[], messageId?: string, isSearch?: boolean}} Marked */
@@ -25,9 +26,12 @@ export function search(reel, query) {
   const needle = query.toLowerCase();
   /** @type {(value: any, keys?: boolean) => boolean} */
   const holds = (value, keys = true) =>
-    typeof value === "object" && value !== null
+    isContainer(value) || isPlaceholder(value)
       ? Object.entries(value).some(([key, part]) => (keys && holds(key)) || holds(part, keys))
-      : value != null && String(value).toLowerCase().includes(needle);
+      : value != null &&
+        String(value.rawJSON ?? value)
+          .toLowerCase()
+          .includes(needle);
   const known = new Map();
   /** @type {(ref: string | undefined) => boolean} */
   const inside = (ref) => {

@@ -12,6 +12,7 @@
  *   added?: string[], replaced?: string[], removed?: string[], paths?: PathChange[]}} Change
  * @typedef {{type: string, message: string, node?: string, traceback?: string, advice?: string}} Failure
  * @typedef {{id: string, value: Ref, node?: string}} Interrupt
+ * @typedef {{interrupts: Interrupt[], predateEdit: boolean, answerFailed: boolean}} Questions
  * @typedef {{model: string, messages: Ref, tools?: Ref, usage?: Record<string, number>}} ModelCall
  * @typedef {{op: string, namespace: string, key?: string, value?: Ref}} StoreAccess
  * @typedef {{node: string, send?: number, called?: boolean, input?: Ref, attempts?: {ms?: number, error?: string}[],
@@ -28,10 +29,10 @@
  * @typedef {{kind: string, first: number, graph: Ref, target: string | null, context: Ref | null,
  *   model: string | null, python: string}} Invocation
  * @typedef {{id: string, title: string, cause: string, at: number | null, depth: number, status: string}} Branch
- * @typedef {{id: string, graph: string, since: number, viewOnly: string, notes: Record<number, string>,
+ * @typedef {{id: string, graph: string, thread: string | null, since: number, viewOnly: string, notes: Record<number, string>,
  *   outcome: {status: string, output?: Ref, error?: Failure}, snapshots: Snapshot[], invocations: Invocation[],
  *   graphs: Record<Ref, {root: GraphInfo, hasSource: boolean}>, pending: Record<number, Task[]>,
- *   failures: Record<number, Failure>, waiting: Record<number, Interrupt[]>, branches: Branch[], nodes: Nodes,
+ *   failures: Record<number, Failure>, waiting: Record<number, Questions>, branches: Branch[], nodes: Nodes,
  *   liveText?: string}} Payload
  * @typedef {{code: string, severity: "error" | "warning" | "note", at: number, field: string | null,
  *   node: string | null, message: string, fix: string, message_id: string | null}} Finding
@@ -40,7 +41,10 @@
  *   edges: {source: string, target: string, conditional: boolean, curve: Point[], tip: Point}[]}} Diagram
  * @typedef {{label: string, edit: object}} Mend
  * @typedef {{snapshot: Snapshot, nodes: Nodes, objections: {problem: string, verdict: string}[], mendable: boolean,
- *   update: string, offerOverwrite: boolean, branches: boolean}} Preview
+ *   offerOverwrite: boolean, branches: boolean, asksAgain: boolean, notRunAgain: string[],
+ *   rerun: {at: number, dropped: number[], next: string[]} | null}} Preview
+ * @typedef {{original: string, title: string, rows: {field: string, old: string, new: string}[], more: number}} Outcomes
+ * @typedef {{text: string, changed: boolean}} Setting
  */
 
 /**
@@ -50,6 +54,7 @@
  * @property {(run: string) => Promise<Finding[]>} findings
  * @property {(run: string) => Promise<Record<string, Diagram>>} diagrams
  * @property {(run: string, at: number) => string} address
+ * @property {(run: string) => Promise<Outcomes | null>} [outcomes]
  * @property {(run: string, action: string, body: object) => Promise<any>} [act]
  * @property {(event: string, details?: object) => void} [tell]
  */

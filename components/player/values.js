@@ -7,12 +7,14 @@ const EMPTY_LIST = "=[]";
 const CACHED_LISTS = 24;
 const RAW = /** @type {any} */ (JSON);
 
-/** Keeps integers that a JavaScript number would round.
+/** Keeps numbers that JavaScript would change: long integers, and floats such as 2.0.
  * @param {string} text */
 export function parse(text) {
-  if (!RAW.rawJSON || !/\d{16}/.test(text)) return JSON.parse(text);
+  if (!RAW.rawJSON || !/\d{16}|\d\.0(?!\d)/.test(text)) return JSON.parse(text);
   return RAW.parse(text, (/** @type {string} */ _, /** @type {any} */ value, /** @type {any} */ context) =>
-    Number.isInteger(value) && !Number.isSafeInteger(value) ? RAW.rawJSON(context.source) : value,
+    Number.isInteger(value) && (!Number.isSafeInteger(value) || context.source.includes("."))
+      ? RAW.rawJSON(context.source)
+      : value,
   );
 }
 

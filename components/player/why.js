@@ -3,6 +3,7 @@ import { equation } from "./changes.js";
 import { capped, code, counted, fold, h, link } from "./dom.js";
 import { valueOf } from "./fields.js";
 import { findingBox } from "./findings.js";
+import { outcomeBox } from "./outcome.js";
 import { failureBox, taskBox } from "./tasks.js";
 
 /** @typedef {import("./player.js").Player} Player */
@@ -52,6 +53,7 @@ export function whyColumn(player, snapshot) {
           .join(", ")
       : null;
   return [
+    snapshot.index === reel.last && !reel.running && reel.outcomes && outcomeBox(player, reel.outcomes),
     ...boxes(false),
     ...unfinished(player, snapshot),
     title("Why it changed"),

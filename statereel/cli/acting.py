@@ -139,6 +139,9 @@ def _print_edit_notes(run: Run, snapshot: Snapshot) -> None:
     for change in (change for change in snapshot.changes if change.messages):
         for fault in faults_at(run, snapshot, change.field):
             say(f"\nWarning: {fault}", "yellow")
+    halt = run.question_at(snapshot.index - 1)
+    if halt and snapshot.next == run.at(snapshot.index - 1).next:
+        say("\nThe question that waits was asked before this edit. To ask it again, continue with no answer.", "yellow")
     say(f"\nThe same in Python:\n{edit_python(run, snapshot)}", "dim")
 
 
@@ -150,8 +153,13 @@ def _options(context: str | None, config: str | None, pause_before: list[str] | 
     configurable = read_json(config, "--config")
     if not isinstance(configurable, dict | None):
         raise Refused('--config must be a JSON object, such as {"user_id": "7"}.')
-    key = os.environ.get("OPENAI_API_KEY")
-    return Options(read_json(context, "--context"), configurable, None, False, key, pause_before or [], max_steps)
+    return Options(
+        context=read_json(context, "--context"),
+        config=configurable,
+        api_key=os.environ.get("OPENAI_API_KEY"),
+        pause_before=pause_before or [],
+        max_steps=max_steps,
+    )
 
 
 def _endpoint(earlier: Endpoint | None, **flags: Any) -> Endpoint | None:

@@ -12,10 +12,11 @@ from statereel.engine.load import Loaded, load
 from statereel.engine.routing import Router, Routing
 from statereel.engine.session import Place, Session, subgraph_at
 from statereel.engine.state import encode_state, invalid_fields
-from statereel.engine.thread import checkpoint_of, record_control, revive_checkpoint
+from statereel.engine.thread import checkpoint_of, record_control, revive_checkpoint, revive_named
 from statereel.engine.updates import update_for
 from statereel.errors import Refused
 from statereel.model.diff import changes_between
+from statereel.model.naming import edit_name
 from statereel.model.records import Change, EditNote, Halt, Invocation, Outcome, Snapshot, Status, Write, to_data
 from statereel.model.requests import ApplyEdit, Edit
 from statereel.model.run import Run
@@ -42,7 +43,7 @@ def apply_edit(session: Session, request: ApplyEdit) -> Run:
     assert snapshot.edit is not None
     with store.writing(old):
         at = snapshot.index - 1
-        run = store.claim(old, at, request.guide or snapshot.edit.summary)
+        run = store.claim(old, at, request.guide or edit_name(snapshot))
         if edited.attachment:
             store.add_record(run, edited.attachment)
         snapshot.invocation = len(run.invocations) - 1
@@ -62,15 +63,19 @@ def _edit(session: Session, request: ApplyEdit) -> _Edited:
     with load(place.origin, place.settings, session.portal) as loaded:
         adopt(run, old.index, loaded.graph)
         graph, saved = subgraph_at(loaded.graph, old.path), checkpoint_of(old)
-        channels = Channels.restore(graph, revive_checkpoint(old, without=_overwritten(old, request.edit)))
-        update = update_for(request.edit, channels, describe_graph(graph))
+        lost = _overwritten(old, request.edit)
+        channels = Channels.restore(graph, revive_checkpoint(old, without=lost))
+        # As restored, not as stored: rebuilding may reorder keys or fill in a default, and that is no change.
+        before = old.state | encode_state(encoder, channels, ns) | {name: old.state[name] for name in lost}
+        version = revive_named(run.table, "The message", request.edit.version) if request.edit.version else None
+        update = update_for(request.edit, channels, describe_graph(graph), version)
         writes = {name: [Write(None, encoder.put(value, "write"))] for name, value in update.items()}
         _apply(graph, channels, update)
         state = encode_state(encoder, channels, ns)
         routing = Router(loaded, graph, place.settings, encoder).after_edit(channels, old, saved, list(update))
         upcoming = Channels.restore(graph, internals.make_checkpoint(saved.id, _keyed(channels), routing.books)).next()
-        attachment = _attachment(place, loaded) if request.cursor.target or session.graph else None
-    changes = changes_between(run.table, old.state, state, writes, channels.reducer)
+        attachment = _attachment(place, loaded, encoder, is_named=bool(request.cursor.target or session.graph))
+    changes = changes_between(run.table, before, state, writes, channels.reducer)
     halt = _carried_halt(run, old, routing, upcoming)
     label, summary = _summary(changes, request.edit)
     note = EditNote(label, summary, {name: made[0].value for name, made in writes.items()}, guide=request.guide)
@@ -122,19 +127,32 @@ def _keyed(channels: Channels) -> dict[str, Any]:
     return {channels.key_of(name): value for name, value in channels.values().items()}
 
 
-def _attachment(place: Place, loaded: Loaded) -> Invocation | None:
-    """Remembers a graph that was named for this edit, so that the next action need not name it."""
-    run, earlier = place.run, place.run.invocation_at(place.snapshot)
-    info = run.table.add_json(to_data(describe(place.origin, loaded)))
-    if (earlier.info, earlier.target) == (info, place.origin.target):
-        return None
-    first = place.snapshot.index + 1
-    return Invocation("attach", first, info, place.origin.target, context=earlier.context, config=earlier.config)
+def _attachment(place: Place, loaded: Loaded, encoder: Encoder, is_named: bool) -> Invocation | None:
+    """Remembers the graph and the settings of this edit, so that the next action need not name them."""
+    run, snapshot, settings = place.run, place.snapshot, place.settings
+    inherited = run.invocations[-1 if snapshot is run.snapshots[-1] else snapshot.invocation]
+    info = run.invocation_at(snapshot).info
+    if is_named:
+        info = run.table.add_json(to_data(describe(place.origin, loaded)))
+    attachment = Invocation(
+        kind="attach",
+        first=snapshot.index + 1,
+        info=info,
+        target=place.origin.target,
+        context=None if settings.context is None else encoder.put(settings.context, "context"),
+        config=encoder.put(settings.config, "config") if settings.config else None,
+        endpoint=settings.endpoint,
+    )
+
+    def settings_of(item: Invocation) -> tuple[Any, ...]:
+        return item.info, item.target, run.view(item.context) or {}, run.view(item.config), item.endpoint
+
+    return None if settings_of(attachment) == settings_of(inherited) else attachment
 
 
 def _carried_halt(run: Run, old: Snapshot, routing: Routing, upcoming: list[str]) -> Halt | None:
     """A pause outlives the edit: the same interrupts wait, and finished `@task` results are kept."""
-    halt = run.halt_at(old.index)
+    halt = run.question_at(old.index) or run.halt_at(old.index)
     if halt is None:
         return None
     if upcoming != old.next:  # other nodes run now, so this graph's own unfinished step is void

@@ -74,7 +74,7 @@ def check_removals(written: Any, existing: list[Any]) -> None:
 
 def check_context(info: GraphInfo, schema: Any, context: Any) -> Any:
     """The context to pass: a graph with a context schema gets `{}` rather than none."""
-    if context is None:
+    if context is None or (type(context) is dict and not context):
         context = {} if schema is not None else None
     if schema is None or (isinstance(schema, type) and not issubclass(schema, dict) and isinstance(context, schema)):
         return context

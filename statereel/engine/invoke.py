@@ -18,11 +18,12 @@ from statereel.engine.internals import INTERRUPT
 from statereel.engine.load import Loaded, Origin, Settings, load
 from statereel.engine.memory import WatchedStore
 from statereel.engine.recorder import Recorder
-from statereel.engine.session import Place, Session
+from statereel.engine.session import Place, Session, key_for
 from statereel.engine.thread import Thread, revive_named
 from statereel.errors import Refused, StoreError, unknown
 from statereel.model.graph import GraphInfo, TargetInfo
 from statereel.model.messages import text_of
+from statereel.model.naming import difference_name, short
 from statereel.model.records import Failure, Halt, Invocation, InvocationKind, Outcome, stopped, to_data
 from statereel.model.requests import EVERY_NODE, Continue, Options, Start
 from statereel.model.run import Run
@@ -53,7 +54,7 @@ def start(session: Session, request: Start) -> Run:
         context = example.context or None if context is None else context
         if given is None:
             given, prompt = example.input or None, example.prompt if prompt is None else prompt
-    settings = Settings(context, options.config or {}, options.endpoint, options.api_key)
+    settings = Settings(context, options.config or {}, options.endpoint, key_for(options))
     with load(origin, settings, session.portal) as loaded:
         info = _prepare(origin, loaded, settings, options)
         chat = info.graph.find_field(info.graph.prompt_field or "")
@@ -71,7 +72,11 @@ def go_on(session: Session, request: Continue) -> Run:
     is_turn = request.prompt is not None or request.input is not None
     if request.answer and (is_turn or request.fresh):
         raise Refused("An answer resumes the paused step, and a prompt or input starts anew. Give only one of them.")
-    halt = None if is_turn or request.fresh else run.halt_at(at)
+    halt = None
+    if request.answer:
+        halt = run.question_at(at)
+    elif not is_turn and not request.fresh:
+        halt = run.halt_at(at)
     thread = Thread(run.snapshots[: at + 1], halt)
     with load(place.origin, place.settings, session.portal) as loaded:
         info = _prepare(place.origin, loaded, place.settings, request.options)
@@ -163,7 +168,7 @@ def _answers(run: Run, at: int, halt: Halt | None, value: Any) -> dict[str, Any]
 def _begin(session: Session, call: _Call, pristine: bool = False) -> Run:
     run = new_run(call.origin.name)
     run.pristine = pristine
-    invocation = _invocation(run, call)
+    invocation = _invocation(run, call, first=0)
     run.prompt = _prompt_of(run, invocation, call.info.graph)[:200]
     run.invocations.append(invocation)
     session.store.create(run)
@@ -171,12 +176,26 @@ def _begin(session: Session, call: _Call, pristine: bool = False) -> Run:
 
 
 def _extend(session: Session, place: Place, thread: Thread, call: _Call) -> Run:
-    name = call.guide or {"turn": "sent a follow-up", "resume": "answered again"}.get(call.kind, "continued")
     with session.store.writing(place.run):
+        invocation = _invocation(place.run, call, first=place.snapshot.index + 1)
+        name = call.guide or _branch_name(place, invocation, call.info.graph)
         run = session.store.claim(place.run, place.snapshot.index, name)
-        session.store.add_record(run, _invocation(run, call))
+        session.store.add_record(run, invocation)
         session.store.set_outcome(run, Outcome("running"))
     return _record(session, run, thread, call)
+
+
+def _branch_name(place: Place, invocation: Invocation, info: GraphInfo) -> str:
+    run, earlier = place.run, place.run.invocation_at(place.snapshot)
+    if invocation.kind == "resume":
+        answer, halt = run.view(invocation.input), run.question_at(place.snapshot.index)
+        ids = {item.id for item in halt.interrupts} if halt else set()
+        is_by_id = isinstance(answer, dict) and answer and answer.keys() <= ids
+        return "answered " + ", ".join(map(short, answer.values() if is_by_id else [answer]))
+    if invocation.kind == "turn":
+        return f"sent {short(_prompt_of(run, invocation, info) or run.view(invocation.input))}"
+    before, after = ((run.view(item.context) or {}, run.view(item.config) or {}) for item in (earlier, invocation))
+    return difference_name(before[0], after[0]) or difference_name(before[1], after[1]) or "continued"
 
 
 def _prompt_of(run: Run, invocation: Invocation, info: GraphInfo) -> str:
@@ -187,11 +206,11 @@ def _prompt_of(run: Run, invocation: Invocation, info: GraphInfo) -> str:
     return text_of(last.get("content") if isinstance(last, dict) else last)
 
 
-def _invocation(run: Run, call: _Call) -> Invocation:
+def _invocation(run: Run, call: _Call, first: int) -> Invocation:
     encoder, settings = Encoder(run.table), call.settings
     return Invocation(
         call.kind,
-        len(run.snapshots),
+        first,
         run.table.add_json(to_data(call.info)),
         call.origin.target,
         input=None if call.kind == "continue" else encoder.put(call.shown, "input"),
@@ -206,7 +225,7 @@ def _invocation(run: Run, call: _Call) -> Invocation:
 def _record(session: Session, run: Run, thread: Thread, call: _Call) -> Run:
     progress, loaded = session.progress, call.loaded
     progress.started(run)
-    recorder = Recorder(session.store, run, thread, call.options, progress)
+    recorder = Recorder(session.store, run, thread, call.options, progress, call.settings.api_key)
     store = None if loaded.store is None else WatchedStore(loaded.store, recorder.evidence)
     graph = loaded.graph.copy({"checkpointer": recorder.saver, "store": store})
     callbacks: list[BaseCallbackHandler] = [
@@ -231,7 +250,7 @@ def _record(session: Session, run: Run, thread: Thread, call: _Call) -> Run:
         _finish(session, run, recorder, Outcome("stopped", error=stopped("Stopped from the keyboard.")))
         raise
     except (Exception, SystemExit) as error:
-        failure = failure_of(error, secret=call.options.api_key)
+        failure = failure_of(error, secret=call.settings.api_key)
         outcome = Outcome("stopped" if isinstance(error, Stopped) else "failed", error=failure)
     else:
         if isinstance(output, dict):

@@ -49,7 +49,8 @@ class Lane:
         self._error: BaseException | None = None
         self._returned: dict[int, tuple[Any, Any]] = {}
         self._last = recorder.thread.latest.get(loop.ns)
-        self._state: dict[str, Ref] = self._last.state if self._last else self._encode()
+        # As restored, not as stored: rebuilding may reorder keys or fill in a default, and that is no change.
+        self._state: dict[str, Ref] = (self._last.state if self._last else {}) | self._encode()
         loop.forget_dropped_channels()
         if self._last and not recorder.thread.is_current(checkpoint_of(self._last).parents):
             loop.start_anew()

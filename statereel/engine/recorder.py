@@ -30,13 +30,16 @@ class Progress:
 
 
 class Recorder:
-    def __init__(self, store: Store, run: Run, thread: Thread, options: Options, progress: Progress) -> None:
+    def __init__(
+        self, store: Store, run: Run, thread: Thread, options: Options, progress: Progress, key: str | None
+    ) -> None:
+        self._key = key
         self._store, self._run, self._options, self._progress = store, run, options, progress
         self._open: dict[str, tuple[Loop, Lane]] = {}
         self.thread = thread
         self.lock = threading.RLock()  # parallel subgraphs and callbacks arrive on several threads
         self.encoder = Encoder(run.table)
-        self.evidence = Evidence(self.encoder, self.lock, options.api_key)
+        self.evidence = Evidence(self.encoder, self.lock, key)
         self.sends: dict[str, int] = {}
         self.earlier = {task.id: task for step in thread.unfinished.values() for task in step.tasks}
         self.saver = RecordingSaver(self._observe, self._checkpoint)
@@ -75,7 +78,7 @@ class Recorder:
     def halt(self, error: Failure | None, failed: bool) -> Halt:
         with self.lock:
             lanes = [lane for _, lane in self._open.values() if lane.is_at_its_snapshot()]
-            steps = [lane.unfinished(self._options.api_key, failed) for lane in lanes]
+            steps = [lane.unfinished(self._key, failed) for lane in lanes]
         waiting: dict[str, Interrupt] = {}
         for item in (item for step in steps for task in step.tasks for item in task.interrupts):
             # Each enclosing node reports a subgraph's interrupts too, in any order; the innermost comes last.

@@ -8,7 +8,7 @@ from enum import Enum
 from pathlib import PurePath
 from typing import Any
 
-from langchain_core.messages import AIMessage, BaseMessage, RemoveMessage
+from langchain_core.messages import BaseMessage, RemoveMessage
 from langgraph.graph.message import REMOVE_ALL_MESSAGES, add_messages
 from langgraph.types import Overwrite
 from pydantic import BaseModel, TypeAdapter
@@ -18,16 +18,16 @@ from statereel.codec.serial import OVERWRITE_KEY
 from statereel.engine import schemas
 from statereel.engine.inputs import check_removals
 from statereel.engine.internals import Channels
+from statereel.engine.rewriting import changed, with_copies_in_step
 from statereel.errors import Refused, unknown
 from statereel.model.graph import GraphInfo
-from statereel.model.messages import is_text_block
 from statereel.model.requests import Edit
 
 _NOT_IN_JSON = (BaseModel, set, frozenset, tuple, date, time, timedelta, Decimal, Enum, PurePath, uuid.UUID)
-_PROVIDER_CALL_BLOCKS = ("tool_use", "tool_call", "function_call")
 
 
-def update_for(edit: Edit, channels: Channels, info: GraphInfo) -> dict[str, Any]:
+def update_for(edit: Edit, channels: Channels, info: GraphInfo, version: Any = None) -> dict[str, Any]:
+    """`version` is the live form of `edit.version`."""
     values = channels.values()
     if edit.op == "update":
         if not isinstance(edit.value, dict) or not edit.value:
@@ -39,6 +39,9 @@ def update_for(edit: Edit, channels: Channels, info: GraphInfo) -> dict[str, Any
     existing = values.get(edit.field, [])
     if not isinstance(existing, list):
         raise Refused(f"{edit.field} is not a list of messages. Name a message field, or set this one with an update.")
+    if version is not None:
+        at = _position(edit, existing)
+        existing = [*existing[:at], version, *existing[at + 1 :]]
     reducer = channels.reducer(edit.field)
     if edit.op == "rewrite":
         whole = [_kept(existing, item) for item in edit.value]
@@ -52,7 +55,7 @@ def update_for(edit: Edit, channels: Channels, info: GraphInfo) -> dict[str, Any
     message = to_message(existing[_position(edit, existing)])
     if message.id is None:
         raise Refused("That message has no id to name it by. Write the whole list instead.")
-    return {edit.field: [RemoveMessage(id=message.id) if edit.op == "remove" else _changed(message, edit.value)]}
+    return {edit.field: [RemoveMessage(id=message.id) if edit.op == "remove" else changed(message, edit.value)]}
 
 
 def _check_field(name: str, channels: Channels) -> None:
@@ -67,11 +70,7 @@ def _typed(name: str, value: Any, channels: Channels, info: GraphInfo) -> Any:
         return _replacing(_typed(name, value[OVERWRITE_KEY], channels, info), channels.reducer(name))
     field = info.find_field(name)
     if field and field.kind == "messages":
-        value = to_messages(value)
-        if field.reducer == "add_messages" and isinstance(value, list):
-            value = [to_message(item) for item in value]
-            check_removals(value, channels.values().get(name, []))
-        return value
+        return _messages(to_messages(value), channels.values().get(name), field.reducer)
     hint = channels.channels[channels.key_of(name)].ValueType
     if _holds_objects(hint):
         try:
@@ -79,6 +78,17 @@ def _typed(name: str, value: Any, channels: Channels, info: GraphInfo) -> Any:
         except Exception:
             return value  # LangGraph checks no write either; the snapshot will show what follows
     return value
+
+
+def _messages(written: Any, existing: Any, reducer: str | None) -> Any:
+    if not isinstance(written, list):
+        return written
+    existing = existing if isinstance(existing, list) else []
+    if reducer == "add_messages":
+        written = [to_message(item) for item in written]
+        check_removals(written, existing)
+    old = {item.id: item for item in existing if isinstance(item, BaseMessage) and item.id}
+    return [with_copies_in_step(old.get(getattr(item, "id", "")), item) for item in written]
 
 
 def _holds_objects(hint: Any) -> bool:
@@ -113,7 +123,7 @@ def _kept(existing: list[Any], item: Any) -> Any:
     """An item of a rewrite: a position, a position with changes, or a new message."""
     if isinstance(item, int):
         return existing[item]
-    return _changed(to_message(existing[item["position"]]), item) if "position" in item else _new_message(item)
+    return changed(to_message(existing[item["position"]]), item) if "position" in item else _new_message(item)
 
 
 def _position(edit: Edit, existing: list[Any]) -> int:
@@ -132,52 +142,5 @@ def _whole_list(edit: Edit, existing: list[Any]) -> list[Any]:
     if edit.op == "remove_all":
         return []
     at = _position(edit, existing)
-    middle = [] if edit.op == "remove" else [_changed(to_message(existing[at]), edit.value)]
+    middle = [] if edit.op == "remove" else [changed(to_message(existing[at]), edit.value)]
     return [*existing[:at], *middle, *existing[at + 1 :]]
-
-
-def _changed(message: BaseMessage, changes: dict[str, Any]) -> BaseMessage:
-    """A copy that differs only in what the editor shows."""
-    update: dict[str, Any] = {"content": message.content}
-    if "content" in changes:
-        update["content"] = _with_text(message.content, changes["content"])
-    if "tool_calls" in changes and isinstance(message, AIMessage):
-        if not all(isinstance(call.get("args"), dict) for call in changes["tool_calls"]):
-            raise Refused('A tool call\'s arguments are a JSON object, such as {"a": 1}.')
-        calls = [call | {"type": "tool_call"} for call in changes["tool_calls"]]
-        update |= {"tool_calls": calls} | _provider_copies(message, update["content"], calls)
-        if "drop_call" in changes:
-            update["invalid_tool_calls"] = [c for c in message.invalid_tool_calls if c["id"] != changes["drop_call"]]
-    return message.model_copy(update=update)
-
-
-def _with_text(content: Any, text: Any) -> Any:
-    """Images, reasoning and signatures stay; the text blocks become one."""
-    if not isinstance(content, list) or not isinstance(text, str):
-        return text
-    first = next((i for i, block in enumerate(content) if is_text_block(block)), None)
-    if first is None:
-        return [*content, {"type": "text", "text": text}] if text else content
-    block = content[first] | {"text": text} if isinstance(content[first], dict) else text
-    return [block if i == first else other for i, other in enumerate(content) if i == first or not is_text_block(other)]
-
-
-def _provider_copies(message: AIMessage, content: Any, calls: list[dict[str, Any]]) -> dict[str, Any]:
-    """Providers repeat each call in their own form, and adapters send that copy too."""
-    args = {call["id"]: call["args"] for call in calls}
-    gone = {call["id"] for call in message.tool_calls} - args.keys()
-    extra = dict(message.additional_kwargs)
-    if raw := extra.pop("tool_calls", None):
-        kept = [call for call in raw if call.get("id") not in gone]
-        extra |= {"tool_calls": kept} if kept else {}
-    if isinstance(content, list):
-        blocks = []
-        for block in content:
-            is_call = isinstance(block, dict) and block.get("type") in _PROVIDER_CALL_BLOCKS
-            id = block.get("call_id") or block.get("id") if is_call else None
-            if is_call and id in args:
-                blocks.append(block | {key: args[id] for key in ("input", "args") if key in block})
-            elif not is_call or id not in gone:
-                blocks.append(block)
-        content = blocks
-    return {"content": content, "additional_kwargs": extra}

@@ -26,3 +26,10 @@ def check_values(form: list[FormField], values: dict[str, Any], what: str) -> No
         else:
             continue
         raise Refused(f"The {what} field {item.name!r} takes {wanted}, not {value!r:.60}. Change it and try again.")
+
+
+def holds_placeholder(value: Any) -> bool:
+    """Whether a viewed value has a part that JSON could not hold."""
+    if isinstance(value, dict):
+        return value.keys() >= {"$type", "repr"} or any(map(holds_placeholder, value.values()))
+    return isinstance(value, list) and any(map(holds_placeholder, value))

@@ -243,6 +243,11 @@ class Halt:
     interrupts: list[Interrupt] = field(default_factory=list)
     error: Failure | None = None
 
+    @property
+    def is_carried(self) -> bool:
+        """An edit took it over, so its questions were asked of the state before that edit."""
+        return any(step.carried for step in self.steps)
+
 
 @dataclass
 class Endpoint:

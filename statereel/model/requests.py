@@ -24,6 +24,8 @@ class Options:
     api_key: str | None = None
     pause_before: list[str] = field(default_factory=list)
     max_steps: int = DEFAULT_MAX_STEPS
+    key_from_environment: bool = True
+    """With no `api_key`, take OPENAI_API_KEY, which the project's .env may set."""
 
 
 @dataclass
@@ -75,6 +77,8 @@ class Edit:
     rewrite: the new list, each item a position in the old one or a new message."""
     overwrite: bool = False
     """Write the whole resulting list, for a field whose reducer does not match ids."""
+    version: Ref | None = None
+    """replace: the message as a later snapshot has it, to be changed in place of the one here."""
 
 
 @dataclass

@@ -98,7 +98,12 @@ class Run(RunSummary):
 
     def invocation_at(self, snapshot: Snapshot) -> Invocation:
         """The invocation whose settings an action at this snapshot reuses."""
-        return self.invocations[-1 if snapshot is self.snapshots[-1] else snapshot.invocation]
+        own = self.invocations[snapshot.invocation]
+        # Saved data has no settings, so those that a person attached to it hold all the way back.
+        is_opened = own.foreign or own.kind == "open"
+        if snapshot is self.snapshots[-1] or (is_opened and not self.invocations[-1].foreign):
+            return self.invocations[-1]
+        return own
 
     def target_info(self, invocation: Invocation) -> TargetInfo:
         if invocation.info not in self._infos:
@@ -110,11 +115,22 @@ class Run(RunSummary):
         return self.target_info(self.invocations[snapshot.invocation]).graph.inside(snapshot.path)
 
     def halt_at(self, index: int) -> Halt | None:
-        """Where the thread stood at this snapshot: as it is now at the end, else as it first stopped."""
+        """Where the thread stood at this snapshot: as it is now at the end, else as it first asked or stopped."""
         halts = [halt for halt in self.halts if halt.last == index]
         if not halts:
             return None
-        return halts[-1] if index == len(self.snapshots) - 1 else halts[0]
+        if index == len(self.snapshots) - 1:
+            return halts[-1]
+        asking = [halt for halt in halts if halt.interrupts]
+        return ([halt for halt in asking if not halt.is_carried] or asking or halts)[0]
+
+    def question_at(self, index: int) -> Halt | None:
+        """The halt that an answer at this snapshot resumes. A question whose answer ended badly is open again."""
+        halt = self.halt_at(index)
+        if halt and halt.error:
+            asked = [other for other in self.halts if other.last == index and other.interrupts and not other.error]
+            halt = asked[-1] if asked else halt
+        return halt if halt and halt.interrupts else None
 
     def failure_after(self, index: int) -> Failure | None:
         """What ended the step that followed this snapshot, if anything did."""

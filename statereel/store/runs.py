@@ -150,12 +150,20 @@ class Store:
                 self._amend(run.id, lambda summary: replace(summary, pristine=False))
                 return run
             branch = branch_of(run, at, cause)
+            branch.parent = Parent(self._maker_of(stored, at), at)
             self.create(branch)
             db.execute(
                 "INSERT INTO timeline SELECT ?, position, snapshot FROM timeline WHERE run = ? AND position <= ?",
                 (branch.id, run.id, at),
             )
             return branch
+
+    def _maker_of(self, run: RunSummary, at: int) -> str:
+        """The run that recorded this snapshot, so that two tries from one snapshot are siblings."""
+        family = {other.id: other for other in self.summaries(tree=run.tree)}
+        while run.parent and at <= run.parent.at and run.parent.run in family:
+            run = family.pop(run.parent.run)
+        return run.id
 
     def add_whole(self, runs: list[Run]) -> None:
         """Finished runs from a reader, all or none."""

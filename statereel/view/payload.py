@@ -1,11 +1,12 @@
 """What the player is sent. components/player/types.js describes the same shapes."""
 
+from collections import Counter
 from typing import Any
 
 from statereel.model.diff import path_changes
 from statereel.model.jsontext import dumps
 from statereel.model.python import edit_python, invocation_python
-from statereel.model.records import Invocation, Snapshot, to_data
+from statereel.model.records import Halt, Invocation, Snapshot, to_data
 from statereel.model.run import Run, RunSummary
 from statereel.model.values import Ref, Values, refs_in
 
@@ -14,10 +15,11 @@ Json = dict[str, Any]
 
 def run_payload(run: Run, family: list[RunSummary], since: int = 0) -> Json:
     """Everything from snapshot `since` on, for a player that has the earlier ones."""
-    waiting = {last: run.halt_at(last) for last in {halt.last for halt in run.halts}}
+    questions = {last: run.question_at(last) for last in {halt.last for halt in run.halts}}
     payload: Json = {
         "id": run.id,
         "graph": run.graph,
+        "thread": run.thread,
         "outcome": to_data(run.outcome) | {"status": run.status},
         "notes": run.notes,
         "viewOnly": run.view_only,
@@ -29,13 +31,19 @@ def run_payload(run: Run, family: list[RunSummary], since: int = 0) -> Json:
         "failures": {
             s.at: to_data(error) for halt in run.halts for s in halt.steps if (error := run.failure_after(s.at))
         },
-        "waiting": {
-            at: [to_data(item) for item in halt.interrupts] for at, halt in waiting.items() if halt and halt.interrupts
-        },
+        "waiting": {at: _questions(run, halt) for at, halt in questions.items() if halt},
         "branches": branch_tree(family),
     }
     had = run.table.reachable(ref for snapshot in run.snapshots[:since] for ref in snapshot.state.values())
     return payload | {"nodes": _nodes(run.table, payload, had)}
+
+
+def _questions(run: Run, halt: Halt) -> Json:
+    return {
+        "interrupts": [to_data(item) for item in halt.interrupts],
+        "predateEdit": halt.is_carried,
+        "answerFailed": halt is not run.halt_at(halt.last),
+    }
 
 
 def preview_payload(run: Run, snapshot: Snapshot) -> Json:
@@ -49,6 +57,10 @@ def branch_tree(family: list[RunSummary]) -> list[Json]:
     children: dict[str | None, list[RunSummary]] = {}
     for run in sorted(family, key=lambda run: run.created):
         children.setdefault(run.parent.run if run.parent and run.parent.run in ids else None, []).append(run)
+    titles, seen = {}, Counter[str]()
+    for run in sorted(family, key=lambda run: run.created):
+        seen[run.title] += 1
+        titles[run.id] = run.title if seen[run.title] == 1 else f"{run.title} ({seen[run.title]})"
     rows, todo = [], [(run, 0) for run in reversed(children.get(None, []))]
     while todo:
         run, depth = todo.pop()
@@ -56,8 +68,8 @@ def branch_tree(family: list[RunSummary]) -> list[Json]:
         rows.append(
             {
                 "id": run.id,
-                "title": run.title,
-                "cause": run.cause,
+                "title": titles[run.id],
+                "cause": run.cause if run.name else "",
                 "at": at,
                 "depth": depth,
                 "status": run.status,

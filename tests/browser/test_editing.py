@@ -23,11 +23,6 @@ builder = StateGraph(State)
 """
 
 
-def apply(screen, button="Apply"):
-    screen.click(button, screen.editor)
-    expect(screen.editor).to_be_hidden()
-
-
 def test_edit_history_by_its_guided_steps(screen):
     screen.open().pick("edit-history")
     expect(screen.cards).to_have_count(5)
@@ -47,16 +42,16 @@ def test_edit_history_by_hand(screen):
     screen.shows('HumanMessage(content="A note", id="note-append")', screen.preview)
     screen.shows("1 new id, so appended", screen.preview)
     expect(screen.cards).to_have_count(5)
-    apply(screen)
+    screen.apply()
     expect(screen.cards.nth(5)).to_have_attribute("data-message-id", "note-append")
     screen.click("Edit", screen.cards.nth(4))
     screen.type("Content", "Have a fine day, 小明!")
-    apply(screen)
+    screen.apply("Apply and keep the rest")
     expect(screen.cards.nth(4).locator("del")).to_have_text("good")
     expect(screen.cards.nth(4).locator("ins")).to_have_text("fine")
     screen.click("Remove", screen.cards.nth(2))
     screen.shows("has no result.OpenAI, Anthropic and Gemini reject this", screen.preview)
-    apply(screen)
+    screen.apply()
     expect(screen.cards).to_have_count(5)
     screen.shows("− removed", page.locator("[data-removed-id]"))
     screen.shows("no result", screen.cards.nth(1))
@@ -70,7 +65,7 @@ def test_edit_history_by_hand(screen):
     screen.click("Cancel")
     expect(screen.cards).to_have_count(7)
     screen.click("Remove all")
-    apply(screen)
+    screen.apply()
     screen.shows("Messages · 0")
 
 
@@ -79,7 +74,7 @@ def test_the_answer_follows_an_edited_result_or_call_and_the_original_stays(scre
     screen.open(run, 2).click("Edit", screen.cards.nth(2))
     screen.type("Content", "21")
     screen.shows("starts a branch; the original stays. Continuing calls the graph's real tools again", screen.editor)
-    apply(screen, "Apply and continue")
+    screen.apply("Apply and continue")
     screen.shows("12 plus 8 is 21.", screen.cards.last)
     screen.click("↩ Original")
     screen.shows("12 plus 8 is 20.", screen.cards.last)
@@ -91,7 +86,7 @@ def test_the_answer_follows_an_edited_result_or_call_and_the_original_stays(scre
     screen.shows("The argument a is not valid JSON", screen.preview)
     expect(screen.button("Apply", screen.editor)).to_be_disabled()
     screen.type("a", "100")
-    apply(screen, "Apply and continue")
+    screen.apply("Apply and continue")
     screen.shows("100 plus 8 is 108.", screen.cards.last)
 
 
@@ -100,7 +95,7 @@ def test_appending_a_call_and_its_result_and_raw_json(screen):
     screen.editor.get_by_label("Type").select_option("ai")
     screen.type("Calls tool", "calculator")
     screen.type("Arguments (JSON)", '{"a": 1, "b": 2}')
-    apply(screen)
+    screen.apply()
     screen.shows("no result", screen.cards.last)
     screen.click("+ Append")
     screen.editor.get_by_label("Type").select_option("tool")
@@ -119,7 +114,7 @@ def test_appending_a_call_and_its_result_and_raw_json(screen):
         screen.shows(told, screen.preview.get_by_role("alert"))
         expect(box).to_have_value(text)
     box.fill(written)
-    apply(screen)
+    screen.apply()
     expect(screen.cards).to_have_count(6)
     expect(screen.page.locator(".messages .flag")).to_have_count(0)
 
@@ -131,7 +126,7 @@ def test_setting_fields_and_mending_a_failed_run(screen):
     screen.editor.get_by_role("textbox").fill("-1")
     screen.shows("The schema rejects retries", screen.preview)
     screen.editor.get_by_role("textbox").fill("1")
-    apply(screen, "Apply and continue")
+    screen.apply("Apply and continue")
     screen.shows("try again", screen.page.locator("[data-field=verdict]"))
     screen.open(statereel.run("counter-add")).click("Set count")
     screen.editor.get_by_role("textbox").fill("5")
@@ -145,7 +140,7 @@ def test_a_list_under_operator_add_is_edited_by_overwriting(screen, write):
     screen.open(statereel.run(f"{path}:graph", prompt="hi")).click("Remove", screen.cards.first)
     screen.shows("Write the whole list instead", screen.preview)
     screen.editor.get_by_role("checkbox").check()
-    apply(screen)
+    screen.apply()
     screen.shows("Messages · 0")
 
 
@@ -181,7 +176,7 @@ def test_answering_editing_while_paused_and_answering_differently(screen):
     screen.type("Answer", "yes")
     screen.click("Edit", screen.cards.last)
     screen.type("Content", "Only $5.")
-    apply(screen)
+    screen.apply()
     screen.is_at(2)
     screen.click("Resume")
     screen.shows("sent: Only $5.", screen.cards.last)
@@ -196,7 +191,7 @@ def test_several_interrupts_inside_a_subgraph(screen, write):
     outer = "graph = StateGraph(State).add_node('inner', builder.compile()).add_edge(START, 'inner')"
     screen.open(statereel.run(f"{write('asks.py', PROLOGUE + nodes + outer)}:graph", {})).click("Set answers")
     screen.editor.get_by_role("textbox").fill('["edited"]')
-    apply(screen)
+    screen.apply()
     screen.type("Answer 1", '{"ok": true}')
     screen.type("Answer 2", "plain text")
     screen.click("Resume")
@@ -214,14 +209,14 @@ def test_branches_switch_rename_compare_and_delete(screen):
         screen.click(re.compile("branches ▾"))
         return page.locator(f"[data-branch={of.id}]")
 
-    screen.click("↳ appended a message", row(twig))
+    screen.click("↳ + three", row(twig))
     screen.shows("three", screen.cards.last)
     screen.click("Rename", row(branch))
     screen.type("Branch name", "<b>what if</b>")
     screen.click("Save")
     screen.settle()
     item = row(branch)
-    screen.shows("<b>what if</b>appended a message at 0", item)
+    screen.shows("<b>what if</b>+ one at 0", item)
     screen.click("Delete", item)
     screen.click("Delete", item)
     expect(screen.button("2 branches ▾")).to_be_visible()
@@ -240,7 +235,7 @@ def test_repairing_from_a_preview_and_from_a_finding(screen):
     screen.click("Cancel")
     screen.click("unanswered-tool-call", screen.cards.nth(1))
     screen.click("Repair…")
-    apply(screen)
+    screen.apply()
     expect(screen.cards).to_have_count(4)
     expect(screen.button(re.compile("finding"))).to_be_hidden()
 

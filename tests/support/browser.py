@@ -54,6 +54,10 @@ class Screen:
     def click(self, name, within=None):
         self.button(name, within).click()
 
+    def apply(self, button="Apply"):
+        self.click(button, self.editor)
+        expect(self.editor).to_be_hidden()
+
     def type(self, label, text, within=None):
         box = (within or self.page).get_by_label(label, exact=True).and_(self.page.locator("input, textarea"))
         box.fill(text)

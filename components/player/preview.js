@@ -1,0 +1,94 @@
+// The editor's right-hand side: the ways to apply an edit, and what the real reducer made of it.
+import { callsOf, callText, card, textOf, typeName } from "./cards.js";
+import { equation } from "./changes.js";
+import { capped, code, counted, h } from "./dom.js";
+import { rowsOf } from "./messages.js";
+import { Table } from "./values.js";
+
+/** @typedef {import("./types.js").Preview} Preview */
+/** @typedef {import("./types.js").Message} Message */
+/** @typedef {import("./dom.js").Child} Child */
+
+export const RERUN = "Rerun from here";
+export const KEEP = "Apply and keep the rest";
+const MOST_LATER = 4;
+
+/** @param {Child[]} content */
+const warning = (...content) => h("div", "box finding warning", ...content);
+
+/** @param {Message} message @param {string} fate @param {string} kind */
+function line(message, fate, kind) {
+  const said = textOf(message.content).slice(0, 120) || callsOf(message).map(callText).join(", ");
+  return h(
+    "div",
+    { class: `fate ${kind}`, "data-fate": kind },
+    h("span", "line", h("b", {}, typeName(message.type)), " ", said),
+    h("span", `mark ${kind}`, fate),
+  );
+}
+
+/** Which messages each way keeps.
+ * @param {Message[]} messages @param {number} position @param {Message} edited @param {Preview} preview */
+function ways(messages, position, edited, { rerun, notRunAgain }) {
+  const dropped = new Set(rerun?.dropped);
+  const later = messages.slice(position + 1);
+  /** @param {string} name @param {boolean} drops @param {Child} about */
+  const way = (name, drops, about) =>
+    h(
+      "div",
+      { class: "box way", "data-way": drops ? "rerun" : "keep" },
+      h("b", {}, name),
+      about,
+      position > 0 && h("div", "muted", `${position} before it: kept`),
+      line(edited, "edited", "replaced"),
+      ...capped(
+        later,
+        (message, i) =>
+          drops && dropped.has(position + 1 + i) ? line(message, "dropped", "removed") : line(message, "kept", "kept"),
+        MOST_LATER,
+      ),
+    );
+  const then = rerun?.next.length ? "and the graph runs on from it" : "where the graph had finished";
+  const tools = counted(notRunAgain);
+  return h(
+    "div",
+    "ways",
+    way(RERUN, true, h("div", {}, `Branches at snapshot ${rerun?.at}, which added this message, ${then}.`)),
+    way(KEEP, false, [
+      h("div", {}, "Changes only this message. What followed from the old one stays."),
+      tools && h("div", "flag", `⚠ ${tools} will not run again, so its result stays as it is.`),
+    ]),
+  );
+}
+
+/** @param {import("./reel.js").Reel} reel @param {import("./types.js").Snapshot} cursor
+ * @param {import("./drafts.js").Intent} intent @param {Preview} preview @returns {Child[]} */
+export function previewPanel(reel, cursor, intent, preview) {
+  const { snapshot, nodes, objections, rerun } = preview;
+  const table = new Table(nodes);
+  const changes = snapshot.changes ?? [];
+  const rows = changes.flatMap((change) =>
+    change.messages ? rowsOf(table, change.after, change).filter((row) => row.mark) : [],
+  );
+  const [was, now] = [cursor.next, snapshot.next].map((next) => counted(next ?? []) || "nothing");
+  const messages = rerun ? reel.table.items(cursor.state[intent.field]).map((ref) => reel.table.message(ref)) : [];
+  const position = intent.position ?? 0;
+  const edited = rows.find((row) => row.position === position);
+  return [
+    rerun && ways(messages, position, edited ? table.message(edited.ref) : messages[position], preview),
+    h("div", "heading", h("span", "title", "Preview, from the real reducer")),
+    !rerun &&
+      preview.notRunAgain.length > 0 &&
+      warning(`⚠ ${counted(preview.notRunAgain)} will not run again, so its result stays as it is.`),
+    preview.asksAgain && warning("⚠ The question that waits was asked before this edit, and may quote the old state."),
+    objections.map(({ problem, verdict }) =>
+      warning(h("b", {}, `⚠ ${problem}`), h("div", {}, `${verdict} You may apply it all the same.`)),
+    ),
+    Object.entries(snapshot.invalid ?? {}).map(([name, why]) => warning(`⚠ The schema rejects ${name}: ${why}`)),
+    ...capped(rows, (row) => card(table.message(row.ref), { mark: row.mark, before: row.before, copy: true }), 3),
+    changes.map((change) => equation(table, snapshot, change, reel.graph(cursor))),
+    !rerun && h("p", "muted", `Next: ${now}${was === now ? "" : ` (it was ${was})`}. ${snapshot.edit?.routing ?? ""}`),
+    h("div", "heading", h("span", "title", rerun ? "The same in Python, keeping the rest" : "The same in Python")),
+    code(snapshot.edit?.python ?? ""),
+  ];
+}

@@ -1,0 +1,72 @@
+"""What the editor shows of an edit before it is applied."""
+
+from typing import Any
+
+from components.drafts import Draft, message_of
+from statereel.checks.history import faults_at
+from statereel.checks.mends import mends_for
+from statereel.checks.providers import objections
+from statereel.model import jsontext
+from statereel.model.messages import calls_of, messages_in
+from statereel.model.provenance import added_at, position_of
+from statereel.model.records import Change, Snapshot
+from statereel.model.run import Run
+from statereel.view.payload import preview_payload
+
+
+def preview_of(run: Run, cursor: Snapshot, edited: Snapshot, draft: Draft) -> dict[str, Any]:
+    table = edited.table
+    chats = [change for change in edited.changes if change.messages]
+    faults = {change.field: faults_at(run, edited, change.field) for change in chats}
+    found = [item for change in chats for item in objections(messages_in(table, change.after), faults[change.field])]
+    before = run.snapshots[edited.index - 1]
+    return preview_payload(run, edited) | {
+        "objections": [vars(item) for item in found],
+        "mendable": bool(faults.get(draft["field"]) and mends_for(run, edited, draft["field"])),
+        "offerOverwrite": any(_could_overwrite(change, draft["op"]) for change in edited.changes if change.writes),
+        "branches": edited.index != len(run.snapshots) or run.status == "running",
+        "asksAgain": run.question_at(before.index) is not None and edited.next == before.next,
+        "notRunAgain": [name for change in chats for name in _answered_calls(edited, change)],
+        "rerun": _rerun(run, cursor, edited, draft),
+    }
+
+
+def _could_overwrite(change: Change, op: str) -> bool:
+    if op == "set":
+        return change.reducer is not None
+    return op in ("append", "replace", "remove", "remove_all") and change.reducer != "add_messages"
+
+
+def _answered_calls(edited: Snapshot, change: Change) -> list[str]:
+    """The tools whose arguments the edit changes although their result is in already."""
+    table = edited.table
+    if not (change.replaced and change.before and change.after):
+        return []
+    gone, came = (
+        {call.get("id"): call for ref in refs for message in messages_in(table, ref) for call in calls_of(message)}
+        for refs in table.delta(change.before, change.after)
+    )
+    changed = [id for id in came if id in gone and jsontext.dumps(gone[id]["args"]) != jsontext.dumps(came[id]["args"])]
+    answered = {message.get("tool_call_id") for message in messages_in(table, change.after)} if changed else set()
+    return [came[id]["name"] for id in changed if id in answered]
+
+
+def _rerun(run: Run, cursor: Snapshot, edited: Snapshot, draft: Draft) -> dict[str, Any] | None:
+    """Where a rerun would branch, and the positions of the cursor's messages that it would not have."""
+    message, field, table = message_of(cursor, draft), draft["field"], cursor.table
+    assert edited.edit is not None
+    written = edited.edit.update.get(field)
+    # A raw update that holds the whole list would bring the later messages along.
+    if message is None or (draft["op"] == "update" and (not written or edited.table.type(written) != "messages")):
+        return None
+    items, place = table.items(cursor.state[field]), added_at(run, cursor, field, message)
+    if position_of(place, field, message) is None:
+        return None
+    kept = set(table.items(place.state[field]))
+    ids = {item.get("id") for item in messages_in(table, place.state[field])} - {None}
+    dropped = [
+        position
+        for position, ref in enumerate(items)
+        if ref not in kept and not any(item.get("id") in ids for item in messages_in(table, ref))
+    ]
+    return {"at": place.index, "dropped": dropped, "next": place.next} if dropped else None
