@@ -21,6 +21,7 @@ from tests.support.graphs import last, said
 
 SAMPLES = Path(__file__).parent / "samples"
 FORMS = ["anthropic.json", "openai.json", "lc-constructor.json", "messages-to-dict.json", "model-dump.jsonl"]
+OTHER_FORMS = ["openai-responses.json", "gemini.json", "loose-results.json"]
 
 
 def opened(data, name="chat.json"):
@@ -114,6 +115,88 @@ def test_chunks_stray_lines_and_one_conversation_a_line():
     assert [len(run.snapshots) for run in opened(lines({"messages": [user]}, {"history": [user, user]})).runs] == [1, 2]
 
 
+@pytest.mark.parametrize("save", SAVES)
+@pytest.mark.parametrize("name", OTHER_FORMS)
+def test_responses_gemini_and_loose_results_are_whole_conversations(name, save):
+    result = opened(SAVES[save]((SAMPLES / name).read_text(encoding="utf-8")))
+    [run] = result.runs
+    call, answer = ("call-1", '{"result": "shipped"}') if name == "gemini.json" else ("call_1", "shipped")
+    assert essence(run) == [
+        ("system", "Answer briefly.", [], None),
+        ("human", "41 号订单到哪了？", [], None),
+        ("ai", "", [(call, {"number": 41})], None),
+        ("tool", answer, [], call),
+        ("ai", "It has shipped.", [], None),
+    ]
+    assert run.tally == {} and not result.skipped
+    assert [s.values["messages"][-1] for s in run.snapshots] == last(run)["messages"]
+
+
+def test_a_responses_request_with_its_response_and_parallel_calls():
+    calls = [{"type": "function_call", "call_id": id, "name": "f", "arguments": "{}"} for id in "ab"]
+    text = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "Looking."}]}
+    searches = [{"type": "web_search_call", "id": id} for id in "xy"]
+    [run] = opened({"input": "hi", "output": [{"type": "reasoning", "id": "r"}, *searches, text, *calls]}).runs
+    assert essence(run) == [("human", "hi", [], None), ("ai", "Looking.", [("a", {}), ("b", {})], None)]
+    extras = last(run)["messages"][1]["additional_kwargs"]
+    assert extras == {"reasoning": {"type": "reasoning", "id": "r"}, "tool_outputs": searches}
+
+
+def test_what_the_gemini_sdk_dumps():
+    from google.genai.types import Content, Part
+
+    contents = [
+        Content(role="user", parts=[Part(text="hi"), Part.from_bytes(data=b"png", mime_type="image/png")]),
+        Content(role="model", parts=[Part.from_function_call(name=name, args={}) for name in "fgf"]),
+        Content(role="user", parts=[Part.from_function_response(name=name, response={}) for name in "gff"]),
+    ]
+    [run] = opened([content.model_dump(mode="json") for content in contents]).runs
+    assert [answered for *_, answered in essence(run)] == [None, None, "call-2", "call-1", "call-3"]
+    assert last(run)["messages"][0]["content"][1] == {"type": "image", "mime_type": "image/png", "base64": "cG5n"}
+
+
+@pytest.mark.parametrize(
+    ("asking", "result"),
+    [
+        ({"tool_calls": [{"id": "c", "name": "f"}]}, {"role": "tool", "call_id": "c"}),
+        ({"tool_calls": [{"id": "c", "name": "f"}]}, {"role": "tool"}),
+        ({"tool_calls": [{"function": {"name": "f", "arguments": {}}}]}, {"role": "tool", "tool_name": "f"}),
+        ({"function_call": {"name": "f", "arguments": "{}"}}, {"role": "function", "name": "f"}),
+    ],
+)
+def test_a_result_finds_its_call(asking, result):
+    [run] = opened([["user", "hi"], {"role": "assistant"} | asking, result | {"content": "found"}]).runs
+    [_, (_, _, [(call, _)], _), answer] = essence(run)
+    assert answer == ("tool", "found", [], call) and call and run.tally == {}
+
+
+def test_a_result_for_no_call_is_kept_and_reported():
+    [run] = opened([["user", "hi"], {"role": "tool", "content": "stray"}]).runs
+    assert said(last(run)) == ["hi", "stray"] and run.tally == {"error": 1}
+
+
+ENVELOPES = {
+    "pair": lambda pair: pair,
+    "namespace": lambda pair: [["agent:1"], pair],
+    "empty namespace": lambda pair: [[], pair],
+    "mode": lambda pair: ["messages", pair],
+    "namespace and mode": lambda pair: [[], "messages", pair],
+    "version 2": lambda pair: {"type": "messages", "ns": [], "data": pair},
+    "server event": lambda pair: {"event": "messages", "data": pair},
+}
+
+
+@pytest.mark.parametrize("save", [list, lambda items: lines(*items)], ids=["list", "lines"])
+@pytest.mark.parametrize("envelope", ENVELOPES)
+def test_a_saved_stream_of_two_nodes_at_once(envelope, save):
+    first, second = json.loads((SAMPLES / "stream-pairs.json").read_bytes())
+    other = [{"type": "AIMessageChunk", "id": "b", "content": "Meanwhile."}, {"langgraph_node": "critic"}]
+    result = opened(save(map(ENVELOPES[envelope], [first, other, second])))
+    [run] = result.runs
+    assert said(last(run)) == ["It has shipped.", "Meanwhile."] and result.report == []
+    assert [snapshot.nodes for snapshot in run.snapshots] == [["model"], ["critic"]]
+
+
 def test_usage_and_broken_arguments_are_kept():
     usage = {"input_tokens": 1, "output_tokens": 2, "total_tokens": 3}
     call = {"id": "c", "function": {"name": "f", "arguments": "{oops"}}
@@ -194,7 +277,7 @@ def opens_whole_or_is_refused(data, name):
 
 
 @settings(max_examples=300)
-@given(st.sampled_from([*FORMS[:4], "thread-history.json"]), st.data())
+@given(st.sampled_from([*FORMS[:4], *OTHER_FORMS, "stream-pairs.json", "thread-history.json"]), st.data())
 def test_fuzzed_message_files(name, data):
     document = json.loads((SAMPLES / name).read_bytes())
     damage(document, data)

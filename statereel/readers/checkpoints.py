@@ -4,6 +4,7 @@ from typing import Any
 
 from langgraph.types import Send
 
+from statereel.model.opened import is_deferred
 from statereel.readers.saved import START, Saved, SavedTask
 
 SENDS = "__pregel_tasks"
@@ -13,6 +14,18 @@ _RENAMED = {"__root__": "root", "__end__": "output", "__previous__": "previous"}
 
 def field_name(channel: str) -> str | None:
     return _RENAMED.get(channel, None if channel.startswith(_BOOKKEEPING) else channel)
+
+
+def _is_due(channel: str, value: Any) -> bool:
+    """Whether a trigger's node runs in the next step."""
+    if is_deferred(value):
+        value, others_have_finished = value
+        if not others_have_finished:
+            return False
+    if channel.startswith("join:"):
+        awaited = channel.split(":")[1]
+        return sorted(awaited.split("+")) == sorted("+".join(value).split("+"))
+    return True
 
 
 def read_checkpoint(
@@ -32,14 +45,18 @@ def read_checkpoint(
     saved.unstored = [name for key, name in fields.items() if key not in channels]
     sends = [send for send in channels.get(SENDS) or checkpoint.get("pending_sends") or [] if isinstance(send, Send)]
     saved.control, saved.next = {SENDS: sends} if sends else {}, [send.node for send in sends]
+    due = []
     for key, value in channels.items():
+        node = key.rpartition(":")[2]
         if key.startswith("join:") and isinstance(value, set | list):
             saved.control[key] = value
-            saved.next += [key.rpartition(":")[2]] * (len(value) == key.count("+") + 1)
         elif key.startswith(("branch:", "start:")):
-            node = key.rpartition(":")[2]
             saved.control[f"branch:to:{node}"] = value
-            saved.next.append(node)
+        else:
+            continue
+        if _is_due(key, value):
+            due.append(node)
+    saved.next += sorted(set(due))
     written = metadata.get("writes")
     if saved.source != "input" and isinstance(written, dict):
         updates = [

@@ -15,6 +15,7 @@ PAGE = 20
 class CheckpointDatabase(ABC):
     name: str
     id_column = "checkpoint_id"
+    keeps_history = True
 
     @abstractmethod
     def rows(self, query: str, *parameters: Any) -> Iterable[Any]:

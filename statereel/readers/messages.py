@@ -3,14 +3,19 @@
 import json
 from typing import Any
 
-from langchain_core.messages import BaseMessage
+from langchain_core.messages import BaseMessage, ToolMessage
 
 from statereel.codec.view import MESSAGE_CLASSES
 
 _TYPES = {"user": "human", "assistant": "ai", "model": "ai", "developer": "system"} | {t: t for t in MESSAGE_CLASSES}
 _COPIED = ("name", "additional_kwargs", "response_metadata")
 _BY_TYPE = {"ai": ("usage_metadata", "invalid_tool_calls"), "tool": ("artifact", "status"), "chat": ("role",)}
-_SPELLINGS = {"toolcalls": "tool_calls", "toolcallid": "tool_call_id", "tooluseid": "tool_use_id"}
+_CALL_IDS = ("tool_call_id", "tool_call_ids", "tool_use_id", "call_id")
+_TWO_WORDS = (
+    *_CALL_IDS, "tool_calls", "tool_name", "function_call", "function_response", "system_instruction",
+    "inline_data", "file_data", "file_uri", "mime_type",
+)  # fmt: skip
+_SPELLINGS = {key.replace("_", ""): key for key in _TWO_WORDS}
 
 
 def lowered(data: Any) -> dict[str, Any]:
@@ -19,12 +24,12 @@ def lowered(data: Any) -> dict[str, Any]:
     return {_SPELLINGS.get(key, key): value for key, value in keys}
 
 
-def _word(value: Any) -> str:
+def word(value: Any) -> str:
     return value.strip().lower() if isinstance(value, str) else ""
 
 
 def _type_of(name: Any) -> str | None:
-    return _TYPES.get(_word(name).removesuffix("chunk").removesuffix("message"))
+    return _TYPES.get(word(name).removesuffix("chunk").removesuffix("message"))
 
 
 def _unwrapped(item: Any) -> dict[str, Any]:
@@ -40,8 +45,10 @@ def _unwrapped(item: Any) -> dict[str, Any]:
     return data
 
 
-def is_chunk(item: Any) -> bool:
-    return _word(_unwrapped(item).get("type")).endswith("chunk")
+def chunk_fields(item: Any) -> dict[str, Any] | None:
+    """None unless the item is a piece of a streamed message."""
+    data = _unwrapped(item)
+    return data if word(data.get("type")).endswith("chunk") else None
 
 
 def read_message(item: Any) -> list[BaseMessage]:
@@ -50,7 +57,8 @@ def read_message(item: Any) -> list[BaseMessage]:
         item = {"role": item[0], "content": item[1]}
     data = _unwrapped(item)
     kind = _type_of(data.get("type")) or _type_of(data.get("role"))
-    if kind is None or not data.keys() & {"content", "tool_calls", "id" if kind == "remove" else "content"}:
+    needed = {"id", "content"} if kind == "remove" else {"content", "tool_calls", "function_call"}
+    if kind is None or not data.keys() & needed:
         return []
     try:
         return _messages(kind, data)
@@ -78,17 +86,27 @@ def _messages(kind: str, data: dict[str, Any]) -> list[BaseMessage]:
         return results
     parts = {key: data[key] for key in (*_COPIED, *_BY_TYPE.get(kind, ())) if data.get(key) not in (None, "")}
     if kind == "tool":
-        parts["tool_call_id"] = str(data["tool_call_id"])
-        parts["status"] = "error" if _word(data.get("status")) == "error" else "success"
+        parts["status"] = "error" if word(data.get("status")) == "error" else "success"
+        parts["name"] = data.get("name") or data.get("tool_name") or None
+        return [
+            ToolMessage(content, id=id if position == 0 else None, tool_call_id=call, **parts)
+            for position, call in enumerate(_answered(data))
+        ]
     if kind == "ai":
         parts |= _calls(data, blocks)
     return [*results, MESSAGE_CLASSES[kind](content=content, id=id, **parts)]
 
 
+def _answered(result: dict[str, Any]) -> list[str]:
+    """The ids of the calls that a result answers; one empty id where it names none."""
+    named = next((result[key] for key in _CALL_IDS if result.get(key) not in (None, "", [])), "")
+    return [str(id) for id in named] if isinstance(named, list) else [str(named)]
+
+
 def _block(block: Any) -> Any:
     known = lowered(block)
-    is_known = _word(known.get("type")) in ("text", "tool_use", "tool_result")
-    return known | {"type": _word(known["type"])} if is_known else block
+    is_known = word(known.get("type")) in ("text", "tool_use", "tool_result")
+    return known | {"type": word(known["type"])} if is_known else block
 
 
 def _is(block: Any, kind: str) -> bool:
@@ -97,19 +115,20 @@ def _is(block: Any, kind: str) -> bool:
 
 def _result(block: dict[str, Any]) -> BaseMessage:
     status = "error" if block.get("is_error") else "success"
-    return _messages("tool", {"content": block.get("content"), "tool_call_id": block["tool_use_id"], "status": status})[
-        0
-    ]
+    return _messages("tool", block | {"id": None, "status": status})[0]
 
 
 def _calls(data: dict[str, Any], blocks: list[Any]) -> dict[str, Any]:
     listed = data.get("tool_calls") or lowered(data.get("additional_kwargs")).get("tool_calls")
+    if not listed and data.get("function_call"):  # OpenAI's form before tools
+        listed = [data["function_call"]]
     valid, invalid = [], list(data.get("invalid_tool_calls") or [])
     for item in listed or [block for block in blocks if _is(block, "tool_use")]:
         call = lowered(item)
         spec = lowered(call.get("function")) or call
         args: Any = next((spec[key] for key in ("args", "arguments", "input") if spec.get(key) not in (None, "")), {})
-        made = {"name": spec.get("name") or "", "id": None if call.get("id") is None else str(call["id"])}
+        id = next((str(call[key]) for key in ("id", *_CALL_IDS) if call.get(key) not in (None, "")), None)
+        made = {"name": spec.get("name") or "", "id": id}
         try:
             valid.append(made | {"args": dict(json.loads(args) if isinstance(args, str) else args)})
         except (ValueError, TypeError):

@@ -1,4 +1,4 @@
-"""Databases that PostgresSaver wrote, through a connection that the server keeps read-only."""
+"""Databases that PostgresSaver or ShallowPostgresSaver wrote, through a connection that the server keeps read-only."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -50,21 +50,35 @@ def open_postgres(url: str) -> Iterator["PostgresCheckpoints"]:
         cause = str(error).splitlines()[0]
         for secret in filter(None, {password, unquote(password)}):
             cause = cause.replace(secret, "…")
-        raise Refused(f"Cannot read {name}: {cause}. Check the URL and that the server is running.") from None
+        advice = "Check the URL and that the server is running."
+        if isinstance(error, psycopg.errors.InsufficientPrivilege):
+            advice = "Connect as a user who may read the checkpoint tables."
+        elif isinstance(error, psycopg.errors.UndefinedColumn):
+            advice = "Its tables are not those of PostgresSaver or ShallowPostgresSaver. Check the database's name."
+        raise Refused(f"Cannot read {name}: {cause}. {advice}") from None
 
 
 class PostgresCheckpoints(CheckpointDatabase):
     def __init__(self, db: Any, name: str) -> None:
         self._db, self.name = db, name
+        # ShallowPostgresSaver keeps one row for each graph of a thread, and one value for each channel.
+        self.keeps_history = self._has_column("checkpoints", "checkpoint_id")
+        if not self.keeps_history:
+            self.id_column = "checkpoint->>'id'"
+
+    def _has_column(self, table: str, column: str) -> bool:
+        query = "SELECT 1 FROM pg_attribute WHERE attrelid = ?::text::regclass AND attname = ?"
+        return bool(list(self.rows(query, table, column)))
 
     def rows(self, query: str, *parameters: Any) -> Iterable[Any]:
         return self._db.cursor(binary=True).stream(query.replace("?", "%s"), parameters)
 
     def checkpoints(self, thread: str, decoder: Decoder) -> Iterator[tuple[str, str, str | None, Any]]:
         blobs: dict[tuple[str, str, str], Any] = {}
+        version_column = "version" if self.keeps_history else "''::text"
         query = (
-            "SELECT checkpoint_ns, channel, version, type, blob FROM checkpoint_blobs WHERE thread_id = ? AND type "
-            "<> 'empty'"
+            f"SELECT checkpoint_ns, channel, {version_column}, type, blob FROM checkpoint_blobs"
+            " WHERE thread_id = ? AND type <> 'empty'"
         )
         for ns, channel, version, kind, blob in self.rows(query, thread):
             try:
@@ -73,23 +87,26 @@ class PostgresCheckpoints(CheckpointDatabase):
                 blobs[ns, channel, version] = damage
 
         def load(ns: str, checkpoint: dict[str, Any], metadata: dict[str, Any]) -> tuple[Any, Any]:
-            keys = {channel: (ns, channel, str(version)) for channel, version in checkpoint["channel_versions"].items()}
+            keys = {
+                channel: (ns, channel, str(version) if self.keeps_history else "")
+                for channel, version in checkpoint["channel_versions"].items()
+            }
             values = {channel: blobs[key] for channel, key in keys.items() if key in blobs}
             for damage in (value for value in values.values() if isinstance(value, Exception)):
                 raise damage
             # Simple values sit in the checkpoint itself.
             return checkpoint | {"channel_values": values | checkpoint.get("channel_values", {})}, metadata
 
+        parent_column = "parent_checkpoint_id" if self.keeps_history else "NULL::text"
         query = (
-            "SELECT checkpoint_ns, checkpoint_id, parent_checkpoint_id, checkpoint, metadata FROM checkpoints "
-            "WHERE thread_id = ? ORDER BY 2"
+            f"SELECT checkpoint_ns, {self.id_column}, {parent_column}, checkpoint, metadata FROM checkpoints"
+            " WHERE thread_id = ? ORDER BY 2"
         )
         for ns, id, parent, checkpoint, metadata in self.rows(query, thread):
             yield ns, id, parent, partial(load, ns, checkpoint, metadata)
 
     def writes(self, thread: str) -> Iterable[Any]:
-        columns = "SELECT attname::text FROM pg_attribute WHERE attrelid = 'checkpoint_writes'::regclass"
-        path = "task_path" if ("task_path",) in list(self.rows(columns)) else "''::text"
+        path = "task_path" if self._has_column("checkpoint_writes", "task_path") else "''::text"
         return self.rows(
             f'SELECT checkpoint_ns, checkpoint_id, task_id, {path} COLLATE "C", channel, type, blob'
             " FROM checkpoint_writes WHERE thread_id = ? ORDER BY 1, 2, 4, 3, idx",

@@ -1,6 +1,5 @@
 """Tells what a source is by its content, reads it, and stores its runs all at once or not at all."""
 
-import re
 import tempfile
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -14,13 +13,14 @@ from statereel.errors import Refused, unknown
 from statereel.model import jsontext
 from statereel.model.messages import messages_in, text_of
 from statereel.model.run import Run
+from statereel.readers.addresses import is_url
 from statereel.readers.conversations import EXPECTED, read_conversations
 from statereel.readers.database import PAGE, CheckpointDatabase
 from statereel.readers.postgres import is_postgres, open_postgres
 from statereel.readers.reel import GZIP_HEADER, is_reel, read_reel, unpack
 from statereel.readers.saved import ThreadRow
 from statereel.readers.sqlite import SQLITE_HEADER, open_sqlite
-from statereel.readers.threads import thread_runs
+from statereel.readers.threads import CURRENT, thread_runs
 from statereel.store import Store
 
 
@@ -31,6 +31,12 @@ class Opened:
     skipped: Counter[str] = field(default_factory=Counter)
 
     @property
+    def first(self) -> Run:
+        """The run to show: of a forked thread, the line that is current."""
+        lines = [run for run in self.runs if run.tree == self.runs[0].tree]
+        return next((run for run in lines if run.name == CURRENT), lines[0])
+
+    @property
     def report(self) -> list[str]:
         counts = ", ".join(f"{count} × {what}" for what, count in self.skipped.items() if count)
         return [*([f"Skipped, because it could not be read: {counts}."] if counts else []), *dict.fromkeys(self.notes)]
@@ -38,7 +44,7 @@ class Opened:
 
 def _file(source: str) -> tuple[Path, bytes]:
     """The path, and the file's first bytes."""
-    if re.match(r"[\w+]+://", source) and not source.startswith("sqlite://"):
+    if is_url(source):
         # Not quoted: it may hold a password.
         raise Refused("statereel fetches no URL but postgresql://. Download the file, and open that.")
     try:
@@ -63,8 +69,26 @@ def _database(source: str) -> Iterator[CheckpointDatabase]:
         yield sqlite
 
 
+@contextmanager
+def _uploaded_database(data: bytes, name: str) -> Iterator[CheckpointDatabase]:
+    _check_size(len(data), name)
+    with tempfile.TemporaryDirectory() as folder:
+        (path := Path(folder) / "upload").write_bytes(data)
+        with open_sqlite(path, name) as database:
+            yield database
+
+
+def is_database(data: bytes) -> bool:
+    return data.startswith(SQLITE_HEADER)
+
+
 def list_threads(source: str, search: str = "", page: int = 0) -> list[ThreadRow]:
     with _database(source) as database:
+        return database.threads(search, page)
+
+
+def list_threads_in_bytes(data: bytes, name: str, search: str = "", page: int = 0) -> list[ThreadRow]:
+    with _uploaded_database(data, name) as database:
         return database.threads(search, page)
 
 
@@ -82,12 +106,10 @@ def open_source(store: Store, source: str, threads: Sequence[str] = (), search: 
 
 
 def open_bytes(store: Store, data: bytes, name: str, threads: Sequence[str] = ()) -> Opened:
+    if is_database(data):
+        with _uploaded_database(data, name) as database:
+            return _keep(store, _read_threads(database, threads, "", 0))
     _check_size(len(data), name)
-    if data.startswith(SQLITE_HEADER):
-        with tempfile.TemporaryDirectory() as folder:
-            (path := Path(folder) / "upload").write_bytes(data)
-            with open_sqlite(path, name) as database:
-                return _keep(store, _read_threads(database, threads, "", 0))
     opened = Opened()
     data = unpack(data, name) if data.startswith(GZIP_HEADER) else data
     if is_reel(data):
@@ -118,6 +140,8 @@ def _read_threads(database: CheckpointDatabase, threads: Sequence[str], search: 
         opened.notes.append(
             f"Read one page of {PAGE} threads, newest first. Name a thread, search, or ask for the next page."
         )
+    if not database.keeps_history:
+        opened.notes.append("ShallowPostgresSaver keeps only a thread's newest state, so there are no earlier steps.")
     for thread in chosen:
         damaged = opened.skipped["checkpoint"]
         checkpoints = sorted(database.read(thread, opened.skipped), key=lambda saved: saved.id)

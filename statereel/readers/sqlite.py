@@ -10,6 +10,7 @@ from typing import Any
 from statereel.errors import Refused
 from statereel.readers.database import CheckpointDatabase
 from statereel.readers.decode import Decoder
+from statereel.store.database import sqlite_uri
 
 SQLITE_HEADER = b"SQLite format 3\0"
 
@@ -21,8 +22,9 @@ def open_sqlite(path: Path, name: str) -> Iterator["SqliteCheckpoints"]:
     # Even a read-only connection leaves -wal and -shm files behind. With no -wal there, nothing needs them.
     at_rest = uses_wal and not path.with_name(path.name + "-wal").exists()
     before = path.stat().st_mtime_ns
+    uri = sqlite_uri(path) + ("?mode=ro&immutable=1" if at_rest else "?mode=ro")
     try:
-        with closing(sqlite3.connect(f"{path.as_uri()}?mode=ro{'&immutable=1' * at_rest}", timeout=10, uri=True)) as db:
+        with closing(sqlite3.connect(uri, timeout=10, uri=True)) as db:
             db.execute("PRAGMA trusted_schema = OFF")
             db.execute("BEGIN")  # one view of the file while its owner goes on writing
             yield SqliteCheckpoints(db, name)

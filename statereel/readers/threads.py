@@ -8,6 +8,8 @@ from statereel.readers.builder import Builder, opened_run
 from statereel.readers.saved import START, Saved
 from statereel.store.runs import branch_of
 
+CURRENT = "current"
+
 
 def thread_runs(name: str, thread: str | None, checkpoints: list[Saved], notes: list[str]) -> list[Run]:
     """`checkpoints` are oldest first."""
@@ -17,6 +19,9 @@ def thread_runs(name: str, thread: str | None, checkpoints: list[Saved], notes: 
 class _Thread:
     def __init__(self, checkpoints: list[Saved], run: Run) -> None:
         self.main, self.builder = run, Builder(run)
+        # Ids are ordered by time, and get_state gives the newest checkpoint, whichever fork it is on.
+        self.newest = max((saved.id for saved in checkpoints if not saved.ns), default=None)
+        self.current: Run | None = None
         self.age = {saved.id: i for i, saved in enumerate(checkpoints)}
         self.by_id = {saved.id: saved for saved in checkpoints}
         self.children: dict[tuple[str, str | None], list[Saved]] = defaultdict(list)
@@ -39,12 +44,23 @@ class _Thread:
                 run = opened_run(self.main.graph, self.main.thread) if runs else self.main
                 run.tree, run.table = self.main.tree, self.main.table
             self._follow(run, saved, forks)
-            runs += [run] * bool(run.snapshots)
+            if run.snapshots:
+                runs.append(run)
+        if len(runs) > 1 and any(run is self.current for run in runs):
+            self._name_lines(runs)
+            notes.append(f'A forked thread has several lines. The one named "{CURRENT}" is what get_state gives.')
         notes += [
             f"{name} is stored only as writes; it is shown as add_messages would merge them."
             for name in self.builder.rebuilt
         ]
         return runs
+
+    def _name_lines(self, runs: list[Run]) -> None:
+        abandoned = [run for run in runs if run is not self.current]
+        for run in runs:
+            run.name = CURRENT
+        for number, run in enumerate(abandoned, 1):
+            run.name = f"abandoned {number}" if len(abandoned) > 1 else "abandoned"
 
     def _follow(self, run: Run, first: Saved, forks: list[tuple[Run | None, int, Saved]]) -> None:
         """The oldest line from `first` on; each other child waits its turn as a fork."""
@@ -55,6 +71,8 @@ class _Thread:
             self._add_nested(run, parent, first, latest)
         saved: Saved | None = first
         while saved:
+            if saved.id == self.newest:
+                self.current = run
             children = self.children["", saved.id]
             following, others = next(iter(children), None), children[1:]
             tips = self._add(run, saved, following, latest) or tips

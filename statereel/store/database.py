@@ -8,7 +8,8 @@ import time
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
+from pathlib import Path, PurePath
+from urllib.parse import quote
 
 import platformdirs
 from pydantic import ValidationError
@@ -23,6 +24,12 @@ _UNREADABLE = (zlib.error, json.JSONDecodeError, UnicodeDecodeError, ValidationE
 def home() -> Path:
     named = os.environ.get("STATEREEL_HOME")
     return Path(named).expanduser().resolve() if named else platformdirs.user_data_path("statereel", False)
+
+
+def sqlite_uri(path: PurePath) -> str:
+    """Not `as_uri()`: that makes the server of a Windows network path the URI's host, which SQLite refuses."""
+    text = quote(os.fsencode(path.as_posix()), safe="/:")
+    return f"file://{text}" if text.startswith("/") else f"file:///{text}"
 
 
 class Database:
@@ -45,7 +52,7 @@ class Database:
                 self._migrate()
 
     def _connect(self, query: str) -> int:
-        uri = self.path.as_uri() + query
+        uri = sqlite_uri(self.path) + query
         self._db = sqlite3.connect(uri, timeout=_WAIT_SECONDS, isolation_level=None, check_same_thread=False, uri=True)
         try:
             self._db.execute("PRAGMA foreign_keys = ON")
