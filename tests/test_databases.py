@@ -6,7 +6,7 @@ import sys
 import threading
 from contextlib import closing, contextmanager
 from functools import reduce
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Annotated, TypedDict
 
 import ormsgpack
@@ -14,17 +14,21 @@ import psycopg
 import pytest
 from langchain_core.messages import AIMessage
 from langgraph.channels.delta import DeltaChannel
-from langgraph.checkpoint.postgres import PostgresSaver
+from langgraph.checkpoint.postgres import PostgresSaver, ShallowPostgresSaver
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.func import entrypoint
-from langgraph.graph import add_messages
+from langgraph.graph import START, StateGraph, add_messages
 from langgraph.types import Command, interrupt
 from pydantic import BaseModel
 
 import statereel
+from statereel import readers
 from statereel.demos import approval, calculator, counter_add, incident, parallel
+from statereel.readers.addresses import split_password
 from statereel.readers.postgres import open_postgres
-from tests.support.graphs import chain, last, said
+from statereel.store import Store
+from statereel.store.database import sqlite_uri
+from tests.support.graphs import State, chain, last, said
 from tests.support.postgres import PASSWORD
 
 SAMPLES = Path(__file__).parent / "samples"
@@ -38,6 +42,11 @@ def on_disk(folder):
     return {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file()}
 
 
+SAVERS = {"sqlite": SqliteSaver, "postgres": PostgresSaver, "shallow": ShallowPostgresSaver}
+on_every_saver = pytest.mark.parametrize("database", SAVERS, indirect=True)
+pytestmark = pytest.mark.filterwarnings("ignore:ShallowPostgresSaver is deprecated")
+
+
 @pytest.fixture(params=["sqlite", "postgres"])
 def database(request, tmp_path):
     """A source to open, and a function that opens its owner's saver."""
@@ -45,7 +54,7 @@ def database(request, tmp_path):
 
     @contextmanager
     def owner():
-        with (SqliteSaver if request.param == "sqlite" else PostgresSaver).from_conn_string(source) as saver:
+        with SAVERS[request.param].from_conn_string(source) as saver:
             saver.setup()
             yield saver
 
@@ -267,3 +276,107 @@ def test_delta_messages_in_the_short_forms(cli, database, given):
         graph = chain(Delta, a=lambda s: {"messages": [AIMessage("hello")]}).compile(saver)
         graph.invoke({"messages": given}, thread("t"))
     assert said(cli.values(cli("open", source)[0])) == ["hi", "hello"]
+
+
+def shown(source, name, graph=None):
+    with Store() as store:
+        return statereel.load(readers.open_source(store, source, [name]).first.id, graph)
+
+
+def test_the_current_line_of_a_forked_thread_is_what_get_state_gives(cli, database):
+    source, owner = database
+    with owner() as saver:
+        graph = counter_add.builder.compile(checkpointer=saver)
+        graph.invoke({"count": 0}, thread("t"))
+        assert shown(source, "t").title == "main"
+        end, middle = list(graph.get_state_history(thread("t")))[:2]
+        uses = [
+            lambda: graph.update_state(middle.config, {"count": 10}),
+            lambda: graph.invoke(None, thread("t")),
+            lambda: graph.invoke({"count": 100}, thread("t")),
+            lambda: graph.invoke({"count": 1000}, end.config),  # back on the first line
+            lambda: graph.invoke(None, middle.config),
+        ]
+        for use in uses:
+            use()
+            run, state = shown(source, "t"), graph.get_state(thread("t"))
+            assert (run.title, last(run), run.snapshots[-1].next) == ("current", state.values, list(state.next))
+    assert sorted(run["name"] for run in cli("open", source)) == ["abandoned 1", "abandoned 2", "current"]
+
+
+def deferring(joined):
+    builder = StateGraph(State)
+    for name in ("quick", "slow", "slower", "slowest", "last"):
+        builder.add_node(name, lambda state, name=name: {"log": [name]}, defer=name == "last")
+    builder.add_edge(START, "quick").add_edge(START, "slow").add_edge("slow", "slower")
+    builder.add_conditional_edges("slower", lambda state: [] if state.get("value") else "slowest", ["slowest"])
+    return builder.add_edge(["quick", "slower"] if joined else "quick", "last")
+
+
+@on_every_saver
+@pytest.mark.parametrize("joined", [False, True])
+def test_a_deferred_node_is_next_only_once_it_is_due(database, joined):
+    source, owner = database
+    builder, opened = deferring(joined), []
+    with owner() as saver:
+        graph = builder.compile(checkpointer=saver, interrupt_before="*")
+        graph.invoke({"log": []}, thread("t"))
+        while upcoming := graph.get_state(thread("t")).next:
+            opened.append(shown(source, "t", builder))
+            assert opened[-1].snapshots[-1].next == list(upcoming)
+            output = graph.invoke(None, thread("t"))
+    assert opened[2].edit({"value": "skip"}).snapshots[-1].next == ["last"]
+    assert [run.edit({"value": ""}).invoke().output["log"] for run in opened] == [output["log"]] * 4
+
+
+@pytest.mark.parametrize("database", ["shallow"], indirect=True)
+def test_a_shallow_saver_gives_each_thread_as_it_stands(cli, database):
+    source, owner = database
+    with owner() as saver:
+        agent = calculator.graph().copy({"checkpointer": saver})
+        agent.invoke({"messages": ["1 plus 2"]}, thread("done"))
+        agent.invoke({"messages": ["12 plus 8"]}, thread("calling"), interrupt_before=["tools"])
+        asking = chain(inner=approval.builder.compile()).compile(checkpointer=saver)
+        asking.invoke({"messages": ["hi"]}, thread("asking"))
+        assert [row["thread"] for row in cli("open", source, "--list")] == ["asking", "calling", "done"]
+        runs = {item["thread"]: statereel.load(item["id"]) for item in cli("open", source)}
+        assert "only a thread's newest state" in cli.stderr
+        for name, graph in {"done": agent, "calling": agent, "asking": asking}.items():
+            state, snapshot = graph.get_state(thread(name)), runs[name].snapshots[0]
+            assert said(snapshot.values) == [message.content for message in state.values["messages"]]
+            assert snapshot.next == list(state.next)
+            assert [item["id"] for item in runs[name].interrupts] == [item.id for item in state.interrupts]
+        resumed = asking.invoke(Command(resume="yes"), thread("asking"))["messages"][-1].content
+    assert said(runs["asking"].invoke(resume="yes", graph=asking).output)[-1] == resumed
+    request = last(runs["calling"])["messages"][1]
+    request["tool_calls"][0]["args"]["a"] = 100
+    assert said(runs["calling"].edit({"messages": [request]}, graph="calculator").invoke().output)[2] == "108"
+
+
+def test_tables_of_another_program_are_not_blamed_on_the_server(cli, postgres):
+    with psycopg.connect(postgres) as db:
+        db.execute("CREATE TABLE checkpoints (lap int)")
+    assert "not those of PostgresSaver" in cli.refusal("open", postgres)
+
+
+def test_windows_paths_make_uris_that_sqlite_takes(tmp_path):
+    assert sqlite_uri(PureWindowsPath(r"C:\my data\a#1.db")) == "file:///C:/my%20data/a%231.db"
+    assert sqlite_uri(PureWindowsPath(r"\\server\share\a.db")) == "file:////server/share/a.db"
+    if sys.platform != "win32":  # here the same path names a local file, so SQLite itself can judge the URI
+        shared = PureWindowsPath(f"/{shutil.copy(SAMPLES / 'langgraph-1.3.6.sqlite', tmp_path)}")
+        with closing(sqlite3.connect(f"{sqlite_uri(shared)}?mode=ro", uri=True)) as db:
+            assert shared.drive and db.execute("SELECT count(DISTINCT thread_id) FROM checkpoints").fetchone() == (2,)
+
+
+@pytest.mark.parametrize(
+    ("typed", "visible", "password"),
+    [
+        ("postgresql://me:p%40ss@host:5432/db", "postgresql://me@host:5432/db", "p@ss"),
+        ("postgresql://me:a@b/c?d@host/db", "postgresql://me@host/db", "a@b/c?d"),
+        ("postgresql://host/db?password=x&user=me", "postgresql://host/db?user=me", "x"),
+        ("postgresql://host:5432/db?user=me@work", "postgresql://host:5432/db?user=me@work", ""),
+        (r"C:\me@work\app.db", r"C:\me@work\app.db", ""),
+    ],
+)
+def test_a_password_is_taken_out_of_a_url(typed, visible, password):
+    assert split_password(typed) == (visible, password)

@@ -13,6 +13,11 @@ from pydantic import BaseModel
 from statereel.codec.encoder import Encoder
 from statereel.codec.serial import revive
 from statereel.engine import internals, schemas
+from statereel.engine.load import Loaded, Settings
+from statereel.engine.placing import Placer
+from statereel.engine.routing import Router
+from statereel.engine.thread import checkpoint_of
+from statereel.model.opened import MESSAGE_FILE_CHECKPOINT, is_deferred
 from statereel.model.records import Control, Route, Snapshot
 from statereel.model.run import Run
 
@@ -27,7 +32,7 @@ def adopt(run: Run, at: int, graph: Pregel) -> None:
         inner = graphs.get(tuple(snapshot.path))
         if snapshot.checkpoint and snapshot.checkpoint.foreign and isinstance(inner, Pregel):
             _replay_deltas(run, [other for other in run.snapshots[: snapshot.index + 1] if other.task == task], inner)
-            _split_routes(snapshot, inner)
+            _find_routes(snapshot, inner)
 
 
 def _classes(graph: Any) -> Iterator[type]:
@@ -67,21 +72,41 @@ def _replay_deltas(run: Run, lane: list[Snapshot], graph: Pregel) -> None:
         snapshot.state[name] = Encoder(table).put(channel.get())
 
 
+def _find_routes(snapshot: Snapshot, graph: Pregel) -> None:
+    saved, builder = checkpoint_of(snapshot), getattr(graph, "builder", None)
+    if builder is not None and not saved.routes and snapshot.source != "edit":
+        # Asked asynchronously, which routers of both kinds allow.
+        loaded = Loaded(graph=graph, is_async=True, store=graph.store, portal=None)
+        placer = Placer(graph, builder, Router(loaded, graph, Settings(), Encoder(snapshot.table)))
+        if saved.id == MESSAGE_FILE_CHECKPOINT:
+            placer.place(snapshot)
+            return
+        # A thread's only checkpoint names no node. Without one, an edited call would leave its Send as it was.
+        if snapshot.next and (node := placer.chooser(snapshot)):
+            saved.routes = [Route(node, [internals.TRIGGER + node])]
+    _split_routes(snapshot, graph)
+
+
 def _split_routes(snapshot: Snapshot, graph: Pregel) -> None:
     """The data says what is next but not why. What no plain edge explains is taken as a router's choice."""
-    saved, builder = snapshot.checkpoint, getattr(graph, "builder", None)
-    assert saved is not None
+    saved, builder = checkpoint_of(snapshot), getattr(graph, "builder", None)
     table, nodes = snapshot.table, [route.node for route in saved.routes]
     if builder is None or not nodes or not all(node in graph.nodes for node in nodes):
         saved.routes = []
         return
     plain = {internals.TRIGGER + end for start, end in builder.edges if start in nodes}
-    triggers = {key: ref for key, ref in saved.control.channels.items() if key.startswith(internals.TRIGGER)}
-    sends = [(internals.SENDS, ref) for ref in table.items(saved.control.channels.get(internals.SENDS, "=[]"))]
-    routers = any(internals.routers_of(graph.nodes[node]) for node in nodes)
-    fixed = [(key, ref) for key, ref in triggers.items() if key in plain or not routers]
-    rest = [*((key, ref) for key, ref in triggers.items() if (key, ref) not in fixed), *sends]
-    saved.routes[0] = Route(nodes[0], saved.routes[0].triggers, fixed + rest * (not routers), rest * routers)
-    joins = {key: ref for key, ref in saved.control.channels.items() if key.startswith("join:")}
-    saved.before = Control(joins, saved.control.versions, saved.control.seen) if routers else None
+    has_routers = any(internals.routers_of(graph.nodes[node]) for node in nodes)
+    route = saved.routes[0] = Route(nodes[0], saved.routes[0].triggers)
+    earlier = {}  # triggers that outlast a step, so that this one need not have written them
+    for key, ref in saved.control.channels.items():
+        writes = route.routed if has_routers and key not in plain else route.fixed
+        if key == internals.SENDS:
+            writes += [(key, send) for send in table.items(ref)]
+        elif is_deferred(trigger := revive(table, ref)):
+            earlier[key] = Encoder(table).put([trigger[0], False])  # whether it is due follows from the routing
+        elif key.startswith(internals.TRIGGER):
+            writes.append((key, ref))
+        else:
+            earlier[key] = ref
+    saved.before = Control(earlier, saved.control.versions, saved.control.seen) if has_routers else None
     snapshot.checkpoint = replace(saved, foreign=False)
