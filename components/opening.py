@@ -1,41 +1,67 @@
 """The Runs page's ways in: an upload, pasted text, and a database browsed thread by thread."""
 
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
 import streamlit as st
 
 from components import frame, session, tables
-from components.text import plain
+from components.text import refusals
 from statereel import readers
+from statereel.readers.addresses import is_url, split_password, with_password
 from statereel.readers.database import PAGE
+from statereel.readers.saved import ThreadRow
 from statereel.serving import SERVING
-from statereel.store import Store
+from statereel.store import Store, home
+
+_SOURCE, _PASSWORD = "database source", "database password"
 
 
 def _finish(opened: readers.Opened) -> None:
-    session.put(
-        "report",
-        [f"Opened {len(opened.runs)} runs; the Runs page lists them."] * (len(opened.runs) > 1) + opened.report,
-    )
-    frame.go("Play", run=opened.runs[0].id)
+    count = [f"Opened {len(opened.runs)} runs; the Runs page lists them."] if len(opened.runs) > 1 else []
+    session.put("report", [" ".join(count + opened.report)] if count or opened.report else [])
+    frame.go("Play", run=opened.first.id)
 
 
 def files() -> None:
     left, right = st.columns(2, gap="large")
-    upload = left.file_uploader("A message file, a .reel or a SqliteSaver database")
-    left.caption(
-        "Messages may be JSON or JSON Lines, in LangChain, OpenAI or Anthropic form, or an Agent Server thread."
+    with Store() as store:
+        with left, refusals():
+            _upload(store)
+        with right, refusals():
+            _paste(store)
+
+
+def _upload(store: Store) -> None:
+    upload = st.file_uploader("A message file, a .reel or a SqliteSaver database")
+    if upload and readers.is_database(data := upload.getvalue()):
+        _pick_threads(
+            upload.file_id,
+            list_threads=partial(readers.list_threads_in_bytes, data, upload.name),
+            open_threads=partial(readers.open_bytes, store, data, upload.name),
+        )
+        st.caption("If the database has a -wal file, its newest steps are in there: open it by its path instead.")
+        return
+    st.caption(
+        "Messages may be JSON or JSON Lines, in LangChain, OpenAI, Anthropic or Gemini form, a saved stream, "
+        "or an Agent Server thread."
     )
-    pasted = right.text_area(
+    if st.button("Open the file", type="primary", disabled=upload is None) and upload:
+        _finish(readers.open_bytes(store, upload.getvalue(), upload.name))
+
+
+def _paste(store: Store) -> None:
+    pasted = st.text_area(
         "Or paste messages",
         height=220,
         placeholder='[{"role": "user", "content": "Hi"}]',
         key="pasted",
         persist_state="session",
     )
-    with Store() as store:
-        if left.button("Open the file", type="primary", disabled=upload is None) and upload:
-            _finish(readers.open_bytes(store, upload.getvalue(), upload.name))
-        if right.button("Open the text", type="primary"):
-            _finish(readers.open_bytes(store, pasted.encode(errors="replace"), "pasted text"))
+    if st.button("Open the text", type="primary"):
+        _finish(readers.open_bytes(store, pasted.encode(errors="replace"), "pasted text"))
 
 
 def database() -> None:
@@ -45,36 +71,77 @@ def database() -> None:
             "open on its machine."
         )
         return
-    left, right = st.columns([2, 1])
-    # A password box, because a URL may hold one.
+    if session.get(_SOURCE) is None:
+        session.put(_SOURCE, _remembered_path())
+    left, right = st.columns([3, 1])
     source = left.text_input(
-        "Path of a SqliteSaver file, or a postgresql:// URL", type="password", autocomplete="off"
-    ).strip()
-    search = right.text_input("Thread id contains", live=True)
+        "Path of a SqliteSaver file, or a postgresql:// URL",
+        key=_SOURCE,
+        on_change=_move_password,
+        persist_state="session",
+        autocomplete="off",
+    )
     if not source:
         st.caption("It is only read, and only the threads that you choose are copied. Press Enter to list them.")
         return
-    if session.has_changed("thread search", (source, search)):
+    password = ""
+    if is_url(source):
+        password = right.text_input(
+            "Password", type="password", key=_PASSWORD, persist_state="session", autocomplete="off"
+        )
+    address = with_password(source, password)
+    with Store() as store:
+        _pick_threads(
+            source,
+            list_threads=partial(readers.list_threads, address),
+            open_threads=partial(readers.open_source, store, address),
+        )
+
+
+def _move_password() -> None:
+    """From a URL to the box that hides it. The password of the URL before is not sent to this one."""
+    typed = session.get(_SOURCE).strip().strip('"')  # Windows copies a path in quotes
+    source, password = split_password(typed)
+    session.put(_SOURCE, source)
+    session.put(_PASSWORD, password)
+    with suppress(OSError, ValueError):
+        if Path(source).expanduser().is_file():
+            _path_memory().write_text(source, encoding="utf-8")
+
+
+def _path_memory() -> Path:
+    return home() / "last-database.txt"
+
+
+def _remembered_path() -> str:
+    try:
+        return _path_memory().read_text(encoding="utf-8")
+    except (OSError, ValueError):
+        return ""
+
+
+def _pick_threads(
+    source: str,
+    list_threads: Callable[[str, int], list[ThreadRow]],
+    open_threads: Callable[[list[str]], readers.Opened],
+) -> None:
+    bar = st.container(horizontal=True, vertical_alignment="bottom")
+    search = bar.text_input("Thread id contains", live=True, width=240, key="thread search").strip()
+    if session.has_changed("thread list", (source, search)):
         session.put("thread page", 0)
     page = session.get("thread page", 0)
-    threads = readers.list_threads(source, search, page)
-    bar = st.container(horizontal=True, vertical_alignment="center")
-    rows = [{"thread": row.id, "checkpoints": row.checkpoints} for row in threads]
-    chosen = (
-        tables.show(
-            rows,
-            f"threads {hash(tuple(row.id for row in threads))}",
+    threads = list_threads(search, page)
+    chosen = []
+    if threads:
+        chosen = tables.show(
+            [{"thread": row.id, "checkpoints": row.checkpoints} for row in threads],
+            f"threads {hash((source, *(row.id for row in threads)))}",
             select=True,
-            height=440 if len(rows) > 11 else "content",
+            height=360 if len(threads) > 9 else "content",
         )
-        if rows
-        else []
-    )
-    if bar.button("Open the chosen threads", type="primary", disabled=not chosen):
-        with Store() as store:
-            _finish(readers.open_source(store, source, [threads[i].id for i in chosen]))
+    st.caption(f"Page {page + 1}. Tick the box at the start of a row to choose it." if threads else "No thread here.")
+    opens = bar.button("Open the chosen threads", type="primary", disabled=not chosen)
     bar.button("Newer", on_click=session.put, args=("thread page", page - 1), disabled=page == 0)
     bar.button("Older", on_click=session.put, args=("thread page", page + 1), disabled=len(threads) < PAGE)
-    bar.caption(
-        plain(f"Page {page + 1}. Tick the box at the start of a row to choose it." if rows else "No thread here.")
-    )
+    if opens:
+        _finish(open_threads([threads[i].id for i in chosen]))

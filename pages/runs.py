@@ -6,6 +6,7 @@ import streamlit as st
 
 from components import frame, library, session
 from components.text import plain, refusals
+from statereel.errors import Refused
 from statereel.model.run import RunSummary
 from statereel.store import Store
 
@@ -29,7 +30,8 @@ def page() -> None:
 def _row(run: RunSummary) -> dict[str, object]:
     return {
         "graph": run.graph,
-        "prompt": run.prompt or run.thread or "",
+        "thread": run.thread or "",
+        "prompt": run.prompt,
         "branch": run.title if run.parent or run.name else "",
         "status": run.status,
         "findings": "  ".join(
@@ -41,20 +43,22 @@ def _row(run: RunSummary) -> dict[str, object]:
     }
 
 
+def _matches(row: dict[str, object], typed: str) -> bool:
+    text = " ".join(map(str, row.values())).casefold()
+    return all(word in text for word in typed.casefold().split())
+
+
 def _stored() -> None:
     from components import tables  # imports pandas, which the Play page should not wait for
 
+    _say_what_was_deleted()
     bar = st.container(horizontal=True, vertical_alignment="bottom")
-    words = bar.text_input("Filter", placeholder="Graph, prompt, status, id…", live=True, width=340).casefold().split()
-    rows = [
-        row
-        for row in map(_row, library.summaries())
-        if not words or all(word in str([*row.values()]).casefold() for word in words)
-    ]
+    typed = bar.text_input("Filter", placeholder="Graph, thread, prompt, status, id…", live=True, width=340)
+    rows = [row for row in map(_row, library.summaries()) if _matches(row, typed)]
     if not rows:
         st.info(
             "No run matches the filter."
-            if words
+            if typed.strip()
             else "No run is stored yet. Run a graph on the Play page, or open a file."
         )
         return
@@ -66,6 +70,7 @@ def _stored() -> None:
             f"runs {hash(tuple(row['id'] for row in rows))}",
             select=True,
             height=520 if len(rows) > 13 else "content",
+            column_order=[name for name in rows[0] if name != "thread" or any(row["thread"] for row in rows)],
         )
     ]
     if bar.button("Open", type="primary", disabled=len(chosen) != 1):
@@ -83,10 +88,31 @@ def _stored() -> None:
 def _confirm_delete(ids: list[str]) -> None:
     st.write(plain(f"Delete {ids[0] if len(ids) == 1 else f'{len(ids)} runs'} for good? Their branches stay whole."))
     if st.button("Delete for good", type="primary"):
-        with refusals(), Store() as store:
-            for id in ids:
-                store.delete(id)
-            if session.cursor()[0] in ids:
-                session.move(None)
-                session.take("graph")
+        with refusals():
+            _delete(ids)
             st.rerun()
+
+
+def _delete(ids: list[str]) -> None:
+    """A run that cannot go does not hold up the others."""
+    deleted, reasons = [], []
+    with Store() as store:
+        for id in ids:
+            try:
+                store.delete(id)
+                deleted.append(id)
+            except Refused as refusal:
+                reasons.append(str(refusal))
+    if session.cursor()[0] in deleted:
+        session.move(None)
+        session.take("graph")
+    session.put("deleted", (deleted, reasons))
+
+
+def _say_what_was_deleted() -> None:
+    deleted, reasons = session.take("deleted") or ([], [])
+    notices = st.container()  # always there, so that what follows keeps its place on the page
+    if deleted:
+        notices.success(plain(f"Deleted {', '.join(deleted)}."))
+    if reasons:
+        notices.warning(plain("\n".join(f"Not deleted: {reason}" for reason in dict.fromkeys(reasons))))
