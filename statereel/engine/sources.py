@@ -46,7 +46,13 @@ class Sources:
     def watch(self, report: Callable[[dict[str, Any]], None]) -> None:
         """For a worker only: an audit hook cannot be removed. Reports come at once, since an import may never end."""
         self._report = report
-        sys.addaudithook(self._audit)
+
+        def hook(event: str, arguments: tuple[Any, ...]) -> None:
+            # Every id() comes through here, and a bound method would be much slower to call.
+            if event in ("open", "import", "os.rename", "os.remove") and os.getpid() == self._process:
+                self._audit(event, arguments)
+
+        sys.addaudithook(hook)
 
     @contextmanager
     def loading(self) -> Iterator[None]:
@@ -75,8 +81,6 @@ class Sources:
             self._report({"written": path})
 
     def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if event not in ("open", "import", "os.rename", "os.remove") or os.getpid() != self._process:
-            return
         with suppress(OSError, TypeError, ValueError):  # a descriptor or a bad path; raised, it would fail the call
             if event == "open":
                 self._opened(os.fsdecode(arguments[0]), flags=arguments[2])
