@@ -1,15 +1,18 @@
 """Choosing a run and a snapshot on the pages that have no player."""
 
 import time
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 import streamlit as st
 
-from components import library
+from components import library, session
 from statereel.errors import Refused
 from statereel.model.records import Snapshot
 from statereel.model.run import Run, RunSummary
 from statereel.store import Store
 
+T = TypeVar("T")
 _RECENT = 200
 
 
@@ -19,25 +22,42 @@ def _label(run: RunSummary) -> str:
     return " · ".join(filter(None, parts)).encode(errors="replace").decode()
 
 
-def pick_run(label: str, wanted: str | None, otherwise: int = 0) -> Run:
+def runs_on_offer(*wanted: str | None) -> dict[str, RunSummary]:
+    """The recent runs, newest first, and those that the address names."""
     runs = {run.id: run for run in library.summaries(_RECENT) if run.length}
-    if wanted and wanted not in runs:
-        with Store() as store:
-            runs[wanted] = store.summary(wanted)
+    with Store() as store:
+        runs |= {id: store.summary(id) for id in wanted if id and id not in runs}
     if not runs:
         raise Refused("No run is stored yet. Open the Play page and run a graph.")
-    ids = list(runs)
-    index = ids.index(wanted) if wanted else min(otherwise, len(ids) - 1)
-    run = library.load(st.selectbox(label, ids, index, lambda id: _label(runs[id])))
+    return runs
+
+
+def _showing(label: str, value: T, on_pick: Callable[[T], None]) -> dict[str, Any]:
+    """A picker holds no choice of its own: it shows what the address says, and `on_pick` changes the address."""
+    key = f"picker {label}"
+    session.put(key, value)
+    return {"key": key, "on_change": lambda: on_pick(session.get(key))}
+
+
+def pick(label: str, options: Sequence[T], value: T, name: Callable[[T], str], on_pick: Callable[[T], None]) -> None:
+    st.selectbox(label, options, format_func=name, **_showing(label, value, on_pick))
+
+
+def pick_run(label: str, runs: dict[str, RunSummary], id: str, on_pick: Callable[[str], None]) -> Run:
+    pick(label, list(runs), id, lambda id: _label(runs[id]), on_pick)
+    run = library.load(id)
     run.at()  # refuses a run with no snapshot
     return run
+
+
+def pick_position(label: str, count: int, position: int, on_pick: Callable[[int], None]) -> None:
+    if count > 1:
+        st.slider(label, 0, count - 1, **_showing(label, position, on_pick))
 
 
 def story(snapshot: Snapshot | None) -> str:
     if snapshot is None:
         return "nothing at this point"
-    return f"snapshot {snapshot.index} · {snapshot.story}"
-
-
-def pick_position(label: str, count: int, start: int, key: str) -> int:
-    return st.slider(label, 0, count - 1, start, key=key) if count > 1 else 0
+    send = next((send for send in reversed(snapshot.sends) if send is not None), None)
+    worker = "" if send is None else f" · worker {send}"
+    return f"snapshot {snapshot.index} · {snapshot.story}{worker}"

@@ -3,10 +3,12 @@
 import streamlit as st
 
 from components import browser_parts, session
-from components.pickers import pick_position, pick_run, story
+from components.pickers import pick, pick_position, pick_run, runs_on_offer, story
 from components.text import plain
 from statereel.model.records import Snapshot
-from statereel.view.cells import value_cell
+from statereel.model.run import Run
+from statereel.view.cells import Cell, value_cell
+from statereel.view.clients import Views, client_views, pause_views
 from statereel.view.design import Design
 
 _HEADINGS = {
@@ -15,6 +17,10 @@ _HEADINGS = {
     "updates": 'stream_mode="updates"',
     "output_keys": '"values" with output_keys',
 }
+_WRITERS = (
+    "First, who wrote it in this run. **did not land**: wrote it in a step that did not finish. "
+    "**in the source**: returns it somewhere in its code. **unknown**: its code does not tell."
+)
 
 
 def page() -> None:
@@ -22,23 +28,23 @@ def page() -> None:
     from components import charts, tables
 
     id, at = session.cursor()
+    runs = runs_on_offer(id)
     left, right = st.columns([2, 1])
     with left:
-        run = pick_run("Run", id)
-    paths = list({tuple(snapshot.path): None for snapshot in run.snapshots})
-    path = (
-        right.selectbox("Graph", paths, format_func=lambda path: " › ".join(path) or "the graph itself")
-        if len(paths) > 1
-        else ()
-    )
-    design = Design(run, list(path))
-    tables.show(design.field_rows(), "fields")
+        run = pick_run("Run", runs, id or next(iter(runs)), session.move)
+    snapshot = run.at(at if at is not None and 0 <= at < len(run.snapshots) else None)
+    paths = list({tuple(item.path): None for item in run.snapshots})
+    if len(paths) > 1:
+        with right:
+            pick("Graph", paths, tuple(snapshot.path), _graph_name, lambda path: _enter(run, snapshot, list(path)))
+    design = Design(run, snapshot.path)
+    tables.show(design.field_rows(), "fields", column_config={"written by": st.column_config.Column(help=_WRITERS)})
     clients, checklist, steps = st.tabs(["What a client gets", "Checklist", "Writes and size"])
     with clients:
-        indexes = [snapshot.index for snapshot in design.snapshots]
-        start = indexes.index(at) if run.id == id and at in indexes else len(indexes) - 1
-        snapshot = design.snapshots[pick_position("Cursor", len(indexes), start, f"design {run.id} {path}")]
-        st.caption(plain(f"At {story(snapshot)}."))
+        indexes = [item.index for item in design.snapshots]
+        pick_position("Cursor", len(indexes), indexes.index(snapshot.index), lambda i: session.move(run.id, indexes[i]))
+        inside = " A subgraph returns to the graph around it, and streams only with subgraphs=True."
+        st.caption(plain(f"At {story(snapshot)}.{inside if snapshot.path else ''}"))
         _client_views(design, snapshot)
     with checklist:
         for question, answer in design.checklist().items():
@@ -47,14 +53,37 @@ def page() -> None:
         charts.writes_and_size(design)
 
 
+def _graph_name(path: tuple[str, ...]) -> str:
+    return " › ".join(path) or "the graph itself"
+
+
+def _enter(run: Run, cursor: Snapshot, path: list[str]) -> None:
+    """Moves the cursor to where that graph last stood, or else to its start."""
+    indexes = [item.index for item in run.snapshots if item.path == path]
+    session.move(run.id, max((index for index in indexes if index <= cursor.index), default=indexes[0]))
+
+
 def _client_views(design: Design, snapshot: Snapshot) -> None:
+    step = _columns(design, client_views(design.run, snapshot))
+    sections = [{"title": "", "rows": [step]}]
+    if pause := pause_views(design.run, snapshot):
+        # The pause comes first, since it is what the call ends with.
+        step[0] = {"note": "Nothing yet."}
+        sections = [
+            {"title": "As the run pauses", "rows": [_columns(design, pause)]},
+            {"title": "Before that, as this snapshot is made", "rows": [step]},
+        ]
+    browser_parts.sides(list(_HEADINGS.values()), sections, "clients")
+
+
+def _columns(design: Design, views: Views) -> list[Cell]:
     private = {item.name for item in design.fields if not item.in_output}
-    columns = []
-    for entries in design.client_views(snapshot).values():
+    columns: list[Cell] = []
+    for entries in views.values():
         cells = [
             value_cell(design.run.table, ref)
             | {"label": f"{node} → {name}" if node else name, "private": name in private}
             for node, name, ref in entries or ()
         ]
         columns.append({"stack": cells} if cells else {"note": "Nothing is sent." if entries is None else "No field."})
-    browser_parts.sides(list(_HEADINGS.values()), [{"title": "", "rows": [columns]}], "clients")
+    return columns

@@ -5,11 +5,13 @@ from langgraph.checkpoint.memory import InMemorySaver
 
 import statereel
 from statereel.demos import private
-from statereel.model.compare import Side, align, differences, first_parting, settings_of
+from statereel.model.alignment import align
+from statereel.model.compare import Side, differences, first_parting, settings_of
 from statereel.model.diff import path_changes_in
 from statereel.model.records import from_data
 from statereel.model.requests import ReducerResult, TryReducers
 from statereel.targets import demo_target
+from statereel.view.clients import client_views
 from statereel.view.design import Design
 from statereel.view.diagram import diagrams
 from statereel.view.presets import PRESETS
@@ -68,7 +70,7 @@ def test_nested_values_differ_by_path():
 def test_client_views_are_what_the_real_streams_send():
     given = {"messages": [{"type": "human", "content": "hi", "id": "h"}]}
     run = statereel.run("private", given)
-    views = [Design(run, []).client_views(snapshot) for snapshot in run.snapshots]
+    views = [client_views(run, snapshot) for snapshot in run.snapshots]
 
     def ours(kind):
         return [

@@ -11,9 +11,11 @@ from statereel.cli.output import message_line, print_finding, print_json, print_
 from statereel.demos import DEMO_NAMES
 from statereel.errors import Refused
 from statereel.model import contract
-from statereel.model.compare import Side, differences, settings_of
+from statereel.model.compare import Difference, Side, differences, differing_settings
+from statereel.model.diff import MOST_PATHS, path_changes_in
 from statereel.model.jsontext import brief
 from statereel.model.run import RunSummary
+from statereel.model.sameness import class_of
 from statereel.store import Store
 from statereel.targets import demo_lesson, parse_target
 from statereel.worker.pool import POOL
@@ -91,26 +93,37 @@ def diff(first: Moment, second: Moment, as_json: AsJson = False) -> None:
     if as_json:
         print_json([contract.difference_json(left, right, item) for item in found])
         return
-    for (name, old), new in zip(settings_of(left).items(), settings_of(right).values(), strict=True):
-        if old != new:
-            say(f"({name}: {brief(old)} → {brief(new)})", "dim")
+    for name, (before, after) in differing_settings(left, right).items():
+        say(f"({name}: {brief(before)} → {brief(after)})", "dim")
     for item in found:
         say(item.field, "bold")
         if item.matches is None:
-            lines = [(side.run.view(ref), ref) for side, ref in ((left, item.left), (right, item.right))]
-            pairs = [[brief(value, 300) if ref else None for value, ref in lines]]
-        else:
-            pairs = [
-                [(side and message_line(side)) or None for side in (m.left, m.right)]
-                for m in item.matches
-                if not m.same
-            ]
-        for pair in pairs:
-            for sign, style, line in zip("-+", ("red", "green"), pair, strict=True):
-                if line:
-                    say(f"  {sign} {line}", style)
+            _print_values(left, right, item)
+        for match in item.matches or ():
+            if not match.same:
+                old, new = (message_line(side) if side else None for side in (match.left, match.right))
+                _print_pair(old, new, match.parts)
     if not found:
         say("The two states are the same.")
+
+
+def _print_values(left: Side, right: Side, item: Difference) -> None:
+    old, new = (
+        f"{class_of(side.run.table, ref)} {brief(side.run.view(ref), 300)}".lstrip() if ref else None
+        for side, ref in ((left, item.left), (right, item.right))
+    )
+    # Where long values are cut before their difference, the paths tell it.
+    hidden = path_changes_in(left.run.view(item.left), right.run.view(item.right)) if old == new else []
+    _print_pair(old, new, hidden)
+
+
+def _print_pair(old: str | None, new: str | None, parts: list[dict[str, str]]) -> None:
+    if old:
+        say(f"  - {old}", "red")
+    if new:
+        say(f"  + {new}", "green")
+    for part in parts[:MOST_PATHS]:
+        say(f"    {part['path']}: {part.get('before', 'absent')} → {part.get('after', 'absent')}", "dim")
 
 
 def check(run: RunId, as_json: AsJson = False) -> int:

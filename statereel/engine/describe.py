@@ -10,6 +10,7 @@ from langgraph.pregel import Pregel
 from statereel.engine import internals, schemas
 from statereel.engine.load import Loaded, Origin
 from statereel.engine.reads import merged, returns_state, state_reads, tool_reads
+from statereel.engine.writes import joined, state_writes, tool_writes
 from statereel.model.graph import (
     Edge,
     Example,
@@ -20,6 +21,7 @@ from statereel.model.graph import (
     Reads,
     TargetInfo,
     TryStep,
+    Writes,
 )
 from statereel.model.jsontext import brief
 
@@ -75,6 +77,7 @@ def describe_graph(graph: Pregel) -> GraphInfo:
     info.prompt_field = _prompt_field(info.input_form)
     info.nodes = [_node(graph, name) for name in graph.nodes if name != START]
     info.edges = _edges(graph)
+    info.start_router = _router_reads(builder, START, getattr(builder, "state_schema", None))
     return info
 
 
@@ -112,18 +115,35 @@ def _node(graph: Pregel, name: str) -> NodeInfo:
     info.is_graph, info.returns_state = isinstance(node.bound, Pregel), returns_state(node.bound)
     if node.subgraphs and isinstance(node.subgraphs[0], Pregel):
         info.subgraph = describe_graph(node.subgraphs[0])
+    builder = getattr(graph, "builder", None)
+    schema = builder.nodes[name].input_schema if builder and name in builder.nodes else None
     if isinstance(node.bound, ToolNode):
-        info.tools = tool_reads(node.bound)
-        info.reads = merged([Reads(["messages"], True), *info.tools.values()])
+        # With no field of this name it was told to use another.
+        chat, is_known = ["messages"], "messages" in fields.values()
+        info.tools = tool_reads(node.bound, schema)
+        info.reads = merged([Reads(chat, is_known), *info.tools.values()])
+        info.writes = joined([Writes(chat, is_known), tool_writes(node.bound)])
     elif isinstance(node.bound, Pregel) and info.subgraph:
         info.reads = Reads([item.name for item in info.subgraph.input_form], True)
-    elif hasattr(graph, "builder"):
-        info.reads = state_reads(node.bound)
+        info.writes = Writes([item.name for item in info.subgraph.fields if item.in_output], True)
+    elif builder:
+        info.reads = state_reads(node.bound, schema)
+        info.writes = state_writes(node.bound, schema, info.receives)
     else:
         info.reads = Reads(info.receives, True)
-    if branches := getattr(getattr(graph, "builder", None), "branches", {}).get(name):
-        info.router = merged([state_reads(branch.path) for branch in branches.values()])
+    if info.writes and info.subgraph:
+        handed_up = [name for inner in info.subgraph.nodes if inner.writes for name in inner.writes.to_parent]
+        info.writes = joined([info.writes, Writes(handed_up, True)])
+    info.router = _router_reads(builder, name, schema)
     return info
+
+
+def _router_reads(builder: Any, source: str, schema: Any) -> Reads | None:
+    """A router gets the schema that it is annotated with, or else that of its node."""
+    branches = builder.branches.get(source) if builder else None
+    if not branches:
+        return None
+    return merged([state_reads(branch.path, branch.input_schema or schema) for branch in branches.values()])
 
 
 def _edges(graph: Pregel) -> list[Edge]:

@@ -103,5 +103,7 @@ def difference_json(left: Side, right: Side, difference: Difference) -> Json:
         "replaced": [match.right["id"] for match in matches if match.right and match.left and not match.same],
         "removed": [match.left["id"] for match in matches if match.left and not match.right],
     }
+    if parts := [{"id": match.right["id"], **part} for match in matches if match.right for part in match.parts]:
+        data["parts"] = parts
     sides = {"before": (left.run, difference.left), "after": (right.run, difference.right)}
     return data if matches else data | {name: run.view(ref) for name, (run, ref) in sides.items() if ref}

@@ -6,6 +6,7 @@ from typing import Any
 
 from statereel.model.jsontext import brief
 from statereel.model.records import Change, Write
+from statereel.model.sameness import identical
 from statereel.model.values import EMPTY_LIST, Ref, Values
 
 _ABSENT: Any = object()
@@ -86,7 +87,7 @@ def _data(before: Any, after: Any, path: str) -> Iterator[dict[str, str]]:
             yield from _data(before.get(key, _ABSENT), after.get(key, _ABSENT), f"{path}.{key}")
     elif isinstance(before, list) and isinstance(after, list):
         yield from _lists(before, after, path)
-    elif before != after or type(before) is not type(after):
+    elif not identical(before, after):
         sides = {"before": before, "after": after}
         yield {"path": path} | {name: brief(side) for name, side in sides.items() if side is not _ABSENT}
 
@@ -94,7 +95,7 @@ def _data(before: Any, after: Any, path: str) -> Iterator[dict[str, str]]:
 def _lists(before: list[Any], after: list[Any], path: str) -> Iterator[dict[str, str]]:
     # Leaving out the common end makes taking the first item one change, not one for each position.
     old, new = len(before), len(after)
-    while old and new and before[old - 1] == after[new - 1]:
+    while old and new and identical(before[old - 1], after[new - 1]):
         old, new = old - 1, new - 1
     for i in range(max(old, new)):
         yield from _data(before[i] if i < old else _ABSENT, after[i] if i < new else _ABSENT, f"{path}[{i}]")

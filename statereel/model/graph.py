@@ -42,6 +42,17 @@ class Reads:
 
 
 @dataclass
+class Writes:
+    """The fields that a piece of source is seen to return."""
+
+    fields: list[str] = field(default_factory=list)
+    complete: bool = False
+    """False where it returns something that is made elsewhere."""
+    to_parent: list[str] = field(default_factory=list)
+    """Fields of the graph around this one, written by `Command(graph=Command.PARENT)`."""
+
+
+@dataclass
 class NodeInfo:
     name: str
     reads: Reads = field(default_factory=Reads)
@@ -53,6 +64,8 @@ class NodeInfo:
     is_graph: bool = False
     """The node is its subgraph, rather than a function that calls it."""
     subgraph: "GraphInfo | None" = None
+    writes: Writes | None = None
+    """None in a recording that did not look."""
 
 
 @dataclass
@@ -72,6 +85,7 @@ class GraphInfo:
     prompt_field: str | None = None
     bare_input: bool = False
     """The graph takes one value, not a dict of fields."""
+    start_router: Reads | None = None
 
     def find_field(self, name: str) -> FieldInfo | None:
         return next((item for item in self.fields if item.name == name), None)

@@ -34,7 +34,7 @@ def calls_of(message: Message) -> list[dict[str, Any]]:
 
 
 def fingerprint(message: Message) -> str:
-    """What a message says, without its ids and its provider's metadata."""
+    """What a message says in words and calls, for finding its like. sameness.py tells whether two are the same."""
     calls = [[call.get("name"), call.get("args")] for call in calls_of(message)]
     content = message.get("content")
     if isinstance(content, list):

@@ -2,13 +2,14 @@
 
 import ast
 import difflib
-from itertools import groupby
+from itertools import groupby, zip_longest
 from typing import Any
 
-from statereel.model.compare import Difference, Match, Side, differences, settings_of
+from statereel.model.compare import Difference, Match, Side, differences, differing_settings
 from statereel.model.diff import MOST_PATHS, path_changes_in
 from statereel.model.messages import text_of
 from statereel.model.requests import ReducerResult
+from statereel.model.sameness import class_of
 from statereel.model.values import Ref, Values
 
 Cell = dict[str, Any]
@@ -42,10 +43,12 @@ def result_cell(result: ReducerResult) -> Cell:
 
 
 def comparison(left: Side, right: Side) -> list[dict[str, Any]]:
+    if left.snapshot is None or right.snapshot is None:
+        return [{"title": "", "rows": [[_alone(left), _alone(right)]]}]
     sections: list[dict[str, Any]] = [
         {"title": f"{name} differs", "rows": [[{"value": old}, {"value": new, "mark": "changed"}]]}
-        for (name, old), new in zip(settings_of(left).items(), settings_of(right).values(), strict=True)
-        if old != new and name != "graph"
+        for name, (old, new) in differing_settings(left, right).items()
+        if name != "graph"
     ]
     found = differences(left, right)
     sections += [{"title": item.field, "rows": _rows(left, right, item)} for item in found]
@@ -66,27 +69,43 @@ def comparison(left: Side, right: Side) -> list[dict[str, Any]]:
     return sections
 
 
+def _alone(side: Side) -> Cell:
+    if side.snapshot is None:
+        return {"note": "This run has nothing that corresponds."}
+    return {"stack": [value_cell(side.run.table, ref) | {"label": name} for name, ref in side.state.items()]}
+
+
 def _rows(left: Side, right: Side, item: Difference) -> list[list[Cell | None]]:
     if item.matches is not None:
-        rows: list[list[Cell | None]] = []
-        for same, group in groupby(item.matches, lambda match: match.same):
-            matches = list(group)
-            if same and len(matches) > 3:
-                rows.append([{"note": f"{len(matches) - 2} more that are the same"}] * 2)
-            rows += map(_match_row, matches[-2:] if same and len(matches) > 3 else matches)
-        return rows
-    old, new = left.run.view(item.left), right.run.view(item.right)
-    nested = isinstance(old, dict | list) and type(old) is type(new)
-    changed = {"value": new, "mark": "changed", "paths": path_changes_in(old, new)[:MOST_PATHS] if nested else []}
-    return [[{"value": old} if item.left else {"note": "absent"}, changed if item.right else {"note": "absent"}]]
+        return _message_rows(item.matches)
+    old, new = (_whole(side.run.table, ref) for side, ref in ((left, item.left), (right, item.right)))
+    if item.right:
+        new["mark"] = "changed"
+    if isinstance(old.get("value"), dict | list) and type(old["value"]) is type(new.get("value")):
+        new["paths"] = path_changes_in(old["value"], new["value"])[:MOST_PATHS]
+    return [[old, new]]
 
 
-def _match_row(match: Match) -> list[Cell | None]:
-    mark = None if match.same else "replaced" if match.left else "added"
-    return [
-        (match.left and {"message": match.left, "mark": None if match.right else "removed"}) or None,
-        (match.right and {"message": match.right, "mark": mark, "before": None if match.same else match.left}) or None,
-    ]
+def _whole(table: Values, ref: Ref | None) -> Cell:
+    return {"value": table.view(ref), "label": class_of(table, ref)} if ref else {"note": "absent"}
+
+
+def _message_rows(matches: list[Match]) -> list[list[Cell | None]]:
+    rows: list[list[Cell | None]] = []
+    for (same, paired), group in groupby(matches, lambda match: (match.same, bool(match.left and match.right))):
+        stretch = list(group)
+        if not paired:
+            gone: list[Cell] = [{"message": match.left, "mark": "removed"} for match in stretch if match.left]
+            came: list[Cell] = [{"message": match.right, "mark": "added"} for match in stretch if match.right]
+            rows += map(list, zip_longest(gone, came))
+            continue
+        if same and len(stretch) > 3:
+            rows.append([{"note": f"{len(stretch) - 2} more that are the same"}] * 2)
+            stretch = stretch[-2:]
+        for match in stretch:
+            marks = {} if same else {"mark": "replaced", "before": match.left, "paths": match.parts[:MOST_PATHS]}
+            rows.append([{"message": match.left}, {"message": match.right, **marks}])
+    return rows
 
 
 def differing_lines(one: str, other: str) -> list[str]:

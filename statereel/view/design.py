@@ -17,6 +17,12 @@ def _names(names: Any) -> str:
     return ", ".join(dict.fromkeys(names))
 
 
+def _grouped(groups: dict[str, list[str]]) -> str:
+    return "; ".join(
+        f"{label}: {_names(names)}" if label else _names(names) for label, names in groups.items() if names
+    )
+
+
 def _writer(snapshot: Snapshot, node: str | None) -> str:
     return node or ("you" if snapshot.source == "edit" else "input")
 
@@ -43,14 +49,38 @@ class Design:
 
     def readers(self, name: str) -> tuple[list[str], list[str]]:
         """The nodes whose source reads the field, and those whose source cannot tell."""
-        sure, unsure = [], []
+        sources = {"START's router": [self.graph.start_router]}
         for node in self.graph.nodes:
-            reads = [node.reads] * (name in node.receives) + ([node.router] if node.router else [])
-            if any(name in item.fields for item in reads):
-                sure.append(node.name)
-            elif not all(item.complete for item in reads):
-                unsure.append(node.name)
+            sources[node.name] = [node.reads if name in node.receives else None, node.router]
+        sure, unsure = [], []
+        for reader, reads in sources.items():
+            if any(name in item.fields for item in reads if item):
+                sure.append(reader)
+            elif not all(item.complete for item in reads if item):
+                unsure.append(reader)
         return sure, unsure
+
+    def writers_by_evidence(self, name: str) -> dict[str, list[str]]:
+        """Each writer once, under the best evidence that there is for it."""
+        unfinished = [
+            task.node
+            for at, tasks in self.run.pending().items()
+            if self.run.snapshots[at].path == self.path
+            for task in tasks
+            if any(field == name for field, _ in task.writes)
+        ]
+        looked_at = [(node.name, node.writes) for node in self.graph.nodes if node.writes]
+        groups = {
+            "": self.writers.get(name, []),
+            "did not land": unfinished,
+            "in the source": [node for node, writes in looked_at if name in writes.fields],
+            "unknown": [node for node, writes in looked_at if not writes.complete],
+        }
+        named: set[str] = set()
+        for evidence, nodes in groups.items():
+            groups[evidence] = [node for node in nodes if node not in named]
+            named.update(nodes)
+        return groups
 
     def field_rows(self) -> list[dict[str, str]]:
         rows = []
@@ -63,10 +93,8 @@ class Design:
                     "type": item.type,
                     "default": item.default or "",
                     "reducer": item.reducer or ("none" if item.channel == "LastValue" else f"none ({item.channel})"),
-                    "written by": _names(self.writers.get(item.name, [])),
-                    "read by": "; ".join(filter(None, [_names(sure), f"unknown: {_names(unsure)}" * bool(unsure)]))
-                    if self.known
-                    else "unknown",
+                    "written by": _grouped(self.writers_by_evidence(item.name)),
+                    "read by": _grouped({"": sure, "unknown": unsure}) if self.known else "unknown",
                     "in": ", ".join([*sides, *["private"] * (not item.in_output)]) if self.known else "unknown",
                 }
             )
@@ -94,22 +122,6 @@ class Design:
         ]
         return rows[::-1][:: -(-len(rows) // _MOST_POINTS) or 1][::-1]
 
-    def client_views(self, snapshot: Snapshot) -> dict[str, list[tuple[str, str, str]] | None]:
-        """What a caller gets at this snapshot, as (node, field, ref); None where nothing is sent."""
-        public = {item.name for item in self.fields if item.in_output}
-        state = [("", name, ref) for name, ref in snapshot.state.items()]
-        returned = [entry for entry in state if entry[1] in public]
-        streamed = snapshot.source != "edit"
-        writes = [
-            (write.node or "", change.field, write.value) for change in snapshot.changes for write in change.writes
-        ]
-        return {
-            "invoke": returned,
-            "values": state if streamed and writes else None,
-            "updates": sorted(writes, key=lambda write: write[0]) if snapshot.source == "step" else None,
-            "output_keys": returned if streamed and any(name in public for _, name, _ in writes) else None,
-        }
-
     def checklist(self) -> dict[str, str]:
         if not self.known:
             return {
@@ -118,10 +130,12 @@ class Design:
                     "edit, or go on."
                 )
             }
-        nodes = {
-            item.name: [w for w in self.writers.get(item.name, []) if w not in ("you", "input")] for item in self.fields
-        }
-        shared = {name: _names([*writers, *self.readers(name)[0]]) for name, writers in nodes.items()}
+        shared = {}
+        for item in self.fields:
+            writers = self.writers_by_evidence(item.name)
+            del writers["unknown"]
+            nodes = [node for group in writers.values() for node in group if node not in ("you", "input")]
+            shared[item.name] = _names([*nodes, *self.readers(item.name)[0]])
         private = [item.name for item in self.fields if not item.in_output]
         again = [t.node for s in self.snapshots for t in s.tasks if t.ran_before + len(t.attempts) > 1 and not t.reused]
         pauses = [
@@ -134,6 +148,12 @@ class Design:
         twice += [
             f"{node.name} (has a retry policy)" for node in self.graph.nodes if node.retries and node.name not in again
         ]
+        if self.path:
+            streams = "With subgraphs=True, the fields that are returned. Without it, nothing."
+        elif private:
+            streams = f"Every field, the private ones too ({_names(private)}), unless output_keys narrows it."
+        else:
+            streams = "Every field, unless output_keys narrows it."
         return {
             "What is shared?": "; ".join(f"{name} ({users})" for name, users in shared.items() if "," in users)
             or "No field is seen to be used by two nodes.",
@@ -141,10 +161,7 @@ class Design:
             + ". A write to any other field replaces it.",
             "What is private?": _names(private) or "Nothing: the output schema has every field.",
             "What is returned?": _names(item.name for item in self.fields if item.in_output) or "Nothing.",
-            "What streams?": (
-                f"Every field{f', the private ones too ({_names(private)})' * bool(private)}, unless output_keys "
-                "narrows it."
-            ),
+            "What streams?": streams,
             "What may run twice?": _names(twice)
             or "No node has a retry policy or paused in this run. One that fails runs again when you continue.",
         }
