@@ -1,21 +1,50 @@
-"""Reads a value written as a Python literal or as JSON, with message constructors. No code is run."""
+"""Reads a value written as a Python literal or as JSON, with a few constructors. No typed code is run."""
 
 import ast
+import datetime
+from collections import deque
+from collections.abc import Callable
+from decimal import Decimal
+from functools import partial
+from pathlib import Path
 from typing import Any
+from uuid import UUID
+from zoneinfo import ZoneInfo
 
+from langchain_core.documents import Document
 from langgraph.graph.message import REMOVE_ALL_MESSAGES
-from langgraph.types import Overwrite
+from langgraph.types import Overwrite, Send
+from pydantic import BaseModel
 
+from statereel.codec.foreign import foreign
+from statereel.codec.messages import reason_of
 from statereel.codec.view import MESSAGE_CLASSES
 from statereel.errors import Refused
 
-_CONSTRUCTORS: dict[str, Any] = {cls.__name__: cls for cls in (*MESSAGE_CLASSES.values(), Overwrite)}
-_NAMES = {"REMOVE_ALL_MESSAGES": REMOVE_ALL_MESSAGES, "null": None, "true": True, "false": False}
+OWN = "my"
+"""`my.Plan(steps=[])` is an instance of the graph's class Plan."""
+
+_CLASSES = (*MESSAGE_CLASSES.values(), Overwrite, Send, Document, set, frozenset, deque, float, Decimal, UUID, Path)
+_DATES = (datetime.datetime, datetime.date, datetime.time, datetime.timedelta, datetime.timezone, ZoneInfo)
+_CONSTRUCTORS: dict[str, Callable[..., Any]] = {
+    **{cls.__name__: cls for cls in (*_CLASSES, *_DATES)},
+    **{f"{cls.__module__}.{cls.__name__}": cls for cls in _DATES},  # as their repr has them
+    "Opaque": lambda name, text: foreign(OWN, name, text, by_keyword=False),
+}
+_NAMES = {
+    "REMOVE_ALL_MESSAGES": REMOVE_ALL_MESSAGES,
+    "datetime.timezone.utc": datetime.UTC,
+    "timezone.utc": datetime.UTC,
+    "null": None,
+    "true": True,
+    "false": False,
+}
 
 
-def evaluate(text: str, what: str) -> Any:
+def evaluate(text: str, what: str, own: dict[str, type] | None = None) -> Any:
+    """`own` has the graph's classes by name. One that is not there gets a stand-in, which only holds its data."""
     try:
-        return _value(ast.parse(text.strip(), mode="eval").body, what)
+        return _Reader(what, own or {}).value(ast.parse(text.strip(), mode="eval").body)
     except SyntaxError as error:
         raise Refused(
             f"{what} cannot be read: {error.msg} at line {error.lineno}. Write a Python or JSON value."
@@ -24,21 +53,57 @@ def evaluate(text: str, what: str) -> Any:
         raise Refused(f"{what} cannot be built: {' '.join(str(error).split())[:300]}") from None
 
 
-def _value(node: ast.expr, what: str) -> Any:
-    if isinstance(node, ast.List | ast.Tuple):
-        items = [_value(item, what) for item in node.elts]
-        return items if isinstance(node, ast.List) else tuple(items)
-    if isinstance(node, ast.Dict) and all(node.keys):
-        return {_value(k, what): _value(v, what) for k, v in zip(node.keys, node.values, strict=True) if k}
-    if isinstance(node, ast.Name) and node.id in _NAMES:
-        return _NAMES[node.id]
-    if isinstance(node, ast.Call) and isinstance(node.func, ast.Name) and node.func.id in _CONSTRUCTORS:
-        keywords = {str(item.arg): _value(item.value, what) for item in node.keywords}
-        return _CONSTRUCTORS[node.func.id](*(_value(item, what) for item in node.args), **keywords)
-    try:
-        return ast.literal_eval(node)
-    except ValueError:
-        allowed = ", ".join([*_CONSTRUCTORS, "REMOVE_ALL_MESSAGES"])
-        raise Refused(
-            f"{what} holds {ast.unparse(node)[:60]}, which is not a value. Use literals and {allowed}."
-        ) from None
+class _Reader:
+    def __init__(self, what: str, own: dict[str, type]) -> None:
+        self._what, self._own = what, own
+
+    def value(self, node: ast.expr) -> Any:
+        match node:
+            case ast.List(items):
+                return [self.value(item) for item in items]
+            case ast.Tuple(items):
+                return tuple(self.value(item) for item in items)
+            case ast.Set(items):
+                return {self.value(item) for item in items}
+            case ast.Dict(keys, values) if all(keys):
+                return {self.value(k): self.value(v) for k, v in zip(keys, values, strict=True) if k}
+            case ast.Name() | ast.Attribute() if ast.unparse(node) in _NAMES:
+                return _NAMES[ast.unparse(node)]
+            case ast.Call(function) if constructor := self._constructor(ast.unparse(function)):
+                return self._built(constructor, node)
+        try:
+            return ast.literal_eval(node)
+        except ValueError:
+            allowed = ", ".join(name for name in _CONSTRUCTORS if "." not in name)
+            raise Refused(
+                f"{self._what} holds {ast.unparse(node)[:60]}, which is not a value. Use literals, {allowed}, "
+                f"REMOVE_ALL_MESSAGES, or {OWN}.Name(…) for a class of the graph's."
+            ) from None
+
+    def _constructor(self, name: str) -> Callable[..., Any] | None:
+        prefix, _, bare = name.partition(".")
+        if prefix == OWN and bare.isidentifier():
+            return partial(_instance, bare, self._own.get(bare))
+        return _CONSTRUCTORS.get(name)
+
+    def _built(self, constructor: Callable[..., Any], call: ast.Call) -> Any:
+        arguments = [self.value(item) for item in call.args]
+        keywords: dict[str, Any] = {}
+        for item in call.keywords:
+            keywords |= {item.arg: self.value(item.value)} if item.arg else self.value(item.value)
+        try:
+            return constructor(*arguments, **keywords)
+        except Exception as error:  # a validator of the graph's may raise anything
+            shown = ast.unparse(call)
+            raise Refused(
+                f"{self._what} holds {shown[:60]}{'…' if shown[60:] else ''}, which cannot be built: "
+                f"{reason_of(error)}. Add or correct that."
+            ) from None
+
+
+def _instance(name: str, cls: type | None, /, *arguments: Any, **keywords: Any) -> Any:
+    if cls is None:
+        return foreign(OWN, name, arguments[0] if len(arguments) == 1 else keywords or list(arguments))
+    if issubclass(cls, BaseModel) and not arguments:
+        return cls.model_validate(keywords, by_name=True)  # stored values have fields by name, not by alias
+    return cls(*arguments, **keywords)

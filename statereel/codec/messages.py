@@ -6,7 +6,7 @@ from langchain_core.messages import BaseMessage, RemoveMessage, convert_to_messa
 from pydantic import ValidationError
 
 from statereel.codec.serial import OVERWRITE_KEY
-from statereel.codec.view import MESSAGE_CLASSES
+from statereel.codec.view import MESSAGE_CLASSES, view_of
 from statereel.errors import Refused
 from statereel.model.jsontext import brief
 
@@ -21,15 +21,20 @@ def to_message(item: Any) -> BaseMessage:
         if item["type"] == "remove":
             return RemoveMessage(id=str(parts["id"]))  # LangChain's own conversion wants content
         return MESSAGE_CLASSES[item["type"]](**({"content": ""} if parts.get("tool_calls") else {}) | parts)
-    except KeyError as error:
-        reason = f"it has no {error.args[0]}"
-    except ValidationError as error:
-        fault = error.errors()[0]
-        reason = f"{fault['loc'][0] if fault['loc'] else 'it'}: {fault['msg']}"
-    except (ValueError, TypeError, NotImplementedError, AttributeError) as error:
-        reason = str(error).splitlines()[0].rstrip(".")
-    shown = brief(item) if isinstance(item, dict | list | str | int | float | None) else type(item).__name__
+    except (KeyError, ValueError, TypeError, NotImplementedError, AttributeError) as error:
+        reason = reason_of(error)
+    shown = brief(view_of(item)) if isinstance(item, dict | list | str | int | float | None) else type(item).__name__
     raise Refused(f"{shown} is not a message: {reason}. {_SHAPE}")
+
+
+def reason_of(error: Exception) -> str:
+    """Why a message or a model could not be built, in a few words."""
+    if type(error) is KeyError:
+        return f"it has no {error.args[0]}"
+    if isinstance(error, ValidationError):
+        fault = error.errors()[0]
+        return f"{fault['loc'][0] if fault['loc'] else 'it'}: {fault['msg']}"
+    return str(error).partition("\n")[0].rstrip(".") or type(error).__name__
 
 
 def to_messages(value: Any) -> Any:

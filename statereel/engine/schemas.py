@@ -72,6 +72,22 @@ def hints_of(schema: Any) -> dict[str, Any]:
         return dict.fromkeys(getattr(schema, "__annotations__", {}), Any)
 
 
+def data_classes_in(hints: list[Any]) -> dict[str, type]:
+    """By name, the models, dataclasses, enums and named tuples that these types hold, at any depth."""
+    found: dict[str, type] = {}
+    seen: set[type] = set()
+    todo = list(hints)
+    while todo:
+        hint = bare(todo.pop())
+        todo += get_args(hint)
+        if isinstance(hint, type) and hint not in seen:
+            seen.add(hint)
+            todo += hints_of(hint).values()
+            if issubclass(hint, BaseModel | Enum) or dataclasses.is_dataclass(hint) or hasattr(hint, "_fields"):
+                found.setdefault(hint.__name__, hint)
+    return found
+
+
 def form_of(schema: Any) -> list[FormField]:
     form = []
     for name, hint in hints_of(schema).items():

@@ -10,6 +10,7 @@ class Preset:
     write: str
     old: str = _CHAT
     openai_format: bool = False
+    has_own_classes: bool = False
 
 
 PRESETS = {

@@ -1,15 +1,19 @@
 """Compare, Design, Reducers and Runs."""
 
 import csv
+import datetime
 import re
+from http import HTTPMethod
 from pathlib import Path
 
+from langchain_core.documents import Document
 from langgraph.checkpoint.postgres import PostgresSaver
 from playwright.sync_api import expect
 
 import statereel
 from statereel.demos import calculator
 from tests.support.app import serving
+from tests.support.graphs import chain
 from tests.support.postgres import PASSWORD
 
 SAMPLES = Path(__file__).parents[1] / "samples"
@@ -43,6 +47,60 @@ def test_comparing_any_two_runs_shows_context_and_model(screen, server):
     screen.shows("The server heard", screen.cards.last)
     screen.page.goto(f"{screen.url}compare?run=nope")
     screen.shows(two.id, screen.page.get_by_role("alert"))
+
+
+def test_the_original_is_on_the_left_and_the_address_keeps_the_choice(screen):
+    run = statereel.run("calculator")
+    result = run.snapshots[2].values["messages"][2]
+    branch = run.edit({"messages": [result | {"tool_call_id": "other"}]}, at=2)
+    other, page = statereel.run("counter"), screen.page
+    headings = page.locator(".sides > .name")
+    for address in (f"run={branch.id}", f"run={branch.id}&other={run.id}", f"run={run.id}&other={branch.id}"):
+        page.goto(f"{screen.url}compare?{address}")
+        expect(headings).to_have_text(["calculator · snapshot 2 · tools", re.compile("snapshot 3")])
+    screen.shows(re.compile("tool_call_id.*other .no such call"), page.locator(".sides .card.replaced"))
+    screen.choose("Left run", branch.id)
+    screen.choose("Right run", other.id)
+    screen.choose("Right run", run.id)
+    page.get_by_role("slider", name="Both runs").press("End")
+    chosen = [re.compile("snapshot 3"), "calculator · snapshot 3 · model"]
+    expect(headings).to_have_text(chosen)
+    page.reload()
+    expect(headings).to_have_text(chosen)
+    page.get_by_text("Pick each side's snapshot").click()
+    page.get_by_role("slider", name="Right snapshot").press("Home")
+    screen.shows("snapshot 0", headings.last)
+    page.reload()
+    screen.shows("snapshot 0", headings.last)
+
+
+def test_design_opens_in_a_subgraph_and_at_a_pause(screen):
+    run = statereel.run("incident")
+    at = next(snapshot.index for snapshot in run.snapshots if snapshot.nodes == ["gather"])
+    screen.open(run, at).go("Design")
+    screen.shows(f"At snapshot {at} · analyse › gather")
+    screen.has_cell("evidence")
+    screen.choose("Graph", "the graph itself")
+    screen.shows("At snapshot 1 · supervisor")
+    screen.go("Play")
+    screen.is_at(1)
+    screen.open(statereel.run("approval"), page="design")
+    screen.shows(
+        re.compile("As the run pauses(.*?__interrupt__.*?Send this){4}", re.DOTALL), screen.page.locator(".sides")
+    )
+    screen.has_cell("in the source: review")
+
+
+def test_reducers_start_from_objects_and_keep_a_float_a_float(screen):
+    value = [Document("a page"), datetime.date(2020, 1, 2), HTTPMethod.GET, {1}]
+    screen.open(statereel.run(chain(a=lambda state: {"value": value}), {})).go("Reducers")
+    screen.choose("Start from", "value at snapshot 1 of graph")
+    columns = screen.page.locator(".sides > :not(.name)")
+    screen.shows(re.compile("(a page.*2020.*GET.*){2}"), columns.nth(1))
+    screen.shows("is a stand-in")
+    screen.type("Old value", "1.0")
+    screen.type("Write", "1.0")
+    expect(columns.nth(1)).to_have_text("2.0")
 
 
 def test_design_follows_the_cursor(screen):
