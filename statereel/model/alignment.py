@@ -103,8 +103,8 @@ def _call_rows(left: _Call | None, right: _Call | None) -> list[Row]:
             stays = Row(one or stays.left, other or stays.right, [one is not None, other is not None])
             rows.append(stays)
 
-    for left_turn, right_turn in zip_longest(left.turns if left else [], right.turns if right else [], fillvalue=[]):
-        for left_step, right_step in _in_order(left_turn, right_turn, lambda step: step.nodes):
+    for left_turn, right_turn in zip_longest(left.turns if left else [], right.turns if right else []):
+        for left_step, right_step in _in_order(left_turn or [], right_turn or [], lambda step: step.nodes):
             one, other = left_step or _Step(), right_step or _Step()
             rows += _interleaved([_call_rows(*pair) for pair in _counterparts(one.calls, other.calls)])
             add(one.snapshot, other.snapshot)

@@ -182,6 +182,8 @@ def _fields_in_doubt(left: Snapshot, right: Snapshot) -> set[str]:
         ends = _new_end(left.table, old.get(name)), _new_end(right.table, new.get(name))
         if ends[0] is None or ends[1] is None or not same_messages(ends[0], ends[1]):
             doubted.add(name)
+        elif left.table.length(left.state[name]) != right.table.length(right.state[name]):
+            doubted.add(name)  # one side appended the call that the other had before
     return doubted
 
 
