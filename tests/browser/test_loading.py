@@ -73,3 +73,6 @@ def test_an_import_that_hangs_can_be_stopped_reloaded_and_mended(visit, write, t
         write("prompt.txt", "New")
         answers(screen, "New answer")
         assert (tmp_path / "imports").read_text() == "xx"
+        screen.sidebar.get_by_text("Settings", exact=True).click()
+        screen.click("Reload code")
+        until(lambda: (tmp_path / "imports").read_text() == "xxx")
