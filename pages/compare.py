@@ -102,5 +102,8 @@ def _together(left: Run, right: Run, bar: st.delta_generator.DeltaGenerator) -> 
         width="stretch",
     )
     start = len(rows) - 1 if parting is None else parting
-    row = rows[_position("Both runs", "position", len(rows), start, left, right)]
+    position = _position("Both runs", "position", len(rows), start, left, right)
+    row = rows[position]
+    if row.right and any(earlier.right and earlier.right.index > row.right.index for earlier in rows[:position]):
+        st.caption("Parallel workers are paired by their Send. The right run recorded them in another order.")
     return [Side(left, row.left), Side(right, row.right)]
