@@ -142,6 +142,11 @@ def test_a_responses_request_with_its_response_and_parallel_calls():
     assert extras == {"reasoning": {"type": "reasoning", "id": "r"}, "tool_outputs": searches}
 
 
+def test_a_responses_text_that_is_null_is_empty():
+    [run] = opened([{"role": "user", "content": [{"type": "input_text", "text": None}]}]).runs
+    assert essence(run) == [("human", "", [], None)]
+
+
 def test_what_the_gemini_sdk_dumps():
     from google.genai.types import Content, Part
 

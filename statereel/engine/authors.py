@@ -11,7 +11,7 @@ from langgraph.graph import StateGraph
 from langgraph.prebuilt import ToolNode
 from langgraph.pregel import Pregel
 
-from statereel.engine.reads import function_of
+from statereel.engine.syntax import function_of
 
 Edges = dict[str, list[str]]
 

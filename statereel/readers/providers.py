@@ -99,7 +99,7 @@ def _responses_block(block: Any) -> Any:
     kind = word(data.get("type"))
     if kind in ("input_text", "output_text"):
         cited = {"annotations": data["annotations"]} if data.get("annotations") else {}
-        return {"type": "text", "text": data.get("text"), **cited}
+        return {"type": "text", "text": data.get("text") or "", **cited}
     if kind == "input_image" and data.get("image_url"):
         return {"type": "image_url", "image_url": {"url": data["image_url"]}}
     return block
