@@ -3,22 +3,12 @@ import { card } from "./cards.js";
 import { pathLine } from "./changes.js";
 import { capped, fill, h } from "./dom.js";
 import { tree } from "./fields.js";
+import { parse } from "./values.js";
 
 /** @typedef {import("./types.js").Message} Message */
 /** @typedef {{message?: Message, mark?: string, before?: Message, value?: any, label?: string, private?: boolean, note?: string, error?: string,
  *   paths?: import("./types.js").PathChange[], stack?: Cell[]}} Cell */
 /** @typedef {{title: string, rows: (Cell | null)[][]}} Section */
-
-/** Keeps each number as Python wrote it: to JavaScript 2.0 is 2.
- * @param {string} text */
-function parse(text) {
-  const json = /** @type {any} */ (JSON);
-  return json.parse(text, (/** @type {string} */ _, /** @type {any} */ value, /** @type {any} */ context) =>
-    typeof value === "number" && json.rawJSON && String(value) !== context.source
-      ? json.rawJSON(context.source)
-      : value,
-  );
-}
 
 /** @param {Cell | null} cell @returns {HTMLElement} */
 function draw(cell) {
