@@ -13,7 +13,7 @@ from statereel.model.requests import ListGraphs, Start
 from statereel.model.run import Run, RunSummary
 from statereel.serving import SERVING
 from statereel.store import Store, home
-from statereel.targets import demo_target, is_project, project_targets
+from statereel.targets import demo_source, demo_target, is_project, project_targets
 from statereel.worker.pool import POOL
 
 _KEPT_RUNS, _KEPT_SNAPSHOTS = 8, 12_000
@@ -85,4 +85,8 @@ def run_to_show(target: Target) -> str | None:
         recent = store.summaries(graph=target.name, limit=_RECENT)
         if not is_demo(target):
             return next((run.id for run in recent if is_same(store.target_of(run.id), target)), None)
-        return next((run.id for run in recent if run.pristine), None) or str(POOL.call(Start(target)))
+        example = next((store.load(run.id) for run in recent if run.pristine), None)
+        # One that an older release recorded would show that release's guide.
+        if example and example.target_info(example.invocations[0]).source == demo_source(target.name):
+            return example.id
+        return str(POOL.call(Start(target)))

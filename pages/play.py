@@ -25,10 +25,10 @@ def page() -> None:
         bar = sidebar(shown)
     if id is None:
         st.subheader(plain(session.get("graph") or "No graph is chosen"), anchor=False)
-        st.write(
-            "No run of it is stored yet. Fill in the sidebar and press **Run**: every step will appear here. "
-            "Or pick a demo under **Graph**."
-        )
+        advice = "Fill in the sidebar and press **Run**: every step will appear here."
+        if bar.picked is None:
+            advice = "The sidebar says why the graph did not load."
+        st.write(f"No run of it is stored yet. {advice} Or pick a demo under **Graph**.")
         if bar.picked:
             st.dataframe(
                 [
@@ -62,7 +62,7 @@ def _settle_cursor() -> None:
             raise  # no other run would open either
         except Refused as refusal:
             st.error(plain(str(refusal)))
-    if target or id or not session.get("graph"):
+    if target or id or session.get("graph") not in library.targets():
         target = target or next(iter(library.targets().values()))
         session.move(None)
         session.put("graph", target.name)

@@ -53,7 +53,10 @@ def project_targets(target: Target) -> list[Target]:
     return [Target(name, target.location, name, target.folder) for name in names if target.attribute in (None, name)]
 
 
+def demo_source(name: str) -> str:
+    return (Path(__file__).parent / "demos" / f"{name.replace('-', '_')}.py").read_text(encoding="utf-8")
+
+
 def demo_lesson(name: str) -> str:
     """The docstring of the demo's file."""
-    source = (Path(__file__).parent / "demos" / f"{name.replace('-', '_')}.py").read_text(encoding="utf-8")
-    return " ".join((ast.get_docstring(ast.parse(source)) or "").split())
+    return " ".join((ast.get_docstring(ast.parse(demo_source(name))) or "").split())

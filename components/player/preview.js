@@ -53,11 +53,11 @@ function ways(messages, position, edited, { rerun, notRunAgain }) {
   return h(
     "div",
     "ways",
-    way(RERUN, true, h("div", {}, `Branches at snapshot ${rerun?.at}, which added this message, ${then}.`)),
     way(KEEP, false, [
       h("div", {}, "Changes only this message. What followed from the old one stays."),
       tools && h("div", "flag", `⚠ ${tools} will not run again, so its result stays as it is.`),
     ]),
+    way(RERUN, true, h("div", {}, `Branches at snapshot ${rerun?.at}, which added this message, ${then}.`)),
   );
 }
 

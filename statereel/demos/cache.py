@@ -3,18 +3,12 @@ the loop's router sits on another node.
 """
 
 import operator
-import uuid
 from typing import Annotated, Any, TypedDict
 
-from langgraph.cache.sqlite import SqliteCache
+from langgraph.cache.memory import InMemoryCache
 from langgraph.graph import END, START, StateGraph
 from langgraph.pregel import Pregel
 from langgraph.types import CachePolicy
-from platformdirs import user_cache_path
-
-# A cache is no part of a checkpoint. One in memory would be empty when another process continues the run.
-CACHE: SqliteCache[Any] = SqliteCache(path=str(user_cache_path("statereel", ensure_exists=True) / "cache-demo.sqlite"))
-MONTH = 30 * 24 * 3600
 
 
 class Input(TypedDict):
@@ -24,7 +18,10 @@ class Input(TypedDict):
 class State(Input):
     forecast: str
     seen: Annotated[list[str], operator.add]
-    trip: str
+
+
+def look_up(state: State) -> dict[str, Any]:
+    return {"forecast": f"sunny in {state['city']}"}
 
 
 def note(state: State) -> dict[str, Any]:
@@ -36,21 +33,13 @@ def again(state: State) -> str:
 
 
 def graph() -> Pregel:
-    new_trip = uuid.uuid4().hex[:8]  # part of the key, so that each run starts with nothing cached
-
-    def key(state: State) -> str:
-        return f"{state.get('trip', new_trip)} {state['city']}"
-
-    def look_up(state: State) -> dict[str, Any]:
-        return {"forecast": f"sunny in {state['city']}", "trip": state.get("trip", new_trip)}
-
     builder = StateGraph(State, input_schema=Input)
-    builder.add_node(look_up, cache_policy=CachePolicy(key_func=key, ttl=MONTH))
+    builder.add_node(look_up, cache_policy=CachePolicy(key_func=lambda state: state["city"], ttl=60))
     builder.add_node(note)
     builder.add_edge(START, "look_up")
     builder.add_edge("look_up", "note")
     builder.add_conditional_edges("note", again, ["look_up", END])
-    return builder.compile(cache=CACHE)
+    return builder.compile(cache=InMemoryCache())
 
 
 GUIDE = {
@@ -58,7 +47,7 @@ GUIDE = {
     "try": [
         {
             "label": "Change the city between visits",
-            "expect": "Another key, so the first forecast is not reused. Once looked up, Oslo is cached too.",
+            "expect": "Another key, so look_up really runs.",
             "before": "look_up",
             "when": lambda state: len(state["seen"]) == 1 and state["seen"] != ["sunny in Oslo"],
             "update": {"city": "Oslo"},

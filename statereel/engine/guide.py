@@ -100,8 +100,7 @@ class _Guide:
             raise _DoesNotFit("the run is view-only.")
         if not self._knows(step, run.invocation_at(snapshot).target):
             raise _DoesNotFit("the run went on with another graph.")
-        halt = run.halt_at(snapshot.index)
-        if ("resume" in step or step.get("waiting")) and not (halt and halt.interrupts):
+        if ("resume" in step or step.get("waiting")) and run.question_at(snapshot.index) is None:
             raise _DoesNotFit("no interrupt is waiting.")
         step = _on_state(step, snapshot)
         if not step.get("when", True):

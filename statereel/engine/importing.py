@@ -12,7 +12,6 @@ from pathlib import Path
 from types import ModuleType
 
 from statereel.engine.sources import SOURCES, last_own_line
-from statereel.engine.sources import is_users_file as is_users_file
 from statereel.engine.variables import advising_on, variable_advice
 from statereel.errors import Refused
 from statereel.model.records import Target

@@ -10,6 +10,7 @@ from langgraph.types import Command
 
 from statereel.codec.encoder import Encoder
 from statereel.engine.adopt import adopt
+from statereel.engine.caching import refill
 from statereel.engine.describe import describe, example_of
 from statereel.engine.evidence import Tokens
 from statereel.engine.failures import Stopped, failure_of
@@ -228,6 +229,7 @@ def _record(session: Session, run: Run, thread: Thread, call: _Call) -> Run:
     recorder = Recorder(session.store, run, thread, call.options, progress, call.settings.api_key)
     store = None if loaded.store is None else WatchedStore(loaded.store, recorder.evidence)
     graph = loaded.graph.copy({"checkpointer": recorder.saver, "store": store})
+    refill(graph.cache, run.snapshots)
     callbacks: list[BaseCallbackHandler] = [
         recorder.evidence,
         *([Tokens(progress.token)] if progress.token else []),

@@ -20,6 +20,7 @@ from statereel.engine.state import encode_state, schema_faults
 from statereel.engine.thread import checkpoint_of, record_control
 from statereel.model.diff import changes_between
 from statereel.model.records import (
+    CacheEntry,
     Checkpoint,
     Control,
     Interrupt,
@@ -126,6 +127,9 @@ class Lane:
         record = replace(witness.task, node=task.name, send=internals.send_index(task))
         record.called = internals.is_called(task)
         record.cached = bool(task.cache_key and task.writes and not record.attempts)
+        if task.cache_key and task.writes:
+            writes = self._encoder.put(list(task.writes), "cache")
+            record.cache_entry = CacheEntry(list(task.cache_key.ns), task.cache_key.key, writes, task.cache_key.ttl)
         record.ran_before = earlier.ran_before + len(earlier.attempts) if earlier else 0
         if witness.inputs is not None and (record.send is not None or witness.inputs != self._state):
             record.input = self._encoder.put_fields(witness.inputs)

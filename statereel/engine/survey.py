@@ -13,7 +13,7 @@ from langgraph.prebuilt import ToolNode
 from langgraph.pregel import Pregel
 
 from statereel.engine import internals
-from statereel.engine.importing import is_users_file
+from statereel.engine.sources import is_users_file
 
 _MOST_PARTS = 20_000
 

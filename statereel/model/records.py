@@ -92,6 +92,14 @@ class StoreAccess:
 
 
 @dataclass
+class CacheEntry:
+    namespace: list[str]
+    key: str
+    writes: Ref
+    ttl: int | None = None
+
+
+@dataclass
 class Task:
     """One execution of a node, or of a `@task` that a node called."""
 
@@ -104,6 +112,7 @@ class Task:
     attempts: list[Attempt] = field(default_factory=list)
     ran_before: int = 0
     cached: bool = False
+    cache_entry: CacheEntry | None = None
     reused: bool = False
     goto: list[str] = field(default_factory=list)
     dropped: dict[str, Ref] = field(default_factory=dict)
