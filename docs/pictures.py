@@ -34,20 +34,19 @@ def animation(screen: Any) -> None:
         lengths.append(milliseconds)
 
     screen.open()
-    for key in ("Home", "ArrowRight", "ArrowRight", "ArrowRight", "ArrowLeft"):
+    for key in ("Home", "ArrowRight", "ArrowRight", "ArrowRight"):
         screen.page.keyboard.press(key)
         hold(1100)
-    screen.click("Edit", screen.cards.last)
-    expect(screen.button("Apply and continue")).to_be_enabled()
+    screen.click("Edit", screen.cards.nth(2))
+    expect(screen.button("Rerun from here")).to_be_enabled()
     hold(1000)
     screen.type("Content", "21")
     screen.shows('content="21"', screen.preview)
     hold(2600)
-    screen.click("Apply and continue")
+    screen.click("Rerun from here")
     screen.shows("12 plus 8 is 21.", screen.cards.last)
-    hold(2600)
-    screen.slider.press("ArrowLeft")
-    hold(2600)
+    screen.shows("How it ends")
+    hold(4000)
     frames[0].save(FOLDER / "editing.gif", save_all=True, append_images=frames[1:], duration=lengths, loop=0)
 
 

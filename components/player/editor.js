@@ -157,10 +157,12 @@ class Editor {
       this.asking = false;
       return this.drawButtons();
     }
+    player.element.ariaBusy = "true"; // until the graph has been asked to go on
     this.dialog.close();
     await player.open(done.run, done.at);
     const edited = player.reel.head.id === done.run ? player.reel.snapshots[done.at] : undefined;
     if (then === "mend") await player.edit({ op: "mend", field: this.draft.intent.field });
     else if (then && (edited?.next || edited?.task)) await player.footer.send({ at: done.at });
+    player.element.ariaBusy = null;
   }
 }

@@ -84,7 +84,7 @@ class Walk:
             self.page.wait_for_timeout(50)
         else:
             pytest.fail(f"nothing was recorded: {self.page.get_by_role('alert').all_inner_texts()}")
-        expect(self.page.locator(".footer .pulse")).to_be_hidden()
+        expect(self.page.locator(".player[aria-busy], .footer .pulse")).to_have_count(0)
         self.rest()
         return self.stored
 
