@@ -69,4 +69,6 @@ def _rerun(run: Run, cursor: Snapshot, edited: Snapshot, draft: Draft) -> dict[s
         for position, ref in enumerate(items)
         if ref not in kept and not any(item.get("id") in ids for item in messages_in(table, ref))
     ]
-    return {"at": place.index, "dropped": dropped, "next": place.next} if dropped else None
+    # Saved data may not say what was next: the attached graph does, once the edit is made.
+    ends = not place.next and not place.task and not (place.checkpoint and place.checkpoint.foreign)
+    return {"at": place.index, "dropped": dropped, "ends": ends} if dropped else None

@@ -7,6 +7,7 @@ import pytest
 from langchain.agents import create_agent
 from langchain.agents.middleware import HumanInTheLoopMiddleware, SummarizationMiddleware
 from langchain_core.messages import ToolMessage, convert_to_openai_messages
+from langchain_core.runnables import RunnableLambda
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import END, START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode, create_react_agent, tools_condition
@@ -57,7 +58,7 @@ def with_review():
 
 
 def with_wrapped_tool_node():
-    tools = ToolNode([calculator]).with_retry()
+    tools = ToolNode([calculator]).with_fallbacks([RunnableLambda(lambda state: {})])
     builder = StateGraph(MessagesState).add_node(think).add_node("tools", tools)
     builder.add_edge(START, "think").add_edge("tools", "think")
     return builder.add_conditional_edges("think", tools_condition).compile()
@@ -141,3 +142,10 @@ def test_from_the_command_line(cli):
     assert (edited["status"], edited["snapshots"][-1]["next"]) == ("paused", ["model"])
     done = cli("continue", edited["id"])
     assert done["snapshots"][-1]["nodes"] == ["model"] and said(done["output"])[3] == "lost"
+
+
+def test_routers_get_the_context_where_nothing_was_edited():
+    builder = StateGraph(MessagesState).add_node(think)
+    builder.add_conditional_edges(START, lambda state, runtime: runtime.context["go"], ["think", END])
+    run = opened(conversation((12, 8)), builder.compile())
+    assert run.invoke(at=0, context={"go": "think"}).snapshots[-1].nodes == ["think"]

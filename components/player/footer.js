@@ -2,6 +2,16 @@
 import { button, counted, fill, h, link } from "./dom.js";
 import { tree } from "./fields.js";
 
+/** @param {import("./reel.js").Reel} reel @param {import("./types.js").Snapshot} snapshot */
+function nextOf(reel, snapshot) {
+  if (snapshot.next) return counted(snapshot.next);
+  if (snapshot.task) return "the graph around this one";
+  // A file of messages does not say what came next.
+  const isUnknown =
+    reel.invocation(snapshot).kind === "open" && reel.head.thread === null && snapshot.index < reel.last;
+  return isUnknown ? "what the attached graph would run" : "";
+}
+
 export class Footer {
   /** @param {import("./player.js").Player} player */
   constructor(player) {
@@ -63,7 +73,7 @@ export class Footer {
     const { player } = this;
     const { reel, at, busy, using } = player;
     const waiting = reel.head.waiting[at];
-    const next = snapshot?.next ? counted(snapshot.next) : snapshot?.task ? "the graph around this one" : "";
+    const next = snapshot ? nextOf(reel, snapshot) : "";
     const key = JSON.stringify([
       reel.head.id,
       reel.running,

@@ -48,7 +48,7 @@ function ways(messages, position, edited, { rerun, notRunAgain }) {
         MOST_LATER,
       ),
     );
-  const then = rerun?.next.length ? "and the graph runs on from it" : "where the graph had finished";
+  const then = rerun?.ends ? "where the graph had finished" : "and the graph runs on from it";
   const tools = counted(notRunAgain);
   return h(
     "div",

@@ -42,7 +42,7 @@
  * @typedef {{label: string, edit: object}} Mend
  * @typedef {{snapshot: Snapshot, nodes: Nodes, objections: {problem: string, verdict: string}[], mendable: boolean,
  *   offerOverwrite: boolean, branches: boolean, asksAgain: boolean, notRunAgain: string[],
- *   rerun: {at: number, dropped: number[], next: string[]} | null}} Preview
+ *   rerun: {at: number, dropped: number[], ends: boolean} | null}} Preview
  * @typedef {{original: string, title: string, rows: {field: string, old: string, new: string}[], more: number}} Outcomes
  * @typedef {{text: string, changed: boolean}} Setting
  */

@@ -53,7 +53,7 @@ def print_runs(summaries: list[RunSummary], as_json: bool) -> None:
 def _about(run: RunSummary) -> str:
     if run.parent:
         return f"{run.title} (branch of {run.parent.run} at {run.parent.at})"
-    return f"thread {run.thread}" if run.thread else " ".join(run.prompt.split())[:60]
+    return f"thread {run.thread} {run.name}".strip() if run.thread else " ".join(run.prompt.split())[:60]
 
 
 def runs(as_json: AsJson = False) -> None:

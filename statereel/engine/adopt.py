@@ -22,17 +22,18 @@ from statereel.model.records import Control, Route, Snapshot
 from statereel.model.run import Run
 
 
-def adopt(run: Run, at: int, graph: Pregel) -> None:
+def adopt(run: Run, at: int, loaded: Loaded, settings: Settings) -> None:
     """Changes only this process's copy of the snapshots that an action at `at` starts from."""
     if run.table.classes is None:
         return
+    graph = loaded.graph
     graphs = {(): graph} | {tuple(path.split("|")): inner for path, inner in graph.get_subgraphs(recurse=True)}
     run.table.classes = {(kind.__module__, kind.__name__) for item in graphs.values() for kind in _classes(item)}
     for task, snapshot in {snapshot.task: snapshot for snapshot in run.snapshots[: at + 1]}.items():
         inner = graphs.get(tuple(snapshot.path))
         if snapshot.checkpoint and snapshot.checkpoint.foreign and isinstance(inner, Pregel):
             _replay_deltas(run, [other for other in run.snapshots[: snapshot.index + 1] if other.task == task], inner)
-            _find_routes(snapshot, inner)
+            _find_routes(snapshot, inner, Router(loaded, inner, settings, Encoder(run.table)))
 
 
 def _classes(graph: Any) -> Iterator[type]:
@@ -72,12 +73,10 @@ def _replay_deltas(run: Run, lane: list[Snapshot], graph: Pregel) -> None:
         snapshot.state[name] = Encoder(table).put(channel.get())
 
 
-def _find_routes(snapshot: Snapshot, graph: Pregel) -> None:
+def _find_routes(snapshot: Snapshot, graph: Pregel, router: Router) -> None:
     saved, builder = checkpoint_of(snapshot), getattr(graph, "builder", None)
     if builder is not None and not saved.routes and snapshot.source != "edit":
-        # Asked asynchronously, which routers of both kinds allow.
-        loaded = Loaded(graph=graph, is_async=True, store=graph.store, portal=None)
-        placer = Placer(graph, builder, Router(loaded, graph, Settings(), Encoder(snapshot.table)))
+        placer = Placer(graph, builder, router)
         if saved.id == MESSAGE_FILE_CHECKPOINT:
             placer.place(snapshot)
             return

@@ -61,7 +61,7 @@ def _edit(session: Session, request: ApplyEdit) -> _Edited:
     run, old = place.run, place.snapshot
     encoder, ns = Encoder(run.table), old.task or ""
     with load(place.origin, place.settings, session.portal) as loaded:
-        adopt(run, old.index, loaded.graph)
+        adopt(run, old.index, loaded, place.settings)
         graph, saved = subgraph_at(loaded.graph, old.path), checkpoint_of(old)
         lost = _overwritten(old, request.edit)
         channels = Channels.restore(graph, revive_checkpoint(old, without=lost))

@@ -81,7 +81,7 @@ def go_on(session: Session, request: Continue) -> Run:
     thread = Thread(run.snapshots[: at + 1], halt)
     with load(place.origin, place.settings, session.portal) as loaded:
         info = _prepare(place.origin, loaded, place.settings, request.options)
-        adopt(run, at, loaded.graph)
+        adopt(run, at, loaded, place.settings)
         call = _Call("continue", place.origin, loaded, info, place.settings, request.options, None, None, request.guide)
         if request.fresh:
             call.kind, call.input = "start", _fresh_input(info.graph, thread, request)

@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from langchain_core.runnables import Runnable, RunnableLambda
+from langchain_core.runnables import Runnable, RunnableLambda, RunnableWithFallbacks
 from langchain_core.tools import BaseTool
 from langgraph.prebuilt import ToolNode
 from langgraph.pregel import Pregel
@@ -33,6 +33,8 @@ def _inside(part: Any) -> list[Any]:
             *part.tools_by_name.values(),
             *(value for value in vars(part).values() if inspect.isroutine(value)),
         ]
+    if isinstance(part, RunnableWithFallbacks):
+        return list(part.runnables)
     if isinstance(part, BaseTool | Runnable):
         return [getattr(part, name, None) for name in ("func", "afunc", "coroutine", "steps", "bound")]
     if isinstance(part, partial):

@@ -7,8 +7,12 @@ from collections.abc import Callable
 from functools import lru_cache, partial
 from typing import Any
 
+from langchain_core.runnables import RunnableWithFallbacks
+
 
 def function_of(runnable: Any) -> Any:
+    if isinstance(runnable, RunnableWithFallbacks):  # its __getattr__ evaluates type hints, and may raise
+        return None
     function = (
         getattr(runnable, "func", None) or getattr(runnable, "afunc", None) or getattr(runnable, "coroutine", None)
     )

@@ -163,7 +163,7 @@ def test_runs_filter_open_compare_download_and_delete(screen):
     assert cells == ["'=1+2 platypus", "'=1+1 platypus"]
     screen.tick_row(0)
     screen.click("Open")
-    screen.shows("1 plus 2 is 3.", screen.cards.last)
+    screen.shows("=1+2 platypus", screen.cards.first)
     filtered()
     screen.tick_row(0)
     screen.tick_row(1)
