@@ -4,13 +4,13 @@ from collections.abc import Callable
 from typing import Any
 
 from statereel.checks import tally
-from statereel.engine.describe import describe
-from statereel.engine.edit import apply_edit, preview_edit
-from statereel.engine.guide import try_step
-from statereel.engine.invoke import go_on, start
-from statereel.engine.load import Settings, list_graphs, load
-from statereel.engine.reducers import try_reducers
-from statereel.engine.session import Session
+from statereel.engine.driving.edit import apply_edit, preview_edit
+from statereel.engine.driving.guide import try_step
+from statereel.engine.driving.invoke import go_on, start
+from statereel.engine.driving.reducers import try_reducers
+from statereel.engine.driving.session import Session
+from statereel.engine.loading.describe import describe
+from statereel.engine.loading.load import Settings, list_graphs, load
 from statereel.model import requests
 from statereel.model.graph import TargetInfo
 from statereel.model.run import Run

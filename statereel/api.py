@@ -47,8 +47,8 @@ def _split(graph: Any) -> tuple[Any, Any]:
 def _perform(request: Any, graph: Any, portal: Any = None, stop: list[Any] | None = None) -> Any:
     # Imported here so that looking at stored runs needs no LangGraph.
     from statereel.actions import perform
-    from statereel.engine.recorder import Progress
-    from statereel.engine.session import Session
+    from statereel.engine.driving.session import Session
+    from statereel.engine.recording.recorder import Progress
 
     with Store() as store:
         result = perform(Session(store, Progress(stop=[] if stop is None else stop), graph, portal), request)

@@ -4,8 +4,8 @@ import pytest
 
 import statereel
 from statereel.demos import DEMO_NAMES
-from statereel.engine.guide import try_step
-from statereel.engine.session import Session
+from statereel.engine.driving.guide import try_step
+from statereel.engine.driving.session import Session
 from statereel.model.requests import Cursor, Try
 from statereel.store import Store
 from statereel.view.cells import differing_lines

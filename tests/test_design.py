@@ -11,7 +11,7 @@ from langgraph.types import Command, interrupt
 from pydantic import BaseModel
 
 import statereel
-from statereel.engine.describe import describe_graph
+from statereel.engine.loading.describe import describe_graph
 from statereel.view.clients import client_views, pause_views
 from statereel.view.design import Design
 from tests.support.graphs import State, chain, side_by_side

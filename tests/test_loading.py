@@ -9,7 +9,7 @@ from pathlib import PureWindowsPath
 import pytest
 
 import statereel
-from statereel.engine import sources
+from statereel.engine.loading import sources
 from statereel.model.requests import Describe, Start
 from statereel.targets import parse_target
 from statereel.worker.pool import POOL

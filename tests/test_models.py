@@ -65,7 +65,7 @@ def test_a_model_that_limits_hangs_or_breaks_off(cli, server, monkeypatch):
     server.fault = 429
     assert "limiting requests (429)" in cli("run", "calculator", *server.flags, status=1)["error"]["message"]
     server.fault = "hang"
-    monkeypatch.setattr("statereel.engine.models._TIMEOUT_SECONDS", 0.2)
+    monkeypatch.setattr("statereel.engine.loading.models._TIMEOUT_SECONDS", 0.2)
     assert "did not answer in time" in statereel.run("calculator", base_url=server.url, model="tiny").error.message
     server.fault = "cut"
     request = Start(demo_target("calculator"), "hello", options=Options(endpoint=Endpoint(server.url, "tiny")))

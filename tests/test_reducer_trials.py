@@ -21,7 +21,7 @@ import statereel
 from components.literals import Literals
 from statereel.codec.encoder import Encoder
 from statereel.codec.expression import evaluate
-from statereel.engine.schemas import data_classes_in
+from statereel.engine.loading.schemas import data_classes_in
 from statereel.model.values import Values
 from tests.test_views import reduced
 

@@ -15,7 +15,7 @@ from typing import IO, Any
 
 import psutil
 
-from statereel.engine.sources import SOURCES, last_own_line
+from statereel.engine.loading.sources import SOURCES, last_own_line
 from statereel.errors import Refused
 from statereel.model import requests
 from statereel.model.records import Failure, Snapshot, from_data, to_data
@@ -85,8 +85,8 @@ def _follow_parent() -> None:
 
 def _answer(job: dict[str, Any], stop: list[Failure], send: Send) -> dict[str, Any]:
     from statereel.actions import perform
-    from statereel.engine.recorder import Progress
-    from statereel.engine.session import Session
+    from statereel.engine.driving.session import Session
+    from statereel.engine.recording.recorder import Progress
     from statereel.store import Store
 
     progress = Progress(

@@ -12,7 +12,7 @@ from playwright.sync_api import expect
 
 import statereel
 from statereel.codec.serial import revive
-from statereel.engine.load import Origin, Settings, load
+from statereel.engine.loading.load import Origin, Settings, load
 from statereel.model.messages import text_of
 from statereel.targets import demo_target
 

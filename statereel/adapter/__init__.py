@@ -1,0 +1,1 @@
+"""All that depends on LangGraph's version: private names, magic strings and error texts."""

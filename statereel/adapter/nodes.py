@@ -1,0 +1,47 @@
+"""What a compiled node or a task is made of."""
+
+import traceback
+from typing import Any
+
+from langchain_core.runnables import Runnable
+from langgraph._internal import _constants as names
+from langgraph._internal._runnable import RunnableCallable
+from langgraph.graph import _branch
+from langgraph.pregel._write import ChannelWrite, ChannelWriteEntry
+from langgraph.types import PregelExecutableTask
+from langgraph_sdk.runtime import _ExecutionRuntime
+
+NodeFunction = RunnableCallable
+ServerRuntime = _ExecutionRuntime
+
+
+def routers_of(node: Any) -> list[Runnable]:
+    return [writer for writer in node.writers if not isinstance(writer, ChannelWrite)]
+
+
+def unmapped_choice(error: Exception) -> str | None:
+    """What a router returned, if the error is that its path map has no such key."""
+    is_lookup = traceback.extract_tb(error.__traceback__)[-1].filename == _branch.__file__
+    return str(error.args[0]) if isinstance(error, KeyError) and is_lookup else None
+
+
+def edge_count(node: Any) -> int:
+    """How many control writes the node's plain edges make."""
+    entries = (entry for writer in node.writers if isinstance(writer, ChannelWrite) for entry in writer.writes)
+    return sum(isinstance(entry, ChannelWriteEntry) and ":" in entry.channel for entry in entries)
+
+
+def injected_state(tool_node: Any, tool: str) -> tuple[dict[str, str | None], str | None, bool]:
+    """A tool's `InjectedState` parameters, its `ToolRuntime` parameter, and whether it takes the store."""
+    injected = tool_node._injected_args[tool]
+    return injected.state, injected.runtime, injected.store is not None
+
+
+def send_index(task: PregelExecutableTask) -> int | None:
+    kind, index = task.path[:2]
+    return index if kind == names.PUSH and isinstance(index, int) else None
+
+
+def is_called(task: PregelExecutableTask) -> bool:
+    """A `@task` that a node called."""
+    return task.path[0] == names.PUSH and task.path[-1] is True

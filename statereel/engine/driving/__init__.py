@@ -1,0 +1,1 @@
+"""Starts a graph, goes on from a snapshot, and edits."""

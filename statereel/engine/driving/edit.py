@@ -1,0 +1,192 @@
+"""An edit is a write: it goes through the field's real reducer and becomes a snapshot of its own."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from statereel.adapter.channels import Channels, make_checkpoint
+from statereel.adapter.names import INTERRUPT, RESUME, RETURN
+from statereel.codec.encoder import Encoder
+from statereel.engine.driving.adopt import adopt
+from statereel.engine.driving.routing import Router, Routing
+from statereel.engine.driving.session import Place, Session, subgraph_at
+from statereel.engine.driving.thread import checkpoint_of, record_control, revive_checkpoint, revive_named
+from statereel.engine.driving.updates import update_for
+from statereel.engine.loading.describe import describe, describe_graph
+from statereel.engine.loading.load import Loaded, load
+from statereel.engine.recording.state import encode_state, invalid_fields
+from statereel.errors import Refused
+from statereel.model.diff import changes_between
+from statereel.model.naming import edit_name
+from statereel.model.records import Change, EditNote, Halt, Invocation, Outcome, Snapshot, Status, Write, to_data
+from statereel.model.requests import ApplyEdit, Edit
+from statereel.model.run import Run
+
+_KEPT_AFTER_EDIT = (INTERRUPT, RESUME, RETURN)
+
+
+@dataclass
+class _Edited:
+    place: Place
+    snapshot: Snapshot
+    halt: Halt | None
+    attachment: Invocation | None
+
+
+def preview_edit(session: Session, request: ApplyEdit) -> Snapshot:
+    """The snapshot that the edit would make. Nothing is stored."""
+    return _edit(session, request).snapshot
+
+
+def apply_edit(session: Session, request: ApplyEdit) -> Run:
+    edited = _edit(session, request)
+    store, snapshot, old = session.store, edited.snapshot, edited.place.run
+    assert snapshot.edit is not None
+    with store.writing(old):
+        at = snapshot.index - 1
+        run = store.claim(old, at, request.guide or edit_name(snapshot))
+        if edited.attachment:
+            store.add_record(run, edited.attachment)
+        snapshot.invocation = len(run.invocations) - 1
+        store.add_snapshot(run, snapshot)
+        if edited.halt:
+            store.add_record(run, edited.halt)
+        status: Status = "paused" if snapshot.next or snapshot.path else "done"
+        output = run.outcome.output if run is old else None
+        store.set_outcome(run, Outcome(status, output, None, edited.halt.interrupts if edited.halt else []))
+    return run
+
+
+def _edit(session: Session, request: ApplyEdit) -> _Edited:
+    place = session.place(request.cursor, request.options)
+    run, old = place.run, place.snapshot
+    encoder, ns = Encoder(run.table), old.task or ""
+    with load(place.origin, place.settings, session.portal) as loaded:
+        adopt(run, old.index, loaded, place.settings)
+        graph, saved = subgraph_at(loaded.graph, old.path), checkpoint_of(old)
+        lost = _overwritten(old, request.edit)
+        channels = Channels.restore(graph, revive_checkpoint(old, without=lost))
+        # As restored, not as stored: rebuilding may reorder keys or fill in a default, and that is no change.
+        before = old.state | encode_state(encoder, channels, ns) | {name: old.state[name] for name in lost}
+        version = revive_named(run.table, "The message", request.edit.version) if request.edit.version else None
+        update = update_for(request.edit, channels, describe_graph(graph), version)
+        writes = {name: [Write(None, encoder.put(value, "write"))] for name, value in update.items()}
+        _apply(graph, channels, update)
+        state = encode_state(encoder, channels, ns)
+        routing = Router(loaded, graph, place.settings, encoder).after_edit(channels, old, saved, list(update))
+        upcoming = Channels.restore(graph, make_checkpoint(saved.id, _keyed(channels), routing.books)).next()
+        attachment = _attachment(place, loaded, encoder, is_named=bool(request.cursor.target or session.graph))
+    changes = changes_between(run.table, before, state, writes, channels.reducer)
+    halt = _carried_halt(run, old, routing, upcoming)
+    label, summary = _summary(changes, request.edit)
+    note = EditNote(label, summary, {name: made[0].value for name, made in writes.items()}, guide=request.guide)
+    note.routing = routing.note
+    invalid = invalid_fields(channels)
+    # update_state loses an interrupt and finished @task results, and raises on state that is not valid.
+    # But nothing else rebuilds a Send.
+    keeps_pause = halt and halt.interrupts and routing.routes == saved.routes
+    if not keeps_pause and not old.invalid and not invalid:
+        note.as_node, note.goto = routing.as_node, routing.goto
+    control = record_control(encoder, routing.books, f"{ns}/control")
+    snapshot = replace(
+        old,
+        index=old.index + 1,
+        source="edit",
+        state=state,
+        nodes=[],
+        next=upcoming,
+        changes=changes,
+        tasks=[],
+        invalid=invalid,
+        rejected={},
+        edit=note,
+        checkpoint=replace(saved, control=control, routes=routing.routes),
+    )
+    return _Edited(place, snapshot.bind(run.table), halt, attachment)
+
+
+def _overwritten(snapshot: Snapshot, edit: Edit) -> tuple[str, ...]:
+    """Fields that the edit sets and whose old value cannot be rebuilt."""
+    table, names = snapshot.table, edit.value if edit.op == "update" and isinstance(edit.value, dict) else ()
+    refs = {name: table.reachable([snapshot.state[name]]) for name in names if name in snapshot.state}
+    return tuple(name for name, parts in refs.items() if any(table.nodes[ref].is_lost for ref in parts))
+
+
+def _apply(graph: Any, channels: Channels, update: dict[str, Any]) -> None:
+    for name, value in update.items():
+        try:
+            channels.apply(graph, [("", [], [(channels.key_of(name), value)])])
+        except Exception as error:
+            raise Refused(
+                f"The reducer of {name}, {channels.reducer(name)}, rejects this write. "
+                f"{type(error).__name__}: {str(error).splitlines()[0] if str(error) else ''}\n"
+                "Write the kind of value that a node would return for this field."
+            ) from error
+
+
+def _keyed(channels: Channels) -> dict[str, Any]:
+    return {channels.key_of(name): value for name, value in channels.values().items()}
+
+
+def _attachment(place: Place, loaded: Loaded, encoder: Encoder, is_named: bool) -> Invocation | None:
+    """Remembers the graph and the settings of this edit, so that the next action need not name them."""
+    run, snapshot, settings = place.run, place.snapshot, place.settings
+    inherited = run.invocations[-1 if snapshot is run.snapshots[-1] else snapshot.invocation]
+    info = run.invocation_at(snapshot).info
+    if is_named:
+        info = run.table.add_json(to_data(describe(place.origin, loaded)))
+    attachment = Invocation(
+        kind="attach",
+        first=snapshot.index + 1,
+        info=info,
+        target=place.origin.target,
+        context=None if settings.context is None else encoder.put(settings.context, "context"),
+        config=encoder.put(settings.config, "config") if settings.config else None,
+        endpoint=settings.endpoint,
+    )
+
+    def settings_of(item: Invocation) -> tuple[Any, ...]:
+        return item.info, item.target, run.view(item.context) or {}, run.view(item.config), item.endpoint
+
+    return None if settings_of(attachment) == settings_of(inherited) else attachment
+
+
+def _carried_halt(run: Run, old: Snapshot, routing: Routing, upcoming: list[str]) -> Halt | None:
+    """A pause outlives the edit: the same interrupts wait, and finished `@task` results are kept."""
+    halt = run.question_at(old.index) or run.halt_at(old.index)
+    if halt is None:
+        return None
+    if upcoming != old.next:  # other nodes run now, so this graph's own unfinished step is void
+        others = [step for step in halt.steps if step.at != old.index]
+        void = {
+            item.id for step in halt.steps if step.at == old.index for task in step.tasks for item in task.interrupts
+        }
+        return Halt(old.index + 1, others, [item for item in halt.interrupts if item.id not in void])
+    same_sends = routing.routes == checkpoint_of(old).routes
+    steps = []
+    for step in halt.steps:
+        if step.at == old.index:
+            # After a failure the whole step runs again on the edited state, as it does after update_state.
+            keep_all = same_sends and halt.error is None
+            saved = [write for write in step.saved if keep_all or write[1] in _KEPT_AFTER_EDIT]
+            step = replace(step, at=old.index + 1, saved=saved, carried=True)
+        steps.append(step)
+    return Halt(old.index + 1, steps, halt.interrupts)
+
+
+def _summary(changes: list[Change], edit: Edit) -> tuple[str, str]:
+    """A word for the timeline and a phrase for the header, from what the reducer really did."""
+    written = [change for change in changes if change.writes]
+    chat = next((change for change in written if change.messages), None)
+    if chat is None or edit.op == "rewrite":
+        names = ", ".join(change.field for change in written)
+        return ("rewrite", f"rewrote {names}") if edit.op == "rewrite" else ("set", f"set {names}")
+    done = [
+        ("append", "appended", chat.added),
+        ("replace", "replaced", chat.replaced),
+        ("remove", "removed", chat.removed),
+    ]
+    done = [item for item in done if item[2]]
+    if not done:
+        return "edit", f"wrote to {chat.field}"
+    phrases = [f"{verb} {'a message' if len(ids) == 1 else f'{len(ids)} messages'}" for _, verb, ids in done]
+    return done[0][0] if len(done) == 1 else "edit", " and ".join(phrases)

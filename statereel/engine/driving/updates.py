@@ -1,0 +1,146 @@
+"""From an Edit to the update that a node would have returned."""
+
+import dataclasses
+import uuid
+from datetime import date, time, timedelta
+from decimal import Decimal
+from enum import Enum
+from pathlib import PurePath
+from typing import Any
+
+from langchain_core.messages import BaseMessage, RemoveMessage
+from langgraph.graph.message import REMOVE_ALL_MESSAGES, add_messages
+from langgraph.types import Overwrite
+from pydantic import BaseModel, TypeAdapter
+
+from statereel.adapter.channels import Channels
+from statereel.codec.messages import to_message, to_messages
+from statereel.codec.serial import OVERWRITE_KEY
+from statereel.engine.driving.inputs import check_removals
+from statereel.engine.driving.rewriting import changed, with_copies_in_step
+from statereel.engine.loading import schemas
+from statereel.errors import Refused, unknown
+from statereel.model.graph import GraphInfo
+from statereel.model.requests import Edit
+
+_NOT_IN_JSON = (BaseModel, set, frozenset, tuple, date, time, timedelta, Decimal, Enum, PurePath, uuid.UUID)
+
+
+def update_for(edit: Edit, channels: Channels, info: GraphInfo, version: Any = None) -> dict[str, Any]:
+    """`version` is the live form of `edit.version`."""
+    values = channels.values()
+    if edit.op == "update":
+        if not isinstance(edit.value, dict) or not edit.value:
+            raise Refused(
+                'An update is a JSON object of fields, such as {"messages": [{"type": "remove", "id": "a1"}]}.'
+            )
+        return {name: _typed(name, value, channels, info) for name, value in edit.value.items()}
+    _check_field(edit.field, channels)
+    existing = values.get(edit.field, [])
+    if not isinstance(existing, list):
+        raise Refused(f"{edit.field} is not a list of messages. Name a message field, or set this one with an update.")
+    if version is not None:
+        at = _position(edit, existing)
+        existing = [*existing[:at], version, *existing[at + 1 :]]
+    reducer = channels.reducer(edit.field)
+    if edit.op == "rewrite":
+        whole = [_kept(existing, item) for item in edit.value]
+        return {edit.field: _by_id(existing, whole) if reducer == "add_messages" else _replacing(whole, reducer)}
+    if edit.overwrite:
+        return {edit.field: _replacing(_whole_list(edit, existing), reducer)}
+    if edit.op == "append":
+        return {edit.field: [_new_message(edit.value)]}
+    if edit.op == "remove_all":
+        return {edit.field: [RemoveMessage(id=REMOVE_ALL_MESSAGES)]}
+    message = to_message(existing[_position(edit, existing)])
+    if message.id is None:
+        raise Refused("That message has no id to name it by. Write the whole list instead.")
+    return {edit.field: [RemoveMessage(id=message.id) if edit.op == "remove" else changed(message, edit.value)]}
+
+
+def _check_field(name: str, channels: Channels) -> None:
+    if name not in channels.fields.values():
+        raise unknown("field", name, channels.fields.values())
+
+
+def _typed(name: str, value: Any, channels: Channels, info: GraphInfo) -> Any:
+    """JSON as the objects that a node would have written."""
+    _check_field(name, channels)
+    if isinstance(value, dict) and value.keys() == {OVERWRITE_KEY}:
+        return _replacing(_typed(name, value[OVERWRITE_KEY], channels, info), channels.reducer(name))
+    field = info.find_field(name)
+    if field and field.kind == "messages":
+        return _messages(to_messages(value), channels.values().get(name), field.reducer)
+    hint = channels.channels[channels.key_of(name)].ValueType
+    if _holds_objects(hint):
+        try:
+            return TypeAdapter(schemas.bare(hint)).validate_python(value)
+        except Exception:
+            return value  # LangGraph checks no write either; the snapshot will show what follows
+    return value
+
+
+def _messages(written: Any, existing: Any, reducer: str | None) -> Any:
+    if not isinstance(written, list):
+        return written
+    existing = existing if isinstance(existing, list) else []
+    if reducer == "add_messages":
+        written = [to_message(item) for item in written]
+        check_removals(written, existing)
+    old = {item.id: item for item in existing if isinstance(item, BaseMessage) and item.id}
+    return [with_copies_in_step(old.get(getattr(item, "id", "")), item) for item in written]
+
+
+def _holds_objects(hint: Any) -> bool:
+    hint = schemas.bare(hint)
+    origin = getattr(hint, "__origin__", hint)
+    parts = getattr(hint, "__args__", ())
+    if isinstance(origin, type) and (issubclass(origin, _NOT_IN_JSON) or dataclasses.is_dataclass(origin)):
+        return True
+    return (origin is dict and parts[:1] == (int,)) or any(map(_holds_objects, parts))
+
+
+def _replacing(value: Any, reducer: str | None) -> Any:
+    # A field with no reducer would store the Overwrite wrapper itself.
+    return Overwrite(value) if reducer else value
+
+
+def _by_id(existing: list[Any], whole: list[Any]) -> list[Any]:
+    """The shortest write that makes `whole`. Ids cannot reorder or insert, so that takes clearing the list."""
+    old, wanted = {message.id: message for message in existing}, [message.id for message in whole]
+    gone = old.keys() - set(wanted)
+    if [*(id for id in old if id not in gone), *(id for id in wanted if id not in old)] != wanted:
+        return [RemoveMessage(id=REMOVE_ALL_MESSAGES), *whole]
+    return [*(RemoveMessage(id=id) for id in old if id in gone), *(m for m in whole if m is not old.get(m.id))]
+
+
+def _new_message(value: Any) -> BaseMessage:
+    message = to_message(value)
+    return message.model_copy(update={"id": message.id or str(uuid.uuid4())})
+
+
+def _kept(existing: list[Any], item: Any) -> Any:
+    """An item of a rewrite: a position, a position with changes, or a new message."""
+    if isinstance(item, int):
+        return existing[item]
+    return changed(to_message(existing[item["position"]]), item) if "position" in item else _new_message(item)
+
+
+def _position(edit: Edit, existing: list[Any]) -> int:
+    if edit.position is not None and 0 <= edit.position < len(existing):
+        return edit.position
+    ids = [item.get("id") if isinstance(item, dict) else getattr(item, "id", None) for item in existing]
+    if edit.id is None or edit.id not in ids:
+        raise unknown(f"message in {edit.field} with the id", str(edit.id), [id for id in ids if id])
+    return ids.index(edit.id)
+
+
+def _whole_list(edit: Edit, existing: list[Any]) -> list[Any]:
+    if edit.op == "append":
+        merged: Any = add_messages(existing, _new_message(edit.value))
+        return list(merged)
+    if edit.op == "remove_all":
+        return []
+    at = _position(edit, existing)
+    middle = [] if edit.op == "remove" else [changed(to_message(existing[at]), edit.value)]
+    return [*existing[:at], *middle, *existing[at + 1 :]]

@@ -1,0 +1,161 @@
+"""Writes down a graph's fields, nodes and edges, and the guide in its file."""
+
+import inspect
+from typing import Any
+
+from langgraph.constants import END, START
+from langgraph.prebuilt import ToolNode
+from langgraph.pregel import Pregel
+
+from statereel.adapter.channels import graph_fields, reducer_name
+from statereel.adapter.names import ROOT
+from statereel.engine.loading import schemas
+from statereel.engine.loading.load import Loaded, Origin
+from statereel.engine.loading.reads import merged, returns_state, state_reads, tool_reads
+from statereel.engine.loading.writes import joined, state_writes, tool_writes
+from statereel.model.graph import (
+    Edge,
+    Example,
+    FieldInfo,
+    FormField,
+    GraphInfo,
+    NodeInfo,
+    Reads,
+    TargetInfo,
+    TryStep,
+    Writes,
+)
+from statereel.model.jsontext import brief
+
+
+def example_of(origin: Origin) -> Example | None:
+    guide = origin.guide
+    return (
+        Example(guide.get("prompt"), guide.get("input", {}), guide.get("context", {}), guide.get("id"))
+        if guide
+        else None
+    )
+
+
+def describe(origin: Origin, loaded: Loaded) -> TargetInfo:
+    info = TargetInfo(
+        describe_graph(loaded.graph), origin.takes_model, origin.factory, loaded.is_async, loaded.store is not None
+    )
+    info.example = example_of(origin)
+    if origin.guide and origin.module:
+        # Only a file with a guide is meant to be shown: any other may hold secrets.
+        info.lesson = " ".join((origin.module.__doc__ or "").split())
+        info.source = inspect.getsource(origin.module)
+        info.pair = origin.guide.get("pair")
+        info.tries = [TryStep(step["label"], step.get("expect", "")) for step in origin.guide.get("try", [])]
+    return info
+
+
+def describe_graph(graph: Pregel) -> GraphInfo:
+    builder = getattr(graph, "builder", None)
+    info = GraphInfo(context_form=schemas.form_of(graph.context_schema))
+    info.bare_input = builder is None and isinstance(graph.input_channels, str)
+    if builder is not None and ROOT not in builder.channels:
+        inputs, outputs = builder.schemas[builder.input_schema], builder.schemas[builder.output_schema]
+        declared = {item.name: item for schema in reversed(builder.schemas) for item in schemas.form_of(schema)}
+        declared |= {item.name: item for item in schemas.form_of(builder.state_schema)}
+        info.input_form = [item for item in schemas.form_of(builder.input_schema) if item.name in builder.channels]
+    else:
+        info.bare_input = info.bare_input or builder is not None
+        inputs, outputs = (
+            _keys(graph.input_channels if builder is None else ROOT),
+            _keys(graph.output_channels),
+        )
+        declared = {}
+    for key, name in graph_fields(graph).items():
+        field = _field(name, graph.channels[key], declared.get(name))
+        field.in_input, field.in_output = key in inputs, key in outputs
+        info.fields.append(field)
+        if not declared and field.in_input:
+            info.input_form.append(FormField(name, field.kind, field.type))
+    for item in info.input_form:
+        known = info.find_field(item.name)
+        item.kind = "messages" if known and known.kind == "messages" else item.kind
+    info.prompt_field = _prompt_field(info.input_form)
+    info.nodes = [_node(graph, name) for name in graph.nodes if name != START]
+    info.edges = _edges(graph)
+    info.start_router = _router_reads(builder, START, getattr(builder, "state_schema", None))
+    return info
+
+
+def _keys(channels: Any) -> list[str]:
+    return [channels] if isinstance(channels, str) else list(channels)
+
+
+def _field(name: str, channel: Any, declared: FormField | None) -> FieldInfo:
+    kind = declared.kind if declared else schemas.kind_of(channel.ValueType)[0]
+    reducer = reducer_name(channel)
+    return FieldInfo(
+        name,
+        declared.type if declared else schemas.type_name(channel.ValueType),
+        "messages" if reducer == "add_messages" or (name == "messages" and kind == "json") else kind,
+        reducer,
+        type(channel).__name__,
+        brief(declared.default) if declared and declared.has_default else None,
+    )
+
+
+def _prompt_field(form: list[FormField]) -> str | None:
+    chats = [item.name for item in form if item.kind == "messages"]
+    if chats:
+        return "messages" if "messages" in chats else chats[0]
+    texts = [item for item in form if item.kind == "text"]
+    texts = [item for item in texts if item.required] if len(texts) > 1 else texts
+    return texts[0].name if len(texts) == 1 else None
+
+
+def _node(graph: Pregel, name: str) -> NodeInfo:
+    node = graph.nodes[name]
+    fields = graph_fields(graph)
+    info = NodeInfo(name, receives=[fields[key] for key in _keys(node.channels) if key in fields])
+    info.retries = bool(node.retry_policy or graph.retry_policy)
+    info.is_graph, info.returns_state = isinstance(node.bound, Pregel), returns_state(node.bound)
+    if node.subgraphs and isinstance(node.subgraphs[0], Pregel):
+        info.subgraph = describe_graph(node.subgraphs[0])
+    builder = getattr(graph, "builder", None)
+    schema = builder.nodes[name].input_schema if builder and name in builder.nodes else None
+    if isinstance(node.bound, ToolNode):
+        # With no field of this name it was told to use another.
+        chat, is_known = ["messages"], "messages" in fields.values()
+        info.tools = tool_reads(node.bound, schema)
+        info.reads = merged([Reads(chat, is_known), *info.tools.values()])
+        info.writes = joined([Writes(chat, is_known), tool_writes(node.bound)])
+    elif isinstance(node.bound, Pregel) and info.subgraph:
+        info.reads = Reads([item.name for item in info.subgraph.input_form], True)
+        info.writes = Writes([item.name for item in info.subgraph.fields if item.in_output], True)
+    elif builder:
+        info.reads = state_reads(node.bound, schema)
+        info.writes = state_writes(node.bound, schema, info.receives)
+    else:
+        info.reads = Reads(info.receives, True)
+    if info.writes and info.subgraph:
+        handed_up = [name for inner in info.subgraph.nodes if inner.writes for name in inner.writes.to_parent]
+        info.writes = joined([info.writes, Writes(handed_up, True)])
+    info.router = _router_reads(builder, name, schema)
+    return info
+
+
+def _router_reads(builder: Any, source: str, schema: Any) -> Reads | None:
+    """A router gets the schema that it is annotated with, or else that of its node."""
+    branches = builder.branches.get(source) if builder else None
+    if not branches:
+        return None
+    return merged([state_reads(branch.path, branch.input_schema or schema) for branch in branches.values()])
+
+
+def _edges(graph: Pregel) -> list[Edge]:
+    """From the builder: `get_graph()` finds edges by running reducers and routers."""
+    builder = getattr(graph, "builder", None)
+    if builder is None:
+        return [edge for name in graph.nodes for edge in (Edge(START, name), Edge(name, END))]
+    edges = dict.fromkeys(sorted(builder.edges), False)
+    edges |= {(start, end): False for starts, end in sorted(builder.waiting_edges) for start in starts}
+    for source, branches in builder.branches.items():
+        edges |= {(source, end): True for branch in branches.values() for end in (branch.ends or {}).values()}
+    edges |= {(name, end): True for name, spec in builder.nodes.items() for end in spec.ends or ()}
+    return [Edge(source, target, conditional) for (source, target), conditional in edges.items()]

@@ -1,0 +1,120 @@
+"""Imports the module that a target names, as its own project would."""
+
+import hashlib
+import importlib
+import importlib.util
+import os
+import sys
+import traceback
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from types import ModuleType
+
+from statereel.engine.loading.sources import SOURCES, last_own_line
+from statereel.engine.loading.variables import advising_on, variable_advice
+from statereel.errors import Refused
+from statereel.model.records import Target
+from statereel.project import Project
+from statereel.targets import is_project, project_targets, split_spec
+
+
+@contextmanager
+def users_code(doing: str) -> Iterator[None]:
+    """Turns what a person's module or factory raises into a refusal that shows their own line."""
+    try:
+        with SOURCES.loading():
+            yield
+    except Refused:
+        raise
+    except (Exception, SystemExit) as error:
+        raise Refused(f"{doing} failed. {_where(error)}{type(error).__name__}: {error}\n{_next_step(error)}") from error
+
+
+def _where(error: BaseException) -> str:
+    if isinstance(error, SyntaxError):
+        return f"{error.filename}, line {error.lineno}:\n    {(error.text or '').strip()}\n"
+    return last_own_line(traceback.extract_tb(error.__traceback__))
+
+
+def _next_step(error: BaseException) -> str:
+    if isinstance(error, ModuleNotFoundError) and error.name:
+        return (
+            f"Install the package that provides {error.name.partition('.')[0]!r} beside statereel, or check its name."
+        )
+    return variable_advice(error) or "Mend that and try again."
+
+
+def one_graph(target: Target) -> Target:
+    """A langgraph.json alone stands for its only graph, whose name the run then keeps."""
+    if not is_project(target.location):
+        return target
+    SOURCES.add(target.location)
+    graphs = project_targets(target)
+    if len(graphs) > 1:
+        names = ", ".join(graph.name for graph in graphs)
+        raise Refused(f"{target.location} lists several graphs: {names}. Name one after a colon.")
+    return target if target.attribute else graphs[0]
+
+
+def import_target(target: Target) -> tuple[ModuleType, str | None]:
+    """The module, and the name of the graph in it."""
+    location, attribute = target.location, target.attribute
+    _extend_path([Path(target.folder)] if target.folder else [])
+    if is_project(location):
+        name = str(one_graph(target).attribute)
+        project = Project.read(Path(location))
+        if env := project.env_path():
+            SOURCES.add(env)
+        for key, value in project.environment().items():
+            os.environ.setdefault(key, value)
+        _extend_path(project.import_path())
+        location, attribute, is_file = split_spec(project.graphs[name])
+        location = str((project.folder / location).resolve()) if is_file else location
+    with advising_on(target), users_code(f"Importing {location}"):
+        is_file = location.lower().endswith(".py")
+        return (_import_file(Path(location)) if is_file else importlib.import_module(location)), attribute
+
+
+def _extend_path(folders: Iterable[Path]) -> None:
+    wanted = [str(folder) for folder in folders]
+    sys.path[:] = [*wanted, *(entry for entry in sys.path if entry not in wanted)]
+    importlib.invalidate_caches()
+
+
+def _import_file(path: Path) -> ModuleType:
+    SOURCES.add(path)
+    if not path.is_file():
+        raise Refused(f"There is no file {path}. Restore it, or name the graph's new place with --graph.")
+    root = path.parent
+    while (root / "__init__.py").is_file() and root.name.isidentifier():
+        root = root.parent
+    _extend_path([root])
+    # Relative imports need the module's full name, which may run through folders with no __init__.py.
+    roots = [root, *(Path(entry) for entry in sys.path if entry and Path(entry) in root.parents)]
+    names = [path.relative_to(folder).with_suffix("").parts for folder in roots]
+    relative = any(line.lstrip().startswith(b"from .") for line in path.read_bytes().splitlines())
+    for parts in names:
+        name = ".".join(parts).removesuffix(".__init__")
+        if all(part.isidentifier() for part in parts) and ("." in name or not relative) and _leads_to(name, path):
+            return importlib.import_module(name)
+    # The file's own name is taken, or is not one that Python can import.
+    name = f"statereel_target_{hashlib.sha256(bytes(path)).hexdigest()[:12]}"
+    if name not in sys.modules:
+        spec = importlib.util.spec_from_file_location(name, path)
+        assert spec and spec.loader
+        sys.modules[name] = importlib.util.module_from_spec(spec)
+        try:
+            spec.loader.exec_module(sys.modules[name])
+        except BaseException:
+            del sys.modules[name]
+            raise
+    return sys.modules[name]
+
+
+def _leads_to(name: str, path: Path) -> bool:
+    try:
+        spec = importlib.util.find_spec(name)
+    except (ImportError, ValueError):
+        return False
+    return bool(spec and spec.origin and Path(spec.origin).resolve() == path)

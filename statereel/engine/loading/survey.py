@@ -1,0 +1,95 @@
+"""What a graph needs in order to run, decided by looking at it. A retry would repeat side effects."""
+
+import inspect
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from langchain_core.runnables import Runnable, RunnableLambda, RunnableWithFallbacks
+from langchain_core.tools import BaseTool
+from langgraph.prebuilt import ToolNode
+from langgraph.pregel import Pregel
+
+from statereel.adapter.nodes import NodeFunction, injected_state
+from statereel.engine.loading.sources import is_users_file
+
+_MOST_PARTS = 20_000
+
+
+def _inside(part: Any) -> list[Any]:
+    if isinstance(part, Pregel):
+        branches = getattr(getattr(part, "builder", None), "branches", {})
+        routers = [branch.path for named in branches.values() for branch in named.values()]
+        nodes = part.nodes.values()
+        return [
+            *(node.bound for node in nodes),
+            *(graph for node in nodes for graph in node.subgraphs),
+            *routers,
+        ]
+    if isinstance(part, ToolNode):
+        return [
+            *part.tools_by_name.values(),
+            *(value for value in vars(part).values() if inspect.isroutine(value)),
+        ]
+    if isinstance(part, RunnableWithFallbacks):
+        return list(part.runnables)
+    if isinstance(part, BaseTool | Runnable):
+        return [getattr(part, name, None) for name in ("func", "afunc", "coroutine", "steps", "bound")]
+    if isinstance(part, partial):
+        return [part.func, *part.args]
+    if inspect.ismethod(part):
+        return [part.__self__, part.__func__]
+    if inspect.isfunction(part):
+        found = []
+        for cell in part.__closure__ or ():
+            with suppress(ValueError):  # an empty cell
+                found.append(cell.cell_contents)
+        return [*found, getattr(part, "__wrapped__", None)]
+    return list(part[:100]) if isinstance(part, list | tuple) else []
+
+
+def _parts(graph: Pregel) -> Iterator[Any]:
+    """Nodes, routers, tools and middleware, which `create_agent` keeps only in closures."""
+    seen: dict[int, Any] = {}
+    todo: list[Any] = [graph]
+    while todo and len(seen) < _MOST_PARTS:
+        part = todo.pop()
+        if id(part) not in seen:
+            seen[id(part)] = part
+            yield part
+            todo += _inside(part)
+
+
+def _async_only(part: Any) -> bool:
+    if isinstance(part, NodeFunction | RunnableLambda):
+        return getattr(part, "func", None) is None
+    if isinstance(part, BaseTool):
+        return bool(getattr(part, "coroutine", None)) and getattr(part, "func", None) is None
+    if isinstance(part, Pregel):
+        return any(node.timeout for node in part.nodes.values())  # LangGraph times out async nodes only
+    types = sys.modules.get("langchain.agents.middleware.types")
+    if types and isinstance(part, types.AgentMiddleware):
+        own = {name for name in dir(types.AgentMiddleware) if "wrap_" in name}
+        own = {name for name in own if getattr(type(part), name) is not getattr(types.AgentMiddleware, name)}
+        return any(name.startswith("a") and name[1:] not in own for name in own)
+    return False
+
+
+def needs_async(graph: Pregel) -> bool:
+    return any(map(_async_only, _parts(graph)))
+
+
+def _uses_store(part: Any) -> bool:
+    if isinstance(part, ToolNode):
+        return any(injected_state(part, name)[2] for name in part.tools_by_name)
+    if not inspect.isfunction(part) or not is_users_file(part.__code__.co_filename):
+        return False
+    code = part.__code__
+    parameters = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+    return "store" in parameters or "get_store" in code.co_names or ("store" in code.co_names and len(parameters) > 0)
+
+
+def needs_store(graph: Pregel) -> bool:
+    return any(map(_uses_store, _parts(graph)))
