@@ -17,6 +17,7 @@ from statereel.store import Store
 from statereel.targets import parse_target
 
 _UNSET: Any = object()
+_CALL_KEYS = ("tags", "metadata", "callbacks", "run_name", "run_id", "max_concurrency", "recursion_limit")
 
 
 def _options(
@@ -24,7 +25,7 @@ def _options(
     context: Any = None,
     config: dict[str, Any] | None = None,
     pause_before: str | list[str] | None = None,
-    max_steps: int = DEFAULT_MAX_STEPS,
+    max_steps: int | None = None,
     base_url: str | None = None,
     model: str | None = None,
     api_key: str | None = None,
@@ -32,11 +33,19 @@ def _options(
     if (base_url is None) != (model is None):
         raise Refused("An endpoint needs both base_url and model.")
     endpoint = Endpoint(base_url, model) if base_url is not None and model is not None else None
+    # A key that RunnableConfig does not have belongs to `configurable`, as it does for LangGraph.
     rest = dict(config or {})
-    max_steps = rest.pop("recursion_limit", max_steps)
-    configurable = rest.get("configurable", rest) or None
-    nodes = [pause_before] if isinstance(pause_before, str) else list(pause_before or [])
-    return Options(context, configurable, endpoint, api_key=api_key, pause_before=nodes, max_steps=max_steps)
+    call_config = {key: rest.pop(key) for key in _CALL_KEYS if key in rest}
+    configurable = rest.pop("configurable", {}) | rest
+    return Options(
+        context=context,
+        config=configurable or None,
+        endpoint=endpoint,
+        api_key=api_key,
+        pause_before=[pause_before] if isinstance(pause_before, str) else list(pause_before or []),
+        max_steps=max(DEFAULT_MAX_STEPS, call_config.get("recursion_limit", 0)) if max_steps is None else max_steps,
+        call_config=call_config or None,
+    )
 
 
 def _split(graph: Any) -> tuple[Any, Any]:

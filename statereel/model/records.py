@@ -276,6 +276,8 @@ class Target:
     attribute: str | None = None
     folder: str | None = None
     """Where the person named it, which goes on the import path."""
+    python: str | None = None
+    """The interpreter that runs its code; None for statereel's own."""
 
 
 @dataclass
@@ -293,6 +295,8 @@ class Invocation:
     foreign: bool = False
     """It came in a file or a database, so its endpoint is shown but never called."""
     guide: str | None = None
+    versions: dict[str, str] = field(default_factory=dict)
+    """Of Python and the libraries that it ran on, by package name."""
 
 
 @dataclass

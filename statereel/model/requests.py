@@ -26,6 +26,8 @@ class Options:
     max_steps: int = DEFAULT_MAX_STEPS
     key_from_environment: bool = True
     """With no `api_key`, take OPENAI_API_KEY, which the project's .env may set."""
+    call_config: dict[str, Any] | None = None
+    """The rest of the RunnableConfig, such as `metadata` and `recursion_limit`; `config` is its `configurable`."""
 
 
 @dataclass

@@ -5,6 +5,7 @@ from typing import Any
 
 from statereel.adapter.channels import Channels, make_checkpoint
 from statereel.adapter.names import INTERRUPT, RESUME, RETURN
+from statereel.adapter.versions import versions
 from statereel.codec.encoder import Encoder
 from statereel.engine.driving.adopt import adopt
 from statereel.engine.driving.routing import Router, Routing
@@ -142,6 +143,7 @@ def _attachment(place: Place, loaded: Loaded, encoder: Encoder, is_named: bool) 
         context=None if settings.context is None else encoder.put(settings.context, "context"),
         config=encoder.put(settings.config, "config") if settings.config else None,
         endpoint=settings.endpoint,
+        versions=versions(),
     )
 
     def settings_of(item: Invocation) -> tuple[Any, ...]:

@@ -9,6 +9,7 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.types import Command
 
 from statereel.adapter.names import INTERRUPT
+from statereel.adapter.versions import versions
 from statereel.codec.encoder import Encoder
 from statereel.engine.driving.adopt import adopt
 from statereel.engine.driving.caching import refill
@@ -220,6 +221,7 @@ def _invocation(run: Run, call: _Call, first: int) -> Invocation:
         endpoint=settings.endpoint,
         pause_before=call.options.pause_before,
         guide=call.guide,
+        versions=versions(),
     )
 
 

@@ -13,11 +13,11 @@ from anyio.from_thread import BlockingPortal, start_blocking_portal
 from langgraph.graph import StateGraph
 from langgraph.pregel import Pregel
 from langgraph.store.base import BaseStore
-from langgraph.store.memory import InMemoryStore
 
 from statereel.adapter.nodes import ServerRuntime
 from statereel.engine.loading.importing import import_target, one_graph, users_code
 from statereel.engine.loading.models import chat_model
+from statereel.engine.loading.stores import supplied_store
 from statereel.engine.loading.survey import needs_async, needs_store
 from statereel.engine.loading.variables import advising_on
 from statereel.errors import Refused
@@ -35,6 +35,10 @@ class Settings:
     config: dict[str, Any] = field(default_factory=dict)
     endpoint: Endpoint | None = None
     api_key: str | None = None
+    call_config: dict[str, Any] = field(default_factory=dict)
+    """The rest of the RunnableConfig, such as `metadata` and `recursion_limit`; `config` is its `configurable`."""
+    memory: Any = None
+    """What a store that we supply holds at first; see `supplied_store`."""
 
 
 @dataclass
@@ -88,6 +92,8 @@ class Loaded:
     is_async: bool
     store: BaseStore | None
     portal: BlockingPortal | None
+    supplies_store: bool = False
+    """The store is ours, not the graph's own."""
 
     def call(self, runnable: Any, *args: Any, **kwargs: Any) -> Any:
         """`invoke`, or `ainvoke` where the graph has async-only parts."""
@@ -171,11 +177,6 @@ def _portal() -> BlockingPortal:
     return stack.enter_context(start_blocking_portal())
 
 
-@cache
-def _memory(location: str | None) -> BaseStore:
-    return InMemoryStore()
-
-
 async def _awaited(work: Awaitable[Any]) -> Any:
     return await work
 
@@ -190,12 +191,13 @@ def load(origin: Origin, settings: Settings, portal: BlockingPortal | None = Non
     location = origin.target.location if origin.target else None
     with advising_on(origin.target), ExitStack() as stack:
         with users_code(f"Building {origin.name}"):
-            graph, awaited = _build(origin, settings, stack, lambda: portal or _portal(), _memory(location))
+            supplied = supplied_store(origin.target, settings.memory)
+            graph, awaited = _build(origin, settings, stack, lambda: portal or _portal(), supplied)
         served = location is not None and is_project(location)  # an Agent Server always gives a store
         store = graph.store
         if store is None and (served or needs_store(graph)):
-            store = _memory(location)
-        yield Loaded(graph, awaited or needs_async(graph), store, portal)
+            store = supplied
+        yield Loaded(graph, awaited or needs_async(graph), store, portal, supplies_store=store is supplied)
 
 
 def _build(
@@ -227,7 +229,7 @@ def _arguments(origin: Origin, settings: Settings, store: BaseStore) -> dict[str
     for name, parameter in parameters.items():
         role = _role(parameter)
         if role == "config":
-            arguments[name] = {"configurable": dict(settings.config)}
+            arguments[name] = settings.call_config | {"configurable": dict(settings.config)}
         elif role == "runtime":
             arguments[name] = ServerRuntime(access_context="threads.create_run", store=store, context=settings.context)
         elif role == "model" and settings.endpoint:
