@@ -9,7 +9,7 @@ from langchain_core.messages import BaseMessage
 from langgraph.types import Overwrite, Send
 from pydantic import BaseModel
 
-from statereel.codec.serial import OVERWRITE_KEY, find_flaw, serialize
+from statereel.codec.serial import OVERWRITE_KEY, find_flaw, reveals, serialize
 from statereel.codec.view import MESSAGE_CLASSES, is_json, message_members, placeholder, view_of
 from statereel.limits import VALUE_BYTES
 from statereel.model.jsontext import dumps
@@ -167,13 +167,14 @@ def _keep(memory: dict[str, Any], slot: str, entry: Any) -> Any:
 
 
 def _leaf(value: Any) -> Node:
+    keys: set[str] = set()
     try:
         message = isinstance(value, BaseMessage)
         standard = type(value) in MESSAGE_CLASSES.values()
         exact = standard and is_json(message_members(value)) if message else is_json(value)
-        text = None if isinstance(value, str | bytes) and len(value) > VALUE_BYTES else dumps(view_of(value))
+        text = None if isinstance(value, str | bytes) and len(value) > VALUE_BYTES else dumps(view_of(value, keys))
     except Exception:  # a value whose own code raises, or that another thread is changing
-        message, exact, text = False, False, dumps(placeholder(value))
+        message, exact, text = False, False, dumps(placeholder(value, keys=keys))
     if text is None or len(text) > VALUE_BYTES:
         kind = type(value).__name__
         return Node(
@@ -186,4 +187,6 @@ def _leaf(value: Any) -> Node:
         return Node("message" if message else "json", text, flaw=find_flaw(value) if flawed else None)
     blob = serialize(value)
     flaw = find_flaw(value) if blob is None else None
+    if blob and reveals(blob, keys):
+        blob = None
     return Node("message" if message else "object", text, type(value).__name__, blob, flaw)

@@ -8,7 +8,13 @@ class Foreign:
     def __init__(self, data: Any) -> None:
         self.data = data
 
+    @property
+    def is_secret(self) -> bool:
+        return "Secret" in type(self).__name__ and not hasattr(self, "model_dump")
+
     def __repr__(self) -> str:
+        if self.is_secret:
+            return "**********"
         by_name = hasattr(self, "model_dump") and isinstance(self.data, dict)
         inside = ", ".join(f"{key}={value!r}" for key, value in self.data.items()) if by_name else repr(self.data)
         return f"{type(self).__name__}({inside})"

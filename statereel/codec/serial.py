@@ -1,6 +1,7 @@
 """The resuming form of a value, which is LangGraph's own serialization. No pickle."""
 
 import logging
+import re
 from typing import Any
 
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
@@ -10,6 +11,8 @@ from statereel.codec.view import MESSAGE_CLASSES, members
 from statereel.model.values import Ref, Values
 
 OVERWRITE_KEY = "__overwrite__"
+# How msgpack writes the name of a secret's class: the byte that gives a text's length, then the text.
+_SECRET_CLASS = re.compile(rb"types(?:\xa6Secret|\xa9SecretStr|\xabSecretBytes)")
 _WRITER = JsonPlusSerializer()
 # Which classes may be built is decided in `revive`, so LangGraph's advice on that would mislead.
 logging.getLogger(JsonPlusSerializer.__module__).addFilter(
@@ -27,6 +30,11 @@ def serialize(value: Any) -> bytes | None:
     except Exception:
         return None
     return kind.encode() + b":" + bytes(data)
+
+
+def reveals(blob: bytes, keys: set[str]) -> bool:
+    """Whether a serialized value holds one of these keys, or a secret that its view did not come upon."""
+    return bool(_SECRET_CLASS.search(blob)) or any(key.encode(errors="replace") in blob for key in keys)
 
 
 def find_flaw(value: Any, depth: int = 0) -> str:

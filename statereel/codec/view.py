@@ -20,6 +20,7 @@ from langchain_core.messages import (
 from pydantic import BaseModel
 
 from statereel.codec.foreign import Foreign
+from statereel.codec.keys import is_client, is_data, is_secret, keys_in, keys_in_addresses, without_keys
 from statereel.limits import NESTING
 
 _REPR_CHARS = 10_000
@@ -37,9 +38,16 @@ MESSAGE_CLASSES: dict[str, type[BaseMessage]] = {
 _ALWAYS_SHOWN = ("id", "content", "name", "additional_kwargs", "tool_calls")
 
 
-def placeholder(value: Any, text: str | None = None) -> dict[str, str]:
+def placeholder(value: Any, text: str | None = None, keys: set[str] | None = None) -> dict[str, str]:
+    """Shows `text`, or else the value's repr less the keys that it holds, which are added to `keys`."""
     try:
-        text = repr(value) if text is None else text
+        if text is None:
+            text, held = repr(value), keys_in(value)
+            if not is_data(value):
+                held |= keys_in_addresses(text[: 2 * _REPR_CHARS])
+            if keys is not None:
+                keys |= held
+            text = without_keys(text, held)
     except Exception as error:
         text = f"<repr failed: {type(error).__name__}>"
     return {"$type": type(value).__name__, "repr": text[:_REPR_CHARS] + "…" * (len(text) > _REPR_CHARS)}
@@ -66,7 +74,8 @@ def message_members(message: BaseMessage) -> dict[str, Any]:
     return {"type": kind, "id": message.id, **parts} | {"type": kind}
 
 
-def view_of(value: Any, within: tuple[int, ...] = ()) -> Any:
+def view_of(value: Any, keys: set[str] | None = None, within: tuple[int, ...] = ()) -> Any:
+    """`keys` gains each key that the view leaves out, so that the caller can keep it from being stored."""
     if value is None or type(value) in (str, bool):
         return value
     if isinstance(value, Enum):
@@ -78,24 +87,36 @@ def view_of(value: Any, within: tuple[int, ...] = ()) -> Any:
         return int(value) if bits <= _MAX_INT_BITS else placeholder(value, f"<an integer of {bits:,} bits>")
     if isinstance(value, float):
         return float(value) if math.isfinite(value) else placeholder(value)
+    keys = set() if keys is None else keys
+    if type(value) not in (dict, list) and is_secret(value):
+        keys |= keys_in(value)
+        return placeholder(value, "<a secret, not recorded>")
     if id(value) in within:
         return placeholder(value, "<the value that contains this one>")
     if len(within) >= NESTING:
+        keys |= keys_in(value)
         return placeholder(value, f"<nested more than {NESTING} deep>")
     within = (*within, id(value))
     if isinstance(value, Foreign):
         name = f"{type(value).__module__}.{type(value).__name__}"
-        if "Secret" in name:
-            return {"$type": name, "repr": "**********"}
-        return placeholder(value) | {"$type": name, "fields": view_of(value.data, within)}
+        return placeholder(value) | {"$type": name, "fields": view_of(value.data, keys, within)}
     parts = message_members(value) if isinstance(value, BaseMessage) else members(value)
     if parts is not None:
-        return {key: view_of(part, within) for key, part in parts.items()}
+        if type(value) is not dict and is_client(value) and (held := keys_in(value)):
+            keys |= held
+            return placeholder(value, _client_text(value, parts))
+        return {key: view_of(part, keys, within) for key, part in parts.items()}
     if isinstance(value, list | tuple | deque):
-        return [view_of(item, within) for item in list(value)]
+        return [view_of(item, keys, within) for item in list(value)]
     if isinstance(value, set | frozenset):
-        return sorted((view_of(item, within) for item in list(value)), key=repr)
-    return placeholder(value)
+        return sorted((view_of(item, keys, within) for item in list(value)), key=repr)
+    return placeholder(value, keys=keys)
+
+
+def _client_text(client: Any, settings: dict[str, Any]) -> str:
+    model = settings.get("model_name") or settings.get("model")
+    name = f"{type(client).__name__} for {model}" if isinstance(model, str) else type(client).__name__
+    return f"<{name}, not recorded because it holds a key>"
 
 
 def is_json(value: Any, depth: int = 0) -> bool:

@@ -1,0 +1,146 @@
+"""Finds the keys that live objects hold, so that none is recorded.
+
+Plain text in a dict, a message or a person's own record is data: the graph needs it to go on, and exports mask it.
+"""
+
+import dataclasses
+import re
+from collections import deque
+from collections.abc import Iterable, Mapping
+from functools import lru_cache, partial
+from types import FunctionType, MethodType, ModuleType
+from typing import Any
+
+from langchain_core.embeddings import Embeddings
+from langchain_core.runnables import Runnable
+from pydantic import BaseModel
+
+from statereel.codec.foreign import Foreign
+
+_KEY_NAME = re.compile(
+    r"(?:(?:api|access|secret|private|subscription|admin|account)[_-]?key|secret|passw(?:or)?d|credentials?|cookie|"
+    r"authorization|(?<![a-z])auth|auth[_-]header|[a-z][_-]token)(?:[_-]?value)?$",
+    re.IGNORECASE,
+)
+_VAGUE_NAME = re.compile(r"(?<![a-z])(?:key|token)$", re.IGNORECASE)
+_LONG_AND_RANDOM = re.compile(r"(?=\D*\d)\S{16,}")
+_IN_URL = re.compile(
+    r"://[^\s:/@]*:(?!\d+/)([^\s@]{1,200})@|[?&](?:api[_-]?key|key|(?:access_)?token)=([^\s&#'\"]{8,})"
+)
+_SHORTEST = 6  # anything shorter would match by chance, and is a stand-in such as "none"
+_MOST_PARTS = 3_000  # of one value's objects, nearest first: a client can reach the whole process
+_NO_PARTS = (type(None), bool, int, float, type, ModuleType, FunctionType)
+_SEQUENCES = (list, tuple, set, frozenset, deque)
+
+
+def is_secret(value: Any) -> bool:
+    """A SecretStr or one of its kind."""
+    if isinstance(value, Foreign):
+        return value.is_secret
+    return hasattr(type(value), "get_secret_value")
+
+
+def is_client(value: Any) -> bool:
+    """A model, tool or wrapper that is built as a record, so that its settings would be recorded as fields."""
+    kind: type = type(value)
+    return _is_client_class(kind)
+
+
+@lru_cache(maxsize=512)
+def _is_client_class(kind: type) -> bool:
+    if issubclass(kind, Mapping):
+        return not issubclass(kind, dict)  # headers, or the environment
+    private = getattr(kind, "__private_attributes__", ())
+    return (
+        issubclass(kind, Runnable | Embeddings)
+        or kind.__name__.endswith(("Client", "APIWrapper"))
+        or any(name.endswith("client") for name in private)
+    )
+
+
+def keys_in(value: Any) -> set[str]:
+    """The text of each secret in a value, and of whatever its objects hold under a name such as `api_key`."""
+    found: set[str] = set()
+    seen: dict[int, Any] = {}  # holds each part, so that no id is used twice
+    todo: deque[tuple[str, Any, bool]] = deque([("", value, False)])
+    room = _MOST_PARTS
+    while todo:
+        name, part, in_object = todo.popleft()
+        if isinstance(part, str | bytes):
+            if in_object:
+                found |= _keys_in_text(name, part)
+        elif is_secret(part):
+            found.add(_text(part.data if isinstance(part, Foreign) else part.get_secret_value()))
+        elif not isinstance(part, _NO_PARTS) and id(part) not in seen:
+            seen[id(part)] = part
+            in_object = in_object or not is_data(part)
+            if in_object:
+                room -= 1
+                if room < 0:
+                    continue
+            todo.extend((key, item, in_object) for key, item in _parts(name, part))
+    return found - {""}
+
+
+def keys_in_addresses(text: str) -> set[str]:
+    if "://" not in text:
+        return set()
+    return {match[1] or match[2] for match in _IN_URL.finditer(text)}
+
+
+def without_keys(text: str, keys: Iterable[str]) -> str:
+    for key in sorted(keys, key=len, reverse=True):
+        if len(key) >= _SHORTEST:
+            text = text.replace(key, "[key]").replace(repr(key)[1:-1], "[key]")
+    return text
+
+
+def is_data(value: Any) -> bool:
+    if isinstance(value, (bytes, bytearray, dict, Foreign, *_SEQUENCES)):
+        return True
+    return (isinstance(value, BaseModel) or dataclasses.is_dataclass(value)) and not is_client(value)
+
+
+def _text(value: Any) -> str:
+    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+
+
+def _keys_in_text(name: str, value: str | bytes) -> set[str]:
+    text = _text(value)
+    keys = keys_in_addresses(text)
+    is_named = _KEY_NAME.search(name) or (_VAGUE_NAME.search(name) and _LONG_AND_RANDOM.fullmatch(text))
+    if is_named and len(text) >= _SHORTEST:
+        keys.add(text.removeprefix("Bearer "))
+    return keys
+
+
+def _parts(name: str, value: Any) -> list[tuple[str, Any]]:
+    """What a value holds, each with the name that it stands under. No property is called."""
+    if isinstance(value, Mapping):
+        try:
+            return [(key if isinstance(key, str) else "", item) for key, item in list(value.items())]
+        except Exception:  # a mapping's own code
+            return []
+    if isinstance(value, _SEQUENCES):
+        items = list(value)
+        if isinstance(value, tuple) and len(items) == 2 and isinstance(items[0], str | bytes):
+            if _KEY_NAME.search(name):
+                return [(name, items[1])]  # a user and a password
+            return [(name, items[0]), (_text(items[0]), items[1])]  # perhaps a header
+        return [(name, item) for item in items]
+    if isinstance(value, MethodType):
+        return [("", value.__self__)]
+    parts = [(str(key), item) for key, item in list((_attribute(value, "__dict__") or {}).items())]
+    slots = [slot for kind in type(value).__mro__ for slot in vars(kind).get("__slots__", ()) if slot != "__dict__"]
+    if isinstance(value, partial):
+        slots += ["func", "args", "keywords"]
+    if isinstance(value, BaseException):
+        slots.append("args")
+    return parts + [(slot, _attribute(value, slot)) for slot in slots]
+
+
+def _attribute(value: Any, name: str) -> Any:
+    try:
+        return object.__getattribute__(value, name)
+    except Exception:
+        return None
