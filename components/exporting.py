@@ -1,12 +1,27 @@
 """The Export dialog."""
 
+import secrets
+
 import streamlit as st
 
 from components import library
 from components.text import plain, refusals
-from statereel.export import FORMATS, Scrub, render
+from statereel.export import FORMATS, Export, Scrub, render
 from statereel.export.scrub import redactable
 from statereel.store import Store
+
+_PRESS = """
+export default function ({ data }) {
+  const timer = setInterval(() => {
+    const button = document.querySelector(`.st-key-${data} button:enabled`);
+    if (!button) return;
+    clearInterval(timer);
+    if (!button.dataset.pressed) button.click();
+    button.dataset.pressed = "yes";
+  }, 30);
+  return () => clearInterval(timer);
+}
+"""
 
 
 @st.dialog("Export", width="medium")
@@ -19,14 +34,36 @@ def dialog(id: str) -> None:
             if not item.in_output and item.name in fields
         ]
     suffix = st.radio("Format", list(FORMATS), format_func=lambda suffix: f"**{suffix}** · {FORMATS[suffix].about}")
-    if private:
-        st.warning(plain(f"Private fields, which invoke does not return but this export holds: {', '.join(private)}."))
-    redact = st.multiselect("Redact fields", fields, placeholder="None")
+    about_private = st.container()
+    left, right = st.columns(2)
+    redact = left.multiselect("Redact fields", fields, placeholder="None")
+    texts = right.text_area("Also remove this text", placeholder="One a line", height="content")
     mask = st.checkbox("Mask values that look like keys or passwords", True)
-    with refusals(), Store() as store:
-        made = render(store, id, suffix, Scrub(redact, mask))
-        for line in made.report:
-            st.info(plain(line))
-        st.download_button(
-            "Download", made.data, f"{id}{suffix}", FORMATS[suffix].mime, type="primary", on_click="ignore"
-        )
+    if kept := ", ".join(name for name in private if name not in redact):
+        about_private.warning(plain(f"Private fields, which invoke does not return but this export holds: {kept}."))
+    report, last_row = st.container(), st.container(horizontal=True, vertical_alignment="center")
+    # A download button would hand over the file of the last finished rerun, whatever has been chosen since.
+    # A plain button's click arrives together with the choices on screen.
+    is_asked = last_row.button("Download", type="primary")
+    with report, refusals(), Store() as store:
+        with last_row, st.spinner("Looking through the run…"):
+            made = render(store, id, suffix, Scrub(redact, mask, texts.splitlines()))
+        _show_report(made)
+        if is_asked:
+            with last_row:
+                _download(made.data, f"{id}{suffix}", FORMATS[suffix].mime)
+
+
+def _show_report(made: Export) -> None:
+    if made.done:
+        st.info(plain(" ".join(made.done)))
+    for warning in made.warnings:
+        st.warning(plain(f"{warning} To remove it, type it under “Also remove this text”."), icon=":material/warning:")
+
+
+def _download(data: bytes, name: str, mime: str) -> None:
+    key = f"file-{secrets.token_hex(4)}"
+    st.html("<style>.st-key-export-file { display: none; }</style>")
+    with st.container(key="export-file"):
+        st.download_button("Save", data, name, mime, key=key, on_click="ignore")
+        st.components.v2.component("statereel_press", js=_PRESS)(data=key, key=f"press-{key}")

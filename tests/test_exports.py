@@ -1,6 +1,5 @@
 """Every export: what it keeps, what it leaves out, and that scripts really run."""
 
-import base64
 import gzip
 import json
 import re
@@ -17,22 +16,11 @@ import statereel
 from statereel.demos import DEMO_NAMES
 from statereel.model.compare import Side, differences
 from statereel.model.messages import fingerprint
+from tests.support.exports import everything_in
 from tests.support.graphs import ONE_NODE, State, chain, last, said, side_by_side
 from tests.test_demos import tried
 
 NASTY = "</script><script>alert(1)</script> \"\"\" ''' \\ \n=1+1 {x} \u2028"
-
-
-def everything_in(path):
-    """The text of an export, with whatever it packs unpacked."""
-    data = path.read_bytes()
-    if path.suffix == ".html":
-        return gzip.decompress(base64.b64decode(re.search(rb'"main"\), "(.*)"', data)[1])).decode()
-    if path.suffix == ".reel":
-        text = gzip.decompress(data).decode()
-        blobs = [node[3] for node in json.loads(text.partition("\n")[2])["nodes"].values() if node[3]]
-        return text + "".join(base64.b64decode(blob).decode(errors="replace") for blob in blobs)
-    return data.decode()
 
 
 def without_ids(run):
@@ -176,11 +164,12 @@ def test_a_redacted_field_is_in_no_part_of_an_export(cli, tmp_path, suffix):
         assert "ZEBRA" in everything_in(path)
 
 
-def test_the_same_text_elsewhere_is_reported_and_the_reel_is_view_only(cli, tmp_path):
+def test_the_same_text_elsewhere_goes_too_and_the_reel_is_view_only(cli, tmp_path):
     report = statereel.run("greeter").export(tmp_path / "a.reel", redact=["user_name"])
-    assert "the field messages from snapshot 2" in report[1]
+    assert "Removed copies" in report[1] and "Warning" not in str(report)
     [run] = cli("open", tmp_path / "a.reel")
     assert cli.values(run)["user_name"]["$type"] == "redacted" and len(cli.values(run)["messages"]) == 6
+    assert "[redacted]" in said(cli.values(run))[-1]
     assert "view-only" in cli.refusal("edit", run["id"], "--append", "hi", "--graph", "greeter")
 
 
@@ -196,7 +185,7 @@ def test_secrets_are_masked_and_counted_unless_told_otherwise(cli, tmp_path, suf
         "other": SecretStr(SECRETS[4]),
     }
     run, path = statereel.run(chain(a=lambda s: update), {}), tmp_path / f"out{suffix}"
-    assert "Masked 5 value" in cli("export", run.id, "--to", path)["report"][0]
+    assert "Masked 4 value" in cli("export", run.id, "--to", path)["report"][0]
     text = everything_in(path)
     assert [secret for secret in SECRETS if secret in text] == [] and "task-management" in text and "4096" in text
     assert cli("export", run.id, "--to", path, "--no-mask")["report"] == [] and SECRETS[0] in everything_in(path)

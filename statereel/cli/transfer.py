@@ -44,6 +44,9 @@ def export(
     run: RunId,
     to: Annotated[Path, typer.Option(metavar="FILE", help="Its suffix picks the format: .html .reel .py .json")],
     redact: Annotated[list[str] | None, typer.Option(metavar="FIELD", help="Leave this field's values out.")] = None,
+    redact_text: Annotated[
+        list[str] | None, typer.Option(metavar="TEXT", help="Remove this text wherever it stands.")
+    ] = None,
     no_mask: Annotated[bool, typer.Option("--no-mask", help="Keep values that look like keys or passwords.")] = False,
     graph: Graph = None,
     as_json: AsJson = False,
@@ -52,11 +55,15 @@ def export(
     from statereel.export import Scrub, render, save
 
     path = to.expanduser().absolute()
+    scrub = Scrub(redact or [], mask=not no_mask, texts=redact_text or [])
     with Store() as store:
-        made = render(
-            store, run, path.suffix.lower(), Scrub(redact or [], not no_mask), parse_target(graph) if graph else None
-        )
+        made = render(store, run, path.suffix.lower(), scrub, parse_target(graph) if graph else None)
     save(path, made.data)
-    print_json({"path": str(path), "report": made.report}) if as_json else say(f"Wrote {path}")
-    for line in made.report:
+    if as_json:
+        print_json({"path": str(path), "report": made.report, "warnings": made.warnings})
+    else:
+        say(f"Wrote {path}")
+    for line in made.done:
         print(line, file=sys.stderr)
+    for line in made.warnings:
+        typer.secho(f"Warning: {line} Remove it with --redact-text TEXT.", fg="yellow", bold=True, err=True)

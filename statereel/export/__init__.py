@@ -36,7 +36,14 @@ FORMATS = {
 @dataclass
 class Export:
     data: bytes
-    report: list[str]
+    done: list[str]
+    """What was left out."""
+    warnings: list[str]
+    """What should have been, and is still there."""
+
+    @property
+    def report(self) -> list[str]:
+        return [*self.done, *(f"Warning: {warning}" for warning in self.warnings)]
 
 
 def render(store: Store, id: str, suffix: str, scrub: Scrub, target: Target | None = None) -> Export:
@@ -46,8 +53,13 @@ def render(store: Store, id: str, suffix: str, scrub: Scrub, target: Target | No
     runs = store.load_family(id) if FORMATS[suffix].with_branches else [store.load(id)]
     for invocation in runs[0].invocations:
         invocation.target = target or invocation.target
-    runs, report = scrubbed(runs, scrub)
-    return Export(FORMATS[suffix].write(runs), report)
+    if suffix != ".py":  # only a script says where the graph is
+        for invocation in (item for run in runs for item in run.invocations):
+            invocation.target = invocation.target and Target(invocation.target.name, location="")
+    clean = scrubbed(runs, scrub)
+    if clean.done and suffix == ".reel":
+        clean.done.append("A reel made this way is view-only.")
+    return Export(FORMATS[suffix].write(clean.runs), clean.done, clean.warnings)
 
 
 def save(path: Path, content: bytes) -> None:

@@ -1,41 +1,224 @@
-"""Text that looks like a key or a password."""
+"""Tells keys and passwords from ordinary code and prose: by their shape, or by the name that they stand under."""
 
 import re
-from typing import Any
+from collections.abc import Iterator
+from functools import cache, lru_cache
+from typing import Any, Literal
 
 MASK = "[masked]"
-_NAMES = (
-    r"api[_-]?key|apikey|secret(?:[_-]?(?:access[_-]?)?key)?|passw(?:or)?d|pwd|(?:access|auth|refresh|api|bot|"
-    r"session)[_-]?token|private[_-]?key|authorization"
+Span = tuple[int, int]
+Sureness = Literal["sure", "likely", "perhaps"]
+
+# Names are matched in snake case. The less sure the name, the more its value has to look the part.
+_NAMES: dict[Sureness, re.Pattern[str]] = {
+    "sure": re.compile(
+        r"(?:passw(?:or)?d|passphrase|(?:^|_)secret|api_?key|(?:secret|access|private|subscription|account)_key|"
+        r"(?:access|auth|refresh|api|bot|session|bearer|service)_?token)$"
+    ),
+    "likely": re.compile(r"(?:^|_)(?:credentials?|authorization|cookies?|pwd)$|_pass$"),
+    "perhaps": re.compile(r"(?:^|_)(?:token|auth)$|_key$"),
+}
+_HARMLESS_NAME = re.compile(
+    r"(?:cache|idempotency|primary|foreign|sort|partition|public|object|s3|row|page|next|continuation)_(?:key|token)$"
 )
-_SECRET_KEY = re.compile(rf"(?:.*[_. -])?(?:{_NAMES}|token)", re.IGNORECASE)
-# In each pattern the first group is what goes.
-_PATTERNS = [
+_STAND_IN = re.compile(
+    r"[$%]\(?[A-Za-z_]+\)?s?|.*(?:\$[{(]|\{\w*\}|\{\{|\.\.\.|…|xxxx|\*\*\*).*|<.*>|\{.*\}|\[.*\]|\W*|"
+    r"none|null|nil|true|false|empty|undefined|(?:your|my|example|dummy|fake|insert)[-_ ][a-z_ -]*|"
+    r"(?:(?:api|access|auth|client|private|x|key|token|secret|pass|password|passwd|pwd|value)[-_ ]?)+",
+    re.IGNORECASE,
+)
+_CONSTANT = re.compile(r"[A-Z][A-Z0-9]*(?:_[A-Z0-9]+)+")
+_EXPRESSION = re.compile(r"[*&]*_*[A-Za-z][A-Za-z\d]*(?:[._]+[A-Za-z][A-Za-z\d]*)+|.*[(\[{<`].*")
+_ESCAPE = re.compile(r"\\{1,8}(?:[nrt]|x[0-9a-f]{2})")
+
+# In each pattern the first group is what goes. The rule set has the exact shapes; these are looser.
+_SHAPES = [
     re.compile(pattern)
     for pattern in (
-        r"(?<![A-Za-z0-9])((?:sk|pk|rk)[-_](?=[\w-]{0,200}?[\dA-Z])[\w-]{16,})",
-        r"(?<![A-Za-z0-9])((?:gh[pousr]_|github_pat_|glpat-|hf_|lsv2_|gsk_|tvly-|xox[abprs]-|AIza)[\w-]{16,})",
+        r"(?<![A-Za-z0-9-])((?:sk|pk|rk)[-_](?=[\w-]{0,200}?[\dA-Z])[A-Za-z0-9_-]{16,})",
+        r"(?<![A-Za-z0-9])((?:gh[pousr]_|github_pat_|glpat-|hf_|lsv2_|gsk_|tvly-|xox[abprs]-|AIza)"
+        r"(?=[\w-]{0,200}?[\dA-Z])[A-Za-z0-9_-]{16,})",
         r"(?<![A-Za-z0-9])((?:AKIA|ASIA)[A-Z0-9]{16})",
-        r"(?<![\w-])(eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]{8,})",
-        r"(-----BEGIN [A-Z ]*PRIVATE KEY-----[\s\S]*?(?:-----END [A-Z ]*PRIVATE KEY-----|$))",
-        r"\bBearer\s+([\w.~+/=-]{12,})",
-        r"://[^\s:/@]{0,100}:([^\s/@]{1,200})@",
-        rf"(?i)(?<![a-z])(?:{_NAMES})\\?[\"']?\s*[:=]\s*\\?[\"']?(?!Bearer\b|\[masked\])([^\s\"',;&\\)}}\]]{{4,}})",
-        r"(?i)(?:\bpassword is|密码[是为：])\s*[\"']?(?=[!-~]{0,60}\d)([!#-&(-+\--~]{4,})",
+        r"(?<![A-Za-z0-9_-])(eyJ[\w-]{8,}\.[\w-]{8,}\.[A-Za-z0-9_-]{8,})",
+        r"-----BEGIN [A-Z ]*PRIVATE KEY-----\s++(?:[\w-]+: .*+\s++){0,4}"
+        r"([A-Za-z0-9+/]{16}[A-Za-z0-9+/=\s]*[A-Za-z0-9+/=])",
+        r"Bearer +(?![A-Za-z][a-z_-]*\.?(?![\w.~+/=-]))([A-Za-z0-9_.~+/=-]{11,}[A-Za-z0-9_=-])",
+        r"(?i:authorization)\W{1,8}(?i:basic|bearer|token|apikey|bot) +(?![A-Z]?[a-z]+\b(?!=))([A-Za-z0-9_.~+/=-]{6,})",
+        # A web address may have a port and then an @ in its path.
+        r"(?:(?<!http)(?<!https)://[^\s:/@]{0,100}:|://[^\s:/@]{0,100}:(?!\d+[/?]))"
+        r"([^\s\"'<>@]{1,200}(?:@[^\s\"'<>@/,]{1,100})?)@(?=[\w\[])",
+        r"curl [^\n]{0,300}?(?:-u|--user) +[\"']?[^\s:]{1,100}:([^\s\"']{4,})",
+        r"(?i:password is|密码[是为：])\s*[\"']?(?=[!-~]{0,60}\d)([!#-&(-+\--~]{3,}[A-Za-z0-9!#$%&*@])",
     )
 ]
+_NAMED = re.compile(
+    r"(?i:key|token|secret|pass(?:w(?:or)?d|phrase)?|pwd|credentials?|auth(?:orization)?|cookie|sig(?:nature)?)"
+    r"(?P<sign>\\{0,7}[\"']?\]?(?:: ?(?:str|string) ?=| ?:=| ?=>| ?[:=])[ \t]*)"
+    r"(?=b?\\{0,7}(?P<quote>[\"'])(?P<quoted>[^\n]{4,2000}?)\\{0,7}(?P=quote)"
+    r"|(?P<bare>[!#-%(*+\--:<-\[^-z{|~]{4,2000}))"
+)
+_NAME_BEFORE = re.compile(r"[A-Za-z0-9_-]*$")
+_COOKIE = re.compile(r"(?:^|; ?)[\w.-]+=([^\s;\"'\\]{8,})")
+_SETTING_BEFORE, _SETTING_AFTER = re.compile(r"\w=[\w.]+ $"), re.compile(r" \w+=\w")
 
 
-def is_secret_name(key: str | None) -> bool:
-    return bool(key and len(key) < 100 and _SECRET_KEY.fullmatch(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", key)))
+def is_word(secret: str) -> bool:
+    """Such a password is masked only where it stands as one, because prose has the same word."""
+    return bool(re.fullmatch(r"[A-Z]?[a-z]{1,11}", secret))
 
 
-def secrets_in(value: Any, key: str | None = None) -> set[str]:
+def is_secret_name(name: str) -> bool:
+    return _sureness(name) is not None
+
+
+def is_named_secret(name: str | None, value: Any) -> bool:
+    """For a value that stands under `name` in data."""
+    if not name or type(value) not in (str, int) or (sureness := _sureness(name)) is None:
+        return False
+    text = str(value)
+    if len(text) < 4 or (_STAND_IN.fullmatch(text[:200]) and not _is_random(text)):
+        return False
+    if sureness == "sure" or (name.isupper() and "_" in name and " " not in text):
+        return True
+    if sureness == "likely":
+        return bool(_is_mixed(text) or re.fullmatch(r"\S{12,}|(?:Basic|Bearer|Token) \S+|[\w.-]+=\S+(?:; .*)?", text))
+    return _is_random(text) or (name.lower().endswith("token") and len(text) >= 8 and _is_mixed(text))
+
+
+def named_secrets(value: Any, name: str | None = None) -> Iterator[str]:
+    """The parts of plain data that their names give away."""
     if isinstance(value, dict):
-        return {secret for name, part in value.items() for secret in (*secrets_in(part, name), *secrets_in(name))}
-    if isinstance(value, list):
-        return {secret for part in value for secret in secrets_in(part, key)}
-    if not isinstance(value, str):
-        return set()
-    named = {value} if is_secret_name(key) and len(value) >= 4 and value != MASK else set()
-    return named | {match[1] for pattern in _PATTERNS for match in pattern.finditer(value)}
+        # Under "password" there may be a schema, so its parts are not sure to be passwords.
+        inherited = "auth" if name and _sureness(name) in ("sure", "likely") else None
+        for key, part in value.items():
+            yield from named_secrets(part, key if _sureness(key) else inherited)
+    elif isinstance(value, list):
+        is_pair = len(value) == 2 and all(isinstance(part, str) for part in value)
+        if is_pair and _is_random(value[1].rpartition(" ")[2]):  # perhaps a header
+            yield from named_secrets(value[1], value[0])
+        for part in value:
+            yield from named_secrets(part, name)
+    elif is_named_secret(name, value):
+        yield re.sub(r"^(?:Basic|Bearer|Token) ", "", str(value))
+
+
+def secrets_in(text: str) -> set[str]:
+    return {text[start:end] for start, end in secret_spans(text)} | _known_shapes(text)
+
+
+def secret_spans(text: str) -> Iterator[Span]:
+    """Where our own rules find a secret."""
+    text = _without_escapes(text)
+    for shape in _SHAPES:
+        for match in shape.finditer(text):
+            if not _is_stand_in(match[1]):
+                yield match.span(1)
+    for match in _NAMED.finditer(text):
+        yield from _named_spans(text, match)
+
+
+def _without_escapes(text: str) -> str:
+    """In a repr, the n of a newline would read as the first letter of what follows. Positions stay the same."""
+    return _ESCAPE.sub(lambda match: "\n" * len(match[0]), text)
+
+
+def _named_spans(text: str, match: re.Match[str]) -> Iterator[Span]:
+    lead = text[max(0, match.start() - 60) : match.start("sign")]
+    name = next(_NAME_BEFORE.finditer(lead))[0]
+    before, sign = lead.removesuffix(name), match["sign"]
+    group = "quoted" if match["quote"] else "bare"
+    start, value = match.start(group), match[group] if match["quote"] else match[group].rstrip(".:?")
+    after = text[start + len(value) : start + len(value) + 40]
+    if name.lower().endswith("cookie"):
+        for cookie in _COOKIE.finditer(text[start : start + 4000].partition("\n")[0]):
+            if _is_mixed(cookie[1]) and not _is_stand_in(cookie[1]):
+                yield start + cookie.start(1), start + cookie.end(1)
+        return
+    sureness = _sureness(name)
+    if len(value) < 4 or _is_stand_in(value):
+        return
+    if before.endswith(("?", "&")) and sign == "=" and group == "bare":  # in an address
+        value = value.partition("#")[0]
+        is_secret = sureness == "sure" or _is_random(value) or (name == "token" and len(value) >= 6)
+    elif sureness is None:
+        return
+    elif group == "quoted":
+        is_secret = _is_secret_literal(name, sureness, value)
+    else:
+        is_setting = sign == "=" and _is_setting(before, name, after)
+        is_secret = _is_secret_word(name, sureness, value, is_setting, ends_line=after[:1] in ("", "\n"))
+    if is_secret:
+        yield start, start + len(value)
+
+
+def _is_setting(before: str, name: str, after: str) -> bool:
+    """Whether name=value is of an environment, a command line or a connection string, and not an argument in code."""
+    if after.startswith((",", ")")):
+        return False
+    in_a_row = before.endswith(";") or _SETTING_BEFORE.search(before) or _SETTING_AFTER.match(after)
+    return name.isupper() or name.startswith("--") or bool(in_a_row)
+
+
+def _is_secret_literal(name: str, sureness: Sureness, value: str) -> bool:
+    if " " in value:
+        return "pass" in name.lower() and bool(re.fullmatch(r"[a-z]+(?: [a-z\d]+){2,}", value)) and "pass" not in value
+    if sureness == "sure":
+        return value[0] not in "),]};"  # else the quote closed a text such as "Password:"
+    return _is_random(value) or (sureness == "likely" and len(value) >= 8 and _is_mixed(value))
+
+
+def _is_secret_word(name: str, sureness: Sureness, value: str, is_setting: bool, ends_line: bool) -> bool:
+    """With no quotes it is more often a variable, a type or the next word of a sentence."""
+    if _EXPRESSION.fullmatch(value) or value[0] in "=/":
+        return _is_random(value) and value[0] != "="
+    if is_setting and (sureness == "sure" or (name.isupper() and "_" in name)):
+        return True
+    if sureness == "perhaps":
+        return _is_random(value)
+    is_phrase = sureness == "sure" and ends_line and re.fullmatch(r"[a-z]+(?:-[a-z]+)+|\d+", value)
+    return bool(is_phrase) or _is_random(value) or (len(value) >= 6 and _is_mixed(value))
+
+
+@lru_cache(maxsize=4096)
+def _sureness(name: str) -> Sureness | None:
+    name = re.sub(r"(?<=[a-z])(?=[A-Z])|[ .-]", "_", name[-100:]).lower()
+    if _HARMLESS_NAME.search(name):
+        return None
+    return next((sureness for sureness, pattern in _NAMES.items() if pattern.search(name)), None)
+
+
+def _is_stand_in(value: str) -> bool:
+    return bool(_STAND_IN.fullmatch(value[:200]) or _CONSTANT.fullmatch(value)) and "\n" not in value
+
+
+def _is_mixed(value: str) -> bool:
+    return bool(" " not in value and re.search(r"[A-Za-z]", value) and re.search(r"[\d!#$%*@^]", value))
+
+
+def _is_random(value: str) -> bool:
+    """Long, and not made of words."""
+    if not re.fullmatch(r"[A-Za-z0-9_.~+/=%:-]{12,}", value):
+        return False
+    pieces = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+", value)
+    has_letter = any(piece[0].isalpha() for piece in pieces)
+    return has_letter and (len(value) / len(pieces) < 3.3 or bool(re.fullmatch(r"[0-9a-f-]{24,}", value)))
+
+
+@cache
+def _scanner() -> Any:
+    from kingfisher_sdk import Scanner  # loading its rules takes half a second, which only an export should pay
+
+    return Scanner()
+
+
+def _known_shapes(text: str) -> set[str]:
+    """By Kingfisher's rule set. It only scans: nothing is sent anywhere to be checked."""
+    # It takes text that starts with zero bytes for UTF-16.
+    data = _without_escapes(text).replace("\0", "\n").encode(errors="replace")
+    found = set()
+    for finding in _scanner().scan(data):
+        if finding.visible and finding.is_base64_encoded:
+            found.add(data[finding.location["start_offset"] : finding.location["end_offset"]].decode(errors="replace"))
+        elif finding.visible and not _is_stand_in(finding.secret):
+            found.add(finding.secret)
+    return found

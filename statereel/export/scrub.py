@@ -1,165 +1,155 @@
-"""Takes redacted fields and likely secrets out of runs, into a new table that never held them."""
+"""Takes redacted fields, likely secrets and their copies out of runs, into a new table that never held them."""
 
-import json
-import re
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from statereel.errors import unknown
-from statereel.export.masking import MASK, is_secret_name, secrets_in
+from statereel.export.contents import snapshots_of, unfinished_writes, with_parts
+from statereel.export.copies import Copies, replaced
+from statereel.export.leftovers import leftovers, listed, listed_places
+from statereel.export.masking import MASK, is_named_secret, is_word, secret_spans
+from statereel.export.search import Redacted, Secrets, find_redacted, find_secrets, graphs_in, names_in
 from statereel.model.graph import TargetInfo
 from statereel.model.jsontext import dumps
 from statereel.model.messages import calls_of
-from statereel.model.records import Change, Failure, Snapshot, from_data, to_data
+from statereel.model.records import Change, Invocation, Snapshot, from_data, to_data
 from statereel.model.run import Run
 from statereel.model.values import Node, Ref, Values
 from statereel.model.walk import rebuilt
 
 REDACTED = {"$type": "redacted", "repr": "left out of this export"}
-_HIDDEN_BY_REPR = re.compile(rb"Secret(?:Str|Bytes)")
-_MOST_PLACES = 8
+COPY = "[redacted]"
+# Prose shares long phrases by chance, and a key does not.
+_PROSE_WINDOW, _KEY_WINDOW = 24, 12
+_FIXED_IN_A_MESSAGE = ("type", "status", "usage_metadata")
 
 
 @dataclass
 class Scrub:
     redact: list[str] = field(default_factory=list)
     mask: bool = True
+    texts: list[str] = field(default_factory=list)
+    """More to remove wherever it stands, however short."""
 
 
-def scrubbed(runs: list[Run], scrub: Scrub) -> tuple[list[Run], list[str]]:
+@dataclass
+class Scrubbed:
+    runs: list[Run]
+    done: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+
+def scrubbed(runs: list[Run], scrub: Scrub) -> Scrubbed:
     """The runs as they may leave, and what to tell the person about it."""
-    snapshots = {id(snapshot): snapshot for run in runs for snapshot in run.snapshots}
     known = redactable(runs)
     for name in scrub.redact:
         if name not in known:
             raise unknown("field", name, known)
-    secrets, hidden = _find_secrets(runs, list(snapshots.values())) if scrub.mask else (set(), 0)
-    if not (scrub.redact or secrets or hidden):
-        return runs, []
-    scrubber = _Scrubber(runs, scrub.redact, secrets, list(snapshots.values()))
-    done = {key: scrubber.snapshot(snapshot) for key, snapshot in snapshots.items()}
-    report = [f"Redacted {', '.join(scrub.redact)}."] * bool(scrub.redact)
-    if count := len(secrets) + hidden:
-        report.append(f"Masked {count} value(s) that look like a key or a password.")
-    clean = [scrubber.run(run, [done[id(snapshot)] for snapshot in run.snapshots], " ".join(report)) for run in runs]
-    return clean, [*report, *scrubber.leftovers(clean), "A reel made this way is view-only."]
+    secrets = find_secrets(runs) if scrub.mask else Secrets()
+    texts = {text.strip() for text in scrub.texts} - {""}
+    if not (scrub.redact or texts or secrets.texts or secrets.hidden):
+        return Scrubbed(runs)
+    redacted = find_redacted(runs, scrub.redact) if scrub.redact else Redacted()
+    redacted.texts |= texts
+    done = []
+    if scrub.redact:
+        done.append(f"Redacted {', '.join(scrub.redact)}.")
+    if count := len(secrets.texts) + secrets.hidden:
+        done.append(f"Masked {count} value(s) that look like a key or a password.")
+    why = " ".join(done) or "Some text was removed."
+    scrubber = _Scrubber(runs, scrub.redact, redacted, secrets.texts)
+    snapshots = {id(snapshot): scrubber.snapshot(snapshot) for snapshot in snapshots_of(runs)}
+    clean = [scrubber.run(run, [snapshots[id(snapshot)] for snapshot in run.snapshots], why) for run in runs]
+    if scrubber.copied_in:
+        done.append(f"Removed copies from {len(scrubber.copied_in)} other text(s).")
+    elif texts:
+        done.append("The text to remove was not found.")
+    return Scrubbed(clean, done, _warnings(clean, redacted, secrets))
 
 
 def redactable(runs: list[Run]) -> list[str]:
     """The fields that have a value somewhere."""
     in_state = [name for run in runs for snapshot in run.snapshots for name in snapshot.state]
-    return list(dict.fromkeys([*in_state, *(name for name, _ in _unfinished_writes(runs))]))
+    return list(dict.fromkeys([*in_state, *(name for name, _ in unfinished_writes(runs))]))
 
 
-def _unfinished_writes(runs: list[Run]) -> list[tuple[str, Ref]]:
-    steps = [step for run in runs for halt in run.halts for step in halt.steps]
-    return [write for step in steps for task in step.tasks for write in task.writes]
-
-
-def _head(run: Run) -> list[Any]:
-    return [run.summary(), *run.invocations, *run.halts]
-
-
-def _leaves(table: Values, roots: Iterable[Ref], reached: set[Ref]) -> set[Ref]:
-    """Short values are in no node, so they are not among those `reached` from the roots."""
-    children = (child for ref in reached for child in table.children(ref))
-    return {ref for ref in (*roots, *reached, *children) if table.is_leaf(ref)}
-
-
-def _find_secrets(runs: list[Run], snapshots: list[Snapshot]) -> tuple[set[str], int]:
-    """The secrets, and how many values hide one in their resuming form alone."""
-    table, found, roots, texts = runs[0].table, set[str](), set[Ref](), set[str]()
-    named: list[tuple[str | None, Ref]] = []
-
-    def on_ref(ref: Ref, key: str | None) -> Ref:
-        roots.add(ref)
-        named.append((key, ref))
-        return ref
-
-    def on_text(text: str) -> str:
-        texts.add(text)
-        return text
-
-    for record in (*snapshots, *(record for run in runs for record in _head(run))):
-        rebuilt(record, on_ref, on_text)
-    # A demo's source is code, where `key = ...` is no secret; its example values are in the run itself.
-    infos = {invocation.info for run in runs for invocation in run.invocations}
-    refs = table.reachable(roots - infos)
-    named += [entry for ref in refs if table.kind(ref) == "dict" for entry in table.entries(ref).items()]
-    found |= secrets_in([*texts, *map(table.parsed, _leaves(table, roots - infos, refs))])
-    found |= {secret for key, ref in set(named) if is_secret_name(key) for secret in secrets_in(table.view(ref), key)}
-    for info in map(table.parsed, infos):
-        forms = [*info.get("graph", {}).get("context_form", []), *info.get("graph", {}).get("input_form", [])]
-        found |= secrets_in([info.get("example"), *({item["name"]: item.get("default")} for item in forms)])
-        found |= {secret for secret in secrets_in(info.get("source", "")) if len(secret) >= 20 and "(" not in secret}
-    blobs = [blob for ref in refs if (blob := table.nodes[ref].blob)]
-    return {secret for secret in found if secret.strip("*")}, sum(bool(_HIDDEN_BY_REPR.search(blob)) for blob in blobs)
-
-
-def _texts(value: Any) -> Iterator[str]:
-    """What a value says: of a message, its content and arguments but not its ids."""
-    if isinstance(value, dict) and {"type", "id", "content"} <= value.keys():
-        value = [value["content"], [call.get("args") for call in calls_of(value)]]
-    if isinstance(value, dict | list):
-        for part in (
-            [part for key, part in value.items() if key not in ("type", "$type")] if isinstance(value, dict) else value
-        ):
-            yield from _texts(part)
-    elif isinstance(value, str) and (len(value.strip()) >= 3 or (len(value) == 2 and not value.isascii())):
-        yield value
-    elif isinstance(value, int | float) and len(str(value)) >= 4 and not isinstance(value, bool):
-        yield str(value)
+def _warnings(clean: list[Run], redacted: Redacted, secrets: Secrets) -> list[str]:
+    warnings, marks = [], [MASK, COPY, REDACTED["repr"]]
+    found, places = leftovers(clean, redacted.common | redacted.texts, _PROSE_WINDOW, marks)
+    if found:
+        warnings.append(
+            f"Redacted text is still in the export, being too short or common to remove safely: {listed(found)}. "
+            f"It is in: {listed_places(places)}."
+        )
+    found, places = leftovers(clean, secrets.texts, _KEY_WINDOW, marks)
+    if found:
+        warnings.append(f"A masked password also stands as ordinary text in: {listed_places(places)}.")
+    return warnings
 
 
 class _Scrubber:
-    def __init__(self, runs: list[Run], fields: list[str], secrets: set[str], snapshots: list[Snapshot]) -> None:
+    def __init__(self, runs: list[Run], fields: list[str], redacted: Redacted, secrets: set[str]) -> None:
         old = runs[0].table
         self.old, self.new, self.fields = old, Values(), set(fields)
-        self._secrets = sorted(secrets, key=len, reverse=True)
+        self.copied_in: set[str] = set()
+        self._whole = redacted.whole
+        self._words = set(filter(is_word, secrets))
+        self._secrets = Copies(secrets - self._words, _KEY_WINDOW)
+        self._copies = Copies(redacted.texts, _PROSE_WINDOW)
+        messages = [old.parsed(ref) for ref in self._whole if old.kind(ref) == "message"]
+        self._calls = {dumps(call) for message in messages for call in calls_of(message)}
+        self._texts = {name: name for name in names_in(runs)}
         self._done: dict[Ref, Ref] = {}
+        self._altered: set[Ref] = set()
         self._gone = self.new.add_leaf(Node("object", dumps(REDACTED), "redacted"))
-        values = [ref for snapshot in snapshots for name, ref in snapshot.state.items() if name in self.fields]
-        values += [
-            w.value for s in snapshots for change in s.changes if change.field in self.fields for w in change.writes
-        ]
-        values += [ref for name, ref in _unfinished_writes(runs) if name in self.fields]
-        parts = old.reachable(values)
-        # A redacted field's messages also travel alone: to a model, or in a Send.
-        self._messages = {ref for ref in parts if old.kind(ref) == "message"}
-        keys = {key for ref in parts if old.kind(ref) == "dict" for key in old.items(old.parsed(ref)[0])}
-        leaves = _leaves(old, values, parts)
-        self._said = sorted({text for ref in leaves - keys for text in _texts(old.parsed(ref))}, key=len, reverse=True)
-        self._calls = {dumps(call) for ref in self._messages for call in calls_of(old.parsed(ref))}
+
+    # Values
 
     def text(self, text: str) -> str:
-        for secret in self._secrets:
-            text = text.replace(secret, MASK)
-        return text
+        if text not in self._texts:
+            secrets, copies = list(self._secrets.spans(text)), list(self._copies.spans(text))
+            if any(word in text for word in self._words):
+                secrets += secret_spans(text)
+            if copies:
+                self.copied_in.add(text)
+            # In one pass, so that a mark cannot split what the other search would have found.
+            self._texts[text] = replaced(text, [*secrets, *copies], COPY if copies and not secrets else MASK)
+        return self._texts[text]
 
-    def _quoting(self, text: str) -> str:
-        """An error message, less the redacted values that it quotes, whole or cut short."""
-        for said in self._said:
-            for form in (said, repr(said)[1:-1], *([said[:20]] if len(said) > 20 else [])):
-                text = (
-                    re.sub(re.escape(form) + (r"[^'\"\n]*" if form != said else ""), "[redacted]", text)
-                    if form in text
-                    else text
-                )
-        return text
+    def _keys(self, keys: list[str]) -> list[str]:
+        """Keys that come out the same are numbered, so that no entry is lost."""
+        made: dict[str, None] = {}
+        for key in map(self.text, keys):
+            made[f"{key} {len(made) + 1}" if key in made else key] = None
+        return list(made)
 
-    def _data(self, value: Any) -> Any:
+    def _data(self, value: Any, key: str | None = None) -> Any:
+        if key in self.fields:
+            return REDACTED
         if isinstance(value, dict):
             if self._calls and value.get("type") == "tool_call" and dumps(value) in self._calls:
                 return REDACTED
-            return {self.text(key): REDACTED if key in self.fields else self._data(part) for key, part in value.items()}
+            parts = [self._data(part, name) for name, part in value.items()]
+            return dict(zip(self._keys(list(value)), parts, strict=True))
         if isinstance(value, list):
-            return [self._data(part) for part in value]
-        return self.text(value) if isinstance(value, str) else value
+            return [self._data(part, key) for part in value]
+        if isinstance(value, str):
+            return MASK if value in self._words and is_named_secret(key, value) else self.text(value)
+        if type(value) in (int, float) and self.text(str(value)) in (MASK, COPY):
+            return self.text(str(value))
+        return value
 
     def ref(self, ref: Ref, key: str | None = None) -> Ref:
-        if key in self.fields or ref in self._messages:
+        if key in self.fields:
             return self._gone
+        if ref in self._whole:
+            self._altered.add(ref)
+            return self._gone
+        if self._words and self.old.kind(ref) == "json" and self.old.is_scalar(ref):
+            word = self.old.parsed(ref)
+            if word in self._words and is_named_secret(key, word):
+                self._altered.add(ref)
+                return self.new.add_json(MASK)
         if ref not in self._done:
             self._done[ref] = self._copy(ref)
         return self._done[ref]
@@ -168,109 +158,110 @@ class _Scrubber:
         old, new, kind = self.old, self.new, self.old.kind(ref)
         if kind == "list":
             base = old.parsed(ref)[0] if old.length(ref) else None
-            return new.add_list([self.ref(item) for item in old.items(ref)], self._done.get(base or ""), old.type(ref))
+            base = self._done.get(base) if base else None
+            return new.add_list([self.ref(item) for item in old.items(ref)], base, old.type(ref))
         if kind == "dict":
             entries = old.entries(ref)
-            keys = new.add_list([new.add_json(self.text(key)) for key in entries])
-            return new.add_dict(
-                keys, new.add_list([self.ref(item, key) for key, item in entries.items()]), old.type(ref)
-            )
+            keys = self._keys(list(entries))
+            if keys != list(entries) or self.fields & entries.keys():
+                self._altered.add(ref)
+            values = new.add_list([self.ref(item, key) for key, item in entries.items()])
+            return new.add_dict(new.add_list([new.add_json(key) for key in keys]), values, old.type(ref))
         value = old.parsed(ref)
         if kind == "message":  # its own keys stay, even if a field has the same name
-            return new.add_leaf(
-                Node(kind, dumps({key: self._data(part) for key, part in value.items()}), old.type(ref))
-            )
-        return new.add_leaf(Node(kind, dumps(self._data(value)), old.type(ref)))
+            made = {key: part if key in _FIXED_IN_A_MESSAGE else self._data(part) for key, part in value.items()}
+        else:
+            made = self._data(value)
+        if made != value:
+            self._altered.add(ref)
+        return new.add_leaf(Node(kind, dumps(made), old.type(ref)))
+
+    def _lost_something(self, refs: list[Ref | None]) -> bool:
+        return not self._altered.isdisjoint(with_parts(self.old, filter(None, refs)))
+
+    # Records
 
     def _record(self, record: Any) -> Any:
         return rebuilt(record, self.ref, self.text)
-
-    def _failure(self, failure: Failure | None) -> None:
-        if failure:
-            failure.message, failure.traceback = self._quoting(failure.message), self._quoting(failure.traceback)
-
-    def _tasks(self, tasks: list[Any]) -> None:
-        for task in tasks:
-            self._failure(task.error)
-            for attempt in task.attempts:
-                attempt.error = attempt.error and self._quoting(attempt.error)
 
     def _change(self, change: Change) -> Change:
         if change.field not in self.fields:
             return self._record(change)
         writes = [replace(write, value=self._gone, after=None, raw=None) for write in change.writes]
-        return Change(change.field, change.reducer, writes, change.before and self._gone, change.after and self._gone)
+        return Change(
+            self.text(change.field),
+            change.reducer,
+            writes,
+            before=change.before and self._gone,
+            after=change.after and self._gone,
+        )
 
     def snapshot(self, snapshot: Snapshot) -> Snapshot:
         changes = [self._change(change) for change in snapshot.changes]
         made: Snapshot = self._record(replace(snapshot, changes=[], checkpoint=None))
-        made.changes, made.invalid = changes, {name: self._quoting(why) for name, why in made.invalid.items()}
-        self._tasks(made.tasks)
-        if made.edit:
-            made.edit.routing = self._quoting(made.edit.routing)
+        made.changes = changes
+        if made.edit and self._may_quote(snapshot):
+            made.edit.summary = _plain_summary(made)
         return made.bind(self.new)
 
+    def _may_quote(self, snapshot: Snapshot) -> bool:
+        """An edit is described by scraps of what it changed, which can be too short to know again."""
+        table, changed = self.old, list[Ref | None]()
+        for change in snapshot.changes:
+            if change.field in self.fields:
+                return True
+            changed += [write.value for write in change.writes]
+            if change.before and change.after and table.kind(change.before) == table.kind(change.after) == "list":
+                left, came = table.delta(change.before, change.after)
+                changed += [*left, *came]
+            else:
+                changed += [change.before, change.after]
+        return self._lost_something(changed)
+
+    def _cause(self, run: Run, made: Run) -> str:
+        """A branch is named after its edit, or after the answer or prompt that it went on with."""
+        if run.parent is None:
+            # Its original was deleted, so where it began is not known.
+            is_unsure = run.cause and any(self._may_quote(item) for item in run.snapshots if item.edit)
+            return "edited" if is_unsure else made.cause
+        first = run.parent.at + 1
+        if first < len(run.snapshots) and run.snapshots[first].edit:
+            return _plain_summary(made.snapshots[first]) if self._may_quote(run.snapshots[first]) else made.cause
+        given = [item.input for item in run.invocations if item.first == first]
+        is_unsure = self._lost_something(given) or (any(given) and first < run.length and self._writes(run, first))
+        return "went on with another input" if is_unsure else made.cause
+
+    def _writes(self, run: Run, at: int) -> bool:
+        return any(change.field in self.fields for change in run.snapshots[at].changes)
+
     def _info(self, ref: Ref) -> Ref:
-        info: TargetInfo = rebuilt(from_data(TargetInfo, self.old.view(ref)), self.ref, self.text)
+        info = from_data(TargetInfo, self.old.view(ref))
         if self.fields and info.example:  # the source holds the example's values
             info.source, info.tries, info.example = "", [], type(info.example)()
-        graphs = [info.graph]
-        while graphs:
-            graph = graphs.pop()
-            graphs += [node.subgraph for node in graph.nodes if node.subgraph]
-            declared: list[Any] = [*graph.fields, *graph.input_form, *graph.context_form]
-            for item in declared:
+        for graph in graphs_in(info.graph):
+            for item in graph.fields:
                 item.default = None if item.name in self.fields else item.default
-        return self.new.add_json(to_data(info))
+            for entry in (*graph.input_form, *graph.context_form):
+                entry.default = None if entry.name in self.fields else self._data(entry.default, entry.name)
+        return self.new.add_json(to_data(self._record(info)))
+
+    def _invocation(self, invocation: Invocation) -> Invocation:
+        made: Invocation = self._record(replace(invocation, info="=null", target=None))
+        made.info = self._info(invocation.info)
+        if invocation.target:  # a script needs its path as it is
+            made.target = replace(invocation.target, name=self.text(invocation.target.name))
+        return made
 
     def run(self, run: Run, snapshots: list[Snapshot], why: str) -> Run:
         made = Run(**vars(self._record(run.summary())), snapshots=snapshots, table=self.new)
-        made.view_only = run.view_only or why
-        made.prompt = "" if any(made.prompt.startswith(said[:200]) for said in self._said) else made.prompt
-        made.invocations = [
-            replace(self._record(replace(item, info="=null")), info=self._info(item.info)) for item in run.invocations
-        ]
+        made.view_only = made.view_only or why
+        made.invocations = list(map(self._invocation, run.invocations))
         made.halts = [
             self._record(replace(halt, steps=[replace(step, saved=[]) for step in halt.steps])) for halt in run.halts
         ]
-        self._failure(made.outcome.error)
-        for halt in made.halts:
-            self._failure(halt.error)
-            self._tasks([task for step in halt.steps for task in step.tasks])
+        made.cause = self._cause(run, made)
         return made
 
-    def leftovers(self, runs: list[Run]) -> list[str]:
-        """Where the redacted fields' text occurs outside them."""
-        places: dict[str, None] = {}
-        seen: dict[str, set[Ref]] = {}
-        needles = [json.dumps(self.text(said), ensure_ascii=False)[1:-1] for said in self._said]
 
-        def look(place: str, where: str, record: Any) -> None:
-            refs, texts = list[Ref](), list[str]()
-            rebuilt(record, lambda ref, key: refs.append(ref) or ref, lambda text: texts.append(text) or text)  # type: ignore[func-returns-value]
-            new = self.new.reachable(refs, seen.setdefault(place, set()))
-            seen[place] |= new
-            inline = [
-                ref for ref in (*refs, *(child for ref in new for child in self.new.children(ref))) if ref[0] == "="
-            ]
-            text = "\n".join([*texts, *inline, *(self.new.nodes[ref].text for ref in new if self.new.is_leaf(ref))])
-            if not any(found.startswith(place) for found in places) and any(needle in text for needle in needles):
-                places[place + where] = None
-
-        for run in runs if needles else ():
-            for snapshot in run.snapshots:
-                for change in snapshot.changes:
-                    look(
-                        f"the field {change.field} ",
-                        f"from snapshot {snapshot.index}",
-                        replace(change, field="", reducer=None),
-                    )
-                for task in snapshot.tasks:
-                    look(f"what {task.node} got or returned ", f"at snapshot {snapshot.index}", replace(task, node=""))
-            for invocation in run.invocations:
-                look("an input, context or config", "", replace(invocation, info="=null", target=None))
-            look("an unfinished step or an interrupt", "", run.halts)
-            look("the run's output, notes or name", "", replace(run.summary(), view_only="", graph=""))
-        found = list(places)
-        more = f", and {len(found) - _MOST_PLACES} more places" * (len(found) > _MOST_PLACES)
-        return [f"The same text is still in: {'; '.join(found[:_MOST_PLACES])}{more}."] if found else []
+def _plain_summary(snapshot: Snapshot) -> str:
+    return f"changed {', '.join(change.field for change in snapshot.changes if change.writes) or 'nothing'}"

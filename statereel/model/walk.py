@@ -32,17 +32,30 @@ def rebuilt(value: Any, on_ref: OnRef, on_text: Callable[[str], str], hint: Any 
     if isinstance(value, tuple):  # a name, then its value
         return tuple(rebuilt(item, on_ref, on_text, part, value[-2]) for item, part in zip(value, parts, strict=True))
     if isinstance(value, dict):
-        return {name: rebuilt(item, on_ref, on_text, parts[1], name) for name, item in value.items()}
+        return {
+            rebuilt(name, on_ref, on_text): rebuilt(item, on_ref, on_text, parts[1], name)
+            for name, item in value.items()
+        }
     return value
 
 
-def refs_of(records: Iterable[Any]) -> list[Ref]:
-    found: list[Ref] = []
+def contents_of(records: Iterable[Any]) -> tuple[list[tuple[str | None, Ref]], list[str]]:
+    """Every ref, with the key that it stands under, and every text."""
+    refs: list[tuple[str | None, Ref]] = []
+    texts: list[str] = []
 
-    def note(ref: Ref, key: str | None) -> Ref:
-        found.append(ref)
+    def note_ref(ref: Ref, key: str | None) -> Ref:
+        refs.append((key, ref))
         return ref
 
+    def note_text(text: str) -> str:
+        texts.append(text)
+        return text
+
     for record in records:
-        rebuilt(record, note, str)
-    return found
+        rebuilt(record, note_ref, note_text)
+    return refs, texts
+
+
+def refs_of(records: Iterable[Any]) -> list[Ref]:
+    return [ref for _, ref in contents_of(records)[0]]

@@ -16,7 +16,8 @@ from playwright.sync_api import expect
 import statereel
 from statereel.store import Store
 from tests.support.app import serving
-from tests.support.graphs import last, said
+from tests.support.exports import everything_in
+from tests.support.graphs import chain, last, said
 from tests.support.kills import until
 from tests.support.needs import free_port, missing
 from tests.test_demos import tried
@@ -135,8 +136,8 @@ def test_every_export_is_in_the_app_with_the_private_fields_listed(screen):
     dialog = page.get_by_role("dialog")
     screen.shows("scratchpad, llm_calls, debug_trace, outline", dialog)
     screen.shows("Masked 1 value", dialog)
-    screen.choose("Redact fields", "scratchpad")
-    screen.shows("The same text is still in", dialog)
+    screen.choose("Redact fields", "llm_calls")
+    screen.shows("Redacted llm_calls.", dialog)
     dialog.get_by_text("Mask values").click()
     for suffix in (".reel", ".py", ".html", ".json"):
         dialog.get_by_text(suffix, exact=True).click()
@@ -145,7 +146,55 @@ def test_every_export_is_in_the_app_with_the_private_fields_listed(screen):
             screen.click("Download", dialog)
         assert download.value.suggested_filename.endswith(suffix)
     values = json.loads(download.value.path().read_bytes())["snapshots"][-1]["values"]
-    assert values["scratchpad"]["$type"] == "redacted" and "sk-Abc" in said(values)[0]
+    assert values["llm_calls"]["$type"] == "redacted" and "sk-Abc" in said(values)[0]
+
+
+def downloaded(screen, dialog):
+    with screen.page.expect_download() as download:
+        screen.click("Download", dialog)
+    return everything_in(download.value.path(), Path(download.value.suggested_filename).suffix)
+
+
+def export_dialog(screen, run):
+    screen.open(run)
+    screen.click("Share ▾")
+    screen.click("Export…")
+    dialog = screen.page.get_by_role("dialog")
+    expect(screen.button("Download", dialog)).to_be_visible()
+    return dialog
+
+
+def test_a_download_matches_the_choices_on_screen_before_the_server_has_seen_them(screen):
+    page, held, holding = screen.page, [], []
+
+    def connect(socket):
+        server = socket.connect_to_server()
+        socket.on_message(lambda message: held.append((server, message)) if holding else server.send(message))
+
+    page.route_web_socket(re.compile("/_stcore/stream"), connect)
+    dialog = export_dialog(screen, statereel.run(chain(a=lambda state: {"value": "444-55-6666"}), {}))
+    assert "444-55-6666" in downloaded(screen, dialog)
+    holding.append(True)
+    screen.choose("Redact fields", "value")
+    with page.expect_download() as download:
+        screen.click("Download", dialog)
+        page.wait_for_timeout(200)
+        holding.clear()
+        for server, message in held:
+            server.send(message)
+    assert "444-55-6666" not in everything_in(download.value.path(), ".html")
+    screen.shows("Redacted value.", dialog)
+
+
+def test_a_copy_that_stays_is_a_warning_and_can_be_removed_by_its_text(screen):
+    run = statereel.run(chain(a=lambda state: {"value": 42, "messages": ["She is 42, and *well*."]}), {})
+    dialog = export_dialog(screen, run)
+    screen.choose("Redact fields", "value")
+    warning = dialog.get_by_test_id("stAlertContentWarning")
+    screen.shows('"42". It is in: the field messages from snapshot 1', warning)
+    dialog.get_by_label("Also remove this text").fill("42")
+    assert "She is [redacted], and *well*." in downloaded(screen, dialog)
+    expect(warning).to_have_count(0)
 
 
 def status(url, path="/", **headers):
