@@ -7,9 +7,14 @@ import dataclasses
 import re
 from collections import deque
 from collections.abc import Iterable, Mapping
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
+from enum import Enum
 from functools import lru_cache, partial
+from pathlib import PurePath
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
+from uuid import UUID
 
 from langchain_core.embeddings import Embeddings
 from langchain_core.runnables import Runnable
@@ -29,7 +34,9 @@ _IN_URL = re.compile(
 )
 _SHORTEST = 6  # anything shorter would match by chance, and is a stand-in such as "none"
 _MOST_PARTS = 3_000  # of one value's objects, nearest first: a client can reach the whole process
-_NO_PARTS = (type(None), bool, int, float, type, ModuleType, FunctionType)
+_PLAIN = frozenset({type(None), bool, int, float, date, datetime, time, timedelta, Decimal, UUID})
+_PLAIN_DATA = _PLAIN | {str, bytes}
+_NO_PARTS = (type, ModuleType, FunctionType, Enum, PurePath)
 _SEQUENCES = (list, tuple, set, frozenset, deque)
 
 
@@ -37,7 +44,13 @@ def is_secret(value: Any) -> bool:
     """A SecretStr or one of its kind."""
     if isinstance(value, Foreign):
         return value.is_secret
-    return hasattr(type(value), "get_secret_value")
+    kind: type = type(value)
+    return _is_secret_class(kind)
+
+
+@lru_cache(maxsize=512)
+def _is_secret_class(kind: type) -> bool:
+    return hasattr(kind, "get_secret_value")
 
 
 def is_client(value: Any) -> bool:
@@ -60,6 +73,8 @@ def _is_client_class(kind: type) -> bool:
 
 def keys_in(value: Any) -> set[str]:
     """The text of each secret in a value, and of whatever its objects hold under a name such as `api_key`."""
+    if type(value) in _PLAIN_DATA:
+        return set()
     found: set[str] = set()
     seen: dict[int, Any] = {}  # holds each part, so that no id is used twice
     todo: deque[tuple[str, Any, bool]] = deque([("", value, False)])
@@ -78,7 +93,8 @@ def keys_in(value: Any) -> set[str]:
                 room -= 1
                 if room < 0:
                     continue
-            todo.extend((key, item, in_object) for key, item in _parts(name, part))
+            skipped = _PLAIN if in_object else _PLAIN_DATA
+            todo.extend([(key, item, in_object) for key, item in _parts(name, part) if type(item) not in skipped])
     return found - {""}
 
 
@@ -96,7 +112,7 @@ def without_keys(text: str, keys: Iterable[str]) -> str:
 
 
 def is_data(value: Any) -> bool:
-    if isinstance(value, (bytes, bytearray, dict, Foreign, *_SEQUENCES)):
+    if type(value) in _PLAIN or isinstance(value, (bytes, bytearray, dict, Foreign, *_SEQUENCES)):
         return True
     return (isinstance(value, BaseModel) or dataclasses.is_dataclass(value)) and not is_client(value)
 
