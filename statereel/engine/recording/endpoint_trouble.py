@@ -8,8 +8,6 @@ import traceback
 from collections.abc import Iterator
 from typing import Any
 
-from langchain_core.exceptions import IncompleteStreamError
-
 _SEE_LOG = "Look at the server's log, then continue."
 _CHECK_URL = "Check that the base URL is that of an OpenAI-compatible API, most often ending in /v1, then continue."
 _BY_STATUS = {
@@ -81,7 +79,7 @@ def _failed_request(error: Any, openai: Any) -> tuple[str, str]:
 def _unusable_answer(error: BaseException) -> tuple[str, str] | None:
     """The request went through, and what came back is no whole chat completion."""
     frames = traceback.extract_tb(error.__traceback__)
-    if isinstance(error, IncompleteStreamError):
+    if type(error).__name__ == "IncompleteStreamError":  # by name, since an older langchain-core has no such class
         return "broke off its answer: the stream ended with no finish reason.", _SEE_LOG
     if _was_cut(error):
         return "broke off its answer.", _SEE_LOG
