@@ -2,6 +2,7 @@
 
 import ast
 import re
+from dataclasses import replace
 from pathlib import Path
 
 from statereel.demos import DEMO_NAMES
@@ -50,7 +51,7 @@ def project_targets(target: Target) -> list[Target]:
     names = list(Project.read(Path(target.location)).graphs)
     if target.attribute and target.attribute not in names:
         raise unknown(f"graph in {Path(target.location).name} named", target.attribute, names)
-    return [Target(name, target.location, name, target.folder) for name in names if target.attribute in (None, name)]
+    return [replace(target, name=name, attribute=name) for name in names if target.attribute in (None, name)]
 
 
 def demo_source(name: str) -> str:

@@ -4,7 +4,7 @@ import atexit
 import inspect
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from types import ModuleType
 from typing import Any
@@ -111,7 +111,7 @@ def list_graphs(target: Target) -> list[Target]:
     names = graphs_in(module)
     if not names:
         raise _no_graph(target, module, None)
-    return [Target(f"{target.name}:{name}", target.location, name, target.folder) for name in names]
+    return [replace(target, name=f"{target.name}:{name}", attribute=name) for name in names]
 
 
 def graphs_in(module: ModuleType) -> list[str]:
