@@ -182,3 +182,9 @@ def test_a_secret_in_an_opened_database_is_not_copied(cli, tmp_path, home):
 def test_what_holds_no_key_is_kept_for_going_on(value):
     table = Values()
     assert table.nodes[Encoder(table).put(value)].blob
+
+
+def test_a_key_that_the_server_quotes_is_not_stored(server, home):
+    server.key, client = "another", model(base_url=server.url)
+    run = statereel.run(chain(answer=lambda state: {"messages": [client.invoke("hi")]}), {})
+    assert "provided: [key]" in run.error.message and KEY.encode() not in stored(home)

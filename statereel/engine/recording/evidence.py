@@ -120,7 +120,7 @@ class Evidence(BaseCallbackHandler):
         attempt = witness.task.attempts[-1]
         attempt.ms = round((time.perf_counter() - running.started) * 1000, 1)
         if error is not None and not isinstance(error, GraphBubbleUp):
-            attempt.error = without_key(f"{type(error).__name__}: {error}", self._secret)
+            attempt.error = without_key(f"{type(error).__name__}: {error}", self._secret, error)
         witness.returned = error.args[0] if isinstance(error, ParentCommand) else returned
         with self._lock:
             now, was = self._fields(running.input, running.slot, self._encoder.put) or {}, witness.inputs or {}

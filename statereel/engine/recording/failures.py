@@ -6,6 +6,7 @@ import traceback
 from langgraph.errors import GraphBubbleUp, InvalidUpdateError
 from pydantic import ValidationError
 
+from statereel.codec.keys import keys_in, without_keys
 from statereel.engine.loading.variables import variable_advice
 from statereel.engine.recording.endpoint_trouble import endpoint_trouble
 from statereel.model.records import Failure
@@ -22,9 +23,11 @@ class Stopped(GraphBubbleUp):
         self.failure = failure
 
 
-def without_key(text: str, secret: str | None) -> str:
+def without_key(text: str, secret: str | None, error: BaseException) -> str:
     """Some servers quote the key that they reject."""
-    return text.replace(secret, "[key]") if secret and len(secret) >= 6 else text
+    # The client that raised is in one of the innermost frames, wherever the graph keeps it.
+    clients = [frame.f_locals.get("self") for frame, _ in traceback.walk_tb(error.__traceback__)][-6:]
+    return without_keys(text, {secret or "", *keys_in(clients)})
 
 
 def failure_of(error: BaseException, node: str | None = None, secret: str | None = None) -> Failure:
@@ -34,7 +37,7 @@ def failure_of(error: BaseException, node: str | None = None, secret: str | None
     node = named[0] if named else node
     message, advice = _explain(error)
     trace = _OWN_FRAMES.sub("", "".join(traceback.format_exception(error)))
-    message, trace = without_key(message, secret), without_key(trace, secret)
+    message, trace = without_key(message, secret, error), without_key(trace, secret, error)
     return Failure(type(error).__name__, message, None if node == "__start__" else node, trace, advice)
 
 
