@@ -1,3 +1,5 @@
+"""Also loads in a project's environment (tests/support/environments.py), so fixtures import what only they need."""
+
 import json
 import textwrap
 from dataclasses import dataclass
@@ -5,9 +7,7 @@ from dataclasses import dataclass
 import pytest
 from hypothesis import HealthCheck, settings
 
-from statereel.cli import execute
 from tests.support.model_server import ModelServer
-from tests.support.postgres import cluster, new_database
 
 settings.register_profile(
     "quick", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -31,6 +31,8 @@ class Cli:
     stderr: str = ""
 
     def text(self, *arguments, status=0):
+        from statereel.cli import execute
+
         self.capsys.readouterr()
         code = execute([str(argument) for argument in arguments])
         out, self.stderr = self.capsys.readouterr()
@@ -74,10 +76,14 @@ def server():
 
 @pytest.fixture(scope="session")
 def postgres_cluster():
+    from tests.support.postgres import cluster
+
     with cluster() as port:
         yield port
 
 
 @pytest.fixture
 def postgres(postgres_cluster):
+    from tests.support.postgres import new_database
+
     return new_database(postgres_cluster)

@@ -10,8 +10,6 @@ from langchain_core.runnables import RunnableConfig
 from langgraph._internal import _constants as names
 from langgraph._internal._typing import MISSING
 from langgraph.channels import AnyValue, BaseChannel, BinaryOperatorAggregate, EphemeralValue, LastValue
-from langgraph.channels.delta import DeltaChannel
-from langgraph.channels.transcript import TranscriptChannel
 from langgraph.channels.untracked_value import UntrackedValue
 from langgraph.checkpoint.base import Checkpoint
 from langgraph.constants import END, START
@@ -19,6 +17,7 @@ from langgraph.pregel import Pregel, _algo, _checkpoint
 from langgraph.runtime import Runtime
 
 from statereel.adapter.names import ROOT, SENDS, Writes
+from statereel.adapter.optional import DeltaChannel, TranscriptChannel
 
 _ENTRYPOINT_FIELDS = {START: "input", END: "output", names.PREVIOUS: "previous"}
 _RESTORED_FROM_VALUE = (
@@ -164,7 +163,7 @@ class Channels:
         if not isinstance(channel, BinaryOperatorAggregate):
             yield
             return
-        slot = "operator" if channel._indexed_reducer is None else "_indexed_reducer"
+        slot = "operator" if getattr(channel, "_indexed_reducer", None) is None else "_indexed_reducer"
         real = getattr(channel, slot)
 
         def spy(left: Any, right: Any, *cache: Any) -> Any:

@@ -1,10 +1,10 @@
-"""LangGraph's magic strings, and the classes that not every version has."""
+"""LangGraph's magic strings."""
 
 from typing import Any
 
 from langgraph._internal import _constants as names
 
 INTERRUPT, RESUME, RETURN, ERROR = names.INTERRUPT, names.RESUME, names.RETURN, names.ERROR
-SENDS, ROOT, NULL_TASK = names.TASKS, names.ROOT, names.NULL_TASK_ID
+SENDS, ROOT, NULL_TASK = names.TASKS, "__root__", names.NULL_TASK_ID
 TRIGGER = "branch:to:"
 Writes = list[tuple[str, Any]]

@@ -1,6 +1,7 @@
 """What a compiled node or a task is made of."""
 
 import traceback
+from types import SimpleNamespace
 from typing import Any
 
 from langchain_core.runnables import Runnable
@@ -9,10 +10,19 @@ from langgraph._internal._runnable import RunnableCallable
 from langgraph.graph import _branch
 from langgraph.pregel._write import ChannelWrite, ChannelWriteEntry
 from langgraph.types import PregelExecutableTask
-from langgraph_sdk.runtime import _ExecutionRuntime
+
+from statereel.adapter.optional import find
 
 NodeFunction = RunnableCallable
-ServerRuntime = _ExecutionRuntime
+
+
+def ServerRuntime(**parts: Any) -> Any:
+    """What the Agent Server gives a factory's `runtime` parameter. An older server has no such class."""
+    return (find("langgraph_sdk.runtime", "_ExecutionRuntime") or SimpleNamespace)(**parts)
+
+
+def timeout_of(node_or_send: Any) -> Any:
+    return getattr(node_or_send, "timeout", None)
 
 
 def routers_of(node: Any) -> list[Runnable]:
@@ -33,8 +43,14 @@ def edge_count(node: Any) -> int:
 
 def injected_state(tool_node: Any, tool: str) -> tuple[dict[str, str | None], str | None, bool]:
     """A tool's `InjectedState` parameters, its `ToolRuntime` parameter, and whether it takes the store."""
-    injected = tool_node._injected_args[tool]
-    return injected.state, injected.runtime, injected.store is not None
+    if hasattr(tool_node, "_injected_args"):
+        injected = tool_node._injected_args[tool]
+        return injected.state, injected.runtime, injected.store is not None
+
+    def table(name: str) -> dict[str, Any]:
+        return getattr(tool_node, f"_tool_to_{name}", None) or getattr(tool_node, f"tool_to_{name}", {})
+
+    return table("state_args").get(tool, {}), table("runtime_arg").get(tool), bool(table("store_arg").get(tool))
 
 
 def send_index(task: PregelExecutableTask) -> int | None:

@@ -6,9 +6,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from langchain_core.messages import BaseMessage
-from langgraph.types import Overwrite, Send
+from langgraph.types import Send
 from pydantic import BaseModel
 
+from statereel.adapter.nodes import timeout_of
+from statereel.adapter.optional import Overwrite
 from statereel.codec.serial import OVERWRITE_KEY, find_flaw, reveals, serialize
 from statereel.codec.view import MESSAGE_CLASSES, is_json, message_members, placeholder, view_of
 from statereel.limits import VALUE_BYTES
@@ -93,7 +95,7 @@ class Encoder:
             if kind in (list, tuple):
                 return self._list(list(value), slot, within, "tuple" if kind is tuple else "")
             if kind is Send:
-                timeout = {"timeout": value.timeout} if value.timeout else {}
+                timeout = {"timeout": timeout_of(value)} if timeout_of(value) else {}
                 return self._dict({"node": value.node, "arg": value.arg, **timeout}, slot, within, "Send")
             if kind is Overwrite:
                 return self._dict({OVERWRITE_KEY: value.value}, slot, within, "Overwrite")

@@ -13,9 +13,10 @@ from zoneinfo import ZoneInfo
 
 from langchain_core.documents import Document
 from langgraph.graph.message import REMOVE_ALL_MESSAGES
-from langgraph.types import Overwrite, Send
+from langgraph.types import Send
 from pydantic import BaseModel
 
+from statereel.adapter.optional import Overwrite
 from statereel.codec.foreign import foreign
 from statereel.codec.messages import reason_of
 from statereel.codec.view import MESSAGE_CLASSES

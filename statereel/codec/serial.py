@@ -1,23 +1,18 @@
 """The resuming form of a value, which is LangGraph's own serialization. No pickle."""
 
-import logging
 import re
 from typing import Any
 
-from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
-from langgraph.types import Overwrite, Send
+from langgraph.types import Send
 
+from statereel.adapter import serde
+from statereel.adapter.optional import Overwrite
 from statereel.codec.view import MESSAGE_CLASSES, members
 from statereel.model.values import Ref, Values
 
 OVERWRITE_KEY = "__overwrite__"
 # How msgpack writes the name of a secret's class: the byte that gives a text's length, then the text.
 _SECRET_CLASS = re.compile(rb"types(?:\xa6Secret|\xa9SecretStr|\xabSecretBytes)")
-_WRITER = JsonPlusSerializer()
-# Which classes may be built is decided in `revive`, so LangGraph's advice on that would mislead.
-logging.getLogger(JsonPlusSerializer.__module__).addFilter(
-    lambda record: "allowed_msgpack_modules" not in str(record.msg)
-)
 
 
 class Lost(Exception):
@@ -26,10 +21,10 @@ class Lost(Exception):
 
 def serialize(value: Any) -> bytes | None:
     try:
-        kind, data = _WRITER.dumps_typed(value)
+        kind, data = serde.dumps(value)
     except Exception:
         return None
-    return kind.encode() + b":" + bytes(data)
+    return kind.encode() + b":" + data
 
 
 def reveals(blob: bytes, keys: set[str]) -> bool:
@@ -67,9 +62,10 @@ def revive(table: Values, ref: Ref) -> Any:
         label, _, data = node.blob.partition(b":")
         if label == b"json":
             raise Lost(name)  # never written by us, and its reader has an allowlist of its own
-        # True lets the data name any class to import and call, so it is for our own recordings alone.
-        reader = JsonPlusSerializer(allowed_msgpack_modules=True if table.classes is None else table.classes or None)
-        return reader.loads_typed((label.decode(), data))
+        try:
+            return serde.loads(label.decode(), data, classes=table.classes)
+        except serde.NotAllowed as error:
+            raise Lost(str(error)) from None
     if kind == "message" and not name:
         return message_from_view(table.view(ref))
     raise Lost(name)

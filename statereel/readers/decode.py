@@ -1,19 +1,18 @@
 """LangGraph's stored values, read without importing or calling what they name."""
 
 import json
+from contextlib import suppress
 from typing import Any
 
 import ormsgpack
-from langgraph.checkpoint.serde import jsonplus
 from langgraph.types import Interrupt, Send
 
+from statereel.adapter import serde
 from statereel.codec.foreign import foreign
 from statereel.readers.messages import read_message
 
 # LangGraph's strict reader builds its short list of harmless types from these, and nothing else.
 _STANDARD = ("builtins", "collections", "datetime", "decimal", "ipaddress", "pathlib", "re", "uuid", "zoneinfo")
-_STRICT = jsonplus.JsonPlusSerializer(allowed_msgpack_modules=None)
-_BY_KEYWORD = (jsonplus.EXT_CONSTRUCTOR_KW_ARGS, jsonplus.EXT_PYDANTIC_V1, jsonplus.EXT_PYDANTIC_V2)
 
 
 class Decoder:
@@ -44,20 +43,21 @@ class Decoder:
 
     def _build(self, code: int, data: bytes) -> Any:
         parts = self._unpack(data)
-        if code == jsonplus.EXT_DELTA_SNAPSHOT:
+        if code == serde.DELTA_SNAPSHOT:
             return parts
-        if code == jsonplus.EXT_NUMPY_ARRAY:
+        if code == serde.NUMPY_ARRAY:
             return foreign("numpy", "ndarray", {"dtype": parts[0], "shape": parts[1]})
-        if code == jsonplus.EXT_TRANSCRIPT_REF:
+        if code == serde.TRANSCRIPT_REF:
             return foreign("langgraph.channels", "Transcript", {"id": parts[0], "length": parts[1]})
         module, name, arguments = str(parts[0]), str(parts[1]), parts[2]
         if module.partition(".")[0] in _STANDARD:
-            built = _STRICT.loads_typed(("msgpack", ormsgpack.packb(ormsgpack.Ext(code, data))))
-            if type(built).__name__.lower().lstrip("_") in (name.lower(), "pattern"):
-                return built
-        if code in _BY_KEYWORD:
+            with suppress(serde.NotAllowed):
+                built = serde.loads("msgpack", ormsgpack.packb(ormsgpack.Ext(code, data)), classes=())
+                if type(built).__name__.lower().lstrip("_") in (name.lower(), "pattern"):
+                    return built
+        if code in serde.BY_KEYWORD:
             return _object(module, name, [], arguments)
-        return _object(module, name, arguments if code == jsonplus.EXT_CONSTRUCTOR_POS_ARGS else [arguments], {})
+        return _object(module, name, arguments if code == serde.BY_POSITION else [arguments], {})
 
 
 def _from_json(data: dict[str, Any]) -> Any:

@@ -6,12 +6,12 @@ from dataclasses import replace
 from enum import Enum
 from typing import Any, get_args
 
-from langgraph.channels.delta import DeltaChannel
 from langgraph.pregel import Pregel
 from pydantic import BaseModel
 
 from statereel.adapter.names import SENDS, TRIGGER
 from statereel.adapter.nodes import routers_of
+from statereel.adapter.optional import DeltaChannel
 from statereel.codec.encoder import Encoder
 from statereel.codec.serial import revive
 from statereel.engine.driving.placing import Placer

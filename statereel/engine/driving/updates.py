@@ -10,10 +10,10 @@ from typing import Any
 
 from langchain_core.messages import BaseMessage, RemoveMessage
 from langgraph.graph.message import REMOVE_ALL_MESSAGES, add_messages
-from langgraph.types import Overwrite
 from pydantic import BaseModel, TypeAdapter
 
 from statereel.adapter.channels import Channels
+from statereel.adapter.optional import Overwrite
 from statereel.codec.messages import to_message, to_messages
 from statereel.codec.serial import OVERWRITE_KEY
 from statereel.engine.driving.inputs import check_removals

@@ -12,7 +12,7 @@ from langchain_core.tools import BaseTool
 from langgraph.prebuilt import ToolNode
 from langgraph.pregel import Pregel
 
-from statereel.adapter.nodes import NodeFunction, injected_state
+from statereel.adapter.nodes import NodeFunction, injected_state, timeout_of
 from statereel.engine.loading.sources import is_users_file
 
 _MOST_PARTS = 20_000
@@ -68,7 +68,7 @@ def _async_only(part: Any) -> bool:
     if isinstance(part, BaseTool):
         return bool(getattr(part, "coroutine", None)) and getattr(part, "func", None) is None
     if isinstance(part, Pregel):
-        return any(node.timeout for node in part.nodes.values())  # LangGraph times out async nodes only
+        return any(timeout_of(node) for node in part.nodes.values())  # LangGraph times out async nodes only
     types = sys.modules.get("langchain.agents.middleware.types")
     if types and isinstance(part, types.AgentMiddleware):
         own = {name for name in dir(types.AgentMiddleware) if "wrap_" in name}
