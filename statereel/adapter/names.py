@@ -1,10 +1,46 @@
-"""LangGraph's magic strings."""
+"""LangGraph's magic strings and error texts. Imports no LangGraph, so code that only looks at a run may use it."""
 
+import re
 from typing import Any
 
-from langgraph._internal import _constants as names
-
-INTERRUPT, RESUME, RETURN, ERROR = names.INTERRUPT, names.RESUME, names.RETURN, names.ERROR
-SENDS, ROOT, NULL_TASK = names.TASKS, "__root__", names.NULL_TASK_ID
-TRIGGER = "branch:to:"
 Writes = list[tuple[str, Any]]
+
+START, END = "__start__", "__end__"
+
+# Channels that are no field of a state schema.
+INTERRUPT, RESUME, RETURN, ERROR = "__interrupt__", "__resume__", "__return__", "__error__"
+SENDS, ROOT, PREVIOUS = "__pregel_tasks", "__root__", "__previous__"
+TRIGGER, JOIN = "branch:to:", "join:"
+ANY_TRIGGER = ("branch:", "start:")
+"""Old threads also have `branch:source:router:node` and `start:node`."""
+BOOKKEEPING = ("__", *ANY_TRIGGER, JOIN)
+
+NULL_TASK = "00000000-0000-0000-0000-000000000000"
+PULL = "__pregel_pull"
+"""In a task's path: an edge started it, and not a Send."""
+
+OVERWRITE = "__overwrite__"
+REMOVE_ALL = "__remove_all__"
+
+# Keys of the metadata that callbacks and streams get.
+NODE_KEY, NAMESPACE_KEY, PATH_KEY = "langgraph_node", "langgraph_checkpoint_ns", "langgraph_path"
+
+_NODE_NOTE = re.compile(r"(?:During|Before) task with name '(.*?)' and")
+
+
+def failed_node(error: BaseException) -> str | None:
+    """The innermost node that the error came through, which LangGraph adds as a note."""
+    for note in getattr(error, "__notes__", ()):
+        if match := _NODE_NOTE.match(note):
+            return match[1]
+    return None
+
+
+def error_text(error: BaseException) -> str:
+    """Without the link that LangGraph appends."""
+    return str(error).partition("\nFor troubleshooting, visit")[0].strip()
+
+
+def is_write_conflict(error: BaseException) -> bool:
+    """Two tasks of one step wrote a field that has no reducer."""
+    return type(error).__name__ == "InvalidUpdateError" and "one value per step" in str(error)
