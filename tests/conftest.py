@@ -1,18 +1,40 @@
 """Also loads in a project's environment (tests/support/environments.py), so fixtures import what only they need."""
 
 import json
+import os
 import textwrap
 from dataclasses import dataclass
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+from statereel.errors import Refused
+from tests.support.features import IN_OLDER_ENVIRONMENT
 from tests.support.model_server import ModelServer
 
 settings.register_profile(
     "quick", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("quick")
+
+
+def pytest_collection_modifyitems(items):
+    """STATEREEL_TEST_EXAMPLES=N gives every property test that many examples."""
+    if count := os.environ.get("STATEREEL_TEST_EXAMPLES"):
+        for item in items:
+            if own := getattr(item.obj, "_hypothesis_internal_use_settings", None):
+                item.obj._hypothesis_internal_use_settings = settings(own, max_examples=int(count))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call():
+    """Where there is no LangChain 1.0, a test that runs one of its demos is skipped."""
+    try:
+        return (yield)
+    except Refused as refusal:
+        if IN_OLDER_ENVIRONMENT and "needs LangChain 1.0" in str(refusal):
+            pytest.skip(str(refusal))
+        raise
 
 
 @pytest.fixture(autouse=True)
@@ -54,6 +76,8 @@ class Cli:
 
 @pytest.fixture
 def cli(capsys):
+    if IN_OLDER_ENVIRONMENT:
+        pytest.skip("the command line runs in statereel's own environment")
     return Cli(capsys)
 
 

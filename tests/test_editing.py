@@ -13,8 +13,9 @@ from langgraph.prebuilt import ToolNode, tools_condition
 from langgraph.types import Command, Send, interrupt
 
 import statereel
-from statereel.demos import approval, calculator
+from statereel.demos import approval
 from statereel.model.python import edit_python, invocation_python
+from tests.support.features import needs
 from tests.support.graphs import State, asks, chain, last, said, side_by_side
 
 
@@ -43,7 +44,7 @@ def test_a_finished_run_stays_finished_whatever_the_router_makes_of_it():
     assert run.edit(remove=ids(run)[-1]).snapshots[-1].next == []
     assert run.edit({"messages": [asks("c", name="calculator", a=1, b=2)]}).status == "done"
     builder = chain(MessagesState, model=lambda s: {"messages": [AIMessage("hi")]})
-    builder.add_node("tools", ToolNode([calculator.calculator])).add_conditional_edges("model", tools_condition)
+    builder.add_node("tools", ToolNode([])).add_conditional_edges("model", tools_condition)
     emptied = statereel.run(builder, prompt="hi").edit({"messages": [RemoveMessage(id="__remove_all__")]})
     assert (last(emptied), emptied.status) == ({"messages": []}, "done")
 
@@ -88,7 +89,8 @@ def test_what_the_editor_does_not_show_survives():
     assert after == before | {"content": [blocks[0], {"type": "text", "text": "new"}]}
 
 
-def test_under_operator_add_a_removal_is_only_appended(cli, write):
+@needs("langgraph.types", "Overwrite")
+def test_under_operator_add_a_removal_is_only_appended():
     graph = chain(TypedDict("S", {"messages": Annotated[list, operator.add]}), a=lambda s: {})
     run = statereel.run(graph, {"messages": [HumanMessage("hi", id="h")]})
     assert [m["type"] for m in run.preview(remove="h").values["messages"]] == ["human", "remove"]

@@ -8,19 +8,22 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import pytest
-from langchain.tools import InjectedState, ToolRuntime, tool
 from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage
+from langchain_core.tools import tool
 from langgraph.func import task
 from langgraph.graph import END, START, StateGraph
-from langgraph.prebuilt import ToolNode
-from langgraph.types import Command, Overwrite, Send, interrupt
+from langgraph.prebuilt import InjectedState, ToolNode
+from langgraph.types import Command, Send, interrupt
 from pydantic import BaseModel, Field, model_validator
 
 import statereel
 from statereel.offline import OfflineModel
 from tests.support import bugs
 from tests.support.bugs import BUGS, record, says, schema
+from tests.support.features import newer
 from tests.support.graphs import State, answers, asks, chain, codes, side_by_side
+
+Overwrite = newer("langgraph.types", "Overwrite")
 
 WHERE = {
     "unanswered-tool-call": ("error", 3, "messages", "reply"),
@@ -135,30 +138,8 @@ def by_state(state: Annotated[dict, InjectedState]) -> str:
     return state["name"]
 
 
-@tool
-def counts_messages(runtime: ToolRuntime) -> int:
-    """Read another field."""
-    return len(runtime.state["messages"])
-
-
-@tool
-def hands_on(runtime: ToolRuntime) -> int:
-    """The source cannot tell."""
-    return len(runtime.state)
-
-
-@tool
-def by_alias(runtime: ToolRuntime) -> str:
-    """Read under another name."""
-    state = runtime.state
-    return state.get("name", "")
-
-
-@tool
-def fills_cart(runtime: ToolRuntime) -> str:
-    """Change the state in place."""
-    runtime.state["value"].append("mug")
-    return "added"
+def runtime_tool(name):
+    return getattr(pytest.importorskip("tests.support.runtime_tools", exc_type=ModuleNotFoundError), name)
 
 
 def set_key(state):
@@ -251,7 +232,9 @@ HAVE = {
         lambda: run(fan_out(writes(result=1), 2)),
     ],
     "mutated-in-place": [
-        lambda: run(chain(model=says(asks("c", name="fills_cart")), tools=ToolNode([fills_cart])), {"value": []}),
+        lambda: run(
+            chain(model=says(asks("c", name="fills_cart")), tools=ToolNode([runtime_tool("fills_cart")])), {"value": []}
+        ),
         lambda: run(chain(a=set_key)),
         lambda: run(side_by_side(a=set_nested, b=writes(log=[1])), {"value": {}}),
         lambda: run(chain(a=retitle), {"messages": [("human", "hi")]}),
@@ -281,7 +264,7 @@ HAVE = {
         lambda: run(chain(inner=rounds("other", "same", "same", "same", "same").compile())),
     ],
     "stale-read": [
-        lambda: run(with_tools(bugs.set_name, by_alias, calls=["set_name", "by_alias"])),
+        lambda: run(with_tools(bugs.set_name, runtime_tool("by_alias"), calls=["set_name", "by_alias"])),
         lambda: run(with_tools(bugs.set_name, by_field, calls=["set_name", "by_field"]), {"name": "old"}),
         lambda: run(with_tools(bugs.set_name, by_state, calls=["by_state", "set_name"]), {"name": "old"}),
     ],
@@ -381,8 +364,8 @@ NEAR = {
     ],
     "stale-read": [
         lambda: run(with_tools(bugs.set_name, by_field, calls=["set_name", "by_field"]), {"name": "Ada"}),
-        lambda: run(with_tools(bugs.set_name, counts_messages, calls=["set_name", "counts_messages"])),
-        lambda: run(with_tools(bugs.set_name, hands_on, calls=["set_name", "hands_on"])),
+        lambda: run(with_tools(bugs.set_name, runtime_tool("counts_messages"), calls=["set_name", "counts_messages"])),
+        lambda: run(with_tools(bugs.set_name, runtime_tool("hands_on"), calls=["set_name", "hands_on"])),
         lambda: run(with_tools(by_field, by_state, calls=["by_field", "by_state"]), {"name": "old"}),
     ],
     "overwritten-unread": [

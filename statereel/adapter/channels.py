@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 from langchain_core.runnables import RunnableConfig
 from langgraph._internal import _constants as names
@@ -13,13 +13,15 @@ from langgraph.channels import AnyValue, BaseChannel, BinaryOperatorAggregate, E
 from langgraph.channels.untracked_value import UntrackedValue
 from langgraph.checkpoint.base import Checkpoint
 from langgraph.constants import END, START
+from langgraph.graph import add_messages
 from langgraph.pregel import Pregel, _algo, _checkpoint
 from langgraph.runtime import Runtime
 
-from statereel.adapter.names import ROOT, SENDS, Writes
+from statereel.adapter.names import PREVIOUS, ROOT, SENDS, Writes
 from statereel.adapter.optional import DeltaChannel, TranscriptChannel
 
-_ENTRYPOINT_FIELDS = {START: "input", END: "output", names.PREVIOUS: "previous"}
+_ENTRYPOINT_FIELDS = {START: "input", END: "output", PREVIOUS: "previous"}
+_ADD_MESSAGES_WITH_OPTIONS = cast(Any, add_messages)().func
 _RESTORED_FROM_VALUE = (
     AnyValue, BinaryOperatorAggregate, DeltaChannel, EphemeralValue, LastValue, TranscriptChannel, UntrackedValue,
 )  # fmt: skip
@@ -27,7 +29,7 @@ _RESTORED_FROM_VALUE = (
 
 def field_names(channels: Mapping[str, Any], stream_keys: str | Sequence[str]) -> dict[str, str]:
     """The channels that are state, each with the name it is shown under."""
-    if stream_keys == END and names.PREVIOUS in channels:
+    if stream_keys == END and PREVIOUS in channels:
         return dict(_ENTRYPOINT_FIELDS)
     keys = [stream_keys] if isinstance(stream_keys, str) else stream_keys
     return {key: "root" if key == ROOT else key for key in keys if key != SENDS}
@@ -38,17 +40,31 @@ def graph_fields(graph: Pregel) -> dict[str, str]:
 
 
 def reducer_of(channel: Any) -> Any:
-    return getattr(channel, "operator", None) or getattr(channel, "reducer", None)
+    reducer = getattr(channel, "operator", None) or getattr(channel, "reducer", None)
+    while isinstance(reducer, partial):
+        reducer = reducer.func
+    return reducer
+
+
+def merges_by_id(channel: Any) -> bool:
+    """Known only of LangGraph's own reducers: to find it out of another would take calling it."""
+    if isinstance(channel, TranscriptChannel):
+        return True
+    reducer = reducer_of(channel)
+    return reducer is add_messages or reducer is _ADD_MESSAGES_WITH_OPTIONS
+
+
+def has_reducer(channel: Any) -> bool:
+    return not isinstance(channel, LastValue | EphemeralValue | UntrackedValue | AnyValue)
 
 
 def reducer_name(channel: Any) -> str | None:
-    if isinstance(channel, LastValue | EphemeralValue | UntrackedValue | AnyValue):
+    """For people to read. Nothing may depend on it."""
+    if not has_reducer(channel):
         return None
     if isinstance(channel, TranscriptChannel):
         return "add_messages"
     reducer = reducer_of(channel)
-    while isinstance(reducer, partial):
-        reducer = reducer.func
     name = str(getattr(reducer, "__name__", type(reducer or channel).__name__))
     if getattr(reducer, "__module__", None) == "_operator":
         return f"operator.{name}"

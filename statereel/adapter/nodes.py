@@ -12,8 +12,11 @@ from langgraph.pregel._write import ChannelWrite, ChannelWriteEntry
 from langgraph.types import PregelExecutableTask
 
 from statereel.adapter.optional import find
+from statereel.adapter.optional import timeout_of as timeout_of
 
 NodeFunction = RunnableCallable
+# LangGraph 1.0 allows a langgraph-prebuilt that fails at import. A graph that does without it still runs.
+ToolNode: Any = find("langgraph.prebuilt", "ToolNode") or type("ToolNode", (), {})
 
 
 def ServerRuntime(**parts: Any) -> Any:
@@ -21,8 +24,9 @@ def ServerRuntime(**parts: Any) -> Any:
     return (find("langgraph_sdk.runtime", "_ExecutionRuntime") or SimpleNamespace)(**parts)
 
 
-def timeout_of(node_or_send: Any) -> Any:
-    return getattr(node_or_send, "timeout", None)
+def takes_runtime(branch: Any) -> bool:
+    """Whether a conditional edge's router has a `runtime` parameter."""
+    return "runtime" in getattr(branch.path, "func_accepts", ())
 
 
 def routers_of(node: Any) -> list[Runnable]:

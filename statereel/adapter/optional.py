@@ -24,5 +24,10 @@ _Overwrite.__name__ = "Overwrite"
 
 Overwrite: Any = find("langgraph.types", "Overwrite") or _Overwrite
 HAS_OVERWRITE = Overwrite is not _Overwrite
+NO_OVERWRITE = "This LangGraph has no Overwrite, which came during 1.0."
 DeltaChannel: Any = find("langgraph.channels.delta", "DeltaChannel") or type("DeltaChannel", (), {})
 TranscriptChannel: Any = find("langgraph.channels.transcript", "TranscriptChannel") or type("TranscriptChannel", (), {})
+
+
+def timeout_of(node_or_send: Any) -> Any:
+    return getattr(node_or_send, "timeout", None)

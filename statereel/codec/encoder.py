@@ -9,9 +9,9 @@ from langchain_core.messages import BaseMessage
 from langgraph.types import Send
 from pydantic import BaseModel
 
-from statereel.adapter.nodes import timeout_of
-from statereel.adapter.optional import Overwrite
-from statereel.codec.serial import OVERWRITE_KEY, find_flaw, reveals, serialize
+from statereel.adapter.names import OVERWRITE
+from statereel.adapter.optional import Overwrite, timeout_of
+from statereel.codec.serial import find_flaw, reveals, serialize
 from statereel.codec.view import MESSAGE_CLASSES, is_json, message_members, placeholder, view_of
 from statereel.limits import VALUE_BYTES
 from statereel.model.jsontext import dumps
@@ -98,7 +98,7 @@ class Encoder:
                 timeout = {"timeout": timeout_of(value)} if timeout_of(value) else {}
                 return self._dict({"node": value.node, "arg": value.arg, **timeout}, slot, within, "Send")
             if kind is Overwrite:
-                return self._dict({OVERWRITE_KEY: value.value}, slot, within, "Overwrite")
+                return self._dict({OVERWRITE: value.value}, slot, within, "Overwrite")
             if kind is dict and _room_left(value, _SMALL_CHARS) < 0 and all(type(k) is str for k in value):
                 return self._dict(dict(value), slot, within, "")
         return self.table.add_leaf(_leaf(value))

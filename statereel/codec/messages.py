@@ -5,7 +5,7 @@ from typing import Any
 from langchain_core.messages import BaseMessage, RemoveMessage, convert_to_messages
 from pydantic import ValidationError
 
-from statereel.codec.serial import OVERWRITE_KEY
+from statereel.adapter.names import OVERWRITE
 from statereel.codec.view import MESSAGE_CLASSES, view_of
 from statereel.errors import Refused
 from statereel.model.jsontext import brief
@@ -39,8 +39,8 @@ def reason_of(error: Exception) -> str:
 
 def to_messages(value: Any) -> Any:
     """A write to a message field with its dicts converted, and all else as it was given."""
-    if isinstance(value, dict) and value.keys() == {OVERWRITE_KEY}:
-        return {OVERWRITE_KEY: to_messages(value[OVERWRITE_KEY])}
+    if isinstance(value, dict) and value.keys() == {OVERWRITE}:
+        return {OVERWRITE: to_messages(value[OVERWRITE])}
     if isinstance(value, list):
         return [to_message(item) if isinstance(item, dict) else item for item in value]
     return [to_message(value)] if isinstance(value, dict) else value

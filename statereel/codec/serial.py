@@ -6,11 +6,11 @@ from typing import Any
 from langgraph.types import Send
 
 from statereel.adapter import serde
+from statereel.adapter.names import OVERWRITE
 from statereel.adapter.optional import Overwrite
 from statereel.codec.view import MESSAGE_CLASSES, members
 from statereel.model.values import Ref, Values
 
-OVERWRITE_KEY = "__overwrite__"
 # How msgpack writes the name of a secret's class: the byte that gives a text's length, then the text.
 _SECRET_CLASS = re.compile(rb"types(?:\xa6Secret|\xa9SecretStr|\xabSecretBytes)")
 
@@ -56,7 +56,7 @@ def revive(table: Values, ref: Ref) -> Any:
         parts = {key: revive(table, item) for key, item in table.entries(ref).items()}
         if name == "Send":
             return Send(**parts)
-        return Overwrite(parts[OVERWRITE_KEY]) if name == "Overwrite" else parts
+        return Overwrite(parts[OVERWRITE]) if name == "Overwrite" else parts
     node = table.nodes[ref]
     if node.blob is not None:
         label, _, data = node.blob.partition(b":")

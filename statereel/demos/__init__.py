@@ -1,5 +1,9 @@
 """The demos, in learning order. Each is an ordinary graph in a file of its own; nothing here imports one."""
 
+from importlib.metadata import PackageNotFoundError, version
+
+from statereel.errors import Refused
+
 DEMO_GROUPS = {
     "Agents": [
         "calculator",
@@ -16,3 +20,21 @@ DEMO_GROUPS = {
     "Over time": ["evolve", "evolve-v2", "long-run"],
 }
 DEMO_NAMES = [name for names in DEMO_GROUPS.values() for name in names]
+_WITH_CREATE_AGENT = DEMO_GROUPS["Agents"]
+
+
+def check_runs_here(module: str) -> None:
+    """Refuses a demo's module that needs a newer LangChain than the one that statereel is installed beside."""
+    name = module.removeprefix(f"{__name__}.").replace("_", "-")
+    if not module.startswith(f"{__name__}.") or name not in _WITH_CREATE_AGENT:
+        return
+    try:
+        installed = version("langchain")
+    except PackageNotFoundError:
+        installed = None
+    if installed is None or installed.startswith("0."):
+        found = f"has {installed}" if installed else "has none"
+        raise Refused(
+            f"The demo {name} needs LangChain 1.0 or later, and this environment {found}. Choose a demo outside "
+            "the Agents group, such as revise, or install statereel as a tool of its own, as the README says."
+        )

@@ -30,6 +30,12 @@ class FieldInfo:
     default: str | None = None
     in_input: bool = True
     in_output: bool = True
+    merges_by_id: bool | None = None
+    """A written message replaces the one with its id, and a RemoveMessage removes it. Never None once made."""
+
+    def __post_init__(self) -> None:
+        if self.merges_by_id is None:  # an older record, whose reducer's name is all that tells
+            self.merges_by_id = self.reducer == "add_messages"
 
 
 @dataclass

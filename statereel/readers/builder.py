@@ -8,6 +8,7 @@ from typing import Any
 from langchain_core.messages import BaseMessage
 from langgraph.types import Interrupt as LiveInterrupt
 
+from statereel.adapter.names import ERROR, INTERRUPT, OVERWRITE, SENDS, START, TRIGGER
 from statereel.codec.encoder import Encoder
 from statereel.model.diff import changes_between
 from statereel.model.graph import TargetInfo
@@ -32,9 +33,9 @@ from statereel.model.records import (
 )
 from statereel.model.run import Run
 from statereel.model.values import Node, Ref
-from statereel.readers.checkpoints import SENDS, field_name
+from statereel.readers.checkpoints import field_name
 from statereel.readers.messages import read_message, with_messages
-from statereel.readers.saved import START, Saved, SavedTask
+from statereel.readers.saved import Saved, SavedTask
 from statereel.store.runs import new_run
 
 UNKNOWN = "unknown"
@@ -156,8 +157,8 @@ class Builder:
         from langgraph.graph import add_messages  # slow to import, and few threads need it
 
         for write in writes:
-            if isinstance(write, dict) and "__overwrite__" in write:
-                value, write = [], write["__overwrite__"]
+            if isinstance(write, dict) and OVERWRITE in write:
+                value, write = [], write[OVERWRITE]
             items = write if isinstance(write, list) else [write]
             items = with_messages(items) if name != "messages" else [m for item in items for m in _as_messages(item)]
             if not isinstance(value, list) or not all(isinstance(item, BaseMessage) for item in items):
@@ -175,7 +176,7 @@ class Builder:
         triggered = {key.rpartition(":")[2] for key in saved.control} | {
             send.node for send in saved.control.get(SENDS, [])
         }
-        channels = {f"branch:to:{node}": None for node in upcoming if node not in triggered} | saved.control
+        channels = {TRIGGER + node: None for node in upcoming if node not in triggered} | saved.control
         keys = saved.keys
         versions = dict.fromkeys([START, *channels, *(keys.get(name, name) for name in state)], 1)
         control = Control(
@@ -183,7 +184,7 @@ class Builder:
         )
         id = saved.id if _is_uuid(saved.id) else str(uuid.uuid4())
         checkpoint = Checkpoint(id, control, saved.parents, finished=not upcoming, keys=keys, foreign=True)
-        checkpoint.routes = [Route(node, [f"branch:to:{node}"]) for node in dict.fromkeys(ran)]
+        checkpoint.routes = [Route(node, [TRIGGER + node]) for node in dict.fromkeys(ran)]
         return checkpoint
 
     def finish(self, run: Run, tips: list[tuple[Snapshot, Saved]]) -> None:
@@ -205,14 +206,14 @@ class Builder:
             only = snapshot.next[0] if len(set(snapshot.next)) == 1 else UNKNOWN
             record, special = Task(task.node or only, task.id, task.send, task.called), dict(task.writes)
             record.writes = [(name, self.encoder.put(value)) for key, value in task.writes if (name := field_name(key))]
-            if "__error__" in special:
-                text = str(special["__error__"])
+            if ERROR in special:
+                text = str(special[ERROR])
                 record.error = Failure(
                     text.partition("(")[0][:60] or "Error", text, record.node, "The data holds no traceback."
                 )
             else:
                 step.saved += [(task.id, key, self.encoder.put(value)) for key, value in task.writes]
-            asked = special.get("__interrupt__", [])
+            asked = special.get(INTERRUPT, [])
             for item in asked if isinstance(asked, list | tuple) else [asked]:
                 if isinstance(item, LiveInterrupt):
                     record.interrupts.append(Interrupt(item.id, self.encoder.put(item.value), record.node))

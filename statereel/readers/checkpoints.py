@@ -4,16 +4,27 @@ from typing import Any
 
 from langgraph.types import Send
 
+from statereel.adapter.names import (
+    ANY_TRIGGER,
+    BOOKKEEPING,
+    END,
+    JOIN,
+    PREVIOUS,
+    PULL,
+    RETURN,
+    ROOT,
+    SENDS,
+    START,
+    TRIGGER,
+)
 from statereel.model.opened import is_deferred
-from statereel.readers.saved import START, Saved, SavedTask
+from statereel.readers.saved import Saved, SavedTask
 
-SENDS = "__pregel_tasks"
-_BOOKKEEPING = ("__", "branch:", "start:", "join:")
-_RENAMED = {"__root__": "root", "__end__": "output", "__previous__": "previous"}
+_RENAMED = {ROOT: "root", END: "output", PREVIOUS: "previous"}
 
 
 def field_name(channel: str) -> str | None:
-    return _RENAMED.get(channel, None if channel.startswith(_BOOKKEEPING) else channel)
+    return _RENAMED.get(channel, None if channel.startswith(BOOKKEEPING) else channel)
 
 
 def _is_due(channel: str, value: Any) -> bool:
@@ -22,7 +33,7 @@ def _is_due(channel: str, value: Any) -> bool:
         value, others_have_finished = value
         if not others_have_finished:
             return False
-    if channel.startswith("join:"):
+    if channel.startswith(JOIN):
         awaited = channel.split(":")[1]
         return sorted(awaited.split("+")) == sorted("+".join(value).split("+"))
     return True
@@ -48,10 +59,10 @@ def read_checkpoint(
     due = []
     for key, value in channels.items():
         node = key.rpartition(":")[2]
-        if key.startswith("join:") and isinstance(value, set | list):
+        if key.startswith(JOIN) and isinstance(value, set | list):
             saved.control[key] = value
-        elif key.startswith(("branch:", "start:")):
-            saved.control[f"branch:to:{node}"] = value
+        elif key.startswith(ANY_TRIGGER):
+            saved.control[TRIGGER + node] = value
         else:
             continue
         if _is_due(key, value):
@@ -73,11 +84,11 @@ def add_write(saved: Saved, task_id: str, path: str, channel: str, value: Any) -
     if not saved.tasks or saved.tasks[-1].id != task_id:
         task, (kind, _, rest) = SavedTask(task_id), path.lstrip("~").partition(", ")
         index, sends = rest.partition(",")[0], saved.control.get(SENDS, [])
-        if kind == "__pregel_pull":
+        if kind == PULL:
             task.node = rest
         elif index.isdigit() and int(index) < len(sends):
             task.node, task.send = sends[int(index)].node, int(index)
         task.called = rest.startswith("~")
         saved.tasks.append(task)
     saved.tasks[-1].writes.append((channel, value))
-    saved.tasks[-1].called |= channel == "__return__"
+    saved.tasks[-1].called |= channel == RETURN

@@ -6,6 +6,7 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, RemoveMessage
 
+from statereel.adapter.names import NODE_KEY, START
 from statereel.errors import Refused
 from statereel.model import jsontext
 from statereel.model.diff import change_of
@@ -17,7 +18,7 @@ from statereel.readers.histories import is_state, read_history
 from statereel.readers.messages import chunk_fields, lowered, read_message
 from statereel.readers.pairing import pair_results
 from statereel.readers.providers import as_chat, exchanged_items, system_prompt
-from statereel.readers.streams import NODE, as_chunk, join_chunks, without_envelope
+from statereel.readers.streams import as_chunk, join_chunks, without_envelope
 
 _WRAPPERS = ("messages", "history", "values", "conversation", "data")
 EXPECTED = (
@@ -106,7 +107,7 @@ def _messages(
         if not read:
             skipped["item that is no message"] += 1
             continue
-        if isinstance(node := lowered(item).get(NODE), str) and read[0].id:
+        if isinstance(node := lowered(item).get(NODE_KEY), str) and read[0].id:
             nodes[read[0].id] = node
         if isinstance(read[0], AIMessage) and (fields := chunk_fields(item)):
             read = [as_chunk(read[0], fields)]
@@ -126,7 +127,7 @@ def _conversation(name: str, wrapper: dict[str, Any], messages: list[BaseMessage
         if isinstance(wrapper.get("values"), dict)
         else {}
     )
-    control = Control({}, table.add_json({"__start__": 1}), "={}")
+    control = Control({}, table.add_json({START: 1}), "={}")
     taken, positions, refs = {message.id for message in messages}, dict[str, int](), list[str]()
     for message in messages:
         if message.id is None:  # an edit needs an id to name it by

@@ -8,6 +8,7 @@ import ormsgpack
 from langgraph.types import Interrupt, Send
 
 from statereel.adapter import serde
+from statereel.adapter.names import OVERWRITE
 from statereel.codec.foreign import foreign
 from statereel.readers.messages import read_message
 
@@ -75,7 +76,7 @@ def _object(module: str, name: str, args: list[Any], fields: dict[str, Any]) -> 
     if module.startswith("langgraph") and name == "Interrupt":
         return Interrupt(fields.get("value"), id=str(fields.get("id", "")))
     if module.startswith("langgraph") and name == "Overwrite":
-        return {"__overwrite__": fields.get("value")}
+        return {OVERWRITE: fields.get("value")}
     if module == "builtins" and name in ("set", "frozenset") and args:
         return list(args[0])
     return foreign(

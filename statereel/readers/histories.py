@@ -4,6 +4,7 @@ from typing import Any
 
 from langgraph.types import Interrupt
 
+from statereel.adapter.names import ERROR, INTERRUPT
 from statereel.model.run import Run
 from statereel.readers.messages import lowered, with_messages
 from statereel.readers.saved import Saved, SavedTask
@@ -63,8 +64,8 @@ def _task(task: dict[str, Any], position: int) -> SavedTask:
         else []
     )
     if asked := [lowered(item) for item in _list(task.get("interrupts"))]:
-        writes.append(("__interrupt__", [Interrupt(item.get("value"), id=str(item.get("id", ""))) for item in asked]))
-    writes += [("__error__", task["error"])] if task.get("error") else []
+        writes.append((INTERRUPT, [Interrupt(item.get("value"), id=str(item.get("id", ""))) for item in asked]))
+    writes += [(ERROR, task["error"])] if task.get("error") else []
     return SavedTask(
         str(task.get("id") or position + 1), str(task["name"]) if task.get("name") else None, writes=writes
     )

@@ -3,8 +3,6 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-START = "__start__"
-
 
 @dataclass
 class SavedTask:

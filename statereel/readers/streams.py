@@ -5,9 +5,8 @@ from typing import Any
 from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage
 from langchain_core.messages.utils import message_chunk_to_message
 
+from statereel.adapter.names import NODE_KEY
 from statereel.readers.messages import lowered, read_message
-
-NODE = "langgraph_node"
 
 
 def without_envelope(item: Any) -> Any:
@@ -18,9 +17,9 @@ def without_envelope(item: Any) -> Any:
     if not isinstance(pair, list) or len(pair) != 2 or not isinstance(pair[1], dict):
         return item
     message, metadata = pair[0], lowered(pair[1])
-    is_metadata = NODE in metadata or not (metadata.keys() & {"role", "type"} or read_message(metadata))
+    is_metadata = NODE_KEY in metadata or not (metadata.keys() & {"role", "type"} or read_message(metadata))
     if is_metadata and isinstance(message, dict) and read_message(message):
-        return {"message": message, NODE: metadata.get(NODE)}
+        return {"message": message, NODE_KEY: metadata.get(NODE_KEY)}
     return item
 
 

@@ -2,10 +2,11 @@
 
 from collections import defaultdict
 
+from statereel.adapter.names import START
 from statereel.model.records import Snapshot
 from statereel.model.run import Run
 from statereel.readers.builder import Builder, opened_run
-from statereel.readers.saved import START, Saved
+from statereel.readers.saved import Saved
 from statereel.store.runs import branch_of
 
 CURRENT = "current"

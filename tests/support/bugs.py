@@ -4,20 +4,22 @@ import operator
 import threading
 from typing import Annotated, Any, TypedDict
 
-from langchain.agents import AgentState, create_agent
-from langchain.agents.middleware import ToolCallLimitMiddleware
-from langchain.tools import ToolRuntime, tool
 from langchain_core.language_models.fake_chat_models import GenericFakeChatModel
 from langchain_core.messages import AIMessage, RemoveMessage, ToolMessage, trim_messages
 from langchain_core.runnables import RunnableLambda
+from langchain_core.tools import InjectedToolCallId, tool
 from langgraph.channels import UntrackedValue
 from langgraph.graph import START, StateGraph, add_messages
 from langgraph.graph.message import REMOVE_ALL_MESSAGES
+from langgraph.prebuilt import InjectedState
 from langgraph.types import Command, RetryPolicy
 from pydantic import BaseModel
 
 import statereel
+from tests.support.features import AgentState, agent, newer
 from tests.support.graphs import State, answers, asks, chain, side_by_side
+
+ToolCallLimitMiddleware = newer("langchain.agents.middleware", "ToolCallLimitMiddleware")
 
 
 class Scripted(GenericFakeChatModel):
@@ -107,7 +109,9 @@ def look() -> str:
 
 def repeated_tool_call(fixed):
     model = Scripted(messages=iter([*(asks(f"c{n}") for n in range(4)), AIMessage("I give up")]))
-    return create_agent(model, [look], middleware=[ToolCallLimitMiddleware(run_limit=2)] * fixed)
+    if fixed:
+        return agent(model, [look], middleware=[ToolCallLimitMiddleware(run_limit=2)])
+    return agent(model, [look])
 
 
 class Named(AgentState):
@@ -115,21 +119,21 @@ class Named(AgentState):
 
 
 @tool
-def set_name(runtime: ToolRuntime) -> Command:
+def set_name(call: Annotated[str, InjectedToolCallId]) -> Command:
     """Set."""
-    return Command(update={"name": "Ada", "messages": [answers(runtime.tool_call_id)]})
+    return Command(update={"name": "Ada", "messages": [answers(call)]})
 
 
 @tool
-def get_name(runtime: ToolRuntime) -> str:
+def get_name(state: Annotated[dict, InjectedState]) -> str:
     """Get."""
-    return runtime.state.get("name", "nobody")
+    return state.get("name", "nobody")
 
 
 def stale_read(fixed):
     one, two = asks("a", name="set_name"), asks("b", name="get_name")
     turns = [one, two] if fixed else [AIMessage("", tool_calls=[*one.tool_calls, *two.tool_calls])]
-    return create_agent(Scripted(messages=iter([*turns, AIMessage("ok")])), [set_name, get_name], state_schema=Named)
+    return agent(Scripted(messages=iter([*turns, AIMessage("ok")])), [set_name, get_name], state_schema=Named)
 
 
 def overwritten_unread(fixed):

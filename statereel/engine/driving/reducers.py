@@ -9,7 +9,8 @@ from langgraph.channels import BaseChannel, BinaryOperatorAggregate, LastValue
 from langgraph.graph import add_messages
 from langgraph.pregel import Pregel
 
-from statereel.adapter.channels import graph_fields, reducer_name
+from statereel.adapter.channels import graph_fields, has_reducer, merges_by_id, reducer_name, reducer_of
+from statereel.adapter.optional import HAS_OVERWRITE, NO_OVERWRITE, Overwrite
 from statereel.codec.expression import evaluate
 from statereel.codec.messages import to_message
 from statereel.codec.view import view_of
@@ -52,15 +53,17 @@ def _own_reducers(graph: Pregel) -> dict[str, BaseChannel]:
     found = {}
     for key, name in graph_fields(graph).items():
         channel: Any = graph.channels[key]
-        reducer = reducer_name(channel)
-        if reducer not in (None, "add_messages", "operator.add"):
-            found[f"{reducer} ({name})"] = channel
+        is_listed = reducer_of(channel) is operator.add or merges_by_id(channel)
+        if has_reducer(channel) and not is_listed:
+            found[f"{reducer_name(channel)} ({name})"] = channel
     return found
 
 
 def _result(name: str, spec: BaseChannel, old: Any, write: Any) -> ReducerResult:
     # Now, since a reducer may change them.
     before = [message for message in map(_as_message, old if isinstance(old, list) else [old]) if message]
+    if isinstance(write, Overwrite) and not HAS_OVERWRITE:
+        return ReducerResult(name, error=NO_OVERWRITE)
     try:
         channel = spec.from_checkpoint(old)
         channel.update([write])

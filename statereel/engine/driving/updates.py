@@ -12,10 +12,11 @@ from langchain_core.messages import BaseMessage, RemoveMessage
 from langgraph.graph.message import REMOVE_ALL_MESSAGES, add_messages
 from pydantic import BaseModel, TypeAdapter
 
-from statereel.adapter.channels import Channels
-from statereel.adapter.optional import Overwrite
+from statereel.adapter.channels import Channels, has_reducer, merges_by_id
+from statereel.adapter.names import OVERWRITE
+from statereel.adapter.optional import HAS_OVERWRITE, Overwrite
+from statereel.adapter.versions import versions
 from statereel.codec.messages import to_message, to_messages
-from statereel.codec.serial import OVERWRITE_KEY
 from statereel.engine.driving.inputs import check_removals
 from statereel.engine.driving.rewriting import changed, with_copies_in_step
 from statereel.engine.loading import schemas
@@ -35,19 +36,20 @@ def update_for(edit: Edit, channels: Channels, info: GraphInfo, version: Any = N
                 'An update is a JSON object of fields, such as {"messages": [{"type": "remove", "id": "a1"}]}.'
             )
         return {name: _typed(name, value, channels, info) for name, value in edit.value.items()}
-    _check_field(edit.field, channels)
+    channel = _channel(edit.field, channels)
     existing = values.get(edit.field, [])
     if not isinstance(existing, list):
         raise Refused(f"{edit.field} is not a list of messages. Name a message field, or set this one with an update.")
     if version is not None:
         at = _position(edit, existing)
         existing = [*existing[:at], version, *existing[at + 1 :]]
-    reducer = channels.reducer(edit.field)
     if edit.op == "rewrite":
         whole = [_kept(existing, item) for item in edit.value]
-        return {edit.field: _by_id(existing, whole) if reducer == "add_messages" else _replacing(whole, reducer)}
+        return {
+            edit.field: _by_id(existing, whole) if merges_by_id(channel) else _replacing(edit.field, whole, channel)
+        }
     if edit.overwrite:
-        return {edit.field: _replacing(_whole_list(edit, existing), reducer)}
+        return {edit.field: _replacing(edit.field, _whole_list(edit, existing), channel)}
     if edit.op == "append":
         return {edit.field: [_new_message(edit.value)]}
     if edit.op == "remove_all":
@@ -58,20 +60,23 @@ def update_for(edit: Edit, channels: Channels, info: GraphInfo, version: Any = N
     return {edit.field: [RemoveMessage(id=message.id) if edit.op == "remove" else changed(message, edit.value)]}
 
 
-def _check_field(name: str, channels: Channels) -> None:
+def _channel(name: str, channels: Channels) -> Any:
     if name not in channels.fields.values():
         raise unknown("field", name, channels.fields.values())
+    return channels.channels[channels.key_of(name)]
 
 
 def _typed(name: str, value: Any, channels: Channels, info: GraphInfo) -> Any:
     """JSON as the objects that a node would have written."""
-    _check_field(name, channels)
-    if isinstance(value, dict) and value.keys() == {OVERWRITE_KEY}:
-        return _replacing(_typed(name, value[OVERWRITE_KEY], channels, info), channels.reducer(name))
+    channel = _channel(name, channels)
+    if isinstance(value, Overwrite) and not HAS_OVERWRITE:
+        value = {OVERWRITE: value.value}
+    if isinstance(value, dict) and value.keys() == {OVERWRITE}:
+        return _replacing(name, _typed(name, value[OVERWRITE], channels, info), channel)
     field = info.find_field(name)
     if field and field.kind == "messages":
-        return _messages(to_messages(value), channels.values().get(name), field.reducer)
-    hint = channels.channels[channels.key_of(name)].ValueType
+        return _messages(to_messages(value), channels.values().get(name), by_id=merges_by_id(channel))
+    hint = channel.ValueType
     if _holds_objects(hint):
         try:
             return TypeAdapter(schemas.bare(hint)).validate_python(value)
@@ -80,11 +85,11 @@ def _typed(name: str, value: Any, channels: Channels, info: GraphInfo) -> Any:
     return value
 
 
-def _messages(written: Any, existing: Any, reducer: str | None) -> Any:
+def _messages(written: Any, existing: Any, *, by_id: bool) -> Any:
     if not isinstance(written, list):
         return written
     existing = existing if isinstance(existing, list) else []
-    if reducer == "add_messages":
+    if by_id:
         written = [to_message(item) for item in written]
         check_removals(written, existing)
     old = {item.id: item for item in existing if isinstance(item, BaseMessage) and item.id}
@@ -100,9 +105,19 @@ def _holds_objects(hint: Any) -> bool:
     return (origin is dict and parts[:1] == (int,)) or any(map(_holds_objects, parts))
 
 
-def _replacing(value: Any, reducer: str | None) -> Any:
-    # A field with no reducer would store the Overwrite wrapper itself.
-    return Overwrite(value) if reducer else value
+def _replacing(name: str, value: Any, channel: Any) -> Any:
+    """The write that makes `value` the field's whole value."""
+    if not has_reducer(channel):
+        return value  # it would store the Overwrite wrapper itself
+    if HAS_OVERWRITE:
+        return Overwrite(value)
+    if merges_by_id(channel) and isinstance(value, list):
+        # What follows the clearing is stored as it is, with any id that is missing filled in.
+        return [RemoveMessage(id=REMOVE_ALL_MESSAGES), *value]
+    raise Refused(
+        f"LangGraph {versions().get('langgraph')} has no Overwrite, so every write to {name} goes through its "
+        "reducer. Write what the reducer should merge in, edit an earlier snapshot, or upgrade LangGraph."
+    )
 
 
 def _by_id(existing: list[Any], whole: list[Any]) -> list[Any]:

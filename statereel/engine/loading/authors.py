@@ -8,9 +8,9 @@ from langchain_core.runnables import RunnableBinding, RunnableSequence
 from langchain_core.runnables.utils import get_function_nonlocals
 from langgraph.constants import START
 from langgraph.graph import StateGraph
-from langgraph.prebuilt import ToolNode
 from langgraph.pregel import Pregel
 
+from statereel.adapter.nodes import ToolNode
 from statereel.engine.loading.syntax import function_of
 
 Edges = dict[str, list[str]]

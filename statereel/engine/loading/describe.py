@@ -4,11 +4,11 @@ import inspect
 from typing import Any
 
 from langgraph.constants import END, START
-from langgraph.prebuilt import ToolNode
 from langgraph.pregel import Pregel
 
-from statereel.adapter.channels import graph_fields, reducer_name
+from statereel.adapter.channels import graph_fields, merges_by_id, reducer_name
 from statereel.adapter.names import ROOT
+from statereel.adapter.nodes import ToolNode
 from statereel.engine.loading import schemas
 from statereel.engine.loading.load import Loaded, Origin
 from statereel.engine.loading.reads import merged, returns_state, state_reads, tool_reads
@@ -89,14 +89,16 @@ def _keys(channels: Any) -> list[str]:
 
 def _field(name: str, channel: Any, declared: FormField | None) -> FieldInfo:
     kind = declared.kind if declared else schemas.kind_of(channel.ValueType)[0]
-    reducer = reducer_name(channel)
+    if merges_by_id(channel) or (name == "messages" and kind == "json"):
+        kind = "messages"
     return FieldInfo(
-        name,
-        declared.type if declared else schemas.type_name(channel.ValueType),
-        "messages" if reducer == "add_messages" or (name == "messages" and kind == "json") else kind,
-        reducer,
-        type(channel).__name__,
-        brief(declared.default) if declared and declared.has_default else None,
+        name=name,
+        type=declared.type if declared else schemas.type_name(channel.ValueType),
+        kind=kind,
+        reducer=reducer_name(channel),
+        channel=type(channel).__name__,
+        default=brief(declared.default) if declared and declared.has_default else None,
+        merges_by_id=merges_by_id(channel),
     )
 
 

@@ -5,9 +5,7 @@ import inspect
 from functools import cached_property
 from typing import Any
 
-from langgraph.prebuilt import ToolNode
-
-from statereel.adapter.nodes import injected_state
+from statereel.adapter.nodes import ToolNode, injected_state
 from statereel.engine.loading.schemas import hints_of
 from statereel.engine.loading.syntax import constant_text, definition, function_of
 from statereel.model.graph import Reads

@@ -4,8 +4,7 @@ import ast
 from collections.abc import Iterator
 from typing import Any
 
-from langgraph.prebuilt import ToolNode
-
+from statereel.adapter.nodes import ToolNode
 from statereel.engine.loading.syntax import constant_text, definition, function_of
 from statereel.model.graph import Writes
 
