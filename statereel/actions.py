@@ -10,7 +10,8 @@ from statereel.engine.driving.invoke import go_on, start
 from statereel.engine.driving.reducers import try_reducers
 from statereel.engine.driving.session import Session
 from statereel.engine.loading.describe import describe
-from statereel.engine.loading.load import Settings, list_graphs, load
+from statereel.engine.loading.load import Settings, load
+from statereel.engine.loading.origin import list_graphs
 from statereel.model import requests
 from statereel.model.graph import TargetInfo
 from statereel.model.run import Run

@@ -10,7 +10,7 @@ from typing import Any, Self
 from statereel import checks
 from statereel.errors import Refused
 from statereel.model import requests
-from statereel.model.records import Endpoint, Failure, Finding, Snapshot, stopped
+from statereel.model.records import Endpoint, Finding, Snapshot, stopped
 from statereel.model.requests import DEFAULT_MAX_STEPS, Cursor, Edit, Options
 from statereel.model.run import Run as StoredRun
 from statereel.store import Store
@@ -53,34 +53,23 @@ def _split(graph: Any) -> tuple[Any, Any]:
     return (parse_target(os.fspath(graph)), None) if isinstance(graph, str | os.PathLike) else (None, graph)
 
 
-def _perform(request: Any, graph: Any, portal: Any = None, stop: list[Any] | None = None) -> Any:
+def _perform(request: Any, graph: Any) -> Any:
     # Imported here so that looking at stored runs needs no LangGraph.
     from statereel.actions import perform
     from statereel.engine.driving.session import Session
-    from statereel.engine.recording.recorder import Progress
 
     with Store() as store:
-        result = perform(Session(store, Progress(stop=[] if stop is None else stop), graph, portal), request)
+        result = perform(Session(store, graph=graph), request)
         return Run(**vars(store.load(result.id)), attached=graph) if isinstance(result, StoredRun) else result
 
 
 async def _aperform(request: Any, graph: Any) -> "Run":
-    """Async nodes run on the caller's event loop; all else runs in a thread, so that loop is never blocked."""
-    import anyio
-    from anyio.from_thread import BlockingPortal
+    """The graph is imported, built and awaited on the caller's event loop, and driven from another thread."""
+    from statereel.engine.loading.event_loop import CallersLoop
+    from statereel.engine.recording.failures import Stopped
 
-    stop: list[Failure] = []
-    async with BlockingPortal() as portal:
-        try:
-            return await anyio.to_thread.run_sync(
-                partial(_perform, request, graph, portal, stop), abandon_on_cancel=True
-            )
-        except Exception as error:
-            failure = error  # raised outside the portal's task group, which would wrap it
-        except BaseException:
-            stop.append(stopped("The caller was cancelled."))
-            raise
-    raise failure
+    on_cancel = Stopped(stopped("The caller was cancelled."))
+    return await CallersLoop().lend(partial(_perform, request, graph), on_cancel)
 
 
 @dataclass(repr=False)
@@ -185,7 +174,7 @@ def run(graph: Any, input: Any = None, *, prompt: str | None = None, **options: 
 
 
 async def arun(graph: Any, input: Any = None, *, prompt: str | None = None, **options: Any) -> Run:
-    """`run`, for async code."""
+    """`run`, for async code. The graph is called with `ainvoke`, on the running event loop."""
     return await _aperform(*_start(graph, input, prompt, options))
 
 

@@ -9,9 +9,11 @@ from statereel.demos import DEMO_NAMES
 from statereel.errors import Refused, unknown
 from statereel.model.records import Target
 from statereel.project import Project
+from statereel.target_syntax import parse_expression
 
 _MODULE = re.compile(r"[^\W\d]\w*(\.[^\W\d]\w*)*")
 _FILE = re.compile(r"(.*?\.(?:py|json))(?::(.+))?", re.IGNORECASE | re.DOTALL)
+_CALL = re.compile(r"[\w.]+\s*\(.*\)[\w.]*", re.DOTALL)
 
 
 def demo_target(name: str) -> Target:
@@ -19,10 +21,14 @@ def demo_target(name: str) -> Target:
 
 
 def split_spec(spec: str) -> tuple[str, str | None, bool]:
-    """The location, the name after the colon, and whether the location is a file."""
-    if match := _FILE.fullmatch(spec):
-        return match[1], match[2], True
+    """The location, what follows the colon, and whether the location is a file."""
     location, _, attribute = spec.partition(":")
+    # A module's attribute or argument may look like a file, and a file's path may hold a colon, as a drive's does.
+    is_drive = len(location) == 1 and "(" not in attribute
+    is_expression = _MODULE.fullmatch(attribute) or _CALL.fullmatch(attribute)
+    is_module = _MODULE.fullmatch(location) and not _FILE.fullmatch(location) and is_expression and not is_drive
+    if not is_module and (match := _FILE.fullmatch(spec)):
+        return match[1], match[2], True
     return location, attribute or None, False
 
 
@@ -30,13 +36,16 @@ def parse_target(text: str) -> Target:
     if text in DEMO_NAMES:
         return demo_target(text)
     location, attribute, is_file = split_spec(text)
+    is_module = not is_file and _MODULE.fullmatch(location) and (attribute or "." in location)
+    if attribute and (is_module or (is_file and not is_project(location))):
+        parse_expression(attribute)  # refuses before anything is imported
     if is_file:
         path = Path(location).expanduser().resolve()
         if not path.is_file():
             raise Refused(f"There is no file {location} in {Path.cwd()}. Check the path.")
         name = attribute if attribute and is_project(str(path)) else text
         return Target(name, str(path), attribute, str(Path.cwd()))
-    if _MODULE.fullmatch(location) and (attribute or "." in location):
+    if is_module:
         return Target(text, location, attribute, str(Path.cwd()))
     refusal = unknown("demo", text, DEMO_NAMES)
     raise Refused(f"{refusal} For your own graph, write file.py:name, package.module:name or langgraph.json.")

@@ -1,17 +1,14 @@
 """A plain LangGraph script that repeats a run: its input, edits and re-invokes, in order."""
 
 from collections import Counter
-from pathlib import Path
 
 from statereel.errors import Refused
 from statereel.export import script_parts as parts
-from statereel.model.graph import TargetInfo
+from statereel.export.script_loading import loading_lines
 from statereel.model.messages import calls_of, messages_in
 from statereel.model.python import Source, bracket
-from statereel.model.records import Invocation, Snapshot, Target
+from statereel.model.records import Invocation, Snapshot
 from statereel.model.run import Run
-from statereel.project import Project
-from statereel.targets import is_project, project_targets, split_spec
 
 
 def write(runs: list[Run]) -> bytes:
@@ -91,45 +88,7 @@ class _Script:
             self.lines.append(f'config["configurable"] |= {source.ref(invocation.config)}')
         if invocation.target and (invocation.target, invocation.endpoint) != self.loaded:
             self.loaded = invocation.target, invocation.endpoint
-            self.lines += [*self._import(invocation.target), f"graph = prepare({self._built(invocation, info)})", ""]
-            self.lines[-1:-1] = ["is_async = True"] * info.is_async + [
-                "graph.store = graph.store or store"
-            ] * info.has_store
-
-    def _import(self, target: Target) -> list[str]:
-        location, attribute, folders, lines = (
-            target.location,
-            target.attribute,
-            [target.folder] if target.folder else [],
-            [],
-        )
-        if is_project(location):
-            project = Project.read(Path(location))
-            location, attribute, is_file = split_spec(project.graphs[project_targets(target)[0].name])
-            location = str((project.folder / location).resolve()) if is_file else location
-            folders = [str(folder) for folder in project.import_path()]
-            if env := project.env_file():
-                lines += ["from dotenv import load_dotenv", f"load_dotenv({str(env)!r})"]
-        self.helpers.add("load")
-        if not folders and not location.endswith(".py"):
-            self.helpers.remove("load")
-            return [*lines, f"from {location} import {attribute or 'graph'} as target"]
-        return [*lines, bracket("target = load(", [repr(location), repr(attribute), repr(folders)], ")")]
-
-    def _built(self, invocation: Invocation, info: TargetInfo) -> str:
-        if info.factory is None:
-            return "target"
-        given = {"config": "config", "runtime": "server_runtime()"}
-        self.helpers |= {"server_runtime"} & {given.get(role, "") for role in info.factory.values()}
-        if endpoint := invocation.endpoint:
-            self.lines.append("from langchain_openai import ChatOpenAI")
-            settings = [f"{name}={value!r}" for name, value in vars(endpoint).items() if value is not None]
-            given["model"] = bracket(
-                "ChatOpenAI(", [*settings, 'api_key=os.environ.get("OPENAI_API_KEY", "none")'], ")"
-            )
-        return bracket(
-            "target(", [f"{name}={given[role]}" for name, role in info.factory.items() if role in given], ")"
-        )
+            self.lines += [*loading_lines(invocation.target, invocation.endpoint, info, self.helpers), ""]
 
     def _invoke(self, invocation: Invocation, made: list[Snapshot], number: int) -> None:
         run, source = self.run, self.source

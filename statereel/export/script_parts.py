@@ -50,12 +50,17 @@ def server_runtime():
 """,
     "call": '''
 
+def awaited(made):
+    return loop.get_loop().run_until_complete(made) if inspect.isawaitable(made) else made
+
+
 def prepare(graph):
     """A compiled copy of the graph that saves to our own thread."""
-    if inspect.isawaitable(graph):
-        graph = loop.run(graph)
+    if callable(graph) and not hasattr(graph, "__enter__") and not hasattr(graph, "__aenter__"):
+        graph = graph()
+    graph = awaited(graph)
     if hasattr(graph, "__aenter__"):
-        graph = loop.run(cleanup.enter_async_context(graph))
+        graph = loop.run(enter(graph))
     elif hasattr(graph, "__enter__"):
         graph = cleanup.enter_context(graph)
     return (graph.compile() if isinstance(graph, StateGraph) else graph).copy({"checkpointer": saver})
@@ -71,6 +76,23 @@ def update_state(where, values, as_node):
     if is_async:
         return loop.run(graph.aupdate_state(where, values, as_node=as_node))
     return graph.update_state(where, values, as_node=as_node)
+''',
+    "enter": '''
+
+async def enter(manager):
+    """One task both enters and leaves it, which a task group inside it demands."""
+    entered, leave = asyncio.Future(), asyncio.Event()
+
+    async def hold():
+        async with manager as value:
+            entered.set_result(value)
+            await leave.wait()
+
+    holder = asyncio.create_task(hold())
+    cleanup.push_async_callback(lambda: holder)
+    cleanup.callback(leave.set)
+    await asyncio.wait([holder, entered], return_when=asyncio.FIRST_COMPLETED)
+    return entered.result() if entered.done() else holder.result()
 ''',
     "attempt": '''
 

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ValidationError
 from statereel.codec.messages import to_messages
 from statereel.errors import Refused, unknown
 from statereel.model.forms import check_values
-from statereel.model.graph import GraphInfo
+from statereel.model.graph import FormField, GraphInfo
 
 
 def build_input(
@@ -20,15 +20,15 @@ def build_input(
     if prompt is not None and not prompt.strip():
         raise Refused("The prompt is empty. Type what to send to the graph.")
     if info.bare_input:
-        return _bare_input(info, given, prompt, message_id)
+        return _bare_input(info, given, prompt, message_id, checked)
     if isinstance(given, BaseModel) or dataclasses.is_dataclass(given):
         return given
     if not isinstance(given, dict | None):
         raise Refused(f"The input must be a JSON object with these keys: {_names(info)}.")
     values = dict(given or {})
     names = [item.name for item in info.input_form]
-    for name in values.keys() - names:
-        raise unknown("input field", name, names)
+    if strangers := [name for name in values if name not in names]:
+        raise unknown("input field", strangers[0], names)
     if not checked:
         check_values(info.input_form, values, "input")
     for item in info.fields:
@@ -54,13 +54,27 @@ def _names(info: GraphInfo) -> str:
     return ", ".join(item.name for item in info.input_form)
 
 
-def _bare_input(info: GraphInfo, given: Any, prompt: str | None, message_id: str | None) -> Any:
+def _bare_input(info: GraphInfo, given: Any, prompt: str | None, message_id: str | None, checked: bool) -> Any:
     if prompt is None and given is None:
         raise Refused("This graph needs an input. Give a prompt, or any JSON value as the input.")
     if prompt is None:
         return given
-    is_chat = any(item.kind == "messages" for item in info.input_form)
-    return [*(given or []), HumanMessage(prompt, id=message_id or None)] if is_chat else prompt
+    if any(item.kind == "messages" for item in info.input_form):
+        earlier = given if isinstance(given, list | None) else [given]
+        return [*(earlier or []), HumanMessage(prompt, id=message_id or None)]
+    for item in info.input_form:
+        if not _takes_text(item):
+            raise Refused(
+                f"This graph takes one value of type {item.type}, and a prompt is text. Give its input as JSON; "
+                'for a chat, that is most often {"messages": [{"role": "user", "content": "Hello"}]}.'
+            )
+    if given is not None and not checked:
+        raise Refused("This graph takes one value. Give a prompt or an input, not both.")
+    return prompt
+
+
+def _takes_text(item: FormField) -> bool:
+    return item.kind in ("text", "choice") or not {"Any", "object", "str"}.isdisjoint(item.type.split(" | "))
 
 
 def check_removals(written: Any, existing: list[Any]) -> None:
@@ -85,8 +99,9 @@ def check_context(info: GraphInfo, schema: Any, context: Any) -> Any:
             raise Refused(f"The context needs {item.name!r} ({item.type}). Add it to the context and run again.")
     check_values(info.context_form, context, "context")
     if dataclasses.is_dataclass(schema):
-        for name in context.keys() - {item.name for item in info.context_form}:
-            raise unknown("context key", name, [item.name for item in info.context_form])
+        names = [item.name for item in info.context_form]
+        if strangers := [name for name in context if name not in names]:
+            raise unknown("context key", strangers[0], names)
     elif isinstance(schema, type) and issubclass(schema, BaseModel):
         try:
             schema(**context)

@@ -58,7 +58,7 @@ def one_graph(target: Target) -> Target:
 
 
 def import_target(target: Target) -> tuple[ModuleType, str | None]:
-    """The module, and the name of the graph in it."""
+    """The module, and what leads from it to the graph."""
     location, attribute = target.location, target.attribute
     _extend_path([Path(target.folder)] if target.folder else [])
     if is_project(location):

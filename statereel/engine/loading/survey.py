@@ -1,10 +1,11 @@
 """What a graph needs in order to run, decided by looking at it. A retry would repeat side effects."""
 
+import dis
 import inspect
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from langchain_core.runnables import Runnable, RunnableLambda, RunnableWithFallbacks
@@ -16,6 +17,8 @@ from statereel.adapter.nodes import NodeFunction, injected_state, timeout_of
 from statereel.engine.loading.sources import is_users_file
 
 _MOST_PARTS = 20_000
+# What a subclass of a tool, a chat model or any Runnable writes: the sync method, and its async twin.
+_METHOD_PAIRS = {"_run": "_arun", "_generate": "_agenerate", "invoke": "ainvoke"}
 
 
 def _inside(part: Any) -> list[Any]:
@@ -62,7 +65,34 @@ def _parts(graph: Pregel) -> Iterator[Any]:
             todo += _inside(part)
 
 
+def _is_stub(method: Any) -> bool:
+    """It only raises, or does nothing. Such a method is written because the base class demands it."""
+    if not inspect.isfunction(method):
+        return method is None
+    code = inspect.unwrap(method).__code__
+    can_return = any(instruction.opname.startswith("RETURN") for instruction in dis.get_instructions(code))
+    is_empty = all(
+        instruction.opname in ("RESUME", "NOP", "RETURN_VALUE")
+        or (instruction.opname.endswith("_CONST") and instruction.argval is None)
+        for instruction in dis.get_instructions(code)
+    )
+    return is_empty or not can_return
+
+
+@cache
+def _has_only_async_methods(kind: type) -> bool:
+    for sync, twin in _METHOD_PAIRS.items():
+        owner = next((base for base in kind.__mro__ if twin in vars(base)), None)
+        # LangChain's own twins only hand the sync method to a thread.
+        if owner and not owner.__module__.startswith("langchain_core.") and _is_stub(getattr(kind, sync, None)):
+            return True
+    return False
+
+
 def _async_only(part: Any) -> bool:
+    kind: type = type(part)
+    if isinstance(part, Runnable) and _has_only_async_methods(kind):
+        return True
     if isinstance(part, NodeFunction | RunnableLambda):
         return getattr(part, "func", None) is None
     if isinstance(part, BaseTool):
