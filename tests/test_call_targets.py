@@ -210,7 +210,7 @@ def test_anything_but_names_and_literals_is_refused_before_the_import(write, exp
 @pytest.mark.parametrize(
     ("expression", "told"),
     [
-        ("build", r'build needs tenant\. .*build\(tenant="…"\)'),
+        ("build", r'needs tenant\. .*build\(tenant="…"\)'),
         ("build('a', tennant='b')", "tennant.*Its parameters: tenant, checkpointer, store, limits"),
         ("Agent", r"Try Agent\(\)\.create_graph"),
         ("Agent()", r"Try Agent\(\)\.create_graph or Agent\(\)\.graph"),

@@ -62,8 +62,8 @@ def filled(function: Any, call: Call, supplies: dict[Role, Callable[[], Any]]) -
     if missing := [name for name, role in roles.items() if role == "missing"]:
         example = ", ".join(f'{name}="…"' for name in missing)
         raise Refused(
-            f"{_name(function)} needs {', '.join(missing)}. Give literal arguments in the target, as in "
-            f"{_name(function)}({example}), or make the call in a function of your own, and name that."
+            f"{_name(function)} is not a graph, and a call of it needs {', '.join(missing)}. Give literal arguments "
+            f"in the target, as in {_name(function)}({example}), or name a function of your own that makes the call."
         )
     return Call(call.args, call.kwargs | {name: supplies[role]() for name, role in roles.items() if role in supplies})
 

@@ -85,8 +85,8 @@ def no_graph(module: ModuleType | None, expression: str | None, found: Any = Non
     if members := _members(found):
         owner = f"{expression}()" if isinstance(found, type) else expression
         listing = f"Try {' or '.join(f'{owner}.{name}' for name in members)}."
-    elif found is not None or not expression.isidentifier():
-        listing = f"It gives {'None' if found is None else f'a value of type {type(found).__name__}'}. " + (
-            listing if names else "Name a graph, or a function that returns one."
-        )
+    elif found is not None:
+        listing = f"It gives a value of type {type(found).__name__}. {listing}"
+    elif not expression.isidentifier() or getattr(module, expression, None) is not None:
+        listing = f"It gives None. {listing}"
     return Refused(f"{expression!r} in {where} is not a graph. {listing}")
