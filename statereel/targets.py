@@ -63,6 +63,14 @@ def project_targets(target: Target) -> list[Target]:
     return [replace(target, name=name, attribute=name) for name in names if target.attribute in (None, name)]
 
 
+def project_graph(project: Project, name: str) -> tuple[str, str | None]:
+    """The file or the module of one of a project's graphs, and what follows the colon."""
+    location, expression, is_file = split_spec(project.graphs[name])
+    if is_file:
+        location = str((project.folder / location.replace("\\", "/")).resolve())
+    return location, expression
+
+
 def demo_source(name: str) -> str:
     return (Path(__file__).parent / "demos" / f"{name.replace('-', '_')}.py").read_text(encoding="utf-8")
 

@@ -7,7 +7,7 @@ from statereel.model.python import bracket
 from statereel.model.records import Endpoint, Target
 from statereel.project import Project
 from statereel.target_syntax import Call, Part, parse_expression
-from statereel.targets import is_project, project_targets, split_spec
+from statereel.targets import is_project, project_graph, project_targets
 
 _SUPPLIES = {"config": "config", "runtime": "server_runtime()", "checkpointer": "InMemorySaver()", "store": "store"}
 
@@ -19,9 +19,7 @@ def loading_lines(target: Target, endpoint: Endpoint | None, info: TargetInfo, h
     lines = []
     if is_project(location):
         project = Project.read(Path(location))
-        location, expression, is_file = split_spec(project.graphs[project_targets(target)[0].name])
-        if is_file:
-            location = str((project.folder / location).resolve())
+        location, expression = project_graph(project, project_targets(target)[0].name)
         folders = [str(folder) for folder in project.import_path()]
         if env := project.env_file():
             lines += ["from dotenv import load_dotenv", f"load_dotenv({str(env)!r})"]

@@ -16,7 +16,7 @@ from statereel.engine.loading.variables import advising_on, variable_advice
 from statereel.errors import Refused
 from statereel.model.records import Target
 from statereel.project import Project
-from statereel.targets import is_project, project_targets, split_spec
+from statereel.targets import is_project, project_graph, project_targets
 
 
 @contextmanager
@@ -69,8 +69,7 @@ def import_target(target: Target) -> tuple[ModuleType, str | None]:
         for key, value in project.environment().items():
             os.environ.setdefault(key, value)
         _extend_path(project.import_path())
-        location, attribute, is_file = split_spec(project.graphs[name])
-        location = str((project.folder / location).resolve()) if is_file else location
+        location, attribute = project_graph(project, name)
     with advising_on(target), users_code(f"Importing {location}"):
         is_file = location.lower().endswith(".py")
         return (_import_file(Path(location)) if is_file else importlib.import_module(location)), attribute
