@@ -71,6 +71,6 @@ class Choices:
         if self.attach is not None and self.attach not in offered:
             raise unknown("graph", self.attach, offered)
         with library.reading(id) as run:
-            target = offered[self.attach] if self.attach else run.invocations[-1].target
+            target = offered[self.attach] if self.attach else library.target_of(run.invocations[-1])
             is_own = target == run.invocation_at(run.at(at)).target
         return Cursor(id, at, None if is_own else target)

@@ -37,6 +37,8 @@ def account(run: Run, choices: Choices, graph: Graph | None) -> list[Setting]:
         return [Setting("no graph: attach one in the sidebar", True)]
     last, target, info = run.invocations[-1], graph.target, graph.info
     found = [Setting(target.name, last.target is not None and not is_same(target, last.target))]
+    if last.target and target.python != last.target.python:
+        found.append(Setting(target.python or "statereel's own Python", True))
     if choices.endpoint:
         found.append(Setting(_endpoint(choices, target), choices.endpoint != last.endpoint))
     elif info.takes_model:

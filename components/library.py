@@ -4,16 +4,18 @@ import threading
 from collections import OrderedDict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 
 from statereel.demos import DEMO_NAMES
 from statereel.errors import Refused
-from statereel.model.records import Target, from_data
+from statereel.model.records import Invocation, Target, from_data
 from statereel.model.requests import ListGraphs, Start
 from statereel.model.run import Run, RunSummary
 from statereel.serving import SERVING
 from statereel.store import Store, home
 from statereel.targets import demo_source, demo_target, is_project, project_targets
+from statereel.worker.interpreters import is_demo
 from statereel.worker.pool import POOL
 
 _KEPT_RUNS, _KEPT_SNAPSHOTS = 8, 12_000
@@ -75,8 +77,16 @@ def is_same(one: Target | None, other: Target | None) -> bool:
     return bool(one and other and (one.location, one.attribute) == (other.location, other.attribute))
 
 
-def is_demo(target: Target) -> bool:
-    return target.name in DEMO_NAMES and is_same(target, demo_target(target.name))
+def target_of(invocation: Invocation) -> Target | None:
+    """What goes on after it: its own target, on its own interpreter unless the app was started with another."""
+    target = invocation.target
+    if target is None or is_demo(target):
+        return target
+    if SERVING.python:
+        return replace(target, python=SERVING.python)
+    if not invocation.versions:  # older than the record of interpreters
+        return next((offered for offered in targets().values() if is_same(offered, target)), target)
+    return target
 
 
 def run_to_show(target: Target) -> str | None:

@@ -16,6 +16,7 @@ from statereel.model.requests import Describe, ListGraphs
 from statereel.serving import SERVING
 from statereel.targets import is_project
 from statereel.worker.handle import saved_at, unchanged
+from statereel.worker.interpreters import is_demo
 from statereel.worker.job import Job
 from statereel.worker.pool import POOL
 
@@ -66,7 +67,7 @@ def _answer(request: Describe | ListGraphs) -> Any:
 def _finished(request: Describe | ListGraphs) -> Job:
     """Waits in the script, so that a click on Run outlasts a reload. Each tick lets Streamlit break in for Stop."""
     place, job, began = st.empty(), POOL.load(request), time.monotonic()
-    if job.done.wait(None if library.is_demo(request.target) else _QUIET_SECONDS):
+    if job.done.wait(None if is_demo(request.target) else _QUIET_SECONDS):
         return job
     with place.container(horizontal=True, vertical_alignment="center"):
         progress = st.empty()

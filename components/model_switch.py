@@ -5,8 +5,8 @@ import streamlit as st
 from components import session
 from components.choices import KEY_VARIABLE, key_from_environment
 from components.text import plain, refusals
-from statereel.endpoints import list_models
 from statereel.model.records import Endpoint, Target
+from statereel.model_list import list_models
 from statereel.serving import SERVING
 
 _ENDPOINT = "OpenAI-compatible endpoint"

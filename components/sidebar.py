@@ -1,6 +1,8 @@
 """The Play page's sidebar: pick a graph, run it, and hold the settings that Run and going on both use."""
 
+import sys
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 import streamlit as st
@@ -16,10 +18,11 @@ from statereel.errors import Refused
 from statereel.model import jsontext
 from statereel.model.forms import holds_placeholder
 from statereel.model.graph import FormField
-from statereel.model.records import Endpoint, Target
+from statereel.model.records import Endpoint, Invocation, Target
 from statereel.model.requests import DEFAULT_MAX_STEPS, EVERY_NODE, Start
 from statereel.model.run import Run
 from statereel.store import Store
+from statereel.worker.interpreters import is_demo
 from statereel.worker.pool import POOL
 
 _GROUPS = {name: group for group, names in DEMO_GROUPS.items() for name in names}
@@ -43,16 +46,20 @@ class OnScreen:
         settings = _attached_to_relative(run) if last.target is None else None
         settings = settings or run
         used = settings.invocations[-1]
-        graphs = [Graph(item.target, run.target_info(item)) if item.target else None for item in (first, last)]
         given = Input.split(run.target_info(first).graph, run.view(first.input)) if first.target else Input()
         return cls(
             id=run.id,
-            first=graphs[0],
-            last=graphs[1],
+            first=_graph_of(run, first),
+            last=_graph_of(run, last),
             attached=None if first.target else _name_of(used.target),
             endpoint=None if used.foreign else used.endpoint,
             seed=Seed(run.tree, given, settings.view(used.context), settings.view(used.config)),
         )
+
+
+def _graph_of(run: Run, invocation: Invocation) -> Graph | None:
+    target = library.target_of(invocation)
+    return Graph(target, run.target_info(invocation)) if target else None
 
 
 def _attached_to_relative(run: Run) -> Run | None:
@@ -102,7 +109,7 @@ def _pick_graph(shown: OnScreen | None) -> Target | None:
         session.put("switch to", offered.get(session.get("graph")))
 
     def label(name: str) -> str:
-        return f"{_GROUPS[name]} › {name}" if library.is_demo(offered[name]) else name
+        return f"{_GROUPS[name]} › {name}" if is_demo(offered[name]) else name
 
     picked = st.selectbox(
         "Graph",
@@ -123,7 +130,7 @@ def _name_of(target: Target | None) -> str | None:
 
 def _describe(target: Target, known: Graph | None) -> Graph:
     # Looking imports nothing: only a graph that was named to this app is loaded before Run is pressed.
-    named = not library.is_demo(target) and target in library.targets().values()
+    named = not is_demo(target) and target in library.targets().values()
     if known and not named and library.is_same(known.target, target):
         return Graph(target, known.info)
     return Graph(target, loading.describe(target))
@@ -133,6 +140,7 @@ def _draw(bar: Sidebar, target: Target | None, shown: OnScreen | None) -> None:
     lesson, form, button, guide = st.container(), st.container(), st.container(), st.container(key="tries")
     if target:
         with lesson:
+            _name_interpreter(target)
             bar.picked = _describe(target, shown.first if shown else None)
             if bar.picked.info.lesson:
                 st.caption(plain(bar.picked.info.lesson))
@@ -142,6 +150,8 @@ def _draw(bar: Sidebar, target: Target | None, shown: OnScreen | None) -> None:
             bar.choices.attach = _attach(shown)
         with lesson:
             bar.going_on = _going_on(shown, bar)
+            if bar.going_on and (target is None or bar.going_on.target.python != target.python):
+                _name_interpreter(bar.going_on.target, "This run goes on with")
     graphs = [graph for graph in (bar.picked, bar.going_on) if graph]
     if not graphs:
         return
@@ -155,7 +165,7 @@ def _draw(bar: Sidebar, target: Target | None, shown: OnScreen | None) -> None:
         refusal = raw_toggle(parts)
         _limits(bar.choices, graphs)
         config.draw()
-        if not library.is_demo(graphs[-1].target):
+        if not is_demo(graphs[-1].target):
             loading.reload_button(graphs[-1].target)
     with form:
         for part in parts:
@@ -176,6 +186,19 @@ def _draw(bar: Sidebar, target: Target | None, shown: OnScreen | None) -> None:
     if shown and shown.first and bar.picked and library.is_same(shown.first.target, bar.picked.target):
         with guide, refusals():
             tries.show(bar.picked.target, bar.picked.info, shown.id, bar.choices.model_options)
+
+
+def _name_interpreter(target: Target, opening: str = "Runs on") -> None:
+    if is_demo(target):
+        return
+    python = Path(target.python or sys.executable)
+    if target.python is None:
+        name = "statereel's own Python"
+    elif target.folder and python.is_relative_to(target.folder):
+        name = str(python.relative_to(target.folder))
+    else:
+        name = str(python)
+    st.caption(plain(f"{opening} {name}"), help=plain(f"{python}. To use another, start statereel with --python PATH."))
 
 
 def _attach(shown: OnScreen) -> str | None:

@@ -30,12 +30,14 @@ def show(target: Target, info: TargetInfo, id: str, options: Callable[[], Option
         recorded = [item.guide for item in run.invocations] + [s.edit.guide for s in run.snapshots if s.edit]
         latest, is_cut_short, shown = _latest_step(run), _is_cut_short(run), run.summary()
         has_failed = run.status == "failed"
+        own = library.target_of(run.invocations[-1])
+        cursor = Cursor(id, target=None if own == run.invocations[-1].target else own)
     tried = pressed.labels | {label for label in recorded if label}
     chosen = _buttons(info, tried)
     if chosen is not None:
         label = info.tries[chosen].label
         with refusals():
-            made = POOL.call(Try(Cursor(id), chosen, options()))
+            made = POOL.call(Try(cursor, chosen, options()))
             with library.reading(made) as run:
                 session.put(f"tried {made}", _Pressed(tried | {label}, _detour(shown, run, label)))
             session.move(made)

@@ -51,7 +51,7 @@ def _at_cursor() -> tuple[dict[str, tuple[str, Ref]], Target | None]:
             snapshot = run.at(at)
             place = f"at snapshot {snapshot.index} of {run.graph}"
             fields = {f"{name} {place}": (id, ref) for name, ref in snapshot.state.items()}
-            return fields, run.invocation_at(snapshot).target
+            return fields, library.target_of(run.invocation_at(snapshot))
     except Refused:
         return {}, None  # the page needs no run
 

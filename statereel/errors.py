@@ -1,5 +1,6 @@
 """The errors that reach a person as one message, with no traceback."""
 
+import sys
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -10,6 +11,13 @@ class Refused(Exception):
 
 class StoreError(Refused):
     """The data folder cannot be read or written."""
+
+
+def broken_environment(error: Exception) -> Refused:
+    return Refused(
+        f"LangGraph cannot be imported in {sys.executable}: {type(error).__name__}: {error}\n"
+        "Install the project's dependencies there again, or name another interpreter with --python PATH."
+    )
 
 
 def nearest(name: str, known: Iterable[str]) -> str | None:

@@ -1,12 +1,10 @@
 """Reading a langgraph.json. Nothing here imports the project's code."""
 
-import io
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from dotenv import dotenv_values
-
+from statereel import host
 from statereel.errors import Refused
 from statereel.model import jsontext
 
@@ -69,7 +67,7 @@ class Project:
 
 
 def read_variables(path: Path) -> dict[str, str]:
-    return _as_text(dotenv_values(stream=io.StringIO(read_text(path), newline=None)))
+    return _as_text(host.ask("parse_variables", read_text(path)))
 
 
 def _as_text(values: dict[str, Any]) -> dict[str, str]:

@@ -10,6 +10,8 @@ from statereel.model.records import Target
 class Serving:
     targets: list[Target] = field(default_factory=list)
     """As they were named. A langgraph.json or a file may stand for several graphs."""
+    python: str | None = None
+    """What --python named. It holds for stored runs too, in place of their own."""
     token: str | None = None
     """Set when the app is shared; every request must then carry it."""
 

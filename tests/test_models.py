@@ -6,9 +6,9 @@ import statereel
 from statereel.checks.history import faults_at
 from statereel.checks.mends import mends_for
 from statereel.checks.providers import objections
-from statereel.endpoints import list_models
 from statereel.model.records import Endpoint
 from statereel.model.requests import ApplyEdit, Cursor, Options, Start
+from statereel.model_list import list_models
 from statereel.targets import demo_target
 from statereel.worker.pool import POOL
 from tests.support.graphs import answers, asks, codes, last, said

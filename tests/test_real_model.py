@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from statereel.endpoints import list_models
+from statereel.model_list import list_models
 from statereel.store import Store
 from tests.support.graphs import said
 from tests.support.llama import llama_server

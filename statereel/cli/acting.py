@@ -9,14 +9,15 @@ import typer
 from rich.console import Console
 
 from statereel.checks.history import faults_at
-from statereel.cli.arguments import AsJson, At, Graph, RunId, read_json
+from statereel.cli.arguments import AsJson, At, Graph, Python, RunId, read_json
 from statereel.cli.output import print_json, print_run, print_snapshot, say
+from statereel.cli.pythons import for_going_on, tell_if_langgraph_changed, with_python
 from statereel.endpoints import check_endpoint
 from statereel.errors import Refused
 from statereel.model import requests
 from statereel.model.contract import run_json, snapshot_json
 from statereel.model.python import edit_python
-from statereel.model.records import Endpoint, Snapshot, from_data, stopped
+from statereel.model.records import Endpoint, Invocation, Snapshot, from_data, stopped
 from statereel.model.requests import DEFAULT_MAX_STEPS, Answer, Cursor, Edit, Options
 from statereel.model.run import Run
 from statereel.store import Store
@@ -51,12 +52,15 @@ def run(
     model: Model = None,
     temperature: Temperature = None,
     max_tokens: MaxTokens = None,
+    python: Python = None,
     as_json: AsJson = False,
 ) -> int:
     """Run a graph and record it."""
     options = _options(context, config, pause_before, max_steps)
     options.endpoint = _endpoint(None, base_url=base_url, model=model, temperature=temperature, max_tokens=max_tokens)
-    return _invoke(requests.Start(parse_target(target), prompt, read_json(input, "--input"), options), timeout, as_json)
+    given = read_json(input, "--input")
+    request = requests.Start(with_python(parse_target(target), python), prompt, given, options)
+    return _invoke(request, timeout, as_json)
 
 
 def go_on(
@@ -77,6 +81,7 @@ def go_on(
     model: Model = None,
     temperature: Temperature = None,
     max_tokens: MaxTokens = None,
+    python: Python = None,
     as_json: AsJson = False,
 ) -> int:
     """Go on from a snapshot. This calls the graph's real tools again."""
@@ -89,10 +94,10 @@ def go_on(
         earlier, base_url=base_url, model=model, temperature=temperature, max_tokens=max_tokens
     )
     answer = None if resume is None else Answer(read_json(resume, "--resume"))
-    request = requests.Continue(
-        _cursor(run, at, graph), prompt, id, read_json(input, "--input"), answer, fresh, options
-    )
-    return _invoke(request, timeout, as_json)
+    given = read_json(input, "--input")
+    cursor = Cursor(run, at, for_going_on(invocation, graph, python))
+    request = requests.Continue(cursor, prompt, id, given, answer, fresh, options)
+    return _invoke(request, timeout, as_json, invocation)
 
 
 def edit(
@@ -108,6 +113,7 @@ def edit(
     id: Annotated[str | None, typer.Option("--id", metavar="ID", help="The id of the appended message.")] = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Write the whole list, around the reducer.")] = False,
     graph: Graph = None,
+    python: Python = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the snapshot that it would make.")] = False,
     as_json: AsJson = False,
 ) -> None:
@@ -124,9 +130,13 @@ def edit(
         )
     change.overwrite = overwrite
     kind = requests.PreviewEdit if dry_run else requests.ApplyEdit
-    result = POOL.call(kind(_cursor(run, at, graph), change))
     with Store() as store:
-        stored = store.load(run if dry_run else result)
+        stored = store.load(run)
+        earlier = stored.invocation_at(stored.at(at))
+        result = POOL.call(kind(Cursor(run, at, for_going_on(earlier, graph, python)), change))
+        stored = store.refresh(stored) if dry_run or result == run else store.load(result)
+    if not dry_run:
+        tell_if_langgraph_changed(earlier, stored)
     snapshot = from_data(requests.Preview, result).on(stored) if dry_run else stored.at()
     if as_json:
         print_json(snapshot_json(stored, snapshot) if dry_run else run_json(stored))
@@ -143,10 +153,6 @@ def _print_edit_notes(run: Run, snapshot: Snapshot) -> None:
     if halt and snapshot.next == run.at(snapshot.index - 1).next:
         say("\nThe question that waits was asked before this edit. To ask it again, continue with no answer.", "yellow")
     say(f"\nThe same in Python:\n{edit_python(run, snapshot)}", "dim")
-
-
-def _cursor(run: str, at: int | None, graph: str | None) -> Cursor:
-    return Cursor(run, at, parse_target(graph) if graph else None)
 
 
 def _options(context: str | None, config: str | None, pause_before: list[str] | None, max_steps: int) -> Options:
@@ -173,7 +179,7 @@ def _endpoint(earlier: Endpoint | None, **flags: Any) -> Endpoint | None:
     return endpoint
 
 
-def _invoke(request: Any, timeout: float | None, as_json: bool) -> int:
+def _invoke(request: Any, timeout: float | None, as_json: bool, earlier: Invocation | None = None) -> int:
     job = POOL.submit(request)
     late = stopped(f"Stopped at the limit of {timeout or 0:g} seconds.", "Timeout")
     try:
@@ -191,5 +197,7 @@ def _invoke(request: Any, timeout: float | None, as_json: bool) -> int:
     with Store() as store:
         stored = store.load(id)
     POOL.explain(stored)
+    if earlier:
+        tell_if_langgraph_changed(earlier, stored)
     print_json(run_json(stored)) if as_json else print_run(stored)
     return 0 if stored.status in ("done", "paused") else 1

@@ -12,6 +12,10 @@ RunId = Annotated[str, typer.Argument(metavar="RUN", help="A run's id, as `state
 At = Annotated[int | None, typer.Option(metavar="N", help="A snapshot, from 0, or from the end if negative.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document and nothing else.")]
 Graph = Annotated[str | None, typer.Option(metavar="TARGET", help="Use this graph in place of the run's own.")]
+Python = Annotated[
+    str | None,
+    typer.Option(metavar="PATH", help="The interpreter for graph code, or its environment's folder."),
+]
 
 
 def read_json(text: str | None, flag: str) -> Any:

@@ -6,8 +6,9 @@ from typing import Annotated
 import typer
 
 from statereel.checks import findings
-from statereel.cli.arguments import AsJson, At, RunId
+from statereel.cli.arguments import AsJson, At, Python, RunId
 from statereel.cli.output import message_line, print_finding, print_json, print_run, print_snapshot, print_table, say
+from statereel.cli.pythons import tell, with_python
 from statereel.demos import DEMO_NAMES
 from statereel.errors import Refused
 from statereel.model import contract
@@ -25,14 +26,17 @@ Moment = Annotated[str, typer.Argument(metavar="RUN[@N]", help="A run, at snapsh
 
 def graphs(
     target: Annotated[str | None, typer.Argument(help="A file, a module or a langgraph.json.")] = None,
+    python: Python = None,
     as_json: AsJson = False,
 ) -> None:
     """List the demos, or a target's graphs."""
     if target is None or target in DEMO_NAMES:
+        if python is not None:
+            tell("The demos run on statereel's own Python. --python is for a target of yours.")
         rows = [{"name": name, "lesson": demo_lesson(name)} for name in DEMO_NAMES if target in (None, name)]
     else:
         location = target.removesuffix(f":{parse_target(target).attribute}")
-        found = POOL.list_graphs(parse_target(target))
+        found = POOL.list_graphs(with_python(parse_target(target), python))
         rows = [{"name": str(item.attribute), "target": f"{location}:{item.attribute}"} for item in found]
     print_json(rows) if as_json else print_table(list(rows[0]), [list(row.values()) for row in rows])
 

@@ -9,6 +9,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from statereel.model.contract import interpreter_of
 from statereel.model.jsontext import brief
 from statereel.model.messages import Message, calls_of, messages_in, text_of
 from statereel.model.records import Change, Finding, Snapshot
@@ -83,6 +84,7 @@ def print_snapshot(snapshot: Snapshot) -> None:
 def print_run(run: Run) -> None:
     branch = f", a branch of {run.parent.run} at {run.parent.at}" if run.parent else ""
     say(f"Run {run.id}: {run.graph}, {run.status}, {len(run.snapshots)} snapshot(s){branch}", "bold")
+    _print_versions(run)
     if run.snapshots:
         shown = run.snapshots[-_MOST_ROWS:]
         rows = [(s.index, s.story, "; ".join(_change(s, change) for change in s.changes)) for s in shown]
@@ -97,6 +99,18 @@ def print_run(run: Run) -> None:
     if run.error:
         say(f"\n{run.error.type}{f' in {run.error.node}' if run.error.node else ''}: {run.error.message}", "red")
         say(run.error.advice)
+
+
+def _print_versions(run: Run) -> None:
+    """One line, and another wherever the run went on with other libraries."""
+    earlier: dict[str, str] = {}
+    for invocation in run.invocations:
+        if invocation.versions and invocation.versions != earlier:
+            listed = ", ".join(f"{name} {version}" for name, version in invocation.versions.items())
+            python = interpreter_of(invocation)
+            since = f"From snapshot {invocation.first} on" if earlier else "Ran on"
+            say(f"{since} {listed}" + (f" ({python})" if python else ""), "dim")
+            earlier = invocation.versions
 
 
 def print_finding(finding: Finding) -> None:

@@ -11,14 +11,16 @@ from urllib.parse import urlsplit
 
 import typer
 
-from statereel.cli.arguments import AsJson
+from statereel.cli.arguments import AsJson, Python
 from statereel.cli.output import print_json
+from statereel.cli.pythons import tell, with_python
 from statereel.endpoints import is_loopback_host
 from statereel.errors import Refused
 from statereel.project import PROJECT_FILE
 from statereel.serving import SERVING, ui_folder
 from statereel.store import Store
 from statereel.targets import parse_target
+from statereel.worker import interpreters
 from statereel.worker.pool import POOL
 
 _PORTS = range(8501, 8601)
@@ -35,6 +37,7 @@ def serve(
         str | None, typer.Option(metavar="URL", help="The address of a proxy in front. The link carries a token.")
     ] = None,
     no_browser: Annotated[bool, typer.Option("--no-browser", help="Do not open a browser.")] = False,
+    python: Python = None,
     as_json: AsJson = False,
 ) -> None:
     """Open the app, with the demos and these targets, or the langgraph.json in this folder."""
@@ -45,8 +48,12 @@ def serve(
     if not targets:
         targets = [PROJECT_FILE] if Path(PROJECT_FILE).is_file() else []
     # Nothing is imported here. A graph that fails or hangs on import is shown as such in the app.
-    SERVING.targets = [parse_target(text) for text in targets]
-    POOL.warm()  # the worker imports LangGraph while this process imports Streamlit
+    SERVING.targets = [with_python(parse_target(text), python) for text in targets]
+    if python is not None:
+        SERVING.python = interpreters.named(python).python
+        tell(f"Stored runs of your own graphs go on with {SERVING.python}.")
+    # The worker imports LangGraph while this process imports Streamlit. The app opens on the first target.
+    POOL.warm(SERVING.targets[0] if SERVING.targets else None)
     SERVING.token = None if is_loopback_host(host) and not public_url else secrets.token_urlsafe(24)
     threading.Thread(target=_announce, args=(host, port, public_url, not no_browser, as_json), daemon=True).start()
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from statereel.model.compare import Difference, Side
 from statereel.model.python import edit_python
-from statereel.model.records import Change, Failure, Finding, Snapshot, Task
+from statereel.model.records import Change, Failure, Finding, Invocation, Snapshot, Task
 from statereel.model.run import Run, RunSummary
 from statereel.model.values import Values
 
@@ -30,8 +30,15 @@ def run_json(run: Run) -> Json:
         "output": run.output,
         "error": _failure_json(run.error),
         "interrupts": run.interrupts,
+        "versions": run.invocations[-1].versions,
+        "interpreter": interpreter_of(run.invocations[-1]),
         "snapshots": [_snapshot_json(run, item, pending.get(item.index, []), False) for item in run.snapshots],
     }
+
+
+def interpreter_of(invocation: Invocation) -> str | None:
+    """None for statereel's own, and where it is not known."""
+    return invocation.target.python if invocation.target else None
 
 
 def snapshot_json(run: Run, snapshot: Snapshot) -> Json:

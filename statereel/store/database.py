@@ -11,9 +11,9 @@ from contextlib import contextmanager
 from pathlib import Path, PurePath
 from urllib.parse import quote
 
-import platformdirs
 from pydantic import ValidationError
 
+from statereel import host
 from statereel.errors import StoreError
 from statereel.store.migrations import MIGRATIONS
 
@@ -23,7 +23,7 @@ _UNREADABLE = (zlib.error, json.JSONDecodeError, UnicodeDecodeError, ValidationE
 
 def home() -> Path:
     named = os.environ.get("STATEREEL_HOME")
-    return Path(named).expanduser().resolve() if named else platformdirs.user_data_path("statereel", False)
+    return Path(named).expanduser().resolve() if named else Path(host.ask("data_folder"))
 
 
 def sqlite_uri(path: PurePath) -> str:

@@ -106,9 +106,12 @@ class Store:
             run.halts = self._records(db, run.id, Halt)
         return run
 
-    def target_of(self, id: str) -> Target | None:
+    def invocations(self, id: str) -> list[Invocation]:
         with self._database.transaction() as db:
-            invocations = self._records(db, self.summary(id).id, Invocation)
+            return self._records(db, self.summary(id).id, Invocation)
+
+    def target_of(self, id: str) -> Target | None:
+        invocations = self.invocations(id)
         return invocations[-1].target if invocations else None
 
     def _records(self, db: sqlite3.Connection, run: str, kind: type) -> list[Any]:

@@ -3,6 +3,7 @@
 from collections import Counter
 from typing import Any
 
+from statereel.model.contract import interpreter_of
 from statereel.model.diff import path_changes
 from statereel.model.jsontext import dumps
 from statereel.model.python import edit_python, invocation_python
@@ -117,6 +118,8 @@ def _invocation(run: Run, invocation: Invocation) -> Json:
         "context": invocation.context,
         "model": endpoint.model if endpoint else offline,
         "python": invocation_python(run, invocation) if ran else "",
+        "versions": invocation.versions,
+        "interpreter": interpreter_of(invocation),
     }
 
 

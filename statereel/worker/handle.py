@@ -1,15 +1,21 @@
 """One worker process, as its parent holds it."""
 
+import glob
 import importlib.util
 import json
 import os
+import signal
 import subprocess
 import sys
+import threading
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import platformdirs
 import psutil
+
+_BOOT = Path(__file__).with_name("boot.py")
 
 
 def saved_at(path: str) -> int | None:
@@ -24,10 +30,22 @@ def unchanged(sources: dict[str, int | None]) -> bool:
 
 
 class Worker:
-    def __init__(self, *preload: str) -> None:
-        # -P keeps the working folder off the path: the target decides what goes there.
-        command = [sys.executable, "-P", "-m", "statereel.worker.process", *preload]
-        self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=_environment())
+    def __init__(self, python: str | None, *preload: str) -> None:
+        """`python` is None for statereel's own."""
+        self.python = python
+        # Nothing is written to a project's environment, so its bytecode is kept with us.
+        self._bytecode = platformdirs.user_cache_path("statereel", appauthor=False) / "bytecode" if python else None
+        # -P keeps the script's folder off the path: the target decides what goes there.
+        flags = ["-P", "-B"] if python else ["-P"]
+        self.process = subprocess.Popen(
+            [python or sys.executable, *flags, str(_BOOT), str(self._bytecode or ""), *preload],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env=_environment(python),
+            start_new_session=True,
+        )
+        threading.Thread(target=self._end_orphans, daemon=True).start()
+        self._sending = threading.Lock()
         self.project: str | None = None
         self.sources: dict[str, int | None] = {}
         """The files that it has loaded. Replaced and never changed, since other threads read it."""
@@ -35,7 +53,7 @@ class Worker:
 
     def send(self, message: dict[str, Any]) -> None:
         assert self.process.stdin
-        with suppress(OSError, ValueError):  # a dead worker shows as the end of its output
+        with self._sending, suppress(OSError, ValueError):  # a dead worker shows as the end of its output
             self.process.stdin.write(json.dumps(message).encode() + b"\n")
             self.process.stdin.flush()
 
@@ -62,15 +80,32 @@ class Worker:
             if path.endswith(".py") and saved_at(path) != saved:
                 # Python trusts bytecode to the second, and a file may be saved twice in one.
                 with suppress(OSError):
-                    os.unlink(importlib.util.cache_from_source(path))
+                    self._remove_bytecode(Path(path))
         for pipe in (self.process.stdin, self.process.stdout):
             with suppress(OSError):
                 pipe.close() if pipe else None
 
+    def _remove_bytecode(self, source: Path) -> None:
+        if self._bytecode is None:
+            os.unlink(importlib.util.cache_from_source(str(source)))
+            return
+        folder = self._bytecode / source.parent.relative_to(source.anchor)
+        for compiled in folder.glob(f"{glob.escape(source.stem)}.*.pyc"):
+            compiled.unlink()
 
-def _environment() -> dict[str, str]:
-    """From a checkout that is not installed, the worker has to be told where statereel is."""
-    root = Path(__file__).parents[2]
-    if not (root / "pyproject.toml").is_file():
-        return dict(os.environ)
-    return os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(root)]))}
+    def _end_orphans(self) -> None:
+        """What a dead worker started would live on and hold its pipes open. It is all in the worker's process group."""
+        self.process.wait()
+        if sys.platform != "win32":
+            with suppress(OSError):
+                os.killpg(self.process.pid, signal.SIGKILL)
+
+
+def _environment(python: str | None) -> dict[str, str]:
+    """A virtual environment is activated, so that a graph which starts `python` or one of its tools gets its own."""
+    environment = dict(os.environ)
+    if python and (Path(python).parents[1] / "pyvenv.cfg").is_file():
+        programs = Path(python).parent
+        environment["VIRTUAL_ENV"] = str(programs.parent)
+        environment["PATH"] = os.pathsep.join([str(programs), *os.get_exec_path()])
+    return environment

@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from statereel import host
 from statereel.errors import Refused
 from statereel.model.records import Failure, Outcome, stopped, to_data
 from statereel.store import Store
@@ -14,6 +15,15 @@ from statereel.worker.handle import Worker
 
 _GRACE_SECONDS = 0.7
 _LIVE_CHARS = 4000
+
+
+def _event_in(line: bytes) -> dict[str, Any]:
+    """There is none in a line that a kill cut off, or in what an environment's own start-up code printed."""
+    try:
+        event = json.loads(line)
+    except ValueError:
+        return {}
+    return event if isinstance(event, dict) else {}
 
 
 class Job:
@@ -62,7 +72,7 @@ class Job:
         answer: dict[str, Any] = {}
         try:
             for line in self._worker.process.stdout or ():
-                event = json.loads(line) if line.endswith(b"\n") else {}
+                event = _event_in(line)
                 if "started" in event:
                     self.run = event["started"]
                     self.started.set()
@@ -74,6 +84,8 @@ class Job:
                     self._worker.note_source(event["source"], event["saved"])
                 elif "written" in event:
                     self._worker.forget_source(event["written"])
+                elif "ask" in event:
+                    self._worker.send({"answer": host.ask(event["ask"], *event["arguments"])})
                 elif "busy_at" in event:
                     self._busy_at = event["busy_at"]
                 elif event:
@@ -86,6 +98,8 @@ class Job:
                     self._stopped = stopped(answer["refused"], "StoreError")
                     self._worker.kill()
                     answer = {}
+                if answer.get("unfit"):
+                    self._worker.is_retired = True
                 self._answer = answer or self._after_death()
             self._release(self, self._worker)
             self.started.set()

@@ -1,7 +1,8 @@
-"""Hands requests to warm workers. A worker serves one project, and is replaced when its files change."""
+"""Hands requests to warm workers. A worker serves one project on one interpreter, until its files change."""
 
 import atexit
 import threading
+from contextlib import suppress
 from typing import Any
 
 from statereel.model.graph import TargetInfo
@@ -11,6 +12,7 @@ from statereel.model.run import Run
 from statereel.store import Store, home
 from statereel.store.runs import ABANDONED
 from statereel.targets import is_project, project_targets
+from statereel.worker import interpreters
 from statereel.worker.handle import Worker, unchanged
 from statereel.worker.job import Job
 
@@ -30,17 +32,19 @@ class Pool:
         self._loads_lock = threading.RLock()
         atexit.register(self.close)
 
-    def warm(self) -> None:
-        """Start a worker now, and from here on replace one that is lost."""
+    def warm(self, target: Target | None) -> None:
+        """Start a worker for the target's interpreter now, and from here on replace one that is lost."""
         with self._lock:
             self._keep_spare = True
             if not self._idle and not self._busy:
-                self._idle.append(Worker(_SLOW_IMPORT))
+                self._idle.append(_spare(_python_of(target)))
 
     def submit(self, request: Any, tokens: bool = False) -> Job:
         folder, target = home(), _target_of(request)
+        python = _python_of(target)
+        interpreters.check(python)
         with self._lock:
-            worker = self._take(_project_of(target))
+            worker = self._take(_project_of(target), python)
             job = Job(worker, folder, self._release)
             self._busy[job] = worker
         worker.send(
@@ -90,6 +94,7 @@ class Pool:
     def reload(self, target: Target) -> None:
         """The next request imports the target's project anew. A run in progress ends on the code that it has."""
         project = _project_of(target)
+        interpreters.forget()
         with self._loads_lock:
             with self._lock:
                 for worker in [*self._idle, *self._busy.values()]:
@@ -121,13 +126,14 @@ class Pool:
         for worker in busy:
             worker.kill()
 
-    def _take(self, project: str) -> Worker:
+    def _take(self, project: str, python: str | None) -> Worker:
         for worker in [worker for worker in self._idle if not worker.is_fit()]:
             self._idle.remove(worker)
             worker.close()
         # A worker that has served demos alone has imported nothing that could clash with a project.
-        ranked = [w for w in self._idle if w.project == project] + [w for w in self._idle if not w.project]
-        worker = ranked[0] if ranked else Worker()
+        idle = [worker for worker in self._idle if worker.python == python]
+        ranked = [w for w in idle if w.project == project] + [w for w in idle if not w.project]
+        worker = ranked[0] if ranked else Worker(python)
         if ranked:
             self._idle.remove(worker)
         worker.project = project
@@ -142,9 +148,19 @@ class Pool:
             unfit = [other for other in self._idle if not other.is_fit()] or self._idle[:-_MOST_IDLE]
             self._idle = [other for other in self._idle if other not in unfit]
             if self._keep_spare and not self._idle:
-                self._idle.append(Worker(_SLOW_IMPORT))
+                with suppress(OSError):  # its interpreter has gone, which the next request is told
+                    self._idle.append(_spare(worker.python))
         for other in unfit:
             other.close()
+
+
+def _spare(python: str | None) -> Worker:
+    # The demos need that import. A project's environment may not have it.
+    return Worker(python) if python else Worker(None, _SLOW_IMPORT)
+
+
+def _python_of(target: Target | None) -> str | None:
+    return None if target is None or interpreters.is_own(target.python) else target.python
 
 
 def _project_of(target: Target | None) -> str:
@@ -158,7 +174,11 @@ def _target_of(request: Any) -> Target | None:
     if cursor is None or cursor.target:
         return (cursor or request).target
     with Store() as store:
-        return store.target_of(cursor.run)
+        targets = [invocation.target for invocation in store.invocations(cursor.run)]
+        if all(target == targets[-1] for target in targets):
+            return targets[-1] if targets else None
+        run = store.load(cursor.run)  # slow for a long run, so only where the snapshot matters
+    return run.invocation_at(run.at(cursor.at)).target
 
 
 POOL = Pool()

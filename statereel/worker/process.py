@@ -10,25 +10,30 @@ import threading
 import traceback
 import warnings
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
-import psutil
-
+from statereel import host
 from statereel.engine.loading.sources import SOURCES, last_own_line
-from statereel.errors import Refused
+from statereel.errors import Refused, broken_environment
 from statereel.model import requests
 from statereel.model.records import Failure, Snapshot, from_data, to_data
 from statereel.model.run import Run
 
 Send = Callable[[dict[str, Any]], None]
+Jobs = queue.Queue[tuple[dict[str, Any], list[Failure]]]
 
 
-def main() -> None:
+def main(preload: list[str]) -> None:
     # The graph's own prints, from Python or C, must not mix with the protocol, nor its input() read it.
     incoming, outgoing = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    nothing = os.open(os.devnull, os.O_RDWR)
+    os.dup2(nothing, 0)
     os.dup2(2, 1)
+    if sys.platform != "win32":
+        # A forked child that kept the pipe would hide this process's end from its parent.
+        os.register_at_fork(after_in_child=partial(os.dup2, nothing, outgoing.fileno(), inheritable=False))
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent, which asks for a stop
     warnings.filterwarnings("ignore", message="Pydantic serializer warnings")
     lock = threading.Lock()
@@ -41,12 +46,21 @@ def main() -> None:
         except OSError:
             _follow_parent()  # raised into the graph, this would read as the graph's own failure
 
-    jobs: queue.Queue[tuple[dict[str, Any], list[Failure]]] = queue.Queue()
-    threading.Thread(target=_listen, args=(incoming, jobs, send), daemon=True).start()
-    import statereel.actions  # noqa: F401  # warm before the first job
+    jobs: Jobs = queue.Queue()
+    answers: queue.Queue[Any] = queue.Queue()
+    asking = threading.Lock()
 
-    for name in sys.argv[1:]:
-        importlib.import_module(name)
+    def ask(service: host.Service, arguments: list[Any]) -> Any:
+        with asking:
+            send({"ask": service, "arguments": arguments})
+            return answers.get()
+
+    host.relay_to(ask)
+    threading.Thread(target=_listen, args=(incoming, jobs, answers, send), daemon=True).start()
+    if problem := _warm_up(preload):
+        jobs.get()
+        send({"refused": problem, "unfit": True})
+        _follow_parent()
     SOURCES.watch(send)
 
     while True:
@@ -56,13 +70,37 @@ def main() -> None:
         send(answer)
 
 
-def _listen(incoming: IO[bytes], jobs: queue.Queue[tuple[dict[str, Any], list[Failure]]], send: Send) -> None:
+def _warm_up(preload: list[str]) -> str | None:
+    """Why this interpreter can run no graph, if so."""
+    try:
+        importlib.import_module("langgraph.graph")
+    except Exception as error:
+        traceback.print_exc()
+        return str(broken_environment(error))
+    try:
+        for name in ["statereel.actions", *preload]:
+            importlib.import_module(name)
+    except Exception as error:
+        return _explained(error)
+    return None
+
+
+def _explained(error: Exception) -> str:
+    if isinstance(error, Refused):
+        return str(error)
+    traceback.print_exc()
+    return f"statereel could not do that: {type(error).__name__}: {error}. The terminal has the traceback."
+
+
+def _listen(incoming: IO[bytes], jobs: Jobs, answers: queue.Queue[Any], send: Send) -> None:
     stop: list[Failure] = []
     for line in incoming:
         message = json.loads(line)
         if "stop" in message:
             stop.append(from_data(Failure, message["stop"]))
             send({"busy_at": _busy_at()})
+        elif "answer" in message:
+            answers.put(message["answer"])
         else:
             stop = []
             jobs.put((message, stop))
@@ -77,8 +115,8 @@ def _busy_at() -> str:
 def _follow_parent() -> None:
     """The pipes close however the parent ends. A node may be hanging, so nothing is waited for."""
     try:
-        for child in psutil.Process().children(recursive=True):
-            child.kill()
+        if sys.platform != "win32":
+            os.killpg(os.getpid(), signal.SIGKILL)  # this process and what it started: it leads their group
     finally:
         os._exit(0)
 
@@ -99,13 +137,8 @@ def _answer(job: dict[str, Any], stop: list[Failure], send: Send) -> dict[str, A
         request = from_data(getattr(requests, job["kind"]), job["request"])
         with Store(Path(job["home"])) as store:
             return {"result": _result(perform(Session(store, progress), request))}
-    except Refused as refusal:
-        return {"refused": str(refusal)}
     except Exception as error:
-        traceback.print_exc()
-        return {
-            "refused": f"statereel could not do that: {type(error).__name__}: {error}. The terminal has the traceback."
-        }
+        return {"refused": _explained(error)}
 
 
 def _result(result: Any) -> Any:
@@ -115,7 +148,3 @@ def _result(result: Any) -> Any:
         nodes = {ref: [node.kind, node.text, node.type, None, node.flaw] for ref, node in result.table.unsaved.items()}
         return {"snapshot": to_data(result), "nodes": nodes}
     return [to_data(item) for item in result] if isinstance(result, list) else to_data(result)
-
-
-if __name__ == "__main__":
-    main()

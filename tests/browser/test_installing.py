@@ -9,9 +9,10 @@ from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
-from uv import find_uv_bin
 
 from tests.support.app import serving
+from tests.support.environments import create, environment, uv
+from tests.support.folders import fingerprint
 from tests.support.kills import until
 from tests.support.needs import free_port
 
@@ -44,20 +45,49 @@ with PostgresSaver.from_conn_string(sys.argv[1]) as saver:
 """
 
 
-def uv(*arguments):
-    subprocess.run([find_uv_bin(), "--quiet", *arguments], check=True)
+@pytest.fixture(scope="module")
+def wheel(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("dist")
+    uv("build", ROOT, "--out-dir", folder)  # through the source distribution
+    return next(folder.glob("*.whl"))
 
 
-def environment_with(folder, *packages):
-    uv("venv", "--no-project", "--python", sys.executable, folder)
-    uv("pip", "install", "--python", folder, *packages)
-    return folder / ("Scripts" if os.name == "nt" else "bin")
+def test_a_tool_debugs_a_project_on_its_own_langgraph_and_changes_nothing_there(
+    visit, write, wheel, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("UV_TOOL_DIR", str(tmp_path / "tools"))
+    monkeypatch.setenv("UV_TOOL_BIN_DIR", str(tmp_path / "bin"))
+    uv("tool", "install", "--python", sys.executable, wheel)
+    write("shop/app/agent.py", AGENT.replace("mesages", "messages"))
+    write(
+        "shop/components/stock.py",
+        "from importlib.util import find_spec\ncount = lambda: f'{find_spec(\"rich\")} mugs'",
+    )
+    project = write("shop/langgraph.json", '{"graphs": {"shop": "./app/agent.py:builder"}}').parent
+    venv = environment("1.0").parents[1]
+    (project / ".venv").symlink_to(venv)
+    before = fingerprint(project), fingerprint(venv)
+    with serving(tmp_path / "data", program=[tmp_path / "bin" / "statereel"], cwd=project) as app:
+        screen = visit(app.url)
+        screen.page.goto(app.url)
+        screen.shows("Runs on .venv/bin/python", screen.sidebar)
+        screen.type("Prompt", "Any mugs?")
+        screen.click("Run")
+        screen.shows("In stock: None mugs", screen.cards.last)  # what statereel needs is not in sight
+        screen.slider.press("ArrowLeft")
+        screen.click("Edit", screen.cards.nth(2))
+        screen.type("Content", "5 mugs")
+        screen.click("Apply and continue")
+        screen.shows("In stock: 5 mugs", screen.cards.last)
+        screen.pick("calculator")
+        expect(screen.sidebar).not_to_contain_text("Runs on")
+    assert (fingerprint(project), fingerprint(venv)) == before
 
 
-def test_a_wheel_in_another_projects_environment_debugs_its_agent_and_its_thread(visit, write, postgres, tmp_path):
-    uv("build", ROOT, "--out-dir", tmp_path / "dist")  # through the source distribution
-    [wheel] = (tmp_path / "dist").glob("*.whl")
-    programs = environment_with(tmp_path / "env", f"{wheel}[postgres]", "langgraph-checkpoint-postgres")
+def test_a_wheel_in_another_projects_environment_debugs_its_agent_and_its_thread(
+    visit, write, postgres, wheel, tmp_path
+):
+    programs = create(tmp_path / "env", f"{wheel}[postgres]", "langgraph-checkpoint-postgres").parent
     agent = write("shop/app/agent.py", AGENT)
     write("shop/components/stock.py", "def count():\n    return '3 mugs'")
     project = write(
@@ -104,7 +134,7 @@ def change_the_result(screen):
 
 @pytest.mark.skipif(not (ROOT / ".git").exists(), reason="needs a git checkout")
 def test_a_git_url_installs_the_app_and_the_commands(visit, tmp_path):
-    program = environment_with(tmp_path / "env", f"git+{ROOT.as_uri()}") / "statereel"
+    program = create(tmp_path / "env", f"git+{ROOT.as_uri()}").parent / "statereel"
     run = json.loads(subprocess.check_output([program, "run", "greeter", "--json"], cwd=tmp_path))
     subprocess.run([program, "export", run["id"], "--to", "run.html"], cwd=tmp_path, check=True)
     screen = visit()

@@ -4,7 +4,9 @@ import json
 
 from playwright.sync_api import expect
 
+import statereel
 from tests.support.app import serving
+from tests.support.environments import environment
 from tests.support.kills import until
 
 AGENT = """
@@ -76,3 +78,17 @@ def test_an_import_that_hangs_can_be_stopped_reloaded_and_mended(visit, write, t
         screen.sidebar.get_by_text("Settings", exact=True).click()
         screen.click("Reload code")
         until(lambda: (tmp_path / "imports").read_text() == "xxx")
+
+
+def test_a_stored_run_goes_on_with_its_own_python_or_the_one_the_app_was_given(visit, cli, write, home):
+    write("prompt.txt", "an")
+    first, second = environment("1.0"), environment("0.6")
+    run = cli("run", f"{write('agent.py', AGENT)}:graph", "--prompt", "Hi", "--python", first)
+    for flags, python in (([], first), (["--python", second], second)):
+        with serving(home, *flags) as app:
+            screen = visit(app.url).open(statereel.load(run["id"]), at=0)
+            screen.shows(f"Runs on {python}", screen.sidebar)
+            screen.click("Continue")
+            screen.shows("an answer", screen.cards.last)
+            screen.settle()
+            assert screen.run != run["id"] and cli("show", screen.run)["interpreter"] == str(python)

@@ -1,0 +1,71 @@
+"""The script that starts a worker, in any interpreter: `python boot.py BYTECODE_FOLDER [MODULE]...`.
+
+It brings in the statereel package and nothing that lies beside it. It sets no environment variable and adds nothing
+to the import path, so the programs that a graph starts are as they would be without us.
+"""
+
+import importlib.util
+import json
+import os
+import sys
+from importlib import machinery
+
+_PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
+_INSTALLED = tuple(folder + os.sep for folder in (sys.prefix, sys.base_prefix, _PACKAGE))
+
+
+class _Loader(machinery.SourceFileLoader):
+    """With a `pycache_prefix`, Python would compile anew even what was installed with its bytecode."""
+
+    def get_data(self, path: str) -> bytes:
+        try:
+            return super().get_data(path)
+        except OSError:
+            if not self.path.startswith(_INSTALLED) or path != importlib.util.cache_from_source(self.path):
+                raise
+        return super().get_data(os.path.join(os.path.dirname(self.path), "__pycache__", os.path.basename(path)))
+
+
+def _keep_bytecode_in(folder: str) -> None:
+    """The interpreter was started with -B, so it has written none so far."""
+    sys.pycache_prefix = folder
+    sys.dont_write_bytecode = bool(os.environ.get("PYTHONDONTWRITEBYTECODE"))
+    hook = machinery.FileFinder.path_hook(
+        (machinery.ExtensionFileLoader, machinery.EXTENSION_SUFFIXES),
+        (_Loader, machinery.SOURCE_SUFFIXES),
+        (machinery.SourcelessFileLoader, machinery.BYTECODE_SUFFIXES),
+    )
+    sys.path_hooks.insert(0, hook)
+    sys.path_importer_cache.clear()
+
+
+def _hide_the_checkout() -> None:
+    """An editable install puts it on the path, where app.py would be taken for a project's own `app`."""
+    checkout = os.path.dirname(_PACKAGE)
+    if os.path.isfile(os.path.join(checkout, "pyproject.toml")):
+        sys.path[:] = [entry for entry in sys.path if os.path.realpath(entry) != os.path.realpath(checkout)]
+
+
+def _import_the_package() -> None:
+    """By its place, since the environment may have another statereel."""
+    spec = importlib.util.spec_from_file_location("statereel", os.path.join(_PACKAGE, "__init__.py"))
+    assert spec and spec.loader
+    sys.modules["statereel"] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(sys.modules["statereel"])
+
+
+if __name__ == "__main__":
+    bytecode, *preload = sys.argv[1:]
+    del sys.argv[1:]  # a graph's module may parse them
+    if bytecode:
+        _keep_bytecode_in(bytecode)
+    _hide_the_checkout()
+    _import_the_package()
+    try:
+        from statereel.worker.process import main
+    except ImportError as error:  # of pydantic, which LangGraph brings
+        from statereel.errors import broken_environment
+
+        print(json.dumps({"refused": str(broken_environment(error)), "unfit": True}))
+    else:
+        main(preload)
