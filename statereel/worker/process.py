@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from statereel import host
+from statereel.adapter import selfcheck
 from statereel.engine.loading.sources import SOURCES, last_own_line
 from statereel.errors import Refused, broken_environment
 from statereel.model import requests
@@ -78,6 +79,7 @@ def _warm_up(preload: list[str]) -> str | None:
         traceback.print_exc()
         return str(broken_environment(error))
     try:
+        selfcheck.check()  # first, since the engine imports the names that it looks for
         for name in ["statereel.actions", *preload]:
             importlib.import_module(name)
     except Exception as error:
