@@ -211,7 +211,7 @@ HAVE = {
     ],
     "invalid-state": [
         lambda: run(chain(Ranged, a=writes(low=-1), b=writes(high=6))),
-        lambda: run(chain(Ranged, a=writes(low=9))),
+        lambda: run(chain(Ranged, a=writes(low=9), b=writes())),
         lambda: run(chain(Ranged, a=writes(low="x")).add_conditional_edges("a", lambda s: END)),
     ],
     "remove-not-applied": [

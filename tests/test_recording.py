@@ -178,7 +178,7 @@ def test_a_subgraph_with_its_own_history_or_none():
     run = statereel.run(chain(inner=counting.compile(checkpointer=True)), {}).invoke({}, pause_before="inner").invoke()
     assert run.output["value"] == 2
     opaque = statereel.run(chain(inner=counting.compile(checkpointer=False)), {})
-    assert (opaque.output["value"], [s.path for s in opaque.snapshots]) == (1, [[], []])
+    assert (opaque.output["value"], [s.path for s in opaque.snapshots]) == (1, [[], ["inner"], ["inner"], []])
 
 
 def test_a_retried_subgraph_runs_what_it_runs_on_a_plain_thread():

@@ -1,117 +1,154 @@
-"""Calls an observer from the step loop.
+"""Calls a watcher from LangGraph's step loop.
 
-Streams hand over live references, and only after the next nodes have started; they also leave out
-reducers, the order of writes and unknown subgraphs.
+Streams hand over live references, and only after the next nodes have started; they also leave out reducers, the order
+of writes and unknown subgraphs. A watcher is a callback handler, so it reaches each graph that callbacks do, whatever
+that graph's checkpointer. A loop with no watcher runs as it always does.
 """
 
 from collections.abc import Callable
-from functools import partial, wraps
-from typing import Any, Protocol
+from functools import cache, partial, wraps
+from typing import Any, ClassVar, Protocol
+from weakref import WeakSet
 
-from langchain_core.runnables import RunnableConfig
-from langgraph._internal import _constants as names
-from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
+from langchain_core.callbacks import BaseCallbackHandler
 from langgraph.errors import GraphInterrupt
 from langgraph.pregel import _loop
+from langgraph.store.base import BaseStore, Op
 
 from statereel.adapter.loop import Loop
+from statereel.adapter.selfcheck import check
 
 
 class Observer(Protocol):
+    """Follows one loop. What it raises goes to `Watcher.failed`, and never into the graph."""
+
     def took_input(self) -> None: ...
-    def before_tasks(self) -> None: ...
     def tasks_ready(self) -> None: ...
     def converted(self, returned: Any, written: Any) -> None: ...
-    def step(self, apply: Callable[[], None]) -> None: ...
+    def before_writes(self) -> None: ...
+    def after_writes(self, applied: bool) -> None: ...
     def left(self, error: BaseException | None) -> None: ...
 
 
-class RecordingSaver(BaseCheckpointSaver[int]):
-    """Marks a call as recorded and hands it its starting point. The recorder saves, so `put` need not."""
+class Watcher(BaseCallbackHandler):
+    """Put one among a call's callbacks, after `install()`."""
 
-    def __init__(self, observe: Callable[[Loop], Observer], latest: Callable[[str], CheckpointTuple | None]) -> None:
-        super().__init__()
-        self.observe, self._latest = observe, latest
+    run_inline = True
+    active: ClassVar[WeakSet["Watcher"]] = WeakSet()
+    """Those that want to hear of `missed` calls."""
 
-    def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
-        return self._latest(config["configurable"].get(names.CONFIG_KEY_CHECKPOINT_NS, ""))
+    def observe(self, loop: Loop) -> Observer | None:
+        raise NotImplementedError
 
-    async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
-        return self.get_tuple(config)
+    def before_step(self, observer: Any) -> None:
+        """The one place from which a driver may raise into the graph."""
 
-    def put(self, config: RunnableConfig, *_: Any, **__: Any) -> RunnableConfig:
-        return config
-
-    async def aput(self, config: RunnableConfig, *_: Any, **__: Any) -> RunnableConfig:
-        return config
-
-    def put_writes(self, *_: Any, **__: Any) -> None:
+    def store_used(self, store: BaseStore, task_id: str, ops: list[Op], results: list[Any]) -> None:
         pass
 
-    async def aput_writes(self, *_: Any, **__: Any) -> None:
-        pass
+    def missed(self) -> None:
+        """A graph was called in this process with none of the watchers' callbacks."""
+
+    def failed(self, error: Exception) -> None:
+        raise NotImplementedError
+
+    @property
+    def has_failed(self) -> bool:
+        raise NotImplementedError
+
+    def guarded(self, action: Callable[..., Any], *args: Any) -> Any:
+        if self.has_failed:
+            return None
+        try:
+            return action(*args)
+        except Exception as error:
+            self.failed(error)
+            return None
 
 
-def _hook(name: str) -> Callable[[Callable[..., Any]], None]:
-    def install(around: Callable[..., Any]) -> None:
-        original = getattr(_loop.PregelLoop, name)
-
-        @wraps(original)
-        def method(loop: Any, *args: Any, **kwargs: Any) -> Any:
-            if not isinstance(loop.checkpointer, RecordingSaver):
-                return original(loop, *args, **kwargs)
-            if "_observer" not in vars(loop):
-                loop._observer = loop.checkpointer.observe(Loop(loop))
-            return around(loop._observer, partial(original, loop, *args, **kwargs), loop, *args)
-
-        setattr(_loop.PregelLoop, name, method)
-
-    return install
+def watcher_in(callbacks: Any) -> Watcher | None:
+    """The innermost one, where a recorded graph itself records another."""
+    handlers = getattr(callbacks, "handlers", callbacks) or ()
+    return next((handler for handler in reversed(handlers) if isinstance(handler, Watcher)), None)
 
 
-@_hook("_first")
-def _first(observer: Observer, original: Callable[[], Any], loop: Any) -> Any:
+@cache
+def install() -> None:
+    check()
+    hooks: dict[str, Callable[..., Any]] = {
+        "_first": _first,
+        "tick": _tick,
+        "put_writes": _put_writes,
+        "after_tick": _after_tick,
+        "_suppress_interrupt": _leave,
+    }
+    for name, hook in hooks.items():
+        _wrap(name, hook)
+
+
+def _wrap(name: str, hook: Callable[..., Any]) -> None:
+    original = getattr(_loop.PregelLoop, name)
+
+    @wraps(original)
+    def method(loop: Any, *args: Any, **kwargs: Any) -> Any:
+        if "_statereel" not in vars(loop):
+            loop._statereel = _attach(loop)
+        if loop._statereel is None:
+            return original(loop, *args, **kwargs)
+        return hook(*loop._statereel, partial(original, loop, *args, **kwargs), loop, *args)
+
+    setattr(_loop.PregelLoop, name, method)
+
+
+def _attach(loop: Any) -> tuple[Watcher, Observer] | None:
+    watcher = watcher_in(loop.manager)
+    if watcher is None:
+        for other in list(Watcher.active):
+            other.guarded(other.missed)
+        return None
+    observer = watcher.guarded(lambda: watcher.observe(Loop(loop)))
+    return None if observer is None else (watcher, observer)
+
+
+def _first(watcher: Watcher, observer: Observer, original: Callable[[], Any], loop: Any) -> Any:
     before = loop.checkpoint["id"]
     updated = original()
     if loop.checkpoint["id"] != before:
-        observer.took_input()
+        watcher.guarded(observer.took_input)
     return updated
 
 
-@_hook("tick")
-def _tick(observer: Observer, original: Callable[[], bool], loop: Any) -> bool:
-    observer.before_tasks()
+def _tick(watcher: Watcher, observer: Observer, original: Callable[[], bool], loop: Any) -> bool:
+    watcher.before_step(observer)
     more = original()
     if more:
-        observer.tasks_ready()
+        watcher.guarded(observer.tasks_ready)
     return more
 
 
-@_hook("put_writes")
-def _put_writes(observer: Observer, original: Callable[[], None], loop: Any, _: str, writes: Any) -> None:
+def _put_writes(
+    watcher: Watcher, observer: Observer, original: Callable[[], None], loop: Any, task_id: str, writes: Any
+) -> None:
     returned = list(writes)
     original()
     for (_, before), (_, after) in zip(returned, list(writes), strict=False):
         if before is not after:
-            observer.converted(before, after)
+            watcher.guarded(observer.converted, before, after)
 
 
-@_hook("after_tick")
-def _after_tick(observer: Observer, original: Callable[[], None], loop: Any) -> None:
-    paused: list[GraphInterrupt] = []
-
-    def apply() -> None:
-        try:
-            original()
-        except GraphInterrupt as interrupt_after:  # the step itself is complete
-            paused.append(interrupt_after)
-
-    observer.step(apply)
-    if paused:
-        raise paused[0]
+def _after_tick(watcher: Watcher, observer: Observer, original: Callable[[], None], loop: Any) -> None:
+    watcher.guarded(observer.before_writes)
+    applied = False
+    try:
+        original()
+        applied = True
+    except GraphInterrupt:  # interrupt_after: the step itself is complete
+        applied = True
+        raise
+    finally:
+        watcher.guarded(observer.after_writes, applied)
 
 
-@_hook("_suppress_interrupt")
-def _leave(observer: Observer, original: Callable[[], Any], loop: Any, _: Any, error: Any, *__: Any) -> Any:
-    observer.left(error)
+def _leave(watcher: Watcher, observer: Observer, original: Callable[[], Any], loop: Any, *exception: Any) -> Any:
+    watcher.guarded(observer.left, exception[1])
     return original()

@@ -1,25 +1,58 @@
-"""LangGraph's step loop, as a recorder may see it."""
+"""LangGraph's step loop, as a recorder or a driver may see it."""
 
 from typing import Any
 
+from langchain_core.runnables.config import var_child_runnable_config
 from langgraph._internal import _constants as names
 from langgraph.constants import START
 from langgraph.pregel import _algo, _io, _loop
-from langgraph.types import PregelExecutableTask
+from langgraph.store.base import BaseStore
+from langgraph.types import Command, PregelExecutableTask
 
 from statereel.adapter.channels import Channels, field_names
 from statereel.adapter.names import Writes
 
 
+def task_id_in(metadata: Any) -> str:
+    """The task that a callback's or a config's metadata belongs to."""
+    return str((metadata or {}).get("langgraph_checkpoint_ns", "")).rpartition(":")[2]
+
+
+def namespace_around(metadata: Any) -> str:
+    """The namespace of the graph that this task belongs to."""
+    return str(metadata.get("langgraph_checkpoint_ns", "")).rpartition("|")[0]
+
+
+def is_node_run(tags: list[str] | None, metadata: dict[str, Any]) -> bool:
+    """Whether a chain run is a node's, as against one of the runnables inside it."""
+    return any(tag.startswith("graph:step:") for tag in tags or ()) and metadata.get("langgraph_node") != START
+
+
+def is_within_called_task(metadata: dict[str, Any]) -> bool:
+    return metadata.get("langgraph_path", (None,))[-1] is True
+
+
+def update_pairs(command: Command) -> Writes:
+    """A command's update, in whichever form it was given."""
+    return list(command._update_as_tuples())
+
+
 class Loop:
-    """One call of a graph or subgraph, as the recorder may see it."""
+    """One call of a graph or subgraph. Make it where the call begins: it reads who is calling."""
 
     def __init__(self, loop: _loop.PregelLoop) -> None:
         self._loop = loop
         self._fields = field_names(loop.specs, loop.stream_keys)
-        self.ns: str = loop.config[names.CONF].get(names.CONFIG_KEY_CHECKPOINT_NS, "")
-        self.parents: dict[str, str] = dict(loop.config[names.CONF].get(names.CONFIG_KEY_CHECKPOINT_MAP, {}))
+        configurable = loop.config[names.CONF]
+        self.ns: str = configurable.get(names.CONFIG_KEY_CHECKPOINT_NS, "")
         self.has_start = START in loop.nodes
+        self.has_checkpointer = loop.checkpointer is not None
+        self.store: BaseStore | None = loop.store
+        self.is_subgraph: bool = loop.is_nested
+        """False for a graph that a node calls on a thread of its own: to LangGraph that is a root."""
+        around = (var_child_runnable_config.get() or {}).get("metadata")
+        self.caller: str = configurable.get(names.CONFIG_KEY_TASK_ID) or task_id_in(around)
+        """The id of the task that called it, if one did."""
 
     @property
     def state(self) -> Channels:
@@ -40,6 +73,11 @@ class Loop:
     def tasks(self) -> list[PregelExecutableTask]:
         """In the order that their writes are applied."""
         return sorted(self._loop.tasks.values(), key=lambda task: _algo.task_path_str(task.path))
+
+    def find_task(self, id: str) -> PregelExecutableTask | None:
+        return getattr(self._loop, "tasks", {}).get(id)
+
+    # For a driver only
 
     def pause_before(self, nodes: list[str]) -> None:
         own = self._loop.interrupt_before

@@ -20,11 +20,13 @@ def _invalid(at: int, name: str | None, node: str | None, message: str) -> Findi
 
 
 def invalid_state(run: Run) -> Iterator[Finding]:
+    halted = {step.at for halt in run.halts for step in halt.steps}
     for lane in run.lanes().values():
         known: dict[str, str] = {}
         for snapshot in lane:
             changes = {change.field: change for change in snapshot.changes}
-            for name, reason in snapshot.invalid.items():
+            invalid = run.invalid_at(snapshot) if snapshot.index in halted else snapshot.invalid
+            for name, reason in invalid.items():
                 change = changes.get(name) or (next(iter(changes.values()), None) if name == WHOLE_STATE else None)
                 if change and name not in known:
                     value = brief(run.view(change.after), 60)
@@ -33,7 +35,7 @@ def invalid_state(run: Run) -> Iterator[Finding]:
                         f"{who(snapshot, node)} set {change.field} to {value}, which the schema forbids: {reason}."
                     )
                     yield _invalid(snapshot.index, change.field, node, message)
-            known = snapshot.invalid
+            known = invalid
     for at, tasks in run.pending().items():
         # A router reads the state inside its node's task, so there the step fails and makes no snapshot.
         for task in (task for task in tasks if task.error and task.error.type == "ValidationError"):

@@ -38,20 +38,47 @@ class _Memory:
     type: str = ""
 
 
+class _InOrder(dict[Any, Any]):
+    """Equal to a dict only if the keys come in the same order."""
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, dict) and dict.__eq__(self, other) and list(self) == list(other)
+
+    __hash__ = None
+
+
 def _live(item: Any) -> Any:
-    return (vars(item), item.model_extra) if isinstance(item, BaseModel) else item
+    if not isinstance(item, BaseModel):
+        return item
+    # Validating an assignment gives the model a new __dict__, so the one seen now would not follow it.
+    return _Fields(item) if item.model_config.get("validate_assignment") else (vars(item), item.model_extra)
 
 
-def _frozen(value: Any, depth: int = 0) -> Any:
+class _Fields:
+    def __init__(self, model: BaseModel) -> None:
+        self.model = model
+
+    def now(self) -> tuple[Any, Any]:
+        return vars(self.model), self.model.model_extra
+
+    def __eq__(self, other: object) -> bool:
+        return self.now() == other
+
+    __hash__ = None  # type: ignore[assignment]
+
+
+def _frozen(value: Any, mapping: type = _InOrder, depth: int = 0) -> Any:
+    if type(value) is _Fields:
+        value = value.now()
     kind = type(value)
     if kind in _ATOMS:
         return value
     if kind in _EMPTY and not value:
         return _EMPTY[kind]
     if depth < _SPLIT_DEPTH and kind is dict:
-        return {key: _frozen(part, depth + 1) for key, part in list(value.items())}
+        return mapping({key: _frozen(part, mapping, depth + 1) for key, part in list(value.items())})
     if depth < _SPLIT_DEPTH and kind in (list, tuple):
-        return kind(_frozen(part, depth + 1) for part in value)
+        return kind(_frozen(part, mapping, depth + 1) for part in value)
     return object()  # equal to nothing, so the item is encoded anew each time
 
 
@@ -148,7 +175,8 @@ class Encoder:
                 live, frozen, ref = last.live[i], last.frozen[i], last.refs[i]
             else:
                 live = _live(item)
-                frozen = _frozen(live)
+                # The order of keys in a message means nothing, and a plain dict is compared much faster.
+                frozen = _frozen(live, dict if isinstance(item, BaseMessage) else _InOrder)
                 ref = self.put(item, f"{slot}/{names[position] if names else ''}", within)
             now.live.append(live)
             now.frozen.append(frozen)

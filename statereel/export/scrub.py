@@ -228,6 +228,9 @@ class _Scrubber:
         if first < len(run.snapshots) and run.snapshots[first].edit:
             return _plain_summary(made.snapshots[first]) if self._may_quote(run.snapshots[first]) else made.cause
         given = [item.input for item in run.invocations if item.first == first]
+        settings = [ref for item in run.invocations for ref in (item.context, item.config)]
+        if not any(given) and self._lost_something(settings):  # it may be named after a changed setting
+            return "continued"
         is_unsure = self._lost_something(given) or (any(given) and first < run.length and self._writes(run, first))
         return "went on with another input" if is_unsure else made.cause
 

@@ -32,9 +32,13 @@ def _innermost(run: Run, lanes: dict[str | None, list[Snapshot]], step: Snapshot
     during = run.snapshots[max(steps, default=0) : step.index]
     inner = [other for other in reversed(during) if other.task and other.parent_task == step.task]
     found = _addition(inner, step.index, field, message)
-    if found is None or found.source == "input" or run.graph_at(found) is None:
+    if found is None or found.source == "input" or not _can_be_edited(run, found):
         return step
     return _innermost(run, lanes, found, field, message)
+
+
+def _can_be_edited(run: Run, snapshot: Snapshot) -> bool:
+    return run.graph_at(snapshot) is not None and not (snapshot.checkpoint and snapshot.checkpoint.restarts)
 
 
 def _addition(newest_first: list[Snapshot], limit: int, field: str, message: Ref) -> Snapshot | None:

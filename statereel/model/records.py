@@ -89,14 +89,30 @@ class StoreAccess:
     namespace: str
     key: str = ""
     value: Ref | None = None
+    # The rest lets a put be made again.
+    labels: list[str] = field(default_factory=list)
+    """The namespace's parts, which may hold a slash."""
+    index: list[str] | Literal[False] | None = None
+    order: int = 0
 
 
 @dataclass
 class CacheEntry:
     namespace: list[str]
     key: str
-    writes: Ref
+    writes: list[tuple[str, Ref]]
     ttl: int | None = None
+
+
+@dataclass
+class Handoff:
+    """A `Command` for the graph around this one, which ends the subgraph."""
+
+    graph: str
+    update: list[tuple[str, Ref]] = field(default_factory=list)
+    goto: list[Ref] = field(default_factory=list)
+    arrived: bool = False
+    """Of several in one step, only one does."""
 
 
 @dataclass
@@ -122,7 +138,10 @@ class Task:
     calls: list[ModelCall] = field(default_factory=list)
     tools: list[ToolRun] = field(default_factory=list)
     store: list[StoreAccess] = field(default_factory=list)
-    # The rest is set only where the step did not finish; otherwise the changes hold the writes.
+    handoff: Handoff | None = None
+    missed_a_graph: bool = False
+    """While it ran, a graph was called without this run's callbacks, and so not recorded."""
+    # The rest is set only where the step's writes were not applied; otherwise the changes hold them.
     writes: list[tuple[str, Ref]] = field(default_factory=list)
     error: Failure | None = None
     interrupts: list[Interrupt] = field(default_factory=list)
@@ -181,6 +200,8 @@ class Checkpoint:
     """Fields that no checkpointer keeps."""
     foreign: bool = False
     """Made up from saved data, which does not say which writes were a router's."""
+    restarts: bool = False
+    """Its subgraph has no checkpointer, or one of its own, so LangGraph cannot go on from inside it."""
 
 
 @dataclass
@@ -215,6 +236,11 @@ class Snapshot:
         return " › ".join([*self.path, made])
 
     @property
+    def handoff(self) -> Handoff | None:
+        """The command that ended this subgraph, if this step did."""
+        return next((task.handoff for task in self.tasks if task.handoff and task.handoff.arrived), None)
+
+    @property
     def parent_task(self) -> str | None:
         """The `task` of the graph around this subgraph. A node's second call of a subgraph ends in "|1"."""
         return re.sub(r"\|?[^|]*(\|\d+)?$", "", self.task, count=1) or None if self.task else None
@@ -241,6 +267,8 @@ class Unfinished:
     """LangGraph's pending writes: task id, channel, value."""
     carried: bool = False
     """Taken over by an edit from the snapshot before it."""
+    invalid: dict[str, str] = field(default_factory=dict)
+    """Why the state's own validators refused to build the next node's input, by field."""
 
 
 @dataclass
@@ -297,6 +325,10 @@ class Invocation:
     guide: str | None = None
     versions: dict[str, str] = field(default_factory=dict)
     """Of Python and the libraries that it ran on, by package name."""
+    call_config: Ref | None = None
+    """The rest of the RunnableConfig, such as `metadata`; `config` is its `configurable`."""
+    memory: list[StoreAccess] = field(default_factory=list)
+    """What a store that we supplied held when the run began."""
 
 
 @dataclass

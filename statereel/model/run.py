@@ -132,6 +132,11 @@ class Run(RunSummary):
             halt = asked[-1] if asked else halt
         return halt if halt and halt.interrupts else None
 
+    def invalid_at(self, snapshot: Snapshot) -> dict[str, str]:
+        """The fields that the schema rejects: by their types, or by a validator when the next node was to get them."""
+        steps = [step for halt in self.halts for step in halt.steps if step.at == snapshot.index and not step.carried]
+        return {name: reason for step in steps for name, reason in step.invalid.items()} | snapshot.invalid
+
     def failure_after(self, index: int) -> Failure | None:
         """What ended the step that followed this snapshot, if anything did."""
         failed = [halt for halt in self.halts if any(step.at == index and not step.carried for step in halt.steps)]

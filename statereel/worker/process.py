@@ -125,8 +125,8 @@ def _follow_parent() -> None:
 
 def _answer(job: dict[str, Any], stop: list[Failure], send: Send) -> dict[str, Any]:
     from statereel.actions import perform
+    from statereel.engine.driving.driver import Progress
     from statereel.engine.driving.session import Session
-    from statereel.engine.recording.recorder import Progress
     from statereel.store import Store
 
     progress = Progress(

@@ -16,9 +16,9 @@ from statereel.codec.encoder import Encoder
 from statereel.codec.serial import revive
 from statereel.engine.driving.placing import Placer
 from statereel.engine.driving.routing import Router
-from statereel.engine.driving.thread import checkpoint_of
 from statereel.engine.loading import schemas
 from statereel.engine.loading.load import Loaded, Settings
+from statereel.engine.recording.position import checkpoint_of
 from statereel.model.opened import MESSAGE_FILE_CHECKPOINT, is_deferred
 from statereel.model.records import Control, Route, Snapshot
 from statereel.model.run import Run

@@ -17,6 +17,7 @@ def refill(cache: Any, snapshots: list[Snapshot]) -> None:
     for snapshot in snapshots:
         for entry in (task.cache_entry for task in snapshot.tasks if task.cache_entry):
             with suppress(Lost):  # LangGraph could not have cached it either
-                entries[tuple(entry.namespace), entry.key] = revive(snapshot.table, entry.writes), entry.ttl
+                writes = [(key, revive(snapshot.table, ref)) for key, ref in entry.writes]
+                entries[tuple(entry.namespace), entry.key] = writes, entry.ttl
     present = cache.get(list(entries))
     cache.set({key: entry for key, entry in entries.items() if key not in present})

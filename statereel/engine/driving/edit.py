@@ -5,16 +5,18 @@ from typing import Any
 
 from statereel.adapter.channels import Channels, make_checkpoint
 from statereel.adapter.names import INTERRUPT, RESUME, RETURN
-from statereel.adapter.versions import versions
 from statereel.codec.encoder import Encoder
 from statereel.engine.driving.adopt import adopt
 from statereel.engine.driving.routing import Router, Routing
 from statereel.engine.driving.session import Place, Session, subgraph_at
-from statereel.engine.driving.thread import checkpoint_of, record_control, revive_checkpoint, revive_named
+from statereel.engine.driving.settings import as_served, invocation_with
+from statereel.engine.driving.thread import revive_checkpoint, revive_named
 from statereel.engine.driving.updates import update_for
 from statereel.engine.loading.describe import describe, describe_graph
 from statereel.engine.loading.load import Loaded, load
-from statereel.engine.recording.state import encode_state, invalid_fields
+from statereel.engine.recording.position import checkpoint_of
+from statereel.engine.recording.state import encode_state, record_control
+from statereel.engine.recording.validation import all_faults
 from statereel.errors import Refused
 from statereel.model.diff import changes_between
 from statereel.model.naming import edit_name
@@ -58,11 +60,13 @@ def apply_edit(session: Session, request: ApplyEdit) -> Run:
 
 
 def _edit(session: Session, request: ApplyEdit) -> _Edited:
-    place = session.place(request.cursor, request.options)
+    place = session.place(request.cursor, request.options, runs_nodes=False)
     run, old = place.run, place.snapshot
+    _check_editable(old)
     encoder, ns = Encoder(run.table), old.task or ""
-    with load(place.origin, place.settings, session.portal) as loaded:
-        adopt(run, old.index, loaded, place.settings)
+    with load(place.origin, as_served(place.settings, place.origin.target), session.portal) as loaded:
+        served = as_served(place.settings, place.origin.target, loaded.graph.context_schema)
+        adopt(run, old.index, loaded, served)
         graph, saved = subgraph_at(loaded.graph, old.path), checkpoint_of(old)
         lost = _overwritten(old, request.edit)
         channels = Channels.restore(graph, revive_checkpoint(old, without=lost))
@@ -73,7 +77,7 @@ def _edit(session: Session, request: ApplyEdit) -> _Edited:
         writes = {name: [Write(None, encoder.put(value, "write"))] for name, value in update.items()}
         _apply(graph, channels, update)
         state = encode_state(encoder, channels, ns)
-        routing = Router(loaded, graph, place.settings, encoder).after_edit(channels, old, saved, list(update))
+        routing = Router(loaded, graph, served, encoder).after_edit(channels, old, saved, list(update))
         upcoming = Channels.restore(graph, make_checkpoint(saved.id, _keyed(channels), routing.books)).next()
         attachment = _attachment(place, loaded, encoder, is_named=bool(request.cursor.target or session.graph))
     changes = changes_between(run.table, before, state, writes, channels.reducer)
@@ -81,13 +85,13 @@ def _edit(session: Session, request: ApplyEdit) -> _Edited:
     label, summary = _summary(changes, request.edit)
     note = EditNote(label, summary, {name: made[0].value for name, made in writes.items()}, guide=request.guide)
     note.routing = routing.note
-    invalid = invalid_fields(channels)
+    invalid = {name: fault["msg"] for name, fault in all_faults(channels).items()}
     # update_state loses an interrupt and finished @task results, and raises on state that is not valid.
     # But nothing else rebuilds a Send.
     keeps_pause = halt and halt.interrupts and routing.routes == saved.routes
-    if not keeps_pause and not old.invalid and not invalid:
+    if not keeps_pause and not run.invalid_at(old) and not invalid:
         note.as_node, note.goto = routing.as_node, routing.goto
-    control = record_control(encoder, routing.books, f"{ns}/control")
+    control = record_control(encoder, routing.books, f"{ns}/control", channels)
     snapshot = replace(
         old,
         index=old.index + 1,
@@ -103,6 +107,20 @@ def _edit(session: Session, request: ApplyEdit) -> _Edited:
         checkpoint=replace(saved, control=control, routes=routing.routes),
     )
     return _Edited(place, snapshot.bind(run.table), halt, attachment)
+
+
+def _check_editable(snapshot: Snapshot) -> None:
+    where = " › ".join(snapshot.path)
+    if checkpoint_of(snapshot).restarts:
+        raise Refused(
+            f"The graph in {where} keeps no checkpoints in this run, so going on starts it anew and would ignore "
+            "the edit. Edit a snapshot of the graph around it instead."
+        )
+    if snapshot.handoff:
+        raise Refused(
+            f"This step ended {where} with a command for the graph around it, so nothing reads this state again. "
+            "Edit the snapshot before this one, or the next one of that graph."
+        )
 
 
 def _overwritten(snapshot: Snapshot, edit: Edit) -> tuple[str, ...]:
@@ -135,16 +153,13 @@ def _attachment(place: Place, loaded: Loaded, encoder: Encoder, is_named: bool) 
     info = run.invocation_at(snapshot).info
     if is_named:
         info = run.table.add_json(to_data(describe(place.origin, loaded)))
-    attachment = Invocation(
-        kind="attach",
-        first=snapshot.index + 1,
-        info=info,
-        target=place.origin.target,
-        context=None if settings.context is None else encoder.put(settings.context, "context"),
-        config=encoder.put(settings.config, "config") if settings.config else None,
-        endpoint=settings.endpoint,
-        versions=versions(),
+    attachment = invocation_with(
+        settings, encoder, kind="attach", first=snapshot.index + 1, info=info, target=place.origin.target
     )
+    for name in ("context", "config", "call_config"):
+        # The same to look at, but only the earlier record knows that a placeholder stands for a lost object.
+        if run.view(getattr(attachment, name)) == run.view(earlier := getattr(run.invocation_at(snapshot), name)):
+            setattr(attachment, name, earlier)
 
     def settings_of(item: Invocation) -> tuple[Any, ...]:
         return item.info, item.target, run.view(item.context) or {}, run.view(item.config), item.endpoint

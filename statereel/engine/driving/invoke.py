@@ -1,70 +1,56 @@
-"""Calls a graph, on a new run or from a snapshot, and records it."""
+"""Starts a run, or goes on from a snapshot: checks the request, and finds the run to write to."""
 
-from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any
 
-from langchain_core.callbacks import BaseCallbackHandler
-from langchain_core.runnables import RunnableConfig
 from langgraph.types import Command
 
-from statereel.adapter.names import INTERRUPT
-from statereel.adapter.versions import versions
+from statereel.adapter.hooks import install
 from statereel.codec.encoder import Encoder
 from statereel.engine.driving.adopt import adopt
-from statereel.engine.driving.caching import refill
+from statereel.engine.driving.calling import Call, record_call
 from statereel.engine.driving.inputs import build_input, check_context, check_removals
-from statereel.engine.driving.session import Place, Session, key_for
-from statereel.engine.driving.thread import Thread, revive_named
+from statereel.engine.driving.memory import starting_items
+from statereel.engine.driving.session import Place, Session
+from statereel.engine.driving.settings import as_served, invocation_with, key_for
+from statereel.engine.driving.thread import check_revivable, revive_named
 from statereel.engine.loading.describe import describe, example_of
 from statereel.engine.loading.load import Loaded, Origin, Settings, load
-from statereel.engine.recording.evidence import Tokens
-from statereel.engine.recording.failures import Stopped, failure_of
-from statereel.engine.recording.memory import WatchedStore
-from statereel.engine.recording.recorder import Recorder
-from statereel.errors import Refused, StoreError, unknown
-from statereel.model.graph import GraphInfo, TargetInfo
+from statereel.engine.loading.stores import SuppliedStore
+from statereel.engine.recording.position import Position
+from statereel.errors import Refused, unknown
+from statereel.model.graph import GraphInfo
 from statereel.model.messages import text_of
 from statereel.model.naming import difference_name, short
-from statereel.model.records import Failure, Halt, Invocation, InvocationKind, Outcome, stopped, to_data
-from statereel.model.requests import EVERY_NODE, Continue, Options, Start
+from statereel.model.records import Halt, Invocation, Outcome, to_data
+from statereel.model.requests import EVERY_NODE, Continue, Start
 from statereel.model.run import Run
 from statereel.store.runs import new_run
-
-_DEFAULT_RECURSION_LIMITS = 9_999  # from here up a limit is LangGraph's or create_agent's, not the author's
-
-
-@dataclass
-class _Call:
-    kind: InvocationKind
-    origin: Origin
-    loaded: Loaded
-    info: TargetInfo
-    settings: Settings
-    options: Options
-    input: Any
-    """What `invoke` gets."""
-    shown: Any
-    """The input or the answer, as it is recorded."""
-    guide: str | None = None
 
 
 def start(session: Session, request: Start) -> Run:
     origin, options = session.origin(request.target), request.options
     prompt, given, context = request.prompt, request.input, options.context
     if example := example_of(origin):
-        context = example.context or None if context is None else context
+        if context is None:
+            context = example.context or None
         if given is None:
-            given, prompt = example.input or None, example.prompt if prompt is None else prompt
-    settings = Settings(context, options.config or {}, options.endpoint, key_for(options))
-    with load(origin, settings, session.portal) as loaded:
-        info = _prepare(origin, loaded, settings, options)
-        chat = info.graph.find_field(info.graph.prompt_field or "")
+            given = example.input or None
+            prompt = example.prompt if prompt is None else prompt
+    settings = Settings(
+        context=context,
+        config=options.config or {},
+        endpoint=options.endpoint,
+        api_key=key_for(options),
+        call_config=options.call_config or {},
+    )
+    with load(origin, as_served(settings, origin.target), session.portal) as loaded:
+        call = _prepare(origin, loaded, settings, request)
+        graph = call.info.graph
+        chat = graph.find_field(graph.prompt_field or "")
         if prompt is None and given is None and chat and chat.kind == "messages":
             raise Refused(f"{origin.name} needs a prompt. Give one, or give its input as JSON.")
-        given = build_input(info.graph, given, prompt, example.message_id if example else None)
-        _check_input_removals(info.graph, given, {})
-        call = _Call("start", origin, loaded, info, settings, options, given, given, request.guide)
+        call.input = call.shown = build_input(graph, given, prompt, example.message_id if example else None)
+        _check_input_removals(graph, call.input, {})
         return _begin(session, call, pristine=example is not None and request == Start(request.target))
 
 
@@ -79,53 +65,51 @@ def go_on(session: Session, request: Continue) -> Run:
         halt = run.question_at(at)
     elif not is_turn and not request.fresh:
         halt = run.halt_at(at)
-    thread = Thread(run.snapshots[: at + 1], halt)
-    with load(place.origin, place.settings, session.portal) as loaded:
-        info = _prepare(place.origin, loaded, place.settings, request.options)
-        adopt(run, at, loaded, place.settings)
-        call = _Call("continue", place.origin, loaded, info, place.settings, request.options, None, None, request.guide)
+    position = Position(run.snapshots[: at + 1], halt)
+    with load(place.origin, as_served(place.settings, place.origin.target), session.portal) as loaded:
+        call = _prepare(place.origin, loaded, place.settings, request)
+        graph = call.info.graph
+        adopt(run, at, loaded, call.served)
         if request.fresh:
-            call.kind, call.input = "start", _fresh_input(info.graph, thread, request)
-            call.shown = call.input
+            call.input = call.shown = _fresh_input(graph, position, request)
             return _begin(session, call)
-        thread.check()
+        check_revivable(position)
         if is_turn:
-            call.kind, call.input = (
-                "turn",
-                build_input(info.graph, request.input, request.prompt, request.message_id),
-            )
-            call.shown = call.input
-            _check_input_removals(info.graph, call.input, _state(thread, info.graph))
+            call.kind = "turn"
+            call.input = call.shown = build_input(graph, request.input, request.prompt, request.message_id)
+            _check_input_removals(graph, call.input, _state(position, graph))
         elif request.answer:
             call.kind, call.shown = "resume", request.answer.value
             call.input = Command(resume=_answers(run, at, halt, request.answer.value))
         else:
-            _check_next(place, thread, info.graph)
-        return _extend(session, place, thread, call)
+            _check_next(place, position, graph)
+        return _extend(session, place, position, call)
 
 
-def _prepare(origin: Origin, loaded: Loaded, settings: Settings, options: Options) -> TargetInfo:
-    info = describe(origin, loaded)
-    settings.context = check_context(info.graph, loaded.graph.context_schema, settings.context)
+def _prepare(origin: Origin, loaded: Loaded, settings: Settings, request: Start | Continue) -> Call:
+    install()  # so that a LangGraph which cannot be recorded is refused before anything is stored
+    info, options, schema = describe(origin, loaded), request.options, loaded.graph.context_schema
     if not isinstance(settings.config, dict):
         raise Refused('The config must be a JSON object, such as {"user_id": "7"}.')
+    served = as_served(settings, origin.target, schema)
+    served.context = check_context(info.graph, schema, served.context)
     if options.max_steps < 1:
         raise Refused("The step limit must be 1 or more.")
-    for node in set(options.pause_before) - {EVERY_NODE, *info.graph.node_names()}:
-        raise unknown("node", node, info.graph.node_names())
-    return info
+    if strangers := set(options.pause_before) - {EVERY_NODE, *info.graph.node_names()}:
+        raise unknown("node", min(strangers), info.graph.node_names())
+    return Call(origin, loaded, info, settings=settings, served=served, options=options, guide=request.guide)
 
 
-def _state(thread: Thread, info: GraphInfo) -> dict[str, Any]:
+def _state(position: Position, info: GraphInfo) -> dict[str, Any]:
     """The outermost graph's state, as far as its input schema takes it."""
-    root, names = thread.latest[""], {item.name for item in info.input_form}
+    root, names = position.latest[""], {item.name for item in info.input_form}
     return {
         name: revive_named(root.table, f"The field {name}", ref) for name, ref in root.state.items() if name in names
     }
 
 
-def _fresh_input(info: GraphInfo, thread: Thread, request: Continue) -> Any:
-    state = _state(thread, info)
+def _fresh_input(info: GraphInfo, position: Position, request: Continue) -> Any:
+    state = _state(position, info)
     if info.bare_input:
         given = request.input if request.input is not None else next(iter(state.values()), None)
     else:
@@ -139,15 +123,17 @@ def _check_input_removals(info: GraphInfo, given: Any, state: dict[str, Any]) ->
             check_removals(given[item.name], state.get(item.name, []))
 
 
-def _check_next(place: Place, thread: Thread, info: GraphInfo) -> None:
-    upcoming = thread.latest[""].next
+def _check_next(place: Place, position: Position, info: GraphInfo) -> None:
+    upcoming = position.latest[""].next
     if not upcoming:
         raise Refused(
             f"Nothing is next at snapshot {place.snapshot.index}: the graph has finished. "
             "Send a follow-up prompt, or continue from an earlier snapshot."
         )
-    for node in set(upcoming) - set(info.node_names()):
-        raise Refused(f"{node!r} is next, but {place.origin.name} has no such node. Use the graph that made this run.")
+    if missing := set(upcoming) - set(info.node_names()):
+        raise Refused(
+            f"{min(missing)!r} is next, but {place.origin.name} has no such node. Use the graph that made this run."
+        )
 
 
 def _answers(run: Run, at: int, halt: Halt | None, value: Any) -> dict[str, Any]:
@@ -167,24 +153,24 @@ def _answers(run: Run, at: int, halt: Halt | None, value: Any) -> dict[str, Any]
     return {waiting[0]: value}
 
 
-def _begin(session: Session, call: _Call, pristine: bool = False) -> Run:
+def _begin(session: Session, call: Call, pristine: bool = False) -> Run:
     run = new_run(call.origin.name)
-    run.pristine = pristine
-    invocation = _invocation(run, call, first=0)
+    run.pristine, call.kind = pristine, "start"
+    invocation = _invocation(session, run, call, first=0)
     run.prompt = _prompt_of(run, invocation, call.info.graph)[:200]
     run.invocations.append(invocation)
     session.store.create(run)
-    return _record(session, run, Thread([]), call)
+    return record_call(session, run, Position([]), call)
 
 
-def _extend(session: Session, place: Place, thread: Thread, call: _Call) -> Run:
+def _extend(session: Session, place: Place, position: Position, call: Call) -> Run:
     with session.store.writing(place.run):
-        invocation = _invocation(place.run, call, first=place.snapshot.index + 1)
+        invocation = _invocation(session, place.run, call, first=place.snapshot.index + 1)
         name = call.guide or _branch_name(place, invocation, call.info.graph)
         run = session.store.claim(place.run, place.snapshot.index, name)
         session.store.add_record(run, invocation)
         session.store.set_outcome(run, Outcome("running"))
-    return _record(session, run, thread, call)
+    return record_call(session, run, position, call)
 
 
 def _branch_name(place: Place, invocation: Invocation, info: GraphInfo) -> str:
@@ -208,66 +194,17 @@ def _prompt_of(run: Run, invocation: Invocation, info: GraphInfo) -> str:
     return text_of(last.get("content") if isinstance(last, dict) else last)
 
 
-def _invocation(run: Run, call: _Call, first: int) -> Invocation:
-    encoder, settings = Encoder(run.table), call.settings
-    return Invocation(
-        call.kind,
-        first,
-        run.table.add_json(to_data(call.info)),
-        call.origin.target,
-        input=None if call.kind == "continue" else encoder.put(call.shown, "input"),
-        context=None if settings.context is None else encoder.put(settings.context, "context"),
-        config=encoder.put(settings.config, "config") if settings.config else None,
-        endpoint=settings.endpoint,
-        pause_before=call.options.pause_before,
-        guide=call.guide,
-        versions=versions(),
-    )
-
-
-def _record(session: Session, run: Run, thread: Thread, call: _Call) -> Run:
-    progress, loaded = session.progress, call.loaded
-    progress.started(run)
-    recorder = Recorder(session.store, run, thread, call.options, progress, call.settings.api_key)
-    store = None if loaded.store is None else WatchedStore(loaded.store, recorder.evidence)
-    graph = loaded.graph.copy({"checkpointer": recorder.saver, "store": store})
-    refill(graph.cache, run.snapshots)
-    callbacks: list[BaseCallbackHandler] = [
-        recorder.evidence,
-        *([Tokens(progress.token)] if progress.token else []),
-    ]
-    config: RunnableConfig = {
-        "configurable": {"thread_id": run.tree, **call.settings.config},
-        "callbacks": callbacks,
+def _invocation(session: Session, run: Run, call: Call, first: int) -> Invocation:
+    encoder, settings, info = Encoder(run.table), call.settings, run.table.add_json(to_data(call.info))
+    invocation = invocation_with(settings, encoder, kind=call.kind, first=first, info=info, target=call.origin.target)
+    invocation.input = None if call.kind == "continue" else encoder.put(call.shown, "input")
+    invocation.pause_before, invocation.guide = call.options.pause_before, call.guide
+    if call.kind == "start" and isinstance(call.loaded.store, SuppliedStore):
+        invocation.memory = starting_items(encoder, call.loaded.store)
+    given = {
+        invocation.context: settings.context,
+        invocation.config: settings.config,
+        invocation.call_config: settings.call_config,
     }
-    limit = (graph.config or {}).get("recursion_limit", _DEFAULT_RECURSION_LIMITS)
-    if call.options.max_steps >= limit >= _DEFAULT_RECURSION_LIMITS:
-        config["recursion_limit"] = call.options.max_steps + 2
-    try:
-        # The recorder saves each step itself, so LangGraph need not build checkpoints on the way.
-        output = loaded.call(graph, call.input, config, context=call.settings.context, durability="exit")
-    except StoreError as error:
-        with suppress(StoreError):
-            session.store.set_outcome(run, Outcome("stopped", error=Failure("StoreError", str(error))))
-        raise
-    except KeyboardInterrupt:
-        _finish(session, run, recorder, Outcome("stopped", error=stopped("Stopped from the keyboard.")))
-        raise
-    except (Exception, SystemExit) as error:
-        failure = failure_of(error, secret=call.settings.api_key)
-        outcome = Outcome("stopped" if isinstance(error, Stopped) else "failed", error=failure)
-    else:
-        if isinstance(output, dict):
-            output = {key: value for key, value in output.items() if key != INTERRUPT}
-        outcome = Outcome("paused" if thread.latest[""].next else "done", recorder.encoder.put(output, "output"))
-    _finish(session, run, recorder, outcome)
-    return run
-
-
-def _finish(session: Session, run: Run, recorder: Recorder, outcome: Outcome) -> None:
-    with recorder.lock, session.store.writing(run):
-        if outcome.status != "done":
-            halt = recorder.halt(outcome.error, outcome.status == "failed")
-            outcome.interrupts = halt.interrupts
-            session.store.add_record(run, halt)
-        session.store.set_outcome(run, outcome)
+    session.live |= {ref: value for ref, value in given.items() if ref}
+    return invocation

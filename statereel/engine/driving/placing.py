@@ -16,8 +16,10 @@ from statereel.adapter.channels import Channels
 from statereel.adapter.names import SENDS, TRIGGER
 from statereel.codec.encoder import Encoder
 from statereel.engine.driving.routing import Router
-from statereel.engine.driving.thread import checkpoint_of, record_control, revive_checkpoint, revive_named
+from statereel.engine.driving.thread import revive_checkpoint, revive_named
 from statereel.engine.loading.authors import Authors
+from statereel.engine.recording.position import checkpoint_of
+from statereel.engine.recording.state import record_control
 from statereel.model.records import Checkpoint, Route, Snapshot
 
 
@@ -98,6 +100,9 @@ class Placer:
         # Routing after an edit that writes nothing.
         channels = Channels.restore(self._graph, revive_checkpoint(placed))
         routing = self._router.after_edit(channels, placed, checkpoint, [])
-        checkpoint.control, checkpoint.routes = record_control(encoder, routing.books, "control"), routing.routes
+        checkpoint.control, checkpoint.routes = (
+            record_control(encoder, routing.books, "control", channels),
+            routing.routes,
+        )
         placed.next = Channels.restore(self._graph, revive_checkpoint(placed)).next()
         return placed

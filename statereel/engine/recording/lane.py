@@ -1,270 +1,245 @@
 """Turns the steps of one call of a graph or subgraph into snapshots."""
 
-from collections import defaultdict
-from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from langchain_core.messages import BaseMessage
-from langgraph.channels.untracked_value import UntrackedValue
 from langgraph.constants import START
-from langgraph.errors import ParentCommand
-from langgraph.types import PregelExecutableTask
+from langgraph.errors import GraphInterrupt, ParentCommand
+from langgraph.types import Command
+from pydantic import ValidationError
 
 from statereel.adapter.loop import Loop
-from statereel.adapter.names import ERROR, INTERRUPT, NULL_TASK, RESUME, RETURN, ROOT
-from statereel.adapter.nodes import edge_count, is_called, routers_of, send_index
-from statereel.engine.driving.thread import checkpoint_of, record_control
-from statereel.engine.recording.evidence import control_count, gotos_in, updates_in
+from statereel.adapter.names import ERROR, INTERRUPT, NULL_TASK, RESUME
+from statereel.adapter.nodes import routers_of
 from statereel.engine.recording.failures import failure_of
-from statereel.engine.recording.state import encode_state, schema_faults
+from statereel.engine.recording.position import checkpoint_of
+from statereel.engine.recording.state import as_saved, encode_state, record_control, untracked_fields
+from statereel.engine.recording.tasks import LiveWrite, TaskReader
+from statereel.engine.recording.validation import faults_by_field, type_faults
 from statereel.model.diff import changes_between
-from statereel.model.records import (
-    CacheEntry,
-    Checkpoint,
-    Control,
-    Interrupt,
-    Route,
-    Snapshot,
-    Source,
-    Task,
-    Unfinished,
-    Write,
-    calls_in,
-)
+from statereel.model.records import Checkpoint, Control, Route, Snapshot, Source, Task, Unfinished, Write
 from statereel.model.values import Ref
 
 if TYPE_CHECKING:
     from statereel.engine.recording.recorder import Recorder
 
-_KEPT_FROM_UNFINISHED_TASKS = (INTERRUPT, RESUME)
+_KEPT_FROM_FAILED_TASKS = (INTERRUPT, RESUME)
+
+
+@dataclass
+class Address:
+    """Where one call of a graph is in the run."""
+
+    ns: str
+    path: list[str] = field(default_factory=list)
+    sends: list[int | None] = field(default_factory=list)
+    parents: dict[str, str] = field(default_factory=dict)
+    """The checkpoint id of each graph around it, by namespace."""
+    root: str = ""
+    """The namespace of the nearest graph that LangGraph takes for a root."""
+    is_restored: bool = True
+    """Whether it gets its checkpoints from the outermost graph's checkpointer."""
+
+
+@dataclass
+class _Step:
+    """What a snapshot holds besides the state."""
+
+    source: Source
+    writes: dict[str, list[Write]]
+    tasks: list[Task] = field(default_factory=list)
+    routes: list[Route] = field(default_factory=list)
+    control_before: Control | None = None
 
 
 class Lane:
-    def __init__(self, recorder: "Recorder", loop: Loop) -> None:
-        self._recorder, self._loop = recorder, loop
-        self._encoder, self._lock = recorder.encoder, recorder.lock
-        self._steps = 0
+    def __init__(self, recorder: "Recorder", loop: Loop, address: Address) -> None:
+        self.loop, self.address = loop, address
+        self.last = recorder.position.latest.get(address.ns) if address.is_restored else None
+        self.steps = 0
+        self.own_threads = 0
+        """How many graphs its nodes have called on threads of their own."""
+        self._recorder, self._encoder = recorder, recorder.encoder
+        self._tasks = TaskReader(recorder, loop, address.ns)
         self._in_step = False
+        self._step: _Step | None = None
+        self._watching = ExitStack()
         self._last_control: Control | None = None
         self._error: BaseException | None = None
-        self._returned: dict[int, tuple[Any, Any]] = {}
-        self._last = recorder.thread.latest.get(loop.ns)
         # As restored, not as stored: rebuilding may reorder keys or fill in a default, and that is no change.
-        self._state: dict[str, Ref] = (self._last.state if self._last else {}) | self._encode()
-        loop.forget_dropped_channels()
-        if self._last and not recorder.thread.is_current(checkpoint_of(self._last).parents):
-            loop.start_anew()
+        self._state: dict[str, Ref] = (self.last.state if self.last else {}) | self._encode()
+
+    @property
+    def checkpoint_id(self) -> str:
+        return self.loop.state.checkpoint["id"]
 
     def _encode(self) -> dict[str, Ref]:
-        return encode_state(self._encoder, self._loop.state, self._loop.ns)
+        return encode_state(self._encoder, self.loop.state, self.address.ns)
 
     def _control(self) -> Control:
-        return record_control(self._encoder, self._loop.state.bookkeeping(), f"{self._loop.ns}/control")
+        channels = self.loop.state
+        return record_control(self._encoder, channels.bookkeeping(), f"{self.address.ns}/control", channels)
 
     # What the loop reports
 
     def took_input(self) -> None:
-        if self._loop.has_start:
+        if self.loop.has_start:
             return  # a StateGraph applies its input in a step of its own
-        with self._lock:
-            fields = self._loop.state.fields
-            given = [(fields[key], value) for key, value in self._loop.input_writes() if key in fields]
-            writes = {name: [Write(None, self._put_write(name, value))] for name, value in given}
-            self._snapshot("input", writes, [], [], None)
-
-    def before_tasks(self) -> None:
-        if self._last is None or self._last.next:
-            self._recorder.check_limits(self._steps)
+        with self._recorder.lock:
+            fields = self.loop.state.fields
+            given = [(fields[key], value) for key, value in self.loop.input_writes() if key in fields]
+            self._add(_Step("input", {name: [Write(None, self._tasks.put(name, value))] for name, value in given}))
 
     def tasks_ready(self) -> None:
         self._in_step = True
-        for task in self._loop.tasks():
-            if (index := send_index(task)) is not None:
-                self._recorder.sends[task.id] = index
 
     def converted(self, returned: Any, written: Any) -> None:
-        items = returned if isinstance(returned, list) else [returned]
-        if not all(isinstance(item, BaseMessage) for item in items):
-            self._returned[id(written)] = (returned, written)
+        self._tasks.note_conversion(returned, written)
 
-    def step(self, apply: Callable[[], None]) -> None:
-        with self._lock:
-            tasks = self._loop.tasks()
-            is_input = any(task.name == START for task in tasks)
-            records = [self._task(task) for task in tasks]
-            writes, live = self._writes(tasks)
-            routes = [self._route(*pair) for pair in zip(tasks, records, strict=True) if not pair[1].called]
-            nodes = self._loop.state.nodes
-            has_routers = any(routers_of(nodes[route.node]) for route in routes)
-            before = (self._last_control or self._control()) if has_routers else None
-            with ExitStack() as stack:
-                for key, name in self._loop.state.fields.items():
-                    if len(writes.get(name, ())) > 1:
-                        saw = partial(self._saw, name, live[name])
-                        stack.enter_context(self._loop.state.watching(key, saw))
-                apply()
+    def before_writes(self) -> None:
+        with self._recorder.lock:
+            tasks, channels = self.loop.tasks(), self.loop.state
+            records = [self._tasks.record(task, self._state) for task in tasks]
+            live = self._tasks.writes(tasks)
+            routes = [self._tasks.route(*pair) for pair in zip(tasks, records, strict=True) if not pair[1].called]
+            step = _Step("step", {name: [write.record for write in writes] for name, writes in live.items()})
+            step.routes = routes
+            if any(task.name == START for task in tasks):
+                step.source = "input"
+            else:
+                step.tasks = [replace(record, id="") for record in records]
+            if any(routers_of(channels.nodes[route.node]) for route in routes):
+                step.control_before = self._last_control or self._control()
+            self._step = step
+            for key, name in channels.fields.items():
+                if len(live.get(name, ())) > 1:
+                    saw = partial(self._recorder.guarded, self._saw, name, live[name])
+                    self._watching.enter_context(channels.watching(key, saw))
+
+    def _saw(self, name: str, live: list[LiveWrite], written: Any, result: Any) -> None:
+        write = next((write.record for write in live if write.value is written and write.record.after is None), None)
+        if write:
+            with self._recorder.lock:
+                write.after = self._encoder.put(result, f"{self.address.ns}/{name}")
+
+    def after_writes(self, applied: bool) -> None:
+        self._watching.close()
+        if not applied or self._step is None:
+            return
+        with self._recorder.lock:
             self._in_step = False
-            self._steps += not is_input
-            self._returned.clear()
-            for task in tasks:
-                self._recorder.evidence.forget(task.id)
-            kept = [] if is_input else [replace(record, id="") for record in records]
-            self._snapshot("input" if is_input else "step", writes, kept, routes, before)
+            if self._step.source == "step":
+                self.steps += 1
+            self._tasks.forget(self.loop.tasks())
+            self._add(self._step)
 
     def left(self, error: BaseException | None) -> None:
         self._error = error
-        if error is None or isinstance(error, ParentCommand):
-            self._recorder.close(self._loop.ns)
+        with self._recorder.lock:
+            if isinstance(error, ParentCommand) and self._in_step and self.address.ns:
+                self._add_handoff(error.args[0])
+            # A graph on a thread of its own returns its interrupts, so they do not pause this run.
+            returns = error is None or (isinstance(error, GraphInterrupt) and not self.loop.is_subgraph)
+            if self.address.ns and (returns or isinstance(error, ParentCommand)):
+                self._recorder.lanes.pop(self.address.ns, None)
 
-    # A finished step
+    # Snapshots
 
-    def _task(self, task: PregelExecutableTask) -> Task:
-        witness = self._recorder.evidence.witness(task.id)
-        earlier = self._recorder.earlier.get(task.id)
-        if not witness.task.attempts and earlier and task.writes:
-            return replace(earlier, reused=True, writes=[], error=None, interrupts=[])
-        record = replace(witness.task, node=task.name, send=send_index(task))
-        record.called = is_called(task)
-        record.cached = bool(task.cache_key and task.writes and not record.attempts)
-        if task.cache_key and task.writes:
-            writes = self._encoder.put(list(task.writes), "cache")
-            record.cache_entry = CacheEntry(list(task.cache_key.ns), task.cache_key.key, writes, task.cache_key.ttl)
-        record.ran_before = earlier.ran_before + len(earlier.attempts) if earlier else 0
-        if witness.inputs is not None and (record.send is not None or witness.inputs != self._state):
-            record.input = self._encoder.put_fields(witness.inputs)
-        if record.called:
-            results = [value for key, value in task.writes if key == RETURN]
-            record.result = self._encoder.put(results[0], "result") if results else None
-        elif self._loop.has_start and ROOT not in self._loop.state.fields:
-            known = {**self._loop.state.channels, **self._loop.state.managed}
-            updates = updates_in(witness.returned)
-            record.dropped = {k: self._encoder.put(v, "dropped") for k, v in updates.items() if k not in known}
-            record.goto = gotos_in(witness.returned)
-        return record
-
-    def _writes(
-        self, tasks: list[PregelExecutableTask]
-    ) -> tuple[dict[str, list[Write]], dict[str, list[tuple[Any, Write]]]]:
-        writes: dict[str, list[Write]] = defaultdict(list)
-        live: dict[str, list[tuple[Any, Write]]] = defaultdict(list)
-        fields = self._loop.state.fields
-        for task in tasks:
-            for key, value in task.writes:
-                if name := fields.get(key):
-                    node = None if task.name == START else task.name
-                    write = Write(node, self._put_write(name, value), send_index(task))
-                    if id(value) in self._returned:
-                        write.raw = self._encoder.put(self._returned[id(value)][0], "raw")
-                    writes[name].append(write)
-                    live[name].append((value, write))
-        return writes, live
-
-    def _put_write(self, name: str, value: Any) -> Ref:
-        # A long write is most often the whole list again, so it shares the field's own memory.
-        whole = isinstance(value, list) and len(value) > 8
-        return self._encoder.put(value, f"{self._loop.ns}/{name}" + "/write" * (not whole))
-
-    def _saw(self, name: str, live: list[tuple[Any, Write]], written: Any, result: Any) -> None:
-        write = next((write for value, write in live if value is written and write.after is None), None)
-        if write:
-            write.after = self._encoder.put(result, f"{self._loop.ns}/{name}")
-
-    def _route(self, task: PregelExecutableTask, record: Task) -> Route:
-        state = self._loop.state
-        control = [
-            (key, self._encoder.put(value, f"{self._loop.ns}/send"))
-            for key, value in task.writes
-            if key in state.channels and key not in state.fields
-        ]
-        node = state.nodes[task.name]
-        # A task writes its goto first, then its plain edges, then what its routers chose.
-        fixed = control_count(record.goto) + edge_count(node) if routers_of(node) else len(control)
-        return Route(task.name, list(task.triggers), control[:fixed], control[fixed:])
-
-    def _snapshot(
-        self,
-        source: Source,
-        writes: dict[str, list[Write]],
-        tasks: list[Task],
-        routes: list[Route],
-        before: Control | None,
-    ) -> None:
-        loop, channels, state = self._loop, self._loop.state, self._encode()
-        upcoming, faults = channels.next(), schema_faults(channels)
-        calls = calls_in(loop.ns)
-        untracked = channels.fields_of_kind(UntrackedValue)
-        keys = {name: key for key, name in channels.fields.items() if key != name}
+    def _add(self, step: _Step) -> None:
+        channels, state = self.loop.state, self._encode()
+        upcoming, faults = channels.next(), type_faults(channels)
         self._last_control = self._control()
         checkpoint = Checkpoint(
-            channels.checkpoint["id"],
-            self._last_control,
-            loop.parents,
-            before,
-            routes,
-            not upcoming,
-            keys,
-            untracked,
+            id=self.checkpoint_id,
+            control=self._last_control,
+            parents=self.address.parents,
+            before=step.control_before,
+            routes=step.routes,
+            finished=not upcoming,
+            keys={name: key for key, name in channels.fields.items() if key != name},
+            untracked=untracked_fields(channels),
+            restarts=not self.address.is_restored,
         )
-        self._last = Snapshot(
+        self.last = Snapshot(
             index=-1,
-            source=source,
+            source=step.source,
             state=state,
-            step=loop.step,
-            path=[name for name, _ in calls],
-            task=loop.ns or None,
-            sends=[self._recorder.sends.get(id) for _, id in calls],
-            nodes=[task.node for task in tasks if not task.called],
+            step=self.loop.step,
+            path=self.address.path,
+            task=self.address.ns or None,
+            sends=self.address.sends,
+            nodes=[task.node for task in step.tasks if not task.called],
             next=upcoming,
-            changes=changes_between(self._encoder.table, self._state, state, writes, channels.reducer),
-            tasks=tasks,
+            changes=changes_between(self._encoder.table, self._state, state, step.writes, channels.reducer),
+            tasks=step.tasks,
             invalid={name: fault["msg"] for name, fault in faults.items()},
-            rejected={name: self._encoder.put(faults[name]["input"]) for name in faults.keys() & writes.keys()},
+            rejected={name: self._encoder.put(faults[name]["input"]) for name in faults.keys() & step.writes.keys()},
             checkpoint=checkpoint,
         )
         self._state = state
-        self._recorder.add(self._last)
+        self._recorder.add(self.last)
+
+    def _add_handoff(self, command: Command) -> None:
+        """LangGraph applies none of this step's writes and makes no checkpoint, so the one before stays."""
+        if self.last is None:
+            return
+        tasks, state = self.loop.tasks(), self._encode()
+        records = self._tasks.handing_off(tasks, self._state, command)
+        self._tasks.forget(tasks)
+        self.last = replace(
+            self.last,
+            source="step",
+            state=state,
+            nodes=[task.node for task in records if not task.called],
+            next=[],
+            changes=changes_between(self._encoder.table, self._state, state, {}, self.loop.state.reducer),
+            tasks=records,
+            rejected={},
+            edit=None,
+            checkpoint=replace(checkpoint_of(self.last), parents=self.address.parents),
+        )
+        self._recorder.add(self.last)
 
     # A step that did not finish
 
     def is_at_its_snapshot(self) -> bool:
-        same = self._last and checkpoint_of(self._last).id == self._loop.state.checkpoint["id"]
-        return bool(same) and self._recorder.thread.is_current(self._loop.parents)
+        if self.last is None or checkpoint_of(self.last).id != self.checkpoint_id:
+            return False
+        return self._recorder.position.is_current(self.address.parents)
 
     def pending_writes(self) -> list[tuple[str, str, Any]]:
         """What a checkpointer would hand back, less the writes of tasks that went on to fail."""
-        pending = self._loop.pending_writes
+        pending = self.loop.pending_writes
         failed = {task for task, key, _ in pending if key == ERROR}
         return [
             (task, key, value)
             for task, key, value in pending
-            if task != NULL_TASK and (task not in failed or key in _KEPT_FROM_UNFINISHED_TASKS)
+            if task != NULL_TASK and (task not in failed or key in _KEPT_FROM_FAILED_TASKS)
         ]
 
-    def unfinished(self, secret: str | None, failed: bool) -> Unfinished:
-        assert self._last is not None
-        tasks = [self._unfinished_task(task, secret) for task in self._loop.tasks()] if self._in_step else []
-        pending = self.pending_writes()
-        if failed and self._error and not any(task.error for task in tasks):
-            failure = failure_of(self._error, secret=secret)
+    def unfinished(self, failed: bool) -> Unfinished:
+        assert self.last is not None
+        step, pending = Unfinished(self.last.index), self.pending_writes()
+        if self._in_step:
+            step.tasks = [self._tasks.unapplied(task, self._state) for task in self.loop.tasks()]
+        if failed and self._error and not any(task.error for task in step.tasks):
+            failure = failure_of(self._error, secret=self._recorder.secret)
             if not self._in_step and failure.node:
-                tasks = [Task(failure.node, error=failure)]  # its input could not be built
-            elif all(task.writes or task.attempts for task in tasks):
+                step.tasks = [Task(failure.node, error=failure)]  # its input could not be built
+                if isinstance(self._error, ValidationError):
+                    faults = faults_by_field(self._error, self._state)
+                    step.invalid = {name: fault["msg"] for name, fault in faults.items()}
+            elif all(task.writes or task.attempts for task in step.tasks):
                 pending = []  # the writes themselves clashed, so continuing must run the nodes again
-        saved = [(task, key, self._encoder.put(value, "pending")) for task, key, value in pending]
-        table = self._encoder.table
-        lost = {task for task, _, ref in saved if any(table.nodes[r].is_lost for r in table.reachable([ref]))}
-        return Unfinished(self._last.index, tasks, [write for write in saved if write[0] not in lost])
-
-    def _unfinished_task(self, task: PregelExecutableTask, secret: str | None) -> Task:
-        record, fields = self._task(task), self._loop.state.fields
-        record.id = task.id
-        record.writes = [(fields[k], self._put_write(fields[k], value)) for k, value in task.writes if k in fields]
-        for id, key, value in self._loop.pending_writes:
-            if id == task.id and key == ERROR and isinstance(value, Exception):
-                record.error = failure_of(value, task.name, secret)
-            elif id == task.id and key == INTERRUPT:
-                record.interrupts = [Interrupt(i.id, self._encoder.put(i.value, "interrupt"), task.name) for i in value]
-        return record
+        channels, table = self.loop.state, self._encoder.table
+        untracked = untracked_fields(channels)
+        saved = [
+            (task, key, self._encoder.put(as_saved(value, channels), "pending"))
+            for task, key, value in pending
+            if key not in untracked
+        ]
+        lost = {task for task, _, ref in saved if any(table.nodes[part].is_lost for part in table.reachable([ref]))}
+        step.saved = [write for write in saved if write[0] not in lost]
+        return step

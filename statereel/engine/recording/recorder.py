@@ -1,88 +1,107 @@
-"""Records one invocation: every lane's snapshots as they come, then how it ended."""
+"""Records one call of a graph: every lane's snapshots as they come, then how it ended. It only watches."""
 
-import threading
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from typing import Any
 
-from langgraph.checkpoint.base import CheckpointTuple
+from langgraph.store.base import BaseStore, Op
 
-from statereel.adapter.hooks import RecordingSaver
+from statereel.adapter.hooks import install
 from statereel.adapter.loop import Loop
+from statereel.adapter.nodes import send_index
+from statereel.adapter.store_hooks import watch_class
 from statereel.codec.encoder import Encoder
-from statereel.engine.driving.thread import Thread
-from statereel.engine.recording.evidence import Evidence
-from statereel.engine.recording.failures import Stopped
-from statereel.engine.recording.lane import Lane
-from statereel.model.records import Failure, Halt, Interrupt, Snapshot
-from statereel.model.requests import Options
+from statereel.engine.recording.activity import Activity
+from statereel.engine.recording.lane import Address, Lane
+from statereel.engine.recording.position import Position
+from statereel.model.records import Failure, Halt, Interrupt, Snapshot, calls_in
 from statereel.model.run import Run
 from statereel.store import Store
 
 
-@dataclass
-class Progress:
-    """How a caller follows an invocation and stops it."""
+class Recorder(Activity):
+    """Put it among the callbacks of a call, inside a `with`. After a fault of its own it records no more."""
 
-    started: Callable[[Run], None] = lambda run: None
-    snapshot: Callable[[Snapshot], None] = lambda snapshot: None
-    token: Callable[[str], None] | None = None
-    stop: list[Failure] = field(default_factory=list)
-    """Put a reason here, from any thread, and the run stops before its next step."""
+    def __init__(self, store: Store, run: Run, position: Position, secret: str | None = None) -> None:
+        super().__init__(Encoder(run.table), secret)
+        self.position = position
+        self.lanes: dict[str, Lane] = {}
+        """The calls that have not finished, by namespace."""
+        self.fault: Exception | None = None
+        self._store, self._run = store, run
 
+    def __enter__(self) -> "Recorder":
+        install()
+        self.active.add(self)
+        return self
 
-class Recorder:
-    def __init__(
-        self, store: Store, run: Run, thread: Thread, options: Options, progress: Progress, key: str | None
-    ) -> None:
-        self._key = key
-        self._store, self._run, self._options, self._progress = store, run, options, progress
-        self._open: dict[str, tuple[Loop, Lane]] = {}
-        self.thread = thread
-        self.lock = threading.RLock()  # parallel subgraphs and callbacks arrive on several threads
-        self.encoder = Encoder(run.table)
-        self.evidence = Evidence(self.encoder, self.lock, key)
-        self.sends: dict[str, int] = {}
-        self.earlier = {task.id: task for step in thread.unfinished.values() for task in step.tasks}
-        self.saver = RecordingSaver(self._observe, self._checkpoint)
+    def __exit__(self, *_: object) -> None:
+        self.active.discard(self)
 
-    def _observe(self, loop: Loop) -> Lane:
+    def failed(self, error: Exception) -> None:
+        self.fault = self.fault or error
+
+    @property
+    def has_failed(self) -> bool:
+        return self.fault is not None
+
+    def observe(self, loop: Loop) -> Lane | None:
+        if self not in self.active:
+            return None  # a thread that outlived the call
+        if loop.store is not None:
+            watch_class(type(loop.store))
         with self.lock:
-            loop.pause_before(self._options.pause_before)
-            lane = Lane(self, loop)
-            self._open[loop.ns] = (loop, lane)
+            lane = Lane(self, loop, self._address(loop))
+            self.lanes[lane.address.ns] = lane
             return lane
 
-    def _checkpoint(self, ns: str) -> CheckpointTuple | None:
-        with self.lock:
-            # A lane that is still open is a subgraph whose node is being retried.
-            return self.thread.checkpoint(ns, self._open[ns][1].pending_writes() if ns in self._open else None)
+    def _address(self, loop: Loop) -> Address:
+        if not self.lanes:
+            return Address(ns="")
+        parent = next((lane for lane in self.lanes.values() if lane.loop.find_task(loop.caller)), self.lanes[""])
+        around, caller = parent.address, parent.loop.find_task(loop.caller)
+        if loop.is_subgraph:
+            ns, root = _joined(around.root, loop.ns), around.root
+        else:
+            # LangGraph gives it no namespace. It numbers a node's further calls from 1, so a leading 0 is free.
+            parent.own_threads += 1
+            ns = root = _joined(around.ns, f"{caller.name if caller else 'graph'}:{loop.caller}|0{parent.own_threads}")
+        return Address(
+            ns=ns,
+            path=[node for node, _ in calls_in(ns)],
+            sends=[self._send_index(task_id) for _, task_id in calls_in(ns)],
+            parents=around.parents | {around.ns: parent.checkpoint_id},
+            root=root,
+            is_restored=around.is_restored
+            and loop.is_subgraph
+            and loop.has_checkpointer == parent.loop.has_checkpointer,
+        )
 
-    def close(self, ns: str) -> None:
-        with self.lock:
-            self._open.pop(ns, None)
+    def _send_index(self, task_id: str) -> int | None:
+        found = (lane.loop.find_task(task_id) for lane in self.lanes.values())
+        return next((send_index(task) for task in found if task), None)
 
-    def check_limits(self, steps: int) -> None:
-        limit = self._options.max_steps
-        if steps >= limit and not self._progress.stop:
-            advice = "Continue to run more, or raise the limit with --max-steps or in the app's settings."
-            self._progress.stop.append(Failure("StepLimit", f"Stopped at the limit of {limit:,} steps.", advice=advice))
-        if self._progress.stop:
-            raise Stopped(self._progress.stop[0])
+    def store_used(self, store: BaseStore, task_id: str, ops: list[Op], results: list[Any]) -> None:
+        root = self.lanes.get("")
+        if root and root.loop.store is store:
+            for op, result in zip(ops, results, strict=True):
+                self.note_store_use(task_id, op, result)
 
     def add(self, snapshot: Snapshot) -> None:
         snapshot.index = len(self._run.snapshots)
         snapshot.invocation = len(self._run.invocations) - 1
         self._store.add_snapshot(self._run, snapshot)
-        self.thread.latest[snapshot.task or ""] = snapshot
-        self._progress.snapshot(snapshot)
+        self.position.latest[snapshot.task or ""] = snapshot
 
     def halt(self, error: Failure | None, failed: bool) -> Halt:
         with self.lock:
-            lanes = [lane for _, lane in self._open.values() if lane.is_at_its_snapshot()]
-            steps = [lane.unfinished(self._key, failed) for lane in lanes]
+            steps = [lane.unfinished(failed) for lane in self.lanes.values() if lane.is_at_its_snapshot()]
         waiting: dict[str, Interrupt] = {}
-        for item in (item for step in steps for task in step.tasks for item in task.interrupts):
-            # Each enclosing node reports a subgraph's interrupts too, in any order; the innermost comes last.
-            waiting.pop(item.id, None)
-            waiting[item.id] = item
+        for task in (task for step in steps for task in step.tasks):
+            for item in task.interrupts:
+                # Each enclosing node reports a subgraph's interrupts too, in any order; the innermost comes last.
+                waiting.pop(item.id, None)
+                waiting[item.id] = item
         return Halt(len(self._run.snapshots) - 1, steps, list(waiting.values()), error)
+
+
+def _joined(outer: str, inner: str) -> str:
+    return f"{outer}|{inner}" if outer else inner

@@ -1,11 +1,14 @@
 """Reading a graph's live state, the same way after a step and after an edit."""
 
-from pydantic import BaseModel, ValidationError
-from pydantic_core import ErrorDetails
+from copy import copy
+from typing import Any
 
-from statereel.adapter.channels import Channels
+from langgraph.channels.untracked_value import UntrackedValue
+from langgraph.types import Send
+
+from statereel.adapter.channels import Bookkeeping, Channels
 from statereel.codec.encoder import Encoder
-from statereel.model.records import WHOLE_STATE
+from statereel.model.records import Control
 from statereel.model.values import Ref
 
 
@@ -13,21 +16,28 @@ def encode_state(encoder: Encoder, channels: Channels, ns: str) -> dict[str, Ref
     return {name: encoder.put_state(value, f"{ns}/{name}") for name, value in channels.values().items()}
 
 
-def invalid_fields(channels: Channels) -> dict[str, str]:
-    return {name: fault["msg"] for name, fault in schema_faults(channels).items()}
+def record_control(encoder: Encoder, bookkeeping: Bookkeeping, slot: str, channels: Channels) -> Control:
+    triggers = bookkeeping.channels
+    return Control(
+        channels={key: encoder.put(as_saved(value, channels), f"{slot}/{key}") for key, value in triggers.items()},
+        versions=encoder.put(bookkeeping.versions, f"{slot}/versions"),
+        seen=encoder.put(bookkeeping.seen, f"{slot}/seen"),
+    )
 
 
-def schema_faults(channels: Channels) -> dict[str, ErrorDetails]:
-    """LangGraph checks Pydantic state only as the next node's input, so after the last node never."""
-    found: dict[str, ErrorDetails] = {}
-    for schema in channels.state_schemas():
-        if issubclass(schema, BaseModel):
-            values = {name: value for name, value in channels.values().items() if name in schema.model_fields}
-            try:
-                schema(**values)
-            except ValidationError as error:
-                faults = {str(fault["loc"][0]) if fault["loc"] else WHOLE_STATE: fault for fault in error.errors()}
-                found |= {name: fault for name, fault in faults.items() if name in values or name == WHOLE_STATE}
-            except Exception:
-                continue  # a validator that crashes will say so itself, in the next node
-    return found
+def untracked_fields(channels: Channels) -> list[str]:
+    return channels.fields_of_kind(UntrackedValue)
+
+
+def as_saved(value: Any, channels: Channels) -> Any:
+    """A checkpointer leaves untracked fields out of a Send's payload too."""
+    if isinstance(value, list) and value and isinstance(value[0], Send):
+        return [as_saved(item, channels) for item in value]
+    if not isinstance(value, Send) or not isinstance(value.arg, dict):
+        return value
+    untracked = value.arg.keys() & untracked_fields(channels)
+    if not untracked:
+        return value
+    saved = copy(value)
+    saved.arg = {key: part for key, part in value.arg.items() if key not in untracked}
+    return saved

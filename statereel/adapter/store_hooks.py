@@ -1,0 +1,82 @@
+"""Tells a watcher what a task does with the long-term store.
+
+The methods are wrapped on the store's class: a stand-in object would fail the graph's own `isinstance`. Each public
+method is wrapped, since some stores pass their work to a background task that no longer knows the caller.
+"""
+
+import inspect
+from collections.abc import Callable
+from contextvars import ContextVar
+from functools import cache, wraps
+from typing import Any
+
+from langchain_core.runnables.config import var_child_runnable_config
+from langgraph.store.base import GetOp, ListNamespacesOp, Op, PutOp, SearchOp
+
+from statereel.adapter.hooks import watcher_in
+from statereel.adapter.loop import task_id_in
+
+_within: ContextVar[bool] = ContextVar("statereel_within_store", default=False)
+_OPS: dict[str, Callable[[dict[str, Any]], Op]] = {
+    "get": lambda given: GetOp(given["namespace"], str(given["key"])),
+    "put": lambda given: PutOp(given["namespace"], str(given["key"]), given["value"], given.get("index")),
+    "delete": lambda given: PutOp(given["namespace"], str(given["key"]), None),
+    "search": lambda given: SearchOp(given["namespace_prefix"], query=given.get("query")),
+    "list_namespaces": lambda given: ListNamespacesOp(),
+}
+_PARAMETERS = {"search": ("namespace_prefix",), "batch": ("ops",)}
+
+
+@cache
+def watch_class(kind: type) -> None:
+    for name in (*_OPS, "batch"):
+        for method in (name, f"a{name}"):
+            setattr(kind, method, _watched(name, getattr(kind, method)))
+
+
+def _watched(name: str, original: Callable[..., Any]) -> Callable[..., Any]:
+    @wraps(original)
+    def method(store: Any, *args: Any, **kwargs: Any) -> Any:
+        with _Use(name, store, args, kwargs) as use:
+            return use.gave(original(store, *use.args, **use.kwargs))
+
+    @wraps(original)
+    async def async_method(store: Any, *args: Any, **kwargs: Any) -> Any:
+        with _Use(name, store, args, kwargs) as use:
+            return use.gave(await original(store, *use.args, **use.kwargs))
+
+    return async_method if inspect.iscoroutinefunction(original) else method
+
+
+class _Use:
+    """One call of a store's method. Only the outermost is reported: `put` is itself a `batch`."""
+
+    def __init__(self, name: str, store: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        self._name, self._store, self.args, self.kwargs = name, store, args, kwargs
+        self._config = var_child_runnable_config.get() or {}
+        self._watcher = None if _within.get() else watcher_in(self._config.get("callbacks"))
+        if self._watcher and name == "batch":  # the operations may be a generator, which can be read only once
+            self.args = tuple(map(list, args))
+            self.kwargs = {key: list(ops) for key, ops in kwargs.items()}
+
+    def __enter__(self) -> "_Use":
+        self._token = _within.set(True)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        _within.reset(self._token)
+
+    def gave(self, result: Any) -> Any:
+        if self._watcher:
+            self._watcher.guarded(self._report, result)
+        return result
+
+    def _report(self, result: Any) -> None:
+        assert self._watcher is not None
+        parameters = _PARAMETERS.get(self._name, ("namespace", "key", "value", "index"))
+        given = dict(zip(parameters, self.args, strict=False)) | self.kwargs
+        if self._name == "batch":
+            ops, results = given["ops"], result
+        else:
+            ops, results = [_OPS[self._name](given)], [result]
+        self._watcher.store_used(self._store, task_id_in(self._config.get("metadata")), ops, results)

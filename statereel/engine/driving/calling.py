@@ -1,0 +1,108 @@
+"""Makes one call of a graph with a recorder on it, and stores how it ended."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables.config import merge_configs
+
+from statereel.adapter.names import INTERRUPT
+from statereel.engine.driving.caching import refill
+from statereel.engine.driving.driver import Driver, Tokens
+from statereel.engine.driving.session import Session
+from statereel.engine.loading.load import Loaded, Origin, Settings
+from statereel.engine.loading.stores import SuppliedStore, leave_for_next_run
+from statereel.engine.recording.failures import failure_of, is_stop, own_fault
+from statereel.engine.recording.position import Position
+from statereel.errors import StoreError
+from statereel.model.graph import TargetInfo
+from statereel.model.records import Failure, Halt, InvocationKind, Outcome, stopped
+from statereel.model.requests import Options
+from statereel.model.run import Run
+
+_DEFAULT_RECURSION_LIMITS = 9_999  # from here up a limit is LangGraph's or create_agent's, not the author's
+
+
+@dataclass
+class Call:
+    origin: Origin
+    loaded: Loaded
+    info: TargetInfo
+    settings: Settings
+    """As the person gave them."""
+    served: Settings
+    """As the graph gets them."""
+    options: Options
+    guide: str | None
+    kind: InvocationKind = "continue"
+    input: Any = None
+    """What `invoke` gets."""
+    shown: Any = None
+    """The input or the answer, as it is recorded."""
+
+
+def record_call(session: Session, run: Run, position: Position, call: Call) -> Run:
+    loaded = call.loaded
+    session.progress.started(run)
+    driver = Driver(session.store, run, position, call.options, session.progress, call.settings.api_key)
+    graph = loaded.graph.copy({"checkpointer": driver.saver, "store": loaded.store})
+    refill(graph.cache, run.snapshots)
+    if isinstance(loaded.store, SuppliedStore):
+        leave_for_next_run(call.origin.target, loaded.store)
+    config = _config(session, run, call, driver)
+    try:
+        with driver:
+            # The recorder saves each step itself, so LangGraph need not build checkpoints on the way.
+            output = loaded.call(graph, call.input, config, context=call.served.context, durability="exit")
+    except KeyboardInterrupt:
+        _finish(session, run, driver, Outcome("stopped", error=stopped("Stopped from the keyboard.")))
+        raise
+    except (Exception, SystemExit) as error:
+        failure = failure_of(error, secret=call.settings.api_key)
+        outcome = Outcome("stopped" if is_stop(error) else "failed", error=failure)
+    else:
+        outcome = driver.guarded(_returned, driver, output)
+    _finish(session, run, driver, outcome)
+    return run
+
+
+def _config(session: Session, run: Run, call: Call, driver: Driver) -> RunnableConfig:
+    ours: RunnableConfig = {"callbacks": [driver]}
+    if session.progress.token:
+        ours = {"callbacks": [driver, Tokens(session.progress.token)]}
+    given: Any = call.served.call_config
+    config: Any = given | {
+        "callbacks": merge_configs({"callbacks": given.get("callbacks")}, ours)["callbacks"],
+        "configurable": {"thread_id": run.tree, **call.served.config},
+    }
+    limit = (call.loaded.graph.config or {}).get("recursion_limit", _DEFAULT_RECURSION_LIMITS)
+    if call.options.max_steps >= limit >= _DEFAULT_RECURSION_LIMITS:
+        config.setdefault("recursion_limit", call.options.max_steps + 2)
+    return config
+
+
+def _returned(driver: Driver, output: Any) -> Outcome:
+    if isinstance(output, dict):
+        output = {key: value for key, value in output.items() if key != INTERRUPT}
+    return Outcome("paused" if driver.position.latest[""].next else "done", driver.encoder.put(output, "output"))
+
+
+def _finish(session: Session, run: Run, driver: Driver, outcome: Outcome | None) -> None:
+    """With no outcome, the recorder has failed."""
+    halt = None
+    if outcome and outcome.status != "done":
+        halt = driver.guarded(driver.halt, outcome.error, outcome.status == "failed")
+    if isinstance(driver.fault, StoreError):
+        with suppress(StoreError):
+            session.store.set_outcome(run, Outcome("stopped", error=Failure("StoreError", str(driver.fault))))
+        raise driver.fault
+    if driver.fault:
+        outcome = Outcome("stopped", error=own_fault(driver.fault))
+        halt = Halt(len(run.snapshots) - 1, error=outcome.error)
+    assert outcome is not None
+    with driver.lock, session.store.writing(run):
+        if halt:
+            outcome.interrupts = halt.interrupts
+            session.store.add_record(run, halt)
+        session.store.set_outcome(run, outcome)

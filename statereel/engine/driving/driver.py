@@ -1,0 +1,113 @@
+"""A recorder that also steers: it hands each graph its starting point, and pauses and stops it."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+from uuid import UUID
+
+from langchain_core.callbacks import BaseCallbackHandler
+from langgraph.checkpoint.base import CheckpointTuple
+from langgraph.errors import ParentCommand
+from langgraph.types import Command
+
+from statereel.adapter.loop import Loop
+from statereel.adapter.saver import RestoringSaver
+from statereel.engine.driving.thread import checkpoint_at, revive_named
+from statereel.engine.recording.failures import Stopped, own_fault
+from statereel.engine.recording.lane import Lane
+from statereel.engine.recording.position import Position, checkpoint_of
+from statereel.engine.recording.recorder import Recorder
+from statereel.model.messages import text_of
+from statereel.model.records import Failure, Snapshot
+from statereel.model.requests import Options
+from statereel.model.run import Run
+from statereel.store import Store
+
+
+@dataclass
+class Progress:
+    """How a caller follows an invocation and stops it."""
+
+    started: Callable[[Run], None] = lambda run: None
+    snapshot: Callable[[Snapshot], None] = lambda snapshot: None
+    token: Callable[[str], None] | None = None
+    stop: list[Failure] = field(default_factory=list)
+    """Put a reason here, from any thread, and the run stops before its next step."""
+
+
+class Driver(Recorder):
+    def __init__(
+        self, store: Store, run: Run, position: Position, options: Options, progress: Progress, secret: str | None
+    ) -> None:
+        super().__init__(store, run, position, secret)
+        self._options, self._progress = options, progress
+        self._handoffs = _handoffs(position)
+        self.saver = RestoringSaver(self._checkpoint)
+
+    def _checkpoint(self, ns: str) -> CheckpointTuple | None:
+        with self.lock:
+            # A lane that is still open is a subgraph whose node is being retried.
+            return checkpoint_at(self.position, ns, self.lanes[ns].pending_writes() if ns in self.lanes else None)
+
+    def observe(self, loop: Loop) -> Lane | None:
+        lane = super().observe(loop)
+        if lane is None:
+            return None
+        if lane.address.is_restored:  # any other would start from its input again, and pause at the same place
+            loop.pause_before(self._options.pause_before)
+            loop.forget_dropped_channels()
+        if lane.last and not self.position.is_current(checkpoint_of(lane.last).parents):
+            loop.start_anew()
+        return lane
+
+    def before_step(self, observer: Lane) -> None:
+        if self.fault:
+            raise Stopped(own_fault(self.fault))
+        if command := self._handoffs.pop(observer.address.ns, None):
+            raise ParentCommand(command)
+        if observer.last and not observer.last.next and observer.checkpoint_id == checkpoint_of(observer.last).id:
+            return  # it is about to finish
+        limit, stop = self._options.max_steps, self._progress.stop
+        if observer.steps >= limit and not stop:
+            advice = "Continue to run more, or raise the limit with --max-steps or in the app's settings."
+            stop.append(Failure("StepLimit", f"Stopped at the limit of {limit:,} steps.", advice=advice))
+        if stop:
+            raise Stopped(stop[0])
+
+    def add(self, snapshot: Snapshot) -> None:
+        super().add(snapshot)
+        self._progress.snapshot(snapshot)
+
+
+def _handoffs(position: Position) -> dict[str, Command]:
+    """Going on from a subgraph's last step hands over its recorded command, so that the step need not run again."""
+    found = {}
+    for ns, snapshot in position.latest.items():
+        handoff, saved, table = snapshot.handoff, checkpoint_of(snapshot), snapshot.table
+        if handoff and position.is_current(saved.parents) and not saved.restarts:
+            found[ns] = Command(
+                graph=handoff.graph,
+                update=[(key, revive_named(table, f"The update of {key}", ref)) for key, ref in handoff.update] or None,
+                goto=[revive_named(table, "A Send payload", ref) for ref in handoff.goto],
+            )
+    return found
+
+
+class Tokens(BaseCallbackHandler):
+    """Passes on a model's text as it comes. The two `tap_` methods are what makes models stream."""
+
+    run_inline = True
+
+    def __init__(self, sink: Callable[[str], None]) -> None:
+        self._sink = sink
+
+    def on_llm_new_token(self, token: Any, **kwargs: Any) -> None:
+        message = getattr(kwargs.get("chunk"), "message", None)
+        if text := text_of(message.content) if message is not None else str(token):
+            self._sink(text)
+
+    def tap_output_iter(self, run_id: UUID, output: Iterator[Any]) -> Iterator[Any]:
+        return output
+
+    def tap_output_aiter(self, run_id: UUID, output: Any) -> Any:
+        return output

@@ -1,0 +1,105 @@
+"""What a graph is called with: recording those settings, reading them back, and mirroring them as a server does."""
+
+import os
+from dataclasses import replace
+from typing import Any
+
+from statereel.adapter.versions import versions
+from statereel.codec.encoder import Encoder
+from statereel.codec.serial import Lost, revive
+from statereel.codec.view import is_json, members
+from statereel.engine.loading.load import Settings
+from statereel.engine.loading.schemas import hints_of
+from statereel.errors import Refused
+from statereel.model.forms import holds_placeholder
+from statereel.model.jsontext import dumps
+from statereel.model.records import Invocation, InvocationKind, Target
+from statereel.model.requests import Options
+from statereel.model.run import Run
+from statereel.model.values import Ref
+from statereel.targets import is_project
+
+# Callbacks and a run id belong to one call.
+_LASTING = ("tags", "metadata", "run_name", "max_concurrency", "recursion_limit")
+
+
+def key_for(options: Options) -> str | None:
+    """Ask once the target is imported, which loads its project's .env."""
+    if options.api_key or not options.key_from_environment:
+        return options.api_key
+    return os.environ.get("OPENAI_API_KEY")
+
+
+def lasting(call_config: dict[str, Any]) -> dict[str, Any]:
+    return {key: call_config[key] for key in _LASTING if key in call_config}
+
+
+def invocation_with(
+    settings: Settings, encoder: Encoder, *, kind: InvocationKind, first: int, info: Ref, target: Target | None
+) -> Invocation:
+    call_config = lasting(settings.call_config)
+    return Invocation(
+        kind=kind,
+        first=first,
+        info=info,
+        target=target,
+        context=None if settings.context is None else encoder.put(settings.context, "context"),
+        config=encoder.put(settings.config, "config") if settings.config else None,
+        call_config=encoder.put(call_config, "call config") if call_config else None,
+        endpoint=settings.endpoint,
+        versions=versions(),
+    )
+
+
+class Recorded:
+    """Reads back the settings of a run. `live` has objects, such as connections, that its caller still holds."""
+
+    def __init__(self, run: Run, live: dict[Ref, Any], needed: bool) -> None:
+        """Where they are not `needed`, what could not be saved comes as its placeholder and is not refused."""
+        self._run, self._live, self._needed = run, live, needed
+
+    def setting(self, name: str, given: Any, recorded: Ref | None) -> Any:
+        """A form holds JSON only, so whatever it shows unchanged is passed as the object that was recorded."""
+        if recorded is None:
+            return given
+        shown = self._run.view(recorded)
+        if given is None or _is_copy(given, shown):
+            return self._revive(name, recorded)
+        if not isinstance(given, dict) or not isinstance(shown, dict):
+            return given
+        same = [key for key in given if key in shown and _is_copy(given[key], shown[key])]
+        try:
+            objects = members(self._revive(name, recorded)) or {}
+        except Refused:
+            if holds_placeholder(given):
+                raise
+            return given
+        return given | {key: objects[key] for key in same if key in objects}
+
+    def _revive(self, name: str, ref: Ref) -> Any:
+        try:
+            return revive(self._run.table, ref)
+        except Lost:
+            if ref in self._live:
+                return self._live[ref]
+            if not self._needed:
+                return self._run.view(ref)
+            raise Refused(
+                f"The {name} holds an object that could not be saved, such as a connection, a client or a secret. "
+                f"Give the {name} again, or go on from Python with the object itself."
+            ) from None
+
+
+def _is_copy(given: Any, shown: Any) -> bool:
+    return is_json(given) and dumps(given) == dumps(shown)
+
+
+def as_served(settings: Settings, target: Target | None, context_schema: Any = None) -> Settings:
+    """An Agent Server shows the context in `configurable` too, and the other way round. Projects rely on either."""
+    if target is None or not is_project(target.location) or not isinstance(settings.config, dict):
+        return settings
+    context = {} if settings.context is None else settings.context
+    if not isinstance(context, dict):
+        return settings
+    declared = {key: value for key, value in settings.config.items() if key in hints_of(context_schema)}
+    return replace(settings, context=declared | context or settings.context, config=context | settings.config)

@@ -1,0 +1,135 @@
+"""The records of one step's tasks, and of what they wrote."""
+
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+from langchain_core.messages import BaseMessage
+from langgraph.constants import START
+from langgraph.types import Command, PregelExecutableTask
+
+from statereel.adapter.loop import Loop, update_pairs
+from statereel.adapter.names import ERROR, INTERRUPT, RETURN, ROOT
+from statereel.adapter.nodes import edge_count, is_called, routers_of, send_index
+from statereel.engine.recording.commands import control_count, gotos_in, places_in, updates_in
+from statereel.engine.recording.failures import failure_of
+from statereel.engine.recording.state import as_saved
+from statereel.model.records import CacheEntry, Handoff, Interrupt, Route, Task, Write
+from statereel.model.values import Ref
+
+if TYPE_CHECKING:
+    from statereel.engine.recording.recorder import Recorder
+
+
+@dataclass
+class LiveWrite:
+    value: Any
+    record: Write
+
+
+class TaskReader:
+    def __init__(self, recorder: "Recorder", loop: Loop, ns: str) -> None:
+        self._recorder, self._encoder, self._loop, self._ns = recorder, recorder.encoder, loop, ns
+        self._converted: dict[int, tuple[Any, Any]] = {}
+
+    def note_conversion(self, returned: Any, written: Any) -> None:
+        items = returned if isinstance(returned, list) else [returned]
+        if not all(isinstance(item, BaseMessage) for item in items):
+            self._converted[id(written)] = (returned, written)
+
+    def forget(self, tasks: list[PregelExecutableTask]) -> None:
+        self._converted.clear()
+        for task in tasks:
+            self._recorder.forget_task(task.id)
+
+    def record(self, task: PregelExecutableTask, state: dict[str, Ref]) -> Task:
+        """`state` is what the step began with."""
+        seen = self._recorder.open_task(task.id)
+        earlier = self._recorder.position.earlier_tasks.get(task.id)
+        if not seen.record.attempts and earlier and task.writes:
+            return replace(earlier, reused=True, writes=[], error=None, interrupts=[])
+        record = replace(seen.record, node=task.name, send=send_index(task), called=is_called(task))
+        if task.cache_key and task.writes:
+            record.cached = not record.attempts
+            record.cache_entry = CacheEntry(
+                namespace=list(task.cache_key.ns),
+                key=task.cache_key.key,
+                writes=[(key, self._encoder.put(value, "cache")) for key, value in task.writes],
+                ttl=task.cache_key.ttl,
+            )
+        record.ran_before = earlier.ran_before + len(earlier.attempts) if earlier else 0
+        if seen.inputs is not None and (record.send is not None or seen.inputs != state):
+            record.input = self._encoder.put_fields(seen.inputs)
+        channels = self._loop.state
+        if record.called:
+            results = [value for key, value in task.writes if key == RETURN]
+            record.result = self._encoder.put(results[0], "result") if results else None
+        elif self._loop.has_start and ROOT not in channels.fields:
+            known = {**channels.channels, **channels.managed}
+            dropped = {key: value for key, value in updates_in(seen.returned).items() if key not in known}
+            record.dropped = {key: self._encoder.put(value, "dropped") for key, value in dropped.items()}
+            record.goto = gotos_in(seen.returned)
+        return record
+
+    def writes(self, tasks: list[PregelExecutableTask]) -> dict[str, list[LiveWrite]]:
+        """By field, in the order that they are applied."""
+        found: dict[str, list[LiveWrite]] = defaultdict(list)
+        fields = self._loop.state.fields
+        for task in tasks:
+            for key, value in task.writes:
+                if name := fields.get(key):
+                    write = Write(None if task.name == START else task.name, self.put(name, value), send_index(task))
+                    if id(value) in self._converted:
+                        write.raw = self._encoder.put(self._converted[id(value)][0], "raw")
+                    found[name].append(LiveWrite(value, write))
+        return found
+
+    def put(self, name: str, written: Any) -> Ref:
+        # A long write is most often the whole list again, so it shares the field's own memory.
+        if isinstance(written, list) and len(written) > 8:
+            return self._encoder.put(written, f"{self._ns}/{name}")
+        return self._encoder.put(written, f"{self._ns}/{name}/write")
+
+    def route(self, task: PregelExecutableTask, record: Task) -> Route:
+        channels = self._loop.state
+        control = [
+            (key, self._encoder.put(as_saved(value, channels), f"{self._ns}/send"))
+            for key, value in task.writes
+            if key in channels.channels and key not in channels.fields
+        ]
+        node = channels.nodes[task.name]
+        # A task writes its goto first, then its plain edges, then what its routers chose.
+        fixed = control_count(record.goto) + edge_count(node) if routers_of(node) else len(control)
+        return Route(task.name, triggers=list(task.triggers), fixed=control[:fixed], routed=control[fixed:])
+
+    def unapplied(self, task: PregelExecutableTask, state: dict[str, Ref]) -> Task:
+        """A task of a step whose writes LangGraph did not apply."""
+        record, fields = self.record(task, state), self._loop.state.fields
+        record.id = task.id
+        record.writes = [(fields[key], self.put(fields[key], value)) for key, value in task.writes if key in fields]
+        for id, key, value in self._loop.pending_writes:
+            if id == task.id and key == ERROR and isinstance(value, Exception):
+                record.error = failure_of(value, task.name, self._recorder.secret)
+            elif id == task.id and key == INTERRUPT:
+                record.interrupts = [
+                    Interrupt(item.id, self._encoder.put(item.value, "interrupt"), task.name) for item in value
+                ]
+        return record
+
+    def handing_off(self, tasks: list[PregelExecutableTask], state: dict[str, Ref], raised: Command) -> list[Task]:
+        """The tasks of a step that a command for the parent ended. Of several such commands, only one is raised."""
+        records, has_arrived = [], False
+        for task in tasks:
+            record, command = self.unapplied(task, state), self._recorder.open_task(task.id).returned
+            if isinstance(command, Command) and command.graph:
+                arrived = not has_arrived and command.update is raised.update and command.goto is raised.goto
+                has_arrived = has_arrived or arrived
+                record.goto = []  # they are the parent's nodes
+                record.handoff = Handoff(
+                    graph=raised.graph or "",
+                    update=[(key, self.put(key, value)) for key, value in update_pairs(command)],
+                    goto=[self._encoder.put(place, f"{self._ns}/send") for place in places_in(command)],
+                    arrived=arrived,
+                )
+            records.append(replace(record, id=""))
+        return records
