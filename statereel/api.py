@@ -56,7 +56,6 @@ def _split(graph: Any) -> tuple[Any, Any]:
 def _perform(request: Any, graph: Any) -> Any:
     # Imported here so that looking at stored runs needs no LangGraph.
     from statereel.actions import perform
-    from statereel.engine.driving.driver import Progress
     from statereel.engine.driving.session import Session
 
     with Store() as store:

@@ -41,7 +41,7 @@ def _asks_anew(run: Run, earlier: Halt, halt: Halt) -> bool:
     if not earlier.interrupts or not any(i.kind == "resume" and i.first == halt.last + 1 for i in run.invocations):
         return False
     before = {item.id: item.value for item in earlier.interrupts}
-    return bool(halt.error) or any(before.get(item.id, item.value) != item.value for item in halt.interrupts)
+    return bool(halt.error) or any(before.get(item.id) != item.value for item in halt.interrupts)
 
 
 def _in_subgraphs(run: Run) -> Iterator[tuple[int, str]]:

@@ -97,18 +97,24 @@ def form_of(schema: Any) -> list[FormField]:
     return form
 
 
+def _made_by(factory: Any) -> Any:
+    """Describing calls none of the graph's own code, so what such a factory would make stays unknown."""
+    return factory() if factory in (list, dict, set, tuple, str, int, float, bool) else dataclasses.MISSING
+
+
 def _fill_default(item: FormField, schema: Any, hint: Any) -> None:
     default: Any = dataclasses.MISSING
     if issubclass(schema, BaseModel):
         info = schema.model_fields[item.name]
         item.required, item.description = info.is_required(), info.description or ""
-        if not item.required and not info.default_factory_takes_validated_data:
-            default = info.get_default(call_default_factory=True)
+        if not item.required:
+            default = _made_by(info.default_factory) if info.default_factory else info.get_default()
     elif dataclasses.is_dataclass(schema):
         spec = schema.__dataclass_fields__[item.name]
         item.description = str(spec.metadata.get("description", ""))
-        default = spec.default if spec.default_factory is dataclasses.MISSING else spec.default_factory()
-        item.required = default is dataclasses.MISSING and spec.init
+        has_factory = spec.default_factory is not dataclasses.MISSING
+        default = _made_by(spec.default_factory) if has_factory else spec.default
+        item.required = default is dataclasses.MISSING and not has_factory and spec.init
     else:
         # With postponed annotations, __required_keys__ does not see NotRequired.
         item.required = item.name in getattr(schema, "__required_keys__", ()) and get_origin(hint) is not NotRequired
