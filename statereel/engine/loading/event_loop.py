@@ -7,6 +7,7 @@ to it. The loop outlives a run, because a module's async clients stay bound to t
 import asyncio
 import atexit
 import threading
+from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractAsyncContextManager, contextmanager, suppress
@@ -19,7 +20,7 @@ _this_thread = threading.local()
 _making_loop = threading.Lock()
 
 
-class EventLoop:
+class EventLoop(ABC):
     """An event loop, as sync code uses it."""
 
     is_callers = False
@@ -28,8 +29,9 @@ class EventLoop:
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
         self._loop = loop
 
+    @abstractmethod
     def run(self, work: Awaitable[T]) -> T:
-        raise NotImplementedError
+        """Waits for the result."""
 
     def call(self, function: Callable[[], T]) -> T:
         """For the sync code that imports or builds a graph."""
@@ -102,6 +104,15 @@ class _MainLoop(EventLoop):
     @property
     def is_running(self) -> bool:
         return self._loop.is_running()
+
+    def close(self) -> None:
+        """Not `asyncio.Runner.close`, which starts a thread: Python 3.12 forbids that at exit."""
+        if left := asyncio.all_tasks(self._loop):
+            for task in left:
+                task.cancel()
+            self._loop.run_until_complete(asyncio.wait(left))
+        self._loop.run_until_complete(self._loop.shutdown_asyncgens())
+        self._loop.close()
 
 
 class _BackgroundLoop(EventLoop):
@@ -184,9 +195,9 @@ def current_loop() -> EventLoop:
 
 @cache
 def _main_loop() -> _MainLoop:
-    runner = asyncio.Runner(loop_factory=asyncio.new_event_loop)  # with a factory, it is not made the thread's default
-    atexit.register(runner.close)
-    return _MainLoop(runner.get_loop())
+    loop = _MainLoop(asyncio.new_event_loop())
+    atexit.register(loop.close)
+    return loop
 
 
 @cache
