@@ -103,3 +103,18 @@ export function contextBoxes(player, snapshot) {
     ),
   ];
 }
+
+/** The model and the libraries that a snapshot was made with.
+ * @param {import("./types.js").Invocation} invocation */
+export function ranOn({ model, versions, interpreter }) {
+  const all = [interpreter, ...Object.entries(versions).map((pair) => pair.join(" "))].filter(Boolean).join("\n");
+  return [
+    model && h("p", "muted", `Model: ${model}`),
+    versions.langgraph &&
+      h(
+        "p",
+        { class: "muted", title: all, "data-versions": true },
+        `LangGraph ${versions.langgraph} · Python ${versions.python}`,
+      ),
+  ];
+}

@@ -2,7 +2,7 @@
 import { DiagramView } from "./diagram.js";
 import { fill, h, reason } from "./dom.js";
 import { openEditor } from "./editor.js";
-import { contextBoxes, fieldBoxes } from "./fields.js";
+import { contextBoxes, fieldBoxes, ranOn } from "./fields.js";
 import { Footer } from "./footer.js";
 import { Header } from "./header.js";
 import { MessageList } from "./messages.js";
@@ -301,15 +301,9 @@ export class Player {
       fields.some(Boolean) && h("div", "heading", h("span", "title", chats.length ? "Fields" : "State")),
       ...fields,
     ];
-    const { model } = reel.invocation(snapshot);
     const live = !chats.length && reel.head.liveText && h("div", "card live text", reel.head.liveText);
     fill(this.state, isRoomy && titled, live);
-    fill(
-      this.sideFields,
-      !isRoomy && titled,
-      contextBoxes(this, snapshot),
-      model && h("p", "muted", `Model: ${model}`),
-    );
+    fill(this.sideFields, !isRoomy && titled, contextBoxes(this, snapshot), ranOn(reel.invocation(snapshot)));
     fill(this.why, ...whyColumn(this, snapshot));
     if (chats.length) this.messages.draw(snapshot, chats);
     else fill(this.messages.list);

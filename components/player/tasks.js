@@ -72,6 +72,16 @@ function inputRow(table, before, task) {
   ];
 }
 
+/** @param {Table} table @param {import("./types.js").Handoff} handoff */
+function handoffRows(table, { update = [], goto = [], arrived }) {
+  const places = goto.map((ref) => (table.type(ref) === "Send" ? `Send(${table.view(ref, 2).node})` : table.view(ref)));
+  return [
+    row("handoff", h("code", {}, `Command(graph=PARENT${places.length ? `, goto=${counted(places)}` : ""})`)),
+    ...update.map(([name, ref]) => row("for parent", h("code", {}, `${name} ← `), ...written(table, ref))),
+    [!arrived && h("div", "flag wide", "⚠ It did not arrive: only one handoff leaves a step.")],
+  ];
+}
+
 /** @param {Player} player @param {import("./types.js").Snapshot} snapshot @param {Task} task @param {boolean} pending */
 export function taskBox(player, snapshot, task, pending) {
   const { reel } = player;
@@ -116,6 +126,14 @@ export function taskBox(player, snapshot, task, pending) {
       ),
     ),
     ...(task.writes ?? []).map(([name, ref]) => row("wrote", h("code", {}, `${name} ← `), ...written(table, ref))),
+    task.writes && !pending && h("div", "flag wide", "⚠ Not applied: another task's handoff ended this step."),
+    task.handoff && handoffRows(table, task.handoff),
+    task.missed_a_graph &&
+      h(
+        "div",
+        "flag wide",
+        "⚠ A graph ran meanwhile and was not recorded. If this node called it, pass it the node's config.",
+      ),
     task.result && row("returned", valueOf(table, task.result)),
     task.goto && row("goto", h("code", {}, `Command(goto=${counted(task.goto)})`)),
     ...Object.entries(task.dropped ?? {}).map(([name, ref]) =>

@@ -15,10 +15,12 @@
  * @typedef {{interrupts: Interrupt[], predateEdit: boolean, answerFailed: boolean}} Questions
  * @typedef {{model: string, messages: Ref, tools?: Ref, usage?: Record<string, number>}} ModelCall
  * @typedef {{op: string, namespace: string, key?: string, value?: Ref}} StoreAccess
+ * @typedef {{update?: [string, Ref][], goto?: Ref[], arrived?: boolean}} Handoff
  * @typedef {{node: string, send?: number, called?: boolean, input?: Ref, attempts?: {ms?: number, error?: string}[],
  *   ran_before?: number, cached?: boolean, reused?: boolean, goto?: string[], dropped?: Record<string, Ref>,
  *   mutated?: Record<string, Ref | null>, result?: Ref, calls?: ModelCall[], tools?: {name: string}[],
- *   store?: StoreAccess[], writes?: [string, Ref][], error?: Failure, interrupts?: Interrupt[]}} Task
+ *   store?: StoreAccess[], writes?: [string, Ref][], error?: Failure, interrupts?: Interrupt[],
+ *   handoff?: Handoff, missed_a_graph?: boolean}} Task
  * @typedef {{label: string, summary: string, routing: string, python: string}} EditNote
  * @typedef {{index: number, source: "input" | "step" | "edit", state: Record<string, Ref>, invocation?: number,
  *   path?: string[], task?: string, parent?: string, sends?: (number | null)[], nodes?: string[], next?: string[],
@@ -27,7 +29,7 @@
  *   in_output?: boolean}} FieldInfo
  * @typedef {{fields?: FieldInfo[], nodes?: {name: string, subgraph?: GraphInfo}[], prompt_field?: string}} GraphInfo
  * @typedef {{kind: string, first: number, graph: Ref, target: string | null, context: Ref | null,
- *   model: string | null, python: string}} Invocation
+ *   model: string | null, python: string, versions: Record<string, string>, interpreter: string | null}} Invocation
  * @typedef {{id: string, title: string, cause: string, at: number | null, depth: number, status: string}} Branch
  * @typedef {{id: string, graph: string, thread: string | null, since: number, viewOnly: string, notes: Record<number, string>,
  *   outcome: {status: string, output?: Ref, error?: Failure}, snapshots: Snapshot[], invocations: Invocation[],

@@ -40,6 +40,7 @@ export function whyColumn(player, snapshot) {
   const { table, head } = reel;
   const invocation = reel.invocation(snapshot);
   const python = snapshot.edit?.python ?? (invocation.first === snapshot.index ? invocation.python : "");
+  const handsOff = snapshot.tasks?.some((task) => task.handoff);
   const findings = reel.findings.filter((finding) => finding.at === snapshot.index);
   const boxes = (/** @type {boolean} */ notes) =>
     findings.filter((finding) => (finding.severity === "note") === notes).map((finding) => findingBox(player, finding));
@@ -58,7 +59,11 @@ export function whyColumn(player, snapshot) {
     ...unfinished(player, snapshot),
     title("Why it changed"),
     ...(snapshot.changes?.map((change) => equation(table, snapshot, change, reel.graph(snapshot))) ?? [
-      h("p", "muted", "No field was written."),
+      h(
+        "p",
+        "muted",
+        handsOff ? "A handoff ended this subgraph, so its own state stays as it was." : "No field was written.",
+      ),
     ]),
     snapshot.edit?.routing && h("div", "box finding note", snapshot.edit.routing),
     ...(snapshot.tasks
@@ -78,6 +83,14 @@ export function whyColumn(player, snapshot) {
       : []),
     ...boxes(true),
     ...(python ? [title("The same in Python"), code(python)] : []),
-    h("p", "muted", snapshot.next ? `Next: ${counted(snapshot.next)}` : "Nothing is next."),
+    h(
+      "p",
+      "muted",
+      snapshot.next
+        ? `Next: ${counted(snapshot.next)}`
+        : snapshot.task
+          ? "Next: the graph around this one."
+          : "Nothing is next.",
+    ),
   ];
 }

@@ -64,7 +64,7 @@ def _edit(session: Session, request: ApplyEdit) -> _Edited:
     run, old = place.run, place.snapshot
     _check_editable(old)
     encoder, ns = Encoder(run.table), old.task or ""
-    with load(place.origin, as_served(place.settings, place.origin.target), session.portal) as loaded:
+    with load(place.origin, as_served(place.settings, place.origin.target)) as loaded:
         served = as_served(place.settings, place.origin.target, loaded.graph.context_schema)
         adopt(run, old.index, loaded, served)
         graph, saved = subgraph_at(loaded.graph, old.path), checkpoint_of(old)

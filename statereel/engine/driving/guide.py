@@ -79,7 +79,7 @@ class _Guide:
             return self._start(step["run"], step["label"])
         misfits = []
         for snapshot in _candidates(step, run):
-            cursor = Cursor(run.id, snapshot.index, parse_target(step["graph"]) if "graph" in step else None)
+            cursor = Cursor(run.id, snapshot.index, self._other_graph(step))
             try:
                 fitted = self._fit(step, run, snapshot, cursor)
             except _DoesNotFit as misfit:
@@ -87,6 +87,12 @@ class _Guide:
             else:
                 return self._act(fitted, run, cursor)
         raise misfits[0] if misfits else _DoesNotFit("the run has no snapshot where `at` or `before` says.")
+
+    def _other_graph(self, step: Step) -> Target | None:
+        """It runs in this process, so with this interpreter."""
+        if "graph" not in step:
+            return None
+        return replace(parse_target(step["graph"]), python=self.target.python if self.target else None)
 
     def _start(self, given: dict[str, Any], label: str | None) -> Run:
         options = replace(

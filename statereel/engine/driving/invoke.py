@@ -43,7 +43,7 @@ def start(session: Session, request: Start) -> Run:
         api_key=key_for(options),
         call_config=options.call_config or {},
     )
-    with load(origin, as_served(settings, origin.target), session.portal) as loaded:
+    with load(origin, as_served(settings, origin.target)) as loaded:
         call = _prepare(origin, loaded, settings, request)
         graph = call.info.graph
         chat = graph.find_field(graph.prompt_field or "")
@@ -66,7 +66,7 @@ def go_on(session: Session, request: Continue) -> Run:
     elif not is_turn and not request.fresh:
         halt = run.halt_at(at)
     position = Position(run.snapshots[: at + 1], halt)
-    with load(place.origin, as_served(place.settings, place.origin.target), session.portal) as loaded:
+    with load(place.origin, as_served(place.settings, place.origin.target)) as loaded:
         call = _prepare(place.origin, loaded, place.settings, request)
         graph = call.info.graph
         adopt(run, at, loaded, call.served)

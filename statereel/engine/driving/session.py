@@ -3,7 +3,6 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from anyio.from_thread import BlockingPortal
 from langgraph.pregel import Pregel
 
 from statereel.engine.driving.driver import Progress
@@ -34,7 +33,6 @@ class Session:
     progress: Progress = field(default_factory=Progress)
     graph: Any = None
     """A graph object, from the Python API, in place of a target."""
-    portal: BlockingPortal | None = None
     live: dict[Ref, Any] = field(default_factory=dict)
     """The contexts and configs that a Python caller gave, for those that cannot be rebuilt from their record."""
 
