@@ -12,12 +12,11 @@ from langgraph._internal._typing import MISSING
 from langgraph.channels import AnyValue, BaseChannel, BinaryOperatorAggregate, EphemeralValue, LastValue
 from langgraph.channels.untracked_value import UntrackedValue
 from langgraph.checkpoint.base import Checkpoint
-from langgraph.constants import END, START
 from langgraph.graph import add_messages
 from langgraph.pregel import Pregel, _algo, _checkpoint
 from langgraph.runtime import Runtime
 
-from statereel.adapter.names import PREVIOUS, ROOT, SENDS, Writes
+from statereel.adapter.names import END, PREVIOUS, ROOT, SENDS, START, Writes
 from statereel.adapter.optional import DeltaChannel, TranscriptChannel
 
 _ENTRYPOINT_FIELDS = {START: "input", END: "output", PREVIOUS: "previous"}

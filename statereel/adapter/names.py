@@ -44,3 +44,8 @@ def error_text(error: BaseException) -> str:
 def is_write_conflict(error: BaseException) -> bool:
     """Two tasks of one step wrote a field that has no reducer."""
     return type(error).__name__ == "InvalidUpdateError" and "one value per step" in str(error)
+
+
+def saved_place(namespace: str, checkpoint_id: str) -> Any:
+    """The config by which a checkpointer names one checkpoint."""
+    return {"configurable": {"checkpoint_ns": namespace, "checkpoint_id": checkpoint_id}}

@@ -23,7 +23,7 @@ _LOOP = "langgraph.pregel._loop"
 
 NAMES = {
     _CONSTANTS: """CONF CONFIG_KEY_CHECKPOINT_MAP CONFIG_KEY_CHECKPOINT_NS CONFIG_KEY_READ CONFIG_KEY_RESUMING
-        CONFIG_KEY_RUNTIME CONFIG_KEY_SEND PUSH""",
+        CONFIG_KEY_RUNTIME CONFIG_KEY_SEND CONFIG_KEY_TASK_ID PUSH""",
     "langgraph._internal._runnable": "RunnableCallable",
     "langgraph._internal._typing": "MISSING",
     "langgraph.channels.untracked_value": "UntrackedValue",
@@ -33,6 +33,7 @@ NAMES = {
     "langgraph.pregel._write": "ChannelWrite ChannelWriteEntry",
     _LOOP: "PregelLoop SyncPregelLoop AsyncPregelLoop",
     "langgraph.runtime": "Runtime",
+    "langgraph.types": "Command._update_as_tuples Interrupt.from_ns",
 }
 STRINGS = {
     (_CONSTANTS, "ERROR"): names.ERROR,
@@ -64,7 +65,7 @@ HOOKS = {
 }
 """Methods of the step loop that the adapter wraps, with the arguments that it reads. It passes on any others."""
 LOOP_ATTRIBUTES = """channels checkpoint checkpoint_metadata checkpoint_pending_writes checkpointer config input
-    input_keys interrupt_before managed nodes specs stream_keys tasks"""
+    input_keys interrupt_before is_nested managed manager nodes specs store stream_keys tasks"""
 
 
 @cache

@@ -2,12 +2,14 @@
 
 import inspect
 import logging
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from typing import Any
 
 import ormsgpack
 from langgraph.checkpoint.serde import jsonplus
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
+
+from statereel.adapter.optional import find
 
 ClassName = tuple[str, str]
 
@@ -67,8 +69,26 @@ def loads(kind: str, data: bytes, *, classes: Collection[ClassName] | None) -> A
     return JsonPlusSerializer(**options).loads_typed((kind, data))
 
 
+def missing_library_class(data: bytes) -> str | None:
+    """A class of LangGraph's or LangChain's that the data names and this version lacks. It would be read as None."""
+    for _, module, name, _ in _named_in(data):
+        if module.partition(".")[0] in ("langgraph", "langchain", "langchain_core") and not find(module, name):
+            return f"{module}.{name}"
+    return None
+
+
 def _check_classes(data: bytes, classes: Collection[ClassName]) -> None:
-    """Reads the data without building anything."""
+    for code, module, name, rest in _named_in(data):
+        if code == jsonplus.EXT_METHOD_SINGLE_ARG:
+            is_allowed = (module, name, rest[1]) == ("datetime", "datetime", "fromisoformat")
+        else:
+            is_allowed = name in _HARMLESS.get(module, ()) or (module, name) in classes
+        if not is_allowed:
+            raise NotAllowed(name)
+
+
+def _named_in(data: bytes) -> Iterator[tuple[int, str, str, list[Any]]]:
+    """Each class at any depth: how it would be built, its module, its name and its arguments. Builds nothing."""
     extensions: list[tuple[int, bytes]] = []
 
     def unpack(packed: bytes) -> Any:
@@ -80,12 +100,5 @@ def _check_classes(data: bytes, classes: Collection[ClassName]) -> None:
     while extensions:
         code, packed = extensions.pop()
         parts = unpack(packed)
-        if code == NUMPY_ARRAY:
-            continue
-        module, name = str(parts[0]), str(parts[1])
-        if code == jsonplus.EXT_METHOD_SINGLE_ARG:
-            is_allowed = (module, name, parts[3]) == ("datetime", "datetime", "fromisoformat")
-        else:
-            is_allowed = name in _HARMLESS.get(module, ()) or (module, name) in classes
-        if not is_allowed:
-            raise NotAllowed(name)
+        if code not in (NUMPY_ARRAY, DELTA_SNAPSHOT, TRANSCRIPT_REF):
+            yield code, str(parts[0]), str(parts[1]), parts[2:]
