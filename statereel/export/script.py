@@ -5,10 +5,12 @@ from collections import Counter
 from statereel.errors import Refused
 from statereel.export import script_parts as parts
 from statereel.export.script_loading import loading_lines
+from statereel.model.graph import TargetInfo
 from statereel.model.messages import calls_of, messages_in
 from statereel.model.python import Source, bracket
 from statereel.model.records import Invocation, Snapshot
 from statereel.model.run import Run
+from statereel.targets import is_project
 
 
 def write(runs: list[Run]) -> bytes:
@@ -41,7 +43,7 @@ class _Script:
         self.helpers = {"call"}
         self.before: Snapshot | None = None
         self.loaded: object = None
-        self.context = "None"
+        self.settings: list[str] = []
         self.held: list[str] = []
         """Edits that LangGraph keeps as pending writes, which a later update_state would drop."""
         self.extra_steps: Counter[str | None] = Counter()
@@ -79,16 +81,35 @@ class _Script:
         return f", {self._path(self.before)}" if self.before and self.before.path else ""
 
     def _load(self, invocation: Invocation) -> None:
-        source, info = self.source, self.run.target_info(invocation)
-        context = source.ref(invocation.context) if invocation.context else "None"
-        if context != self.context:
-            self.context = context
-            self.lines.append(f"context = {context}")
-        if invocation.config:
-            self.lines.append(f'config["configurable"] |= {source.ref(invocation.config)}')
+        info = self.run.target_info(invocation)
+        settings = self._settings(invocation, info)
+        if settings != self.settings:
+            self.settings = settings
+            self.lines += settings
         if invocation.target and (invocation.target, invocation.endpoint) != self.loaded:
             self.loaded = invocation.target, invocation.endpoint
             self.lines += [*loading_lines(invocation.target, invocation.endpoint, info, self.helpers), ""]
+        for item in invocation.memory:
+            value = self.source.ref(item.value) if item.value else "None"
+            namespace = f"tuple({self.source.data(item.labels)})"
+            self.lines.append(bracket("store.put(", [namespace, self.source.data(item.key), value], ")"))
+
+    def _settings(self, invocation: Invocation, info: TargetInfo) -> list[str]:
+        """The lines that set `context` and `config`; none while they are as the script begins."""
+        context, configurable, rest = invocation.context, invocation.config, invocation.call_config
+        if not (context or configurable or rest or self.settings):
+            return []
+        lines = [
+            f"context = {self.source.ref(context) if context else None}",
+            f"config = {self.source.ref(rest) if rest else {}}",
+            'config["configurable"] = {"thread_id": "1"}',
+        ]
+        if configurable:
+            lines[-1] += f" | {self.source.ref(configurable)}"
+        if invocation.target and is_project(invocation.target.location):
+            self.helpers.add("mirror")
+            lines.append(f"context = mirror({self.source.data([item.name for item in info.graph.context_form])})")
+        return lines
 
     def _invoke(self, invocation: Invocation, made: list[Snapshot], number: int) -> None:
         run, source = self.run, self.source

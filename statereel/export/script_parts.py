@@ -77,6 +77,16 @@ def update_state(where, values, as_node):
         return loop.run(graph.aupdate_state(where, values, as_node=as_node))
     return graph.update_state(where, values, as_node=as_node)
 ''',
+    "mirror": '''
+
+def mirror(context_keys):
+    """An Agent Server shows the context in `configurable` too, and the other way round. Returns the context."""
+    if not isinstance(context, dict | None):
+        return context
+    given = config["configurable"]
+    config["configurable"] = (context or {}) | given
+    return {key: given[key] for key in context_keys if key in given} | (context or {}) or context
+''',
     "enter": '''
 
 async def enter(manager):
