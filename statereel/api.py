@@ -2,7 +2,7 @@
 
 import html
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any, Self
@@ -13,6 +13,7 @@ from statereel.model import requests
 from statereel.model.records import Endpoint, Finding, Snapshot, stopped
 from statereel.model.requests import DEFAULT_MAX_STEPS, Cursor, Edit, Options
 from statereel.model.run import Run as StoredRun
+from statereel.model.values import Ref
 from statereel.store import Store
 from statereel.targets import parse_target
 
@@ -53,23 +54,26 @@ def _split(graph: Any) -> tuple[Any, Any]:
     return (parse_target(os.fspath(graph)), None) if isinstance(graph, str | os.PathLike) else (None, graph)
 
 
-def _perform(request: Any, graph: Any) -> Any:
+def _perform(request: Any, graph: Any, live: dict[Ref, Any]) -> Any:
     # Imported here so that looking at stored runs needs no LangGraph.
     from statereel.actions import perform
     from statereel.engine.driving.session import Session
 
     with Store() as store:
-        result = perform(Session(store, graph=graph), request)
-        return Run(**vars(store.load(result.id)), attached=graph) if isinstance(result, StoredRun) else result
+        session = Session(store, graph=graph, live=dict(live))
+        result = perform(session, request)
+        if not isinstance(result, StoredRun):
+            return result
+        return Run(**vars(store.load(result.id)), attached=graph, live=session.live)
 
 
-async def _aperform(request: Any, graph: Any) -> "Run":
+async def _aperform(request: Any, graph: Any, live: dict[Ref, Any]) -> "Run":
     """The graph is imported, built and awaited on the caller's event loop, and driven from another thread."""
     from statereel.engine.loading.event_loop import CallersLoop
     from statereel.engine.recording.failures import Stopped
 
     on_cancel = Stopped(stopped("The caller was cancelled."))
-    return await CallersLoop().lend(partial(_perform, request, graph), on_cancel)
+    return await CallersLoop().lend(partial(_perform, request, graph, live), on_cancel)
 
 
 @dataclass(repr=False)
@@ -77,6 +81,8 @@ class Run(StoredRun):
     """A recorded run. `edit` and `invoke` leave this object as it is, and return the run that they wrote to."""
 
     attached: Any = None
+    live: dict[Ref, Any] = field(default_factory=dict, compare=False)
+    """The contexts and configs that the caller gave, which may hold what no record can, such as a connection."""
 
     @property
     def findings(self) -> list[Finding]:
@@ -109,7 +115,7 @@ class Run(StoredRun):
         else:
             edit = Edit("update", value=update) if remove is None else Edit("remove", field, remove)
         cursor, thing = self._cursor(at, graph)
-        return _perform(kind(cursor, edit), thing)
+        return _perform(kind(cursor, edit), thing, self.live)
 
     def edit(self, update: dict[str, Any] | None = None, **how: Any) -> Self:
         """Write `update`, or `append=message`, `replace=(id, text)` or `remove=id`; also `at`, `field`, `graph`."""
@@ -136,10 +142,10 @@ class Run(StoredRun):
 
     def invoke(self, input: Any = None, **how: Any) -> Self:
         """Go on with what is next, a new `input` or `prompt`, or `resume=answer`; also `at`, `fresh`, `graph`."""
-        return _perform(*self._going_on(input, **how))
+        return _perform(*self._going_on(input, **how), self.live)
 
     async def ainvoke(self, input: Any = None, **how: Any) -> "Run":
-        return await _aperform(*self._going_on(input, **how))
+        return await _aperform(*self._going_on(input, **how), self.live)
 
     def export(self, path: str | os.PathLike[str], *, redact: list[str] | None = None, mask: bool = True) -> list[str]:
         """Write an .html, .reel, .py or .json file. Returns what was redacted or masked."""
@@ -170,12 +176,12 @@ def run(graph: Any, input: Any = None, *, prompt: str | None = None, **options: 
 
     Options: `context`, `config`, `pause_before`, `max_steps`, and `base_url` with `model` and `api_key`.
     """
-    return _perform(*_start(graph, input, prompt, options))
+    return _perform(*_start(graph, input, prompt, options), live={})
 
 
 async def arun(graph: Any, input: Any = None, *, prompt: str | None = None, **options: Any) -> Run:
     """`run`, for async code. The graph is called with `ainvoke`, on the running event loop."""
-    return await _aperform(*_start(graph, input, prompt, options))
+    return await _aperform(*_start(graph, input, prompt, options), live={})
 
 
 def load(id: str, graph: Any = None) -> Run:

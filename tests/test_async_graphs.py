@@ -121,6 +121,13 @@ def test_arun_and_ainvoke_give_what_langgraphs_ainvoke_gives():
     asyncio.run(main())
 
 
+def test_a_connection_in_the_context_is_kept_for_going_on():
+    lock = threading.Lock()
+    graph = chain(node=lambda state, runtime: {"value": runtime.context["lock"] is lock})
+    run = statereel.run(graph, {}, context={"lock": lock}).edit({"other": 1}, at=0)
+    assert run.invoke().output["value"] and asyncio.run(run.ainvoke()).output["value"]
+
+
 def test_many_aruns_at_once_leave_threads_for_their_sync_nodes():
     async def main():
         asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(2))

@@ -80,7 +80,27 @@ def nested(checkpointer):
     outer = StateGraph(State).add_node("inner", inner.compile(checkpointer=checkpointer))
     return outer.add_edge(START, "inner").compile(checkpointer=checkpointer)
 
+KEPT = {}
+
+def kept(store):
+    def keep(state, runtime):
+        runtime.store.put(("user",), str(len(runtime.store.search(("user",)))), {})
+        return {"n": len(runtime.store.search(("user",)))}
+    return KEPT.setdefault("graph", StateGraph(State).add_node(keep).add_edge(START, "keep").compile(store=store))
+
+class Context(TypedDict, total=False):
+    user: str
+
+def configured(store):
+    def look(state, config: RunnableConfig, runtime):
+        seen = [config["metadata"].get("tenant"), config["configurable"].get("mood"), dict(runtime.context)]
+        seen.append(len(store.search(("runs",))))
+        store.put(("runs",), str(seen[-1]), {})
+        return {"value": seen}
+    return StateGraph(State, context_schema=Context).add_node(look).add_edge(START, "look")
+
 def remembering(store):
+    store.put(("user",), "drink", {"likes": "water"})
     def keep(state):
         store.put(("user",), "drink", {"likes": "tea"})
     def recall(state):
@@ -182,7 +202,21 @@ def test_a_subgraph_compiled_with_the_given_checkpointer_is_recorded_and_resumed
         assert [(s.path, s.nodes) for s in done.snapshots if s.nodes] == [(["inner"], ["ask"]), ([], ["inner"])]
 
 
-def test_a_store_that_only_closures_hold_is_there_on_going_on(service):
+def test_a_factory_that_keeps_its_graph_gets_the_store_as_it_was_at_the_cursor(service):
+    run = statereel.run(f"{service}:kept", {})
+    assert run.output == run.invoke(at=0).output == {"n": 1}
+
+
+def test_the_script_has_the_whole_config_the_mirrored_context_and_the_starting_store(service, write, tmp_path):
+    project = write("langgraph.json", json.dumps({"graphs": {"shop": f"./{service.name}:configured"}}))
+    config = {"metadata": {"tenant": "acme"}, "user": "ada"}
+    for _ in range(2):
+        run = statereel.run(project, {}, config=config, context={"mood": "calm"})
+    told = ["acme", "calm", {"user": "ada", "mood": "calm"}, 1]
+    assert script_value(run, tmp_path) == run.output["value"] == told
+
+
+def test_a_store_that_the_factory_seeds_and_only_closures_hold_is_as_it_was_on_going_on(service):
     run = statereel.run(f"{service}:remembering", {})
     assert run.output == run.invoke(at=1).output == {"value": {"likes": "tea"}}
 

@@ -40,7 +40,8 @@ def _where(error: BaseException) -> str:
 def _next_step(error: BaseException) -> str:
     if isinstance(error, ModuleNotFoundError) and error.name:
         return (
-            f"Install the package that provides {error.name.partition('.')[0]!r} beside statereel, or check its name."
+            f"Install the package that provides {error.name.partition('.')[0]!r} for {sys.executable}, "
+            "or name the project's interpreter with --python PATH."
         )
     return variable_advice(error) or "Mend that and try again."
 

@@ -9,7 +9,7 @@ from weakref import WeakSet
 
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.pregel import Pregel
-from langgraph.store.base import BaseStore
+from langgraph.store.base import BaseStore, PutOp
 
 from statereel.adapter.nodes import ServerRuntime
 from statereel.engine.loading.building import Build
@@ -18,7 +18,7 @@ from statereel.engine.loading.factories import Role
 from statereel.engine.loading.importing import users_code
 from statereel.engine.loading.models import chat_model
 from statereel.engine.loading.origin import Origin
-from statereel.engine.loading.stores import supplied_store
+from statereel.engine.loading.stores import SuppliedStore, supplied_store
 from statereel.engine.loading.survey import needs_async, needs_store
 from statereel.engine.loading.variables import advising_on
 from statereel.errors import Refused
@@ -62,7 +62,7 @@ class Loaded:
 
 
 @contextmanager
-def load(origin: Origin, settings: Settings, portal: object = None) -> Iterator[Loaded]:
+def load(origin: Origin, settings: Settings) -> Iterator[Loaded]:
     if settings.endpoint and not origin.takes_model:
         raise Refused(
             f"{origin.name} takes no model, so the endpoint would be ignored. "
@@ -71,10 +71,11 @@ def load(origin: Origin, settings: Settings, portal: object = None) -> Iterator[
     loop = current_loop()
     with advising_on(origin.target), ExitStack() as stack:
         with users_code(f"Building {origin.name}"):
-            supplied = supplied_store(origin.target, settings.memory)
+            supplied = loop.call(partial(supplied_store, origin.target, settings.memory))
             _our_stores.add(supplied)
             build = Build(origin, _supplies(settings, supplied), loop, stack)
             graph = build.graph()
+            _undo_seeding(supplied, settings.memory or [])
         origin.called = build.roles
         supplies_store = _gets_our_store(origin, graph)
         yield Loaded(
@@ -98,6 +99,14 @@ def _supplies(settings: Settings, store: BaseStore) -> dict[Role, Callable[[], A
     if settings.endpoint:
         supplies["model"] = partial(chat_model, settings.endpoint, settings.api_key)
     return supplies
+
+
+def _undo_seeding(store: BaseStore, memory: list[PutOp]) -> None:
+    """A factory that seeds the store does so again on going on, over what the run has put or deleted since."""
+    if isinstance(store, SuppliedStore):
+        latest = {(put.namespace, put.key): put for put in memory}
+        held = {(put.namespace, put.key): put for put in store.items()}
+        store.batch([put for key, put in latest.items() if key in held and held[key] is not put])
 
 
 def _gets_our_store(origin: Origin, graph: Pregel) -> bool:
