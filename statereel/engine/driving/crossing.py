@@ -23,7 +23,7 @@ _LIBRARIES = ("langgraph", "langgraph-prebuilt", "langchain", "langchain-core")
 _BEFORE_VERSIONS_WERE_KEPT = "1.3"
 
 
-def check_editable(run: Run, snapshot: Snapshot, graph: Pregel) -> None:
+def check_can_edit(run: Run, snapshot: Snapshot, graph: Pregel) -> None:
     """`graph` is the snapshot's own. An edit asks the routers again, so it makes its own Sends."""
     if difference := _difference(run):
         _refuse(difference, [*_unknown_nodes(snapshot, graph), *_unknown_classes(run.table, _refs(snapshot))])
