@@ -1,6 +1,7 @@
 """Running, scrubbing and reading a run."""
 
 import re
+from importlib.metadata import version
 
 import pytest
 from langchain_core.messages import AIMessage, HumanMessage
@@ -11,7 +12,7 @@ from playwright.sync_api import expect
 import statereel
 from statereel.demos import DEMO_NAMES
 from tests.support.app import serving
-from tests.support.graphs import ONE_NODE, State, chain
+from tests.support.graphs import ONE_NODE, State, chain, side_by_side
 from tests.support.needs import free_port
 
 NASTY = "<script>window.hit=1</script> <img src=x onerror='window.hit=1'> ![](http://127.0.0.2:9/a.png) **b** :red[c]"
@@ -363,3 +364,16 @@ def test_a_projects_graphs_forms_stop_and_reload(visit, write, tmp_path):
         screen.page.reload()
         screen.shows("provides 'not_there'", screen.sidebar)
         screen.is_at(1)
+
+
+def test_a_handoff_shows_what_reached_the_parent_and_what_did_not(screen):
+    def book(name):
+        return lambda s: Command(graph=Command.PARENT, update={"log": [name]}, goto="pay")
+
+    inner = side_by_side(flight=book("flight"), hotel=book("hotel"), plain=lambda s: {"value": 1}).compile()
+    run = statereel.run(chain(planner=inner).add_node("pay", lambda s: {}), {})
+    screen.open(run, 2).shows("A handoff ended this subgraph", screen.why)
+    expect(screen.why.locator("[data-task]", has_text="Command(graph=PARENT, goto=pay)")).to_have_count(2)
+    expect(screen.why.locator("[data-task]", has_text="It did not arrive")).to_have_count(1)
+    screen.shows("Not applied", screen.why.locator("[data-task=plain]"))
+    screen.shows(f"LangGraph {version('langgraph')}", screen.page.locator("[data-versions]"))
