@@ -33,7 +33,7 @@ def build_input(
         check_values(info.input_form, values, "input")
     for item in info.fields:
         # Other reducers get dicts as they are, as they would from any caller.
-        if item.name in values and item.reducer == "add_messages":
+        if item.name in values and item.merges_by_id:
             values[item.name] = to_messages(values[item.name])
     if prompt is not None:
         field = next((item for item in info.input_form if item.name == info.prompt_field), None)

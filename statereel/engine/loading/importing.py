@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
 
+from statereel.demos import check_runs_here
 from statereel.engine.loading.sources import SOURCES, last_own_line
 from statereel.engine.loading.variables import advising_on, variable_advice
 from statereel.errors import Refused
@@ -61,6 +62,7 @@ def one_graph(target: Target) -> Target:
 def import_target(target: Target) -> tuple[ModuleType, str | None]:
     """The module, and what leads from it to the graph."""
     location, attribute = target.location, target.attribute
+    check_runs_here(location)
     _extend_path([Path(target.folder)] if target.folder else [])
     if is_project(location):
         name = str(one_graph(target).attribute)

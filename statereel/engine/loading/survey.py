@@ -10,10 +10,9 @@ from typing import Any
 
 from langchain_core.runnables import Runnable, RunnableLambda, RunnableWithFallbacks
 from langchain_core.tools import BaseTool
-from langgraph.prebuilt import ToolNode
 from langgraph.pregel import Pregel
 
-from statereel.adapter.nodes import NodeFunction, injected_state, timeout_of
+from statereel.adapter.nodes import NodeFunction, ToolNode, injected_state, timeout_of
 from statereel.engine.loading.sources import is_users_file
 
 _MOST_PARTS = 20_000
