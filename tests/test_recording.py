@@ -126,6 +126,7 @@ def test_sync_or_async_is_decided_before_running(graph, is_async):
     run = statereel.run(graph, {"messages": [("user", "1 plus 2")]})
     assert (run.status, run.target_info(run.invocations[0]).is_async) == ("done", is_async)
     assert run.edit(append="more", at=0).invoke().status == "done"
+    assert asyncio.run(statereel.arun(graph, {"messages": [("user", "1 plus 2")]})).status == "done"
 
 
 def test_the_api_works_inside_a_running_loop():

@@ -322,6 +322,11 @@ def test_a_fault_of_the_recorder_reads_as_ours_with_its_traceback(monkeypatch, w
     assert len(run.snapshots) == 2
 
 
+def test_a_reducer_that_raises_while_we_watch_it_is_still_the_graphs_fault():
+    run = statereel.run(side_by_side(a=lambda s: {"log": [1]}, b=lambda s: {"log": "text"}), {})
+    assert (run.status, run.error.type) == ("failed", "TypeError")
+
+
 # Where going on differs from LangGraph's own
 
 

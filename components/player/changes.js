@@ -126,7 +126,7 @@ export function equation(table, snapshot, change, graph) {
             ? "input"
             : "a node",
       ...written(table, write.value),
-      write.raw && h("div", "muted", "converted from ", h("code", {}, rawForms(table, write.raw))),
+      write.raw && h("div", "muted", "converted from ", h("code", {}, rawForms(table, write.raw)), ", and given an id if it had none"),
       write.after && h("div", "muted", "so far: ", h("code", {}, size(write.after))),
     );
   const paths = change.paths ?? [];
@@ -164,9 +164,9 @@ function rawForms(table, ref) {
           .map((/** @type {any} */ part) => brief(part, 24))
           .join(", ")})`
       : table.brief(item, 44);
-  return `${items
+  return items
     .filter((item) => table.kind(item) !== "message")
     .slice(0, 3)
     .map(form)
-    .join(", ")}, and given an id if it had none`;
+    .join(", ");
 }

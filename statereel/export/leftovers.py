@@ -77,10 +77,11 @@ def _places(runs: list[Run]) -> Iterator[tuple[str, str, Any]]:
     for run in runs:
         for item in run.invocations:
             yield "an input, context or config", "", replace(item, info="=null", target=None)
-            yield "the path of the graph", "", item.target and [item.target.location, item.target.folder]
+            yield "the path of the graph", "", item.target and [item.target.location, item.target.folder, item.target.attribute]
         for halt in run.halts:
             tasks = [replace(task, node="", id="") for step in halt.steps for task in step.tasks]
-            yield "an error or an unfinished step", "", [halt.error, halt.interrupts, tasks]
+            reasons = [list(step.invalid.values()) for step in halt.steps]
+            yield "an error or an unfinished step", "", [halt.error, halt.interrupts, tasks, reasons]
         yield "the run's output", "", run.outcome
         yield "the run's name, thread, prompt or notes", "", [run.name, run.cause, run.thread, run.prompt, run.notes]
         yield "the name of the graph, a node or a field", "", [run.graph, *_names(run)]

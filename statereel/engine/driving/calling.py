@@ -13,7 +13,7 @@ from statereel.engine.driving.driver import Driver, Tokens
 from statereel.engine.driving.session import Session
 from statereel.engine.loading.load import Loaded, Origin, Settings
 from statereel.engine.loading.stores import SuppliedStore, leave_for_next_run
-from statereel.engine.recording.failures import failure_of, is_stop, own_fault
+from statereel.engine.recording.failures import Stopped, failure_of, own_fault
 from statereel.engine.recording.position import Position
 from statereel.errors import StoreError
 from statereel.model.graph import TargetInfo
@@ -60,7 +60,7 @@ def record_call(session: Session, run: Run, position: Position, call: Call) -> R
         raise
     except (Exception, SystemExit) as error:
         failure = failure_of(error, secret=call.settings.api_key)
-        outcome = Outcome("stopped" if is_stop(error) else "failed", error=failure)
+        outcome = Outcome("stopped" if isinstance(error, Stopped) else "failed", error=failure)
     else:
         outcome = driver.guarded(_returned, driver, output)
     _finish(session, run, driver, outcome)

@@ -47,7 +47,14 @@ class Driver(Recorder):
     def _checkpoint(self, ns: str) -> CheckpointTuple | None:
         with self.lock:
             # A lane that is still open is a subgraph whose node is being retried.
-            return checkpoint_at(self.position, ns, self.lanes[ns].pending_writes() if ns in self.lanes else None)
+            pending = self.lanes[ns].pending_writes() if ns in self.lanes else None
+            found: CheckpointTuple | None = self.guarded(checkpoint_at, self.position, ns, pending)
+        self._stop_on_fault()
+        return found
+
+    def _stop_on_fault(self) -> None:
+        if self.fault:
+            raise Stopped(own_fault(self.fault))
 
     def observe(self, loop: Loop) -> Lane | None:
         lane = super().observe(loop)
@@ -61,8 +68,7 @@ class Driver(Recorder):
         return lane
 
     def before_step(self, observer: Lane) -> None:
-        if self.fault:
-            raise Stopped(own_fault(self.fault))
+        self._stop_on_fault()
         if command := self._handoffs.pop(observer.address.ns, None):
             raise ParentCommand(command)
         if observer.last and not observer.last.next and observer.checkpoint_id == checkpoint_of(observer.last).id:

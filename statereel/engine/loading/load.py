@@ -19,7 +19,7 @@ from statereel.engine.loading.importing import users_code
 from statereel.engine.loading.models import chat_model
 from statereel.engine.loading.origin import Origin
 from statereel.engine.loading.stores import SuppliedStore, supplied_store
-from statereel.engine.loading.survey import needs_async, needs_store
+from statereel.engine.loading.survey import needs_async, needs_store, needs_sync
 from statereel.engine.loading.variables import advising_on
 from statereel.errors import Refused
 from statereel.model.records import Endpoint
@@ -80,7 +80,7 @@ def load(origin: Origin, settings: Settings) -> Iterator[Loaded]:
         supplies_store = _gets_our_store(origin, graph)
         yield Loaded(
             graph,
-            is_async=loop.is_callers or build.awaited or needs_async(graph),
+            is_async=build.awaited or needs_async(graph) or (loop.is_callers and not needs_sync(graph)),
             store=supplied if supplies_store else graph.store,
             loop=loop,
             supplies_store=supplies_store,

@@ -98,16 +98,27 @@ def _async_only(part: Any) -> bool:
         return bool(getattr(part, "coroutine", None)) and getattr(part, "func", None) is None
     if isinstance(part, Pregel):
         return any(timeout_of(node) for node in part.nodes.values())  # LangGraph times out async nodes only
+    own = _own_wrappers(part)
+    return any(name.startswith("a") and name[1:] not in own for name in own)
+
+
+def _own_wrappers(part: Any) -> set[str]:
+    """The `wrap_` hooks that a middleware defines. Unlike its other hooks, each works only sync or only async."""
     types = sys.modules.get("langchain.agents.middleware.types")
-    if types and isinstance(part, types.AgentMiddleware):
-        own = {name for name in dir(types.AgentMiddleware) if "wrap_" in name}
-        own = {name for name in own if getattr(type(part), name) is not getattr(types.AgentMiddleware, name)}
-        return any(name.startswith("a") and name[1:] not in own for name in own)
-    return False
+    if types is None or not isinstance(part, types.AgentMiddleware):
+        return set()
+    names = [name for name in dir(types.AgentMiddleware) if "wrap_" in name]
+    return {name for name in names if getattr(type(part), name) is not getattr(types.AgentMiddleware, name)}
 
 
 def needs_async(graph: Pregel) -> bool:
     return any(map(_async_only, _parts(graph)))
+
+
+def needs_sync(graph: Pregel) -> bool:
+    return any(
+        not name.startswith("a") and f"a{name}" not in own for own in map(_own_wrappers, _parts(graph)) for name in own
+    )
 
 
 def _uses_store(part: Any) -> bool:

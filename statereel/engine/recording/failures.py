@@ -13,8 +13,6 @@ from statereel.engine.recording.endpoint_trouble import endpoint_trouble
 from statereel.model.records import Failure
 
 _NODE_NOTE = re.compile(r"(?:During|Before) task with name '(.*?)' and")
-_PACKAGE = Path(__file__).parents[2]
-_OWN_CODE = [_PACKAGE / name for name in ("adapter", "codec", "engine", "model", "store")]
 _OWN_FRAMES = re.compile(r'  File "[^"]*statereel[/\\](?:engine|adapter)[/\\].*\n(?:    .*\n)*')
 
 
@@ -40,21 +38,9 @@ def own_fault(error: BaseException) -> Failure:
     return Failure("StatereelError", without_key(message, None, error), None, without_key(trace, None, error), advice)
 
 
-def is_stop(error: BaseException) -> bool:
-    """Whether we ended the run, on purpose or by a fault, and the graph did not."""
-    return isinstance(error, Stopped) or _is_ours(error)
-
-
-def _is_ours(error: BaseException) -> bool:
-    frames = traceback.extract_tb(error.__traceback__)
-    return bool(frames) and any(map(Path(frames[-1].filename).is_relative_to, _OWN_CODE))
-
-
 def failure_of(error: BaseException, node: str | None = None, secret: str | None = None) -> Failure:
     if isinstance(error, Stopped):
         return error.failure
-    if _is_ours(error):
-        return own_fault(error)
     named = [match[1] for note in getattr(error, "__notes__", ()) if (match := _NODE_NOTE.match(note))]
     node = named[0] if named else node
     message, advice = _explain(error)
