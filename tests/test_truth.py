@@ -7,13 +7,13 @@ from typing import Annotated, TypedDict
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from langchain_core.messages import AIMessage, RemoveMessage
-from langgraph.channels.delta import DeltaChannel
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.errors import InvalidUpdateError
 from langgraph.graph import END, START, StateGraph, add_messages
-from langgraph.types import Command, Overwrite, Send
+from langgraph.types import Command, Send
 
 import statereel
+from statereel.adapter.optional import HAS_OVERWRITE, Overwrite, find
 from statereel.model.python import edit_python, invocation_python
 
 
@@ -21,12 +21,15 @@ def extend(old, writes):
     return [*old, *(item for write in writes for item in write)]
 
 
+DeltaChannel = find("langgraph.channels.delta", "DeltaChannel")
+
+
 class State(TypedDict, total=False):
     total: Annotated[int, operator.add]
     log: Annotated[list, operator.add]
     seen: Annotated[dict, operator.or_]
     messages: Annotated[list, add_messages]
-    delta: Annotated[list, DeltaChannel(extend)]
+    delta: Annotated[list, DeltaChannel(extend) if DeltaChannel else operator.add]
     last: str
 
 
@@ -141,7 +144,7 @@ def test_two_turns_match_langgraphs_own_history(stages, start):
 UPDATES = st.fixed_dictionaries(
     {},
     optional={
-        "total": st.integers(0, 4) | st.builds(Overwrite, st.integers(0, 4)),
+        "total": st.integers(0, 4) | (st.builds(Overwrite, st.integers(0, 4)) if HAS_OVERWRITE else st.nothing()),
         "log": st.just(["edited"]),
         "seen": st.just({"you": 1}),
         "delta": st.just(["you"]),

@@ -126,7 +126,14 @@ export function equation(table, snapshot, change, graph) {
             ? "input"
             : "a node",
       ...written(table, write.value),
-      write.raw && h("div", "muted", "converted from ", h("code", {}, rawForms(table, write.raw)), ", and given an id if it had none"),
+      write.raw &&
+        h(
+          "div",
+          "muted",
+          "converted from ",
+          h("code", {}, rawForms(table, write.raw)),
+          ", and given an id if it had none",
+        ),
       write.after && h("div", "muted", "so far: ", h("code", {}, size(write.after))),
     );
   const paths = change.paths ?? [];

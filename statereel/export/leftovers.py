@@ -77,7 +77,11 @@ def _places(runs: list[Run]) -> Iterator[tuple[str, str, Any]]:
     for run in runs:
         for item in run.invocations:
             yield "an input, context or config", "", replace(item, info="=null", target=None)
-            yield "the path of the graph", "", item.target and [item.target.location, item.target.folder, item.target.attribute]
+            yield (
+                "the path of the graph",
+                "",
+                item.target and [item.target.location, item.target.folder, item.target.attribute],
+            )
         for halt in run.halts:
             tasks = [replace(task, node="", id="") for step in halt.steps for task in step.tasks]
             reasons = [list(step.invalid.values()) for step in halt.steps]

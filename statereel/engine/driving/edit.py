@@ -7,6 +7,7 @@ from statereel.adapter.channels import Channels, make_checkpoint
 from statereel.adapter.names import INTERRUPT, RESUME, RETURN
 from statereel.codec.encoder import Encoder
 from statereel.engine.driving.adopt import adopt
+from statereel.engine.driving.crossing import check_can_edit
 from statereel.engine.driving.routing import Router, Routing
 from statereel.engine.driving.session import Place, Session, subgraph_at
 from statereel.engine.driving.settings import as_served, invocation_with
@@ -68,6 +69,7 @@ def _edit(session: Session, request: ApplyEdit) -> _Edited:
         served = as_served(place.settings, place.origin.target, loaded.graph.context_schema)
         adopt(run, old.index, loaded, served)
         graph, saved = subgraph_at(loaded.graph, old.path), checkpoint_of(old)
+        check_can_edit(run, old, graph)
         lost = _overwritten(old, request.edit)
         channels = Channels.restore(graph, revive_checkpoint(old, without=lost))
         # As restored, not as stored: rebuilding may reorder keys or fill in a default, and that is no change.

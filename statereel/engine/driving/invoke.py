@@ -8,6 +8,7 @@ from statereel.adapter.hooks import install
 from statereel.codec.encoder import Encoder
 from statereel.engine.driving.adopt import adopt
 from statereel.engine.driving.calling import Call, record_call
+from statereel.engine.driving.crossing import check_can_go_on
 from statereel.engine.driving.inputs import build_input, check_context, check_removals
 from statereel.engine.driving.memory import starting_items
 from statereel.engine.driving.session import Place, Session
@@ -73,6 +74,7 @@ def go_on(session: Session, request: Continue) -> Run:
         if request.fresh:
             call.input = call.shown = _fresh_input(graph, position, request)
             return _begin(session, call)
+        check_can_go_on(run, position, loaded.graph, runs_next=not is_turn, answers=request.answer is not None)
         check_revivable(position)
         if is_turn:
             call.kind = "turn"
@@ -119,7 +121,7 @@ def _fresh_input(info: GraphInfo, position: Position, request: Continue) -> Any:
 
 def _check_input_removals(info: GraphInfo, given: Any, state: dict[str, Any]) -> None:
     for item in info.fields:
-        if item.reducer == "add_messages" and isinstance(given, dict) and item.name in given:
+        if item.merges_by_id and isinstance(given, dict) and item.name in given:
             check_removals(given[item.name], state.get(item.name, []))
 
 

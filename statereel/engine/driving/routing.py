@@ -12,7 +12,7 @@ from pydantic import BaseModel
 
 from statereel.adapter.channels import Bookkeeping, Channels, make_checkpoint
 from statereel.adapter.names import SENDS, TRIGGER, Writes
-from statereel.adapter.nodes import edge_count, routers_of, unmapped_choice
+from statereel.adapter.nodes import edge_count, routers_of, takes_runtime, unmapped_choice
 from statereel.codec.encoder import Encoder
 from statereel.engine.driving.thread import revive_control, revive_named
 from statereel.engine.loading.load import Loaded, Settings
@@ -119,7 +119,7 @@ class Router:
         if node == START and not set(written) <= set(builder.schemas[builder.input_schema]):
             return False
         branches = builder.branches.get(node, {}).values()
-        return not any("runtime" in getattr(branch.path, "func_accepts", ()) for branch in branches)
+        return not any(map(takes_runtime, branches))
 
     def _goto(self, routes: list[Route]) -> list[Ref]:
         """What `update_state` as the first node would not trigger by itself."""

@@ -8,6 +8,7 @@ from typing import Any
 from langgraph.checkpoint.base import Checkpoint, CheckpointTuple
 
 from statereel.adapter.channels import Bookkeeping, make_checkpoint
+from statereel.adapter.names import saved_place
 from statereel.codec.serial import Lost, revive
 from statereel.engine.recording.position import Position, checkpoint_of
 from statereel.errors import Refused
@@ -58,7 +59,7 @@ def checkpoint_at(position: Position, ns: str, pending: list[tuple[str, str, Any
         step = position.unfinished.get(snapshot.index)
         pending = [(task, key, revive(snapshot.table, ref)) for task, key, ref in (step.saved if step else [])]
     return CheckpointTuple(
-        config={"configurable": {"checkpoint_ns": ns, "checkpoint_id": saved.id}},
+        config=saved_place(ns, saved.id),
         checkpoint=revive_checkpoint(snapshot),
         metadata={"source": "loop", "step": snapshot.step, "parents": saved.parents},
         pending_writes=pending,

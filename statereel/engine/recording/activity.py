@@ -15,6 +15,7 @@ from pydantic import BaseModel
 
 from statereel.adapter.hooks import Watcher
 from statereel.adapter.loop import is_node_run, is_within_called_task, namespace_around, task_id_in
+from statereel.adapter.names import NODE_KEY
 from statereel.codec.encoder import Encoder
 from statereel.codec.view import members
 from statereel.engine.recording.commands import commands_in, updates_in
@@ -124,7 +125,7 @@ class Activity(Watcher):
     def on_chat_model_start(self, serialized: Any, messages: list[Any], *, run_id: UUID, **kwargs: Any) -> None:
         metadata, params = kwargs.get("metadata") or {}, kwargs.get("invocation_params") or {}
         name = params.get("model") or params.get("model_name") or metadata.get("ls_model_name") or params.get("_type")
-        slot, tools = f"model/{metadata.get('langgraph_node')}", params.get("tools")
+        slot, tools = f"model/{metadata.get(NODE_KEY)}", params.get("tools")
         with self.lock:
             sent = self.encoder.put(list(messages[0]), slot)
             call = ModelCall(str(name), sent, tools=self.encoder.put(tools, f"{slot}/tools") if tools else None)

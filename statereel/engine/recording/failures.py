@@ -2,17 +2,16 @@
 
 import re
 import traceback
-from pathlib import Path
 
-from langgraph.errors import GraphBubbleUp, InvalidUpdateError
+from langgraph.errors import GraphBubbleUp
 from pydantic import ValidationError
 
+from statereel.adapter.names import START, error_text, failed_node, is_write_conflict
 from statereel.codec.keys import keys_in, without_keys
 from statereel.engine.loading.variables import variable_advice
 from statereel.engine.recording.endpoint_trouble import endpoint_trouble
 from statereel.model.records import Failure
 
-_NODE_NOTE = re.compile(r"(?:During|Before) task with name '(.*?)' and")
 _OWN_FRAMES = re.compile(r'  File "[^"]*statereel[/\\](?:engine|adapter)[/\\].*\n(?:    .*\n)*')
 
 
@@ -41,23 +40,22 @@ def own_fault(error: BaseException) -> Failure:
 def failure_of(error: BaseException, node: str | None = None, secret: str | None = None) -> Failure:
     if isinstance(error, Stopped):
         return error.failure
-    named = [match[1] for note in getattr(error, "__notes__", ()) if (match := _NODE_NOTE.match(note))]
-    node = named[0] if named else node
+    node = failed_node(error) or node
     message, advice = _explain(error)
     trace = _OWN_FRAMES.sub("", "".join(traceback.format_exception(error)))
     message, trace = without_key(message, secret, error), without_key(trace, secret, error)
-    return Failure(type(error).__name__, message, None if node == "__start__" else node, trace, advice)
+    return Failure(type(error).__name__, message, None if node == START else node, trace, advice)
 
 
 def _explain(error: BaseException) -> tuple[str, str]:
     if explained := endpoint_trouble(error):
         return explained
-    text = str(error).partition("\nFor troubleshooting, visit")[0].strip()
+    text = error_text(error)
     if advice := variable_advice(error):
         return text, advice
     if isinstance(error, ValidationError):
         faults = [f"{'.'.join(map(str, e['loc']))}: {e['msg']}, got {e['input']!r:.80}" for e in error.errors()]
         return f"{error.title} rejects {'; '.join(faults)}", "Set the field to a valid value and continue."
-    if isinstance(error, InvalidUpdateError) and "one value per step" in text:
+    if is_write_conflict(error):
         return text, "Give the field a reducer, or let only one node write it in a step."
     return text or type(error).__name__, "Edit the state or mend the code, then continue."
