@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import streamlit as st
@@ -14,6 +14,8 @@ from statereel.errors import Refused, unknown
 from statereel.model import jsontext
 from statereel.model.graph import Example, FormField, GraphInfo
 from statereel.model.messages import text_of
+
+_MOST_UNFOLDED = 5
 
 
 @dataclass
@@ -180,7 +182,15 @@ class ContextPart(Part):
         return self._form()
 
     def draw(self) -> None:
-        self._control().draw()
+        control = self._control()
+        if isinstance(control, JsonBox) or len(control.fields) <= _MOST_UNFOLDED:
+            control.draw()
+            return
+        # A long form would push Run out of sight.
+        replace(control, fields=[item for item in control.fields if item.required]).draw()
+        if optional := [item for item in control.fields if not item.required]:
+            with st.expander(f"Context · {len(optional)} optional fields", type="compact"):
+                replace(control, fields=optional).draw()
 
     def read(self, strict: bool = True) -> Any:
         control = self._control()

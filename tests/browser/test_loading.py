@@ -92,3 +92,28 @@ def test_a_stored_run_goes_on_with_its_own_python_or_the_one_the_app_was_given(v
             screen.shows("an answer", screen.cards.last)
             screen.settle()
             assert screen.run != run["id"] and cli("show", screen.run)["interpreter"] == str(python)
+
+
+MANY_SETTINGS = """
+from dataclasses import make_dataclass
+from langgraph.graph import START, MessagesState, StateGraph
+
+Context = make_dataclass("Context", [("user", str), *((f"option_{i}", str, "usual") for i in range(16))])
+
+def answer(state, runtime):
+    return {"messages": [("ai", f"{runtime.context.user} chose {runtime.context.option_9}")]}
+
+graph = StateGraph(MessagesState, Context).add_node(answer).add_edge(START, "answer")
+"""
+
+
+def test_a_long_context_form_is_folded_but_for_what_is_required(visit, write, tmp_path):
+    with serving(tmp_path / "data", f"{write('agent.py', MANY_SETTINGS)}:graph") as app:
+        screen = visit(app.url)
+        screen.page.goto(app.url)
+        screen.type("Prompt", "Hi")
+        screen.type("Context · user", "Ada")
+        expect(screen.button("Run")).to_be_in_viewport()
+        screen.sidebar.get_by_text("16 optional fields").click()
+        screen.type("Context · option_9", "tea")
+        answers(screen, "Ada chose tea")
