@@ -40,7 +40,7 @@ class Project:
         names = dependencies if isinstance(dependencies, list) else [dependencies]
         return cls(
             path.parent,
-            {name: spec.strip().replace("\\", "/") for name, spec in graphs.items()},
+            {name: spec.strip() for name, spec in graphs.items()},
             config.get("env"),
             [name.replace("\\", "/") for name in names if isinstance(name, str)],
         )
