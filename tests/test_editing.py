@@ -8,13 +8,16 @@ from typing import Annotated, TypedDict
 import pytest
 from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage
 from langgraph.checkpoint.memory import InMemorySaver
-from langgraph.graph import END, START, MessagesState, StateGraph
+from langgraph.graph import END, START, MessagesState, StateGraph, add_messages
 from langgraph.prebuilt import ToolNode, tools_condition
 from langgraph.types import Command, Send, interrupt
 
 import statereel
+from statereel.adapter.optional import HAS_OVERWRITE, Overwrite
 from statereel.demos import approval
+from statereel.model.graph import FieldInfo
 from statereel.model.python import edit_python, invocation_python
+from statereel.model.records import from_data
 from tests.support.features import needs
 from tests.support.graphs import State, asks, chain, last, said, side_by_side
 
@@ -200,3 +203,33 @@ def test_forking_after_goto_keeps_the_goto():
     builder = chain(a=lambda s: Command(update={"value": 1}, goto=["b", Send("b", {"value": "sent"})]))
     run = statereel.run(builder.add_node("b", lambda s: {"log": [s["value"]]}), {})
     assert run.edit({"value": 2}, at=1).invoke().output["log"] == [2, "sent"]
+
+
+def test_writing_the_whole_value_does_so_or_is_refused_where_there_is_no_overwrite():
+    run = statereel.run(chain(a=lambda s: {"log": ["old"], "value": 1}), {"messages": [HumanMessage("hi", id="h")]})
+    whole = run.edit({"messages": {"__overwrite__": [AIMessage("only", id="a")]}, "value": {"__overwrite__": 2}})
+    assert (said(last(whole)), last(whole)["value"]) == (["only"], 2)
+    assert run.preview({"messages": Overwrite([])}).values["messages"] == []
+    if HAS_OVERWRITE:
+        assert run.preview({"log": Overwrite(["new"])}).values["log"] == ["new"]
+    else:
+        with pytest.raises(statereel.Refused, match="has no Overwrite, so every write to log goes through its reducer"):
+            run.preview({"log": Overwrite(["new"])})
+
+
+def test_a_reducer_is_known_by_what_it_is_and_not_by_its_name():
+    def namesake(old, new):
+        return [*old, *new]
+
+    namesake.__name__ = "add_messages"
+    reducers = {"own": namesake, "plain": add_messages, "formatted": add_messages(format="langchain-openai")}
+    schema = TypedDict("S", {name: Annotated[list, reducer] for name, reducer in reducers.items()})
+    run = statereel.run(chain(schema, a=lambda s: {}), {"own": [{"any": "thing"}]})
+    fields = run.graph_at(run.snapshots[0]).fields
+    assert {field.name: field.merges_by_id for field in fields} == {"own": False, "plain": True, "formatted": True}
+    assert last(run.edit({"own": [1]}))["own"] == [{"any": "thing"}, 1]
+
+
+@pytest.mark.parametrize(("reducer", "merges"), [("add_messages", True), ("operator.add", False), (None, False)])
+def test_an_older_record_tells_whether_a_field_merges_by_id(reducer, merges):
+    assert from_data(FieldInfo, {"name": "messages", "reducer": reducer}).merges_by_id is merges

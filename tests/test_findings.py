@@ -241,7 +241,7 @@ HAVE = {
     ],
     "list-doubled": [
         lambda: run(
-            chain(a=lambda s: {"messages": [{"role": m.type, "content": m.text} for m in s["messages"]]}),
+            chain(a=lambda s: {"messages": [{"role": m.type, "content": m.content} for m in s["messages"]]}),
             {"messages": ["a", "b"]},
         ),
         lambda: run(chain(inner=chain(a=writes(log=["new"])).compile()), {"log": ["old"]}),

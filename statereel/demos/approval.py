@@ -8,6 +8,8 @@ from langgraph.func import task
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import interrupt
 
+from statereel.offline.text import text_of
+
 
 class State(MessagesState):
     llm_calls: Annotated[int, operator.add]
@@ -33,7 +35,7 @@ def review(state: State) -> dict[str, Any]:
     ticket = open_ticket().result()
     if not drafts(state):
         return {"messages": [AIMessage(f"{ticket} has no draft to send.", name="review")]}
-    text = drafts(state)[-1].text
+    text = text_of(drafts(state)[-1])
     answer = interrupt({"question": "Send this? Answer yes or no.", "draft": text})
     sent = str(answer).strip().strip(".!。！").lower() in ("yes", "y", "true", "ok", "是", "是的", "好", "好的", "同意")
     return {"messages": [AIMessage(f"{ticket} sent: {text}" if sent else f"{ticket} was not sent.", name="review")]}
@@ -56,7 +58,7 @@ GUIDE = {
             "label": "Edit the draft by id",
             "expect": "The run still waits, on the same interrupt.",
             "waiting": True,
-            "when": lambda state: not drafts(state)[-1].text.endswith("$50."),
+            "when": lambda state: not text_of(drafts(state)[-1]).endswith("$50."),
             "update": correct_amount,
         },
         {

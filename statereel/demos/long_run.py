@@ -28,7 +28,7 @@ builder = StateGraph(State, input_schema=Input)
 builder.add_node(append)
 builder.add_edge(START, "append")
 builder.add_conditional_edges("append", more, ["append", END])
-graph = builder.compile()
+graph = builder.compile().with_config(recursion_limit=10_000)  # an older LangGraph stops at 25
 
 
 GUIDE = {

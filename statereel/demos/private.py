@@ -7,6 +7,8 @@ from typing import Annotated, Any, TypedDict
 
 from langgraph.graph import START, MessagesState, StateGraph
 
+from statereel.offline.text import text_of
+
 
 class Output(TypedDict):
     final_answer: str
@@ -24,7 +26,7 @@ class Outline(TypedDict):
 
 
 def think(state: State) -> dict[str, Any]:
-    return {"scratchpad": f"Asked: {state['messages'][-1].text}", "llm_calls": 1, "debug_trace": ["think"]}
+    return {"scratchpad": f"Asked: {text_of(state['messages'][-1])}", "llm_calls": 1, "debug_trace": ["think"]}
 
 
 def plan(state: State) -> dict[str, Any]:

@@ -9,6 +9,8 @@ from langchain_core.messages import AIMessage, AnyMessage
 from langgraph.graph import END, START, StateGraph, add_messages
 from pydantic import BaseModel
 
+from statereel.offline.text import text_of
+
 
 class Input(BaseModel):
     messages: Annotated[list[AnyMessage], add_messages] = []
@@ -23,7 +25,7 @@ class State(Output):
 
 
 def plan(state: State) -> dict[str, Any]:
-    topic = state.messages[-1].text
+    topic = text_of(state.messages[-1])
     return {"todos": [f"define {topic}", f"find an example of {topic}", f"sum up {topic}"]}
 
 

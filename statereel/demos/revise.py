@@ -5,6 +5,8 @@ from typing import Any
 from langchain_core.messages import AIMessage
 from langgraph.graph import START, MessagesState, StateGraph
 
+from statereel.offline.text import text_of
+
 
 def draft(state: MessagesState) -> dict[str, Any]:
     return {"messages": [AIMessage("A reducer is a thing that sort of merges values.", id="ai-1")]}
@@ -33,7 +35,7 @@ GUIDE = {
         {
             "label": "Write to the question's id",
             "expect": "A known id is replaced in place, wherever it stands.",
-            "when": lambda state: any(m.id == "human-1" and "exactly" not in m.text for m in state["messages"]),
+            "when": lambda state: any(m.id == "human-1" and "exactly" not in text_of(m) for m in state["messages"]),
             "update": {"messages": [{"type": "human", "id": "human-1", "content": "What is a reducer, exactly?"}]},
         },
     ],

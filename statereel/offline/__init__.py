@@ -12,6 +12,7 @@ from langchain_core.utils.function_calling import convert_to_openai_tool
 
 from statereel.offline import names
 from statereel.offline.sums import Number, read_number, read_sum
+from statereel.offline.text import text_of
 
 
 class OfflineModel(BaseChatModel):
@@ -33,7 +34,7 @@ class _Chat:
     def __init__(self, messages: list[BaseMessage], tools: set[str]) -> None:
         self.messages, self.tools = messages, tools
         asked = max((i for i, message in enumerate(messages) if isinstance(message, HumanMessage)), default=-1)
-        self.prompt = str(messages[asked].text) if asked >= 0 else ""
+        self.prompt = text_of(messages[asked]) if asked >= 0 else ""
         self.earlier, self.turn = messages[: max(asked, 0)], messages[asked + 1 :]
         # A Chinese name in an English sentence does not make the sentence Chinese.
         characters, words = "".join(names.HAN.findall(self.prompt)), re.findall(r"[A-Za-z]{2,}", self.prompt)
@@ -73,7 +74,7 @@ class _Chat:
         if not asked.goes_on:
             return asked.terms
         earlier = self.results("calculator", self.earlier)
-        total = read_number(earlier[-1][1].text) if earlier else None
+        total = read_number(text_of(earlier[-1][1])) if earlier else None
         return [] if total is None else [total, *asked.terms]
 
     def add(self) -> AIMessage | None:
@@ -82,24 +83,26 @@ class _Chat:
             return self.call(("calculator", {"a": asked[0], "b": asked[1]})) if asked else None
         result = done[-1][1]
         if result.status == "error":
-            return self.say(f"The calculator failed: {result.text}", f"计算器出错了：{result.text}")
-        total, terms = read_number(result.text), _added(done)
+            return self.say(f"The calculator failed: {text_of(result)}", f"计算器出错了：{text_of(result)}")
+        total, terms = read_number(text_of(result)), _added(done)
         if total is not None and len(done) < len(asked) - 1:
             return self.call(("calculator", {"a": total, "b": asked[len(done) + 1]}))
         if total is not None and "Sum" in self.tools and not self.results("Sum", self.turn):
             return self.call(("Sum", {"terms": terms, "total": total}))
         written = [str(term) for term in terms]
-        return self.say(f"{' plus '.join(written)} is {result.text}.", f"{' 加 '.join(written)} 等于 {result.text}。")
+        return self.say(
+            f"{' plus '.join(written)} is {text_of(result)}.", f"{' 加 '.join(written)} 等于 {text_of(result)}。"
+        )
 
     def greet(self) -> AIMessage:
         loaded, greeted = self.results("load_user_name", self.turn), self.results("greet_user", self.turn)
         if not greeted:
             wanted = [*([] if loaded else ["load_user_name"]), "greet_user"]
-            at_once = any(isinstance(m, SystemMessage) and "in one message" in m.text for m in self.messages)
+            at_once = any(isinstance(m, SystemMessage) and "in one message" in text_of(m) for m in self.messages)
             return self.call(*[(name, {}) for name in (wanted if at_once else wanted[:1])])
         # Told to wait for the greeting, it trusts that alone; told to ask at once, it reads both results.
         asked_together = any(len(getattr(message, "tool_calls", [])) > 1 for message in self.turn)
-        results = [message.text for _, message in (*(loaded if asked_together else []), *greeted)]
+        results = [text_of(message) for _, message in (*(loaded if asked_together else []), *greeted)]
         name = next(
             (
                 found[1]
@@ -133,5 +136,5 @@ def _added(calls: list[tuple[dict[str, Any], ToolMessage]]) -> list[Any]:
         if not terms or args.get("a") != total:
             terms = [args.get("a")]
         terms.append(args.get("b"))
-        total = read_number(result.text)
+        total = read_number(text_of(result))
     return terms

@@ -4,6 +4,8 @@ import re
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage
 
+from statereel.offline.text import text_of
+
 HAN = re.compile(r"[\u4e00-\u9fff]+")
 LOADED = re.compile(r"Loaded user name: (.+)")
 GREETED = re.compile(r"Hello, (.+)!")
@@ -63,9 +65,9 @@ def latest_name(messages: list[BaseMessage]) -> str | None:
         # A person's "Hi, greet me" names nobody.
         patterns = _STATEMENTS if isinstance(message, HumanMessage) else [*_SALUTATIONS, *_STATEMENTS]
         for pattern in patterns:
-            if found := pattern.search(message.text):
+            if found := pattern.search(text_of(message)):
                 return found[1].strip()
-    guesses = [name for message in said if isinstance(message, AIMessage) for name in _likely_names(message.text)]
+    guesses = [name for message in said if isinstance(message, AIMessage) for name in _likely_names(text_of(message))]
     return guesses[0] if guesses else None
 
 

@@ -20,6 +20,8 @@ PROJECTS = {
     "1.3": ("langgraph>=1.3,<1.4", "langchain"),
 }
 TEST_TOOLS = ("pytest", "pytest-timeout", "hypothesis")
+NO_BYTECODE = "--no-compile-bytecode"
+"""Among the packages: quicker where Python may compile just what it imports."""
 
 
 def uv(*arguments):
