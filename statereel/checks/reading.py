@@ -44,6 +44,11 @@ def writer_of(run: Run, change: Change | None, is_at_fault: Callable[[Any], bool
 
 
 def message_writer(run: Run, change: Change | None, id: str | None) -> str | None:
+    if change and id in change.added:
+        # Before LangGraph 1.2 a message may get its id only in the reducer, so its write does not have it.
+        for write in change.writes:
+            if any(isinstance(item, dict) and item.get("id") == id for item in run.view(write.after) or ()):
+                return write.node
     return writer_of(run, change, lambda part: isinstance(part, dict) and "type" in part and part.get("id") == id)
 
 
