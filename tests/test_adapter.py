@@ -17,7 +17,8 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Send
 
 import statereel
-from statereel.adapter import hooks, selfcheck, serde
+from statereel.adapter import hooks, packed, selfcheck, serde
+from statereel.model.python import Source
 from tests.support.graphs import chain, side_by_side
 
 PACKAGE = Path(statereel.__file__).parent
@@ -126,3 +127,13 @@ def test_data_from_a_file_builds_only_harmless_and_listed_classes():
         serde.loads(*nested, classes=())
     assert Counted.built == before
     assert isinstance(serde.loads(*nested, classes={(__name__, "Counted")})[1].arg, Counted)
+
+
+def test_the_python_shown_for_a_date_runs_and_only_listed_classes_count_as_harmless():
+    day = datetime.date(2025, 1, 2)
+    run = statereel.run(chain(a=lambda s: {}), {"value": day})
+    source = Source(run.table)
+    names = {}
+    exec(source.program(f"day = {source.ref(run.snapshots[0].state['value'])}"), names)
+    assert names["day"] == day
+    assert not packed.is_harmless(serde.dumps([Send("a", Counted())])[1]) and not packed.is_harmless(b"\xc1")

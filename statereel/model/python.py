@@ -4,12 +4,13 @@ import keyword
 from collections.abc import Callable
 from typing import Any
 
+from statereel.adapter.names import REMOVE_ALL
+from statereel.adapter.packed import ALLOWLIST, is_harmless
 from statereel.model.records import EditNote, Invocation, Snapshot
 from statereel.model.run import Run
 from statereel.model.values import Ref, Values
 
 _WIDTH = 60
-_REMOVE_ALL = "__remove_all__"
 _MODULES = {
     "Command": "langgraph.types",
     "Overwrite": "langgraph.types",
@@ -77,9 +78,10 @@ class Source:
             return self._message(view)
         blob = table.nodes[ref].blob if kind == "object" else None
         if blob and blob.startswith(b"msgpack:") and name != "float" and isinstance(view, dict) and "$type" in view:
-            # A repr is not trusted to be code. This reader builds only LangGraph's own list of harmless types.
-            reader = f"{self.use('JsonPlusSerializer')}(allowed_msgpack_modules=None)"
-            return f'{reader}.loads_typed(("msgpack", {blob.removeprefix(b"msgpack:")!r}))'
+            # A repr is not trusted to be code, nor the data to name any class. An older reader has no strict mode.
+            data = blob.removeprefix(b"msgpack:")
+            strict = "" if is_harmless(data) else f"{ALLOWLIST}=None"
+            return f'{self.use("JsonPlusSerializer")}({strict}).loads_typed(("msgpack", {data!r}))'
         if kind == "object" and name != "dict" and name.isidentifier():
             if isinstance(view, list):
                 return f"{name}({self.data(view)})"
@@ -104,7 +106,7 @@ class Source:
         ]
 
     def _id(self, key: str, id: Any) -> str:
-        if id == _REMOVE_ALL:
+        if id == REMOVE_ALL:
             return self.use("REMOVE_ALL_MESSAGES")
         return (self._id_source and isinstance(id, str) and self._id_source(key, id)) or self.data(id)
 
@@ -161,7 +163,6 @@ def edit_python(run: Run, snapshot: Snapshot) -> str:
     call = edit_source(source, snapshot.edit, run.invocations[snapshot.invocation].context)
     notes = ["# `config` is the subgraph's: see get_state(config, subgraphs=True).tasks"] if snapshot.path else []
     if snapshot.edit.as_node is None:
-        notes.append(
-            "# update_state would change what is next; this call keeps it" + ", and runs it" * bool(snapshot.next)
-        )
+        runs_it = ", and runs it" if snapshot.next else ""
+        notes.append(f"# update_state would change what is next; this call keeps it{runs_it}")
     return source.program(*notes, call)

@@ -7,7 +7,7 @@ from typing import Any
 import ormsgpack
 from langgraph.types import Interrupt, Send
 
-from statereel.adapter import serde
+from statereel.adapter import packed, serde
 from statereel.adapter.names import OVERWRITE
 from statereel.codec.foreign import foreign
 from statereel.readers.messages import read_message
@@ -44,11 +44,11 @@ class Decoder:
 
     def _build(self, code: int, data: bytes) -> Any:
         parts = self._unpack(data)
-        if code == serde.DELTA_SNAPSHOT:
+        if code == packed.DELTA_SNAPSHOT:
             return parts
-        if code == serde.NUMPY_ARRAY:
+        if code == packed.NUMPY_ARRAY:
             return foreign("numpy", "ndarray", {"dtype": parts[0], "shape": parts[1]})
-        if code == serde.TRANSCRIPT_REF:
+        if code == packed.TRANSCRIPT_REF:
             return foreign("langgraph.channels", "Transcript", {"id": parts[0], "length": parts[1]})
         module, name, arguments = str(parts[0]), str(parts[1]), parts[2]
         if module.partition(".")[0] in _STANDARD:
@@ -56,9 +56,9 @@ class Decoder:
                 built = serde.loads("msgpack", ormsgpack.packb(ormsgpack.Ext(code, data)), classes=())
                 if type(built).__name__.lower().lstrip("_") in (name.lower(), "pattern"):
                     return built
-        if code in serde.BY_KEYWORD:
+        if code in packed.BY_KEYWORD:
             return _object(module, name, [], arguments)
-        return _object(module, name, arguments if code == serde.BY_POSITION else [arguments], {})
+        return _object(module, name, arguments if code == packed.BY_POSITION else [arguments], {})
 
 
 def _from_json(data: dict[str, Any]) -> Any:
