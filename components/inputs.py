@@ -24,6 +24,8 @@ class Input:
 
     prompt: str | None = None
     rest: Any = None
+    shape: dict[str, Any] | None = None
+    """The prompt's message, where it was a plain dict: a reducer other than add_messages keeps it one."""
 
     @classmethod
     def split(cls, graph: GraphInfo, whole: Any) -> "Input":
@@ -37,9 +39,10 @@ class Input:
         prompt = _prompt_in(value[-1]) if name and _is_chat(graph) and isinstance(value, list) and value else None
         if prompt is None or value is None:
             return cls(None, whole)
+        shape = value[-1] if "role" in value[-1] else None
         if graph.bare_input:
-            return cls(prompt, value[:-1] or None)
-        return cls(prompt, others | ({name: value[:-1]} if value[:-1] else {}))
+            return cls(prompt, value[:-1] or None, shape)
+        return cls(prompt, others | ({name: value[:-1]} if value[:-1] else {}), shape)
 
     def whole(self, graph: GraphInfo) -> Any:
         name = graph.prompt_field
@@ -47,7 +50,9 @@ class Input:
             return self.rest
         earlier = self.rest if graph.bare_input else (self.rest or {}).get(name)
         earlier = earlier if isinstance(earlier, list) else [earlier] if earlier else []
-        value = [*earlier, {"type": "human", "content": self.prompt}] if _is_chat(graph) else self.prompt
+        value = (
+            [*earlier, (self.shape or {"type": "human"}) | {"content": self.prompt}] if _is_chat(graph) else self.prompt
+        )
         return value if graph.bare_input else (self.rest or {}) | {name: value}
 
 
@@ -151,7 +156,7 @@ class InputPart(Part):
         given: Any = self._form().read(strict)
         if self._graph.bare_input:
             given = next(iter(given.values()), None)
-        return Input(None if given and not (prompt or "").strip() else prompt, given)
+        return Input(None if given and not (prompt or "").strip() else prompt, given, self.start.shape)
 
     def carried(self, raw: bool) -> Input:
         if raw:

@@ -14,7 +14,12 @@ _KEYS = {"base_url": "base url", "model": "model name", "temperature": "temperat
 
 
 def follow(endpoint: Endpoint) -> None:
-    """Shows the endpoint that the run on screen used, so that going on uses it too."""
+    """Shows the endpoint of the run on screen, so that going on uses it too. One typed but not yet used stays."""
+    typed = Endpoint(_address(), session.get("model name") or "")
+    known = [(item.base_url.rstrip("/"), item.model) for item in (session.get("followed"), endpoint) if item]
+    session.put("followed", endpoint)
+    if session.get("uses endpoint") and typed.base_url and (typed.base_url, typed.model) not in known:
+        return
     session.put("uses endpoint", True)
     for name, key in _KEYS.items():
         session.put(key, getattr(endpoint, name))

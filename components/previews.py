@@ -51,13 +51,24 @@ def _answered_calls(edited: Snapshot, change: Change) -> list[str]:
     return [came[id]["name"] for id in changed if id in answered]
 
 
+def _replaces_only(edited: Snapshot, field: str, draft: Draft) -> bool:
+    """Whether the reducer changed that one message in its place. Only then do the two ways mean what they say."""
+    table, change = edited.table, next((item for item in edited.changes if item.field == field), None)
+    if change is None or not (change.before and change.after and change.writes):
+        return False
+    if table.kind(change.before) != "list" or table.kind(change.after) != "list":
+        return False
+    written = change.writes[0].value
+    if draft["op"] == "update" and not (table.is_messages(written) and table.length(written) == 1):
+        return False  # raw JSON that holds the whole list would bring the later messages along
+    before, after, at = table.items(change.before), table.items(change.after), draft["position"]
+    return len(before) == len(after) and before[:at] == after[:at] and before[at + 1 :] == after[at + 1 :]
+
+
 def _rerun(run: Run, cursor: Snapshot, edited: Snapshot, draft: Draft) -> dict[str, Any] | None:
     """Where a rerun would branch, and the positions of the cursor's messages that it would not have."""
     message, field, table = message_of(cursor, draft), draft["field"], cursor.table
-    assert edited.edit is not None
-    written = edited.edit.update.get(field)
-    # A raw update that holds the whole list would bring the later messages along.
-    if message is None or (draft["op"] == "update" and (not written or edited.table.type(written) != "messages")):
+    if message is None or not _replaces_only(edited, field, draft):
         return None
     items, place = table.items(cursor.state[field]), added_at(run, cursor, field, message)
     if position_of(place, field, message) is None:

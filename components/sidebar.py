@@ -272,6 +272,8 @@ def _run(graph: Graph, given: Input, choices: Choices) -> None:
     options = choices.options()
     if holds_placeholder([given.rest, options.context, options.config]):
         raise Refused('A value marked "$type" stands for an object that a form cannot hold. Replace it or remove it.')
+    if given.shape and (given.prompt or "").strip():
+        given = Input(rest=given.whole(graph.info.graph))
     session.move(POOL.begin(Start(graph.target, given.prompt, given.rest, options)))
     session.forget_drafts()
     st.rerun()

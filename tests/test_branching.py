@@ -128,3 +128,15 @@ def test_a_cache_in_memory_is_as_it_was_at_the_cursor():
     run = statereel.run(graph, {})
     assert run.invoke(at=2).output == run.output and len(calls) == 1
     assert run.invoke(at=0).output == run.output and len(calls) == 2
+
+
+def test_going_on_leaves_no_old_entry_in_the_graphs_own_cache():
+    cache, calls = InMemoryCache(), []
+    builder = StateGraph(State).add_node("look", lambda s: calls.append(1), cache_policy=CachePolicy())
+    graph = builder.add_edge(START, "look").compile(cache=cache)
+    run = statereel.run(graph, {"value": 1})
+    cache.clear()
+    run.invoke({"value": 1})
+    before = len(calls)
+    graph.invoke({"value": 1})
+    assert (before, len(calls)) == (1, 2)

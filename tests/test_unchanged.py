@@ -1,5 +1,6 @@
 """A recorded graph does what it does unrecorded, and the record says what it did."""
 
+import gzip
 import operator
 import sqlite3
 import threading
@@ -20,7 +21,11 @@ from langgraph.types import Command, Send, interrupt
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
 import statereel
+from statereel.actions import perform
+from statereel.engine.driving.session import Session
 from statereel.model.departures import departures
+from statereel.model.requests import ApplyEdit, Cursor, Edit, Options
+from statereel.store import Store
 from tests.support.graphs import State, chain, codes, last, said, side_by_side
 
 THREAD = {"configurable": {"thread_id": "1"}}
@@ -85,6 +90,15 @@ def test_no_validator_or_default_factory_is_called_more_often():
     run = statereel.run(graph, {"doc": {"inner": {"hops": 0}}, "inner": {"size": 1}})
     assert (run.output["hops"], calls) == (1, alone)
     assert list(run.snapshots[-1].invalid) == ["inner"]
+
+
+def test_an_iterator_in_a_pydantic_state_is_not_used_up():
+    class Digits(BaseModel):
+        digits: list[int] = []
+        total: int = 0
+
+    graph = chain(Digits, a=lambda s: {"digits": map(int, "123")}, b=lambda s: {"total": sum(s.digits)})
+    assert statereel.run(graph, {}).output["total"] == 6
 
 
 # The config
@@ -193,6 +207,18 @@ def test_a_connection_in_the_context_stops_neither_an_edit_nor_its_holder():
         elsewhere.edit({"other": 2}, at=1).invoke()
 
 
+def test_a_placeholder_is_never_stored_as_the_setting_itself():
+    graph = chain(a=lambda s: {})
+    run = statereel.run(graph, {}, context={"db": threading.Lock(), "n": 1}, config={"metadata": {"a": object()}})
+    shown = Options(context=run.context | {"n": 2})
+    with Store() as store, pytest.raises(statereel.Refused, match="Give the context again"):
+        perform(Session(store, graph=graph), ApplyEdit(Cursor(run.id), Edit("update", value={"value": 1}), shown))
+    elsewhere = statereel.load(run.id, graph)
+    with pytest.raises(statereel.Refused, match="Give the config again"):
+        elsewhere.invoke(at=0, context={"n": 2})
+    assert elsewhere.invoke(at=0, context={"n": 2}, config={"metadata": {"a": 1}}).status == "done"
+
+
 def test_a_send_that_carries_an_untracked_lock_can_be_continued():
     schema = TypedDict("S", {"lock": Annotated[object, UntrackedValue], "log": Annotated[list, operator.add]})
     builder = chain(schema, make=lambda s: {"lock": threading.Lock()}).add_node("work", lambda s: {"log": [s["n"]]})
@@ -224,6 +250,30 @@ def test_a_store_that_we_supply_is_as_it_was_at_the_cursor(write):
     # Another thread begins with what the last one left, and remembers that it did.
     second = statereel.run(target, {"value": "juice"})
     assert second.snapshots[1].values["other"] == last(second.invoke(at=0, pause_before="b"))["other"] == "tea"
+
+
+def test_graph_objects_share_no_store_and_an_export_says_what_earlier_runs_left(tmp_path):
+    graph = chain(a=recall, b=remember).compile()
+    statereel.run(graph, {"value": "the first one's tea"})
+    assert statereel.run(chain(a=recall), {}).output["other"] == "nothing"
+    second, path = statereel.run(chain(b=remember).compile(), {"value": "x"}), tmp_path / "run.reel"
+    assert second.export(path) == []
+    graph = chain(b=remember).compile()
+    second = [statereel.run(graph, {"value": value}) for value in ("the first one's tea", "milk")][1]
+    assert "1 item(s) that earlier runs" in second.export(path)[0] and b"one's tea" in gzip.decompress(
+        path.read_bytes()
+    )
+    assert any("Left out 1 item" in line for line in second.export(path, redact=["value"]))
+    assert b"one's tea" not in gzip.decompress(path.read_bytes())
+
+
+def test_a_put_by_the_router_on_start_is_there_on_going_on():
+    def route(state):
+        get_store().put(("users", "a/b"), "drink", {"likes": "tea"})
+        return "recall"
+
+    run = statereel.run(StateGraph(State).add_node(recall).add_conditional_edges(START, route), {})
+    assert run.snapshots[0].nodes == [] and run.invoke(at=0).output["other"] == "tea"
 
 
 def test_a_put_before_an_interrupt_is_there_on_resuming():

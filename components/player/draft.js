@@ -6,12 +6,13 @@ import { isSameJson, rawText, readRaw } from "./rawtext.js";
 const OVERWRITE = "__overwrite__";
 
 export class Draft {
-  /** @param {import("./drafts.js").Intent} intent @param {import("./drafts.js").Form} form */
-  constructor(intent, form) {
+  /** @param {import("./drafts.js").Intent} intent @param {import("./drafts.js").Form} form
+   * @param {boolean} whole write the field's whole new value, around its reducer */
+  constructor(intent, form, whole = false) {
     this.intent = intent;
     this.form = form;
     this.shown = form;
-    this.overwrite = h("input", { type: "checkbox" });
+    this.overwrite = h("input", { type: "checkbox", checked: whole });
     /** @type {{raw: import("./drafts.js").Form, formText: string} | null} raw JSON that the form could not take */
     this.setAside = null;
   }

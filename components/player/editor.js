@@ -18,7 +18,10 @@ export async function openEditor(player, intent) {
   const snapshot = player.reel.snapshots[player.at];
   const key = [player.reel.head.id, snapshot.index, intent.op, intent.field, intent.position].join(" ");
   if (intent.op !== "mend") {
-    const draft = unfinished.get(key) ?? new Draft(intent, formFor(player.reel, snapshot, intent));
+    const field = player.reel.graph(snapshot).fields?.find(({ name }) => name === intent.field);
+    // Through any other reducer, a changed message would be appended, or would replace the whole list.
+    const whole = intent.op === "replace" && field?.merges_by_id === false;
+    const draft = unfinished.get(key) ?? new Draft(intent, formFor(player.reel, snapshot, intent), whole);
     unfinished.delete(key);
     const editor = new Editor(player, snapshot, draft);
     editor.dialog.addEventListener("cancel", () => unfinished.set(key, draft));

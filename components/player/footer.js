@@ -12,14 +12,15 @@ function nextOf(reel, snapshot) {
   return isUnknown ? "what the attached graph would run" : "";
 }
 
+// Made once, so that what was typed outlasts scrubbing, refusals and a visit to another page.
+const prompt = h("input", { "aria-label": "Follow-up prompt", placeholder: "Follow-up prompt" });
+/** @type {Map<string, HTMLInputElement>} */
+const answers = new Map();
+
 export class Footer {
   /** @param {import("./player.js").Player} player */
   constructor(player) {
     this.player = player;
-    // Made once, so that what was typed outlasts scrubbing and refusals.
-    this.prompt = h("input", { "aria-label": "Follow-up prompt", placeholder: "Follow-up prompt" });
-    /** @type {Map<string, HTMLInputElement>} */
-    this.answers = new Map();
     this.element = h("div", "footer");
     this.drawn = "";
   }
@@ -37,9 +38,9 @@ export class Footer {
     const { table } = this.player.reel;
     const inputs = waiting.map(({ id }, i) => {
       const label = waiting.length > 1 ? `Answer ${i + 1}` : "Answer";
-      const input = this.answers.get(id) ?? h("input", { placeholder: "Your answer: text, or JSON" });
+      const input = answers.get(id) ?? h("input", { placeholder: "Your answer: text, or JSON" });
       input.setAttribute("aria-label", label);
-      this.answers.set(id, input);
+      answers.set(id, input);
       return input;
     });
     const submit = (/** @type {Event} */ event) => {
@@ -107,7 +108,7 @@ export class Footer {
       reel.invocation(snapshot).kind === "open";
     const submit = (/** @type {Event} */ event) => {
       event.preventDefault();
-      this.send({ prompt: this.prompt.value }, [this.prompt]);
+      this.send({ prompt: prompt.value }, [prompt]);
     };
     const mayGoOn = next && (!waiting || waiting.answerFailed);
     fill(
@@ -125,9 +126,9 @@ export class Footer {
         mayGoOn &&
           button("Step", () => this.send({ step: true }), { disabled: busy, title: `Run only ${next}, then pause` }),
         takesPrompt
-          ? [this.prompt, h("button", { class: next ? null : "primary", disabled: busy }, "Re-invoke")]
+          ? [prompt, h("button", { class: next ? null : "primary", disabled: busy }, "Re-invoke")]
           : h("span", "gap"),
-        button("Re-invoke with…", () => player.host.tell?.("reinvoke", { prompt: this.prompt.value }), {
+        button("Re-invoke with…", () => player.host.tell?.("reinvoke", { prompt: prompt.value }), {
           title: "An id, another context or input, or a fresh invoke with no thread",
         }),
       ),

@@ -2,6 +2,7 @@
 import { branchList } from "./branches.js";
 import { button, copy, fill, h, link, plural } from "./dom.js";
 import { findingList } from "./findings.js";
+import { NoteForms } from "./notes.js";
 import { placeOf, SEVERITY_SIGNS, storyOf } from "./reel.js";
 import { search } from "./search.js";
 
@@ -79,8 +80,8 @@ export class Header {
       button("Leave full screen", () => player.present(false), { class: "leave" }),
     );
     this.messages = h("div", "stack");
-    this.noteForm = h("div", "stack");
-    this.strip = h("div", "strip", this.messages, this.noteForm);
+    this.notes = new NoteForms(player);
+    this.strip = h("div", "strip", this.messages, this.notes.element);
   }
 
   /** @param {() => void} close */
@@ -94,43 +95,10 @@ export class Header {
       location.protocol !== "about:" && item("Copy a link to this moment", () => copy(address(), this.share.control)),
       player.host.act &&
         item(player.at in player.reel.head.notes ? "Edit this snapshot's note" : "Add a note to this snapshot", () =>
-          this.writeNote(),
+          this.notes.begin(),
         ),
       player.host.tell && item("Export…", () => player.host.tell?.("export")),
     ];
-  }
-
-  /** The note stays with the run and the snapshot that it was begun on, wherever the cursor goes meanwhile. */
-  writeNote() {
-    const { player } = this;
-    const { at } = player;
-    const { head } = player.reel;
-    const text = h("input", {
-      "aria-label": "Note",
-      placeholder: "Shown as a caption while playing",
-      value: head.notes[at] ?? "",
-    });
-    const end = () => {
-      form.remove();
-      player.sync();
-    };
-    const save = async (/** @type {Event} */ event) => {
-      event.preventDefault();
-      if (await player.request("note", { at, text: text.value }, head.id)) end();
-    };
-    const run = head.branches.length > 1 ? `“${player.reel.ancestry[0].title}”` : head.graph;
-    const form = h(
-      "form",
-      { class: "top", onsubmit: save },
-      h("span", {}, `Note on snapshot ${at} of ${run}`),
-      text,
-      h("button", "primary", "Save note"),
-      button("Cancel", end),
-    );
-    // One that was begun earlier stays, unless nothing was typed in it.
-    for (const earlier of this.noteForm.querySelectorAll("input")) if (!earlier.value) earlier.form?.remove();
-    this.noteForm.append(form);
-    text.focus();
   }
 
   /** What changes with the run, not with the cursor. */

@@ -26,7 +26,7 @@
  *   path?: string[], task?: string, parent?: string, sends?: (number | null)[], nodes?: string[], next?: string[],
  *   changes?: Change[], tasks?: Task[], invalid?: Record<string, string>, edit?: EditNote}} Snapshot
  * @typedef {{name: string, type?: string, kind?: string, reducer?: string, channel?: string, default?: string,
- *   in_output?: boolean}} FieldInfo
+ *   in_output?: boolean, merges_by_id?: boolean}} FieldInfo
  * @typedef {{fields?: FieldInfo[], nodes?: {name: string, subgraph?: GraphInfo}[], prompt_field?: string}} GraphInfo
  * @typedef {{kind: string, first: number, graph: Ref, target: string | null, context: Ref | null,
  *   model: string | null, python: string, versions: Record<string, string>, interpreter: string | null}} Invocation
@@ -34,7 +34,7 @@
  * @typedef {{id: string, graph: string, thread: string | null, since: number, viewOnly: string, notes: Record<number, string>,
  *   outcome: {status: string, output?: Ref, error?: Failure}, snapshots: Snapshot[], invocations: Invocation[],
  *   graphs: Record<Ref, {root: GraphInfo, hasSource: boolean}>, pending: Record<number, Task[]>,
- *   failures: Record<number, Failure>, waiting: Record<number, Questions>, branches: Branch[], nodes: Nodes,
+ *   failures: Record<number, Failure>, departures: Record<number, string[]>, waiting: Record<number, Questions>, branches: Branch[], nodes: Nodes,
  *   liveText?: string}} Payload
  * @typedef {{code: string, severity: "error" | "warning" | "note", at: number, field: string | null,
  *   node: string | null, message: string, fix: string, message_id: string | null}} Finding

@@ -82,6 +82,12 @@ export function whyColumn(player, snapshot) {
         ]
       : []),
     ...boxes(true),
+    ...(head.departures[snapshot.index]
+      ? [
+          title("Going on from here"),
+          ...head.departures[snapshot.index].map((text) => h("div", "box finding note", text)),
+        ]
+      : []),
     ...(python ? [title("The same in Python"), code(python)] : []),
     h(
       "p",

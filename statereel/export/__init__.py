@@ -39,7 +39,7 @@ class Export:
     done: list[str]
     """What was left out."""
     warnings: list[str]
-    """What should have been, and is still there."""
+    """What is in it that may not be meant to be."""
 
     @property
     def report(self) -> list[str]:
@@ -56,7 +56,16 @@ def render(store: Store, id: str, suffix: str, scrub: Scrub, target: Target | No
     if suffix != ".py":  # only a script says where the graph is
         for invocation in (item for run in runs for item in run.invocations):
             invocation.target = invocation.target and Target(invocation.target.name, location="")
+    # What a store held when the run began was put there by other runs, whose values redaction does not know.
+    remembered = len(runs[0].invocations[0].memory) if suffix in (".reel", ".py") else 0
+    if scrub.redact or not remembered:
+        for run in runs:
+            run.invocations[0].memory = []
     clean = scrubbed(runs, scrub)
+    if remembered and scrub.redact:
+        clean.done.append(f"Left out {remembered} item(s) that earlier runs had put in the store.")
+    elif remembered:
+        clean.warnings.append(f"It holds {remembered} item(s) that earlier runs of this graph put in the store.")
     if clean.done and suffix == ".reel":
         clean.done.append("A reel made this way is view-only.")
     return Export(FORMATS[suffix].write(clean.runs), clean.done, clean.warnings)

@@ -4,6 +4,7 @@ from dataclasses import asdict
 from typing import Any
 
 from statereel.model.compare import Difference, Side
+from statereel.model.departures import departures
 from statereel.model.python import edit_python
 from statereel.model.records import Change, Failure, Finding, Invocation, Snapshot, Task
 from statereel.model.run import Run, RunSummary
@@ -44,7 +45,8 @@ def interpreter_of(invocation: Invocation) -> str | None:
 def snapshot_json(run: Run, snapshot: Snapshot) -> Json:
     """One snapshot with its values: one of the run's, or the preview of an edit."""
     stored = snapshot.index < len(run.snapshots) and run.snapshots[snapshot.index] is snapshot
-    return _snapshot_json(run, snapshot, run.pending().get(snapshot.index, []) if stored else [], True)
+    data = _snapshot_json(run, snapshot, run.pending().get(snapshot.index, []) if stored else [], True)
+    return data | {"going_on": departures(run).get(snapshot.index, []) if stored else []}
 
 
 def _snapshot_json(run: Run, snapshot: Snapshot, pending: list[Task], with_values: bool) -> Json:

@@ -4,6 +4,7 @@ from collections import Counter
 from typing import Any
 
 from statereel.model.contract import interpreter_of
+from statereel.model.departures import departures
 from statereel.model.diff import path_changes
 from statereel.model.jsontext import dumps
 from statereel.model.python import edit_python, invocation_python
@@ -33,6 +34,7 @@ def run_payload(run: Run, family: list[RunSummary], since: int = 0) -> Json:
             s.at: to_data(error) for halt in run.halts for s in halt.steps if (error := run.failure_after(s.at))
         },
         "waiting": {at: _questions(run, halt) for at, halt in questions.items() if halt},
+        "departures": departures(run),
         "branches": branch_tree(family),
     }
     had = run.table.reachable(ref for snapshot in run.snapshots[:since] for ref in snapshot.state.values())

@@ -3,6 +3,8 @@
 import json
 import re
 
+import pytest
+from langchain_core.messages import HumanMessage
 from playwright.sync_api import expect
 
 import statereel
@@ -153,6 +155,7 @@ def test_a_question_can_be_answered_again_after_a_bad_answer(screen, write):
     screen.type("Answer", "yes")
     screen.click("Resume")
     screen.shows("did not get past your last answer")
+    screen.shows("LangGraph would use the first again", screen.why)
     screen.type("Answer", '{"approved": true}')
     screen.click("Resume")
     screen.shows("true", screen.page.locator("[data-field=value]"))
@@ -198,3 +201,62 @@ def test_a_note_lands_on_the_run_where_it_was_begun(screen):
     screen.click("Save note")
     expect(screen.button("Save note")).to_be_hidden()
     assert (statereel.load(branch.id).notes, statereel.load(run.id).notes) == ({2: "about the branch"}, {})
+
+
+OTHER_REDUCER = """
+import operator
+from typing import Annotated, TypedDict
+from langchain_core.messages import AIMessage
+from langgraph.graph import START, StateGraph
+
+def build(hint, whole):
+    def say(state):
+        first = state["messages"][0]
+        reply = AIMessage("echo " + (first["content"] if isinstance(first, dict) else first.content), id="reply")
+        return {"messages": [*state["messages"], reply] if whole else [reply]}
+
+    return StateGraph(TypedDict("S", {"messages": hint})).add_node(say).add_edge(START, "say")
+
+plain, added = build(list, True), build(Annotated[list, operator.add], False)
+"""
+
+
+@pytest.mark.parametrize("name", ["plain", "added"])
+def test_both_ways_hold_where_the_reducer_does_not_match_ids(screen, write, name):
+    target = f"{write('other_reducer.py', OTHER_REDUCER)}:{name}"
+    screen.open(statereel.run(target, {"messages": [HumanMessage("hi", id="h")]}))
+    edit(screen, 0, "Content", "kept", KEEP)
+    screen.is_at(2)
+    assert said(last(statereel.load(screen.run))) == ["kept", "echo hi"]
+    screen.click("Edit", screen.cards.first)
+    screen.type("Content", "anew")
+    expect(screen.button(RERUN)).to_be_enabled()
+    screen.editor.get_by_role("checkbox").uncheck()
+    expect(screen.button("Apply", screen.editor)).to_be_enabled()
+    expect(screen.preview.locator("[data-way]")).to_have_count(0)
+    screen.editor.get_by_role("checkbox").check()
+    screen.apply(RERUN)
+    screen.shows("echo anew", screen.cards.last)
+    expect(screen.cards).to_have_count(2)
+
+
+def test_run_repeats_an_input_of_plain_dicts_as_it_was(screen, write):
+    given = {"messages": [{"role": "user", "content": "hi"}]}
+    run = statereel.run(f"{write('other_reducer.py', OTHER_REDUCER)}:added", given)
+    screen.open(run).type("Prompt", "again")
+    screen.click("Run")
+    screen.shows("echo again")
+    assert statereel.load(screen.run).output["messages"][0] == {"role": "user", "content": "again"}
+
+
+def test_a_prompt_and_a_note_outlast_a_visit_to_another_page(screen):
+    run = statereel.run("calculator")
+    screen.open(run).type("Follow-up prompt", "half a thought")
+    screen.click("Share ▾")
+    screen.click("Add a note to this snapshot")
+    screen.type("Note", "half a note")
+    screen.go("Design")
+    screen.go("Play")
+    expect(screen.page.get_by_label("Follow-up prompt")).to_have_value("half a thought")
+    screen.click("Save note")
+    screen.shows("half a note", screen.page.locator(".caption"))

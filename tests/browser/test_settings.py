@@ -204,3 +204,13 @@ def test_the_key_in_a_projects_env_file_is_used(visit, server, write, tmp_path):
         screen.shows("The server heard: hello")
         screen.shows("(OPENAI_API_KEY)", using(screen))
     assert set(server.keys) == {"key-from-the-file"}
+
+
+def test_an_endpoint_that_was_typed_outlasts_a_move_to_another_branch(screen, server):
+    branch = statereel.run("calculator", base_url=server.url, model="tiny").edit(append="mine", at=1)
+    screen.open(branch).type("Base URL", f"{server.url}/other")
+    screen.click("↩ Original")
+    screen.is_at(3)
+    screen.settle()
+    expect(box(screen, "Base URL")).to_have_value(f"{server.url}/other")
+    expect(using(screen).locator(".flag")).to_contain_text("tiny at")

@@ -8,7 +8,7 @@ from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import merge_configs
 
 from statereel.adapter.names import INTERRUPT
-from statereel.engine.driving.caching import refill
+from statereel.engine.driving.caching import cache_after
 from statereel.engine.driving.driver import Driver, Tokens
 from statereel.engine.driving.session import Session
 from statereel.engine.loading.load import Loaded, Origin, Settings
@@ -46,10 +46,10 @@ def record_call(session: Session, run: Run, position: Position, call: Call) -> R
     loaded = call.loaded
     session.progress.started(run)
     driver = Driver(session.store, run, position, call.options, session.progress, call.settings.api_key)
-    graph = loaded.graph.copy({"checkpointer": driver.saver, "store": loaded.store})
-    refill(graph.cache, run.snapshots)
+    cache = cache_after(run.snapshots, loaded.graph.cache)
+    graph = loaded.graph.copy({"checkpointer": driver.saver, "store": loaded.store, "cache": cache})
     if isinstance(loaded.store, SuppliedStore):
-        leave_for_next_run(call.origin.target, loaded.store)
+        leave_for_next_run(call.origin, loaded.store)
     config = _config(session, run, call, driver)
     try:
         with driver:

@@ -7,7 +7,7 @@ from langgraph.pregel import Pregel
 
 from statereel.engine.driving.driver import Progress
 from statereel.engine.driving.memory import puts_until
-from statereel.engine.driving.settings import Recorded, key_for, lasting
+from statereel.engine.driving.settings import Recorded, key_for
 from statereel.engine.loading.load import Origin, Settings
 from statereel.errors import Refused
 from statereel.model.records import Snapshot, Target
@@ -59,13 +59,12 @@ class Session:
         if endpoint is None and not options.offline and origin.takes_model and not earlier.foreign:
             endpoint = earlier.endpoint
         recorded = Recorded(run, self.live, needed=runs_nodes)
-        call_config = lasting(recorded.setting("config", None, earlier.call_config) or {})
         settings = Settings(
             context=recorded.setting("context", options.context, earlier.context),
             config=recorded.setting("config", options.config, earlier.config) or {},
             endpoint=endpoint,
             api_key=key_for(options),
-            call_config=call_config | (options.call_config or {}),
+            call_config=recorded.call_config(options.call_config or {}, earlier.call_config),
             memory=puts_until(run, snapshot),
         )
         return Place(run, snapshot, origin, settings)

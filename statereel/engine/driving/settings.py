@@ -64,25 +64,35 @@ class Recorded:
             return given
         shown = self._run.view(recorded)
         if given is None or _is_copy(given, shown):
-            return self._revive(name, recorded)
+            return self._revive(name, recorded, self._needed)
         if not isinstance(given, dict) or not isinstance(shown, dict):
             return given
         same = [key for key in given if key in shown and _is_copy(given[key], shown[key])]
         try:
-            objects = members(self._revive(name, recorded)) or {}
+            objects = members(self._revive(name, recorded, needed=True)) or {}
         except Refused:
             if holds_placeholder(given):
                 raise
             return given
         return given | {key: objects[key] for key in same if key in objects}
 
-    def _revive(self, name: str, ref: Ref) -> Any:
+    def call_config(self, given: dict[str, Any], recorded: Ref | None) -> dict[str, Any]:
+        """What is given replaces the recorded key of its name, and the others hold."""
+        if recorded is None:
+            return given
+        earlier = lasting(self._revive("config", recorded, needed=False))
+        kept = {key: value for key, value in earlier.items() if key not in given}
+        if holds_placeholder(kept):
+            self._revive("config", recorded, self._needed)
+        return kept | given
+
+    def _revive(self, name: str, ref: Ref, needed: bool) -> Any:
         try:
             return revive(self._run.table, ref)
         except Lost:
             if ref in self._live:
                 return self._live[ref]
-            if not self._needed:
+            if not needed:
                 return self._run.view(ref)
             raise Refused(
                 f"The {name} holds an object that could not be saved, such as a connection, a client or a secret. "

@@ -71,7 +71,7 @@ def load(origin: Origin, settings: Settings) -> Iterator[Loaded]:
     loop = current_loop()
     with advising_on(origin.target), ExitStack() as stack:
         with users_code(f"Building {origin.name}"):
-            supplied = loop.call(partial(supplied_store, origin.target, settings.memory))
+            supplied = loop.call(partial(supplied_store, origin, settings.memory))
             _our_stores.add(supplied)
             build = Build(origin, _supplies(settings, supplied), loop, stack)
             graph = build.graph()

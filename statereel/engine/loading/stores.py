@@ -2,21 +2,26 @@
 
 import threading
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from langgraph.store.base import BaseStore, Op, PutOp, Result, SearchOp
 from langgraph.store.memory import InMemoryStore
 
 from statereel.engine.loading.importing import import_target
+from statereel.engine.loading.origin import Origin
 from statereel.errors import Refused
 from statereel.model import jsontext
 from statereel.model.records import Target
 from statereel.project import read_text
 from statereel.targets import is_project, split_spec
 
-_left: dict[str | None, "SuppliedStore"] = {}
+# What each graph's last run left: by file or module for a target, else by the object that a program handed over.
+_left_by_location: dict[Any, "SuppliedStore"] = {}
+_left_by_object: WeakKeyDictionary[Any, "SuppliedStore"] = WeakKeyDictionary()
 
 
 class SuppliedStore(InMemoryStore):
@@ -68,17 +73,23 @@ class SuppliedStore(InMemoryStore):
             self._unindexed -= {(op.namespace, op.key) for op in (*puts, *indexed)}
 
 
-def supplied_store(target: Target | None, items: list[PutOp] | None) -> BaseStore:
-    """A store with these puts made in it. With none given, with what the target's last run in this process left."""
+def supplied_store(origin: Origin, items: list[PutOp] | None) -> BaseStore:
+    """A store with these puts made in it. With none given, with what the graph's last run in this process left."""
+    target = origin.target
     if items is None:
-        earlier = _left.get(target.location if target else None)
+        earlier = None
+        with suppress(TypeError):  # what is no graph is refused later, with its own message
+            earlier = _left_by_location.get(target.location) if target else _left_by_object.get(origin.thing)
         items = earlier.items() if earlier else []
     return SuppliedStore(items, _index(target) if target and is_project(target.location) else None)
 
 
-def leave_for_next_run(target: Target | None, store: SuppliedStore) -> None:
+def leave_for_next_run(origin: Origin, store: SuppliedStore) -> None:
     """As an Agent Server's store outlasts a thread."""
-    _left[target.location if target else None] = store
+    if origin.target:
+        _left_by_location[origin.target.location] = store
+    else:
+        _left_by_object[origin.thing] = store
 
 
 def _index(target: Target) -> dict[str, Any] | None:

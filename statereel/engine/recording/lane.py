@@ -108,6 +108,8 @@ class Lane:
             step.routes = routes
             if any(task.name == START for task in tasks):
                 step.source = "input"
+                # A router on START may have used the store.
+                step.tasks = [Task(START, store=record.store) for record in records if record.store]
             else:
                 step.tasks = [replace(record, id="") for record in records]
             if any(routers_of(channels.nodes[route.node]) for route in routes):
@@ -170,7 +172,7 @@ class Lane:
             path=self.address.path,
             task=self.address.ns or None,
             sends=self.address.sends,
-            nodes=[task.node for task in step.tasks if not task.called],
+            nodes=[task.node for task in step.tasks if not task.called and task.node != START],
             next=upcoming,
             changes=changes_between(self._encoder.table, self._state, state, step.writes, channels.reducer),
             tasks=step.tasks,

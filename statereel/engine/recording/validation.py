@@ -1,6 +1,6 @@
 """Which fields a Pydantic state rejects. LangGraph checks only a node's input, so after the last node never."""
 
-from collections.abc import Container
+from collections.abc import Callable, Container, Iterator
 from functools import lru_cache
 from typing import Any
 
@@ -66,9 +66,18 @@ def _without_code(part: Any) -> Any:
     schema = {key: inner if key in _NOT_SCHEMAS else _without_code(inner) for key, inner in part.items()}
     if kind == "default":
         return {"type": "default", "schema": schema["schema"], "default": None, "validate_default": False} | named
+    if kind in ("list", "tuple", "set", "frozenset"):
+        schema.pop("ref", None)
+        guard = {"type": "no-info", "function": _unless_iterator}
+        return {"type": "function-wrap", "function": guard, "schema": schema} | named
     if kind == "enum":
         schema.pop("missing", None)
     return _model_without_code(schema) | named if kind == "model" else schema
+
+
+def _unless_iterator(value: Any, validate: Callable[[Any], Any]) -> Any:
+    """Checking an iterator would use it up."""
+    return value if isinstance(value, Iterator) else validate(value)
 
 
 def _model_without_code(schema: dict[str, Any]) -> dict[str, Any]:
