@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from statereel.adapter.names import OVERWRITE
 from statereel.errors import Refused
 from statereel.model import jsontext
 from statereel.model.messages import Message, messages_in
@@ -54,7 +55,7 @@ def _edit_from(draft: Draft, message: Message) -> Edit:
         return Edit("update", value=jsontext.parse(draft["text"], "The update"))
     if op == "set":
         value = _typed(draft, f"The value of {name}")
-        return Edit("update", value={name: {"__overwrite__": value} if overwrite else value})
+        return Edit("update", value={name: {OVERWRITE: value} if overwrite else value})
     value = _new_message(draft) if op == "append" else _changes(draft, message) if op == "replace" else None
     return from_data(
         Edit, {"op": op, "field": name, "position": draft.get("position"), "value": value, "overwrite": overwrite}

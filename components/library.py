@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
-from statereel.demos import DEMO_NAMES
+from statereel.demos import DEMO_NAMES, check_runs_here
 from statereel.errors import Refused
 from statereel.model.records import Invocation, Target, from_data
 from statereel.model.requests import ListGraphs, Start
@@ -95,6 +95,10 @@ def run_to_show(target: Target) -> str | None:
         recent = store.summaries(graph=target.name, limit=_RECENT)
         if not is_demo(target):
             return next((run.id for run in recent if is_same(store.target_of(run.id), target)), None)
+        try:
+            check_runs_here(target.location)
+        except Refused:
+            return None  # the sidebar says why, and offers the others
         example = next((store.load(run.id) for run in recent if run.pristine), None)
         # One that an older release recorded would show that release's guide.
         if example and example.target_info(example.invocations[0]).source == demo_source(target.name):

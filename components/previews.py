@@ -7,6 +7,7 @@ from statereel.checks.history import faults_at
 from statereel.checks.mends import mends_for
 from statereel.checks.providers import objections
 from statereel.model import jsontext
+from statereel.model.graph import FieldInfo, GraphInfo
 from statereel.model.messages import calls_of, messages_in
 from statereel.model.provenance import added_at, position_of
 from statereel.model.records import Change, Snapshot
@@ -19,11 +20,13 @@ def preview_of(run: Run, cursor: Snapshot, edited: Snapshot, draft: Draft) -> di
     chats = [change for change in edited.changes if change.messages]
     faults = {change.field: faults_at(run, edited, change.field) for change in chats}
     found = [item for change in chats for item in objections(messages_in(table, change.after), faults[change.field])]
-    before = run.snapshots[edited.index - 1]
+    before, graph = run.snapshots[edited.index - 1], run.graph_at(edited)
     return preview_payload(run, edited) | {
         "objections": [vars(item) for item in found],
         "mendable": bool(faults.get(draft["field"]) and mends_for(run, edited, draft["field"])),
-        "offerOverwrite": any(_could_overwrite(change, draft["op"]) for change in edited.changes if change.writes),
+        "offerOverwrite": any(
+            _could_overwrite(graph, change, draft["op"]) for change in edited.changes if change.writes
+        ),
         "branches": edited.index != len(run.snapshots) or run.status == "running",
         "asksAgain": run.question_at(before.index) is not None and edited.next == before.next,
         "notRunAgain": [name for change in chats for name in _answered_calls(edited, change)],
@@ -31,10 +34,13 @@ def preview_of(run: Run, cursor: Snapshot, edited: Snapshot, draft: Draft) -> di
     }
 
 
-def _could_overwrite(change: Change, op: str) -> bool:
+def _could_overwrite(graph: GraphInfo | None, change: Change, op: str) -> bool:
     if op == "set":
         return change.reducer is not None
-    return op in ("append", "replace", "remove", "remove_all") and change.reducer != "add_messages"
+    field = graph.find_field(change.field) if graph else None
+    # A run that was opened from a file has no fields until its first edit is applied.
+    field = field or FieldInfo(change.field, reducer=change.reducer)
+    return op in ("append", "replace", "remove", "remove_all") and not field.merges_by_id
 
 
 def _answered_calls(edited: Snapshot, change: Change) -> list[str]:

@@ -50,15 +50,16 @@ export function written(table, ref) {
 }
 
 /** What the reducer did, read from its result.
- * @param {Table} table @param {Change} change */
-function outcome(table, change) {
+ * @param {Table} table @param {Change} change @param {import("./types.js").FieldInfo | undefined} info */
+function outcome(table, change, info) {
   const writes = change.writes ?? [];
   if (writes.some((write) => table.type(write.value) === "Overwrite"))
     return "skipped, because Overwrite replaces the value";
   if (!change.messages) return "";
   const sent = writes.flatMap((write) => writtenMessages(table, write.value) ?? []);
   const [added, replaced, removed] = [change.added, change.replaced, change.removed].map((ids) => ids?.length ?? 0);
-  if (change.reducer !== "add_messages") {
+  // An older record, or a subgraph that is built at run time, has only the reducer's name.
+  if (!(info?.merges_by_id ?? change.reducer === "add_messages")) {
     const known = new Set(table.items(change.before).map((item) => table.message(item).id));
     return change.added?.some((id) => known.has(id) || id === REMOVE_ALL)
       ? "it does not match ids, so the write was appended"
@@ -90,7 +91,7 @@ function reducerRow(table, change, info, isKnown) {
     return row("no write", change.reducer === "unknown" ? "none was stored" : why);
   }
   if (!change.reducer) return row("reducer", "none: the write overwrites");
-  const what = outcome(table, change);
+  const what = outcome(table, change, info);
   return row(
     "reducer",
     change.reducer === "unknown"

@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from statereel.adapter.names import START
 from statereel.errors import Refused
 from statereel.export import script_parts as parts
 from statereel.export.script_loading import loading_lines
@@ -164,7 +165,7 @@ class _Script:
         where = f"state_in({self._path(snapshot)}).config" if snapshot.path else "config"
         node = edit.as_node or next(
             (s.nodes[0] for s in reversed(self.run.snapshots[: snapshot.index]) if s.task == snapshot.task and s.nodes),
-            "__start__",
+            START,
         )
         self.lines += [bracket("update_state(", [where, update, f"as_node={source.data(node)}"], ")"), ""]
         self.held = []

@@ -2,11 +2,10 @@
 
 from typing import NamedTuple
 
+from statereel.adapter.names import INTERRUPT
 from statereel.model.records import Halt, Snapshot, Task
 from statereel.model.run import Run
 from statereel.model.values import Ref
-
-INTERRUPT = "__interrupt__"
 
 
 class Entry(NamedTuple):

@@ -5,10 +5,10 @@ import unicodedata
 from functools import lru_cache
 from typing import Any
 
+from statereel.adapter.names import END, START
 from statereel.model.graph import GraphInfo
 from statereel.model.run import Run
 
-_START, _END = "__start__", "__end__"
 _CHAR, _HEIGHT, _LABEL_CHARS = 6.8, 26, 24
 _DENSE_EDGES = 150
 _LOCK = threading.Lock()  # Graphviz keeps global state
@@ -31,15 +31,15 @@ def _edges(run: Run, graph: GraphInfo, path: list[str]) -> tuple[tuple[str, str,
     edges = {(edge.source, edge.target): edge.conditional for edge in graph.edges}
     names = {node.name for node in graph.nodes}
     for snapshot in (s for s in run.snapshots if s.path == path and s.source != "edit"):
-        sources = set(snapshot.nodes) or {_START}
-        for target in snapshot.next or [_END]:
-            if len(sources) == 1 and sources <= names | {_START} and target in names | {_END}:
+        sources = set(snapshot.nodes) or {START}
+        for target in snapshot.next or [END]:
+            if len(sources) == 1 and sources <= names | {START} and target in names | {END}:
                 edges.setdefault((*sources, target), True)  # type: ignore[arg-type]
     return tuple((source, target, conditional) for (source, target), conditional in edges.items())
 
 
 def _label(name: str) -> str:
-    text = name.strip("_") if name in (_START, _END) else name
+    text = name.strip("_") if name in (START, END) else name
     return text if len(text) <= _LABEL_CHARS else text[:10] + "…" + text[11 - _LABEL_CHARS :]
 
 
@@ -51,7 +51,7 @@ def _width(label: str) -> float:
 def _layout(nodes: tuple[str, ...], edges: tuple[tuple[str, str, bool], ...]) -> dict[str, Any]:
     import pygraphviz
 
-    names = list(dict.fromkeys([_START, *nodes, *(name for edge in edges for name in edge[:2])]))
+    names = list(dict.fromkeys([START, *nodes, *(name for edge in edges for name in edge[:2])]))
     quick = {"splines": "line", "nslimit": 1, "nslimit1": 1, "mclimit": 0.1} if len(edges) > _DENSE_EDGES else {}
     with _LOCK:
         dot = pygraphviz.AGraph(directed=True, strict=False, ranksep=0.32, nodesep=0.22, **quick)

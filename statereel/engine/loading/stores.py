@@ -97,8 +97,8 @@ def _index(target: Target) -> dict[str, Any] | None:
     path = Path(target.location)
     store = jsontext.parse(read_text(path), str(path)).get("store")
     index = store.get("index") if isinstance(store, dict) else None
-    if not index:
-        return None
+    if not index or (isinstance(index, dict) and "embed" not in index):
+        return None  # nothing to embed with, so it is a plain store
     if not isinstance(index, dict) or not isinstance(index.get("embed"), str):
         raise Refused(f'"store.index" in {path} needs "embed": a model such as "openai:name", or "./file.py:name".')
     location, attribute, is_file = split_spec(index["embed"])
