@@ -9,20 +9,20 @@ from statereel.engine.driving.guide import try_step
 from statereel.engine.driving.invoke import go_on, start
 from statereel.engine.driving.reducers import try_reducers
 from statereel.engine.driving.session import Session
+from statereel.engine.loading.definition import list_graphs
 from statereel.engine.loading.describe import describe
 from statereel.engine.loading.load import Settings, load
-from statereel.engine.loading.origin import list_graphs
 from statereel.model import requests
 from statereel.model.graph import TargetInfo
 from statereel.model.run import Run
 
 
 def _describe(session: Session, request: requests.Describe) -> TargetInfo:
-    origin = session.origin(request.target)
+    definition = session.definition(request.target)
     # Building a graph calls no model, so one that needs an endpoint can be described before it has one.
-    settings = Settings(endpoint=requests.STAND_IN if origin.needs_model else None)
-    with load(origin, settings) as loaded:
-        return describe(origin, loaded)
+    settings = Settings(endpoint=requests.STAND_IN if definition.needs_model else None)
+    with load(definition, settings) as loaded:
+        return describe(definition, loaded)
 
 
 _ACTIONS: dict[type, Callable[[Session, Any], Any]] = {

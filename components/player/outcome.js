@@ -13,7 +13,7 @@ function marked(old, now, side) {
 
 /** @param {import("./player.js").Player} player @param {import("./types.js").Outcomes} outcomes */
 export function outcomeBox(player, { original, title, rows, more }) {
-  const oldName = title === "main" ? "original" : title;
+  const oldName = title === "main" ? "original" : "before";
   return h(
     "div",
     { class: "box equation outcome", role: "group", "aria-label": "Old and new outcome" },
@@ -32,7 +32,7 @@ export function outcomeBox(player, { original, title, rows, more }) {
       h("div", { class: "text", "data-outcome": "new" }, marked(old, now, "ins")),
       old === now && h("div", "muted wide", "The end is the same, though the way there differs."),
     ]),
-    !rows.length && h("div", "wide", `The same as the ${oldName}.`),
+    !rows.length && h("div", "wide", `The same as ${title === "main" ? "the original" : `“${title}”`}.`),
     more > 0 && h("div", "muted wide", `and ${plural(more, "more field")}`),
   );
 }

@@ -77,12 +77,12 @@ class Bookkeeping:
     seen: dict[str, dict[str, Any]]
 
 
-def make_checkpoint(id: str | None, values: dict[str, Any], books: Bookkeeping) -> Checkpoint:
+def make_checkpoint(id: str | None, values: dict[str, Any], bookkeeping: Bookkeeping) -> Checkpoint:
     checkpoint = _checkpoint.empty_checkpoint()
     checkpoint["id"] = id or checkpoint["id"]
-    checkpoint["channel_values"] = {**values, **books.channels}
-    checkpoint["channel_versions"] = dict(books.versions)
-    checkpoint["versions_seen"] = {node: dict(seen) for node, seen in books.seen.items()}
+    checkpoint["channel_values"] = {**values, **bookkeeping.channels}
+    checkpoint["channel_versions"] = dict(bookkeeping.versions)
+    checkpoint["versions_seen"] = {node: dict(seen) for node, seen in bookkeeping.seen.items()}
     return checkpoint
 
 

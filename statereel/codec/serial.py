@@ -38,8 +38,8 @@ def find_flaw(value: Any, depth: int = 0) -> str:
     parts = {f".{key}": part for key, part in named.items()} if named is not None else {}
     if isinstance(value, list | tuple):
         parts = {f"[{i}]": part for i, part in enumerate(value)}
-    for step, part in parts.items() if depth < 8 else ():
-        if serialize(part) is None:
+    for step, part in parts.items():
+        if depth < 8 and serialize(part) is None:
             return step + find_flaw(part, depth + 1)
     return f" {type(value).__name__}"
 

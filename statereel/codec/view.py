@@ -50,7 +50,9 @@ def placeholder(value: Any, text: str | None = None, keys: set[str] | None = Non
             text = without_keys(text, held)
     except Exception as error:
         text = f"<repr failed: {type(error).__name__}>"
-    return {"$type": type(value).__name__, "repr": text[:_REPR_CHARS] + "…" * (len(text) > _REPR_CHARS)}
+    if len(text) > _REPR_CHARS:
+        text = text[:_REPR_CHARS] + "…"
+    return {"$type": type(value).__name__, "repr": text}
 
 
 def members(value: Any) -> dict[str, Any] | None:

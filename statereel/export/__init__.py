@@ -37,9 +37,9 @@ FORMATS = {
 class Export:
     data: bytes
     done: list[str]
-    """What was left out."""
+    """What was left out, or brought along."""
     warnings: list[str]
-    """What is in it that may not be meant to be."""
+    """What should have been left out, and is still there."""
 
     @property
     def report(self) -> list[str]:
@@ -62,12 +62,14 @@ def render(store: Store, id: str, suffix: str, scrub: Scrub, target: Target | No
         for run in runs:
             run.invocations[0].memory = []
     clean = scrubbed(runs, scrub)
+    if clean.done and suffix == ".reel":
+        clean.done.append("A reel made this way is view-only.")
     if remembered and scrub.redact:
         clean.done.append(f"Left out {remembered} item(s) that earlier runs had put in the store.")
     elif remembered:
-        clean.warnings.append(f"It holds {remembered} item(s) that earlier runs of this graph put in the store.")
-    if clean.done and suffix == ".reel":
-        clean.done.append("A reel made this way is view-only.")
+        clean.done.append(
+            f"It holds {remembered} item(s) that earlier runs put in the store. Redacting leaves them out."
+        )
     return Export(FORMATS[suffix].write(clean.runs), clean.done, clean.warnings)
 
 

@@ -28,7 +28,8 @@ def open_postgres(url: str) -> Iterator["PostgresCheckpoints"]:
         import psycopg
     except ImportError:
         raise Refused(
-            "Reading PostgreSQL needs psycopg. Install it beside statereel: pip install 'psycopg[binary]'."
+            "Reading PostgreSQL needs psycopg. Install statereel again with its [postgres] extra, "
+            "or beside it: pip install 'psycopg[binary]'."
         ) from None
     password = (parts["password"] if parts else rest) or ""
     if re.search(r"[@/]", password):  # the driver would read part of it as the host, and quote that part

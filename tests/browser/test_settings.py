@@ -85,6 +85,8 @@ def test_a_context_that_was_just_typed_is_used(screen):
     expect(screen.page.locator(".branch-name")).to_have_text("user_name: 小明 → Bo")
     screen.settle()
     screen.click("↩ Original")
+    screen.shows('user_name="小明"', using(screen))
+    screen.settle()
     expect(box(screen, "Context · user_name")).to_have_value("小明")
     screen.type("Context · user_name", "Cy")
     expect(using(screen).locator(".flag")).to_have_text('context user_name="Cy"')

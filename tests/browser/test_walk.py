@@ -12,7 +12,8 @@ from playwright.sync_api import expect
 
 import statereel
 from statereel.codec.serial import revive
-from statereel.engine.loading.load import Origin, Settings, load
+from statereel.engine.loading.definition import Definition
+from statereel.engine.loading.load import Settings, load
 from statereel.model.messages import text_of
 from statereel.targets import demo_target
 
@@ -42,7 +43,7 @@ def check_against_langgraph(run):
             assert after.nodes == before.next
         if after.nodes == ["model"]:
             invocation = run.invocations[after.invocation]
-            with load(Origin.of(demo_target(run.graph)), Settings()) as loaded:
+            with load(Definition.of(demo_target(run.graph)), Settings()) as loaded:
                 graph = loaded.graph.copy({"checkpointer": InMemorySaver()})
                 config, context = {"configurable": {"thread_id": "1"}}, run.view(invocation.context)
                 made = graph.invoke(old, config, context=context, interrupt_after=["model"])

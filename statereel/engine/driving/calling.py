@@ -11,7 +11,8 @@ from statereel.adapter.names import INTERRUPT
 from statereel.engine.driving.caching import cache_after
 from statereel.engine.driving.driver import Driver, Tokens
 from statereel.engine.driving.session import Session
-from statereel.engine.loading.load import Loaded, Origin, Settings
+from statereel.engine.loading.definition import Definition
+from statereel.engine.loading.load import Loaded, Settings
 from statereel.engine.loading.stores import SuppliedStore, leave_for_next_run
 from statereel.engine.recording.failures import Stopped, failure_of, own_fault
 from statereel.engine.recording.position import Position
@@ -26,7 +27,7 @@ _DEFAULT_RECURSION_LIMITS = 9_999  # from here up a limit is LangGraph's or crea
 
 @dataclass
 class Call:
-    origin: Origin
+    definition: Definition
     loaded: Loaded
     info: TargetInfo
     settings: Settings
@@ -49,7 +50,7 @@ def record_call(session: Session, run: Run, position: Position, call: Call) -> R
     cache = cache_after(run.snapshots, loaded.graph.cache)
     graph = loaded.graph.copy({"checkpointer": driver.saver, "store": loaded.store, "cache": cache})
     if isinstance(loaded.store, SuppliedStore):
-        leave_for_next_run(call.origin, loaded.store)
+        leave_for_next_run(call.definition, loaded.store)
     config = _config(session, run, call, driver)
     try:
         with driver:

@@ -9,7 +9,7 @@ from statereel.codec.encoder import Encoder
 from statereel.engine.driving.adopt import adopt
 from statereel.engine.driving.crossing import check_can_edit
 from statereel.engine.driving.routing import Router, Routing
-from statereel.engine.driving.session import Place, Session, subgraph_at
+from statereel.engine.driving.session import Session, StartingPoint, subgraph_at
 from statereel.engine.driving.settings import as_served, invocation_with
 from statereel.engine.driving.thread import revive_checkpoint, revive_named
 from statereel.engine.driving.updates import update_for
@@ -30,7 +30,7 @@ _KEPT_AFTER_EDIT = (INTERRUPT, RESUME, RETURN)
 
 @dataclass
 class _Edited:
-    place: Place
+    point: StartingPoint
     snapshot: Snapshot
     halt: Halt | None
     attachment: Invocation | None
@@ -43,7 +43,7 @@ def preview_edit(session: Session, request: ApplyEdit) -> Snapshot:
 
 def apply_edit(session: Session, request: ApplyEdit) -> Run:
     edited = _edit(session, request)
-    store, snapshot, old = session.store, edited.snapshot, edited.place.run
+    store, snapshot, old = session.store, edited.snapshot, edited.point.run
     assert snapshot.edit is not None
     with store.writing(old):
         at = snapshot.index - 1
@@ -61,12 +61,12 @@ def apply_edit(session: Session, request: ApplyEdit) -> Run:
 
 
 def _edit(session: Session, request: ApplyEdit) -> _Edited:
-    place = session.place(request.cursor, request.options, runs_nodes=False)
-    run, old = place.run, place.snapshot
+    point = session.starting_point(request.cursor, request.options, runs_nodes=False)
+    run, old = point.run, point.snapshot
     _check_editable(old)
     encoder, ns = Encoder(run.table), old.task or ""
-    with load(place.origin, as_served(place.settings, place.origin.target)) as loaded:
-        served = as_served(place.settings, place.origin.target, loaded.graph.context_schema)
+    with load(point.definition, as_served(point.settings, point.definition.target)) as loaded:
+        served = as_served(point.settings, point.definition.target, loaded.graph.context_schema)
         adopt(run, old.index, loaded, served)
         graph, saved = subgraph_at(loaded.graph, old.path), checkpoint_of(old)
         check_can_edit(run, old, graph)
@@ -80,8 +80,8 @@ def _edit(session: Session, request: ApplyEdit) -> _Edited:
         _apply(graph, channels, update)
         state = encode_state(encoder, channels, ns)
         routing = Router(loaded, graph, served, encoder).after_edit(channels, old, saved, list(update))
-        upcoming = Channels.restore(graph, make_checkpoint(saved.id, _keyed(channels), routing.books)).next()
-        attachment = _attachment(place, loaded, encoder, is_named=bool(request.cursor.target or session.graph))
+        upcoming = Channels.restore(graph, make_checkpoint(saved.id, _keyed(channels), routing.bookkeeping)).next()
+        attachment = _attachment(point, loaded, encoder, is_named=bool(request.cursor.target or session.graph))
     changes = changes_between(run.table, before, state, writes, channels.reducer)
     halt = _carried_halt(run, old, routing, upcoming)
     label, summary = _summary(changes, request.edit)
@@ -93,7 +93,7 @@ def _edit(session: Session, request: ApplyEdit) -> _Edited:
     keeps_pause = halt and halt.interrupts and routing.routes == saved.routes
     if not keeps_pause and not run.invalid_at(old) and not invalid:
         note.as_node, note.goto = routing.as_node, routing.goto
-    control = record_control(encoder, routing.books, f"{ns}/control", channels)
+    control = record_control(encoder, routing.bookkeeping, f"{ns}/control", channels)
     snapshot = replace(
         old,
         index=old.index + 1,
@@ -108,7 +108,7 @@ def _edit(session: Session, request: ApplyEdit) -> _Edited:
         edit=note,
         checkpoint=replace(saved, control=control, routes=routing.routes),
     )
-    return _Edited(place, snapshot.bind(run.table), halt, attachment)
+    return _Edited(point, snapshot.bind(run.table), halt, attachment)
 
 
 def _check_editable(snapshot: Snapshot) -> None:
@@ -148,15 +148,15 @@ def _keyed(channels: Channels) -> dict[str, Any]:
     return {channels.key_of(name): value for name, value in channels.values().items()}
 
 
-def _attachment(place: Place, loaded: Loaded, encoder: Encoder, is_named: bool) -> Invocation | None:
+def _attachment(point: StartingPoint, loaded: Loaded, encoder: Encoder, is_named: bool) -> Invocation | None:
     """Remembers the graph and the settings of this edit, so that the next action need not name them."""
-    run, snapshot, settings = place.run, place.snapshot, place.settings
+    run, snapshot, settings = point.run, point.snapshot, point.settings
     inherited = run.invocations[-1 if snapshot is run.snapshots[-1] else snapshot.invocation]
     info = run.invocation_at(snapshot).info
     if is_named:
-        info = run.table.add_json(to_data(describe(place.origin, loaded)))
+        info = run.table.add_json(to_data(describe(point.definition, loaded)))
     attachment = invocation_with(
-        settings, encoder, kind="attach", first=snapshot.index + 1, info=info, target=place.origin.target
+        settings, encoder, kind="attach", first=snapshot.index + 1, info=info, target=point.definition.target
     )
     for name in ("context", "config", "call_config"):
         # The same to look at, but only the earlier record knows that a placeholder stands for a lost object.

@@ -29,14 +29,14 @@ def try_step(session: Session, request: Try) -> Run:
     """Takes a step on the given run if it fits there, else on the example, after the steps that it needs."""
     run = session.store.load(request.cursor.run)
     # A step may have gone on with another graph, but the buttons are still those of the first.
-    origin = session.origin(request.cursor.target or run.invocations[0].target)
-    steps = origin.guide.get("try", [])
+    definition = session.definition(request.cursor.target or run.invocations[0].target)
+    steps = definition.guide.get("try", [])
     if not 0 <= request.step < len(steps):
         raise Refused(
-            f"The guide of {origin.name} no longer has this step. Press Run to get its steps as they are now."
+            f"The guide of {definition.name} no longer has this step. Press Run to get its steps as they are now."
         )
     step, earlier = steps[request.step], list(steps[: request.step])
-    guide = _Guide(session, origin.target, steps, request.options, _config(run, request.options))
+    guide = _Guide(session, definition.target, steps, request.options, _config(run, request.options))
     with suppress(_DoesNotFit):
         return guide.take(step, run)
     # The runs on the way are not announced: the step may still be refused.

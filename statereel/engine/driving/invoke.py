@@ -11,11 +11,12 @@ from statereel.engine.driving.calling import Call, record_call
 from statereel.engine.driving.crossing import check_can_go_on
 from statereel.engine.driving.inputs import build_input, check_context, check_removals
 from statereel.engine.driving.memory import starting_items
-from statereel.engine.driving.session import Place, Session
+from statereel.engine.driving.session import Session, StartingPoint
 from statereel.engine.driving.settings import as_served, invocation_with, key_for
 from statereel.engine.driving.thread import check_revivable, revive_named
+from statereel.engine.loading.definition import Definition
 from statereel.engine.loading.describe import describe, example_of
-from statereel.engine.loading.load import Loaded, Origin, Settings, load
+from statereel.engine.loading.load import Loaded, Settings, load
 from statereel.engine.loading.stores import SuppliedStore
 from statereel.engine.recording.position import Position
 from statereel.errors import Refused, unknown
@@ -29,9 +30,9 @@ from statereel.store.runs import new_run
 
 
 def start(session: Session, request: Start) -> Run:
-    origin, options = session.origin(request.target), request.options
+    definition, options = session.definition(request.target), request.options
     prompt, given, context = request.prompt, request.input, options.context
-    if example := example_of(origin):
+    if example := example_of(definition):
         if context is None:
             context = example.context or None
         if given is None:
@@ -44,20 +45,20 @@ def start(session: Session, request: Start) -> Run:
         api_key=key_for(options),
         call_config=options.call_config or {},
     )
-    with load(origin, as_served(settings, origin.target)) as loaded:
-        call = _prepare(origin, loaded, settings, request)
+    with load(definition, as_served(settings, definition.target)) as loaded:
+        call = _prepare(definition, loaded, settings, request)
         graph = call.info.graph
         chat = graph.find_field(graph.prompt_field or "")
         if prompt is None and given is None and chat and chat.kind == "messages":
-            raise Refused(f"{origin.name} needs a prompt. Give one, or give its input as JSON.")
+            raise Refused(f"{definition.name} needs a prompt. Give one, or give its input as JSON.")
         call.input = call.shown = build_input(graph, given, prompt, example.message_id if example else None)
         _check_input_removals(graph, call.input, {})
         return _begin(session, call, pristine=example is not None and request == Start(request.target))
 
 
 def go_on(session: Session, request: Continue) -> Run:
-    place = session.place(request.cursor, request.options)
-    run, at = place.run, place.snapshot.index
+    point = session.starting_point(request.cursor, request.options)
+    run, at = point.run, point.snapshot.index
     is_turn = request.prompt is not None or request.input is not None
     if request.answer and (is_turn or request.fresh):
         raise Refused("An answer resumes the paused step, and a prompt or input starts anew. Give only one of them.")
@@ -67,8 +68,8 @@ def go_on(session: Session, request: Continue) -> Run:
     elif not is_turn and not request.fresh:
         halt = run.halt_at(at)
     position = Position(run.snapshots[: at + 1], halt)
-    with load(place.origin, as_served(place.settings, place.origin.target)) as loaded:
-        call = _prepare(place.origin, loaded, place.settings, request)
+    with load(point.definition, as_served(point.settings, point.definition.target)) as loaded:
+        call = _prepare(point.definition, loaded, point.settings, request)
         graph = call.info.graph
         adopt(run, at, loaded, call.served)
         if request.fresh:
@@ -84,22 +85,22 @@ def go_on(session: Session, request: Continue) -> Run:
             call.kind, call.shown = "resume", request.answer.value
             call.input = Command(resume=_answers(run, at, halt, request.answer.value))
         else:
-            _check_next(place, position, graph)
-        return _extend(session, place, position, call)
+            _check_next(point, position, graph)
+        return _extend(session, point, position, call)
 
 
-def _prepare(origin: Origin, loaded: Loaded, settings: Settings, request: Start | Continue) -> Call:
+def _prepare(definition: Definition, loaded: Loaded, settings: Settings, request: Start | Continue) -> Call:
     install()  # so that a LangGraph which cannot be recorded is refused before anything is stored
-    info, options, schema = describe(origin, loaded), request.options, loaded.graph.context_schema
+    info, options, schema = describe(definition, loaded), request.options, loaded.graph.context_schema
     if not isinstance(settings.config, dict):
         raise Refused('The config must be a JSON object, such as {"user_id": "7"}.')
-    served = as_served(settings, origin.target, schema)
+    served = as_served(settings, definition.target, schema)
     served.context = check_context(info.graph, schema, served.context)
     if options.max_steps < 1:
         raise Refused("The step limit must be 1 or more.")
     if strangers := set(options.pause_before) - {EVERY_NODE, *info.graph.node_names()}:
         raise unknown("node", min(strangers), info.graph.node_names())
-    return Call(origin, loaded, info, settings=settings, served=served, options=options, guide=request.guide)
+    return Call(definition, loaded, info, settings=settings, served=served, options=options, guide=request.guide)
 
 
 def _state(position: Position, info: GraphInfo) -> dict[str, Any]:
@@ -125,16 +126,16 @@ def _check_input_removals(info: GraphInfo, given: Any, state: dict[str, Any]) ->
             check_removals(given[item.name], state.get(item.name, []))
 
 
-def _check_next(place: Place, position: Position, info: GraphInfo) -> None:
+def _check_next(point: StartingPoint, position: Position, info: GraphInfo) -> None:
     upcoming = position.latest[""].next
     if not upcoming:
         raise Refused(
-            f"Nothing is next at snapshot {place.snapshot.index}: the graph has finished. "
+            f"Nothing is next at snapshot {point.snapshot.index}: the graph has finished. "
             "Send a follow-up prompt, or continue from an earlier snapshot."
         )
     if missing := set(upcoming) - set(info.node_names()):
         raise Refused(
-            f"{min(missing)!r} is next, but {place.origin.name} has no such node. Use the graph that made this run."
+            f"{min(missing)!r} is next, but {point.definition.name} has no such node. Use the graph that made this run."
         )
 
 
@@ -156,7 +157,7 @@ def _answers(run: Run, at: int, halt: Halt | None, value: Any) -> dict[str, Any]
 
 
 def _begin(session: Session, call: Call, pristine: bool = False) -> Run:
-    run = new_run(call.origin.name)
+    run = new_run(call.definition.name)
     run.pristine, call.kind = pristine, "start"
     invocation = _invocation(session, run, call, first=0)
     run.prompt = _prompt_of(run, invocation, call.info.graph)[:200]
@@ -165,20 +166,20 @@ def _begin(session: Session, call: Call, pristine: bool = False) -> Run:
     return record_call(session, run, Position([]), call)
 
 
-def _extend(session: Session, place: Place, position: Position, call: Call) -> Run:
-    with session.store.writing(place.run):
-        invocation = _invocation(session, place.run, call, first=place.snapshot.index + 1)
-        name = call.guide or _branch_name(place, invocation, call.info.graph)
-        run = session.store.claim(place.run, place.snapshot.index, name)
+def _extend(session: Session, point: StartingPoint, position: Position, call: Call) -> Run:
+    with session.store.writing(point.run):
+        invocation = _invocation(session, point.run, call, first=point.snapshot.index + 1)
+        name = call.guide or _branch_name(point, invocation, call.info.graph)
+        run = session.store.claim(point.run, point.snapshot.index, name)
         session.store.add_record(run, invocation)
         session.store.set_outcome(run, Outcome("running"))
     return record_call(session, run, position, call)
 
 
-def _branch_name(place: Place, invocation: Invocation, info: GraphInfo) -> str:
-    run, earlier = place.run, place.run.invocation_at(place.snapshot)
+def _branch_name(point: StartingPoint, invocation: Invocation, info: GraphInfo) -> str:
+    run, earlier = point.run, point.run.invocation_at(point.snapshot)
     if invocation.kind == "resume":
-        answer, halt = run.view(invocation.input), run.question_at(place.snapshot.index)
+        answer, halt = run.view(invocation.input), run.question_at(point.snapshot.index)
         ids = {item.id for item in halt.interrupts} if halt else set()
         is_by_id = isinstance(answer, dict) and answer and answer.keys() <= ids
         return "answered " + ", ".join(map(short, answer.values() if is_by_id else [answer]))
@@ -198,7 +199,9 @@ def _prompt_of(run: Run, invocation: Invocation, info: GraphInfo) -> str:
 
 def _invocation(session: Session, run: Run, call: Call, first: int) -> Invocation:
     encoder, settings, info = Encoder(run.table), call.settings, run.table.add_json(to_data(call.info))
-    invocation = invocation_with(settings, encoder, kind=call.kind, first=first, info=info, target=call.origin.target)
+    invocation = invocation_with(
+        settings, encoder, kind=call.kind, first=first, info=info, target=call.definition.target
+    )
     invocation.input = None if call.kind == "continue" else encoder.put(call.shown, "input")
     invocation.pause_before, invocation.guide = call.options.pause_before, call.guide
     if call.kind == "start" and isinstance(call.loaded.store, SuppliedStore):

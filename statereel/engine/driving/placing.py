@@ -101,7 +101,7 @@ class Placer:
         channels = Channels.restore(self._graph, revive_checkpoint(placed))
         routing = self._router.after_edit(channels, placed, checkpoint, [])
         checkpoint.control, checkpoint.routes = (
-            record_control(encoder, routing.books, "control", channels),
+            record_control(encoder, routing.bookkeeping, "control", channels),
             routing.routes,
         )
         placed.next = Channels.restore(self._graph, revive_checkpoint(placed)).next()

@@ -35,14 +35,14 @@ def try_reducers(session: Session, request: TryReducers) -> list[ReducerResult]:
         channels['add_messages(format="langchain-openai")'] = formatted
     hints: list[Any] = []
     if request.target:
-        origin = session.origin(request.target)
-        with load(origin, Settings(endpoint=STAND_IN if origin.needs_model else None)) as loaded:
+        definition = session.definition(request.target)
+        with load(definition, Settings(endpoint=STAND_IN if definition.needs_model else None)) as loaded:
             for _, graph in [("", loaded.graph), *loaded.graph.get_subgraphs(recurse=True)]:
                 if isinstance(graph, Pregel):
                     for name, channel in _own_reducers(graph).items():
                         channels.setdefault(name, channel)
                     hints += [getattr(channel, "ValueType", None) for channel in graph.channels.values()]
-        if module := origin.module:  # a field that is a bare `list` does not name the class of its items
+        if module := definition.module:  # a field that is a bare `list` does not name the class of its items
             hints += [item for item in vars(module).values() if getattr(item, "__module__", None) == module.__name__]
     own = data_classes_in(hints)
     old, write = evaluate(request.old, "The old value", own), evaluate(request.write, "The write", own)

@@ -14,6 +14,7 @@ from statereel.adapter.channels import Bookkeeping, Channels, make_checkpoint
 from statereel.adapter.names import SENDS, TRIGGER, Writes
 from statereel.adapter.nodes import edge_count, routers_of, takes_runtime, unmapped_choice
 from statereel.codec.encoder import Encoder
+from statereel.engine.driving.settings import lasting
 from statereel.engine.driving.thread import revive_control, revive_named
 from statereel.engine.loading.load import Loaded, Settings
 from statereel.model.records import Checkpoint, Route, Snapshot
@@ -23,7 +24,7 @@ from statereel.model.values import Ref, Values
 @dataclass
 class Routing:
     routes: list[Route]
-    books: Bookkeeping
+    bookkeeping: Bookkeeping
     note: str = ""
     as_node: str | None = None
     """The node as which `update_state` gives the same result, if there is one."""
@@ -43,7 +44,7 @@ class Router:
         except Exception as error:
             if detour := self._detour(error, edited, snapshot.step, saved):
                 routes = [replace(saved.routes[0], routed=detour.routed)]
-                return Routing(routes, self._replay(saved, routes, kept.books, edited), as_node=detour.node)
+                return Routing(routes, self._replay(saved, routes, kept.bookkeeping, edited), as_node=detour.node)
             cause = f"{type(error).__name__}: {str(error).splitlines()[0] if str(error) else ''}"
             kept.note = (
                 "" if saved.finished else f"The router could not decide ({cause}), so what is next stays as it was."
@@ -54,7 +55,7 @@ class Router:
             return kept
         routing = replace(kept, routes=routes)
         if saved.before and not saved.finished:
-            routing.books = self._replay(saved, routes, kept.books, edited)
+            routing.bookkeeping = self._replay(saved, routes, kept.bookkeeping, edited)
         if self._update_state_agrees(edited, routes, written):
             routing.as_node, routing.goto = routes[0].node, self._goto(routes)
         return routing
@@ -81,9 +82,10 @@ class Router:
         fresh = []
         for route in routes:
             chosen: Writes = []
-            config = edited.router_config(chosen, step, self._runtime(), self._settings.config)
-            for router in routers_of(self._graph.nodes[route.node]) if route.node not in asked else ():
-                self._loaded.call(router, None, config)
+            if route.node not in asked:
+                config: Any = edited.router_config(chosen, step, self._runtime(), self._settings.config)
+                for router in routers_of(self._graph.nodes[route.node]):
+                    self._loaded.call(router, None, lasting(self._settings.call_config) | config)
             asked.add(route.node)
             fresh.append(replace(route, routed=[(key, self._encoder.put(value, "send")) for key, value in chosen]))
         return fresh
@@ -104,12 +106,12 @@ class Router:
         table = self._encoder.table
         control = Channels.restore(self._graph, make_checkpoint(saved.id, {}, revive_control(table, saved.before)))
         control.apply(self._graph, [(route.node, route.triggers, _live(table, route)) for route in routes])
-        books = control.bookkeeping()
+        bookkeeping = control.bookkeeping()
         for key in edited.fields:
-            books.channels.pop(key, None)
-            books.channels |= {key: now.channels[key]} if key in now.channels else {}
-            books.versions |= {key: now.versions[key]} if key in now.versions else {}
-        return books
+            bookkeeping.channels.pop(key, None)
+            bookkeeping.channels |= {key: now.channels[key]} if key in now.channels else {}
+            bookkeeping.versions |= {key: now.versions[key]} if key in now.versions else {}
+        return bookkeeping
 
     def _update_state_agrees(self, edited: Channels, routes: list[Route], written: list[str]) -> bool:
         builder = getattr(self._graph, "builder", None)

@@ -8,7 +8,8 @@ from langgraph.pregel import Pregel
 from statereel.engine.driving.driver import Progress
 from statereel.engine.driving.memory import puts_until
 from statereel.engine.driving.settings import Recorded, key_for
-from statereel.engine.loading.load import Origin, Settings
+from statereel.engine.loading.definition import Definition
+from statereel.engine.loading.load import Settings
 from statereel.errors import Refused
 from statereel.model.records import Snapshot, Target
 from statereel.model.requests import Cursor, Options
@@ -18,12 +19,12 @@ from statereel.store import Store
 
 
 @dataclass
-class Place:
+class StartingPoint:
     """A cursor, resolved."""
 
     run: Run
     snapshot: Snapshot
-    origin: Origin
+    definition: Definition
     settings: Settings
 
 
@@ -36,17 +37,17 @@ class Session:
     live: dict[Ref, Any] = field(default_factory=dict)
     """The contexts and configs that a Python caller gave, for those that cannot be rebuilt from their record."""
 
-    def origin(self, target: Target | None) -> Origin:
+    def definition(self, target: Target | None) -> Definition:
         if self.graph is not None:
-            return Origin(self.graph)
+            return Definition(self.graph)
         if target is None:
             raise Refused(
                 "This run does not say where its graph is, because it was opened from a file or recorded from a "
                 'graph object. Attach one: --graph TARGET, or "Edit and continue on" in the app\'s sidebar.'
             )
-        return Origin.of(target)
+        return Definition.of(target)
 
-    def place(self, cursor: Cursor, options: Options, runs_nodes: bool = True) -> Place:
+    def starting_point(self, cursor: Cursor, options: Options, runs_nodes: bool = True) -> StartingPoint:
         run = self.store.load(cursor.run)
         if run.view_only:
             raise Refused(f"Run {run.id} is view-only. {run.view_only}")
@@ -54,9 +55,9 @@ class Session:
             run.table.classes = set()
         snapshot = run.at(cursor.at)
         earlier = run.invocation_at(snapshot)
-        origin = self.origin(cursor.target or earlier.target)
+        definition = self.definition(cursor.target or earlier.target)
         endpoint = options.endpoint
-        if endpoint is None and not options.offline and origin.takes_model and not earlier.foreign:
+        if endpoint is None and not options.offline and definition.takes_model and not earlier.foreign:
             endpoint = earlier.endpoint
         recorded = Recorded(run, self.live, needed=runs_nodes)
         settings = Settings(
@@ -67,7 +68,7 @@ class Session:
             call_config=recorded.call_config(options.call_config or {}, earlier.call_config),
             memory=puts_until(run, snapshot),
         )
-        return Place(run, snapshot, origin, settings)
+        return StartingPoint(run, snapshot, definition, settings)
 
 
 def subgraph_at(graph: Pregel, path: list[str]) -> Pregel:

@@ -10,10 +10,10 @@ from typing import Any
 from langgraph.graph import StateGraph
 from langgraph.pregel import Pregel
 
+from statereel.engine.loading.definition import Definition, attribute_of
 from statereel.engine.loading.event_loop import EventLoop
 from statereel.engine.loading.factories import Role, filled, is_factory, is_manager, is_required, roles_of
 from statereel.engine.loading.finding import no_graph
-from statereel.engine.loading.origin import Origin, attribute_of
 from statereel.errors import Refused
 from statereel.target_syntax import Call
 
@@ -22,30 +22,30 @@ class Build:
     """One building of a graph. What it enters stays open until `stack` closes."""
 
     def __init__(
-        self, origin: Origin, supplies: dict[Role, Callable[[], Any]], loop: EventLoop, stack: ExitStack
+        self, definition: Definition, supplies: dict[Role, Callable[[], Any]], loop: EventLoop, stack: ExitStack
     ) -> None:
-        self._origin, self._supplies, self._loop, self._stack = origin, supplies, loop, stack
+        self._origin, self._supplies, self._loop, self._stack = definition, supplies, loop, stack
         self.roles: dict[str, Role] | None = None
-        """None if no call was made; see `Origin.factory`."""
+        """None if no call was made; see `Definition.factory`."""
         self.awaited = False
 
     def graph(self) -> Pregel:
-        origin = self._origin
-        thing, calls = origin.thing, 0
-        for part in deepcopy(origin.rest):  # a factory may change a list that it is given
+        definition = self._origin
+        thing, calls = definition.thing, 0
+        for part in deepcopy(definition.rest):  # a factory may change a list that it is given
             if isinstance(part, Call):
                 thing = self._call(thing, part, key_prefix=f"{calls}.")
                 calls += 1
             else:
                 thing = self._loop.call(partial(attribute_of, thing, part))
-        ends_in_call = bool(origin.rest) and isinstance(origin.rest[-1], Call)
+        ends_in_call = bool(definition.rest) and isinstance(definition.rest[-1], Call)
         if is_factory(thing) and not ends_in_call:
             thing = self._call(thing, Call(), key_prefix="")
         thing = self._entered(self._awaited(thing))
         if isinstance(thing, StateGraph):
             thing = thing.compile()
         if not isinstance(thing, Pregel):
-            raise no_graph(origin.module, origin.expression, thing)
+            raise no_graph(definition.module, definition.expression, thing)
         return thing
 
     def _call(self, function: Any, call: Call, key_prefix: str) -> Any:
@@ -62,13 +62,13 @@ class Build:
         return self._awaited(self._loop.call(partial(function, *call.args, **call.kwargs)))
 
     def _no_model(self) -> Refused:
-        origin = self._origin
-        if origin.takes_model:
+        definition = self._origin
+        if definition.takes_model:
             return Refused(
-                f"{origin.name} needs a model. Name an endpoint: --base-url and --model, or the app's switch."
+                f"{definition.name} needs a model. Name an endpoint: --base-url and --model, or the app's switch."
             )
         return Refused(
-            f"{origin.name} needs a model, which could not be seen before it was built. "
+            f"{definition.name} needs a model, which could not be seen before it was built. "
             "Annotate the class that each call in it returns, or make the calls in a function with a `model` parameter."
         )
 

@@ -10,7 +10,8 @@ from statereel.adapter.channels import graph_fields, merges_by_id, reducer_name
 from statereel.adapter.names import ROOT
 from statereel.adapter.nodes import ToolNode
 from statereel.engine.loading import schemas
-from statereel.engine.loading.load import Loaded, Origin
+from statereel.engine.loading.definition import Definition
+from statereel.engine.loading.load import Loaded
 from statereel.engine.loading.reads import merged, returns_state, state_reads, tool_reads
 from statereel.engine.loading.writes import joined, state_writes, tool_writes
 from statereel.model.graph import (
@@ -28,8 +29,8 @@ from statereel.model.graph import (
 from statereel.model.jsontext import brief
 
 
-def example_of(origin: Origin) -> Example | None:
-    guide = origin.guide
+def example_of(definition: Definition) -> Example | None:
+    guide = definition.guide
     return (
         Example(guide.get("prompt"), guide.get("input", {}), guide.get("context", {}), guide.get("id"))
         if guide
@@ -37,17 +38,21 @@ def example_of(origin: Origin) -> Example | None:
     )
 
 
-def describe(origin: Origin, loaded: Loaded) -> TargetInfo:
+def describe(definition: Definition, loaded: Loaded) -> TargetInfo:
     info = TargetInfo(
-        describe_graph(loaded.graph), origin.takes_model, origin.factory, loaded.is_async, loaded.store is not None
+        describe_graph(loaded.graph),
+        definition.takes_model,
+        definition.factory,
+        loaded.is_async,
+        loaded.store is not None,
     )
-    info.example = example_of(origin)
-    if origin.guide and origin.module:
+    info.example = example_of(definition)
+    if definition.guide and definition.module:
         # Only a file with a guide is meant to be shown: any other may hold secrets.
-        info.lesson = " ".join((origin.module.__doc__ or "").split())
-        info.source = inspect.getsource(origin.module)
-        info.pair = origin.guide.get("pair")
-        info.tries = [TryStep(step["label"], step.get("expect", "")) for step in origin.guide.get("try", [])]
+        info.lesson = " ".join((definition.module.__doc__ or "").split())
+        info.source = inspect.getsource(definition.module)
+        info.pair = definition.guide.get("pair")
+        info.tries = [TryStep(step["label"], step.get("expect", "")) for step in definition.guide.get("try", [])]
     return info
 
 

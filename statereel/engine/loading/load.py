@@ -13,19 +13,17 @@ from langgraph.store.base import BaseStore, PutOp
 
 from statereel.adapter.nodes import ServerRuntime
 from statereel.engine.loading.building import Build
+from statereel.engine.loading.definition import Definition
 from statereel.engine.loading.event_loop import EventLoop, current_loop
 from statereel.engine.loading.factories import Role
 from statereel.engine.loading.importing import users_code
 from statereel.engine.loading.models import chat_model
-from statereel.engine.loading.origin import Origin
 from statereel.engine.loading.stores import SuppliedStore, supplied_store
 from statereel.engine.loading.survey import needs_async, needs_store, needs_sync
 from statereel.engine.loading.variables import advising_on
 from statereel.errors import Refused
 from statereel.model.records import Endpoint
 from statereel.targets import is_project
-
-__all__ = ["Loaded", "Origin", "Settings", "load"]
 
 # A factory that keeps its graph hands it back with the store of an earlier load.
 _our_stores: WeakSet[BaseStore] = WeakSet()
@@ -41,7 +39,7 @@ class Settings:
     api_key: str | None = None
     call_config: dict[str, Any] = field(default_factory=dict)
     """The rest of the RunnableConfig, such as `metadata` and `recursion_limit`; `config` is its `configurable`."""
-    memory: Any = None
+    memory: list[PutOp] | None = None
     """What a store that we supply holds at first; see `supplied_store`."""
 
 
@@ -51,8 +49,6 @@ class Loaded:
     is_async: bool
     store: BaseStore | None
     loop: EventLoop
-    supplies_store: bool = False
-    """The store is ours, not the graph's own."""
 
     def call(self, runnable: Any, *args: Any, **kwargs: Any) -> Any:
         """`invoke`, or `ainvoke` where the caller is async or the graph has async-only parts."""
@@ -62,28 +58,26 @@ class Loaded:
 
 
 @contextmanager
-def load(origin: Origin, settings: Settings) -> Iterator[Loaded]:
-    if settings.endpoint and not origin.takes_model:
+def load(definition: Definition, settings: Settings) -> Iterator[Loaded]:
+    if settings.endpoint and not definition.takes_model:
         raise Refused(
-            f"{origin.name} takes no model, so the endpoint would be ignored. "
+            f"{definition.name} takes no model, so the endpoint would be ignored. "
             "Leave it out, or make the target a function with a `model` parameter."
         )
     loop = current_loop()
-    with advising_on(origin.target), ExitStack() as stack:
-        with users_code(f"Building {origin.name}"):
-            supplied = loop.call(partial(supplied_store, origin, settings.memory))
+    with advising_on(definition.target), ExitStack() as stack:
+        with users_code(f"Building {definition.name}"):
+            supplied = loop.call(partial(supplied_store, definition, settings.memory))
             _our_stores.add(supplied)
-            build = Build(origin, _supplies(settings, supplied), loop, stack)
+            build = Build(definition, _supplies(settings, supplied), loop, stack)
             graph = build.graph()
             _undo_seeding(supplied, settings.memory or [])
-        origin.called = build.roles
-        supplies_store = _gets_our_store(origin, graph)
+        definition.called = build.roles
         yield Loaded(
             graph,
             is_async=build.awaited or needs_async(graph) or (loop.is_callers and not needs_sync(graph)),
-            store=supplied if supplies_store else graph.store,
+            store=supplied if _gets_our_store(definition, graph) else graph.store,
             loop=loop,
-            supplies_store=supplies_store,
         )
 
 
@@ -109,9 +103,9 @@ def _undo_seeding(store: BaseStore, memory: list[PutOp]) -> None:
         store.batch([put for key, put in latest.items() if key in held and held[key] is not put])
 
 
-def _gets_our_store(origin: Origin, graph: Pregel) -> bool:
+def _gets_our_store(definition: Definition, graph: Pregel) -> bool:
     if graph.store is not None:
         return any(graph.store is ours for ours in _our_stores)
-    if origin.target and is_project(origin.target.location):
+    if definition.target and is_project(definition.target.location):
         return True  # an Agent Server always gives one
-    return "store" in (origin.called or {}).values() or needs_store(graph)
+    return "store" in (definition.called or {}).values() or needs_store(graph)

@@ -11,8 +11,8 @@ from weakref import WeakKeyDictionary
 from langgraph.store.base import BaseStore, Op, PutOp, Result, SearchOp
 from langgraph.store.memory import InMemoryStore
 
+from statereel.engine.loading.definition import Definition
 from statereel.engine.loading.importing import import_target
-from statereel.engine.loading.origin import Origin
 from statereel.errors import Refused
 from statereel.model import jsontext
 from statereel.model.records import Target
@@ -73,23 +73,23 @@ class SuppliedStore(InMemoryStore):
             self._unindexed -= {(op.namespace, op.key) for op in (*puts, *indexed)}
 
 
-def supplied_store(origin: Origin, items: list[PutOp] | None) -> BaseStore:
+def supplied_store(definition: Definition, items: list[PutOp] | None) -> BaseStore:
     """A store with these puts made in it. With none given, with what the graph's last run in this process left."""
-    target = origin.target
+    target = definition.target
     if items is None:
         earlier = None
         with suppress(TypeError):  # what is no graph is refused later, with its own message
-            earlier = _left_by_location.get(target.location) if target else _left_by_object.get(origin.thing)
+            earlier = _left_by_location.get(target.location) if target else _left_by_object.get(definition.thing)
         items = earlier.items() if earlier else []
     return SuppliedStore(items, _index(target) if target and is_project(target.location) else None)
 
 
-def leave_for_next_run(origin: Origin, store: SuppliedStore) -> None:
+def leave_for_next_run(definition: Definition, store: SuppliedStore) -> None:
     """As an Agent Server's store outlasts a thread."""
-    if origin.target:
-        _left_by_location[origin.target.location] = store
+    if definition.target:
+        _left_by_location[definition.target.location] = store
     else:
-        _left_by_object[origin.thing] = store
+        _left_by_object[definition.thing] = store
 
 
 def _index(target: Target) -> dict[str, Any] | None:

@@ -16,7 +16,7 @@ from statereel.target_syntax import Call, Part, parse_expression
 
 
 @dataclass
-class Origin:
+class Definition:
     """A target's object before it is built, or the graph object that a program handed over."""
 
     thing: Any
@@ -30,11 +30,11 @@ class Origin:
     """Once it is built: what its factories' parameters were given. See `factory`."""
 
     @classmethod
-    def of(cls, target: Target) -> "Origin":
+    def of(cls, target: Target) -> "Definition":
         return current_loop().call(partial(cls._imported, one_graph(target)))
 
     @classmethod
-    def _imported(cls, target: Target) -> "Origin":
+    def _imported(cls, target: Target) -> "Definition":
         module, expression = import_target(target)
         expression = expression or default_graph(module)
         first, *rest = parse_expression(expression)
@@ -127,7 +127,7 @@ def attribute_of(owner: Any, name: str) -> Any:
 def list_graphs(target: Target) -> list[Target]:
     """The graphs of a file or a module, or the one that the target names."""
     if target.attribute:
-        Origin.of(target)  # refuses what is no graph
+        Definition.of(target)  # refuses what is no graph
         return [target]
     module, _ = current_loop().call(partial(import_target, target))
     return targets_in(module, target)
