@@ -8,7 +8,7 @@ from tests.support.browser import VIEWPORT, Screen, chromium
 
 @pytest.fixture(scope="package")
 def browser():
-    with chromium() as running:
+    with chromium("--disable-gpu") as running:  # an emulated GPU only slows the tests
         yield running
 
 

@@ -15,13 +15,13 @@ expect.set_options(timeout=30_000)
 
 
 @contextmanager
-def chromium():
+def chromium(*flags):
     with sync_playwright() as playwright:
         names = [os.environ.get("STATEREEL_CHROMIUM", ""), "chromium", "chromium-browser", "google-chrome"]
         path = next(filter(None, map(shutil.which, names)), playwright.chromium.executable_path)
         if not Path(path).exists():
             missing("Chromium: run `playwright install chromium`")
-        with playwright.chromium.launch(executable_path=path) as browser:
+        with playwright.chromium.launch(executable_path=path, args=flags) as browser:
             yield browser
 
 
