@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from statereel import checks
+from statereel.adapter.selfcheck import check
 from statereel.errors import Refused
 from statereel.model import requests
 from statereel.model.records import Endpoint, Finding, Snapshot, stopped
@@ -55,7 +56,8 @@ def _split(graph: Any) -> tuple[Any, Any]:
 
 
 def _perform(request: Any, graph: Any, live: dict[Ref, Any]) -> Any:
-    # Imported here so that looking at stored runs needs no LangGraph.
+    # Imported here so that looking at stored runs needs no LangGraph, and only once its private names are found.
+    check()
     from statereel.actions import perform
     from statereel.engine.driving.session import Session
 
@@ -69,6 +71,7 @@ def _perform(request: Any, graph: Any, live: dict[Ref, Any]) -> Any:
 
 async def _aperform(request: Any, graph: Any, live: dict[Ref, Any]) -> "Run":
     """The graph is imported, built and awaited on the caller's event loop, and driven from another thread."""
+    check()
     from statereel.engine.loading.event_loop import CallersLoop
     from statereel.engine.recording.failures import Stopped
 
