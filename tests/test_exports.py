@@ -267,3 +267,13 @@ def test_a_field_that_only_a_failed_step_wrote_can_be_redacted(tmp_path):
     for suffix in (".html", ".reel", ".json"):
         run.export(path := tmp_path / f"run{suffix}", redact=["value"])
         assert not re.search("444-55|666-77", everything_in(path))
+
+
+def test_an_export_says_what_earlier_runs_left_in_the_store_and_redacting_leaves_it_out(tmp_path):
+    graph = chain(a=lambda state, runtime: runtime.store.put(("user",), "drink", {"likes": state["value"]})).compile()
+    first, second = (statereel.run(graph, {"value": value}) for value in ("somebody's tea", "milk"))
+    path = tmp_path / "run.reel"
+    assert first.export(path) == []
+    assert "1 item(s) that earlier runs" in second.export(path)[0] and b"'s tea" in gzip.decompress(path.read_bytes())
+    assert any("Left out 1 item" in line for line in second.export(path, redact=["value"]))
+    assert b"'s tea" not in gzip.decompress(path.read_bytes())

@@ -3,7 +3,6 @@
 Recorded, they give LangGraph's own checkpoints and result, and call the graph's own code exactly as often.
 """
 
-import os
 from collections import Counter
 from dataclasses import dataclass, field
 from typing import Annotated
@@ -18,7 +17,6 @@ from pydantic import BaseModel, ConfigDict, model_validator
 import statereel
 from statereel.codec.view import view_of
 
-EXAMPLES = int(os.environ.get("STATEREEL_EXAMPLES", "80"))
 CALLS = Counter()
 THREAD = {"configurable": {"thread_id": "1"}}
 
@@ -144,7 +142,7 @@ def by_code(calls):
     return {name: count for name, count in calls.items() if name != "note validator"}
 
 
-@settings(max_examples=EXAMPLES)
+@settings(max_examples=80)
 @given(st.sampled_from([Checked, Plain]), STEPS)
 def test_states_and_calls_match_an_unrecorded_run(schema, steps):
     CALLS.clear()

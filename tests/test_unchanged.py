@@ -1,6 +1,5 @@
 """A recorded graph does what it does unrecorded, and the record says what it did."""
 
-import gzip
 import operator
 import sqlite3
 import threading
@@ -252,19 +251,9 @@ def test_a_store_that_we_supply_is_as_it_was_at_the_cursor(write):
     assert second.snapshots[1].values["other"] == last(second.invoke(at=0, pause_before="b"))["other"] == "tea"
 
 
-def test_graph_objects_share_no_store_and_an_export_says_what_earlier_runs_left(tmp_path):
-    graph = chain(a=recall, b=remember).compile()
-    statereel.run(graph, {"value": "the first one's tea"})
+def test_graph_objects_share_no_store():
+    statereel.run(chain(b=remember), {"value": "tea"})
     assert statereel.run(chain(a=recall), {}).output["other"] == "nothing"
-    second, path = statereel.run(chain(b=remember).compile(), {"value": "x"}), tmp_path / "run.reel"
-    assert second.export(path) == []
-    graph = chain(b=remember).compile()
-    second = [statereel.run(graph, {"value": value}) for value in ("the first one's tea", "milk")][1]
-    assert "1 item(s) that earlier runs" in second.export(path)[0] and b"one's tea" in gzip.decompress(
-        path.read_bytes()
-    )
-    assert any("Left out 1 item" in line for line in second.export(path, redact=["value"]))
-    assert b"one's tea" not in gzip.decompress(path.read_bytes())
 
 
 def test_a_put_by_the_router_on_start_is_there_on_going_on():
