@@ -40,7 +40,8 @@ def pytest_runtest_call():
 @pytest.fixture(autouse=True)
 def home(tmp_path, monkeypatch):
     monkeypatch.setenv("STATEREEL_HOME", str(tmp_path / "home"))
-    for name in ("OPENAI_API_KEY", "LANGSMITH_TRACING", "LANGCHAIN_TRACING_V2"):
+    # `uv run` activates our own environment, which a statereel installed elsewhere would then choose.
+    for name in ("OPENAI_API_KEY", "LANGSMITH_TRACING", "LANGCHAIN_TRACING_V2", "VIRTUAL_ENV", "CONDA_PREFIX"):
         monkeypatch.delenv(name, raising=False)
     return tmp_path / "home"
 

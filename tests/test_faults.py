@@ -137,8 +137,8 @@ def test_deleting_gives_the_space_back_and_never_harms_a_branch(home):
         return sum(path.stat().st_size for path in home.iterdir())
 
     run = statereel.run("long-run")
-    branch = run.edit(append="mine", at=20)
-    twig = branch.invoke(at=10, max_steps=2)
+    branch = run.edit(append="mine", at=20).invoke(max_steps=1)
+    twig = branch.invoke(at=21, max_steps=2)
     full = size()
     with Store() as store:
         store.delete(run.id)

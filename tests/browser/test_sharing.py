@@ -63,7 +63,7 @@ def test_an_exported_page_plays_from_disk_with_no_network(visit, tmp_path, schem
     )
     screen.click("2 branches ▾")
     assert serious_violations(page) == []
-    screen.click("↳ appended a message")
+    screen.click(re.compile(r"^↳ \+ "))
     screen.shows("</script><script>", screen.cards.last)
     page.set_viewport_size({"width": 375, "height": 700})
     assert page.evaluate("document.documentElement.scrollWidth") <= 375
