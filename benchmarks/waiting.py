@@ -114,7 +114,7 @@ def _postgres(url: str) -> str:
 def _thread_page(screen: Any, source: str) -> float:
     page = screen.open(page="runs").page
     page.get_by_role("tab", name="Open a database").click()
-    box = page.locator("input[type=password]")
+    box = page.get_by_label("Path of a SqliteSaver file, or a postgresql:// URL")
     box.fill(source)
     return _until_text(partial(box.press, "Enter"), page, "[role=gridcell]", "thread-")
 
