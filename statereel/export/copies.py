@@ -52,9 +52,6 @@ class Copies:
                 if end <= len(text) and text[mark.end() : end] in self._ends and _is_edge(text, end):
                     yield mark.end(), end
 
-    def are_in(self, text: str) -> bool:
-        return next(self.spans(text), None) is not None
-
 
 def replaced(text: str, spans: Iterable[Span], mark: str) -> str:
     """The text with one mark for each run of spans that touch."""
