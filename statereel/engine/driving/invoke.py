@@ -146,7 +146,7 @@ def _answers(run: Run, at: int, halt: Halt | None, value: Any) -> dict[str, Any]
         places = sorted({other.last for other in run.halts if other.interrupts})
         hint = f"It waited at snapshot {', '.join(map(str, places))}." if places else "Continue without an answer."
         raise Refused(f"Run {run.id} is not waiting for an answer at snapshot {at}. {hint}")
-    if isinstance(value, dict) and value and value.keys() <= set(waiting):
+    if _is_by_id(value, halt):
         return value
     if len(waiting) > 1:
         raise Refused(
@@ -154,6 +154,11 @@ def _answers(run: Run, at: int, halt: Halt | None, value: Any) -> dict[str, Any]
             f"{', '.join(waiting)}."
         )
     return {waiting[0]: value}
+
+
+def _is_by_id(answer: Any, halt: Halt | None) -> bool:
+    ids = {item.id for item in halt.interrupts} if halt else set()
+    return isinstance(answer, dict) and bool(answer) and answer.keys() <= ids
 
 
 def _begin(session: Session, call: Call, pristine: bool = False) -> Run:
@@ -180,9 +185,7 @@ def _branch_name(point: StartingPoint, invocation: Invocation, info: GraphInfo) 
     run, earlier = point.run, point.run.invocation_at(point.snapshot)
     if invocation.kind == "resume":
         answer, halt = run.view(invocation.input), run.question_at(point.snapshot.index)
-        ids = {item.id for item in halt.interrupts} if halt else set()
-        is_by_id = isinstance(answer, dict) and answer and answer.keys() <= ids
-        return "answered " + ", ".join(map(short, answer.values() if is_by_id else [answer]))
+        return "answered " + ", ".join(map(short, answer.values() if _is_by_id(answer, halt) else [answer]))
     if invocation.kind == "turn":
         return f"sent {short(_prompt_of(run, invocation, info) or run.view(invocation.input))}"
     before, after = ((run.view(item.context) or {}, run.view(item.config) or {}) for item in (earlier, invocation))
