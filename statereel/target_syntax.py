@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from statereel.errors import Refused
+from statereel.parsing import expression_tree
 
 _FORMS = 'Write a name or a call with literal arguments, as in graph, build("acme") or Agent().create_graph.'
 _QUOTING = "Text needs quotes, and in a shell so does the whole target: 'app.py:build(\"acme\")'."
@@ -24,7 +25,7 @@ Part = str | Call
 def parse_expression(text: str) -> list[Part]:
     """`Agent("a").build` gives `["Agent", Call(["a"]), "build"]`."""
     try:
-        node = ast.parse(text.strip(), mode="eval").body
+        node = expression_tree(text.strip())
         parts: list[Part] = []
         while isinstance(node, ast.Attribute | ast.Call):
             if isinstance(node, ast.Attribute):

@@ -8,6 +8,7 @@ from pathlib import Path
 from statereel.demos import DEMO_NAMES
 from statereel.errors import Refused, unknown
 from statereel.model.records import Target
+from statereel.parsing import module_tree
 from statereel.project import Project
 from statereel.target_syntax import parse_expression
 
@@ -77,4 +78,4 @@ def demo_source(name: str) -> str:
 
 def demo_lesson(name: str) -> str:
     """The docstring of the demo's file."""
-    return " ".join((ast.get_docstring(ast.parse(demo_source(name))) or "").split())
+    return " ".join((ast.get_docstring(module_tree(demo_source(name))) or "").split())

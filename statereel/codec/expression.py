@@ -21,6 +21,7 @@ from statereel.codec.foreign import foreign
 from statereel.codec.messages import reason_of
 from statereel.codec.view import MESSAGE_CLASSES
 from statereel.errors import Refused
+from statereel.parsing import expression_tree
 
 OWN = "my"
 """`my.Plan(steps=[])` is an instance of the graph's class Plan."""
@@ -45,7 +46,7 @@ _NAMES = {
 def evaluate(text: str, what: str, own: dict[str, type] | None = None) -> Any:
     """`own` has the graph's classes by name. One that is not there gets a stand-in, which only holds its data."""
     try:
-        return _Reader(what, own or {}).value(ast.parse(text.strip(), mode="eval").body)
+        return _Reader(what, own or {}).value(expression_tree(text.strip()))
     except SyntaxError as error:
         raise Refused(
             f"{what} cannot be read: {error.msg} at line {error.lineno}. Write a Python or JSON value."

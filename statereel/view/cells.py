@@ -11,6 +11,7 @@ from statereel.model.messages import text_of
 from statereel.model.requests import ReducerResult
 from statereel.model.sameness import class_of
 from statereel.model.values import Ref, Values
+from statereel.parsing import module_tree
 
 Cell = dict[str, Any]
 _LAST_MESSAGES = 5
@@ -117,7 +118,7 @@ def differing_lines(one: str, other: str) -> list[str]:
 def _code(source: str) -> list[str]:
     """Less the docstring, the imports and the guide."""
     try:
-        body = ast.parse(source).body
+        body = module_tree(source).body
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return []
     lines = source.splitlines()

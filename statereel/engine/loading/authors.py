@@ -1,6 +1,5 @@
 """Which nodes of a graph call the model and run the tools, told from its shape and never from their names."""
 
-import inspect
 from typing import Any
 
 from langchain_core.language_models import BaseChatModel
@@ -12,6 +11,7 @@ from langgraph.pregel import Pregel
 
 from statereel.adapter.nodes import ToolNode
 from statereel.engine.loading.syntax import function_of
+from statereel.parsing import source_of
 
 Edges = dict[str, list[str]]
 
@@ -82,7 +82,7 @@ def _reached(edges: Edges, start: str) -> list[str]:
 
 def _mentions(runnable: Any, name: str) -> bool:
     try:
-        return name in inspect.getsource(function_of(runnable))
+        return name in source_of(function_of(runnable))
     except (OSError, TypeError):
         return False
 

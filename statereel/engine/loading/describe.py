@@ -1,6 +1,5 @@
 """Writes down a graph's fields, nodes and edges, and the guide in its file."""
 
-import inspect
 from typing import Any
 
 from langgraph.constants import END, START
@@ -27,6 +26,7 @@ from statereel.model.graph import (
     Writes,
 )
 from statereel.model.jsontext import brief
+from statereel.parsing import source_of
 
 
 def example_of(definition: Definition) -> Example | None:
@@ -50,7 +50,7 @@ def describe(definition: Definition, loaded: Loaded) -> TargetInfo:
     if definition.guide and definition.module:
         # Only a file with a guide is meant to be shown: any other may hold secrets.
         info.lesson = " ".join((definition.module.__doc__ or "").split())
-        info.source = inspect.getsource(definition.module)
+        info.source = source_of(definition.module)
         info.pair = definition.guide.get("pair")
         info.tries = [TryStep(step["label"], step.get("expect", "")) for step in definition.guide.get("try", [])]
     return info

@@ -9,6 +9,8 @@ from typing import Any
 
 from langchain_core.runnables import RunnableWithFallbacks
 
+from statereel.parsing import module_tree, source_of
+
 
 def function_of(runnable: Any) -> Any:
     if isinstance(runnable, RunnableWithFallbacks):  # its __getattr__ evaluates type hints, and may raise
@@ -21,14 +23,14 @@ def function_of(runnable: Any) -> Any:
 
 @lru_cache(maxsize=8)
 def _lambdas(source: str) -> list[Any]:
-    return [node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Lambda)]
+    return [node for node in ast.walk(module_tree(source)) if isinstance(node, ast.Lambda)]
 
 
 def definition(function: Callable[..., Any]) -> ast.AST | None:
     try:
         function = inspect.unwrap(function)
         if function.__name__ != "<lambda>":
-            return ast.parse(textwrap.dedent(inspect.getsource(function))).body[0]
+            return module_tree(textwrap.dedent(source_of(function))).body[0]
         # Several lambdas may share a line: ours is the innermost one around all of its instructions.
         spots: list[Any] = [(line, column) for line, _, column, end in function.__code__.co_positions() if end]
         around = [
