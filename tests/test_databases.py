@@ -334,10 +334,11 @@ def test_a_shallow_saver_gives_each_thread_as_it_stands(cli, database):
     source, owner = database
     with owner() as saver:
         agent = calculator.graph().copy({"checkpointer": saver})
-        agent.invoke({"messages": ["1 plus 2"]}, thread("done"))
-        agent.invoke({"messages": ["12 plus 8"]}, thread("calling"), interrupt_before=["tools"])
+        # In step, since this saver deletes the writes that overtake an earlier checkpoint on their way to it.
+        agent.invoke({"messages": ["1 plus 2"]}, thread("done"), durability="sync")
+        agent.invoke({"messages": ["12 plus 8"]}, thread("calling"), interrupt_before=["tools"], durability="sync")
         asking = chain(inner=approval.builder.compile()).compile(checkpointer=saver)
-        asking.invoke({"messages": ["hi"]}, thread("asking"))
+        asking.invoke({"messages": ["hi"]}, thread("asking"), durability="sync")
         assert [row["thread"] for row in cli("open", source, "--list")] == ["asking", "calling", "done"]
         runs = {item["thread"]: statereel.load(item["id"]) for item in cli("open", source)}
         assert "only a thread's newest state" in cli.stderr
@@ -351,6 +352,20 @@ def test_a_shallow_saver_gives_each_thread_as_it_stands(cli, database):
     request = last(runs["calling"])["messages"][1]
     request["tool_calls"][0]["args"]["a"] = 100
     assert said(runs["calling"].edit({"messages": [request]}, graph="calculator").invoke().output)[2] == "108"
+
+
+@pytest.mark.parametrize("lost", ["inner:%", ""], ids=["the subgraph's", "the outer graph's"])
+@pytest.mark.parametrize("database", ["shallow"], indirect=True)
+def test_a_question_can_be_answered_though_the_saver_lost_one_graphs_writes(cli, database, lost):
+    source, owner = database
+    with owner() as saver:
+        asking = chain(inner=approval.builder.compile()).compile(checkpointer=saver)
+        asking.invoke({"messages": ["hi"]}, thread("t"), durability="sync")
+        assert saver.conn.execute("DELETE FROM checkpoint_writes WHERE checkpoint_ns LIKE %s", [lost]).rowcount
+        run = statereel.load(cli("open", source)[0]["id"])
+        resumed = [message.content for message in asking.invoke(Command(resume="yes"), thread("t"))["messages"]]
+    assert said(run.invoke(resume="yes", graph=asking).output) == resumed
+    assert "sent:" in resumed[-1]
 
 
 def test_tables_of_another_program_are_not_blamed_on_the_server(cli, postgres):

@@ -16,6 +16,8 @@ ANY_TRIGGER = ("branch:", "start:")
 BOOKKEEPING = ("__", *ANY_TRIGGER, JOIN)
 
 NULL_TASK = "00000000-0000-0000-0000-000000000000"
+NO_WRITE = (NULL_TASK, "__no_writes__", None)
+"""A pending write that changes nothing."""
 PULL = "__pregel_pull"
 """In a task's path: an edge started it, and not a Send."""
 

@@ -8,7 +8,7 @@ from typing import Any
 from langgraph.checkpoint.base import Checkpoint, CheckpointTuple
 
 from statereel.adapter.channels import Bookkeeping, make_checkpoint
-from statereel.adapter.names import saved_place
+from statereel.adapter.names import NO_WRITE, saved_place
 from statereel.codec.serial import Lost, revive
 from statereel.engine.recording.position import Position, checkpoint_of
 from statereel.errors import Refused
@@ -58,6 +58,9 @@ def checkpoint_at(position: Position, ns: str, pending: list[tuple[str, str, Any
     if pending is None:
         step = position.unfinished.get(snapshot.index)
         pending = [(task, key, revive(snapshot.table, ref)) for task, key, ref in (step.saved if step else [])]
+    if not pending and any(task.interrupts for task in position.earlier_tasks.values()):
+        # LangGraph looks for an answer by id only in a graph with pending writes, and a saver may have lost them all.
+        pending = [NO_WRITE]
     return CheckpointTuple(
         config=saved_place(ns, saved.id),
         checkpoint=revive_checkpoint(snapshot),
