@@ -39,7 +39,7 @@ def _before_earlier_tries(run: Run, cursor: Snapshot, draft: Draft) -> Snapshot:
     """Editing the message of an earlier edit again is another try from the same snapshot, not a try of a try."""
     id = messages_in(cursor.table, message_of(cursor, draft))[0].get("id")
     place = cursor
-    while place.edit and cursor is not run.snapshots[-1] and len(place.changes) == 1:
+    while place.edit and not run.is_last(cursor) and len(place.changes) == 1:
         change = place.changes[0]
         if (change.field, change.added, change.replaced, change.removed) != (draft["field"], [], [id], []):
             break

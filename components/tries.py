@@ -9,7 +9,7 @@ import streamlit as st
 from components import frame, library, session
 from components.text import plain, refusals
 from statereel.model.graph import TargetInfo
-from statereel.model.records import Target
+from statereel.model.records import EditNote, Target
 from statereel.model.requests import Cursor, Options, Try
 from statereel.model.run import Run, RunSummary
 from statereel.worker.pool import POOL
@@ -27,7 +27,7 @@ class _Pressed:
 def show(target: Target, info: TargetInfo, id: str, options: Callable[[], Options]) -> None:
     pressed: _Pressed = session.get(f"tried {id}", _Pressed())
     with library.reading(id) as run:
-        recorded = [item.guide for item in run.invocations] + [s.edit.guide for s in run.snapshots if s.edit]
+        recorded = [item.guide for item in run.invocations] + [note.guide for note in _edits(run).values()]
         latest, is_cut_short, shown = _latest_step(run), _is_cut_short(run), run.summary()
         has_failed = run.status == "failed"
         own = library.target_of(run.invocations[-1])
@@ -74,6 +74,11 @@ def _buttons(info: TargetInfo, tried: set[str]) -> int | None:
     return chosen
 
 
+def _edits(run: Run) -> dict[int, EditNote]:
+    edited = (run.snapshots[index] for index, item in enumerate(run.outline) if item.has_edit)
+    return {snapshot.index: snapshot.edit for snapshot in edited if snapshot.edit}
+
+
 def _latest_step(run: Run) -> str | None:
     """The step that left the run as it is. Once a person has changed it further, no lesson need hold."""
     calls = list(run.invocations)
@@ -81,10 +86,10 @@ def _latest_step(run: Run) -> str | None:
         if calls[-1].target != calls[-2].target:
             return None
         calls.pop()  # it only finishes what was begun
-    edited = next((snapshot for snapshot in reversed(run.snapshots) if snapshot.edit), None)
-    if edited and edited.edit and edited.index >= calls[-1].first:
+    edits = _edits(run)
+    if edits and max(edits) >= calls[-1].first:
         went_on = len(calls) < len(run.invocations)
-        return None if went_on else edited.edit.guide
+        return None if went_on else edits[max(edits)].guide
     return calls[-1].guide
 
 

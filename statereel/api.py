@@ -66,7 +66,7 @@ def _perform(request: Any, graph: Any, live: dict[Ref, Any]) -> Any:
         result = perform(session, request)
         if not isinstance(result, StoredRun):
             return result
-        return Run(**vars(store.load(result.id)), attached=graph, live=session.live)
+        return Run(**vars(store.load_to_keep(result.id)), attached=graph, live=session.live)
 
 
 async def _aperform(request: Any, graph: Any, live: dict[Ref, Any]) -> "Run":
@@ -190,4 +190,4 @@ async def arun(graph: Any, input: Any = None, *, prompt: str | None = None, **op
 def load(id: str, graph: Any = None) -> Run:
     """A stored run. `graph` attaches a graph object or a target for editing and going on."""
     with Store() as store:
-        return Run(**vars(store.load(id)), attached=graph)
+        return Run(**vars(store.load_to_keep(id)), attached=graph)

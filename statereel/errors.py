@@ -13,6 +13,10 @@ class StoreError(Refused):
     """The data folder cannot be read or written."""
 
 
+class Gone(Refused):
+    """A run was deleted while it was being read."""
+
+
 def broken_environment(error: Exception) -> Refused:
     return Refused(
         f"LangGraph cannot be imported in {sys.executable}: {type(error).__name__}: {error}\n"

@@ -1,7 +1,6 @@
 """No client's key and no SecretStr reaches the data folder, wherever it sits."""
 
 import sqlite3
-import zlib
 from collections import namedtuple
 from contextlib import closing
 from dataclasses import dataclass
@@ -26,6 +25,7 @@ from pydantic.v1 import SecretStr as OldSecretStr
 import statereel
 from statereel.codec.encoder import Encoder
 from statereel.model.values import Values
+from statereel.store.rows import snapshot_json
 from tests.support.graphs import State, chain, codes, last
 
 KEY = "plain-words-that-no-rule-would-mask"
@@ -121,7 +121,7 @@ def stored(home):
     """Every byte of the folder, and the snapshots, which are compressed there."""
     raw = b"".join(path.read_bytes() for path in home.iterdir() if path.is_file())
     with closing(sqlite3.connect(home / "runs.sqlite")) as db:
-        return raw + b"".join(zlib.decompress(body) for (body,) in db.execute("SELECT body FROM snapshots"))
+        return raw + b"".join(snapshot_json(body) for (body,) in db.execute("SELECT body FROM snapshots"))
 
 
 @pytest.mark.parametrize("name", HOLDERS)

@@ -1,7 +1,8 @@
 """Where a message came into a run."""
 
-from statereel.model.records import Snapshot
+from statereel.model.records import Snapshot, parent_of
 from statereel.model.run import Run
+from statereel.model.timeline import Timeline
 from statereel.model.values import EMPTY_LIST, Ref, Values
 
 
@@ -16,38 +17,42 @@ def position_of(snapshot: Snapshot, field: str, message: Ref) -> int | None:
 
 def added_at(run: Run, snapshot: Snapshot, field: str, message: Ref) -> Snapshot:
     """The snapshot that added a message of `snapshot`, in the innermost subgraph that can be edited."""
-    lanes = run.lanes()
-    found = _addition(lanes[snapshot.task][::-1], snapshot.index, field, message) or snapshot
+    found = _addition(run, run.indexes_in(snapshot.task, end=snapshot.index + 1), field, message) or snapshot
     if found.task and found.source == "input":  # a subgraph is only handed what its parent had
-        outer = [other for other in lanes.get(found.parent_task, []) if other.index < found.index]
-        if outer and position_of(outer[-1], field, message) is not None:
-            return added_at(run, outer[-1], field, message)
-    return _innermost(run, lanes, found, field, message)
+        outer = run.indexes_in(found.parent_task, end=found.index)
+        if outer and position_of(run.snapshots[outer[-1]], field, message) is not None:
+            return added_at(run, run.snapshots[outer[-1]], field, message)
+    return _innermost(run, found, field, message)
 
 
-def _innermost(run: Run, lanes: dict[str | None, list[Snapshot]], step: Snapshot, field: str, message: Ref) -> Snapshot:
+def _innermost(run: Run, step: Snapshot, field: str, message: Ref) -> Snapshot:
     if step.source != "step":
         return step
-    steps = [other.index for other in lanes[step.task] if other.index < step.index and other.source != "edit"]
-    during = run.snapshots[max(steps, default=0) : step.index]
-    inner = [other for other in reversed(during) if other.task and other.parent_task == step.task]
-    found = _addition(inner, step.index, field, message)
+    outline = run.outline
+    steps = [index for index in run.indexes_in(step.task, end=step.index) if outline[index].source != "edit"]
+    during = range(max(steps, default=0), step.index)
+    inner = [index for index in during if outline[index].task and parent_of(outline[index].task) == step.task]
+    found = _addition(run, inner, field, message)
     if found is None or found.source == "input" or not _can_be_edited(run, found):
         return step
-    return _innermost(run, lanes, found, field, message)
+    return _innermost(run, found, field, message)
 
 
 def _can_be_edited(run: Run, snapshot: Snapshot) -> bool:
     return run.graph_at(snapshot) is not None and not (snapshot.checkpoint and snapshot.checkpoint.restarts)
 
 
-def _addition(newest_first: list[Snapshot], limit: int, field: str, message: Ref) -> Snapshot | None:
-    for snapshot in newest_first:
-        change = next((item for item in snapshot.changes if item.field == field and item.messages), None)
-        if snapshot.index > limit or change is None:
+def _addition(run: Run, indexes: list[int], field: str, message: Ref) -> Snapshot | None:
+    """The latest of these snapshots that added it."""
+    table, snapshots = run.table, run.snapshots
+    id = _id_of(table, message)
+    for index in reversed(indexes):
+        if isinstance(id, str) and isinstance(snapshots, Timeline) and not snapshots.may_mention(index, id):
             continue
-        table = snapshot.table
-        id = _id_of(table, message)
+        snapshot = snapshots[index]
+        change = next((item for item in snapshot.changes if item.field == field and item.messages), None)
+        if change is None:
+            continue
         if id is not None and id in change.added:
             return snapshot
         if id is None and message in table.delta(change.before or EMPTY_LIST, change.after or EMPTY_LIST)[1]:

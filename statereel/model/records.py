@@ -1,6 +1,7 @@
 """What recording keeps. Every `Ref` points into the run's table of values."""
 
 import dataclasses
+import json
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -9,6 +10,7 @@ from typing import Any, Literal, TypeVar
 
 from pydantic import TypeAdapter
 
+from statereel.model.jsontext import dumps
 from statereel.model.values import Ref, Values
 
 Status = Literal["running", "done", "paused", "failed", "stopped"]
@@ -242,13 +244,17 @@ class Snapshot:
 
     @property
     def parent_task(self) -> str | None:
-        """The `task` of the graph around this subgraph. A node's second call of a subgraph ends in "|1"."""
-        return re.sub(r"\|?[^|]*(\|\d+)?$", "", self.task, count=1) or None if self.task else None
+        return parent_of(self.task)
 
     @property
     def values(self) -> dict[str, Any]:
         """The whole state as plain JSON data."""
         return {name: self.table.view(ref) for name, ref in self.state.items()}
+
+
+def parent_of(task: str | None) -> str | None:
+    """The `task` of the graph around a subgraph. A node's second call of a subgraph ends in "|1"."""
+    return re.sub(r"\|?[^|]*(\|\d+)?$", "", task, count=1) or None if task else None
 
 
 def calls_in(ns: str) -> list[tuple[str, str]]:
@@ -373,3 +379,17 @@ def to_data(record: Any, without: set[str] | None = None) -> Any:
 
 def from_data(kind: type[T], data: Any) -> T:
     return _adapter(kind).validate_python(data)
+
+
+def to_json(record: Any) -> bytes:
+    try:
+        return _adapter(type(record)).dump_json(record, exclude_defaults=True)
+    except ValueError:  # a lone surrogate
+        return dumps(to_data(record)).encode()
+
+
+def from_json(kind: type[T], text: bytes | str) -> T:
+    try:
+        return _adapter(kind).validate_json(text)
+    except ValueError:  # a lone surrogate, or else it fails again
+        return from_data(kind, json.loads(text))

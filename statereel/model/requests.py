@@ -1,5 +1,6 @@
 """What a person asks of the engine. The app, the command line and the Python API all build these."""
 
+from collections import ChainMap
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -143,4 +144,5 @@ class Preview:
     nodes: dict[Ref, list[Any]]
 
     def on(self, run: Run) -> Snapshot:
-        return self.snapshot.bind(Values(run.table.nodes | {ref: Node(*node) for ref, node in self.nodes.items()}))
+        new = {ref: Node(*node) for ref, node in self.nodes.items() if ref not in run.table.nodes}
+        return self.snapshot.bind(Values(ChainMap(new, run.table.nodes)))

@@ -16,6 +16,7 @@ from statereel.model.records import (
     Task,
     from_data,
 )
+from statereel.model.timeline import Outline, Timeline, outline_of
 from statereel.model.values import Ref, Values
 
 
@@ -59,17 +60,30 @@ class RunSummary:
 
 @dataclass(repr=False)
 class Run(RunSummary):
-    snapshots: list[Snapshot] = field(default_factory=list)
+    snapshots: list[Snapshot] | Timeline = field(default_factory=list)
+    """A stored run reads them on demand. A slice reads all that it spans."""
     invocations: list[Invocation] = field(default_factory=list)
     halts: list[Halt] = field(default_factory=list)
     table: Values = field(default_factory=Values)
     _infos: dict[Ref, TargetInfo] = field(default_factory=dict)
+    _outlined: tuple[object, list[Outline]] | None = field(default=None, compare=False)
 
     def __repr__(self) -> str:
         return f"<Run {self.id}: {self.graph}, {self.status}, {len(self.snapshots)} snapshots>"
 
     def summary(self) -> RunSummary:
         return RunSummary(**{item.name: getattr(self, item.name) for item in fields(RunSummary)})
+
+    @property
+    def outline(self) -> list[Outline]:
+        """One for each snapshot, without reading any. Shared between callers: never change it."""
+        if isinstance(self.snapshots, Timeline):
+            return self.snapshots.outline()
+        if self._outlined is None or self._outlined[0] is not self.snapshots:
+            self._outlined = self.snapshots, []
+        outline = self._outlined[1]
+        outline += map(outline_of, self.snapshots[len(outline) :])
+        return outline
 
     def view(self, ref: Ref | None) -> Any:
         return None if ref is None else self.table.view(ref)
@@ -96,12 +110,15 @@ class Run(RunSummary):
             raise Refused(f"Run {self.id} has no snapshot {index}. Choose from 0 to {count - 1}.")
         return self.snapshots[-1 if index is None else index]
 
+    def is_last(self, snapshot: Snapshot) -> bool:
+        return snapshot.index == len(self.snapshots) - 1 and snapshot is self.snapshots[-1]
+
     def invocation_at(self, snapshot: Snapshot) -> Invocation:
         """The invocation whose settings an action at this snapshot reuses."""
         own = self.invocations[snapshot.invocation]
         # Saved data has no settings, so those that a person attached to it hold all the way back.
         is_opened = own.foreign or own.kind == "open"
-        if snapshot is self.snapshots[-1] or (is_opened and not self.invocations[-1].foreign):
+        if self.is_last(snapshot) or (is_opened and not self.invocations[-1].foreign):
             return self.invocations[-1]
         return own
 
@@ -145,6 +162,10 @@ class Run(RunSummary):
     def pending(self) -> dict[int, list[Task]]:
         """By snapshot, the tasks of the latest following step that did not finish."""
         return {step.at: step.tasks for halt in self.halts for step in halt.steps if step.tasks and not step.carried}
+
+    def indexes_in(self, task: str | None, end: int) -> list[int]:
+        """Of one lane's snapshots before `end`."""
+        return [index for index, item in enumerate(self.outline[:end]) if item.task == task]
 
     def lanes(self) -> dict[str | None, list[Snapshot]]:
         """The snapshots of the graph itself (None) and of each subgraph call."""

@@ -9,7 +9,7 @@ import hashlib
 import json
 import re
 from collections import Counter, OrderedDict
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator, MutableMapping
 from typing import Annotated, Any, Literal, NamedTuple
 
 from statereel.model.jsontext import dumps
@@ -67,10 +67,9 @@ def _parts(base: list[Ref], items: list[Ref]) -> list[Part]:
 
 
 class Values:
-    def __init__(self, nodes: dict[Ref, Node] | None = None) -> None:
+    def __init__(self, nodes: MutableMapping[Ref, Node] | None = None) -> None:
         self.nodes = nodes if nodes is not None else {}
         self.unsaved: dict[Ref, Node] = {}
-        self.read_to = 0  # the newest row that the store has read into this table
         self.classes: set[tuple[str, str]] | None = None
         """For data from elsewhere, the only classes that may be built from it."""
         self._added: set[Ref] = set()

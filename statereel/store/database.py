@@ -7,17 +7,19 @@ import threading
 import time
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from pathlib import Path, PurePath
 from urllib.parse import quote
 
 from pydantic import ValidationError
 
 from statereel import host
-from statereel.errors import StoreError
+from statereel.errors import Gone, StoreError
 from statereel.store.migrations import MIGRATIONS
 
 _WAIT_SECONDS = 30
+_WAIT_FOR_MIGRATION_SECONDS = 600
 _UNREADABLE = (zlib.error, json.JSONDecodeError, UnicodeDecodeError, ValidationError)
 
 
@@ -32,55 +34,142 @@ def sqlite_uri(path: PurePath) -> str:
     return f"file://{text}" if text.startswith("/") else f"file:///{text}"
 
 
+def _connection(uri: str) -> sqlite3.Connection:
+    return sqlite3.connect(uri, timeout=_WAIT_SECONDS, isolation_level=None, check_same_thread=False, uri=True)
+
+
+@contextmanager
+def _transaction(db: sqlite3.Connection, begin: str) -> Iterator[None]:
+    if db.in_transaction:
+        yield
+        return
+    db.execute(begin)
+    try:
+        yield
+        db.execute("COMMIT")
+    finally:
+        if db.in_transaction:
+            db.execute("ROLLBACK")
+
+
+def _version(db: sqlite3.Connection) -> int:
+    return int(db.execute("PRAGMA user_version").fetchone()[0])
+
+
+def _bring_up_to_date(db: sqlite3.Connection) -> None:
+    for migration in MIGRATIONS[_version(db) :]:
+        migration(db)
+    db.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
+
+
+@dataclass
+class _Copy:
+    """An older store that cannot be written, migrated in a file of SQLite's own that goes with this process."""
+
+    stamp: object
+    db: sqlite3.Connection
+    lock: "threading.RLock" = field(default_factory=threading.RLock)
+
+
+_last_copy: list[_Copy] = []
+_copying = threading.Lock()
+
+
+def _migrated_copy(original: sqlite3.Connection, stamp: object) -> _Copy:
+    """Made once for as long as the stamp is the same, since the app opens the store for every request."""
+    with _copying:
+        if not _last_copy or _last_copy[0].stamp != stamp:
+            db = _connection("")
+            original.backup(db)
+            with _transaction(db, "BEGIN"):
+                _bring_up_to_date(db)
+            _last_copy[:] = [_Copy(stamp, db)]
+        return _last_copy[0]
+
+
 class Database:
+    """Once closed, it connects anew for each transaction: a run outlives the store that loaded it."""
+
+    _db: sqlite3.Connection
+
     def __init__(self, folder: Path) -> None:
         self.path = folder.absolute() / "runs.sqlite"
         self._cannot_write = ""
         self._lock = threading.RLock()
-        with self._explained():
+        self._copy: _Copy | None = None
+        self._is_connected = False
+        with self.explained():
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            try:
-                version = self._connect("")
-            except sqlite3.OperationalError as error:
-                if not self.path.is_file() or error.sqlite_errorname.startswith("SQLITE_BUSY"):
-                    raise
-                # Reading in WAL mode writes a helper file. On a full or read-only disk, do without.
-                self._cannot_write = self._explain(error)
-                at_rest = not any(log.stat().st_size for log in folder.glob("runs.sqlite-wal"))
-                version = self._connect("?mode=ro&immutable=1" if at_rest else "?mode=ro&readonly_shm=1")
-            if version != len(MIGRATIONS):
+            self._open("")
+
+    def _open(self, query: str) -> None:
+        try:
+            if self._connect(query) != len(MIGRATIONS):
                 self._migrate()
+        except sqlite3.OperationalError as error:
+            self._disconnect()
+            if not self.path.is_file() or error.sqlite_errorname.startswith("SQLITE_BUSY"):
+                raise
+            self._cannot_write = self._explain(error)
+            self._open_to_read()
+        except BaseException:
+            self._disconnect()
+            raise
+
+    def _open_to_read(self) -> None:
+        # Reading in WAL mode writes a helper file. On a full or read-only disk, do without.
+        files = [self.path, *self.path.parent.glob("runs.sqlite-wal")]
+        at_rest = not any(log.stat().st_size for log in files[1:])
+        if self._connect("?mode=ro&immutable=1" if at_rest else "?mode=ro&readonly_shm=1") == len(MIGRATIONS):
+            return
+        try:
+            self._check_not_newer()
+            self._copy = _migrated_copy(self._db, [(file, file.stat().st_mtime_ns) for file in files])
+        finally:
+            self._disconnect()
+        self._db, self._lock = self._copy.db, self._copy.lock
 
     def _connect(self, query: str) -> int:
-        uri = sqlite_uri(self.path) + query
-        self._db = sqlite3.connect(uri, timeout=_WAIT_SECONDS, isolation_level=None, check_same_thread=False, uri=True)
+        self._db = _connection(sqlite_uri(self.path) + query)
+        self._is_connected = True
         try:
             self._db.execute("PRAGMA foreign_keys = ON")
             self._db.execute("PRAGMA synchronous = NORMAL")
-            return self._version()
+            return _version(self._db)
         except sqlite3.Error:
-            self._db.close()
+            self._disconnect()
             raise
+
+    def _disconnect(self) -> None:
+        if self._is_connected:
+            self._is_connected = False
+            self._db.close()
 
     def close(self) -> None:
         with self._lock:
-            self._db.close()
+            self._disconnect()
 
-    def _version(self) -> int:
-        return int(self._db.execute("PRAGMA user_version").fetchone()[0])
-
-    def _migrate(self) -> None:
-        if self._version() > len(MIGRATIONS):
+    def _check_not_newer(self) -> None:
+        if _version(self._db) > len(MIGRATIONS):
             raise StoreError(
                 f"{self.path} was written by a newer statereel. Upgrade, or set STATEREEL_HOME to another folder."
             )
-        self._db.execute("PRAGMA auto_vacuum = INCREMENTAL")
+
+    def _migrate(self) -> None:
+        """In one transaction, so a kill leaves the old version whole."""
+        self._check_not_newer()
+        self._db.execute(f"PRAGMA busy_timeout = {_WAIT_FOR_MIGRATION_SECONDS * 1000}")
+        had_data = _version(self._db) > 0
+        if not had_data:
+            self._db.execute("PRAGMA auto_vacuum = INCREMENTAL")
         self._use_wal()
-        with self.transaction(write=True) as db:
-            for statements in MIGRATIONS[self._version() :]:
-                for statement in statements:
-                    db.execute(statement)
-            db.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
+        with _transaction(self._db, "BEGIN IMMEDIATE"):
+            self._check_not_newer()
+            _bring_up_to_date(self._db)
+        self._db.execute(f"PRAGMA busy_timeout = {_WAIT_SECONDS * 1000}")
+        if had_data:
+            with suppress(StoreError):  # it only gives space back
+                self.shrink()
 
     def _use_wal(self) -> None:
         # SQLite does not wait for this lock, and several processes may be making the file at once.
@@ -96,26 +185,30 @@ class Database:
 
     @contextmanager
     def transaction(self, write: bool = False) -> Iterator[sqlite3.Connection]:
-        if write and self._cannot_write:
-            raise StoreError(self._cannot_write)
-        with self._lock, self._explained():
-            if self._db.in_transaction:
-                yield self._db
-                return
-            self._db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
+        with self._lock, self.explained():
+            is_brief = not self._is_connected and self._copy is None
+            if is_brief:
+                self._reopen()
             try:
-                yield self._db
-                self._db.execute("COMMIT")
+                if write and self._cannot_write:
+                    raise StoreError(self._cannot_write)
+                with _transaction(self._db, "BEGIN IMMEDIATE" if write else "BEGIN"):
+                    yield self._db
             finally:
-                if self._db.in_transaction:
-                    self._db.execute("ROLLBACK")
+                if is_brief:
+                    self._disconnect()
+
+    def _reopen(self) -> None:
+        if not self.path.is_file():
+            raise Gone(f"This run can no longer be read: {self.path} has been deleted or moved.")
+        self._open("?mode=rw")
 
     def shrink(self) -> None:
-        with self._lock, self._explained():
+        with self._lock, self.explained():
             self._db.executescript("PRAGMA incremental_vacuum; PRAGMA wal_checkpoint(TRUNCATE);")
 
     @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def explained(self) -> Iterator[None]:
         try:
             yield
         except (sqlite3.DatabaseError, OSError, *_UNREADABLE) as error:

@@ -4,14 +4,13 @@ import json
 import secrets
 import sqlite3
 import time
-import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
-from statereel.errors import Refused, unknown
+from statereel.errors import Refused, StoreError, unknown
 from statereel.model.jsontext import dumps
 from statereel.model.records import (
     Halt,
@@ -20,17 +19,23 @@ from statereel.model.records import (
     Parent,
     Snapshot,
     Target,
-    from_data,
+    from_json,
     stopped,
     to_data,
 )
 from statereel.model.run import Run, RunSummary
-from statereel.model.values import Node, Values, refs_in
+from statereel.model.timeline import Timeline
 from statereel.store import owner
 from statereel.store.database import Database, home
+from statereel.store.lines import Sharing, Stretch, length_of
+from statereel.store.nodes import StoredNodes
+from statereel.store.rows import LINE, column_text
+from statereel.store.snapshots import StoredSnapshots
+from statereel.store.sweeping import sweep_snapshots, sweep_values
 
 ABANDONED = stopped("The process that was running this graph ended.")
-_SUMMARY = "SELECT owner, body, (SELECT max(position) + 1 FROM timeline WHERE run = runs.id) FROM runs"
+_OWN_END = f"(SELECT max(id) % {LINE} + 1 FROM snapshots WHERE id BETWEEN line * {LINE} AND (line + 1) * {LINE} - 1)"
+_SUMMARY = f"SELECT owner, body, inherited, {_OWN_END} FROM runs"
 
 
 def new_run(graph: str, prompt: str = "") -> Run:
@@ -58,10 +63,10 @@ class Store:
 
     def summaries(self, tree: str | None = None, graph: str | None = None, limit: int = -1) -> list[RunSummary]:
         """Newest first."""
-        tests = {key: value for key, value in {"tree": tree, "graph": graph}.items() if value is not None}
+        tests = {key: value for key, value in {"tree_id": tree, "graph": graph}.items() if value is not None}
         where = " AND ".join([*(f"{key} = ?" for key in tests), "1"])
         with self._database.transaction() as db:
-            rows = db.execute(f"{_SUMMARY} WHERE {where} ORDER BY rowid DESC LIMIT ?", (*tests.values(), limit))
+            rows = db.execute(f"{_SUMMARY} WHERE {where} ORDER BY line DESC LIMIT ?", (*tests.values(), limit))
             return [_summary(*row) for row in rows]
 
     def summary(self, id: str) -> RunSummary:
@@ -77,34 +82,44 @@ class Store:
 
     def load_family(self, id: str) -> list[Run]:
         """The run, then its relatives. They share one table, and each snapshot that they have in common."""
-        with self._database.transaction() as db:
-            runs, shared = [self.load(id)], dict[int, Snapshot]()
-            others = [other for other in reversed(self.summaries(tree=runs[0].tree)) if other.id != id]
-            runs += [self.refresh(Run(**vars(other), table=runs[0].table)) for other in others]
-            for run in runs:
-                rows = db.execute("SELECT snapshot FROM timeline WHERE run = ? ORDER BY position", (run.id,))
-                run.snapshots = [shared.setdefault(row, item) for (row,), item in zip(rows, run.snapshots, strict=True)]
-        return runs
+        with self._database.transaction():
+            run = self.load(id)
+            others = [other for other in reversed(self.summaries(tree=run.tree)) if other.id != id]
+            shared = _stored(run)
+            return [run] + [
+                self.refresh(Run(**vars(other), table=run.table, snapshots=shared.until(0))) for other in others
+            ]
+
+    def load_to_keep(self, id: str) -> Run:
+        """A run that, unless it is very large, does not need the data folder again."""
+        with self._database.transaction():
+            run = self.load(id)
+            _stored(run).read_ahead()
+            _stored_nodes(run).read_ahead()
+        return run
 
     def refresh(self, run: Run) -> Run:
-        """Bring a run up to date, reading only the snapshots and values that it lacks."""
+        """Bring a run up to date. Its snapshots and values are read when they are asked for."""
         with self._database.transaction() as db:
             vars(run).update(vars(self.summary(run.id)))
-            for row, ref, *node in db.execute(
-                "SELECT id, ref, kind, text, type, blob, flaw FROM nodes WHERE tree = ? AND id > ? ORDER BY id",
-                (run.tree, run.table.read_to),
-            ):
-                run.table.nodes.setdefault(ref, Node(*node))
-                run.table.read_to = row
-            for (body,) in db.execute(
-                "SELECT body FROM timeline JOIN snapshots ON snapshots.id = snapshot"
-                " WHERE run = ? AND position >= ? ORDER BY position",
-                (run.id, len(run.snapshots)),
-            ):
-                run.snapshots.append(from_data(Snapshot, json.loads(zlib.decompress(body))).bind(run.table))
-            run.invocations = self._records(db, run.id, Invocation)
-            run.halts = self._records(db, run.id, Halt)
+            line, tree, inherited = _place_of(db, run.id)
+            self._attach_table(run, tree)
+            self._attach_snapshots(run, line, inherited, run.length)
+            run.invocations = run.invocations + self._records(db, run.id, Invocation, start=len(run.invocations))
+            run.halts = run.halts + self._records(db, run.id, Halt, start=len(run.halts))
         return run
+
+    def _attach_table(self, run: Run, tree: int) -> None:
+        if not isinstance(run.table.nodes, StoredNodes):
+            run.table.nodes = StoredNodes(self._database, tree)
+            run.table.nodes.update(run.table.unsaved)
+        run.table.nodes.database = self._database
+
+    def _attach_snapshots(self, run: Run, line: int, inherited: list[Stretch], length: int) -> None:
+        if not isinstance(run.snapshots, StoredSnapshots):
+            run.snapshots = StoredSnapshots(self._database, run.table)
+        run.snapshots.database = self._database
+        run.snapshots.locate(run.id, line, inherited, length)
 
     def invocations(self, id: str) -> list[Invocation]:
         with self._database.transaction() as db:
@@ -114,9 +129,21 @@ class Store:
         invocations = self.invocations(id)
         return invocations[-1].target if invocations else None
 
-    def _records(self, db: sqlite3.Connection, run: str, kind: type) -> list[Any]:
-        query = "SELECT body FROM records WHERE run = ? AND kind = ? ORDER BY position"
-        return [from_data(kind, json.loads(body)) for (body,) in db.execute(query, (run, kind.__name__))]
+    def _records(self, db: sqlite3.Connection, run: str, kind: type, start: int = 0) -> list[Any]:
+        query = "SELECT body FROM records WHERE run = ? AND kind = ? AND position >= ? ORDER BY position"
+        return [from_json(kind, body) for (body,) in db.execute(query, (run, kind.__name__, start))]
+
+    # What can be worked out again
+
+    def derived(self, id: str, name: str) -> str | None:
+        with self._database.transaction() as db:
+            row = db.execute("SELECT text FROM derived WHERE run = ? AND name = ?", (id, name)).fetchone()
+        return row[0] if row else None
+
+    def keep_derived(self, id: str, name: str, text: str) -> None:
+        """Does without, if the folder cannot be written or the run is gone."""
+        with suppress(StoreError), self._database.transaction(write=True) as db:
+            db.execute("INSERT OR REPLACE INTO derived SELECT id, ?, ? FROM runs WHERE id = ?", (name, text, id))
 
     # Writing
 
@@ -125,21 +152,33 @@ class Store:
         """One transaction, which also saves the values that the run has gained."""
         with self._database.transaction(write=True) as db:
             yield db
-            unsaved = dict(run.table.unsaved)
-            db.executemany(
-                "INSERT OR IGNORE INTO nodes (tree, ref, kind, text, type, blob, flaw) VALUES (?,?,?,?,?,?,?)",
-                [(run.tree, ref, *node) for ref, node in unsaved.items()],
-            )
+            unsaved, nodes = dict(run.table.unsaved), _stored_nodes(run)
+            were_new = nodes.insert(db, unsaved)
+        nodes.release(unsaved, were_new)
         for ref in unsaved:
             run.table.unsaved.pop(ref, None)
 
     def create(self, run: Run) -> None:
+        """A new run with no snapshots, or a branch with those of a stored run."""
+        inherited = _stored(run).stretches() if run.snapshots else []
         with self.writing(run) as db:
-            row = (run.id, run.tree, dumps(run.graph)[1:-1], run.created, _owner(run), _body(run))
-            db.execute("INSERT INTO runs VALUES (?,?,?,?,?,?)", row)
-            for records in (run.invocations, run.halts):
-                for position, record in enumerate(records):
-                    _insert_record(db, run.id, position, record)
+            self._attach_snapshots(run, self._insert_run(db, run, inherited), inherited, length_of(inherited))
+
+    def _insert_run(self, db: sqlite3.Connection, run: Run, inherited: list[Stretch]) -> int:
+        """Returns its line."""
+        relative = db.execute("SELECT tree FROM runs WHERE tree_id = ? LIMIT 1", (run.tree,)).fetchone()
+        named = run.id, run.tree, dumps(run.graph)[1:-1], column_text(run.thread)
+        row = (*named, run.created, run.created, _owner(run), dumps(inherited), _body(run))
+        line = db.execute("INSERT INTO runs VALUES (NULL,?,0,?,?,?,?,?,?,?,?)", row).lastrowid
+        assert line is not None
+        tree = relative[0] if relative else line
+        db.execute("UPDATE runs SET tree = ? WHERE line = ?", (tree, line))
+        db.execute("INSERT INTO searchable VALUES (?, 'prompt', ?)", (run.id, column_text(run.prompt)))
+        self._attach_table(run, tree)
+        for records in (run.invocations, run.halts):
+            for position, record in enumerate(records):
+                _insert_record(db, run.id, position, record)
+        return line
 
     def claim(self, run: Run, at: int, cause: str) -> Run:
         """The run that an action at snapshot `at` writes to: this one at its end, else a new branch.
@@ -148,17 +187,13 @@ class Store:
         """
         with self.writing(run) as db:
             stored = self.summary(run.id)
-            untouched = len(self._records(db, run.id, Invocation)) == len(run.invocations)
+            untouched = not self._records(db, run.id, Invocation, start=len(run.invocations))
             if at == stored.length - 1 and stored.status != "running" and untouched:
                 self._amend(run.id, lambda summary: replace(summary, pristine=False))
                 return run
             branch = branch_of(run, at, cause)
             branch.parent = Parent(self._maker_of(stored, at), at)
             self.create(branch)
-            db.execute(
-                "INSERT INTO timeline SELECT ?, position, snapshot FROM timeline WHERE run = ? AND position <= ?",
-                (branch.id, run.id, at),
-            )
             return branch
 
     def _maker_of(self, run: RunSummary, at: int) -> str:
@@ -170,18 +205,23 @@ class Store:
 
     def add_whole(self, runs: list[Run]) -> None:
         """Finished runs from a reader, all or none."""
-        rows: dict[int, int | None] = {}
+        sharing, timelines = Sharing(), {run.id: list(run.snapshots) for run in runs}
         with self._database.transaction(write=True) as db:
             for run in sorted(runs, key=lambda run: run.created):
-                self.create(run)
-                for snapshot in run.snapshots:
-                    rows[id(snapshot)] = rows.get(id(snapshot)) or _insert_snapshot(db, run, snapshot)
-                    db.execute("INSERT INTO timeline VALUES (?, ?, ?)", (run.id, snapshot.index, rows[id(snapshot)]))
+                snapshots = timelines[run.id]
+                with self.writing(run):
+                    line = self._insert_run(db, run, inherited=[])
+                inherited = sharing.place(line, map(id, snapshots))
+                db.execute("UPDATE runs SET inherited = ? WHERE line = ?", (dumps(inherited), line))
+                stored = StoredSnapshots(self._database, run.table)
+                stored.locate(run.id, line, inherited, length_of(inherited))
+                for snapshot in snapshots[len(stored) :]:
+                    stored.insert(db, snapshot)
+                    stored.append(snapshot)
 
     def add_snapshot(self, run: Run, snapshot: Snapshot) -> None:
         with self.writing(run) as db:
-            row = _insert_snapshot(db, run, snapshot)
-            db.execute("INSERT INTO timeline VALUES (?, ?, ?)", (run.id, snapshot.index, row))
+            _stored(run).insert(db, snapshot)
         run.snapshots.append(snapshot.bind(run.table))
         run.length = len(run.snapshots)
 
@@ -195,7 +235,7 @@ class Store:
         run.outcome, run.tally = outcome, None
         with self.writing(run) as db:
             self._amend(run.id, lambda stored: replace(stored, outcome=outcome, tally=None))
-            db.execute("UPDATE runs SET owner = ? WHERE id = ?", (_owner(run), run.id))
+            db.execute("UPDATE runs SET owner = ?, updated = ? WHERE id = ?", (_owner(run), time.time(), run.id))
 
     def abandon(self, id: str, outcome: Outcome) -> None:
         """Say why a run ended, on behalf of a process that could not."""
@@ -223,14 +263,16 @@ class Store:
             run = self.summary(id)
             if run.status == "running":
                 raise Refused(f"Run {id} is still running. Stop it, then delete it.")
+            line, tree, inherited = _place_of(db, id)
             db.execute("DELETE FROM runs WHERE id = ?", (id,))
             family = self.summaries(tree=run.tree)
             for other in family:
                 if other.parent and other.parent.run == id:
                     other.parent = run.parent and Parent(run.parent.run, min(run.parent.at, other.parent.at))
                     db.execute("UPDATE runs SET body = ? WHERE id = ?", (_body(other), other.id))
+            sweep_snapshots(db, tree, freed=[*inherited, (line, run.length)])
             if not any(other.status == "running" for other in family):
-                _sweep(db, run.tree)
+                sweep_values(db, StoredNodes(self._database, tree))
         self._database.shrink()
 
 
@@ -249,15 +291,26 @@ def branch_of(run: Run, at: int, cause: str) -> Run:
         outcome=Outcome("paused"),
         length=at + 1,
         tally=None,
-        snapshots=run.snapshots[: at + 1],
+        snapshots=run.snapshots.until(at + 1) if isinstance(run.snapshots, Timeline) else run.snapshots[: at + 1],
         invocations=run.invocations[:used],
         halts=[*(other for other in run.halts if other.last < at), *([halt] if halt else [])],
     )
 
 
-def _insert_snapshot(db: sqlite3.Connection, run: Run, snapshot: Snapshot) -> int | None:
-    body = zlib.compress(dumps(to_data(snapshot)).encode(), 1)
-    return db.execute("INSERT INTO snapshots (tree, body) VALUES (?, ?)", (run.tree, body)).lastrowid
+def _stored(run: Run) -> StoredSnapshots:
+    assert isinstance(run.snapshots, StoredSnapshots)
+    return run.snapshots
+
+
+def _stored_nodes(run: Run) -> StoredNodes:
+    assert isinstance(run.table.nodes, StoredNodes)
+    return run.table.nodes
+
+
+def _place_of(db: sqlite3.Connection, id: str) -> tuple[int, int, list[Stretch]]:
+    """A run's line, its tree, and what it inherits."""
+    line, tree, inherited = db.execute("SELECT line, tree, inherited FROM runs WHERE id = ?", (id,)).fetchone()
+    return line, tree, json.loads(inherited)
 
 
 def _insert_record(db: sqlite3.Connection, run: str, position: int, record: object) -> None:
@@ -272,28 +325,9 @@ def _body(run: RunSummary) -> str:
     return dumps(to_data(run.summary() if isinstance(run, Run) else run))
 
 
-def _summary(process: str | None, body: str, length: int | None) -> RunSummary:
-    run = from_data(RunSummary, json.loads(body))
-    run.length = length or 0
+def _summary(process: str | None, body: str, inherited: str, own_end: int | None) -> RunSummary:
+    run = from_json(RunSummary, body)
+    run.length = own_end or length_of(json.loads(inherited))
     if run.status == "running" and not owner.is_alive(process):
         run.outcome = Outcome("stopped", error=ABANDONED)
     return run
-
-
-def _sweep(db: sqlite3.Connection, tree: str) -> None:
-    """Drop the snapshots and values that no remaining run of the tree points to."""
-    db.execute(
-        "DELETE FROM snapshots WHERE tree = ?1 AND id NOT IN"
-        " (SELECT snapshot FROM timeline JOIN runs ON runs.id = run WHERE tree = ?1)",
-        (tree,),
-    )
-    texts = [
-        zlib.decompress(row[0]).decode() for row in db.execute("SELECT body FROM snapshots WHERE tree = ?", (tree,))
-    ]
-    texts += [row[0] for row in db.execute("SELECT body FROM runs WHERE tree = ?", (tree,))]
-    query = "SELECT records.body FROM records JOIN runs ON runs.id = run WHERE tree = ?"
-    texts += [row[0] for row in db.execute(query, (tree,))]
-    rows = db.execute("SELECT ref, kind, iif(kind IN ('list', 'dict'), text, '') FROM nodes WHERE tree = ?", (tree,))
-    table = Values({ref: Node(kind, text) for ref, kind, text in rows})
-    used = table.reachable(ref for text in texts for ref in refs_in(text))
-    db.executemany("DELETE FROM nodes WHERE tree = ? AND ref = ?", [(tree, ref) for ref in table.nodes.keys() - used])

@@ -174,11 +174,11 @@ def _target_of(request: Any) -> Target | None:
     if cursor is None or cursor.target:
         return (cursor or request).target
     with Store() as store:
-        targets = [invocation.target for invocation in store.invocations(cursor.run)]
+        run = store.load(cursor.run)
+        targets = [invocation.target for invocation in run.invocations]
         if all(target == targets[-1] for target in targets):
             return targets[-1] if targets else None
-        run = store.load(cursor.run)  # slow for a long run, so only where the snapshot matters
-    return run.invocation_at(run.at(cursor.at)).target
+        return run.invocation_at(run.at(cursor.at)).target
 
 
 POOL = Pool()

@@ -147,6 +147,6 @@ def _result(result: Any) -> Any:
     if isinstance(result, Run):
         return result.id
     if isinstance(result, Snapshot):
-        nodes = {ref: [node.kind, node.text, node.type, None, node.flaw] for ref, node in result.table.unsaved.items()}
+        nodes = {ref: node._replace(blob=None) for ref, node in result.table.unsaved.items()}
         return {"snapshot": to_data(result), "nodes": nodes}
     return [to_data(item) for item in result] if isinstance(result, list) else to_data(result)

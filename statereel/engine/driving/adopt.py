@@ -24,17 +24,17 @@ from statereel.model.records import Control, Route, Snapshot
 from statereel.model.run import Run
 
 
-def adopt(run: Run, at: int, loaded: Loaded, settings: Settings) -> None:
-    """Changes only this process's copy of the snapshots that an action at `at` starts from."""
+def adopt(run: Run, snapshots: list[Snapshot], loaded: Loaded, settings: Settings) -> None:
+    """Changes only the caller's copy of these snapshots, which are those that an action starts from."""
     if run.table.classes is None:
         return
     graph = loaded.graph
     graphs = {(): graph} | {tuple(path.split("|")): inner for path, inner in graph.get_subgraphs(recurse=True)}
     run.table.classes = {(kind.__module__, kind.__name__) for item in graphs.values() for kind in _classes(item)}
-    for task, snapshot in {snapshot.task: snapshot for snapshot in run.snapshots[: at + 1]}.items():
+    for snapshot in snapshots:
         inner = graphs.get(tuple(snapshot.path))
         if snapshot.checkpoint and snapshot.checkpoint.foreign and isinstance(inner, Pregel):
-            _replay_deltas(run, [other for other in run.snapshots[: snapshot.index + 1] if other.task == task], inner)
+            _replay_deltas(run, snapshot, inner)
             _find_routes(snapshot, inner, Router(loaded, inner, settings, Encoder(run.table)))
 
 
@@ -51,14 +51,15 @@ def _classes(graph: Any) -> Iterator[type]:
                 yield hint
 
 
-def _replay_deltas(run: Run, lane: list[Snapshot], graph: Pregel) -> None:
+def _replay_deltas(run: Run, snapshot: Snapshot, graph: Pregel) -> None:
     """A DeltaChannel left only its writes, and now its reducer is at hand."""
-    table, snapshot = run.table, lane[-1]
+    table = run.table
     for name in [name for name, ref in snapshot.state.items() if table.type(ref) == "DeltaChannel"]:
         spec = graph.channels.get(name)
         if not isinstance(spec, DeltaChannel):
             del snapshot.state[name]
             continue
+        lane = [run.snapshots[i] for i in run.indexes_in(snapshot.task, end=snapshot.index + 1)]
         whole = [
             i for i, other in enumerate(lane) if name in other.state and table.type(other.state[name]) != "DeltaChannel"
         ]

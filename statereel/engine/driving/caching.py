@@ -8,7 +8,7 @@ from langgraph.cache.base import FullKey, Namespace
 from langgraph.cache.memory import InMemoryCache
 
 from statereel.codec.serial import Lost, revive
-from statereel.model.records import Snapshot
+from statereel.model.run import Run
 
 
 class _Recalling(InMemoryCache[Any]):
@@ -30,12 +30,12 @@ class _Recalling(InMemoryCache[Any]):
         self._own.clear(namespaces)
 
 
-def cache_after(snapshots: list[Snapshot], own: Any) -> Any:
+def cache_after(run: Run, own: Any) -> Any:
     """The cache to go on with. One that keeps its entries elsewhere is left as it is."""
     if type(own) is not InMemoryCache:
         return own
     entries: dict[FullKey, tuple[Any, int | None]] = {}
-    for snapshot in snapshots:
+    for snapshot in (run.snapshots[index] for index, item in enumerate(run.outline) if item.has_cache_entries):
         for entry in (task.cache_entry for task in snapshot.tasks if task.cache_entry):
             with suppress(Lost):  # LangGraph could not have cached it either
                 writes = [(key, revive(snapshot.table, ref)) for key, ref in entry.writes]

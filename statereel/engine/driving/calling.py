@@ -47,7 +47,7 @@ def record_call(session: Session, run: Run, position: Position, call: Call) -> R
     loaded = call.loaded
     session.progress.started(run)
     driver = Driver(session.store, run, position, call.options, session.progress, call.settings.api_key)
-    cache = cache_after(run.snapshots, loaded.graph.cache)
+    cache = cache_after(run, loaded.graph.cache)
     graph = loaded.graph.copy({"checkpointer": driver.saver, "store": loaded.store, "cache": cache})
     if isinstance(loaded.store, SuppliedStore):
         leave_for_next_run(call.definition, loaded.store)

@@ -67,7 +67,7 @@ def _edit(session: Session, request: ApplyEdit) -> _Edited:
     encoder, ns = Encoder(run.table), old.task or ""
     with load(point.definition, as_served(point.settings, point.definition.target)) as loaded:
         served = as_served(point.settings, point.definition.target, loaded.graph.context_schema)
-        adopt(run, old.index, loaded, served)
+        adopt(run, [old], loaded, served)
         graph, saved = subgraph_at(loaded.graph, old.path), checkpoint_of(old)
         check_can_edit(run, old, graph)
         lost = _overwritten(old, request.edit)
@@ -151,7 +151,7 @@ def _keyed(channels: Channels) -> dict[str, Any]:
 def _attachment(point: StartingPoint, loaded: Loaded, encoder: Encoder, is_named: bool) -> Invocation | None:
     """Remembers the graph and the settings of this edit, so that the next action need not name them."""
     run, snapshot, settings = point.run, point.snapshot, point.settings
-    inherited = run.invocations[-1 if snapshot is run.snapshots[-1] else snapshot.invocation]
+    inherited = run.invocations[-1 if run.is_last(snapshot) else snapshot.invocation]
     info = run.invocation_at(snapshot).info
     if is_named:
         info = run.table.add_json(to_data(describe(point.definition, loaded)))

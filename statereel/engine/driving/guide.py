@@ -1,5 +1,6 @@
 """Runs the "Try this" steps that a graph's file may carry in a `GUIDE` dict. See docs/guides.md."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -153,24 +154,28 @@ def _address(target: Target | None) -> tuple[str, str | None] | None:
     return None if target is None else (target.location, target.attribute)
 
 
-def _candidates(step: Step, run: Run) -> list[Snapshot]:
+def _candidates(step: Step, run: Run) -> Iterator[Snapshot]:
     """The snapshots that a step could act on, the best first."""
-    at, count = step.get("at"), len(run.snapshots)
-    named = [run.snapshots[at]] if at is not None and -count <= at < count else []
+    at, outline, count = step.get("at"), run.outline, len(run.snapshots)
+    named = [at % count] if at is not None and -count <= at < count else []
     if "before" in step:
-        found = [snapshot for snapshot in [*named, *reversed(run.snapshots)] if step["before"] in snapshot.next]
+        found = [index for index in [*named, *reversed(range(count))] if step["before"] in outline[index].next]
     elif at is not None:
-        return named
+        yield from (run.snapshots[index] for index in named)
+        return
     else:
         found = _ends(run)
-    # Going back to its own edit, a step would make the same edit twice over.
-    return [item for item in found if item.index == count - 1 or not item.edit or item.edit.guide != step["label"]]
+    for snapshot in (run.snapshots[index] for index in found):
+        # Going back to its own edit, a step would make the same edit twice over.
+        if snapshot.index == count - 1 or not snapshot.edit or snapshot.edit.guide != step["label"]:
+            yield snapshot
 
 
-def _ends(run: Run) -> list[Snapshot]:
+def _ends(run: Run) -> list[int]:
     """The last snapshot, then each one that somebody went on from, the latest first."""
-    left = [one for one, after in pairwise(run.snapshots) if after.edit or after.invocation != one.invocation]
-    return [*run.snapshots[-1:], *reversed(left)]
+    pairs = enumerate(pairwise(run.outline))
+    left = [index for index, (one, after) in pairs if after.has_edit or after.invocation != one.invocation]
+    return [*range(len(run.snapshots))[-1:], *reversed(left)]
 
 
 def _on_state(step: Step, snapshot: Snapshot) -> Step:

@@ -13,6 +13,7 @@ from statereel.engine.driving.inputs import build_input, check_context, check_re
 from statereel.engine.driving.memory import starting_items
 from statereel.engine.driving.session import Session, StartingPoint
 from statereel.engine.driving.settings import as_served, invocation_with, key_for
+from statereel.engine.driving.standing import live_snapshots
 from statereel.engine.driving.thread import check_revivable, revive_named
 from statereel.engine.loading.definition import Definition
 from statereel.engine.loading.describe import describe, example_of
@@ -67,11 +68,11 @@ def go_on(session: Session, request: Continue) -> Run:
         halt = run.question_at(at)
     elif not is_turn and not request.fresh:
         halt = run.halt_at(at)
-    position = Position(run.snapshots[: at + 1], halt)
+    position = Position(live_snapshots(run, at), halt)
     with load(point.definition, as_served(point.settings, point.definition.target)) as loaded:
         call = _prepare(point.definition, loaded, point.settings, request)
         graph = call.info.graph
-        adopt(run, at, loaded, call.served)
+        adopt(run, list(position.latest.values()), loaded, call.served)
         if request.fresh:
             call.input = call.shown = _fresh_input(graph, position, request)
             return _begin(session, call)

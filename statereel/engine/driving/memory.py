@@ -30,7 +30,8 @@ def puts_until(run: Run, snapshot: Snapshot) -> list[PutOp]:
     here = run.halt_at(snapshot.index)
     count = next((i + 1 for i, halt in enumerate(run.halts) if halt is here), 0)
     halts = [halt for i, halt in enumerate(run.halts) if halt.last < snapshot.index or i < count]
-    tasks = [task for earlier in run.snapshots[: snapshot.index + 1] for task in earlier.tasks]
+    putting = [index for index, item in enumerate(run.outline[: snapshot.index + 1]) if item.has_puts]
+    tasks = [task for index in putting for task in run.snapshots[index].tasks]
     tasks += [task for halt in halts for step in halt.steps for task in step.tasks]
     made = [access for task in tasks for access in task.store if access.op in ("put", "delete")]
     made.sort(key=lambda access: access.order)

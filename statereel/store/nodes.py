@@ -1,0 +1,164 @@
+"""The values of one tree of runs, read as they are asked for."""
+
+import sqlite3
+from collections.abc import ItemsView, Iterator, MutableMapping, ValuesView
+from typing import Any
+
+from statereel.errors import Gone
+from statereel.model.values import Node, Ref
+from statereel.store.database import Database
+from statereel.store.rows import NODE_COLUMNS, pack_node, pack_ref, unpack_node
+
+_KEPT_BYTES = 24_000_000
+_BYTES_BESIDE_TEXT = 300
+_NEIGHBOURS = 128
+_IS_SMALL = "length(text) + coalesce(length(blob), 0) < 8000"
+_SELECT = f"SELECT {NODE_COLUMNS} FROM nodes"
+
+
+class _Missing(Gone, KeyError):
+    __str__ = Exception.__str__
+
+
+class StoredNodes(MutableMapping[Ref, Node]):
+    """Holds those that are not saved yet, and up to twice `_KEPT_BYTES` of those that were used last."""
+
+    def __init__(self, database: Database, tree: int) -> None:
+        self.database, self.tree = database, tree
+        self._unsaved: dict[Ref, Node] = {}
+        self._recent: dict[Ref, Node] = {}
+        self._older: dict[Ref, Node] = {}
+        self._recent_bytes = 0
+
+    def __getitem__(self, ref: Ref) -> Node:
+        node = self._recent.get(ref) or self._find(ref)
+        if node is None:
+            raise _Missing(f"A value of this run is no longer in {self.database.path}: the run has been deleted.")
+        return node
+
+    def __contains__(self, ref: object) -> bool:
+        return ref in self._recent or (isinstance(ref, str) and self._find(ref) is not None)
+
+    def __setitem__(self, ref: Ref, node: Node) -> None:
+        self._unsaved[ref] = node
+
+    def __delitem__(self, ref: Ref) -> None:
+        raise TypeError("Values are deleted with their runs.")
+
+    def setdefault(self, ref: Ref, default: Node) -> Node:
+        """A value can be written against different bases. A mix of those forms may be a cycle, so the first holds."""
+        known = self._recent.get(ref) or self._unsaved.get(ref) or self._older.get(ref)
+        if known is None and _has_base(default):
+            known = self._find(ref)
+        return known or self._unsaved.setdefault(ref, default)
+
+    def _find(self, ref: Ref) -> Node | None:
+        if ref in self._unsaved:
+            return self._unsaved[ref]
+        node = self._older.get(ref)
+        if node is None and ref.startswith("#"):
+            node = self._read(ref)
+        if node is not None:
+            self._keep(ref, node)
+        return node
+
+    def _read(self, ref: Ref) -> Node | None:
+        """With the small ones that were written around the same time, which are mostly wanted next."""
+        with self.database.transaction() as db:
+            query = f"SELECT id, {NODE_COLUMNS} FROM nodes WHERE tree = ? AND ref = ?"
+            row = db.execute(query, (self.tree, pack_ref(ref))).fetchone()
+            if row is None:
+                return None
+            first = row[0] - row[0] % _NEIGHBOURS
+            query = f"{_SELECT} WHERE id BETWEEN ? AND ? AND +tree = ? AND {_IS_SMALL}"
+            for neighbour in db.execute(query, (first, first + _NEIGHBOURS - 1, self.tree)).fetchall():
+                self._keep(*unpack_node(neighbour))
+            return unpack_node(row[1:])[1]
+
+    def _keep(self, ref: Ref, node: Node) -> None:
+        if ref in self._recent:
+            return
+        if self._recent_bytes > _KEPT_BYTES:
+            self._older, self._recent, self._recent_bytes = self._recent, {}, 0
+        self._recent[ref] = node
+        self._recent_bytes += _size(node)
+
+    def read_ahead(self) -> None:
+        """Reads them all, if they fit in what is kept."""
+        with self.database.transaction() as db:
+            count = "SELECT count(*) FROM (SELECT 1 FROM nodes WHERE tree = ? LIMIT ?)"
+            most = _KEPT_BYTES // _BYTES_BESIDE_TEXT
+            if db.execute(count, (self.tree, most)).fetchone()[0] == most:
+                return
+            size = "SELECT total(length(text) + coalesce(length(blob), 0) + ?) FROM nodes WHERE tree = ?"
+            if db.execute(size, (_BYTES_BESIDE_TEXT, self.tree)).fetchone()[0] <= _KEPT_BYTES:
+                for row in db.execute(f"{_SELECT} WHERE tree = ?", (self.tree,)):
+                    self._keep(*unpack_node(row))
+
+    def insert(self, db: sqlite3.Connection, nodes: dict[Ref, Node]) -> bool:
+        """Whether all of them were new to the store."""
+        query = f"INSERT OR IGNORE INTO nodes (tree, {NODE_COLUMNS}) VALUES (?,?,?,?,?,?,?,?)"
+        return db.executemany(query, [(self.tree, *pack_node(*item)) for item in nodes.items()]).rowcount == len(nodes)
+
+    def release(self, nodes: dict[Ref, Node], were_new: bool) -> None:
+        """These are saved. One that the store had already may be there in another form, so it is read again."""
+        for ref, node in nodes.items():
+            if were_new or not _has_base(node):
+                self._keep(ref, node)
+            self._unsaved.pop(ref, None)
+
+    def _all(self) -> Iterator[tuple[Ref, Node]]:
+        """In the order of writing, so each comes after those that it points to."""
+        unsaved = dict(self._unsaved)
+        with self.database.transaction() as db:
+            ids = sorted(id for (id,) in db.execute("SELECT id FROM nodes WHERE tree = ?", (self.tree,)))
+        for start in range(0, len(ids), _NEIGHBOURS):
+            some = ids[start : start + _NEIGHBOURS]
+            with self.database.transaction() as db:
+                query = f"{_SELECT} WHERE id IN ({','.join('?' * len(some))}) AND +tree = ? ORDER BY id"
+                found = [unpack_node(row) for row in db.execute(query, (*some, self.tree))]
+            for ref, node in found:
+                unsaved.pop(ref, None)
+                yield ref, node
+        yield from unsaved.items()
+
+    def __iter__(self) -> Iterator[Ref]:
+        return (ref for ref, _ in self._all())
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self._all())
+
+    def __bool__(self) -> bool:
+        return True  # without counting
+
+    def items(self) -> ItemsView[Ref, Node]:
+        return _Items(self)
+
+    def values(self) -> ValuesView[Node]:
+        return _Values(self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy or a pickle is a plain dict, which needs no data folder."""
+        return dict, (), None, None, self._all()
+
+
+class _Items(ItemsView[Ref, Node]):
+    _mapping: StoredNodes
+
+    def __iter__(self) -> Iterator[tuple[Ref, Node]]:
+        return self._mapping._all()
+
+
+class _Values(ValuesView[Node]):
+    _mapping: StoredNodes
+
+    def __iter__(self) -> Iterator[Node]:
+        return (node for _, node in self._mapping._all())
+
+
+def _has_base(node: Node) -> bool:
+    return getattr(node, "base", None) is not None or (node.kind == "list" and not node.text.startswith("[null"))
+
+
+def _size(node: Node) -> int:
+    return len(node.text) + len(node.blob or b"") + _BYTES_BESIDE_TEXT

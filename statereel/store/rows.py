@@ -1,0 +1,98 @@
+"""Snapshots and values as the store keeps them. All of this is part of the store's format."""
+
+import json
+import re
+import zlib
+from base64 import urlsafe_b64decode, urlsafe_b64encode
+from typing import Any
+
+from statereel.model.jsontext import dumps
+from statereel.model.records import Snapshot, from_json, to_json
+from statereel.model.timeline import Outline
+from statereel.model.values import Node, Ref
+
+LINE = 1 << 32
+"""A snapshot's row is the number of the run that recorded it times this, plus its index."""
+
+_KINDS = ("json", "list", "message", "dict", "object")
+_HASH = re.compile(r"#[A-Za-z0-9_-]{16}")
+# One snapshot is too short to compress well alone, so zlib starts from the words that most of them have.
+_COMMON = (
+    b'"edit":{"label":"","summary":"","update":{"invalid":{"store":[{"op":"put","namespace":"","key":"","labels":["'
+    b'"source":"input","source":"edit","replaced":["","removed":["","raw":"#","goto":["","result":"#","called":true,'
+    b'"invocation":1,"path":["agent"],"task":"tools:","sends":[null],"parents":{"":"1f","finished":true}}'
+    b'"fixed":[["branch:to:__start__","=null"]],"reducer":"operator.add","triggers":["__pregel_push"],"send":0,'
+    b'"input":"#","tools":[{"name":"","calls":[{"model":"","messages":"#","tools":"#","usage":{"input_tokens":'
+    b',"output_tokens":,"total_tokens":"routed":[["__pregel_tasks","#"]]}]}}"nodes":["model"],"next":["tools"],'
+    b'{"index":1,"source":"step","state":{"messages":"#"},"step":1,"nodes":["tools"],"next":["model"],'
+    b'"changes":[{"field":"messages","reducer":"add_messages","writes":[{"node":"model","value":"#"}],"before":"#",'
+    b'"after":"#","messages":true,"added":["lc_run--"]},{"field":"","writes":[{"node":"","value":"="}],"before":"=",'
+    b'"after":"="}],"tasks":[{"node":"","attempts":[{"ms":0.1}]}],"checkpoint":{"id":"1f","control":{"channels":'
+    b'{"__pregel_tasks":"=[]","branch:to:model":"=null"},"versions":"#","seen":"#"},"before":{"channels":'
+    b'{"__pregel_tasks":"=[]","branch:to:"},"routes":[{"node":"","triggers":["branch:to:"],"routed":[["branch:to:'
+    b'","=null"]]}]}}'
+)
+# A small window, since making a compressor costs more than using it.
+_COMPRESSOR = zlib.compressobj(level=4, wbits=12, memLevel=4, zdict=_COMMON)
+
+
+def pack_snapshot(snapshot: Snapshot) -> bytes:
+    compressor = _COMPRESSOR.copy()
+    return compressor.compress(to_json(snapshot)) + compressor.flush()
+
+
+def snapshot_json(body: bytes) -> bytes:
+    """Also of a body from version 1, whose header asks for no dictionary."""
+    decompressor = zlib.decompressobj(zdict=_COMMON)
+    text = decompressor.decompress(body)
+    if not decompressor.eof:
+        raise zlib.error("a snapshot is cut short")
+    return text
+
+
+def unpack_snapshot(body: bytes) -> Snapshot:
+    return from_json(Snapshot, snapshot_json(body))
+
+
+def pack_outline(outline: Outline, index: int, earlier: dict[Outline, int]) -> str | int:
+    """Its JSON, or the index of an earlier snapshot that has the same."""
+    first = earlier.get(outline, index)
+    return first if first < index else dumps(outline)
+
+
+def extend_outline(outline: list[Outline], packed: str) -> None:
+    """`packed` is the column's values, with commas between them."""
+    for item in json.loads(f"[{packed}]"):
+        if isinstance(item, int):
+            outline.append(outline[item])
+        else:
+            outline.append(Outline._make(tuple(part) if isinstance(part, list) else part for part in item))
+
+
+def pack_ref(ref: Ref) -> bytes | str:
+    return urlsafe_b64decode(ref[1:]) if _HASH.fullmatch(ref) else ref
+
+
+def unpack_ref(packed: bytes | str) -> Ref:
+    return packed if isinstance(packed, str) else "#" + urlsafe_b64encode(packed).decode()
+
+
+NODE_COLUMNS = "ref, kind, type, flaw, base, text, blob"
+
+
+def pack_node(ref: Ref, node: Node) -> tuple[Any, ...]:
+    """The text goes in as bytes, whose length SQLite knows without reading them."""
+    base = getattr(node, "base", None)
+    base = pack_ref(base) if base else None
+    return pack_ref(ref), _KINDS.index(node.kind), node.type, node.flaw, base, node.text.encode(), node.blob
+
+
+def unpack_node(row: tuple[Any, ...]) -> tuple[Ref, Node]:
+    ref, kind, type, flaw, base, text, blob = row
+    fields = (_KINDS[kind], text.decode(), type, blob, flaw, unpack_ref(base) if base else None)
+    return unpack_ref(ref), Node._make(fields[: len(Node._fields)])
+
+
+def column_text(text: str | None) -> str | None:
+    """SQLite takes no lone surrogate."""
+    return None if text is None else text.encode(errors="backslashreplace").decode()
