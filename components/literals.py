@@ -32,7 +32,7 @@ class Literals(Source):
         if table.kind(ref) not in ("object", "message") or not table.type(ref):
             return super().ref(ref)
         # The view of an object has lost the classes inside it, which its serialization still names.
-        kind, _, data = (table.nodes[ref].blob or b"").partition(b":")
+        kind, _, data = (table.blob(ref) or b"").partition(b":")
         try:
             value = Decoder().value(kind.decode(), data)
         except Exception:  # kept for viewing only, or damaged

@@ -10,6 +10,9 @@ VALUE_BYTES = 50_000_000
 NESTING = 60
 """Deeper parts of a value show as a placeholder."""
 
+TANGLE_LINKS = 20_000
+"""Among objects that point at each other, links to those that were met already. With more they are a placeholder."""
+
 JSON_NESTING = 200
 JSON_VALUES = 5_000_000
 """Parsed JSON takes up to 30 times the room of its text, so a file's size alone does not bound memory."""

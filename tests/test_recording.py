@@ -279,7 +279,7 @@ def test_a_value_that_cannot_be_saved_blocks_going_on_until_it_is_replaced(monke
     with pytest.raises(statereel.Refused, match="value holds a lock"):
         run.invoke(at=1)
     assert run.edit({"value": 1}, at=1).invoke().status == "done"
-    monkeypatch.setattr("statereel.codec.encoder.VALUE_BYTES", 1_000_000)
+    monkeypatch.setattr("statereel.codec.leaves.VALUE_BYTES", 1_000_000)
     assert "not recorded" in last(statereel.run(chain(a=lambda s: {"value": "x" * 1_000_001}), {}))["value"]["repr"]
     assert limits.VALUE_BYTES > 10_000_000
 

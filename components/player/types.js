@@ -2,7 +2,7 @@
 
 /**
  * @typedef {string} Ref
- * @typedef {Record<Ref, [kind: string, text: string, type: string]>} Nodes
+ * @typedef {Record<Ref, [kind: string, text: string, type: string, base?: Ref | null]>} Nodes
  * @typedef {{id?: string | null, name?: string, args?: any, error?: string}} ToolCall
  * @typedef {{type: string, id: string | null, content: any, name?: string | null, tool_calls?: ToolCall[],
  *   invalid_tool_calls?: ToolCall[], tool_call_id?: string, status?: string}} Message

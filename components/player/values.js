@@ -1,10 +1,12 @@
 // The table of values that a run points into: the reading half of statereel/model/values.py.
 import { plural } from "./dom.js";
+import { patched } from "./patches.js";
 
 /** @typedef {import("./types.js").Ref} Ref */
 
 const EMPTY_LIST = "=[]";
 const CACHED_LISTS = 24;
+const CACHED_TEXTS = 12;
 const RAW = /** @type {any} */ (JSON);
 
 /** Keeps numbers that JavaScript would change: long integers, and floats such as 2.0.
@@ -44,6 +46,8 @@ export class Table {
     this.parsedNodes = new Map();
     /** @type {Map<Ref, Ref[]>} */
     this.lists = new Map();
+    /** @type {Map<Ref, {text: string, value: any}>} patched leaves, whose versions would add up if all were kept */
+    this.texts = new Map();
   }
 
   /** @param {import("./types.js").Nodes} nodes */
@@ -63,11 +67,28 @@ export class Table {
 
   /** @param {Ref} ref */
   parsed(ref) {
+    if (this.nodes.get(ref)?.[3]) return this.patchedLeaf(ref);
     let value = this.parsedNodes.get(ref);
     if (value === undefined) {
       value = parse(ref[0] === "=" ? ref.slice(1) : (this.nodes.get(ref)?.[1] ?? "null"));
       this.parsedNodes.set(ref, value);
     }
+    return value;
+  }
+
+  /** @param {Ref} ref */
+  patchedLeaf(ref) {
+    const chain = [];
+    let start = ref;
+    for (let node; !this.texts.has(start) && (node = this.nodes.get(start))?.[3]; start = node[3]) {
+      if (!this.parsedNodes.has(start)) this.parsedNodes.set(start, JSON.parse(node[1])[2]);
+      chain.push(this.parsedNodes.get(start));
+    }
+    if (!chain.length) return this.texts.get(ref)?.value;
+    const text = patched(this.texts.get(start)?.text ?? this.nodes.get(start)?.[1] ?? "", chain.reverse());
+    const value = text[0] === '"' ? JSON.parse(text) : parse(text);
+    this.texts.set(ref, { text, value });
+    if (this.texts.size > CACHED_TEXTS) this.texts.delete(/** @type {Ref} */ (this.texts.keys().next().value));
     return value;
   }
 
@@ -103,7 +124,9 @@ export class Table {
 
   /** @param {Ref} ref @returns {[string, Ref][]} */
   entries(ref) {
-    const [keys, values] = this.parsed(ref).map((/** @type {Ref} */ part) => this.items(part));
+    const [keys, values] = this.parsed(ref)
+      .slice(0, 2)
+      .map((/** @type {Ref} */ part) => this.items(part));
     return keys.map((/** @type {Ref} */ key, /** @type {number} */ i) => [this.parsed(key), values[i]]);
   }
 
@@ -141,6 +164,7 @@ export class Table {
     const value = this.view(ref, 12);
     const text = brief(value, width);
     if (isList && text.endsWith("…")) return plural(this.length(ref), "item");
-    return this.kind(ref) === "object" && isContainer(value) ? `${type} ${text}` : text;
+    const isInstance = this.kind(ref) === "object" || (this.kind(ref) === "dict" && this.parsed(ref).length > 2);
+    return isInstance && isContainer(value) ? `${type} ${text}` : text;
   }
 }

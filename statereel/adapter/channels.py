@@ -1,6 +1,7 @@
 """A graph's channels: which are state, what their reducers are, and applying writes to them."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+import operator
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
@@ -115,6 +116,18 @@ class Channels:
 
     def reducer(self, name: str) -> str | None:
         return reducer_name(self.channels[self.key_of(name)]) if name in self.fields.values() else None
+
+    def changes_nothing_in_place(self, written: Container[str]) -> bool:
+        """Whether applying writes to these fields is sure to call no code that could change an old value."""
+        for key, name in self.fields.items():
+            channel = self.channels[key]
+            if not type(channel).__module__.startswith("langgraph."):
+                return False
+            if name in written and has_reducer(channel) and not merges_by_id(channel):
+                is_plain = channel.is_available() and type(channel.get()) in (list, dict, str, int, float)
+                if not is_plain or reducer_of(channel) not in (operator.add, operator.or_):
+                    return False
+        return True
 
     def fields_of_kind(self, kind: type) -> list[str]:
         return [name for key, name in self.fields.items() if isinstance(self.channels[key], kind)]

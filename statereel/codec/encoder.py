@@ -1,222 +1,272 @@
-"""Puts live values into a table, skipping the work for list items that have not changed."""
+"""Puts live values into a table, and encodes only what has changed since it last saw them.
 
-import operator
-import re
-from dataclasses import dataclass
+A large value is split into its parts. A part that is still the same object, and whose guard holds, keeps its ref. One
+that has changed is told which earlier value stood in its place, and shares what it can with that.
+"""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from itertools import count
+from operator import is_
 from typing import Any
+from weakref import WeakValueDictionary
 
 from langchain_core.messages import BaseMessage
-from langgraph.types import Send
-from pydantic import BaseModel
 
-from statereel.adapter.names import OVERWRITE
-from statereel.adapter.optional import Overwrite, timeout_of
-from statereel.codec.serial import find_flaw, reveals, serialize
-from statereel.codec.view import MESSAGE_CLASSES, is_json, message_members, placeholder, view_of
+from statereel.codec.encoded import Encoded, Row, are_same_objects
+from statereel.codec.guards import Guard, Passes, guard_of, holds
+from statereel.codec.leaves import json_text, leaf_of
+from statereel.codec.serial import serialize
+from statereel.codec.slots import Slots
+from statereel.codec.splitting import SMALL, Parts, has_parts, is_small, is_split_as_a_field, parts_of
+from statereel.codec.view import are_json_scalars
 from statereel.limits import VALUE_BYTES
-from statereel.model.jsontext import dumps
-from statereel.model.values import Node, Ref, Values
+from statereel.model.patches import common_length
+from statereel.model.values import Ref, Values
 
-_SMALL_CHARS = 400
-_SPLIT_DEPTH = 8  # deeper values are kept whole, which also ends a cycle
-_REMEMBERED_SLOTS = 512
-_ATOMS = (str, int, float, bool, bytes, type(None))
-_EMPTY: dict[type, Any] = {dict: {}, list: []}  # shared, so that comparing a long history touches less memory
-_UNSAFE_JSON = re.compile(r"\d{19}|\\ud[89a-f]")  # integers past 64 bits and lone surrogates
-
-
-@dataclass
-class _Memory:
-    """The last list seen in a slot. `live` follows each item; `frozen` is how it was."""
-
-    items: list[Any]
-    live: list[Any]
-    frozen: list[Any]
-    refs: list[Ref]
-    ref: Ref | None = None
-    messages: bool = False
-    type: str = ""
+_SPLIT_DEPTH = 24  # deeper values are kept whole
+_MOST_TANGLES = 1  # in one value. Each may hold all the others, so with more the value is kept whole
+_MOST_REPEATS = 2_000  # inside parts that are repeats themselves, which is how a value's size explodes
+_SHORT_TEXT = 100
+_MANY_NUMBERS = 32
+_SCALARS = frozenset({int, float, bool, type(None)})
 
 
-class _InOrder(dict[Any, Any]):
-    """Equal to a dict only if the keys come in the same order."""
+class _Tangled(Exception):
+    """The value with this id, which is being split, has to be kept whole."""
 
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, dict) and dict.__eq__(self, other) and list(self) == list(other)
-
-    __hash__ = None
-
-
-def _live(item: Any) -> Any:
-    if not isinstance(item, BaseModel):
-        return item
-    # Validating an assignment gives the model a new __dict__, so the one seen now would not follow it.
-    return _Fields(item) if item.model_config.get("validate_assignment") else (vars(item), item.model_extra)
-
-
-class _Fields:
-    def __init__(self, model: BaseModel) -> None:
-        self.model = model
-
-    def now(self) -> tuple[Any, Any]:
-        return vars(self.model), self.model.model_extra
-
-    def __eq__(self, other: object) -> bool:
-        return self.now() == other
-
-    __hash__ = None  # type: ignore[assignment]
-
-
-def _frozen(value: Any, mapping: type = _InOrder, depth: int = 0) -> Any:
-    if type(value) is _Fields:
-        value = value.now()
-    kind = type(value)
-    if kind in _ATOMS:
-        return value
-    if kind in _EMPTY and not value:
-        return _EMPTY[kind]
-    if depth < _SPLIT_DEPTH and kind is dict:
-        return mapping({key: _frozen(part, mapping, depth + 1) for key, part in list(value.items())})
-    if depth < _SPLIT_DEPTH and kind in (list, tuple):
-        return kind(_frozen(part, mapping, depth + 1) for part in value)
-    return object()  # equal to nothing, so the item is encoded anew each time
-
-
-def _same(live: Any, frozen: Any) -> bool:
-    try:
-        return bool(live == frozen)
-    except Exception:
-        return False
-
-
-def _room_left(value: Any, room: int) -> int:
-    """Negative as soon as the value proves large, or more than JSON."""
-    kind = type(value)
-    if kind is str:
-        return room - len(value) - 2
-    if kind not in (dict, list):
-        return room - 4 if kind in _ATOMS else -1
-    if len(value) > room:
-        return -1
-    for part in (*value, *value.values()) if kind is dict else value:
-        room = _room_left(part, room - 4) if room > 0 else -1
-        if room < 0:
-            break
-    return room
+    def __init__(self, value_id: int) -> None:
+        self.value_id = value_id
 
 
 class Encoder:
     def __init__(self, table: Values) -> None:
         self.table = table
-        self._lists: dict[str, _Memory] = {}
-        self._state_slots: set[str] = set()
-        self._texts: dict[str, tuple[str, Ref]] = {}
+        self._slots = Slots()
+        self._known: WeakValueDictionary[int, Encoded] = WeakValueDictionary()
+        """By id, whatever the slots hold at any depth."""
+        self._clock = count(1)
+        self._moment: int | None = None
+        self._last_moment = next(self._clock)
 
-    def put(self, value: Any, slot: str = "", within: tuple[int, ...] = ()) -> Ref:
-        """`slot` names the place that the value comes from; a list shares items with its predecessor there."""
-        kind = type(value)
-        if kind is str and len(value) > _SMALL_CHARS:
-            return self._text(value, slot)
-        if len(within) < _SPLIT_DEPTH and id(value) not in within:
-            within = (*within, id(value))
-            if kind in (list, tuple):
-                return self._list(list(value), slot, within, "tuple" if kind is tuple else "")
-            if kind is Send:
-                timeout = {"timeout": timeout_of(value)} if timeout_of(value) else {}
-                return self._dict({"node": value.node, "arg": value.arg, **timeout}, slot, within, "Send")
-            if kind is Overwrite:
-                return self._dict({OVERWRITE: value.value}, slot, within, "Overwrite")
-            if kind is dict and _room_left(value, _SMALL_CHARS) < 0 and all(type(k) is str for k in value):
-                return self._dict(dict(value), slot, within, "")
-        return self.table.add_leaf(_leaf(value))
-
-    def put_state(self, value: Any, slot: str) -> Ref:
-        self._state_slots.add(slot)
-        return self.put(value, slot)
-
-    def put_input(self, value: Any, slot: str) -> Ref:
-        """What a node is about to get. A list that the last snapshot has just read need not be read again."""
-        last = self._lists.get(slot) if type(value) is list and slot in self._state_slots else None
-        is_same = last and not last.type and len(last.items) == len(value) and all(map(operator.is_, last.items, value))
-        return last.ref if last and last.ref and is_same else self.put(value, slot)
+    def put(self, value: Any, name: str = "", ns: str = "", role: str = "") -> Ref:
+        """`name` is the field or the like that the value belongs to, `ns` its graph, and `role` its use there."""
+        visit = next(self._clock)
+        walk = _Walk(self.table, self._known, visit=visit, moment=self._moment or visit)
+        encoded = walk.encode(value, self._slots.like(value, name, ns, role))
+        self._slots.keep(encoded, name, ns, role)
+        return encoded.ref
 
     def put_fields(self, refs: dict[str, Ref]) -> Ref:
         """A dict whose values are in the table already."""
         keys = self.table.add_list([self.table.add_json(key) for key in refs])
         return self.table.add_dict(keys, self.table.add_list(list(refs.values())))
 
-    def _text(self, text: str, slot: str) -> Ref:
-        last = self._texts.get(slot)
-        if last is None or last[0] is not text:
-            last = _keep(self._texts, slot, (text, self.table.add_leaf(_leaf(text))))
-        return last[1]
+    @contextmanager
+    def moment(self, same: bool = False) -> Iterator[None]:
+        """Within one moment each value is checked once. `same` says that none can have changed since the last."""
+        if not same:
+            self._last_moment = next(self._clock)
+        self._moment = self._last_moment
+        try:
+            yield
+        finally:
+            self._moment = None
 
-    def _dict(self, parts: dict[str, Any], slot: str, within: tuple[int, ...], type: str) -> Ref:
-        keys = self._list(list(parts), f"{slot}/keys", within, "")
-        values = self._list(list(parts.values()), f"{slot}/values", within, "", list(parts))
-        return self.table.add_dict(keys, values, type)
+    def forget(self, ns: str) -> None:
+        """Lets go of the values of a subgraph call that has ended."""
+        self._slots.forget(ns)
 
-    def _list(
-        self, items: list[Any], slot: str, within: tuple[int, ...], type: str, names: list[str] | None = None
-    ) -> Ref:
-        last = self._lists.get(slot) or _Memory([], [], [], [])
-        kept = len(last.items)
-        if kept <= len(items) and all(map(operator.is_, last.items, items)) and _same(last.live, last.frozen):
-            if kept == len(items) and last.ref and last.type == type:
-                return last.ref
-            now = _Memory(items, list(last.live), list(last.frozen), list(last.refs), None, last.messages)
-            earlier: dict[int, int] = {}
+
+class _Walk:
+    """One value's way into the table."""
+
+    def __init__(self, table: Values, known: WeakValueDictionary[int, Encoded], visit: int, moment: int) -> None:
+        self._table, self._known, self._visit, self._moment = table, known, visit, moment
+        self._within: list[int] = []
+        self._tangles = self._repeats = self._nested_repeats = 0
+
+    def encode(self, value: Any, like: Encoded | None) -> Encoded:
+        kind = type(value)
+        if _is_atom(value):
+            if like and like.value is value:
+                return like
+            return Encoded(value, self._table.add_leaf(leaf_of(value).node))
+        if not self._within and is_split_as_a_field(value) and is_small(value):
+            # As a part of something else it would be a leaf, so this form is known to its slot alone.
+            return like if like and like.value is value and self._is_unchanged(like) else self._split(value, like)
+        known = self._known.get(id(value))
+        if known and self._is_unchanged(known):
+            self._count_repeats(known)
+            return known
+        if id(value) in self._within:
+            raise _Tangled(id(value))
+        if kind is str:
+            encoded = self._text(value, like)
+        elif isinstance(value, BaseMessage) or len(self._within) >= _SPLIT_DEPTH or is_small(value):
+            encoded = self._leaf(value, known or like)
         else:
-            now, kept = _Memory(items, [], [], []), 0
-            earlier = {id(item): i for i, item in enumerate(last.items)}
-        for position, item in enumerate(items[kept:], kept):
-            i = earlier.get(id(item))
-            if i is not None and _same(last.live[i], last.frozen[i]):
-                live, frozen, ref = last.live[i], last.frozen[i], last.refs[i]
-            else:
-                live = _live(item)
-                # The order of keys in a message means nothing, and a plain dict is compared much faster.
-                frozen = _frozen(live, dict if isinstance(item, BaseMessage) else _InOrder)
-                ref = self.put(item, f"{slot}/{names[position] if names else ''}", within)
-            now.live.append(live)
-            now.frozen.append(frozen)
-            now.refs.append(ref)
-            now.messages = now.messages or isinstance(item, BaseMessage)
-        now.ref = self.table.add_list(now.refs, last.ref, type or ("messages" if now.messages else ""))
-        now.type = type
-        _keep(self._lists, slot, now)
-        return now.ref
+            encoded = self._split(value, known or like)
+        encoded.visit = self._visit
+        self._known[id(value)] = encoded
+        return encoded
 
+    def _is_unchanged(self, encoded: Encoded) -> bool:
+        if encoded.moment == self._moment and (encoded.is_settled or encoded.visit == self._visit):
+            return True
+        if not holds(*encoded.guard):
+            return False
+        encoded.moment = self._moment
+        if encoded.row:
+            encoded.row.moment = self._moment
+        return True
 
-def _keep(memory: dict[str, Any], slot: str, entry: Any) -> Any:
-    memory.pop(slot, None)
-    memory[slot] = entry
-    if len(memory) > _REMEMBERED_SLOTS:
-        del memory[next(iter(memory))]
-    return entry
+    def _count_repeats(self, encoded: Encoded) -> None:
+        self._repeats += encoded.repeats
+        if encoded.row and encoded.visit == self._visit:
+            self._repeats += 1
+            self._nested_repeats += encoded.repeats
+            if self._nested_repeats > _MOST_REPEATS:
+                raise _Tangled(self._within[0])
+        encoded.visit = self._visit
 
+    # Whole
 
-def _leaf(value: Any) -> Node:
-    keys: set[str] = set()
-    try:
-        message = isinstance(value, BaseMessage)
-        standard = type(value) in MESSAGE_CLASSES.values()
-        exact = standard and is_json(message_members(value)) if message else is_json(value)
-        text = None if isinstance(value, str | bytes) and len(value) > VALUE_BYTES else dumps(view_of(value, keys))
-    except Exception:  # a value whose own code raises, or that another thread is changing
-        message, exact, text = False, False, dumps(placeholder(value, keys=keys))
-    if text is None or len(text) > VALUE_BYTES:
-        kind = type(value).__name__
-        return Node(
-            "object",
-            dumps(placeholder(value, f"<over {VALUE_BYTES // 10**6} MB, and not recorded>")),
-            f"{kind} over the size limit",
+    def _text(self, text: str, like: Encoded | None) -> Encoded:
+        if like is None or type(like.value) is not str or not SMALL < len(like.value) < len(text) <= VALUE_BYTES:
+            return self._leaf(text, like)
+        if not text.startswith(like.value):
+            return self._leaf(text, like)
+        node, tail = self._table.nodes[like.ref], text[len(like.value) :]
+        if node.kind != "json" or node.flaw or serialize(tail) is None:  # too large, or with a lone surrogate
+            return self._leaf(text, like)
+        return Encoded(text, self._table.add_longer(like.ref, tail))
+
+    def _leaf(self, value: Any, like: Encoded | None) -> Encoded:
+        guard = guard_of(value)  # first, so that what another thread changes meanwhile is seen the next time
+        is_message, (node, is_tangle) = isinstance(value, BaseMessage), leaf_of(value)
+        if is_tangle and not is_message:
+            self._count_tangle()
+        return Encoded(
+            value,
+            self._table.add_leaf(node, like.ref if like else None),
+            guard,
+            is_message=is_message,
+            is_settled=not is_message or value.id is not None,
+            moment=self._moment,
         )
-    if exact:
-        flawed = _UNSAFE_JSON.search(text) and serialize(value) is None
-        return Node("message" if message else "json", text, flaw=find_flaw(value) if flawed else None)
-    blob = serialize(value)
-    flaw = find_flaw(value) if blob is None else None
-    if blob and reveals(blob, keys):
-        blob = None
-    return Node("message" if message else "object", text, type(value).__name__, blob, flaw)
+
+    def _count_tangle(self) -> None:
+        self._tangles += 1
+        if self._tangles > _MOST_TANGLES and self._within:
+            raise _Tangled(self._within[0])
+
+    # Part by part
+
+    def _split(self, value: Any, like: Encoded | None) -> Encoded:
+        parts = parts_of(value)
+        if parts is None:
+            return self._leaf(value, like)
+        repeats = self._repeats
+        self._within.append(id(value))
+        try:
+            encoded = self._from_parts(value, parts, like)
+        except _Tangled as tangled:
+            if tangled.value_id != id(value):
+                raise
+            encoded = None
+        finally:
+            self._within.pop()
+        if encoded is None:
+            return self._leaf(value, like)
+        encoded.repeats = self._repeats - repeats
+        return encoded
+
+    def _from_parts(self, value: Any, parts: Parts, like: Encoded | None) -> Encoded:
+        if like is None or like.row is None or (like.keys is None) != (parts.keys is None):
+            old, old_keys = Row([]), Row([])
+        else:
+            old, old_keys = like.row, like.keys or Row([])
+        row = self._row(parts.values, old, parts.keys, old_keys.items)
+        guard = Guard((Passes(partial(has_parts, parts)), row.then), (value, row.now))
+        encoded = Encoded(value, "", guard, row, is_settled=row.is_settled, moment=self._moment)
+        if parts.keys is None:
+            encoded.ref = self._add(row, old, parts.type)
+            return encoded
+        if old_keys.ref and old_keys.items == parts.keys:
+            encoded.keys = old_keys
+        else:
+            encoded.keys = self._row(parts.keys, old_keys)
+            self._add(encoded.keys, old_keys)
+        encoded.ref = self._table.add_dict(encoded.keys.ref, self._add(row, old), parts.type, parts.module)
+        return encoded
+
+    def _add(self, row: Row, old: Row, type: str = "") -> Ref:
+        type = type or ("messages" if row.has_messages else "")
+        row.ref = self._table.add_list(row.refs, old.ref or None, type, base_items=old.refs)
+        return row.ref
+
+    def _row(self, items: list[Any], old: Row, keys: list[str] | None = None, old_keys: list[str] | None = None) -> Row:
+        """Takes stretches of the old row wherever they are now, and encodes the rest."""
+        row, by_id, by_key = Row(items, moment=self._moment), _Index(map(id, old.items)), _Index(old_keys or ())
+        may_be_numbers = True
+        start = 0  # where the next item is expected in the old row
+        while (at := len(row.refs)) < len(items):
+            item = items[at]
+            if start < len(old.items) and old.items[start] is not item and self._may_be_old(item):
+                start = by_id.get(id(item), start)
+            if length := self._unchanged_from(items, at, old, start):
+                row.take(old, start, start + length)
+            if length < _MANY_NUMBERS and may_be_numbers and type(item) in _SCALARS:
+                may_be_numbers = False
+                row.add_numbers(_number_refs(items[len(row.refs) :]))
+            if len(row.refs) == at:
+                place = by_key.get(keys[at], -1) if keys and start < len(old.items) else start
+                # With no predecessor, it may resemble its neighbour.
+                like = old.encoded[place] if 0 <= place < len(old.items) else row.encoded[-1] if at else None
+                row.add(self.encode(item, like))
+            start += len(row.refs) - at
+        return row
+
+    def _may_be_old(self, item: Any) -> bool:
+        """Looking an item up costs a pass over the old row, which a new item would waste."""
+        return _is_atom(item) or id(item) in self._known
+
+    def _unchanged_from(self, items: list[Any], at: int, old: Row, start: int) -> int:
+        """How many items from here on are the old row's very objects, as they were."""
+        if start >= len(old.items) or old.items[start] is not items[at]:
+            return 0
+        is_all = at == start == 0 and len(items) >= len(old.items) and all(map(is_, old.items, items))
+        length = len(old.items) if is_all else common_length(old.items, start, items, at, are_same_objects)
+        if (old.moment == self._moment and old.is_settled) or (is_all and holds(old.then, old.now)):
+            return length
+        return common_length(old.then, start, old.now, start, holds, most=length)
+
+
+class _Index:
+    """The position of each key, worked out when one is first asked for."""
+
+    def __init__(self, keys: Iterable[Any]) -> None:
+        self._keys = keys
+        self._positions: dict[Any, int] | None = None
+
+    def get(self, key: Any, default: int) -> int:
+        if self._positions is None:
+            self._positions = dict(zip(self._keys, count()))
+        return self._positions.get(key, default)
+
+
+def _is_atom(value: Any) -> bool:
+    """Cheaper to encode than to remember."""
+    kind = type(value)
+    return kind in _SCALARS or (kind is str and len(value) <= _SHORT_TEXT)
+
+
+def _number_refs(items: list[Any]) -> list[Ref]:
+    """For many plain numbers at once; for anything else, none."""
+    if len(items) < _MANY_NUMBERS or not set(map(type, items)) <= _SCALARS:
+        return []
+    if not are_json_scalars(items) or serialize(items) is None:
+        return []
+    return ("=" + json_text(items)[1:-1].replace(",", ",=")).split(",")

@@ -1,13 +1,16 @@
 """The resuming form of a value, which is LangGraph's own serialization. No pickle."""
 
 import re
+from collections.abc import Callable
 from typing import Any
 
+import ormsgpack
 from langgraph.types import Send
 
 from statereel.adapter import serde
 from statereel.adapter.names import OVERWRITE
 from statereel.adapter.optional import Overwrite
+from statereel.codec.foreign import foreign
 from statereel.codec.view import MESSAGE_CLASSES, members
 from statereel.model.values import Ref, Values
 
@@ -46,29 +49,48 @@ def find_flaw(value: Any, depth: int = 0) -> str:
 
 def revive(table: Values, ref: Ref) -> Any:
     """A new live copy of a recorded value."""
+    return _build(table, ref, _load)
+
+
+def _build(table: Values, ref: Ref, from_blob: Callable[[Values, str, bytes], Any]) -> Any:
     kind, name = table.kind(ref), table.type(ref)
     if kind == "json":
         return table.view(ref)
     if kind == "list":
-        items = [revive(table, item) for item in table.items(ref)]
+        items = [_build(table, item, from_blob) for item in table.items(ref)]
         return tuple(items) if name == "tuple" else items
+    if kind == "dict" and (module := table.module(ref)):
+        # Written as LangGraph writes an instance, so that its reader builds the class, and only if it is allowed.
+        fields = {key: _build(table, item, _as_packed) for key, item in table.entries(ref).items()}
+        instance = foreign(module, name, fields)
+        return instance if from_blob is _as_packed else from_blob(table, *serde.dumps(instance))
     if kind == "dict":
-        parts = {key: revive(table, item) for key, item in table.entries(ref).items()}
+        parts = {key: _build(table, item, from_blob) for key, item in table.entries(ref).items()}
         if name == "Send":
             return Send(**parts)
         return Overwrite(parts[OVERWRITE]) if name == "Overwrite" else parts
-    node = table.nodes[ref]
-    if node.blob is not None:
-        label, _, data = node.blob.partition(b":")
+    if (blob := table.blob(ref)) is not None:
+        label, _, data = blob.partition(b":")
         if label == b"json":
             raise Lost(name)  # never written by us, and its reader has an allowlist of its own
-        try:
-            return serde.loads(label.decode(), data, classes=table.classes)
-        except serde.NotAllowed as error:
-            raise Lost(str(error)) from None
+        return from_blob(table, label.decode(), data)
     if kind == "message" and not name:
         return message_from_view(table.view(ref))
     raise Lost(name)
+
+
+def _load(table: Values, label: str, data: bytes) -> Any:
+    try:
+        return serde.loads(label, data, classes=table.classes)
+    except serde.NotAllowed as error:
+        raise Lost(str(error)) from None
+
+
+def _as_packed(table: Values, label: str, data: bytes) -> Any:
+    """What packs to the same bytes again, with no class built on the way."""
+    if label != "msgpack":
+        return _load(table, label, data)
+    return ormsgpack.unpackb(data, ext_hook=ormsgpack.Ext, option=ormsgpack.OPT_NON_STR_KEYS)
 
 
 def message_from_view(view: dict[str, Any]) -> Any:

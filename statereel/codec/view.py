@@ -3,7 +3,8 @@
 import dataclasses
 import math
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from enum import Enum
 from typing import Any
 
@@ -21,10 +22,11 @@ from pydantic import BaseModel
 
 from statereel.codec.foreign import Foreign
 from statereel.codec.keys import is_client, is_data, is_secret, keys_in, keys_in_addresses, without_keys
-from statereel.limits import NESTING
+from statereel.limits import NESTING, TANGLE_LINKS
 
 _REPR_CHARS = 10_000
 _MAX_INT_BITS = 10_000  # Python refuses to print integers much longer than this
+_REPEATS_FOR_A_PART, _FREE_REPEATS = 4, 10_000  # data repeats its parts this often without being a tangle
 
 MESSAGE_CLASSES: dict[str, type[BaseMessage]] = {
     "human": HumanMessage,
@@ -58,7 +60,10 @@ def placeholder(value: Any, text: str | None = None, keys: set[str] | None = Non
 def members(value: Any) -> dict[str, Any] | None:
     """The named parts of a mapping, a Pydantic model or a dataclass."""
     if isinstance(value, BaseModel):
-        return {**vars(value), **(value.model_extra or {})}
+        fields, declared = vars(value), type(value).__pydantic_fields__
+        if len(fields) > len(declared):  # a cached_property keeps its result there too
+            fields = {name: part for name, part in fields.items() if name in declared}
+        return {**fields, **(value.__pydantic_extra__ or {})}
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return {item.name: getattr(value, item.name, None) for item in dataclasses.fields(value)}
     if isinstance(value, Mapping) and all(type(key) is str for key in value):
@@ -76,43 +81,108 @@ def message_members(message: BaseMessage) -> dict[str, Any]:
     return {"type": kind, "id": message.id, **parts} | {"type": kind}
 
 
-def view_of(value: Any, keys: set[str] | None = None, within: tuple[int, ...] = ()) -> Any:
-    """`keys` gains each key that the view leaves out, so that the caller can keep it from being stored."""
-    if value is None or type(value) in (str, bool):
-        return value
-    if isinstance(value, Enum):
-        return placeholder(value)
-    if isinstance(value, str):
-        return str.__str__(value)
-    if isinstance(value, int):
-        bits = value.bit_length()
-        return int(value) if bits <= _MAX_INT_BITS else placeholder(value, f"<an integer of {bits:,} bits>")
-    if isinstance(value, float):
-        return float(value) if math.isfinite(value) else placeholder(value)
-    keys = set() if keys is None else keys
-    if type(value) not in (dict, list) and is_secret(value):
-        keys |= keys_in(value)
-        return placeholder(value, "<a secret, not recorded>")
-    if id(value) in within:
-        return placeholder(value, "<the value that contains this one>")
-    if len(within) >= NESTING:
-        keys |= keys_in(value)
-        return placeholder(value, f"<nested more than {NESTING} deep>")
-    within = (*within, id(value))
-    if isinstance(value, Foreign):
-        name = f"{type(value).__module__}.{type(value).__name__}"
-        return placeholder(value) | {"$type": name, "fields": view_of(value.data, keys, within)}
-    parts = message_members(value) if isinstance(value, BaseMessage) else members(value)
-    if parts is not None:
-        if type(value) is not dict and is_client(value) and (held := keys_in(value)):
-            keys |= held
-            return placeholder(value, _client_text(value, parts))
-        return {key: view_of(part, keys, within) for key, part in parts.items()}
-    if isinstance(value, list | tuple | deque):
-        return [view_of(item, keys, within) for item in list(value)]
-    if isinstance(value, set | frozenset):
-        return sorted((view_of(item, keys, within) for item in list(value)), key=repr)
-    return placeholder(value, keys=keys)
+def view_of(value: Any) -> Any:
+    return look_at(value).view
+
+
+@dataclasses.dataclass
+class Look:
+    view: Any
+    keys: set[str]
+    """Those that the view leaves out, so that the caller can keep them from being stored."""
+    is_tangle: bool = False
+    """Its parts repeat so often that writing each out, as a serializer does, might never end."""
+
+
+def look_at(value: Any) -> Look:
+    """A tangle shows each of its objects once, and is a placeholder if even that is too much."""
+    with suppress(_Tangle):
+        viewer = _Viewer(once=False)
+        return Look(viewer.view(value), viewer.keys | keys_in(viewer.too_deep or None))
+    try:
+        view = _Viewer(once=True).view(value)
+    except _Tangle:
+        view = placeholder(value, "<objects that point at each other too often to record>")
+    return Look(view, set(), is_tangle=True)
+
+
+class _Tangle(Exception):
+    pass
+
+
+class _Viewer:
+    def __init__(self, once: bool) -> None:
+        self.keys: set[str] = set()
+        self.too_deep: list[Any] = []
+        self._once = once
+        self._within: set[int] = set()
+        self._seen: dict[int, Any] = {}  # holds each part, so that no id is used twice
+        self._repeats = 0
+        self._has_cycle = False
+
+    def view(self, value: Any) -> Any:
+        if value is None or type(value) in (str, bool):
+            return value
+        if isinstance(value, Enum):
+            return placeholder(value)
+        if isinstance(value, str):
+            return str.__str__(value)
+        if isinstance(value, int):
+            bits = value.bit_length()
+            return int(value) if bits <= _MAX_INT_BITS else placeholder(value, f"<an integer of {bits:,} bits>")
+        if isinstance(value, float):
+            return float(value) if math.isfinite(value) else placeholder(value)
+        if type(value) not in (dict, list) and is_secret(value):
+            self.keys |= keys_in(value)
+            return placeholder(value, "<a secret, not recorded>")
+        if id(value) in self._seen and (instead := self._again(value)):
+            return placeholder(value, instead)
+        if len(self._within) >= NESTING:
+            self._again(value)
+            self.too_deep.append(value)
+            return placeholder(value, f"<nested more than {NESTING} deep>")
+        self._within.add(id(value))
+        view = self._with_parts(value)
+        self._within.remove(id(value))
+        return view
+
+    def _again(self, value: Any) -> str | None:
+        """Counts a part that has been met before, and says what to show in its place, if anything."""
+        is_cycle = id(value) in self._within
+        self._has_cycle = self._has_cycle or is_cycle
+        self._repeats += 1
+        if self._once:
+            most = TANGLE_LINKS
+        else:
+            most = _REPEATS_FOR_A_PART * len(self._seen) + (0 if self._has_cycle else _FREE_REPEATS)
+        if self._repeats > most:
+            raise _Tangle
+        if is_cycle:
+            return "<the value that contains this one>"
+        return "<shown above>" if self._once else None
+
+    def _with_parts(self, value: Any) -> Any:
+        if isinstance(value, Foreign):
+            name = f"{type(value).__module__}.{type(value).__name__}"
+            return placeholder(value) | {"$type": name, "fields": self.view(value.data)}
+        parts = message_members(value) if isinstance(value, BaseMessage) else members(value)
+        if parts is None and not isinstance(value, list | tuple | deque | set | frozenset | dict):
+            return placeholder(value, keys=self.keys)
+        self._seen[id(value)] = value
+        if parts is not None:
+            if type(value) is not dict and is_client(value) and (held := keys_in(value)):
+                self.keys |= held
+                return placeholder(value, _client_text(value, parts))
+            return {key: self.view(part) for key, part in parts.items()}
+        if isinstance(value, dict):  # JSON cannot hold its keys
+            self._items(value.values())  # the repr of a tangle would never end either
+            return placeholder(value, f"<{len(value):,} entries>" if self._once else None, self.keys)
+        items = self._items(value)
+        return sorted(items, key=repr) if isinstance(value, set | frozenset) else items
+
+    def _items(self, values: Iterable[Any]) -> list[Any]:
+        items = list(values)
+        return items if are_json_scalars(items) else [self.view(item) for item in items]
 
 
 def _client_text(client: Any, settings: dict[str, Any]) -> str:
@@ -121,13 +191,42 @@ def _client_text(client: Any, settings: dict[str, Any]) -> str:
     return f"<{name}, not recorded because it holds a key>"
 
 
-def is_json(value: Any, depth: int = 0) -> bool:
-    """Whether the view rebuilds the value exactly."""
+def is_json(value: Any) -> bool:
+    """Whether the view rebuilds the value exactly. No for a tangle, at a bounded cost."""
+    level, seen, repeats = [value], set(), 0
+    for _ in range(NESTING - 1):
+        parts: list[Any] = []
+        for item in level:
+            kind = type(item)
+            if kind is dict or kind is list:
+                if not item:
+                    continue
+                repeats += id(item) in seen
+                seen.add(id(item))
+                if repeats > _FREE_REPEATS or (kind is dict and not all(type(key) is str for key in item)):
+                    return False
+                if kind is dict or not are_json_scalars(item):
+                    parts += item.values() if kind is dict else item
+            elif not _is_json_scalar(item):
+                return False
+        if not parts:
+            return True
+        level = parts
+    return False
+
+
+def _is_json_scalar(value: Any) -> bool:
     kind = type(value)
-    if kind is dict:
-        return depth < NESTING - 2 and all(type(k) is str and is_json(v, depth + 1) for k, v in value.items())
-    if kind is list:
-        return depth < NESTING - 2 and all(is_json(item, depth + 1) for item in value)
     if kind is int:
         return bool(value.bit_length() <= _MAX_INT_BITS)
     return math.isfinite(value) if kind is float else value is None or kind in (str, bool)
+
+
+def are_json_scalars(items: list[Any]) -> bool:
+    """Quick for the long lists of one type that real data has."""
+    kinds = set(map(type, items))
+    if kinds == {float}:
+        return all(map(math.isfinite, items))
+    if kinds == {int}:
+        return max(map(int.bit_length, items)) <= _MAX_INT_BITS
+    return kinds == {str} or all(map(_is_json_scalar, items))

@@ -32,7 +32,7 @@ def with_parts(table: Values, roots: Iterable[Ref], beyond: Container[Ref] = ())
 
 def unpacked(table: Values, ref: Ref) -> Any:
     """A leaf's resuming form as plain data, or None. It can hold more than the view, which cuts a long repr."""
-    blob = table.nodes[ref].blob if ref in table.nodes else None
+    blob = table.blob(ref) if ref in table.nodes else None
     if blob is None:
         return None
     label, _, data = blob.partition(b":")

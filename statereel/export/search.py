@@ -53,7 +53,7 @@ def find_secrets(runs: list[Run]) -> Secrets:
         values += [{item.name: item.default} for item in (*graph.input_form, *graph.context_form)]
     found = {secret for value in values for secret in named_secrets(value)}
     found |= secrets_in(_BETWEEN_TEXTS.join(sorted({*texts, *texts_in(values)})))
-    blobs = [node.blob for ref in leaves if (node := table.nodes.get(ref)) and node.blob]
+    blobs = [blob for ref in leaves if (blob := table.blob(ref))]
     return Secrets(_distinct(found), sum(bool(_HIDDEN_BY_REPR.search(blob)) for blob in blobs))
 
 

@@ -9,13 +9,14 @@ from statereel.errors import Refused
 from statereel.limits import JSON_NESTING, JSON_VALUES
 
 _STRING = re.compile(r'"[^"]*"')
+_COMPACT = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
 _BRACKET = re.compile(r"[][{}]")
 
 
 def dumps(value: Any, indent: int | None = None) -> str:
     """Compact JSON that is always valid UTF-8: lone surrogates fall back to escapes."""
     separators = None if indent else (",", ":")
-    text = json.dumps(value, ensure_ascii=False, indent=indent, separators=separators)
+    text = json.dumps(value, ensure_ascii=False, indent=indent) if indent else _COMPACT.encode(value)
     if not text.isascii():
         try:
             text.encode()
@@ -73,5 +74,5 @@ def decode(data: bytes, what: str) -> str:
 
 
 def brief(value: Any, width: int = 80) -> str:
-    text = dumps(value)
+    text = dumps(value[:width] if isinstance(value, str) else value)
     return text if len(text) <= width else text[: width - 1] + "…"

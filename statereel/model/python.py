@@ -76,7 +76,7 @@ class Source:
         view = table.parsed(ref)
         if kind == "message" and view["type"] in _MESSAGE_CLASSES:
             return self._message(view)
-        blob = table.nodes[ref].blob if kind == "object" else None
+        blob = table.blob(ref) if kind == "object" else None
         if blob and blob.startswith(b"msgpack:") and name != "float" and isinstance(view, dict) and "$type" in view:
             # A repr is not trusted to be code, nor the data to name any class. An older reader has no strict mode.
             data = blob.removeprefix(b"msgpack:")

@@ -49,7 +49,7 @@ def same_refs(left: Values, one: Ref, right: Values, other: Ref) -> bool:
     if not same(left.view(one), right.view(other)):
         return False
     if kinds == ("object", "object") and _is_cut(left.parsed(one)):
-        return left.nodes[one].blob == right.nodes[other].blob
+        return left.blob(one) == right.blob(other)
     return True
 
 

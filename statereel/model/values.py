@@ -1,7 +1,7 @@
 """The table of content-addressed values that a run points into.
 
-A ref is "=" and a short JSON text, or "#" and the hash of a node. Equal values have equal refs.
-A list node names an earlier list and the ranges it keeps of it, so size follows what changed.
+A ref is "=" and a JSON text, or "#" and the hash of a value. Equal values have equal refs. A list, or a long leaf,
+is kept as ranges of an earlier one plus what is new, so size follows what changed.
 """
 
 import base64
@@ -10,28 +10,41 @@ import json
 import re
 from collections import Counter, OrderedDict
 from collections.abc import Container, Iterable, Iterator, MutableMapping
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple, TypeVar
 
+import ormsgpack
+import xxhash
+
+from statereel.model import patches
 from statereel.model.jsontext import dumps
 
 Ref = Annotated[str, "ref"]
 Kind = Literal["json", "message", "object", "list", "dict"]
-Part = Ref | list[int]
+Part = Ref | patches.Range
+T = TypeVar("T")
 
 EMPTY_LIST: Ref = "=[]"
 _INLINE_CHARS = 40
-_CACHED_LISTS = 16
+_SHORTEST_PATCHED = 1_000
+_LARGE_LEAF = 16_000
+_SHORT_LIST = 8
+_MOST_PARSED = 50_000
 
 
 class Node(NamedTuple):
     kind: Kind
     text: str
-    """JSON: the view of a leaf; [base, length, parts] of a list; [keys, values] of a dict."""
+    """JSON: the view of a leaf, or its Patch; [base, length, parts] of a list; [keys, values] of a dict.
+
+    The dict of a model's or a dataclass's fields has a third item, the module of its class.
+    """
     type: str = ""
     blob: bytes | None = None
-    """LangGraph's serialization, where the view alone cannot rebuild the value."""
+    """LangGraph's serialization, where the view alone cannot rebuild the value. With a base, its parts in msgpack."""
     flaw: str | None = None
     """Set where a checkpointer would fail: the path inside this leaf, a space, and the type there."""
+    base: Ref | None = None
+    """The leaf that this one is a patch of. Read such a leaf by `Values.text` and `Values.blob`."""
 
     @property
     def is_lost(self) -> bool:
@@ -39,9 +52,23 @@ class Node(NamedTuple):
         return self.kind in ("object", "message") and bool(self.type) and self.blob is None
 
 
+class Patch(NamedTuple):
+    opening: str
+    """The whole text's first character, which tells what kind of JSON it is."""
+    size: int
+    """The whole text's bytes."""
+    parts: list[str | patches.Range]
+    """Ranges count code points."""
+
+
 def address(*pieces: str, blob: bytes | None = None) -> Ref:
     digest = hashlib.sha256("\0".join(pieces).encode())
-    digest.update(blob or b"")
+    if blob:
+        digest.update(blob if len(blob) < _LARGE_LEAF else xxhash.xxh3_128_digest(blob))
+    return _ref_of(digest)
+
+
+def _ref_of(digest: Any) -> Ref:
     return "#" + base64.urlsafe_b64encode(digest.digest()[:12]).decode()
 
 
@@ -50,20 +77,17 @@ def refs_in(json_text: str) -> list[Ref]:
     return re.findall(r'"(#[\w-]{16})"', json_text)
 
 
-def _parts(base: list[Ref], items: list[Ref]) -> list[Part]:
-    if base and items[: len(base)] == base:
-        return [[0, len(base)], *items[len(base) :]]
-    position = {ref: i for i, ref in enumerate(base)}
-    parts: list[Part] = []
-    for ref in items:
-        last = parts[-1] if parts else None
-        if isinstance(last, list) and last[1] < len(base) and base[last[1]] == ref:
-            last[1] += 1
-        elif ref in position:
-            parts.append([position[ref], position[ref] + 1])
-        else:
-            parts.append(ref)
-    return parts
+class _Recent(OrderedDict[Ref, T]):
+    def __init__(self, most: int) -> None:
+        super().__init__()
+        self._most = most
+
+    def keep(self, ref: Ref, value: T) -> T:
+        self[ref] = value
+        self.move_to_end(ref)
+        if len(self) > self._most:
+            self.popitem(last=False)
+        return value
 
 
 class Values:
@@ -74,8 +98,13 @@ class Values:
         """For data from elsewhere, the only classes that may be built from it."""
         self._added: set[Ref] = set()
         self._parsed: dict[Ref, Any] = {}
-        self._lists: OrderedDict[Ref, list[Ref]] = OrderedDict()
         self._sizes: dict[Ref, int] = {}
+        self._lists = _Recent[list[Ref]](32)
+        self._texts = _Recent[str](8)
+        self._blobs = _Recent[bytes](4)
+        self._large_leaves = _Recent[None](3)
+        self._digests = _Recent[Any](64)
+        """The hash of a list or a text so far, so that what is appended is all that needs hashing."""
 
     # Writing
 
@@ -84,30 +113,79 @@ class Values:
         if ref not in self._added:
             self._added.add(ref)
             self.unsaved[ref] = node
-            self.nodes.setdefault(ref, node)
+            self.nodes.setdefault(ref, node)  # with a second form, two nodes could be each other's base
         return ref
 
-    def add_leaf(self, node: Node) -> Ref:
+    def add_leaf(self, node: Node, like: Ref | None = None) -> Ref:
+        """`node` is whole. It is kept as a patch if it has much in common with `like`, or with a recent large leaf."""
         if node.kind == "json" and node.flaw is None and len(node.text) <= _INLINE_CHARS:
             return "=" + node.text
-        return self._add(address(node.kind, node.type, node.text, blob=node.blob), node)
+        ref, length = address(node.kind, node.type, node.text, blob=node.blob), _length(node)
+        if ref in self._added or length < _SHORTEST_PATCHED:
+            return self._add(ref, node)
+        bases = [like] if like and like[0] == "#" and self.is_leaf(like) else []
+        if length >= _LARGE_LEAF:  # an image, say, both as a node returned it and in its message
+            bases += [other for other in reversed(self._large_leaves) if other != like]
+            self._large_leaves.keep(ref, None)
+        made = next(filter(None, (self._as_patch(node, base) for base in bases)), None)
+        if made:
+            self._texts.keep(ref, node.text)
+            if node.blob:
+                self._blobs.keep(ref, node.blob)
+        return self._add(ref, made or node)
+
+    def _as_patch(self, node: Node, base: Ref) -> Node | None:
+        text = patches.text_parts(self.text(base), node.text)
+        blob = patches.text_parts(self.blob(base) or b"", node.blob or b"")
+        if patches.kept_by(text) + patches.kept_by(blob) < min(_length(node) // 2, _LARGE_LEAF):
+            return None
+        patch = Patch(node.text[0], size=len(node.text.encode()), parts=text)
+        return node._replace(text=dumps(patch), blob=node.blob and ormsgpack.packb(blob), base=base)
+
+    def add_longer(self, base: Ref, tail: str) -> Ref:
+        """The string `base`, which has a node, with `tail` appended. It costs what the tail does."""
+        node, added = self.nodes[base], dumps(tail)[1:-1]
+        length = patches.length_of(self.patch(base).parts) if node.base else len(node.text)
+        if base in self._digests:
+            digest = self._digests[base].copy()
+        else:
+            digest = hashlib.sha256(f"json\0\0{self.text(base)[:-1]}".encode())
+        digest.update(added.encode())
+        closed = digest.copy()
+        closed.update(b'"')
+        ref = _ref_of(closed)
+        self._digests.keep(ref, digest)
+        patch = Patch('"', size=self.size(base) + len(added.encode()), parts=[[0, length - 1], added + '"'])
+        return self._add(ref, Node("json", dumps(patch), base=base))
 
     def add_json(self, value: Any) -> Ref:
         return self.add_leaf(Node("json", dumps(value)))
 
-    def add_list(self, items: list[Ref], base: Ref | None = None, type: str = "") -> Ref:
+    def add_list(
+        self, items: list[Ref], base: Ref | None = None, type: str = "", base_items: list[Ref] | None = None
+    ) -> Ref:
+        """`items` becomes the table's: never change it. `base_items` saves reading the base."""
         if not items and not type:
             return EMPTY_LIST
-        ref = address("list", type, "\0".join(items))
+        old = (base_items or self.items(base)) if base and len(items) > _SHORT_LIST else []
+        parts = patches.list_parts(old, items)
+        ranges = [part for part in parts if isinstance(part, list)]
+        if base and base in self._digests and ranges == parts[:1] == [[0, len(old)]] and self.type(base) == type:
+            digest = self._digests[base].copy()
+            digest.update("\0".join(["", *items[len(old) :]]).encode())
+        else:
+            digest = hashlib.sha256("\0".join(["list", type, *(items or [""])]).encode())
+        ref = _ref_of(digest)
         if ref not in self._added:
-            parts = _parts(self.items(base), items) if base else list[Part](items)
-            shares = any(isinstance(part, list) for part in parts)
-            self._add(ref, Node("list", dumps([base if shares else None, len(items), parts]), type))
-        self._remember(ref, items)
+            self._add(ref, Node("list", dumps([base if ranges else None, len(items), parts]), type))
+        if len(items) > _SHORT_LIST:  # short ones are cheap to rebuild, and would crowd out the long ones
+            self._lists.keep(ref, items)
+            self._digests.keep(ref, digest)
         return ref
 
-    def add_dict(self, keys: Ref, values: Ref, type: str = "") -> Ref:
-        return self.add_leaf(Node("dict", dumps([keys, values]), type))
+    def add_dict(self, keys: Ref, values: Ref, type: str = "", module: str = "") -> Ref:
+        text = dumps([keys, values, module] if module else [keys, values])
+        return self._add(address("dict", type, text), Node("dict", text, type))
 
     # Reading
 
@@ -119,11 +197,55 @@ class Values:
     def type(self, ref: Ref) -> str:
         return "" if ref[0] == "=" else self.nodes[ref].type
 
+    def module(self, ref: Ref) -> str:
+        """For the fields of a model or a dataclass, the module of the class that `type` names."""
+        return "".join(self.parsed(ref)[2:]) if self.kind(ref) == "dict" else ""
+
+    def patch(self, ref: Ref) -> Patch:
+        """For a node that has a base."""
+        return Patch(*json.loads(self.nodes[ref].text))
+
+    def text(self, ref: Ref) -> str:
+        """A node's whole JSON."""
+        if ref[0] == "=":
+            return ref[1:]
+        chain, start = self._chain(ref, self._texts)
+        text = self._texts[start] if start in self._texts else self.nodes[start].text
+        if not chain:
+            return text
+        return self._texts.keep(ref, patches.patched(text, (self.patch(link).parts for link in chain)))
+
+    def blob(self, ref: Ref) -> bytes | None:
+        """A leaf's whole serialization, if it has one."""
+        if ref[0] == "=" or self.nodes[ref].blob is None:
+            return None
+        chain, start = self._chain(ref, self._blobs)
+        blob = self._blobs[start] if start in self._blobs else self.nodes[start].blob or b""
+        if not chain:
+            return blob
+        packed = (self.nodes[link].blob for link in chain)
+        parts: Iterator[list[Any]] = (ormsgpack.unpackb(item) if item else [] for item in packed)
+        return self._blobs.keep(ref, patches.patched(blob, parts))
+
+    def _chain(self, ref: Ref, known: Container[Ref]) -> tuple[list[Ref], Ref]:
+        """The patches that lead to a leaf, oldest first, and the leaf that they start from."""
+        chain = []
+        while ref not in known and (base := self.nodes[ref].base):
+            chain.append(ref)
+            ref = base
+        return chain[::-1], ref
+
     def parsed(self, ref: Ref) -> Any:
         """A node's JSON, shared between callers: never change it."""
-        if ref not in self._parsed:
-            self._parsed[ref] = json.loads(ref[1:] if ref[0] == "=" else self.nodes[ref].text)
-        return self._parsed[ref]
+        if ref in self._parsed:
+            return self._parsed[ref]
+        text = self.text(ref)
+        value = json.loads(text)
+        if len(self._parsed) >= _MOST_PARSED:
+            self._parsed.clear()
+        if len(text) < _SHORTEST_PATCHED or ref[0] == "=" or not self.nodes[ref].base:  # its versions would add up
+            self._parsed[ref] = value
+        return value
 
     def view(self, ref: Ref) -> Any:
         """The whole value as plain JSON data, the caller's to keep."""
@@ -132,13 +254,13 @@ class Values:
             return [self.view(item) for item in self.items(ref)]
         if kind == "dict":
             return {key: self.view(item) for key, item in self.entries(ref).items()}
-        return json.loads(ref[1:] if ref[0] == "=" else self.nodes[ref].text)
+        return json.loads(self.text(ref))
 
     def length(self, ref: Ref) -> int:
         return 0 if ref == EMPTY_LIST else int(self.parsed(ref)[1])
 
     def entries(self, ref: Ref) -> dict[str, Ref]:
-        keys, values = self.parsed(ref)
+        keys, values = self.parsed(ref)[:2]
         return dict(zip(map(self.parsed, self.items(keys)), self.items(values), strict=True))
 
     def items(self, ref: Ref) -> list[Ref]:
@@ -152,16 +274,8 @@ class Values:
         if chain:
             items = list(items)
         for parts in reversed(chain):
-            items = _apply(items, parts)
-        self._remember(ref, items)
-        return items
-
-    def _remember(self, ref: Ref, items: list[Ref]) -> None:
-        if len(items) > 8:  # short lists are cheap to rebuild and would crowd out the long ones
-            self._lists[ref] = items
-            self._lists.move_to_end(ref)
-            if len(self._lists) > _CACHED_LISTS:
-                self._lists.popitem(last=False)
+            patches.patch_list(items, parts)
+        return self._lists.keep(ref, items) if len(items) > _SHORT_LIST else items
 
     def appended(self, before: Ref, after: Ref) -> list[Ref] | None:
         """The new tail, if the list `after` is the list `before` with items added."""
@@ -177,7 +291,8 @@ class Values:
         """The items that left a list and those that came."""
         if (tail := self.appended(before, after)) is not None:
             return [], tail
-        old, new = Counter(self.items(before)), Counter(self.items(after))
+        same = patches.common_length(self.items(before), 0, self.items(after), 0)
+        old, new = Counter(self.items(before)[same:]), Counter(self.items(after)[same:])
         return list((old - new).elements()), list((new - old).elements())
 
     def has(self, ref: Ref) -> bool:
@@ -189,7 +304,8 @@ class Values:
         return self.kind(ref) not in ("list", "dict")
 
     def is_scalar(self, ref: Ref) -> bool:
-        return (ref[1] if ref[0] == "=" else self.nodes[ref].text[0]) not in "[{"
+        is_patch = ref[0] == "#" and self.nodes[ref].base
+        return (self.patch(ref).opening if is_patch else self.text(ref)[0]) not in "[{"
 
     def is_messages(self, ref: Ref | None) -> bool:
         return ref is not None and self.type(ref) == "messages"
@@ -197,49 +313,46 @@ class Values:
     def children(self, ref: Ref) -> Iterator[Ref]:
         kind = self.kind(ref)
         if kind == "dict":
-            yield from self.parsed(ref)
+            yield from self.parsed(ref)[:2]
         elif kind == "list" and ref != EMPTY_LIST:
             base, _, parts = self.parsed(ref)
             yield from (part for part in (base, *parts) if isinstance(part, str))
+        elif ref[0] == "#" and (base := self.nodes[ref].base):
+            yield base
 
     def reachable(self, roots: Iterable[Ref], beyond: Container[Ref] = ()) -> set[Ref]:
         seen: set[Ref] = set()
         todo = list(roots)
         while todo:
             ref = todo.pop()
-            if ref in self.nodes and ref not in seen and ref not in beyond:
+            if ref[0] == "#" and ref not in seen and ref not in beyond and ref in self.nodes:
                 seen.add(ref)
                 todo.extend(self.children(ref))
         return seen
 
     def size(self, ref: Ref, like: Ref | None = None) -> int:
         """Bytes of JSON. `like` is an earlier value of the same list, which saves adding it all up."""
+        if ref[0] == "=":
+            return 1 if ref == EMPTY_LIST else len(ref.encode()) - 1
         if ref not in self._sizes:
-            kind = self.kind(ref)
-            if kind == "list" and like in self._sizes and like and self.kind(like) == "list":
-                gone, came = self.delta(like, ref)
-                size = self._sizes[like] + self._sum(came) - self._sum(gone)
-            elif kind == "list":
-                size = 1 + self._sum(self.items(ref))
-            elif kind == "dict":
-                size = sum(map(self.size, self.parsed(ref)))
-            else:
-                size = len((ref[1:] if ref[0] == "=" else self.nodes[ref].text).encode())
-            self._sizes[ref] = size
+            self._sizes[ref] = self._size(ref, like)
         return self._sizes[ref]
+
+    def _size(self, ref: Ref, like: Ref | None) -> int:
+        node = self.nodes[ref]
+        if node.kind == "dict":
+            return sum(map(self.size, self.children(ref)))
+        if node.kind != "list":
+            return self.patch(ref).size if node.base else len(node.text.encode())
+        for earlier in (self.parsed(ref)[0], like):
+            if earlier and earlier in self._sizes and self.kind(earlier) == "list":
+                gone, came = self.delta(earlier, ref)
+                return self._sizes[earlier] + self._sum(came) - self._sum(gone)
+        return 1 + self._sum(self.items(ref))
 
     def _sum(self, items: list[Ref]) -> int:
         return sum(map(self.size, items)) + len(items)
 
 
-def _apply(items: list[Ref], parts: list[Part]) -> list[Ref]:
-    head = parts[0] if parts else None
-    keep = head[1] if isinstance(head, list) and head[0] == 0 else 0
-    tail: list[Ref] = []
-    for part in parts[1:] if keep else parts:
-        if isinstance(part, str):
-            tail.append(part)
-        else:
-            tail.extend(items[part[0] : part[1]])
-    items[keep:] = tail  # in place, so a long chain of appends costs its total length once
-    return items
+def _length(node: Node) -> int:
+    return len(node.text) + len(node.blob or b"")

@@ -157,7 +157,7 @@ class _Values(ValuesView[Node]):
 
 
 def _has_base(node: Node) -> bool:
-    return getattr(node, "base", None) is not None or (node.kind == "list" and not node.text.startswith("[null"))
+    return node.base is not None or (node.kind == "list" and not node.text.startswith("[null"))
 
 
 def _size(node: Node) -> int:

@@ -82,15 +82,13 @@ NODE_COLUMNS = "ref, kind, type, flaw, base, text, blob"
 
 def pack_node(ref: Ref, node: Node) -> tuple[Any, ...]:
     """The text goes in as bytes, whose length SQLite knows without reading them."""
-    base = getattr(node, "base", None)
-    base = pack_ref(base) if base else None
+    base = pack_ref(node.base) if node.base else None
     return pack_ref(ref), _KINDS.index(node.kind), node.type, node.flaw, base, node.text.encode(), node.blob
 
 
 def unpack_node(row: tuple[Any, ...]) -> tuple[Ref, Node]:
     ref, kind, type, flaw, base, text, blob = row
-    fields = (_KINDS[kind], text.decode(), type, blob, flaw, unpack_ref(base) if base else None)
-    return unpack_ref(ref), Node._make(fields[: len(Node._fields)])
+    return unpack_ref(ref), Node(_KINDS[kind], text.decode(), type, blob, flaw, unpack_ref(base) if base else None)
 
 
 def column_text(text: str | None) -> str | None:

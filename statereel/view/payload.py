@@ -82,8 +82,9 @@ def branch_tree(family: list[RunSummary]) -> list[Json]:
     return rows
 
 
-def _nodes(table: Values, payload: Json, had: set[Ref]) -> dict[Ref, list[str]]:
-    return {ref: list(table.nodes[ref][:3]) for ref in table.reachable(refs_in(dumps(payload)), had)}
+def _nodes(table: Values, payload: Json, had: set[Ref]) -> dict[Ref, list[str | None]]:
+    nodes = {ref: table.nodes[ref] for ref in table.reachable(refs_in(dumps(payload)), had)}
+    return {ref: [node.kind, node.text, node.type, node.base] for ref, node in nodes.items()}
 
 
 def _snapshot(run: Run, snapshot: Snapshot) -> Json:

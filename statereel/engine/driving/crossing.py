@@ -93,7 +93,7 @@ def _unknown_classes(table: Values, refs: list[Ref]) -> Iterator[str]:
         node = table.nodes[ref]
         if node.kind == "dict" and node.type == "Send" and "timeout" in table.entries(ref) and not takes_send_timeout():
             yield "a Send cannot have a timeout. Continue from a snapshot before that Send"
-        kind, _, data = (node.blob or b"").partition(b":")
+        kind, _, data = (table.blob(ref) or b"").partition(b":")
         # Looking a class up imports its module, which data from a file may not cause.
         if kind == b"msgpack" and table.classes is None and (name := serde.missing_library_class(data)):
             yield f"the class {name} does not exist. Continue from a snapshot that holds none"

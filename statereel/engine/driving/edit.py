@@ -93,7 +93,7 @@ def _edit(session: Session, request: ApplyEdit) -> _Edited:
     keeps_pause = halt and halt.interrupts and routing.routes == saved.routes
     if not keeps_pause and not run.invalid_at(old) and not invalid:
         note.as_node, note.goto = routing.as_node, routing.goto
-    control = record_control(encoder, routing.bookkeeping, f"{ns}/control", channels)
+    control = record_control(encoder, routing.bookkeeping, ns, channels)
     snapshot = replace(
         old,
         index=old.index + 1,

@@ -78,16 +78,16 @@ class Activity(Watcher):
     @_callback
     def on_chain_start(self, serialized: Any, inputs: Any, *, run_id: UUID, **kwargs: Any) -> None:
         metadata = kwargs.get("metadata") or {}
-        if not is_node_run(kwargs.get("tags"), metadata) and not self._begins_called_task(metadata):
+        is_node = is_node_run(kwargs.get("tags"), metadata)
+        if not is_node and not self._begins_called_task(metadata):
             return
-        # The state's own slots, so that a list which the node merely received is not encoded again.
         namespace = namespace_around(metadata)
-        with self.lock:
+        with self.lock, self.encoder.moment(same=is_node):
             task = self.open_task(task_id_in(metadata))
             if not task.record.attempts:
-                task.inputs = _fields(inputs, namespace, self.encoder.put_input)
+                task.inputs = self._fields(inputs, namespace)
                 if task.inputs is None:
-                    task.record.input = self.encoder.put(inputs, f"{namespace}/input")
+                    task.record.input = self.encoder.put(inputs, "input", namespace)
             task.record.attempts.append(Attempt())
             self._attempts[run_id] = _Attempt(task, started=time.perf_counter(), input=inputs, namespace=namespace)
 
@@ -114,10 +114,18 @@ class Activity(Watcher):
         if error is not None and not isinstance(error, GraphBubbleUp):
             task.record.attempts[-1].error = without_key(f"{type(error).__name__}: {error}", self.secret, error)
         task.returned = error.args[0] if isinstance(error, ParentCommand) else returned
-        with self.lock:
-            now = _fields(attempt.input, attempt.namespace, self.encoder.put) or {}
+        with self.lock, self.encoder.moment():
+            now = self._fields(attempt.input, attempt.namespace) or {}
         was = task.inputs or {}
         task.record.mutated = {name: now.get(name) for name in {**was, **now} if was.get(name) != now.get(name)}
+
+    def _fields(self, given: Any, namespace: str) -> dict[str, Ref] | None:
+        if type(given) is not dict and not isinstance(given, BaseModel) and not is_dataclass(given):
+            return None
+        parts = members(given)
+        return (
+            None if parts is None else {name: self.encoder.put(part, name, namespace) for name, part in parts.items()}
+        )
 
     # Models
 
@@ -125,10 +133,10 @@ class Activity(Watcher):
     def on_chat_model_start(self, serialized: Any, messages: list[Any], *, run_id: UUID, **kwargs: Any) -> None:
         metadata, params = kwargs.get("metadata") or {}, kwargs.get("invocation_params") or {}
         name = params.get("model") or params.get("model_name") or metadata.get("ls_model_name") or params.get("_type")
-        slot, tools = f"model/{metadata.get(NODE_KEY)}", params.get("tools")
+        namespace, role, tools = namespace_around(metadata), f"sent by {metadata.get(NODE_KEY)}", params.get("tools")
         with self.lock:
-            sent = self.encoder.put(list(messages[0]), slot)
-            call = ModelCall(str(name), sent, tools=self.encoder.put(tools, f"{slot}/tools") if tools else None)
+            sent = self.encoder.put(list(messages[0]), "messages", namespace, role)
+            call = ModelCall(str(name), sent, tools=self.encoder.put(tools, "tools", role=role) if tools else None)
             self.open_task(task_id_in(metadata)).record.calls.append(call)
             self._calls[run_id] = call
 
@@ -157,13 +165,6 @@ class Activity(Watcher):
         with self.lock:
             access.value = None if value is None else self.encoder.put(value, "store")
             self.open_task(task_id).record.store.append(access)
-
-
-def _fields(value: Any, namespace: str, put: Callable[[Any, str], Ref]) -> dict[str, Ref] | None:
-    if type(value) is not dict and not isinstance(value, BaseModel) and not is_dataclass(value):
-        return None
-    parts = members(value)
-    return None if parts is None else {name: put(part, f"{namespace}/{name}") for name, part in parts.items()}
 
 
 def _access(op: Op, result: Any) -> tuple[StoreAccess, Any]:

@@ -52,6 +52,8 @@ class _Step:
     tasks: list[Task] = field(default_factory=list)
     routes: list[Route] = field(default_factory=list)
     control_before: Control | None = None
+    is_undisturbed: bool = False
+    """Whether none of the graph's code has run since the recorder last looked, when its nodes ended."""
 
 
 class Lane:
@@ -75,12 +77,13 @@ class Lane:
     def checkpoint_id(self) -> str:
         return self.loop.state.checkpoint["id"]
 
-    def _encode(self) -> dict[str, Ref]:
-        return encode_state(self._encoder, self.loop.state, self.address.ns)
+    def _encode(self, is_undisturbed: bool = False) -> dict[str, Ref]:
+        with self._encoder.moment(same=is_undisturbed):
+            return encode_state(self._encoder, self.loop.state, self.address.ns)
 
     def _control(self) -> Control:
         channels = self.loop.state
-        return record_control(self._encoder, channels.bookkeeping(), f"{self.address.ns}/control", channels)
+        return record_control(self._encoder, channels.bookkeeping(), self.address.ns, channels)
 
     # What the loop reports
 
@@ -102,10 +105,13 @@ class Lane:
         with self._recorder.lock:
             tasks, channels = self.loop.tasks(), self.loop.state
             records = [self._tasks.record(task, self._state) for task in tasks]
-            live = self._tasks.writes(tasks)
+            saw_them_end = all(record.attempts and not record.reused for record in records)
+            with self._encoder.moment(same=saw_them_end):
+                live = self._tasks.writes(tasks)
             routes = [self._tasks.route(*pair) for pair in zip(tasks, records, strict=True) if not pair[1].called]
             step = _Step("step", {name: [write.record for write in writes] for name, writes in live.items()})
             step.routes = routes
+            step.is_undisturbed = saw_them_end and channels.changes_nothing_in_place(live)
             if any(task.name == START for task in tasks):
                 step.source = "input"
                 # A router on START may have used the store.
@@ -124,7 +130,7 @@ class Lane:
         write = next((write.record for write in live if write.value is written and write.record.after is None), None)
         if write:
             with self._recorder.lock:
-                write.after = self._encoder.put(result, f"{self.address.ns}/{name}")
+                write.after = self._encoder.put(result, name, self.address.ns)
 
     def after_writes(self, applied: bool) -> None:
         self._watching.close()
@@ -146,11 +152,12 @@ class Lane:
             returns = error is None or (isinstance(error, GraphInterrupt) and not self.loop.is_subgraph)
             if self.address.ns and (returns or isinstance(error, ParentCommand)):
                 self._recorder.lanes.pop(self.address.ns, None)
+                self._encoder.forget(self.address.ns)
 
     # Snapshots
 
     def _add(self, step: _Step) -> None:
-        channels, state = self.loop.state, self._encode()
+        channels, state = self.loop.state, self._encode(step.is_undisturbed)
         upcoming, faults = channels.next(), type_faults(channels)
         self._last_control = self._control()
         checkpoint = Checkpoint(

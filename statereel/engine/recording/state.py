@@ -8,21 +8,30 @@ from langgraph.types import Send
 
 from statereel.adapter.channels import Bookkeeping, Channels
 from statereel.codec.encoder import Encoder
+from statereel.model.jsontext import dumps
 from statereel.model.records import Control
 from statereel.model.values import Ref
 
+_INLINE_VERSIONS = 2_000
+
 
 def encode_state(encoder: Encoder, channels: Channels, ns: str) -> dict[str, Ref]:
-    return {name: encoder.put_state(value, f"{ns}/{name}") for name, value in channels.values().items()}
+    return {name: encoder.put(value, name, ns) for name, value in channels.values().items()}
 
 
-def record_control(encoder: Encoder, bookkeeping: Bookkeeping, slot: str, channels: Channels) -> Control:
+def record_control(encoder: Encoder, bookkeeping: Bookkeeping, ns: str, channels: Channels) -> Control:
     triggers = bookkeeping.channels
     return Control(
-        channels={key: encoder.put(as_saved(value, channels), f"{slot}/{key}") for key, value in triggers.items()},
-        versions=encoder.put(bookkeeping.versions, f"{slot}/versions"),
-        seen=encoder.put(bookkeeping.seen, f"{slot}/seen"),
+        channels={key: encoder.put(as_saved(value, channels), key, ns) for key, value in triggers.items()},
+        versions=_put_versions(encoder, bookkeeping.versions, ns, "channel versions"),
+        seen=_put_versions(encoder, bookkeeping.seen, ns, "versions seen"),
     )
+
+
+def _put_versions(encoder: Encoder, versions: dict[str, Any], ns: str, name: str) -> Ref:
+    """They differ at each step, so a node of their own would save nothing unless they are many."""
+    text = dumps(versions)
+    return "=" + text if len(text) <= _INLINE_VERSIONS else encoder.put(versions, name, ns)
 
 
 def untracked_fields(channels: Channels) -> list[str]:

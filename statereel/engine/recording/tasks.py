@@ -80,20 +80,17 @@ class TaskReader:
                 if name := fields.get(key):
                     write = Write(None if task.name == START else task.name, self.put(name, value), send_index(task))
                     if id(value) in self._converted:
-                        write.raw = self._encoder.put(self._converted[id(value)][0], "raw")
+                        write.raw = self._encoder.put(self._converted[id(value)][0], name, self._ns, role="raw")
                     found[name].append(LiveWrite(value, write))
         return found
 
     def put(self, name: str, written: Any) -> Ref:
-        # A long write is most often the whole list again, so it shares the field's own memory.
-        if isinstance(written, list) and len(written) > 8:
-            return self._encoder.put(written, f"{self._ns}/{name}")
-        return self._encoder.put(written, f"{self._ns}/{name}/write")
+        return self._encoder.put(written, name, self._ns, role="write")
 
     def route(self, task: PregelExecutableTask, record: Task) -> Route:
         channels = self._loop.state
         control = [
-            (key, self._encoder.put(as_saved(value, channels), f"{self._ns}/send"))
+            (key, self._encoder.put(as_saved(value, channels), "send", self._ns))
             for key, value in task.writes
             if key in channels.channels and key not in channels.fields
         ]
@@ -128,7 +125,7 @@ class TaskReader:
                 record.handoff = Handoff(
                     graph=raised.graph or "",
                     update=[(key, self.put(key, value)) for key, value in update_pairs(command)],
-                    goto=[self._encoder.put(place, f"{self._ns}/send") for place in places_in(command)],
+                    goto=[self._encoder.put(place, "send", self._ns) for place in places_in(command)],
                     arrived=arrived,
                 )
             records.append(replace(record, id=""))

@@ -1,0 +1,167 @@
+"""One sequence written as ranges of an earlier one, plus what is new. For lists of refs, texts and bytes."""
+
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from operator import eq
+from typing import Any, AnyStr
+
+Range = list[int]
+"""[start, end] in the earlier sequence."""
+
+_SHORTEST_RANGE = 40  # characters or bytes; a shorter one would cost what it saves
+_MOST_SEARCHES = 24  # each may read the whole base
+_MOST_RANGES = 2_000
+
+
+def common_length(
+    one: Sequence[Any],
+    start: int,
+    other: Sequence[Any],
+    other_start: int,
+    same: Callable[[Any, Any], bool] = eq,
+    most: int = sys.maxsize,
+) -> int:
+    """How far two sequences agree from these places. Slices are compared, so the loop over items is in C."""
+
+    def agrees(low: int, high: int) -> bool:
+        return same(one[start + low : start + high], other[other_start + low : other_start + high])
+
+    return _gallop(min(most, len(one) - start, len(other) - other_start), agrees)
+
+
+def _gallop(most: int, agrees: Callable[[int, int], bool]) -> int:
+    done, step, is_growing = 0, 8, True
+    while done < most and step:
+        end = min(most, done + step)
+        if agrees(done, end):
+            done = end
+            if is_growing:
+                step = min(step * 8, 1 << 18)
+        else:
+            step, is_growing = (end - done) // 2, False
+    return done
+
+
+# Lists
+
+
+def list_parts(base: list[str], items: list[str]) -> list[str | Range]:
+    parts: list[str | Range] = []
+    at = common_length(base, 0, items, 0)
+    if at:
+        parts.append([0, at])
+    if at == len(base):
+        return parts + items[at:]
+    position = dict(zip(base, range(len(base)), strict=True))
+    while at < len(items):
+        start = position.get(items[at])
+        if start is None:
+            parts.append(items[at])
+            at += 1
+        else:
+            length = common_length(base, start, items, at)
+            parts.append([start, start + length])
+            at += length
+    return parts
+
+
+def patch_list(items: list[str], parts: list[str | Range]) -> None:
+    """In place, so that a long chain of appends costs its total length once."""
+    keep = _head(parts)
+    tail: list[str] = []
+    for part in parts[1:] if keep else parts:
+        if isinstance(part, str):
+            tail.append(part)
+        else:
+            tail.extend(items[part[0] : part[1]])
+    items[keep:] = tail
+
+
+def _head(parts: Sequence[Any]) -> int:
+    """How much of the base's start the parts begin with."""
+    return int(parts[0][1]) if parts and isinstance(parts[0], list) and parts[0][0] == 0 else 0
+
+
+# Texts and bytes
+
+
+def text_parts(base: AnyStr, text: AnyStr) -> list[AnyStr | Range]:
+    parts: list[AnyStr | Range] = []
+    done = 0
+    for start, base_start, length in sorted(_Matcher(base, text).matches()):
+        if start > done:
+            parts.append(text[done:start])
+        parts.append([base_start, base_start + length])
+        done = start + length
+    if done < len(text):
+        parts.append(text[done:])
+    return parts
+
+
+class _Matcher:
+    """Finds a piece of the text in the base, widens it both ways, and does the same on each side of it."""
+
+    def __init__(self, base: Any, text: Any) -> None:
+        self._base, self._text = base, text
+        self._searches = _MOST_SEARCHES
+
+    def matches(self) -> list[tuple[int, int, int]]:
+        """Each as its start in the text, its start in the base, and its length."""
+        found: list[tuple[int, int, int]] = []
+        gaps = [(0, len(self._text))]
+        while gaps and len(found) < _MOST_RANGES:
+            low, high = gaps.pop()
+            if high - low >= _SHORTEST_RANGE and (match := self._match(low, high)):
+                found.append(match)
+                gaps += [(low, match[0]), (match[0] + match[2], high)]
+        return found
+
+    def _match(self, low: int, high: int) -> tuple[int, int, int] | None:
+        base, text, room = self._base, self._text, high - low - _SHORTEST_RANGE
+        places = list(dict.fromkeys(low + room * quarter // 4 for quarter in (0, 4, 2, 1, 3)))
+        for at in places:
+            # Most pieces are where they were, counted from the start or from the end.
+            for base_at in (at, at + len(base) - len(text)):
+                if base_at >= 0 and base.startswith(text[at : at + _SHORTEST_RANGE], base_at):
+                    return self._widened(at, base_at, low, high)
+        for at in places[2:] or places:
+            if self._searches:
+                self._searches -= 1
+                if (base_at := base.find(text[at : at + _SHORTEST_RANGE])) >= 0:
+                    return self._widened(at, base_at, low, high)
+        return None
+
+    def _widened(self, at: int, base_at: int, low: int, high: int) -> tuple[int, int, int]:
+        base, text = self._base, self._text
+        after = _gallop(high - at, lambda a, b: base.startswith(text[at + a : at + b], base_at + a))
+        before = _gallop(min(at - low, base_at), lambda a, b: base.startswith(text[at - b : at - a], base_at - b))
+        return at - before, base_at - before, before + after
+
+
+def patched(whole: AnyStr, patches: Iterable[Sequence[AnyStr | Range]]) -> AnyStr:
+    """A text after each of these patches. One that only changes the end copies nothing."""
+    pieces, length, empty = [whole], len(whole), whole[:0]
+    for parts in patches:
+        keep, rest = _head(parts), [part for part in parts[1:] if not isinstance(part, list)]
+        if keep and len(rest) == len(parts) - 1:
+            while length > keep:
+                last = pieces.pop()
+                length -= len(last)
+                if length < keep:
+                    pieces.append(last[: keep - length])
+                    length = keep
+            pieces += rest
+        else:
+            whole = empty.join(pieces)
+            pieces = [whole[part[0] : part[1]] if isinstance(part, list) else part for part in parts]
+        length = length_of(parts)
+    return empty.join(pieces)
+
+
+def length_of(parts: Sequence[str | bytes | Range]) -> int:
+    return sum(part[1] - part[0] if isinstance(part, list) else len(part) for part in parts)
+
+
+def kept_by(parts: Sequence[str | bytes | Range]) -> int:
+    """How much of the text comes from the base."""
+    return sum(part[1] - part[0] for part in parts if isinstance(part, list))

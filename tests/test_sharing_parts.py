@@ -1,0 +1,303 @@
+"""Values share what did not change, and still read back as they were at each moment."""
+
+import copy
+import dataclasses
+import functools
+import itertools
+import random
+from collections import defaultdict, deque
+
+import numpy
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from langchain_core.messages import AIMessage, HumanMessage
+from pydantic import BaseModel, ConfigDict, field_serializer, field_validator
+
+from statereel.codec import encoder as encoder_module
+from statereel.codec.encoder import Encoder
+from statereel.codec.serial import Lost, revive
+from statereel.codec.view import view_of
+from statereel.model import patches
+from statereel.model.jsontext import dumps
+from statereel.model.values import Values
+
+
+class Note(BaseModel):
+    text: str
+    parts: list = []
+
+
+class Checked(BaseModel):
+    model_config = ConfigDict(validate_assignment=True)
+    text: str
+    parts: list = []
+
+
+@dataclasses.dataclass
+class Job:
+    text: str
+    parts: list
+
+
+@dataclasses.dataclass(slots=True)
+class Slim:
+    text: str
+    parts: list
+
+
+RECORDS = (Note, Checked, Job, Slim)
+
+
+def words(draw, length):
+    return "".join(draw.choices('abcdefgh \n"é😀', k=length))
+
+
+def fresh(draw, depth=0):
+    text = words(draw, draw.choice([3, 150, 1500, 5000]))
+    makers = [
+        lambda: text,
+        lambda: draw.choice([0, 1, 1.0, True, None, 2.5, -0.0]),
+        lambda: [draw.choice([0, 1, 2.5]) for _ in range(draw.choice([3, 40, 40, 4100]))],
+        lambda: AIMessage(text, id=str(draw.random()), additional_kwargs={"n": 1}),
+        lambda: numpy.arange(draw.choice([5, 3000])),
+        lambda: {text[:9], "b"},
+        lambda: deque([text, 1]),
+    ]
+    if depth < 2:
+        parts = lambda: [fresh(draw, depth + 1) for _ in range(draw.choice([1, 2] if depth else [2, 10]))]  # noqa: E731
+        makers += [
+            parts,
+            lambda: {f"k{i}": part for i, part in enumerate(parts())},
+            lambda: draw.choice(RECORDS)(text=text, parts=parts()),
+        ] * 3
+    return draw.choice(makers)()
+
+
+def altered(draw, value):
+    """The value with one change somewhere inside, made in place or on a copy."""
+    if draw.random() < 0.3:
+        value = copy.deepcopy(value) if draw.random() < 0.3 else copy.copy(value)
+    if isinstance(value, str):
+        at = draw.choice([len(value), draw.randint(0, len(value))])
+        return value[:at] + words(draw, 20) + value[at + draw.choice([0, 30]) :]
+    if isinstance(value, AIMessage):
+        target, key = draw.choice([(vars(value), "content"), (value.additional_kwargs, "n")])
+        target[key] = altered(draw, target[key])
+    elif isinstance(value, RECORDS):
+        name = draw.choice(["text", "parts", "parts"])
+        setattr(value, name, altered(draw, getattr(value, name)))
+    elif isinstance(value, numpy.ndarray):
+        value[draw.randrange(len(value))] += 1
+    elif isinstance(value, set):
+        value.add(words(draw, 4))
+    elif isinstance(value, dict):
+        key, how = draw.choice(list(value)), draw.random()
+        if how < 0.3:
+            value[key if how < 0.15 else words(draw, 3)] = value.pop(key)
+        else:
+            value[key] = altered(draw, value[key])
+    elif isinstance(value, list | deque):
+        at, how = draw.randrange(len(value)), draw.random()
+        if how < 0.2:
+            value.insert(draw.choice([at, len(value)]), fresh(draw, 3))
+        elif how < 0.3:
+            value.append(value[at])
+        elif how < 0.4 and len(value) > 1:
+            del value[at]
+        elif how < 0.45:
+            value.reverse()
+        else:
+            value[at] = altered(draw, value[at])
+    else:
+        return draw.choice([0, 1, 1.0, True, False, 0.0])
+    return value
+
+
+def exactly(value):
+    return dumps(view_of(value))
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_every_version_reads_back_and_has_the_ref_that_it_would_have_alone(seed):
+    draw = random.Random(seed)
+    encoder, value, versions = Encoder(Values()), [fresh(draw), fresh(draw)], []
+    for _ in range(25):
+        value = altered(draw, value)
+        ref = encoder.put(value, "field")
+        alone = Values()
+        assert ref == Encoder(alone).put(value)
+        versions.append((ref, exactly(value), alone))
+    cold = Values(dict(encoder.table.nodes))
+    for ref, expected, alone in draw.sample(versions, 3):
+        assert dumps(cold.view(ref)) == expected
+        assert exactly(revive(cold, ref)) == exactly(revive(alone, ref))
+
+
+@settings(max_examples=200)
+@given(st.lists(st.lists(st.integers(0, 9), max_size=12), min_size=2, max_size=5), st.booleans())
+def test_a_chain_of_patches_gives_each_text_back(versions, as_bytes):
+    blocks = [words(random.Random(n), n * 25) for n in range(10)]
+    texts = ["".join(blocks[n] for n in version) for version in versions]
+    texts = [text.encode() for text in texts] if as_bytes else texts
+    chain = [patches.text_parts(old, new) for old, new in itertools.pairwise(texts)]
+    assert [patches.patched(texts[0], chain[:n]) for n in range(len(texts))] == texts
+
+
+def stored(table):
+    return sum(len(node.text) + len(node.blob or b"") for node in table.nodes.values())
+
+
+def long_text(seed, length=200_000):
+    return "".join(random.Random(seed).choices("abcdefgh ", k=length))
+
+
+def set_row(array):
+    array[70] = 0.5
+    return array
+
+
+def rename(jobs):
+    jobs["team"][150].text = "renamed"
+    return jobs
+
+
+SMALL_CHANGES = {
+    "a text that grows": (lambda: long_text(0), lambda text: text + "more"),
+    "a text cut at its start": (lambda: long_text(0), lambda text: text[999:] + "more"),
+    "a text edited twice": (lambda: long_text(0), lambda t: t[:500] + "one" + t[600:99_000] + "two" + t[99_000:]),
+    "bytes": (lambda: long_text(0).encode(), lambda data: data[:5000] + b"new" + data[5000:]),
+    "an array": (lambda: numpy.random.default_rng(0).random((500, 50)), set_row),
+    "a set": (lambda: {long_text(n, 100) for n in range(2000)}, lambda items: items | {"new"}),
+    "a long message": (
+        lambda: [AIMessage(long_text(0), id="a")],
+        lambda old: [AIMessage(old[0].content + "!", id="a")],
+    ),
+    "a model": (
+        lambda: Note(text="", parts=[Note(text=long_text(n, 1000)) for n in range(200)]),
+        lambda note: Note(text="", parts=[*note.parts, Note(text="new")]),
+    ),
+    "dataclasses, in place": (lambda: {"team": [Job(long_text(n, 1000), []) for n in range(200)]}, rename),
+    "a defaultdict": (
+        lambda: defaultdict(list, {str(n): [long_text(n, 1000)] for n in range(200)}),
+        lambda lists: lists | {"new": []},
+    ),
+}
+
+
+@pytest.mark.parametrize("name", SMALL_CHANGES)
+def test_a_small_change_to_a_large_value_stores_little(name):
+    make, change = SMALL_CHANGES[name]
+    encoder, value = Encoder(Values()), make()
+    first, size = encoder.put(value, "field"), stored(encoder.table)
+    changed = change(value)
+    ref = encoder.put(changed, "field")
+    assert ref != first
+    assert stored(encoder.table) - size < size / 20
+    assert numpy.all(revive(Values(dict(encoder.table.nodes)), ref) == changed)
+
+
+@pytest.mark.parametrize("name", ["a text that grows", "a model", "dataclasses, in place", "a defaultdict"])
+def test_what_did_not_change_is_not_encoded_again(name, monkeypatch):
+    make, change = SMALL_CHANGES[name]
+    encoder, value, sizes, real = Encoder(Values()), make(), [], encoder_module.leaf_of
+    encoder.put(value, "field")
+    monkeypatch.setattr(encoder_module, "leaf_of", lambda part: sizes.append(len(exactly(part))) or real(part))
+    encoder.put(change(value), "field")
+    assert sum(sizes) < 200
+
+
+def test_an_image_is_stored_once_as_it_was_given_and_in_its_message():
+    encoder, blocks = Encoder(Values()), [{"type": "image_url", "image_url": {"url": long_text(0)}}]
+    encoder.put({"messages": [{"role": "user", "content": blocks}]}, "input")
+    encoder.put([HumanMessage(blocks, id="h")], "messages")
+    assert stored(encoder.table) < 205_000
+
+
+class Price(BaseModel):
+    cents: int
+    terms: str
+
+    @field_validator("cents", mode="before")
+    @classmethod
+    def from_euros(cls, euros):
+        return round(euros * 100)
+
+    @field_serializer("cents")
+    def to_euros(self, cents):
+        return cents / 100
+
+
+def test_a_large_model_with_a_serializer_of_its_own_goes_on_through_it():
+    table = Values()
+    assert revive(table, Encoder(table).put(Price(cents=2.5, terms=long_text(0)))).cents == 250
+
+
+def test_a_large_model_from_elsewhere_is_built_only_if_its_class_is_allowed():
+    table, note = Values(), Note(text=long_text(0), parts=[Job("a", [])])
+    ref = Encoder(table).put(note)
+    table.classes = {(__name__, "Note"), (__name__, "Job")}
+    assert revive(table, ref) == note
+    table.classes = set()
+    assert revive(table, ref) == {"text": note.text, "parts": [{"text": "a", "parts": []}]}
+
+
+class Lazy(BaseModel):
+    text: str
+
+    @functools.cached_property
+    def length(self):
+        return len(self.text)
+
+
+@pytest.mark.parametrize("length", [5, 9000])
+def test_reading_a_cached_property_changes_nothing(length):
+    encoder, model = Encoder(Values()), Lazy(text="x" * length)
+    ref = encoder.put(model, "field")
+    assert model.length == length
+    assert encoder.put(model, "field") == ref
+
+
+def acquainted(count):
+    people = [Job(f"person {n}", []) for n in range(count)]
+    for person in people:
+        person.parts = [other for other in people if other is not person]
+    return people
+
+
+@pytest.mark.parametrize("count", [8, 50])
+def test_objects_that_point_at_each_other_show_once_and_their_changes_are_seen(count):
+    encoder, people = Encoder(Values()), acquainted(count)
+    ref = encoder.put(people, "field")
+    assert encoder.put(people, "field") == ref
+    assert stored(encoder.table) < 500 * count**2
+    people[1].text = "renamed"
+    assert dumps(encoder.table.view(encoder.put(people, "field"))).count("renamed") in range(1, 4)
+
+
+def doubled(times, wrap):
+    return functools.reduce(lambda value, _: wrap(value), range(times), "x")
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: acquainted(600),
+        lambda: dict(enumerate(acquainted(30))),
+        lambda: doubled(50, lambda part: [part, part]),
+        lambda: doubled(50, lambda part: {"a": part, "b": part}),
+        lambda: doubled(50, lambda part: Note(text="", parts=[part, part])),
+        lambda: AIMessage("hi", id="a", additional_kwargs={"all": doubled(50, lambda part: [part, part])}),
+        lambda: numpy.zeros(60_000_000, dtype="uint8"),
+        lambda: Job("a", [numpy.zeros(60_000_000, dtype="uint8")]),
+    ],
+)
+def test_a_value_too_costly_to_record_is_a_small_placeholder(make):
+    table, value = Values(), make()
+    encoder = Encoder(table)
+    ref = encoder.put(value, "field")
+    assert encoder.put(value, "field") == ref
+    assert '"$type"' in dumps(table.view(ref))
+    assert stored(table) < 1_000_000
+    with pytest.raises(Lost):
+        revive(table, ref)
