@@ -10,7 +10,7 @@ from starlette.responses import Response
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
-from components import drafts, library, previews
+from components import drafts, library, previews, receipts
 from components.choices import Choices
 from statereel.checks import findings
 from statereel.checks.mends import mends_for
@@ -22,23 +22,32 @@ from statereel.serving import ui_folder
 from statereel.store import Store
 from statereel.view.diagram import diagrams
 from statereel.view.outcome import outcomes
-from statereel.view.payload import run_payload
+from statereel.view.payload import Held, batch_payload, run_payload
 from statereel.worker.pool import POOL
 
 Body = dict[str, Any]
 
 
 def _run(id: str, query: Body) -> Any:
+    held = Held(int(query.get("since", 0)), query.get("stamp", ""), receipts.redeem(query.get("receipt", "")))
     with library.reading(id) as run, Store() as store:
         POOL.explain(run)
-        payload = run_payload(run, store.summaries(tree=run.tree), int(query.get("since", 0)))
+        payload = run_payload(run, store.summaries(tree=run.tree), held, near=int(query.get("at", -1)))
     job = POOL.job_of(id)
-    return payload | {"liveText": job.live_text if job and run.status == "running" else ""}
+    payload["head"]["liveText"] = job.live_text if job and run.status == "running" else ""
+    return payload | {"receipt": receipts.issue(held.values)}
+
+
+def _snapshots(id: str, body: Body) -> Any:
+    held = Held(values=receipts.redeem(body["receipt"]))
+    with library.reading(id) as run:
+        payload = batch_payload(run, body["indexes"], held)
+    return payload | {"receipt": receipts.issue(held.values)}
 
 
 def _findings(id: str, query: Body) -> Any:
-    with library.reading(id) as run:
-        return [finding_json(finding) for finding in findings(run)]
+    # On a copy: a long run that was never checked takes a while, and scrubbing must not wait for it.
+    return [finding_json(finding) for finding in findings(library.load(id))]
 
 
 def _diagrams(id: str, query: Body) -> Any:
@@ -137,6 +146,7 @@ ROUTES = [
     _route("GET", "/findings", _findings),
     _route("GET", "/diagrams", _diagrams),
     _route("GET", "/outcome", _outcome),
+    _route("POST", "/snapshots", _snapshots),
     _route("POST", "/preview", _preview),
     _route("POST", "/edit", _edit),
     _route("POST", "/mends", _mends),

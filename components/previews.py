@@ -21,7 +21,7 @@ def preview_of(run: Run, cursor: Snapshot, edited: Snapshot, draft: Draft) -> di
     faults = {change.field: faults_at(run, edited, change.field) for change in chats}
     found = [item for change in chats for item in objections(messages_in(table, change.after), faults[change.field])]
     before, graph = run.snapshots[edited.index - 1], run.graph_at(edited)
-    return preview_payload(run, edited) | {
+    return preview_payload(run, edited, cursor) | {
         "objections": [vars(item) for item in found],
         "mendable": bool(faults.get(draft["field"]) and mends_for(run, edited, draft["field"])),
         "offerOverwrite": any(

@@ -22,7 +22,7 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator, model_valida
 import statereel
 from statereel.actions import perform
 from statereel.engine.driving.session import Session
-from statereel.model.departures import departures
+from statereel.model.departures import departures, run_departures
 from statereel.model.requests import ApplyEdit, Cursor, Edit, Options
 from statereel.store import Store
 from tests.support.graphs import State, chain, codes, last, said, side_by_side
@@ -298,7 +298,7 @@ def test_a_subgraph_with_no_checkpointer_is_recorded():
     child = chain(misspell=lambda s: {"value": 1, "valeu": 2}).compile(checkpointer=False)
     run = statereel.run(chain(child=child), {})
     assert stories(run) == ["input", "child › input", "child › misspell", "child"] and codes(run) == ["dropped-key"]
-    assert run.invoke(at=2).output == run.output and "starts it from its input" in departures(run)[2][0]
+    assert run.invoke(at=2).output == run.output and "starts it from its input" in departures(run, run.at(2))[0]
     assert statereel.run(chain(child=child), {}, pause_before="*").invoke(pause_before="*").status == "done"
     with pytest.raises(statereel.Refused, match="would ignore the edit"):
         run.edit({"value": 2}, at=1)
@@ -372,9 +372,9 @@ def test_a_reducer_that_raises_while_we_watch_it_is_still_the_graphs_fault():
 def test_a_second_question_is_asked_again_where_langgraph_reuses_the_first_answer():
     builder = chain(a=lambda s: {"value": [interrupt("Ship?"), interrupt("Charge?")]})
     first = statereel.run(builder, {})
-    assert departures(first) == {}
+    assert run_departures(first) == {}
     run = first.invoke(resume="yes")
-    assert "invoke(None)" in departures(run)[0][0] and run.invoke().status == "paused"
+    assert "invoke(None)" in departures(run, run.at(0))[0] and run.invoke().status == "paused"
     plain = builder.compile(checkpointer=InMemorySaver())
     for given in ({}, Command(resume="yes")):
         plain.invoke(given, THREAD)
@@ -387,7 +387,7 @@ def test_a_router_that_raised_is_asked_again_where_langgraph_skips_it():
 
     builder = chain(pack=lambda s: {"value": "packed"}).add_node("ship", lambda s: {"other": "shipped"})
     run = statereel.run(builder.add_conditional_edges("pack", choose, ["ship"]), {}, config={"outage": True})
-    assert "skip the router" in departures(run)[0][0] and run.invoke(config={"outage": False}).output["other"]
+    assert "skip the router" in departures(run, run.at(0))[0] and run.invoke(config={"outage": False}).output["other"]
     plain = builder.compile(checkpointer=InMemorySaver())
     with pytest.raises(ZeroDivisionError):
         plain.invoke({}, {"configurable": {"thread_id": "1", "outage": True}})
@@ -401,7 +401,7 @@ def test_a_fork_has_none_of_the_later_turns_where_langgraphs_does():
     builder = chain(MessagesState, agent=chain(MessagesState, answer=answer).compile(checkpointer=True))
     first = statereel.run(builder, prompt="one")
     run, end = first.invoke(prompt="two"), len(first.snapshots) - 1
-    assert list(departures(run)) == [end] and said(run.invoke(prompt="other", at=end).output)[-1] == "one other"
+    assert list(run_departures(run)) == [end] and said(run.invoke(prompt="other", at=end).output)[-1] == "one other"
     plain = builder.compile(checkpointer=InMemorySaver())
     plain.invoke({"messages": ["one"]}, THREAD)
     fork = plain.get_state(THREAD).config

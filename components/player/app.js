@@ -101,7 +101,9 @@ export default function mount(component) {
   }
   const sidebar = new Sidebar(component);
   const player = new Player({
-    load: (run, since) => call(`${run}?since=${since}`),
+    load: (run, { since, stamp, receipt }, at) =>
+      call(`${run}?${new URLSearchParams({ since: String(since), stamp, receipt, at: String(at ?? -1) })}`),
+    snapshots: (run, indexes, receipt) => call(`${run}/snapshots`, { indexes, receipt }),
     findings: (run) => call(`${run}/findings`),
     diagrams: (run) => call(`${run}/diagrams`),
     address: (run, at) => `?run=${run}&at=${at}`,

@@ -29,15 +29,15 @@ export class DiagramView {
   draw(snapshot) {
     const { reel } = this.player;
     const diagram = reel.diagrams[[reel.invocation(snapshot).graph, ...(snapshot.path ?? [])].join("|")];
-    const outer = snapshot.task ? reel.lanes.get(snapshot.parent ?? "") : undefined;
-    const back = outer?.find((other) => other.index > snapshot.index) ?? outer?.at(-1);
-    this.element.hidden = !diagram && !back;
+    const back = snapshot.task ? reel.nextInLane(snapshot.parent ?? "", snapshot.index) : undefined;
+    const isInside = back !== undefined;
+    this.element.hidden = !diagram && !isInside;
     fill(
       this.heading,
-      h("span", "title", back ? `In ${placeOf(snapshot)}` : "Graph"),
+      h("span", "title", isInside ? `In ${placeOf(snapshot)}` : "Graph"),
       h("span", "gap"),
-      back
-        ? link("↑ Leave", () => this.player.leaveSubgraph(back.index), { title: "Back to the graph around it" })
+      isInside
+        ? link("↑ Leave", () => this.player.leaveSubgraph(back), { title: "Back to the graph around it" })
         : [h("span", "legend ran", "ran"), h("span", "legend next", "next")],
     );
     if (diagram !== this.drawn) this.build(diagram);

@@ -2,6 +2,7 @@
 import { branchList } from "./branches.js";
 import { button, copy, fill, h, link, plural } from "./dom.js";
 import { findingList } from "./findings.js";
+import { MarkLine } from "./marks.js";
 import { NoteForms } from "./notes.js";
 import { placeOf, SEVERITY_SIGNS, storyOf } from "./reel.js";
 import { search } from "./search.js";
@@ -80,6 +81,7 @@ export class Header {
       button("Leave full screen", () => player.present(false), { class: "leave" }),
     );
     this.messages = h("div", "stack");
+    this.marks = new MarkLine(player);
     this.notes = new NoteForms(player);
     this.strip = h("div", "strip", this.messages, this.notes.element);
   }
@@ -141,7 +143,7 @@ export class Header {
     this.story.textContent = this.story.title = snapshot ? `snapshot ${at} · ${place}${storyOf(snapshot)}` : "";
     if (!marked?.isSearch && document.activeElement !== this.search) this.search.value = "";
     const note = player.reel.head.notes[at];
-    const nth = marked?.hits.indexOf(at) ?? -1;
+    this.marks.draw();
     fill(
       this.messages,
       notice &&
@@ -152,21 +154,7 @@ export class Header {
           h("span", "gap"),
           link("Dismiss", () => player.say("")),
         ),
-      marked &&
-        h(
-          "div",
-          { class: "top marked", role: "status" },
-          h(
-            "span",
-            {},
-            `${marked.label} at ${plural(marked.hits.length, "snapshot")}${nth >= 0 ? `; this is number ${nth + 1}` : ""}`,
-          ),
-          marked.hits.length > 0 && [
-            link("◀ Previous", () => player.nextHit(-1)),
-            link("Next ▶", () => player.nextHit(1)),
-          ],
-          link("Clear", () => player.mark(null)),
-        ),
+      marked && this.marks.element,
       note && h("div", "caption", note),
     );
   }

@@ -1,17 +1,21 @@
-// The player: holds the run and the cursor, and draws the panels. Scrubbing asks the host for nothing.
+// The player: holds the run and the cursor, and draws the panels.
+import { ReadAhead } from "./ahead.js";
 import { DiagramView } from "./diagram.js";
 import { fill, h, reason } from "./dom.js";
 import { openEditor } from "./editor.js";
 import { contextBoxes, fieldBoxes, ranOn } from "./fields.js";
 import { Footer } from "./footer.js";
 import { Header } from "./header.js";
+import { Loader } from "./loader.js";
 import { MessageList } from "./messages.js";
-import { Reel } from "./reel.js";
 import { fieldChanges, messageChanges } from "./search.js";
 import { failureBox } from "./tasks.js";
 import { Timeline } from "./timeline.js";
 import { whyColumn } from "./why.js";
 
+/** @typedef {import("./reel.js").Reel} Reel */
+
+const NOT_LOADED = "could not be loaded.";
 const POLL_MS = 150;
 const ADDRESS_MS = 120; // browsers limit how often a page may rewrite its address
 
@@ -19,9 +23,13 @@ export class Player {
   /** @param {import("./types.js").Host} host */
   constructor(host) {
     this.host = host;
-    /** @type {Reel} set by the first `open`, before anything is drawn */
-    this.reel = /** @type {any} */ (undefined);
+    /** @type {Loader} set by the first `open`, before anything is drawn */
+    this.loader = /** @type {any} */ (undefined);
+    this.ahead = new ReadAhead(this);
+    /** The snapshot on screen, which is the one that every action uses. */
     this.at = -1;
+    /** @type {number | null} where the cursor will go once that snapshot has come */
+    this.awaited = null;
     this.following = true;
     this.busy = false;
     this.notice = "";
@@ -65,6 +73,14 @@ export class Player {
     clearTimeout(this.pollTimer);
   }
 
+  get reel() {
+    return this.loader?.reel;
+  }
+
+  get destination() {
+    return this.awaited ?? this.at;
+  }
+
   get canEdit() {
     return Boolean(this.host.act) && !this.reel.head.viewOnly;
   }
@@ -75,16 +91,17 @@ export class Player {
   async open(run, at) {
     const isSame = this.reel?.head.id === run;
     const isFirst = !this.reel;
-    if (!(await this.load(run, isSame))) return;
+    const loader = isSame ? this.loader : new Loader(this.host, run);
+    /** @param {Reel} reel */
+    const named = ({ last }) => (at === null || at > last || at < -last - 1 ? null : at < 0 ? last + 1 + at : at);
+    const place = await this.load(loader, at, (reel) => named(reel) ?? this.end(reel));
+    if (place === null) return;
     const { last } = this.reel;
-    const wanted = at !== null && at < 0 ? last + 1 + at : at;
-    const exists = wanted !== null && wanted >= 0 && wanted <= last;
-    this.notice =
-      wanted === null || exists || last < 0
-        ? ""
-        : `This run has no snapshot ${at}. It has 0 to ${last}; this is the last.`;
-    this.following = !exists;
-    this.at = exists ? wanted : this.end();
+    this.following = named(this.reel) === null;
+    const isMissing = this.following && at !== null && last >= 0;
+    this.notice = isMissing ? `This run has no snapshot ${at}. It has 0 to ${last}; this is the last.` : "";
+    this.at = place;
+    this.awaited = null;
     this.marked = null;
     this.timeline.pause();
     if (!isSame) this.timeline.open = new Set();
@@ -99,8 +116,9 @@ export class Player {
   /** Fetches what the run has gained. */
   async sync() {
     const [wasRunning, { liveText }, count] = [this.reel.running, this.reel.head, this.reel.last];
-    if (!(await this.load(this.reel.head.id, true))) return;
-    if (this.following) this.at = this.end();
+    const end = await this.load(this.loader, null, (reel) => this.end(reel));
+    if (end === null) return;
+    if (this.following) this.at = end;
     // Redrawing under the pointer would swallow clicks, so an idle poll draws nothing.
     if (!wasRunning || !this.reel.running || count !== this.reel.last || liveText !== this.reel.head.liveText)
       this.refresh();
@@ -108,20 +126,22 @@ export class Player {
     this.afterLoad(false);
   }
 
-  /** @param {string} run @param {boolean} isSame */
-  async load(run, isSame) {
+  /** Brings a run up to date, and fetches the snapshot to stand at. Gives null if that fails or is overtaken.
+   * @param {Loader} loader @param {number | null} near @param {(reel: Reel) => number} choose */
+  async load(loader, near, choose) {
     const turn = ++this.opening;
     clearTimeout(this.pollTimer);
     try {
-      const payload = await this.host.load(run, isSame ? this.reel.snapshots.length : 0);
-      if (turn !== this.opening) return false;
-      if (isSame) this.reel.extend(payload);
-      else this.reel = new Reel(payload);
-      return true;
+      await loader.update(near);
+      const place = choose(loader.reel);
+      await loader.fetch(() => [place]);
+      if (turn !== this.opening) return null;
+      this.loader = loader;
+      return place;
     } catch (error) {
       if (this.reel) this.say(reason(error));
       else fill(this.element, h("div", { class: "box finding error", role: "alert" }, reason(error)));
-      return false;
+      return null;
     }
   }
 
@@ -145,10 +165,10 @@ export class Player {
     }
   }
 
-  /** Where to stand when no snapshot is named: at what needs attention. */
-  end() {
-    const { reel } = this;
-    const outermost = reel.lanes.get("")?.at(-1)?.index ?? -1;
+  /** Where to stand when no snapshot is named: at what needs attention.
+   * @param {Reel} reel */
+  end(reel) {
+    const outermost = reel.lanes.get("")?.at(-1) ?? -1;
     return reel.failedAt ?? (reel.running && this.timeline.open !== "all" ? outermost : reel.last);
   }
 
@@ -179,19 +199,44 @@ export class Player {
 
   /** @param {number} at */
   show(at) {
-    if (!this.reel.snapshots[at]) return;
+    if (!this.reel.outline[at]) return;
+    if (this.reel.lacking([at]).length) return void this.showOnceLoaded(at);
     this.at = at;
+    this.awaited = null;
     this.following = at === this.timeline.stops.at(-1);
-    if (this.timeline.reveal(this.reel.snapshots[at])) this.timeline.build();
+    if (this.notice.includes(NOT_LOADED)) this.notice = "";
+    if (this.timeline.reveal(this.reel.outline[at])) this.timeline.build();
     this.draw();
+  }
+
+  /** The thumb moves at once. The rest stays at the old snapshot until the new one is here.
+   * @param {number} at */
+  async showOnceLoaded(at) {
+    const { loader } = this;
+    const isWanted = () => this.awaited === at && this.loader === loader;
+    this.awaited = at;
+    this.following = false;
+    this.body.ariaBusy = "true";
+    this.timeline.draw(this.reel.snapshots[this.at]);
+    try {
+      await loader.fetch(() => (isWanted() ? [at] : []));
+      this.drawMarks();
+      if (isWanted()) this.show(at);
+    } catch (error) {
+      if (!isWanted()) return;
+      this.awaited = null;
+      this.notice = `Snapshot ${at} ${NOT_LOADED} ${reason(error)}`;
+      this.timeline.pause();
+      this.refresh();
+    }
   }
 
   /** @param {number} at the snapshot of the graph around it to go to */
   leaveSubgraph(at) {
     const { open } = this.timeline;
     if (open !== "all") open.delete(this.reel.snapshots[this.at].task ?? "");
-    this.at = at;
-    this.refresh();
+    this.timeline.build();
+    this.show(at);
   }
 
   /** @param {import("./search.js").Marked | null} marked */
@@ -202,12 +247,12 @@ export class Player {
 
   /** @param {string} name */
   markField(name) {
-    this.mark(fieldChanges(this.reel, name));
+    this.mark(fieldChanges(name));
   }
 
   /** @param {string} id */
   markMessage(id) {
-    this.mark(messageChanges(this.reel, id));
+    this.mark(messageChanges(id));
   }
 
   /** @param {number} direction */
@@ -215,8 +260,8 @@ export class Player {
     const hits = this.marked?.hits ?? [];
     const hit =
       direction > 0
-        ? (hits.find((at) => at > this.at) ?? hits[0])
-        : (hits.findLast((at) => at < this.at) ?? hits.at(-1));
+        ? (hits.find((at) => at > this.destination) ?? hits[0])
+        : (hits.findLast((at) => at < this.destination) ?? hits.at(-1));
     if (hit !== undefined) this.go(hit);
   }
 
@@ -253,7 +298,7 @@ export class Player {
     const isTyping =
       target.closest("input, textarea, select, [role=combobox], [role=listbox]") ||
       document.querySelector("dialog[open], [role=dialog]");
-    if (!this.reel?.snapshots.length || isTyping || event.altKey || event.ctrlKey || event.metaKey) return;
+    if (!this.reel?.outline.length || isTyping || event.altKey || event.ctrlKey || event.metaKey) return;
     const { timeline } = this;
     /** @type {Record<string, (() => void) | undefined>} */
     const keys = {
@@ -275,15 +320,27 @@ export class Player {
 
   /** After the run, or what is marked on it, has changed. */
   refresh() {
-    this.timeline.reveal(this.reel.snapshots[this.at]);
+    this.marked?.update(this.reel);
+    this.timeline.reveal(this.reel.outline[this.at]);
     this.header.build();
     this.timeline.build();
     this.draw();
   }
 
+  /** After more snapshots have come, which may hold more of what is marked. */
+  drawMarks() {
+    if (!this.marked) return;
+    const found = this.marked.hits.length;
+    this.marked.update(this.reel);
+    if (this.marked.hits.length !== found) this.timeline.build();
+    this.header.marks.draw();
+  }
+
   draw() {
     const { reel } = this;
     const snapshot = reel.snapshots[this.at];
+    this.body.ariaBusy = this.awaited === null ? null : "true";
+    this.ahead.start();
     this.header.draw(snapshot);
     this.footer.draw(snapshot);
     const chats = snapshot ? reel.messageFields(snapshot) : [];

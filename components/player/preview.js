@@ -3,7 +3,6 @@ import { callsOf, callText, card, textOf, typeName } from "./cards.js";
 import { equation } from "./changes.js";
 import { capped, code, counted, h } from "./dom.js";
 import { rowsOf } from "./messages.js";
-import { Table } from "./values.js";
 
 /** @typedef {import("./types.js").Preview} Preview */
 /** @typedef {import("./types.js").Message} Message */
@@ -65,13 +64,14 @@ function ways(messages, position, edited, { rerun, notRunAgain }) {
  * @param {import("./drafts.js").Intent} intent @param {Preview} preview @returns {Child[]} */
 export function previewPanel(reel, cursor, intent, preview) {
   const { snapshot, nodes, objections, rerun } = preview;
-  const table = new Table(nodes);
+  const { table } = reel;
+  table.add(nodes);
   const changes = snapshot.changes ?? [];
   const rows = changes.flatMap((change) =>
     change.messages ? rowsOf(table, change.after, change).filter((row) => row.mark) : [],
   );
   const [was, now] = [cursor.next, snapshot.next].map((next) => counted(next ?? []) || "nothing");
-  const messages = rerun ? reel.table.items(cursor.state[intent.field]).map((ref) => reel.table.message(ref)) : [];
+  const messages = rerun ? table.items(cursor.state[intent.field]).map((ref) => table.message(ref)) : [];
   const position = intent.position ?? 0;
   const edited = rows.find((row) => row.position === position);
   return [

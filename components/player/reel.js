@@ -3,6 +3,7 @@ import { counted } from "./dom.js";
 import { Table } from "./values.js";
 
 /** @typedef {import("./types.js").Snapshot} Snapshot */
+/** @typedef {import("./types.js").Entry} Entry */
 /** @typedef {import("./types.js").Payload} Payload */
 
 export const SEVERITY_SIGNS = { error: "⊘", warning: "⚠", note: "ⓘ" };
@@ -11,9 +12,13 @@ export class Reel {
   /** @param {Payload} payload */
   constructor(payload) {
     this.table = new Table();
-    /** @type {Snapshot[]} */
+    /** @type {Entry[]} of every snapshot; like ones share an entry */
+    this.outline = [];
+    /** @type {Snapshot[]} by index, with gaps where they have not been fetched */
     this.snapshots = [];
-    /** @type {Map<string, Snapshot[]>} by `task`; "" is the graph itself */
+    /** @type {Snapshot[]} the same, in the order that they came */
+    this.arrived = [];
+    /** @type {Map<string, number[]>} indexes by `task`; "" is the graph itself */
     this.lanes = new Map();
     /** @type {import("./types.js").Finding[]} */
     this.findings = [];
@@ -21,20 +26,46 @@ export class Reel {
     this.diagrams = {};
     /** @type {import("./types.js").Outcomes | null} */
     this.outcomes = null;
-    this.head = payload;
+    this.head = payload.head;
     this.extend(payload);
   }
 
   /** @param {Payload} payload */
   extend(payload) {
-    this.table.add(payload.nodes);
-    for (const snapshot of payload.snapshots.slice(this.snapshots.length - payload.since)) {
-      this.snapshots.push(snapshot);
-      const task = snapshot.task ?? "";
+    const { since, entries, order } = payload.outline;
+    for (const kind of order.slice(this.outline.length - since)) {
+      const task = entries[kind].task ?? "";
       if (!this.lanes.has(task)) this.lanes.set(task, []);
-      this.lanes.get(task)?.push(snapshot);
+      this.lanes.get(task)?.push(this.outline.length);
+      this.outline.push(entries[kind]);
     }
-    this.head = { ...payload, nodes: {}, snapshots: [] };
+    this.head = { ...this.head, ...payload.head };
+    this.add(payload);
+  }
+
+  /** @param {import("./types.js").Batch} batch */
+  add({ snapshots, nodes }) {
+    this.table.add(nodes);
+    for (const snapshot of snapshots) {
+      if (this.snapshots[snapshot.index]) continue;
+      this.snapshots[snapshot.index] = snapshot;
+      this.arrived.push(snapshot);
+    }
+  }
+
+  /** What must be fetched before these can be drawn: themselves, and the end of their lane, which sets the layout.
+   * @param {number[]} indexes */
+  lacking(indexes) {
+    const needed = indexes.filter((index) => this.outline[index]).flatMap((index) => [index, this.endOfLane(index)]);
+    return [...new Set(needed)].filter((index) => !this.snapshots[index]);
+  }
+
+  /** @param {number} most */
+  firstMissing(most) {
+    const missing = [];
+    for (let index = 0; index <= this.last && missing.length < most; index++)
+      if (!this.snapshots[index]) missing.push(index);
+    return missing;
   }
 
   get running() {
@@ -51,20 +82,27 @@ export class Reel {
   }
 
   get last() {
-    return this.snapshots.length - 1;
+    return this.outline.length - 1;
   }
 
   /** Where the step that ended a failed run started. Subgraph snapshots may have come after it. */
   get failedAt() {
-    const places = Object.entries(this.head.failures).filter(([at]) => this.isLastOfLane(this.snapshots[Number(at)]));
+    const places = Object.entries(this.head.failures).filter(([at]) => this.endOfLane(Number(at)) === Number(at));
     return this.head.outcome.status === "failed" && places.length
       ? Math.max(...places.map(([at]) => Number(at)))
       : null;
   }
 
-  /** @param {Snapshot} snapshot */
-  isLastOfLane(snapshot) {
-    return this.lanes.get(snapshot.task ?? "")?.at(-1) === snapshot;
+  /** @param {number} index */
+  endOfLane(index) {
+    return this.lanes.get(this.outline[index].task ?? "")?.at(-1) ?? index;
+  }
+
+  /** The next snapshot of a lane, or else its last.
+   * @param {string} task @param {number} index */
+  nextInLane(task, index) {
+    const lane = this.lanes.get(task) ?? [];
+    return lane[positionOf(lane, index + 1)] ?? lane.at(-1);
   }
 
   /** @param {Snapshot} snapshot */
@@ -95,40 +133,55 @@ export class Reel {
   /** Few messages and many other fields, judged at the end so that the layout holds still while scrubbing.
    * @param {Snapshot} snapshot */
   isMostlyFields(snapshot) {
-    const end = this.lanes.get(snapshot.task ?? "")?.at(-1) ?? snapshot;
+    const end = this.snapshots[this.endOfLane(snapshot.index)] ?? snapshot;
     const chats = this.messageFields(end);
     const others = Object.keys(end.state).filter((name) => !chats.includes(name));
     return others.length >= 4 && chats.every((name) => this.table.items(end.state[name]).length <= others.length - 2);
   }
 
-  /** The snapshots of the subgraph calls that a task made, by call.
+  /** The indexes of the subgraph calls that a task made, by call.
    * @param {Snapshot} snapshot @param {import("./types.js").Task} task @param {boolean} pending the task follows the snapshot */
   callsOf(snapshot, task, pending) {
     if (this.lanes.size === 1) return [];
     const lane = this.lanes.get(snapshot.task ?? "") ?? [];
-    const steps = lane.filter((other) => other.source !== "edit");
-    const from = pending ? snapshot.index : (steps.findLast((other) => other.index < snapshot.index)?.index ?? -1);
-    const to = pending ? (steps.find((other) => other.index > snapshot.index)?.index ?? Infinity) : snapshot.index;
+    const stepBeside = (/** @type {number} */ direction) => {
+      let position = positionOf(lane, snapshot.index) + direction;
+      while (this.outline[lane[position]]?.source === "edit") position += direction;
+      return lane[position] ?? direction * Infinity;
+    };
+    const [from, to] = pending ? [snapshot.index, stepBeside(1)] : [stepBeside(-1), snapshot.index];
     const calls = [];
     for (const inner of this.lanes.values()) {
-      const [first] = inner;
+      const first = this.outline[inner[0]];
       if (!first.task || first.parent !== snapshot.task || first.path?.[snapshot.path?.length ?? 0] !== task.node)
         continue;
       if ((first.sends?.[snapshot.path?.length ?? 0] ?? undefined) !== task.send) continue;
-      const within = inner.filter((other) => other.index > from && other.index < to);
+      const within = inner.slice(positionOf(inner, from + 1), positionOf(inner, to));
       if (within.length) calls.push(within);
     }
     return calls;
   }
 }
 
+/** Where an index is in a rising list, or would be.
+ * @param {number[]} indexes @param {number} index */
+export function positionOf(indexes, index) {
+  let [low, high] = [0, indexes.length];
+  while (low < high) {
+    const middle = (low + high) >> 1;
+    if (indexes[middle] < index) low = middle + 1;
+    else high = middle;
+  }
+  return low;
+}
+
 /** A word or two for the timeline.
- * @param {Snapshot} snapshot */
+ * @param {Entry} snapshot */
 export function labelOf(snapshot) {
   return snapshot.edit?.label ?? (counted(snapshot.nodes ?? []) || snapshot.source);
 }
 
-/** @param {Snapshot} snapshot */
+/** @param {Entry} snapshot */
 export function storyOf(snapshot) {
   if (snapshot.edit) return `you ${snapshot.edit.summary}`;
   return snapshot.nodes?.length
@@ -139,7 +192,7 @@ export function storyOf(snapshot) {
 }
 
 /** "analyse[2] › check"
- * @param {Snapshot} snapshot */
+ * @param {Entry} snapshot */
 export function placeOf(snapshot) {
   return (snapshot.path ?? []).map((name, i) => withSend(name, snapshot.sends?.[i])).join(" › ");
 }

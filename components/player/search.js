@@ -2,22 +2,42 @@
 import { isContainer, isPlaceholder } from "./values.js";
 
 /** @typedef {import("./reel.js").Reel} Reel */
-/** @typedef {{label: string, hits: number[], messageId?: string, isSearch?: boolean}} Marked */
+/** @typedef {(snapshot: import("./types.js").Snapshot) => boolean | undefined} Test */
 
-/** @param {Reel} reel @param {(snapshot: import("./types.js").Snapshot) => boolean | undefined} test */
-const where = (reel, test) => reel.snapshots.filter(test).map(({ index }) => index);
+/** The snapshots that pass a test, of those that have been read so far. */
+export class Marked {
+  /** @param {string} label @param {Test} test @param {{messageId?: string, isSearch?: boolean}} about */
+  constructor(label, test, { messageId, isSearch } = {}) {
+    this.label = label;
+    this.test = test;
+    this.messageId = messageId;
+    this.isSearch = isSearch;
+    /** @type {number[]} */
+    this.hits = [];
+    this.read = 0;
+  }
 
-/** @param {Reel} reel @param {string} name @returns {Marked} */
-export function fieldChanges(reel, name) {
-  return { label: `${name} changed`, hits: where(reel, ({ changes }) => changes?.some(({ field }) => field === name)) };
+  /** Tests the snapshots that have come since.
+   * @param {Reel} reel */
+  update({ arrived }) {
+    if (this.read === arrived.length) return;
+    for (const snapshot of arrived.slice(this.read)) if (this.test(snapshot)) this.hits.push(snapshot.index);
+    this.hits.sort((one, other) => one - other);
+    this.read = arrived.length;
+  }
 }
 
-/** @param {Reel} reel @param {string} id @returns {Marked} */
-export function messageChanges(reel, id) {
-  const hits = where(reel, ({ changes }) =>
-    changes?.some(({ added, replaced, removed }) => [added, replaced, removed].some((ids) => ids?.includes(id))),
-  );
-  return { label: "Id copied. This message changed", hits, messageId: id };
+/** @param {string} name */
+export function fieldChanges(name) {
+  return new Marked(`${name} changed`, ({ changes }) => changes?.some(({ field }) => field === name));
+}
+
+/** @param {string} id */
+export function messageChanges(id) {
+  /** @type {Test} */
+  const test = ({ changes }) =>
+    changes?.some(({ added, replaced, removed }) => [added, replaced, removed].some((ids) => ids?.includes(id)));
+  return new Marked("Id copied. This message changed", test, { messageId: id });
 }
 
 /** @param {Reel} reel @param {string} query @returns {Marked} */
@@ -58,11 +78,9 @@ export function search(reel, query) {
       ? table.items(change.after).some((item) => !old.has(item) && inside(item))
       : inside(change.after);
   };
-  const hits = where(
-    reel,
-    ({ index, nodes, changes, edit }) =>
-      holds([nodes, edit?.summary, reel.head.notes[index], reel.head.failures[index]?.message], false) ||
-      changes?.some((change) => holds([change.field, change.removed], false) || arrived(change)),
-  );
-  return { label: `“${query}” found`, hits, isSearch: true };
+  /** @type {Test} */
+  const test = ({ index, nodes, changes, edit }) =>
+    holds([nodes, edit?.summary, reel.head.notes[index], reel.head.failures[index]?.message], false) ||
+    changes?.some((change) => holds([change.field, change.removed], false) || arrived(change));
+  return new Marked(`“${query}” found`, test, { isSearch: true });
 }

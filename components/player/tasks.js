@@ -52,14 +52,25 @@ function modelCall(table, call) {
   ];
 }
 
-/** @param {Table} table @param {import("./types.js").Snapshot | undefined} before @param {Task} task */
+/** The fields that the state had before a snapshot. Its changes tell, so the one before need not be at hand.
+ * @param {import("./types.js").Snapshot} snapshot */
+function fieldsBefore({ state, changes = [] }) {
+  const names = new Set(Object.keys(state));
+  for (const { field, before } of changes) {
+    if (before) names.add(field);
+    else names.delete(field);
+  }
+  return [...names];
+}
+
+/** @param {Table} table @param {string[]} before the state's fields as the task began @param {Task} task */
 function inputRow(table, before, task) {
   if (!task.input || (task.called && table.brief(task.input) === "{}")) return null;
-  if (task.send !== undefined || task.called || table.kind(task.input) !== "dict" || !before)
+  if (task.send !== undefined || task.called || table.kind(task.input) !== "dict")
     return row(task.send === undefined ? "got" : "Send", valueOf(table, task.input));
   const got = table.entries(task.input);
-  const extra = got.filter(([name]) => !(name in before.state));
-  const hidden = Object.keys(before.state).filter((name) => !got.some(([other]) => other === name));
+  const extra = got.filter(([name]) => !before.includes(name));
+  const hidden = before.filter((name) => !got.some(([other]) => other === name));
   return [
     hidden.length > 0 ? row("got only", h("code", {}, got.map(([name]) => name).join(", ") || "{}")) : [],
     extra.length > 0
@@ -87,9 +98,7 @@ export function taskBox(player, snapshot, task, pending) {
   const { reel } = player;
   const { table } = reel;
   const attempts = task.attempts ?? [];
-  const before = pending
-    ? snapshot
-    : reel.lanes.get(snapshot.task ?? "")?.findLast((other) => other.index < snapshot.index);
+  const before = pending ? Object.keys(snapshot.state) : fieldsBefore(snapshot);
   const tags = [
     task.cached && "cache hit: did not run",
     task.reused && "finished earlier: reused",
@@ -122,7 +131,7 @@ export function taskBox(player, snapshot, task, pending) {
     ...reel.callsOf(snapshot, task, pending).map((inner) =>
       row(
         "subgraph",
-        link(`Open its ${plural(inner.length, "snapshot")}`, () => player.go(inner[0].index)),
+        link(`Open its ${plural(inner.length, "snapshot")}`, () => player.go(inner[0])),
       ),
     ),
     ...(task.writes ?? []).map(([name, ref]) => row("wrote", h("code", {}, `${name} ← `), ...written(table, ref))),

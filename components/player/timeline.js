@@ -1,8 +1,10 @@
 // The slider and its buttons. Subgraph snapshots are on it only while their subgraph is open.
 import { button, fill, h } from "./dom.js";
-import { labelOf, placeOf, SEVERITY_SIGNS, storyOf } from "./reel.js";
+import { labelOf, placeOf, positionOf, SEVERITY_SIGNS, storyOf } from "./reel.js";
 
 const MOST_DOTS = 60;
+/** More than a slider has pixels. A longer run's clicks land on every nth stop, and those are fetched ahead. */
+export const MOST_LANDINGS = 2048;
 const BUCKETS = 200;
 const SPEEDS = [0.5, 1, 2, 4, 16, 64];
 
@@ -12,6 +14,8 @@ export class Timeline {
     this.player = player;
     /** @type {number[]} the indexes on the slider */
     this.stops = [];
+    /** @type {number[]} the stops that a click can land on */
+    this.landings = [];
     /** @type {Set<string> | "all"} */
     this.open = new Set();
     this.timer = 0;
@@ -55,9 +59,20 @@ export class Timeline {
   /** @param {PointerEvent} event */
   drag(event) {
     const { left, width } = this.points.getBoundingClientRect();
+    const { landings, player } = this;
     const index =
-      this.stops[Math.round(Math.min(1, Math.max(0, (event.clientX - left) / width)) * (this.stops.length - 1))];
-    if (index !== this.player.at) this.player.go(index);
+      landings[Math.round(Math.min(1, Math.max(0, (event.clientX - left) / width)) * (landings.length - 1))];
+    if (index !== player.destination) player.go(index);
+  }
+
+  /** The thumb's stop. */
+  get position() {
+    return positionOf(this.stops, this.player.destination);
+  }
+
+  /** @param {number} reach how many stops on each side of the thumb */
+  around(reach) {
+    return this.stops.slice(Math.max(0, this.position - reach), this.position + reach + 1);
   }
 
   /** @param {number} by */
@@ -67,12 +82,12 @@ export class Timeline {
 
   /** @param {number} by */
   stopAfter(by) {
-    return this.stops[Math.min(this.stops.length - 1, Math.max(0, this.stops.indexOf(this.player.at) + by))];
+    return this.stops[Math.min(this.stops.length - 1, Math.max(0, this.position + by))];
   }
 
   toggle() {
     if (this.timer) return this.pause();
-    if (this.player.at === this.stops.at(-1)) this.player.go(this.stops[0]);
+    if (this.player.destination === this.stops.at(-1)) this.player.go(this.stops[0]);
     this.play();
   }
 
@@ -81,6 +96,7 @@ export class Timeline {
     this.playButton.textContent = "Pause";
     this.timer = setInterval(
       () => {
+        if (this.player.awaited !== null) return; // playing skips nothing
         this.player.show(this.stopAfter(1));
         if (this.player.at === this.stops.at(-1) && !this.player.reel.running) this.pause();
       },
@@ -99,35 +115,31 @@ export class Timeline {
   setOpen(open) {
     const { reel, at } = this.player;
     this.open = open;
-    const outermost = reel.lanes.get("") ?? [];
-    if (open !== "all" && reel.snapshots[at].task)
-      this.player.at = (outermost.find((other) => other.index > at) ?? outermost[outermost.length - 1]).index;
-    this.player.refresh();
+    if (open === "all" || !reel.outline[at].task) return this.player.refresh();
+    this.player.leaveSubgraph(reel.nextInLane("", at));
   }
 
   /** Opens the subgraphs around a snapshot, and says whether any was shut.
-   * @param {import("./types.js").Snapshot | undefined} snapshot @returns {boolean} */
+   * @param {import("./types.js").Entry | undefined} snapshot @returns {boolean} */
   reveal(snapshot) {
     if (!snapshot?.task || this.open === "all" || this.open.has(snapshot.task)) return false;
     this.open.add(snapshot.task);
-    this.reveal(this.player.reel.lanes.get(snapshot.parent ?? "")?.[0]);
+    const { outline, lanes } = this.player.reel;
+    this.reveal(outline[lanes.get(snapshot.parent ?? "")?.[0] ?? -1]);
     return true;
   }
 
   build() {
     const { reel, marked } = this.player;
     const { open } = this;
-    this.stops = reel.snapshots
-      .filter(({ task }) => !task || open === "all" || open.has(task))
-      .map(({ index }) => index);
+    this.stops = [];
+    reel.outline.forEach(({ task }, index) => (!task || open === "all" || open.has(task)) && this.stops.push(index));
     const count = this.stops.length;
+    // A power of two, so that a growing run keeps the landings that were fetched.
+    const stride = 2 ** Math.max(0, Math.ceil(Math.log2(count / MOST_LANDINGS)));
+    this.landings = this.stops.filter((_, stop) => stop % stride === 0 || stop === count - 1);
     // What lies in a folded subgraph shows on the step that holds it.
-    const stopOf = (/** @type {number} */ index) => {
-      let [low, high] = [0, count - 1];
-      while (low < high)
-        this.stops[(low + high) >> 1] < index ? (low = ((low + high) >> 1) + 1) : (high = (low + high) >> 1);
-      return low;
-    };
+    const stopOf = (/** @type {number} */ index) => Math.min(count - 1, positionOf(this.stops, index));
     const worst = new Map();
     for (const severity of ["note", "warning", "error"]) {
       for (const finding of reel.findings) if (finding.severity === severity) worst.set(stopOf(finding.at), severity);
@@ -137,8 +149,14 @@ export class Timeline {
     const hits = new Set(marked?.hits.map(stopOf));
     const room = this.points.clientWidth / Math.max(1, count - 1);
     const taken = new Set();
+    const standsOut = (/** @type {number} */ index, /** @type {number} */ stop) => {
+      const { source, task } = reel.outline[index];
+      const isPlain = source === "step" || (source === "input" && task);
+      return !isPlain || worst.has(stop) || hits.has(stop) || index in reel.head.notes;
+    };
     const point = (/** @type {number} */ index, /** @type {number} */ stop) => {
-      const snapshot = reel.snapshots[index];
+      if (count > MOST_DOTS && !standsOut(index, stop)) return null;
+      const snapshot = reel.outline[index];
       const severity = /** @type {"error" | "warning" | "note" | undefined} */ (worst.get(stop));
       const kinds = [
         snapshot.source,
@@ -149,11 +167,7 @@ export class Timeline {
         .filter(Boolean)
         .join(" ");
       const bucket = `${Math.round((stop / count) * BUCKETS)} ${kinds} ${severity}`;
-      if (
-        count > MOST_DOTS &&
-        (taken.has(bucket) || (!severity && ["step", "step inner", "input inner"].includes(kinds)))
-      )
-        return null;
+      if (count > MOST_DOTS && taken.has(bucket)) return null;
       taken.add(bucket);
       const element = h(
         "div",
@@ -170,7 +184,7 @@ export class Timeline {
       return element;
     };
     this.points.style.setProperty("--room", `${Math.min(room - 4, 130)}px`);
-    fill(this.points, this.stops.map(point));
+    fill(this.points, this.stops.map(point).filter(Boolean));
     this.slider.setAttribute("aria-valuemax", String(reel.last));
     this.foldButton.hidden = reel.lanes.size < 2;
     this.foldButton.textContent = open === "all" ? "Fold subgraphs" : "Unfold subgraphs";
@@ -183,7 +197,7 @@ export class Timeline {
 
   /** @param {import("./types.js").Snapshot} snapshot */
   draw(snapshot) {
-    this.thumb.style.left = this.percent(this.stops.indexOf(snapshot.index));
+    this.thumb.style.left = this.percent(this.position);
     this.slider.setAttribute("aria-valuenow", String(snapshot.index));
     this.slider.setAttribute("aria-valuetext", `Snapshot ${snapshot.index}: ${storyOf(snapshot)}`);
   }

@@ -22,20 +22,27 @@
  *   store?: StoreAccess[], writes?: [string, Ref][], error?: Failure, interrupts?: Interrupt[],
  *   handoff?: Handoff, missed_a_graph?: boolean}} Task
  * @typedef {{label: string, summary: string, routing: string, python: string}} EditNote
+ * @typedef {{source: "input" | "step" | "edit", path?: string[], task?: string, parent?: string,
+ *   sends?: (number | null)[], nodes?: string[], edit?: {label: string, summary: string}}} Entry a snapshot in outline
  * @typedef {{index: number, source: "input" | "step" | "edit", state: Record<string, Ref>, invocation?: number,
  *   path?: string[], task?: string, parent?: string, sends?: (number | null)[], nodes?: string[], next?: string[],
- *   changes?: Change[], tasks?: Task[], invalid?: Record<string, string>, edit?: EditNote}} Snapshot
+ *   changes?: Change[], tasks?: Task[], invalid?: Record<string, string>, edit?: EditNote,
+ *   departures?: string[]}} Snapshot
  * @typedef {{name: string, type?: string, kind?: string, reducer?: string, channel?: string, default?: string,
  *   in_output?: boolean, merges_by_id?: boolean}} FieldInfo
  * @typedef {{fields?: FieldInfo[], nodes?: {name: string, subgraph?: GraphInfo}[], prompt_field?: string}} GraphInfo
  * @typedef {{kind: string, first: number, graph: Ref, target: string | null, context: Ref | null,
  *   model: string | null, python: string, versions: Record<string, string>, interpreter: string | null}} Invocation
  * @typedef {{id: string, title: string, cause: string, at: number | null, depth: number, status: string}} Branch
- * @typedef {{id: string, graph: string, thread: string | null, since: number, viewOnly: string, notes: Record<number, string>,
- *   outcome: {status: string, output?: Ref, error?: Failure}, snapshots: Snapshot[], invocations: Invocation[],
- *   graphs: Record<Ref, {root: GraphInfo, hasSource: boolean}>, pending: Record<number, Task[]>,
- *   failures: Record<number, Failure>, departures: Record<number, string[]>, waiting: Record<number, Questions>, branches: Branch[], nodes: Nodes,
- *   liveText?: string}} Payload
+ * @typedef {{snapshots: Snapshot[], nodes: Nodes, receipt?: string}} Batch
+ * @typedef {{invocations: Invocation[], graphs: Record<Ref, {root: GraphInfo, hasSource: boolean}>,
+ *   pending: Record<number, Task[]>, failures: Record<number, Failure>, departures: Record<number, string[]>,
+ *   waiting: Record<number, Questions>}} Records left out of a poll while they have not changed
+ * @typedef {{id: string, graph: string, thread: string | null, viewOnly: string, notes: Record<number, string>,
+ *   outcome: {status: string, output?: Ref, error?: Failure}, branches: Branch[], stamp: string,
+ *   liveText?: string} & Records} Head
+ * @typedef {Batch & {head: Head, outline: {since: number, entries: Entry[], order: number[]}}} Payload
+ * @typedef {{since: number, stamp: string, receipt: string}} Held what the player has of a run
  * @typedef {{code: string, severity: "error" | "warning" | "note", at: number, field: string | null,
  *   node: string | null, message: string, fix: string, message_id: string | null}} Finding
  * @typedef {[number, number]} Point
@@ -50,9 +57,10 @@
  */
 
 /**
- * Where the player lives: the app, or an exported page, which has no `act`.
+ * Where the player lives: the app, or an exported page, which has no `act` and loads every snapshot at once.
  * @typedef {object} Host
- * @property {(run: string, since: number) => Promise<Payload>} load
+ * @property {(run: string, held: Held, at: number | null) => Promise<Payload>} load
+ * @property {(run: string, indexes: number[], receipt: string) => Promise<Batch>} [snapshots]
  * @property {(run: string) => Promise<Finding[]>} findings
  * @property {(run: string) => Promise<Record<string, Diagram>>} diagrams
  * @property {(run: string, at: number) => string} address

@@ -20,7 +20,7 @@ function unfinished(player, snapshot) {
   if (!tasks.length && !failure) return [];
   const elsewhere = failedAt !== null && failedAt !== snapshot.index && !head.failures[snapshot.index];
   const paused = tasks.some((task) => task.interrupts);
-  const isPast = !player.reel.isLastOfLane(snapshot);
+  const isPast = player.reel.endOfLane(snapshot.index) !== snapshot.index;
   return [
     title(
       `The next step ${isPast ? "at first " : ""}${paused && !failure ? "paused" : failure?.traceback ? "failed" : "did not finish"}`,
@@ -44,6 +44,7 @@ export function whyColumn(player, snapshot) {
   const findings = reel.findings.filter((finding) => finding.at === snapshot.index);
   const boxes = (/** @type {boolean} */ notes) =>
     findings.filter((finding) => (finding.severity === "note") === notes).map((finding) => findingBox(player, finding));
+  const departures = [...(head.departures[snapshot.index] ?? []), ...(snapshot.departures ?? [])];
   const output =
     snapshot.index === reel.last && !snapshot.edit && head.outcome.status === "done" && head.outcome.output;
   const keys =
@@ -82,12 +83,8 @@ export function whyColumn(player, snapshot) {
         ]
       : []),
     ...boxes(true),
-    ...(head.departures[snapshot.index]
-      ? [
-          title("Going on from here"),
-          ...head.departures[snapshot.index].map((text) => h("div", "box finding note", text)),
-        ]
-      : []),
+    departures.length > 0 && title("Going on from here"),
+    ...departures.map((text) => h("div", "box finding note", text)),
     ...(python ? [title("The same in Python"), code(python)] : []),
     h(
       "p",

@@ -11,9 +11,10 @@ from statereel.checks import findings
 from statereel.model.contract import finding_json
 from statereel.model.jsontext import dumps
 from statereel.model.run import Run
+from statereel.model.values import Ref
 from statereel.serving import player_css, ui_folder
 from statereel.view.diagram import diagrams
-from statereel.view.payload import run_payload
+from statereel.view.payload import Held, run_payload
 
 _IMPORT = re.compile(r'from "\./(\w+)\.js"')
 _PAGE = """<!doctype html>
@@ -49,10 +50,11 @@ def write(runs: list[Run]) -> bytes:
         modules[name] = "data:text/javascript;base64," + b64encode(_IMPORT.sub(r'from "\1"', source).encode()).decode()
         todo += [other for other in _IMPORT.findall(source) if other not in modules and other not in todo]
     data: dict[str, Any] = {"first": runs[0].id, "runs": {}, "nodes": {}}
+    written: set[Ref] = set()
     for run in runs:
-        payload = run_payload(run, [other.summary() for other in runs])
+        payload = run_payload(run, [other.summary() for other in runs], Held(values=written))
         data["nodes"] |= payload.pop("nodes")
-        payload["outcome"]["status"] = "stopped" if run.status == "running" else run.status
+        payload["head"]["outcome"]["status"] = "stopped" if run.status == "running" else run.status
         data["runs"][run.id] = {
             "payload": payload,
             "findings": list(map(finding_json, findings(run))),

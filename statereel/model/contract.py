@@ -46,7 +46,7 @@ def snapshot_json(run: Run, snapshot: Snapshot) -> Json:
     """One snapshot with its values: one of the run's, or the preview of an edit."""
     stored = snapshot.index < len(run.snapshots) and run.snapshots[snapshot.index] is snapshot
     data = _snapshot_json(run, snapshot, run.pending().get(snapshot.index, []) if stored else [], True)
-    return data | {"going_on": departures(run).get(snapshot.index, []) if stored else []}
+    return data | {"going_on": departures(run, snapshot) if stored else []}
 
 
 def _snapshot_json(run: Run, snapshot: Snapshot, pending: list[Task], with_values: bool) -> Json:

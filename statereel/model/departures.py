@@ -2,12 +2,23 @@
 
 from collections.abc import Iterator
 
-from statereel.model.records import Halt, calls_in
+from statereel.model.records import Halt, Snapshot, calls_in
 from statereel.model.run import Run
 
 
-def departures(run: Run) -> dict[int, list[str]]:
-    """By snapshot."""
+def departures(run: Run, snapshot: Snapshot) -> list[str]:
+    return [*run_departures(run).get(snapshot.index, []), *own_departures(snapshot)]
+
+
+def own_departures(snapshot: Snapshot) -> list[str]:
+    """Those that hold whatever follows it."""
+    if snapshot.checkpoint and snapshot.checkpoint.restarts:
+        return ["This graph keeps no checkpoints in the run, so going on starts it from its input."]
+    return []
+
+
+def run_departures(run: Run) -> dict[int, list[str]]:
+    """By snapshot, those that come of what the run did later. This reads no snapshot."""
     found: dict[int, list[str]] = {}
     for at, text in (*_after_halts(run), *_in_subgraphs(run)):
         if text not in found.setdefault(at, []):
@@ -45,16 +56,14 @@ def _asks_anew(run: Run, earlier: Halt, halt: Halt) -> bool:
 
 
 def _in_subgraphs(run: Run) -> Iterator[tuple[int, str]]:
-    newest = {snapshot.task: snapshot.index for snapshot in run.snapshots if snapshot.task}
+    newest = {entry.task: index for index, entry in enumerate(run.snapshots) if entry.task}
     # A subgraph that keeps its own history has no task id in its namespace.
     own_history = {task: index for task, index in newest.items() if not calls_in(task)[-1][1]}
-    for snapshot in run.snapshots:
-        if snapshot.checkpoint and snapshot.checkpoint.restarts:
-            yield snapshot.index, "This graph keeps no checkpoints in the run, so going on starts it from its input."
-        later = [task for task, index in own_history.items() if index > snapshot.index]
-        if later and snapshot.task is None and not snapshot.next:
+    for index, entry in enumerate(run.snapshots[: max(own_history.values(), default=0)]):
+        if entry.task is None and not entry.next:
+            later = [task for task, last in own_history.items() if last > index]
             text = (
                 f"A new turn from here gives {later[0]} the history that it had at this snapshot. In a fork of a "
                 "LangGraph thread, a subgraph with checkpointer=True also keeps the turns that came after."
             )
-            yield snapshot.index, text
+            yield index, text

@@ -1,32 +1,73 @@
 """What the player is sent. components/player/types.js describes the same shapes."""
 
 from collections import Counter
+from collections.abc import Container, Iterable
+from dataclasses import dataclass, field
 from typing import Any
 
 from statereel.model.contract import interpreter_of
-from statereel.model.departures import departures
+from statereel.model.departures import own_departures, run_departures
 from statereel.model.diff import path_changes
 from statereel.model.jsontext import dumps
 from statereel.model.python import edit_python, invocation_python
 from statereel.model.records import Halt, Invocation, Snapshot, to_data
 from statereel.model.run import Run, RunSummary
 from statereel.model.values import Ref, Values, refs_in
+from statereel.view.outline import outline_payload
 
 Json = dict[str, Any]
 
+FIRST_BATCH = 64
 
-def run_payload(run: Run, family: list[RunSummary], since: int = 0) -> Json:
-    """Everything from snapshot `since` on, for a player that has the earlier ones."""
-    questions = {last: run.question_at(last) for last in {halt.last for halt in run.halts}}
-    payload: Json = {
+
+@dataclass
+class Held:
+    """What a player has of a run already."""
+
+    since: int = 0
+    """How much of the outline."""
+    stamp: str = ""
+    values: set[Ref] = field(default_factory=set)
+    """With all that they hold. What a payload brings is added."""
+
+
+def run_payload(run: Run, family: list[RunSummary], held: Held | None = None, near: int | None = None) -> Json:
+    """What the player lacks. Of the new snapshots that is all, or else the last and those `near` one."""
+    held = held or Held()
+    head: Json = {
         "id": run.id,
         "graph": run.graph,
         "thread": run.thread,
         "outcome": to_data(run.outcome) | {"status": run.status},
         "notes": run.notes,
         "viewOnly": run.view_only,
-        "since": since,
-        "snapshots": [_snapshot(run, snapshot) for snapshot in run.snapshots[since:]],
+        "branches": branch_tree(family),
+        "stamp": f"{run.status} {len(run.invocations)} {len(run.halts)}",
+    }
+    # Some records depend on where the run ends, but only those about going on, which a running run does not offer.
+    if run.status != "running" or head["stamp"] != held.stamp:
+        head |= _records(run)
+    new = range(held.since, len(run.snapshots))
+    snapshots = [_snapshot(run, run.snapshots[index]) for index in (new if near is None else _nearest(new, near))]
+    payload = _with_values(run.table, {"head": head, "snapshots": snapshots}, held.values)
+    return payload | {"outline": outline_payload(run, held.since)}
+
+
+def batch_payload(run: Run, indexes: Iterable[int], held: Held) -> Json:
+    snapshots = [_snapshot(run, run.at(index)) for index in sorted(indexes)]
+    return _with_values(run.table, {"snapshots": snapshots}, held.values)
+
+
+def _nearest(indexes: range, near: int) -> list[int]:
+    if near < 0:
+        near += indexes.stop
+    start = max(indexes.start, min(near - FIRST_BATCH // 2, indexes.stop - FIRST_BATCH))
+    return sorted({*range(start, min(start + FIRST_BATCH, indexes.stop)), *indexes[-1:]})
+
+
+def _records(run: Run) -> Json:
+    questions = {last: run.question_at(last) for last in {halt.last for halt in run.halts}}
+    return {
         "invocations": [_invocation(run, invocation) for invocation in run.invocations],
         "graphs": {item.info: _graph(run, item) for item in run.invocations},
         "pending": {at: [to_data(task) for task in tasks] for at, tasks in run.pending().items()},
@@ -34,11 +75,8 @@ def run_payload(run: Run, family: list[RunSummary], since: int = 0) -> Json:
             s.at: to_data(error) for halt in run.halts for s in halt.steps if (error := run.failure_after(s.at))
         },
         "waiting": {at: _questions(run, halt) for at, halt in questions.items() if halt},
-        "departures": departures(run),
-        "branches": branch_tree(family),
+        "departures": run_departures(run),
     }
-    had = run.table.reachable(ref for snapshot in run.snapshots[:since] for ref in snapshot.state.values())
-    return payload | {"nodes": _nodes(run.table, payload, had)}
 
 
 def _questions(run: Run, halt: Halt) -> Json:
@@ -49,9 +87,10 @@ def _questions(run: Run, halt: Halt) -> Json:
     }
 
 
-def preview_payload(run: Run, snapshot: Snapshot) -> Json:
+def preview_payload(run: Run, snapshot: Snapshot, cursor: Snapshot) -> Json:
+    """For a player that stands at `cursor`, and so has its values."""
     data: Json = _snapshot(run, snapshot) | {"state": {}}
-    return {"snapshot": data, "nodes": _nodes(snapshot.table, data, set())}
+    return {"snapshot": data, "nodes": _nodes(snapshot.table, data, set(cursor.state.values()))}
 
 
 def branch_tree(family: list[RunSummary]) -> list[Json]:
@@ -82,7 +121,13 @@ def branch_tree(family: list[RunSummary]) -> list[Json]:
     return rows
 
 
-def _nodes(table: Values, payload: Json, had: set[Ref]) -> dict[Ref, list[str | None]]:
+def _with_values(table: Values, payload: Json, had: set[Ref]) -> Json:
+    nodes = _nodes(table, payload, had)
+    had.update(nodes)
+    return payload | {"nodes": nodes}
+
+
+def _nodes(table: Values, payload: Json, had: Container[Ref]) -> dict[Ref, list[str | None]]:
     nodes = {ref: table.nodes[ref] for ref in table.reachable(refs_in(dumps(payload)), had)}
     return {ref: [node.kind, node.text, node.type, node.base] for ref, node in nodes.items()}
 
@@ -100,6 +145,8 @@ def _snapshot(run: Run, snapshot: Snapshot) -> Json:
             and not any(map(table.is_scalar, (change.before, change.after)))
         ):
             shown["paths"] = path_changes(table, change.before, change.after)
+    if departures := own_departures(snapshot):
+        data["departures"] = departures
     if snapshot.edit:
         data["edit"] = {key: getattr(snapshot.edit, key) for key in ("label", "summary", "routing")}
         data["edit"]["python"] = edit_python(run, snapshot)
