@@ -18,16 +18,12 @@ from statereel.targets import demo_source, demo_target, is_project, project_targ
 from statereel.worker.interpreters import is_demo
 from statereel.worker.pool import POOL
 
-_KEPT_RUNS, _KEPT_SNAPSHOTS = 8, 12_000
+_KEPT_RUNS = 4
 _RECENT = 50
 _runs: OrderedDict[tuple[Path, str], tuple[threading.RLock, Run]] = OrderedDict()
 _listed: dict[str, list[Target]] = {}
 _lock = threading.Lock()
 _recording_example = threading.Lock()
-
-
-def _is_crowded() -> bool:
-    return len(_runs) > _KEPT_RUNS or sum(run.length for _, run in _runs.values()) > _KEPT_SNAPSHOTS
 
 
 @contextmanager
@@ -38,7 +34,7 @@ def reading(id: str) -> Iterator[Run]:
         with _lock:
             turn, run = _runs.pop(key) if key in _runs else (threading.RLock(), Run(**vars(summary)))
             _runs[key] = turn, run
-            while len(_runs) > 1 and _is_crowded():
+            if len(_runs) > _KEPT_RUNS:
                 _runs.popitem(last=False)
         with turn:
             yield store.refresh(run)

@@ -56,10 +56,10 @@ def _asks_anew(run: Run, earlier: Halt, halt: Halt) -> bool:
 
 
 def _in_subgraphs(run: Run) -> Iterator[tuple[int, str]]:
-    newest = {entry.task: index for index, entry in enumerate(run.snapshots) if entry.task}
+    newest = {entry.task: index for index, entry in enumerate(run.outline) if entry.task}
     # A subgraph that keeps its own history has no task id in its namespace.
     own_history = {task: index for task, index in newest.items() if not calls_in(task)[-1][1]}
-    for index, entry in enumerate(run.snapshots[: max(own_history.values(), default=0)]):
+    for index, entry in enumerate(run.outline[: max(own_history.values(), default=0)]):
         if entry.task is None and not entry.next:
             later = [task for task, last in own_history.items() if last > index]
             text = (

@@ -8,6 +8,7 @@ from typing import Any
 from statereel.adapter.names import END, START
 from statereel.model.graph import GraphInfo
 from statereel.model.run import Run
+from statereel.model.timeline import Outline
 
 _CHAR, _HEIGHT, _LABEL_CHARS = 6.8, 26, 24
 _DENSE_EDGES = 150
@@ -17,22 +18,23 @@ _LOCK = threading.Lock()  # Graphviz keeps global state
 def diagrams(run: Run) -> dict[str, Any]:
     """By the graph's ref and the path to each subgraph, joined with "|"."""
     found: dict[str, Any] = {}
+    outline = list(dict.fromkeys(run.outline))
     todo = [(item.info, run.target_info(item).graph) for item in {i.info: i for i in run.invocations}.values()]
     while todo:
         key, graph = todo.pop()
         if graph.nodes:
-            found[key] = _layout(tuple(node.name for node in graph.nodes), _edges(run, graph, key.split("|")[1:]))
+            found[key] = _layout(tuple(node.name for node in graph.nodes), _edges(outline, graph, key.split("|")[1:]))
         todo += [(f"{key}|{node.name}", node.subgraph) for node in graph.nodes if node.subgraph]
     return found
 
 
-def _edges(run: Run, graph: GraphInfo, path: list[str]) -> tuple[tuple[str, str, bool], ...]:
+def _edges(outline: list[Outline], graph: GraphInfo, path: list[str]) -> tuple[tuple[str, str, bool], ...]:
     """The declared edges, and those that only running shows: a router with no path map, a goto, a dead end."""
     edges = {(edge.source, edge.target): edge.conditional for edge in graph.edges}
     names = {node.name for node in graph.nodes}
-    for snapshot in (s for s in run.snapshots if s.path == path and s.source != "edit"):
-        sources = set(snapshot.nodes) or {START}
-        for target in snapshot.next or [END]:
+    for item in (item for item in outline if list(item.path) == path and item.source != "edit"):
+        sources = set(item.nodes) or {START}
+        for target in item.next or [END]:
             if len(sources) == 1 and sources <= names | {START} and target in names | {END}:
                 edges.setdefault((*sources, target), True)  # type: ignore[arg-type]
     return tuple((source, target, conditional) for (source, target), conditional in edges.items())

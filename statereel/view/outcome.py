@@ -16,8 +16,8 @@ _CHARS = 2000
 def outcomes(original: Run, branch: Run) -> dict[str, Any] | None:
     """None until the graph has run on the branch."""
     assert branch.parent is not None
-    since = branch.snapshots[branch.parent.at + 1 :]
-    if branch.status == "running" or not (branch.error or any(snapshot.source == "step" for snapshot in since)):
+    since = branch.outline[branch.parent.at + 1 :]
+    if branch.status == "running" or not (branch.error or any(item.source == "step" for item in since)):
         return None
     sides = Side(original, _end(original)), Side(branch, _end(branch))
     rows = []
@@ -31,7 +31,8 @@ def outcomes(original: Run, branch: Run) -> dict[str, Any] | None:
 
 
 def _end(run: Run) -> Snapshot | None:
-    return next((snapshot for snapshot in reversed(run.snapshots) if snapshot.task is None), None)
+    outermost = run.indexes_in(None, len(run.snapshots))
+    return run.snapshots[outermost[-1]] if outermost else None
 
 
 def _said(run: Run, ref: Ref | None) -> str:

@@ -2,30 +2,35 @@
 
 from typing import Any
 
+from statereel.model.records import parent_of
 from statereel.model.run import Run
-
-_SHOWN = {
-    "source": "source",
-    "path": "path",
-    "task": "task",
-    "parent": "parent_task",
-    "sends": "sends",
-    "nodes": "nodes",
-}
+from statereel.model.timeline import Outline
 
 
 def outline_payload(run: Run, since: int) -> dict[str, Any]:
     entries: list[dict[str, Any]] = []
-    positions: dict[int, int] = {}
+    positions: dict[Outline, int] = {}
     order = []
-    for index, entry in enumerate(run.snapshots[since:], since):
-        position = positions.get(id(entry))
+    for index, item in enumerate(run.outline[since:], since):
+        position = positions.get(item)
         if position is None:
             position = len(entries)
-            entries.append({key: value for key, name in _SHOWN.items() if (value := getattr(entry, name))})
-            if entry.source == "edit" and (edit := run.snapshots[index].edit):
+            entries.append(_entry(item))
+            if item.has_edit and (edit := run.snapshots[index].edit):
                 entries[-1]["edit"] = {"label": edit.label, "summary": edit.summary}
             else:
-                positions[id(entry)] = position
+                positions[item] = position
         order.append(position)
     return {"since": since, "entries": entries, "order": order}
+
+
+def _entry(item: Outline) -> dict[str, Any]:
+    entry = {
+        "source": item.source,
+        "path": item.path,
+        "task": item.task,
+        "parent": parent_of(item.task),
+        "sends": item.sends,
+        "nodes": item.nodes,
+    }
+    return {key: value for key, value in entry.items() if value}
