@@ -64,7 +64,7 @@ export function search(reel, query) {
         kind === "list"
           ? table.items(ref).some(inside)
           : kind === "dict"
-            ? table.parsed(ref).some(inside)
+            ? table.parsed(ref).slice(0, 2).some(inside)
             : holds(table.parsed(ref), kind !== "message"),
       );
     }
