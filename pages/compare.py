@@ -93,8 +93,7 @@ def _apart(left: Run, right: Run) -> list[Side]:
 
 
 def _together(left: Run, right: Run, bar: st.delta_generator.DeltaGenerator) -> list[Side]:
-    rows = align(left, right)
-    parting = first_parting(left, right, rows)
+    rows, parting = _lined_up(left, right, (left.id, left.length, right.id, right.length))
     if parting is not None:
         bar.button("Jump to where they part", on_click=_keep, args=(left, right, "position", parting))
     bar.markdown(
@@ -103,7 +102,15 @@ def _together(left: Run, right: Run, bar: st.delta_generator.DeltaGenerator) -> 
     )
     start = len(rows) - 1 if parting is None else parting
     position = _position("Both runs", "position", len(rows), start, left, right)
-    row = rows[position]
-    if row.right and any(earlier.right and earlier.right.index > row.right.index for earlier in rows[:position]):
+    left_at, right_at = rows[position]
+    if right_at is not None and any(earlier is not None and earlier > right_at for _, earlier in rows[:position]):
         st.caption("Parallel workers are paired by their Send. The right run recorded them in another order.")
-    return [Side(left, row.left), Side(right, row.right)]
+    return [Side(run, None if at is None else run.at(at)) for run, at in ((left, left_at), (right, right_at))]
+
+
+@st.cache_resource(max_entries=4, show_spinner="Lining the runs up…")
+def _lined_up(_left: Run, _right: Run, key: object) -> tuple[list[tuple[int | None, ...]], int | None]:
+    """The index on each side at each position, and where they part. Runs only grow, so ids and lengths are the key."""
+    rows = align(_left, _right)
+    indexes = [tuple(place.at if place else None for place in (row.left_place, row.right_place)) for row in rows]
+    return indexes, first_parting(_left, _right, rows)

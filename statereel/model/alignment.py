@@ -5,35 +5,55 @@ from bisect import bisect
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import accumulate, zip_longest
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from statereel.model.messages import fingerprint, messages_in
-from statereel.model.records import Snapshot
+from statereel.model.records import Snapshot, parent_of
 from statereel.model.run import Run
+from statereel.model.timeline import Outline
 from statereel.model.values import Ref
 
 T = TypeVar("T")
 
 
-@dataclass
+class Place(NamedTuple):
+    """Stands for a snapshot, so that lining up a long run reads and holds next to none."""
+
+    run: Run
+    at: int
+
+    def read(self) -> Snapshot:
+        return self.run.snapshots[self.at]
+
+
+@dataclass(slots=True)
 class Row:
     """One moment of two runs. A side that did nothing then stays where it was, or is None if that is elsewhere."""
 
-    left: Snapshot | None
-    right: Snapshot | None
+    left_place: Place | None
+    right_place: Place | None
     moved: list[bool] = field(default_factory=list)
 
+    @property
+    def left(self) -> Snapshot | None:
+        return self.left_place.read() if self.left_place else None
 
-@dataclass
+    @property
+    def right(self) -> Snapshot | None:
+        return self.right_place.read() if self.right_place else None
+
+
+@dataclass(slots=True)
 class _Step:
     """A step or an input, with the subgraph calls that it made and the edits that followed it."""
 
     nodes: frozenset[str] = frozenset()
     calls: list["_Call"] = field(default_factory=list)
-    snapshot: Snapshot | None = None
+    place: Place | None = None
     """None where the step did not finish."""
-    edits: list[Snapshot] = field(default_factory=list)
+    edits: list[Place] = field(default_factory=list)
 
 
 @dataclass
@@ -49,47 +69,53 @@ class _Call:
         if not self.turns:
             self.turns.append([_Step()])
         last = self.turns[-1][-1]
-        if before := last.edits[-1] if last.edits else last.snapshot:
-            self.turns[-1].append(_Step(frozenset(before.next)))
+        if before := last.edits[-1] if last.edits else last.place:
+            self.turns[-1].append(_Step(_as_set(before.run.outline[before.at].next)))
         return self.turns[-1][-1]
 
-    def add(self, snapshot: Snapshot) -> None:
-        if snapshot.source == "input" or not self.turns:
-            self.turns.append([_Step(snapshot=snapshot)])
-        elif snapshot.source == "edit":
-            self.turns[-1][-1].edits.append(snapshot)
+    def add(self, place: Place, item: Outline) -> None:
+        if item.source == "input" or not self.turns:
+            self.turns.append([_Step(place=place)])
+        elif item.source == "edit":
+            self.turns[-1][-1].edits.append(place)
         else:
             step = self.open_step()
-            step.snapshot, step.nodes = snapshot, frozenset(snapshot.nodes)
+            step.place, step.nodes = place, _as_set(item.nodes)
+
+
+@lru_cache(maxsize=256)
+def _as_set(nodes: tuple[str, ...]) -> frozenset[str]:
+    """Shared, since a long loop has the same few."""
+    return frozenset(nodes)
 
 
 def align(left: Run, right: Run) -> list[Row]:
     """Every snapshot of both runs once, in the order of their making as far as parallel workers allow."""
-    rows = _call_rows(_outline(left), _outline(right))
+    rows = _call_rows(_calls(left), _calls(right))
     last_left = last_right = None
     for row in rows:
-        last_left = row.left if row.moved[0] else last_left
-        last_right = row.right if row.moved[1] else last_right
+        last_left = row.left_place if row.moved[0] else last_left
+        last_right = row.right_place if row.moved[1] else last_right
         # To stay on a snapshot that it has since left would be to go back.
-        if row.left is not last_left:
-            row.left = None
-        if row.right is not last_right:
-            row.right = None
+        if row.left_place is not last_left:
+            row.left_place = None
+        if row.right_place is not last_right:
+            row.right_place = None
     return rows
 
 
-def _outline(run: Run) -> _Call:
+def _calls(run: Run) -> _Call:
     root = _Call()
     by_task: dict[str | None, _Call] = {None: root}
     by_path: dict[tuple[str, ...], _Call] = {}
-    for snapshot in run.snapshots:
+    for index, item in enumerate(run.outline):
         # A subgraph with a checkpointer of its own has one `task` for all its calls, and it holds no task ids.
-        if snapshot.task and (snapshot.task not in by_task or snapshot.source == "input"):
-            call = _Call(snapshot.path[-1], snapshot.sends[-1] if snapshot.sends else None)
-            around = by_task.get(snapshot.parent_task) or by_path.get(tuple(snapshot.path[:-1]), root)
+        if item.task and (item.task not in by_task or item.source == "input"):
+            call = _Call(item.path[-1], item.sends[-1] if item.sends else None)
+            around = by_task.get(parent_of(item.task)) or by_path.get(item.path[:-1], root)
             around.open_step().calls.append(call)
-            by_task[snapshot.task] = by_path[tuple(snapshot.path)] = call
-        by_task[snapshot.task].add(snapshot)
+            by_task[item.task] = by_path[item.path] = call
+        by_task[item.task].add(Place(run, index), item)
     return root
 
 
@@ -97,26 +123,28 @@ def _call_rows(left: _Call | None, right: _Call | None) -> list[Row]:
     rows: list[Row] = []
     stays = Row(None, None)
 
-    def add(one: Snapshot | None, other: Snapshot | None) -> None:
+    def add(one: Place | None, other: Place | None) -> None:
         nonlocal stays
         if one or other:
-            stays = Row(one or stays.left, other or stays.right, [one is not None, other is not None])
+            stays = Row(one or stays.left_place, other or stays.right_place, [one is not None, other is not None])
             rows.append(stays)
 
     for left_turn, right_turn in zip_longest(left.turns if left else [], right.turns if right else []):
         for left_step, right_step in _in_order(left_turn or [], right_turn or [], lambda step: step.nodes):
             one, other = left_step or _Step(), right_step or _Step()
-            rows += _interleaved([_call_rows(*pair) for pair in _counterparts(one.calls, other.calls)])
-            add(one.snapshot, other.snapshot)
+            if one.calls or other.calls:
+                rows += _interleaved([_call_rows(*pair) for pair in _counterparts(one.calls, other.calls)])
+            add(one.place, other.place)
             for edits in _in_order(one.edits, other.edits, _given):
                 add(*edits)
     return rows
 
 
-def _given(snapshot: Snapshot | None) -> Hashable:
+def _given(place: Place | None) -> Hashable:
     """What an input or an edit wrote, less its ids."""
-    if snapshot is None:
+    if place is None:
         return None
+    snapshot = place.read()
 
     def said(ref: Ref) -> Hashable:
         return tuple(map(fingerprint, messages_in(snapshot.table, ref))) or ref
@@ -155,7 +183,7 @@ def _next_meeting(left: list[Hashable], right: list[Hashable], i: int, j: int) -
 def _counterparts(left: list[_Call], right: list[_Call]) -> list[tuple[_Call | None, _Call | None]]:
     """Calls of one node pair by their Send index. Their input decides among those that share one."""
     likenesses: list[Callable[[_Call], Hashable]] = [
-        lambda call: (call.node, call.send, _given(call.turns[0][0].snapshot)),
+        lambda call: (call.node, call.send, _given(call.turns[0][0].place)),
         lambda call: (call.node, call.send),
         lambda call: call.node,
     ]
@@ -178,10 +206,10 @@ def _counterparts(left: list[_Call], right: list[_Call]) -> list[tuple[_Call | N
 def _interleaved(workers: list[list[Row]]) -> list[Row]:
     """Parallel workers' rows in the left run's order, with those that only the right has where it made them."""
     both = sorted(
-        (row.right.index, row.left.index)
+        (row.right_place.at, row.left_place.at)
         for rows in workers
         for row in rows
-        if row.left and row.right and all(row.moved)
+        if row.left_place and row.right_place and all(row.moved)
     )
     # For each of those in the right run's order, the earliest left index of it and all that follow it.
     earliest = list(accumulate((index for _, index in reversed(both)), min, initial=math.inf))[::-1]
@@ -189,10 +217,10 @@ def _interleaved(workers: list[list[Row]]) -> list[Row]:
     for rows in workers:
         previous = -1
         for row in rows:
-            if row.left and row.moved[0]:
-                previous = row.left.index
+            if row.left_place and row.moved[0]:
+                previous = row.left_place.at
                 placed.append(((previous, -1), row))
-            elif row.right:
-                before = earliest[bisect(both, (row.right.index, 0))]
-                placed.append(((max(previous, before - 1), row.right.index), row))
+            elif row.right_place:
+                before = earliest[bisect(both, (row.right_place.at, 0))]
+                placed.append(((max(previous, before - 1), row.right_place.at), row))
     return [row for _, row in sorted(placed, key=lambda item: item[0])]

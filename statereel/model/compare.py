@@ -163,13 +163,29 @@ def differing_settings(left: Side, right: Side) -> dict[str, tuple[Any, Any]]:
 
 def first_parting(left: Run, right: Run, rows: list[Row]) -> int | None:
     """The first row at which only one run did something, other nodes ran, or the states differ."""
+    shared = max(_inherited(left, right), _inherited(right, left))
     for i, row in enumerate(rows):
-        if not (row.left and row.right and all(row.moved)) or set(row.left.nodes) != set(row.right.nodes):
+        if not (row.left_place and row.right_place and all(row.moved)):
             return i
-        sides = Side(left, row.left), Side(right, row.right)
-        if any(_difference(*sides, name) for name in _fields_in_doubt(row.left, row.right)):
+        if row.left_place.at == row.right_place.at < shared:
+            continue
+        one, other = row.left_place.read(), row.right_place.read()
+        if set(one.nodes) != set(other.nodes):
+            return i
+        if any(_difference(Side(left, one), Side(right, other), name) for name in _fields_in_doubt(one, other)):
             return i
     return None
+
+
+def _inherited(run: Run, other: Run) -> int:
+    """How many snapshots at the start of `run` are known, without reading them, to be those of `other`."""
+    if run.id == other.id:
+        return len(run.snapshots)
+    if run.parent and run.parent.run == other.id:
+        return run.parent.at + 1
+    if run.parent and other.parent and run.parent.run == other.parent.run:
+        return min(run.parent.at, other.parent.at) + 1
+    return 0
 
 
 def _fields_in_doubt(left: Snapshot, right: Snapshot) -> set[str]:
