@@ -7,9 +7,14 @@ import tempfile
 from importlib.metadata import version
 from pathlib import Path
 
-from benchmarks import playing, recording, waiting
+from benchmarks import playing, recording, viewer, waiting
 
-PARTS = {"recording": recording.measure, "playing": playing.measure, "waiting": waiting.measure}
+PARTS = {
+    "recording": recording.measure,
+    "playing": playing.measure,
+    "waiting": waiting.measure,
+    "viewer": viewer.measure,
+}
 
 
 def main() -> None:

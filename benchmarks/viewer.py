@@ -1,7 +1,8 @@
-"""The same run in graphviagent, installed from PyPI into an environment of its own."""
+"""One run in statereel and in graphviagent, which is installed from PyPI into an environment of its own."""
 
 import json
 import os
+import statistics
 import subprocess
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -12,14 +13,18 @@ import psutil
 from playwright.sync_api import Browser, Page
 from uv import find_uv_bin
 
-from benchmarks.measures import on_disk, peak_memory, timed
-from benchmarks.painting import next_frame, paint_times
+import statereel
+from benchmarks.measures import Table, megabytes, on_disk, peak_memory, seconds, timed
+from benchmarks.painting import next_frame, paint_times, spread
+from benchmarks.playing import OPENS, play
 from statereel.demos import long_run
-from tests.support.browser import VIEWPORT
+from statereel.store import home
+from tests.support.browser import VIEWPORT, chromium
 from tests.support.kills import until
 from tests.support.needs import free_port
 
 NAME, VERSION = "graphviagent", "1.5.0.dev0"
+STEPS = 500
 
 
 @dataclass
@@ -44,7 +49,7 @@ def _open(page: Page, url: str, steps: int) -> None:
     next_frame(page)
 
 
-def measure(browser: Browser, folder: Path, steps: int, opens: int) -> Viewed:
+def _view(browser: Browser, folder: Path, steps: int, opens: int) -> Viewed:
     program, project = _install(folder / "viewer"), folder / "project"
     project.mkdir()
     source = Path(long_run.__file__).read_text(encoding="utf-8")
@@ -73,3 +78,18 @@ def measure(browser: Browser, folder: Path, steps: int, opens: int) -> Viewed:
             return Viewed(jumps, times, on_disk(project / f".{NAME}"), peak_memory(server.pid))
         finally:
             server.kill()
+
+
+def measure(folder: Path) -> Table:
+    statereel.run("long-run", {"steps": STEPS})
+    disk = on_disk(home())
+    with chromium() as browser:
+        ours, other = play(browser, "long-run", {"steps": STEPS}), _view(browser, folder, STEPS, OPENS)
+    lead = statistics.median(other.jumps) / statistics.median(ours.jumps)
+    return [
+        [f"{STEPS} steps", "statereel", f"{NAME} {VERSION}"],
+        ["jump, median / 95th percentile", spread(ours.jumps), f"{spread(other.jumps)} ({lead:.1f}× ours)"],
+        ["open a stored run", seconds(ours.opens), seconds(other.opens)],
+        ["peak memory, server", megabytes(ours.server_memory), megabytes(other.memory)],
+        ["on disk", megabytes(disk), megabytes(other.disk)],
+    ]

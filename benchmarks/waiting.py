@@ -4,7 +4,7 @@ import sqlite3
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
@@ -13,12 +13,13 @@ from typing import Any
 
 from langgraph.checkpoint.postgres import PostgresSaver
 from langgraph.checkpoint.sqlite import SqliteSaver
-from playwright.sync_api import Browser, Page
+from playwright.sync_api import Browser
 from psycopg import connect
 
 import statereel
+from benchmarks import long_runs
 from benchmarks.measures import Table, seconds, timed
-from benchmarks.playing import open_run
+from benchmarks.playing import open_run, until_text
 from statereel.demos import calculator
 from statereel.store import Store, home
 from statereel.store.runs import new_id
@@ -40,11 +41,6 @@ def _command(*arguments: str) -> list[str]:
     return _summary(timed(lambda: subprocess.run(command, check=True, capture_output=True)) for _ in range(REPEATS))
 
 
-def _until_text(act: Callable[[], object], page: Page, selector: str, text: str) -> float:
-    test = "([selector, text]) => [...document.querySelectorAll(selector)].some((e) => e.textContent.includes(text))"
-    return timed(lambda: (act(), page.wait_for_function(test, arg=[selector, text])))
-
-
 def _first_snapshot(browser: Browser, folder: Path) -> float:
     with browser.new_context(viewport=VIEWPORT) as context:
         page, started = context.new_page(), time.perf_counter()
@@ -55,14 +51,14 @@ def _first_snapshot(browser: Browser, folder: Path) -> float:
 
 def _demo_run(screen: Any, n: int) -> float:
     screen.type("Prompt", f"{n} plus 1000")
-    return _until_text(partial(screen.click, "Run"), screen.page, ".messages .card", f"is {n + 1000}.")
+    return until_text(partial(screen.click, "Run"), screen.page, ".messages .card", f"is {n + 1000}.")
 
 
 def _preview(screen: Any, run: statereel.Run, n: int) -> float:
     screen.open(run).page.wait_for_load_state("networkidle")
     screen.click("+ Append")
     screen.shows("The same in Python", screen.preview)
-    return _until_text(partial(screen.type, "Content", f"Note {n}"), screen.page, ".preview", f"Note {n}")
+    return until_text(partial(screen.type, "Content", f"Note {n}"), screen.page, ".preview", f"Note {n}")
 
 
 def _fill_store() -> None:
@@ -73,7 +69,7 @@ def _fill_store() -> None:
 
 def _runs_page(screen: Any) -> float:
     screen.open()
-    return _until_text(partial(screen.click, "Runs"), screen.page, "[role=gridcell]", "calculator")
+    return until_text(partial(screen.click, "Runs"), screen.page, "[role=gridcell]", "calculator")
 
 
 def _one_thread(saver: Any) -> int:
@@ -116,7 +112,7 @@ def _thread_page(screen: Any, source: str) -> float:
     page.get_by_role("tab", name="Open a database").click()
     box = page.get_by_label("Path of a SqliteSaver file, or a postgresql:// URL")
     box.fill(source)
-    return _until_text(partial(box.press, "Enter"), page, "[role=gridcell]", "thread-")
+    return until_text(partial(box.press, "Enter"), page, "[role=gridcell]", "thread-")
 
 
 def measure(folder: Path) -> Table:
@@ -125,6 +121,7 @@ def measure(folder: Path) -> Table:
     rows = {"`statereel --help`": _command("--help"), "`statereel show`, a demo run": _command("show", short.id)}
     rows |= {f"`statereel check`, {steps:,} steps": _command("check", run.id) for steps, run in runs.items()}
     with chromium() as browser, cluster() as port:
+        with_targets = long_runs.measure(browser, folder, REPEATS)
         rows["command to first snapshot on screen, empty data folder"] = _summary(
             _first_snapshot(browser, folder / f"empty-{n}") for n in repeats
         )
@@ -142,4 +139,8 @@ def measure(folder: Path) -> Table:
                 )
             _fill_store()
             rows[f"Runs page, {RUNS:,} runs"] = _summary(_runs_page(screen) for _ in repeats)
-    return [["Waiting", "median", "slowest"], *([name, *cells] for name, cells in rows.items())]
+    return [
+        ["Waiting", "median", "worst", "target"],
+        *with_targets,
+        *([name, *cells, ""] for name, cells in rows.items()),
+    ]
