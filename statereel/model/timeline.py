@@ -25,6 +25,14 @@ class Outline(NamedTuple):
 
 
 def outline_of(snapshot: Snapshot) -> Outline:
+    has_puts = has_cache_entries = has_handoff = False
+    for task in snapshot.tasks:
+        if task.store and any(access.op in ("put", "delete") for access in task.store):
+            has_puts = True
+        if task.cache_entry:
+            has_cache_entries = True
+        if task.handoff and task.handoff.arrived:
+            has_handoff = True
     return Outline(
         source=snapshot.source,
         invocation=snapshot.invocation,
@@ -34,9 +42,9 @@ def outline_of(snapshot: Snapshot) -> Outline:
         nodes=tuple(snapshot.nodes),
         next=tuple(snapshot.next),
         has_edit=snapshot.edit is not None,
-        has_puts=any(access.op in ("put", "delete") for task in snapshot.tasks for access in task.store),
-        has_cache_entries=any(task.cache_entry for task in snapshot.tasks),
-        has_handoff=snapshot.handoff is not None,
+        has_puts=has_puts,
+        has_cache_entries=has_cache_entries,
+        has_handoff=has_handoff,
     )
 
 
@@ -47,7 +55,8 @@ class Timeline(Sequence[Snapshot]):
     def _read(self, index: int) -> Snapshot: ...
 
     @abstractmethod
-    def append(self, snapshot: Snapshot) -> None: ...
+    def append(self, snapshot: Snapshot) -> None:
+        """Stores it too, with the values that the run has gained."""
 
     @abstractmethod
     def outline(self) -> list[Outline]: ...

@@ -21,6 +21,7 @@ from statereel.store.migrations import MIGRATIONS
 _WAIT_SECONDS = 30
 _WAIT_FOR_MIGRATION_SECONDS = 600
 _UNREADABLE = (zlib.error, json.JSONDecodeError, UnicodeDecodeError, ValidationError)
+_TROUBLE = (sqlite3.DatabaseError, OSError, *_UNREADABLE)
 
 
 def home() -> Path:
@@ -36,20 +37,6 @@ def sqlite_uri(path: PurePath) -> str:
 
 def _connection(uri: str) -> sqlite3.Connection:
     return sqlite3.connect(uri, timeout=_WAIT_SECONDS, isolation_level=None, check_same_thread=False, uri=True)
-
-
-@contextmanager
-def _transaction(db: sqlite3.Connection, begin: str) -> Iterator[None]:
-    if db.in_transaction:
-        yield
-        return
-    db.execute(begin)
-    try:
-        yield
-        db.execute("COMMIT")
-    finally:
-        if db.in_transaction:
-            db.execute("ROLLBACK")
 
 
 def _version(db: sqlite3.Connection) -> int:
@@ -81,7 +68,8 @@ def _migrated_copy(original: sqlite3.Connection, stamp: object) -> _Copy:
         if not _last_copy or _last_copy[0].stamp != stamp:
             db = _connection("")
             original.backup(db)
-            with _transaction(db, "BEGIN"):
+            with db:
+                db.execute("BEGIN")
                 _bring_up_to_date(db)
             _last_copy[:] = [_Copy(stamp, db)]
         return _last_copy[0]
@@ -163,7 +151,8 @@ class Database:
         if not had_data:
             self._db.execute("PRAGMA auto_vacuum = INCREMENTAL")
         self._use_wal()
-        with _transaction(self._db, "BEGIN IMMEDIATE"):
+        with self._db:  # commits, or rolls back
+            self._db.execute("BEGIN IMMEDIATE")
             self._check_not_newer()
             _bring_up_to_date(self._db)
         self._db.execute(f"PRAGMA busy_timeout = {_WAIT_SECONDS * 1000}")
@@ -185,15 +174,25 @@ class Database:
 
     @contextmanager
     def transaction(self, write: bool = False) -> Iterator[sqlite3.Connection]:
-        with self._lock, self.explained():
+        with self._lock:
             is_brief = not self._is_connected and self._copy is None
-            if is_brief:
-                self._reopen()
             try:
+                if is_brief:
+                    self._reopen()
                 if write and self._cannot_write:
                     raise StoreError(self._cannot_write)
-                with _transaction(self._db, "BEGIN IMMEDIATE" if write else "BEGIN"):
+                if self._db.in_transaction:
                     yield self._db
+                    return
+                try:
+                    self._db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
+                    yield self._db
+                    self._db.execute("COMMIT")
+                finally:
+                    if self._db.in_transaction:
+                        self._db.execute("ROLLBACK")
+            except _TROUBLE as error:
+                raise StoreError(self._explain(error)) from error
             finally:
                 if is_brief:
                     self._disconnect()
@@ -211,7 +210,7 @@ class Database:
     def explained(self) -> Iterator[None]:
         try:
             yield
-        except (sqlite3.DatabaseError, OSError, *_UNREADABLE) as error:
+        except _TROUBLE as error:
             raise StoreError(self._explain(error)) from error
 
     def _explain(self, error: Exception) -> str:

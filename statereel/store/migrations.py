@@ -8,9 +8,10 @@ from contextlib import suppress
 
 from statereel.model.jsontext import dumps
 from statereel.model.timeline import Outline, outline_of
-from statereel.model.values import Node
+from statereel.model.values import Node, Values
 from statereel.store import rows
 from statereel.store.lines import Sharing, length_of
+from statereel.store.searching import keep_metadata, keep_searchable
 
 _VERSION_1 = [
     """CREATE TABLE runs (
@@ -135,7 +136,9 @@ def _to_version_2(db: sqlite3.Connection) -> None:
         thread = rows.column_text(summary.get("thread"))
         row = (line, id, trees.setdefault(tree, line), tree, graph, thread, created, created, owner, dumps(inherited))
         db.execute("INSERT INTO runs VALUES (?,?,?,?,?,?,?,?,?,?,?)", (*row, body))
-        db.execute("INSERT INTO searchable VALUES (?, 'prompt', ?)", (id, rows.column_text(summary.get("prompt", ""))))
+        keep_searchable(db, id, "prompt", summary.get("prompt", ""))
+        with suppress(ValueError, KeyError):  # a damaged run does not hold up the others
+            _copy_metadata(db, id, tree)
         _copy_snapshots(db, id, line, start=length_of(inherited))
     db.execute("INSERT INTO records SELECT * FROM old_records")
     old_nodes = db.execute("SELECT tree, ref, kind, text, type, blob, flaw FROM old_nodes ORDER BY id")
@@ -145,6 +148,20 @@ def _to_version_2(db: sqlite3.Connection) -> None:
     )
     for name in ("timeline", "old_records", "old_nodes", "old_snapshots", "old_runs"):
         db.execute(f"DROP TABLE {name}")
+
+
+def _copy_metadata(db: sqlite3.Connection, run: str, tree: str) -> None:
+    query = "SELECT body FROM old_records WHERE run = ? AND kind = 'Invocation' ORDER BY position"
+    for (body,) in db.execute(query, (run,)).fetchall():
+        table, config = Values(), json.loads(body).get("call_config")
+        todo = [config] if config else []
+        while todo:
+            ref = todo.pop()
+            node = db.execute("SELECT kind, text FROM old_nodes WHERE tree = ? AND ref = ?", (tree, ref)).fetchone()
+            if node and ref not in table.nodes:
+                table.nodes[ref] = Node(*node)
+                todo += table.children(ref)
+        keep_metadata(db, run, table, config)
 
 
 def _copy_snapshots(db: sqlite3.Connection, run: str, line: int, start: int) -> None:

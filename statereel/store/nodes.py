@@ -2,10 +2,11 @@
 
 import sqlite3
 from collections.abc import ItemsView, Iterator, MutableMapping, ValuesView
+from contextlib import contextmanager
 from typing import Any
 
 from statereel.errors import Gone
-from statereel.model.values import Node, Ref
+from statereel.model.values import Node, Ref, Values
 from statereel.store.database import Database
 from statereel.store.rows import NODE_COLUMNS, pack_node, pack_ref, unpack_node
 
@@ -135,11 +136,28 @@ class StoredNodes(MutableMapping[Ref, Node]):
         return _Items(self)
 
     def values(self) -> ValuesView[Node]:
-        return _Values(self)
+        return _Nodes(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy or a pickle is a plain dict, which needs no data folder."""
         return dict, (), None, None, self._all()
+
+
+@contextmanager
+def saving_values(database: Database, table: Values) -> Iterator[sqlite3.Connection]:
+    """One transaction, which also saves the values that the table has gained."""
+    with database.transaction(write=True) as db:
+        yield db
+        unsaved, nodes = dict(table.unsaved), stored_nodes(table)
+        were_new = nodes.insert(db, unsaved)
+    nodes.release(unsaved, were_new)
+    for ref in unsaved:
+        table.unsaved.pop(ref, None)
+
+
+def stored_nodes(table: Values) -> StoredNodes:
+    assert isinstance(table.nodes, StoredNodes)
+    return table.nodes
 
 
 class _Items(ItemsView[Ref, Node]):
@@ -149,7 +167,7 @@ class _Items(ItemsView[Ref, Node]):
         return self._mapping._all()
 
 
-class _Values(ValuesView[Node]):
+class _Nodes(ValuesView[Node]):
     _mapping: StoredNodes
 
     def __iter__(self) -> Iterator[Node]:

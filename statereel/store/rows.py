@@ -3,7 +3,8 @@
 import json
 import re
 import zlib
-from base64 import urlsafe_b64decode, urlsafe_b64encode
+from base64 import urlsafe_b64encode
+from binascii import a2b_base64
 from typing import Any
 
 from statereel.model.jsontext import dumps
@@ -70,7 +71,7 @@ def extend_outline(outline: list[Outline], packed: str) -> None:
 
 
 def pack_ref(ref: Ref) -> bytes | str:
-    return urlsafe_b64decode(ref[1:]) if _HASH.fullmatch(ref) else ref
+    return a2b_base64(ref[1:].replace("-", "+").replace("_", "/")) if _HASH.fullmatch(ref) else ref
 
 
 def unpack_ref(packed: bytes | str) -> Ref:

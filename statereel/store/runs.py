@@ -4,8 +4,8 @@ import json
 import secrets
 import sqlite3
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
@@ -28,8 +28,9 @@ from statereel.model.timeline import Timeline
 from statereel.store import owner
 from statereel.store.database import Database, home
 from statereel.store.lines import Sharing, Stretch, length_of
-from statereel.store.nodes import StoredNodes
+from statereel.store.nodes import StoredNodes, saving_values, stored_nodes
 from statereel.store.rows import LINE, column_text
+from statereel.store.searching import keep_metadata, keep_searchable
 from statereel.store.snapshots import StoredSnapshots
 from statereel.store.sweeping import sweep_snapshots, sweep_values
 
@@ -95,7 +96,7 @@ class Store:
         with self._database.transaction():
             run = self.load(id)
             _stored(run).read_ahead()
-            _stored_nodes(run).read_ahead()
+            stored_nodes(run.table).read_ahead()
         return run
 
     def refresh(self, run: Run) -> Run:
@@ -147,16 +148,9 @@ class Store:
 
     # Writing
 
-    @contextmanager
-    def writing(self, run: Run) -> Iterator[sqlite3.Connection]:
+    def writing(self, run: Run) -> AbstractContextManager[sqlite3.Connection]:
         """One transaction, which also saves the values that the run has gained."""
-        with self._database.transaction(write=True) as db:
-            yield db
-            unsaved, nodes = dict(run.table.unsaved), _stored_nodes(run)
-            were_new = nodes.insert(db, unsaved)
-        nodes.release(unsaved, were_new)
-        for ref in unsaved:
-            run.table.unsaved.pop(ref, None)
+        return saving_values(self._database, run.table)
 
     def create(self, run: Run) -> None:
         """A new run with no snapshots, or a branch with those of a stored run."""
@@ -173,11 +167,11 @@ class Store:
         assert line is not None
         tree = relative[0] if relative else line
         db.execute("UPDATE runs SET tree = ? WHERE line = ?", (tree, line))
-        db.execute("INSERT INTO searchable VALUES (?, 'prompt', ?)", (run.id, column_text(run.prompt)))
+        keep_searchable(db, run.id, "prompt", run.prompt)
         self._attach_table(run, tree)
         for records in (run.invocations, run.halts):
             for position, record in enumerate(records):
-                _insert_record(db, run.id, position, record)
+                _insert_record(db, run, position, record)
         return line
 
     def claim(self, run: Run, at: int, cause: str) -> Run:
@@ -216,19 +210,18 @@ class Store:
                 stored = StoredSnapshots(self._database, run.table)
                 stored.locate(run.id, line, inherited, length_of(inherited))
                 for snapshot in snapshots[len(stored) :]:
-                    stored.insert(db, snapshot)
                     stored.append(snapshot)
 
     def add_snapshot(self, run: Run, snapshot: Snapshot) -> None:
-        with self.writing(run) as db:
-            _stored(run).insert(db, snapshot)
-        run.snapshots.append(snapshot.bind(run.table))
+        snapshots = _stored(run)
+        snapshots.database = self._database
+        snapshots.append(snapshot)
         run.length = len(run.snapshots)
 
     def add_record(self, run: Run, record: Invocation | Halt) -> None:
         records: list[Any] = run.halts if isinstance(record, Halt) else run.invocations
         with self.writing(run) as db:
-            _insert_record(db, run.id, len(records), record)
+            _insert_record(db, run, len(records), record)
         records.append(record)
 
     def set_outcome(self, run: Run, outcome: Outcome) -> None:
@@ -302,19 +295,17 @@ def _stored(run: Run) -> StoredSnapshots:
     return run.snapshots
 
 
-def _stored_nodes(run: Run) -> StoredNodes:
-    assert isinstance(run.table.nodes, StoredNodes)
-    return run.table.nodes
-
-
 def _place_of(db: sqlite3.Connection, id: str) -> tuple[int, int, list[Stretch]]:
     """A run's line, its tree, and what it inherits."""
     line, tree, inherited = db.execute("SELECT line, tree, inherited FROM runs WHERE id = ?", (id,)).fetchone()
     return line, tree, json.loads(inherited)
 
 
-def _insert_record(db: sqlite3.Connection, run: str, position: int, record: object) -> None:
-    db.execute("INSERT INTO records VALUES (?,?,?,?)", (run, type(record).__name__, position, dumps(to_data(record))))
+def _insert_record(db: sqlite3.Connection, run: Run, position: int, record: object) -> None:
+    row = run.id, type(record).__name__, position, dumps(to_data(record))
+    db.execute("INSERT INTO records VALUES (?,?,?,?)", row)
+    if isinstance(record, Invocation):
+        keep_metadata(db, run.id, run.table, record.call_config)
 
 
 def _owner(run: RunSummary) -> str | None:

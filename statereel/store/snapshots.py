@@ -1,6 +1,5 @@
 """The snapshots of one run, read as they are asked for."""
 
-import sqlite3
 import threading
 from collections import deque
 from weakref import WeakValueDictionary
@@ -12,6 +11,7 @@ from statereel.model.values import Values
 from statereel.store import rows
 from statereel.store.database import Database
 from statereel.store.lines import Stretch, cut, length_of, row_ranges
+from statereel.store.nodes import saving_values
 from statereel.store.rows import LINE
 
 _PAGE = 128
@@ -123,15 +123,13 @@ class StoredSnapshots(Timeline):
 
     # Writing
 
-    def insert(self, db: sqlite3.Connection, snapshot: Snapshot) -> None:
-        """Writes it as the next one. `append` follows, once that is committed."""
-        index, outline = self._length, outline_of(snapshot)
-        packed = rows.pack_outline(outline, index, self._first_with)
-        db.execute("INSERT INTO snapshots VALUES (?,?,?)", (self._row(index), packed, rows.pack_snapshot(snapshot)))
-
     def append(self, snapshot: Snapshot) -> None:
+        index, outline = self._length, outline_of(snapshot)
+        row = self._row(index), rows.pack_outline(outline, index, self._first_with), rows.pack_snapshot(snapshot)
+        with saving_values(self.database, self._table) as db:
+            db.execute("INSERT INTO snapshots VALUES (?,?,?)", row)
         if len(self._first_with) > _KEPT_OUTLINES:
             self._first_with.clear()
-        self._first_with.setdefault(outline_of(snapshot), self._length)
-        self._hold(self._length, snapshot)
+        self._first_with.setdefault(outline, index)
+        self._hold(index, snapshot.bind(self._table))
         self._length += 1

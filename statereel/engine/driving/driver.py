@@ -12,6 +12,7 @@ from langgraph.types import Command
 
 from statereel.adapter.loop import Loop
 from statereel.adapter.saver import RestoringSaver
+from statereel.engine.driving.standing import outlasts_its_step
 from statereel.engine.driving.thread import checkpoint_at, revive_named
 from statereel.engine.recording.failures import Stopped, own_fault
 from statereel.engine.recording.lane import Lane
@@ -82,6 +83,8 @@ class Driver(Recorder):
 
     def add(self, snapshot: Snapshot) -> None:
         super().add(snapshot)
+        if snapshot.task is None and snapshot.source == "step":  # its subgraph calls are over
+            self.position.latest = {ns: last for ns, last in self.position.latest.items() if outlasts_its_step(ns)}
         self._progress.snapshot(snapshot)
 
 

@@ -6,12 +6,20 @@ from statereel.model.run import Run
 
 def live_snapshots(run: Run, at: int) -> list[Snapshot]:
     """Up to `at`, the newest snapshot of the graph and of each subgraph call that going on could enter."""
-    outline = run.outline[: at + 1]
-    # An edit keeps its checkpoint, and so the subgraph calls that were under way.
-    steps = (i for i in range(at, -1, -1) if outline[i].task is None and outline[i].source != "edit")
-    step = next(steps, 0)
-    newest = {item.task: index for index, item in enumerate(outline)}
-    return [run.snapshots[index] for task, index in newest.items() if index >= step or outlasts_its_step(task)]
+    newest = {item.task: index for index, item in enumerate(run.outline[: at + 1])}
+    since = _step_began(run, newest[None]) if None in newest and len(newest) > 1 else 0
+    return [run.snapshots[index] for task, index in newest.items() if index >= since or outlasts_its_step(task)]
+
+
+def _step_began(run: Run, index: int) -> int:
+    """An edit keeps its checkpoint's id, and so the subgraph calls that were under way."""
+    checkpoint = run.snapshots[index].checkpoint
+    for earlier in reversed(run.indexes_in(None, end=index)):
+        other = run.snapshots[earlier].checkpoint
+        if checkpoint is None or other is None or other.id != checkpoint.id:
+            break
+        index = earlier
+    return index
 
 
 def outlasts_its_step(task: str | None) -> bool:
