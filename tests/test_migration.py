@@ -131,7 +131,6 @@ def test_two_processes_that_both_found_the_old_version(path):
 
 
 READ_ONLY = """
-from pathlib import Path
 from tests.test_migration import *
 assert_whole(OLD)
 with Store() as store:

@@ -51,7 +51,7 @@ def _bring_up_to_date(db: sqlite3.Connection) -> None:
 
 @dataclass
 class _Copy:
-    """An older store that cannot be written, migrated in a file of SQLite's own that goes with this process."""
+    """An older store that cannot be written, migrated in memory."""
 
     stamp: object
     db: sqlite3.Connection
@@ -66,7 +66,8 @@ def _migrated_copy(original: sqlite3.Connection, stamp: object) -> _Copy:
     """Made once for as long as the stamp is the same, since the app opens the store for every request."""
     with _copying:
         if not _last_copy or _last_copy[0].stamp != stamp:
-            db = _connection("")
+            db = _connection(":memory:")
+            db.execute("PRAGMA temp_store = MEMORY")
             original.backup(db)
             with db:
                 db.execute("BEGIN")
@@ -106,13 +107,12 @@ class Database:
 
     def _open_to_read(self) -> None:
         # Reading in WAL mode writes a helper file. On a full or read-only disk, do without.
-        files = [self.path, *self.path.parent.glob("runs.sqlite-wal")]
-        at_rest = not any(log.stat().st_size for log in files[1:])
-        if self._connect("?mode=ro&immutable=1" if at_rest else "?mode=ro&readonly_shm=1") == len(MIGRATIONS):
+        logs = [log for log in self.path.parent.glob("runs.sqlite-wal") if log.stat().st_size]
+        if self._connect("?mode=ro&readonly_shm=1" if logs else "?mode=ro&immutable=1") == len(MIGRATIONS):
             return
         try:
             self._check_not_newer()
-            self._copy = _migrated_copy(self._db, [(file, file.stat().st_mtime_ns) for file in files])
+            self._copy = _migrated_copy(self._db, [(file, file.stat().st_mtime_ns) for file in (self.path, *logs)])
         finally:
             self._disconnect()
         self._db, self._lock = self._copy.db, self._copy.lock

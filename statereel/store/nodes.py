@@ -13,7 +13,8 @@ from statereel.store.rows import NODE_COLUMNS, pack_node, pack_ref, unpack_node
 _KEPT_BYTES = 24_000_000
 _BYTES_BESIDE_TEXT = 300
 _NEIGHBOURS = 128
-_IS_SMALL = "length(text) + coalesce(length(blob), 0) < 8000"
+_LARGEST_NEIGHBOUR = 8_000
+_LENGTH = "length(text) + coalesce(length(blob), 0)"
 _SELECT = f"SELECT {NODE_COLUMNS} FROM nodes"
 
 
@@ -71,7 +72,7 @@ class StoredNodes(MutableMapping[Ref, Node]):
             if row is None:
                 return None
             first = row[0] - row[0] % _NEIGHBOURS
-            query = f"{_SELECT} WHERE id BETWEEN ? AND ? AND +tree = ? AND {_IS_SMALL}"
+            query = f"{_SELECT} WHERE id BETWEEN ? AND ? AND +tree = ? AND {_LENGTH} < {_LARGEST_NEIGHBOUR}"
             for neighbour in db.execute(query, (first, first + _NEIGHBOURS - 1, self.tree)).fetchall():
                 self._keep(*unpack_node(neighbour))
             return unpack_node(row[1:])[1]
@@ -84,17 +85,12 @@ class StoredNodes(MutableMapping[Ref, Node]):
         self._recent[ref] = node
         self._recent_bytes += _size(node)
 
-    def read_ahead(self) -> None:
-        """Reads them all, if they fit in what is kept."""
+    def is_small(self) -> bool:
+        """Whether all of them would fit in what is kept."""
+        query = f"SELECT total(size) FROM (SELECT {_LENGTH} + ?1 AS size FROM nodes WHERE tree = ?2 LIMIT ?3)"
         with self.database.transaction() as db:
-            count = "SELECT count(*) FROM (SELECT 1 FROM nodes WHERE tree = ? LIMIT ?)"
-            most = _KEPT_BYTES // _BYTES_BESIDE_TEXT
-            if db.execute(count, (self.tree, most)).fetchone()[0] == most:
-                return
-            size = "SELECT total(length(text) + coalesce(length(blob), 0) + ?) FROM nodes WHERE tree = ?"
-            if db.execute(size, (_BYTES_BESIDE_TEXT, self.tree)).fetchone()[0] <= _KEPT_BYTES:
-                for row in db.execute(f"{_SELECT} WHERE tree = ?", (self.tree,)):
-                    self._keep(*unpack_node(row))
+            most = _KEPT_BYTES // _BYTES_BESIDE_TEXT + 1
+            return bool(db.execute(query, (_BYTES_BESIDE_TEXT, self.tree, most)).fetchone()[0] <= _KEPT_BYTES)
 
     def insert(self, db: sqlite3.Connection, nodes: dict[Ref, Node]) -> bool:
         """Whether all of them were new to the store."""

@@ -10,12 +10,12 @@ from typing import Any
 from statereel.model.jsontext import dumps
 from statereel.model.records import Snapshot, from_json, to_json
 from statereel.model.timeline import Outline
-from statereel.model.values import Node, Ref
+from statereel.model.values import Kind, Node, Ref
 
 LINE = 1 << 32
 """A snapshot's row is the number of the run that recorded it times this, plus its index."""
 
-_KINDS = ("json", "list", "message", "dict", "object")
+_KINDS: tuple[Kind, ...] = ("json", "list", "message", "dict", "object")
 _HASH = re.compile(r"#[A-Za-z0-9_-]{16}")
 # One snapshot is too short to compress well alone, so zlib starts from the words that most of them have.
 _COMMON = (

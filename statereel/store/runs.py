@@ -96,7 +96,8 @@ class Store:
         with self._database.transaction():
             run = self.load(id)
             _stored(run).read_ahead()
-            stored_nodes(run.table).read_ahead()
+            if stored_nodes(run.table).is_small():
+                run.table.nodes = dict(run.table.nodes.items())
         return run
 
     def refresh(self, run: Run) -> Run:

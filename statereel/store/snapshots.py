@@ -119,7 +119,7 @@ class StoredSnapshots(Timeline):
         if not (text.isascii() and text.isprintable()) or '"' in text or "\\" in text:
             return True  # JSON has more than one way to write it
         with self.database.explained():
-            return text.encode() in rows.snapshot_json(self._body(index))
+            return f'"{text}"'.encode() in rows.snapshot_json(self._body(index))
 
     # Writing
 
