@@ -1,15 +1,17 @@
 """Tool calls and results that do not pair up, in the state or in what a model was sent."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
 
-from statereel.checks.reading import all_tasks, message_writer, node_info
-from statereel.model.messages import Fault, Pairing
-from statereel.model.records import Finding, Snapshot
+from statereel.checks.check import Check
+from statereel.checks.following import Follower, is_handed_in, place_of
+from statereel.checks.lanes import Lane
+from statereel.checks.reading import is_opened, message_writer, node_info, unfinished_tasks
+from statereel.model.messages import Fault, Message, Pairing
+from statereel.model.records import Change, Finding, Snapshot, Task
 from statereel.model.run import Run
-from statereel.model.values import Ref, Values
+from statereel.model.values import Ref
 
-_Key = tuple[str, str]
 _ORDER = (
     "tool-result-order",
     """# Keep each result directly after its call, and only one.
@@ -32,29 +34,24 @@ trim_messages(messages, max_tokens=20, token_counter=len, start_on="human")""",
 
 
 @dataclass
-class _History:
-    """Follows one list from value to value, reading only what is new."""
-
-    table: Values
-    ref: Ref | None = None
+class _History(Follower):
     pairing: Pairing = field(default_factory=Pairing)
-    answered: set[str] = field(default_factory=set)
-    is_chat: bool = False
-    """A list with no person in it may be a mere collection of results."""
+    once_answered: set[str] = field(default_factory=set)
+    """Calls that had a result before the list was last rewritten."""
+    has_person: bool = False
+    had_person: bool = False
 
-    @classmethod
-    def of_field(cls, table: Values, name: str) -> "_History":
-        return cls(table, is_chat=name == "messages")
+    def restart(self) -> None:
+        self.once_answered.update(self.pairing.answered)
+        self.had_person |= self.has_person
+        self.pairing, self.has_person = Pairing(), False
 
-    def move_to(self, ref: Ref) -> None:
-        tail = self.table.appended(self.ref, ref) if self.ref else None
-        if tail is None:
-            self.answered |= self.pairing.answered
-            self.pairing, tail = Pairing(), self.table.items(ref)
-        messages = [self.table.parsed(item) for item in tail if self.table.kind(item) == "message"]
-        self.is_chat = self.is_chat or any(message["type"] == "human" for message in messages)
-        self.pairing.extend(messages)
-        self.ref = ref
+    def read(self, ref: Ref, message: Message) -> None:
+        self.pairing.add(message)
+        self.has_person |= message["type"] == "human"
+
+    def without_past(self) -> "_History":
+        return _History(ref=self.ref, pairing=self.pairing.copy(), has_person=self.has_person)
 
 
 def _tool_node(run: Run, snapshot: Snapshot, names: list[str]) -> str | None:
@@ -62,87 +59,162 @@ def _tool_node(run: Run, snapshot: Snapshot, names: list[str]) -> str | None:
     return next((name for name, info in infos if (info and info.tools) or "tool" in name), None)
 
 
-def _faults(run: Run, snapshot: Snapshot, history: _History) -> list[Fault]:
-    if not history.is_chat:
+def _faults(run: Run, snapshot: Snapshot, name: str, history: _History) -> list[Fault]:
+    faults = history.pairing.faults()
+    # A list with no person in it may be a mere collection of results.
+    if not faults or not (name == "messages" or history.has_person or history.had_person):
         return []
     # Data from elsewhere may not say what was next, and a subgraph's last call may be for its parent to run.
-    is_read = run.invocations[snapshot.invocation].kind == "open" and snapshot.source != "edit"
-    goes_on = bool(snapshot.next or snapshot.path or (is_read and snapshot is not run.snapshots[-1]))
-    tool_is_next = bool(_tool_node(run, snapshot, snapshot.next))
-    # A call that has lost its result is not waiting for one, unless the tool is about to run again.
-    return [
-        fault
-        for fault in history.pairing.faults()
-        if not (
-            goes_on and history.pairing.is_newest(fault) and (tool_is_next or fault.call_id not in history.answered)
-        )
-    ]
+    is_last = snapshot.index == len(run.snapshots) - 1
+    if not (snapshot.next or snapshot.path or (is_opened(run, snapshot) and not is_last)):
+        return faults
+
+    def is_waiting(fault: Fault) -> bool:
+        if not history.pairing.is_newest(fault):
+            return False
+        # A call that has lost its result is not waiting for one, unless the tool is about to run again.
+        return fault.call_id not in history.once_answered or bool(_tool_node(run, snapshot, snapshot.next))
+
+    return [fault for fault in faults if not is_waiting(fault)]
 
 
 def faults_at(run: Run, snapshot: Snapshot, name: str) -> list[Fault]:
     """The faults of one message field at one snapshot, which may be the preview of an edit."""
-    history = _History.of_field(snapshot.table, name)
+    history = _History()
     before = next((change.before for change in snapshot.changes if change.field == name), None)
     for ref in (before, snapshot.state.get(name)):
         if ref and snapshot.table.kind(ref) == "list":
-            history.move_to(ref)
-    return _faults(run, snapshot, history)
+            history.move_to(snapshot.table, ref)
+    return _faults(run, snapshot, name, history)
 
 
-def _finding(fault: Fault, snapshot: Snapshot, name: str | None, node: str | None, more: str = "") -> Finding:
+def _key(kind: str, call_id: str) -> str:
+    return f"{kind} {call_id}"
+
+
+def _finding(fault: Fault, at: int, name: str | None, node: str | None, more: str = "") -> Finding:
     code, fix = _CODES[fault.kind]
     message = f"{fault}{more} OpenAI and Anthropic reject such a history."
     fix = fix.replace("CALL", repr(fault.call_id))
-    return Finding(code, "error", snapshot.index, name, node, message, fix, fault.message_id, fault.call_id)
+    return Finding(code, "error", at, name, node, message, fix, fault.message_id, fault.call_id)
 
 
-def broken_pairs(run: Run) -> Iterator[Finding]:
-    """Those that last to the end, and those that a model was sent. One that an edit mended is left out."""
-    began: dict[_Key, Finding] = {}
-    lasting: set[_Key] = set()
-    mended: set[_Key] = set()
-    for task, lane in run.lanes().items():
-        histories: dict[str, _History] = {}
-        open: dict[_Key, Finding] = {}
-        passed_over: dict[_Key, tuple[int, str]] = {}  # calls that a tool step left without a result
-        for snapshot in lane:
-            changes = {change.field: change for change in snapshot.changes if change.messages and change.after}
-            for name, change in changes.items():
-                history = histories.setdefault(name, _History.of_field(run.table, name))
-                history.move_to(snapshot.state[change.field])
-            now: dict[_Key, tuple[Fault, str]] = {
-                (f.kind, f.call_id): (f, name) for name, h in histories.items() for f in _faults(run, snapshot, h)
-            }
-            if snapshot.source == "edit":
-                mended = (mended | (open.keys() - now.keys())) - now.keys()
-            earlier, open = open, {}
-            for key, (fault, name) in now.items():
-                open[key] = earlier.get(key) or _finding(
-                    fault, snapshot, name, message_writer(run, changes.get(name), fault.message_id)
+@dataclass
+class _LanePairs:
+    """The message fields of one lane. All else here is by `_key`."""
+
+    is_root: bool
+    histories: dict[str, _History] = field(default_factory=dict)
+    open: dict[str, Finding] = field(default_factory=dict)
+    began: dict[str, Finding] = field(default_factory=dict)
+    passed_over: dict[str, tuple[int, str]] = field(default_factory=dict)
+    """Calls that a tool step left without a result, with its snapshot and node."""
+
+    def see(self, run: Run, snapshot: Snapshot, changes: dict[str, Change]) -> None:
+        earlier, self.open = self.open, {}
+        for name, history in self.histories.items():
+            for fault in _faults(run, snapshot, name, history):
+                key = _key(fault.kind, fault.call_id)
+                finding = earlier.get(key) or _finding(
+                    fault, snapshot.index, name, message_writer(run, changes.get(name), fault.message_id)
                 )
-                if cause := fault.kind == "late" and earlier.get(("unanswered", fault.call_id)):
-                    open[key].at, open[key].node = cause.at, cause.node  # where the other message came between
-                elif key not in earlier and key in passed_over:
-                    open[key].at, open[key].node = passed_over[key]
-            if node := _tool_node(run, snapshot, snapshot.nodes):
-                waiting = [fault for h in histories.values() for fault in h.pairing.faults()]
-                passed_over = {(fault.kind, fault.call_id): (snapshot.index, node) for fault in waiting}
-            began |= {k: f for k, f in open.items() if task is None or k not in began or f.at < began[k].at}
-        lasting |= {key for key, finding in open.items() if task is None or finding.at != lane[0].index}
-    sent = dict(_sent_broken(run))
-    for key in (lasting | sent.keys()) - mended:
-        yield began[key] if key in began else sent[key]
+                if fault.kind == "late" and (cause := earlier.get(_key("unanswered", fault.call_id))):
+                    finding = replace(finding, at=cause.at, node=cause.node)  # where the other message came between
+                elif key not in earlier and key in self.passed_over:
+                    finding.at, finding.node = self.passed_over[key]
+                self.open[key] = finding
+        for key, finding in self.open.items():
+            began = self.began.get(key)
+            if self.is_root or began is None or began == earlier.get(key) or finding.at < began.at:
+                self.began[key] = finding
+        waiting = [fault for history in self.histories.values() for fault in history.pairing.faults()]
+        if (waiting or self.passed_over) and (node := _tool_node(run, snapshot, snapshot.nodes)):
+            self.passed_over = {_key(fault.kind, fault.call_id): (snapshot.index, node) for fault in waiting}
+
+    def lasting(self, first: int) -> set[str]:
+        """What a subgraph was handed is not its own fault."""
+        return {key for key, finding in self.open.items() if self.is_root or finding.at != first}
 
 
-def _sent_broken(run: Run) -> Iterator[tuple[_Key, Finding]]:
-    histories: dict[str, _History] = {}
-    seen: set[_Key] = set()
-    for snapshot, task in all_tasks(run):
+@dataclass
+class _Sent:
+    """What each node sent to a model."""
+
+    histories: dict[str, _History] = field(default_factory=dict)
+    broken: dict[str, Finding] = field(default_factory=dict)
+
+    def see(self, run: Run, at: int, task: Task) -> None:
         for call in task.calls:
-            history = histories.setdefault(task.node, _History(run.table))
-            history.move_to(call.messages)
+            history = self.histories.setdefault(task.node, _History())
+            history.move_to(run.table, call.messages)
+            history.once_answered.clear()  # of no use here, and it would only grow
             for fault in history.pairing.faults():
-                if (key := (fault.kind, fault.call_id)) not in seen:
-                    seen.add(key)
+                if (key := _key(fault.kind, fault.call_id)) not in self.broken:
                     more = f" The state is sound; {task.node} cut what it sent to the model."
-                    yield key, _finding(fault, snapshot, None, task.node, more)
+                    self.broken[key] = _finding(fault, at, None, task.node, more)
+
+
+@dataclass
+class BrokenPairs(Check):
+    """Those that last to the end, and those that a model was sent. One that an edit mended is left out."""
+
+    lanes: dict[int, _LanePairs] = field(default_factory=dict)
+    handed_in: dict[str, _History] = field(default_factory=dict)
+    sent: _Sent = field(default_factory=_Sent)
+    mended: dict[str, tuple[int, bool]] = field(default_factory=dict)
+    """What the last edit in the newest lane did to each fault, with that lane."""
+    # Of the lanes that have ended:
+    began: dict[str, Finding] = field(default_factory=dict)
+    lasting: set[str] = field(default_factory=set)
+
+    def see(self, run: Run, snapshot: Snapshot, lane: Lane) -> Iterable[Finding]:
+        for task in snapshot.tasks:
+            self.sent.see(run, snapshot.index, task)
+        changes = {change.field: change for change in snapshot.changes if change.messages and change.after}
+        if lane.first not in self.lanes:
+            if not changes:
+                return ()
+            self.lanes[lane.first] = _LanePairs(is_root=lane.is_root)
+        pairs = self.lanes[lane.first]
+        for name, change in changes.items():
+            if name not in pairs.histories:
+                pairs.histories[name] = self._history_for(run, snapshot, change)
+            pairs.histories[name].move_to(run.table, snapshot.state[name])
+        earlier = pairs.open
+        pairs.see(run, snapshot, changes)
+        if snapshot.source == "edit":
+            for key in {**earlier, **pairs.open}:
+                if key not in self.mended or self.mended[key][0] <= lane.first:
+                    self.mended[key] = lane.first, key not in pairs.open
+        return ()
+
+    def _history_for(self, run: Run, snapshot: Snapshot, change: Change) -> _History:
+        if not is_handed_in(snapshot, change):
+            return _History()
+        history = self.handed_in.setdefault(place_of(snapshot, change), _History())
+        history.move_to(run.table, snapshot.state[change.field])
+        history.once_answered.clear()
+        return history.without_past()
+
+    def end_lane(self, lane: Lane) -> Iterable[Finding]:
+        if pairs := self.lanes.pop(lane.first, None):
+            _keep_earliest(self.began, pairs.began)
+            self.lasting |= pairs.lasting(lane.first)
+        return ()
+
+    def conclude(self, run: Run) -> Iterator[Finding]:
+        began, lasting = dict(self.began), set(self.lasting)
+        for first, pairs in self.lanes.items():
+            _keep_earliest(began, pairs.began)
+            lasting |= pairs.lasting(first)
+        sent, unfinished = dict(self.sent.broken), _Sent()
+        for at, task in unfinished_tasks(run):
+            unfinished.see(run, at, task)
+        _keep_earliest(sent, unfinished.broken)
+        mended = {key for key, (_, is_mended) in self.mended.items() if is_mended}
+        for key in sorted((lasting | sent.keys()) - mended):
+            yield began[key] if key in began else sent[key]
+
+
+def _keep_earliest(kept: dict[str, Finding], others: dict[str, Finding]) -> None:
+    kept |= {key: finding for key, finding in others.items() if key not in kept or finding.at < kept[key].at}

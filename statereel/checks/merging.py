@@ -1,125 +1,63 @@
 """A write and a reducer that do not suit each other."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 from itertools import pairwise
 
-from statereel.checks.reading import arrivals, message_writer, node_info, who, writer
-from statereel.model.graph import Reads
+from statereel.checks.check import Check
+from statereel.checks.lanes import Lane
+from statereel.checks.reading import new_messages, node_info, writer
+from statereel.model.graph import GraphInfo, Reads
 from statereel.model.jsontext import brief
 from statereel.model.messages import Message, messages_in, text_of
-from statereel.model.records import Change, Finding, Snapshot, Task, Write
+from statereel.model.records import Change, Finding, Snapshot, Task, Unfinished, Write
 from statereel.model.run import Run
+from statereel.model.values import EMPTY_LIST
 
 _CLASH = re.compile(r"At key '(.*?)':")
 
 
-def _reducer_fix(name: str) -> str:
-    return f"# Give the field a reducer, and write only what is new.\n{name}: Annotated[list, operator.add]"
+class ConflictingWrites(Check):
+    def conclude(self, run: Run) -> Iterator[Finding]:
+        for halt in run.halts:
+            if halt.error and halt.error.type == "InvalidUpdateError" and (clash := _CLASH.match(halt.error.message)):
+                for step in halt.steps:
+                    yield from _conflicts(run, step, named=clash[1])
 
 
-def conflicting_writes(run: Run) -> Iterator[Finding]:
-    for halt in run.halts:
-        clash = _CLASH.match(halt.error.message) if halt.error and halt.error.type == "InvalidUpdateError" else None
-        for step in halt.steps if clash else ():
-            graph = run.graph_at(run.snapshots[step.at])
-            single = {item.name for item in graph.fields if item.channel == "LastValue"} if graph else set()
-            writes = [(name, task, ref) for task in step.tasks for name, ref in task.writes]
-            for name in sorted(single | {clash[1] if clash else ""}):
-                made = [(task, ref) for field, task, ref in writes if field == name]
-                if len(made) > 1:
-                    told = "; ".join(f"{task.label} wrote {brief(run.view(ref), 60)}" for task, ref in made)
-                    message = f"{name} has no reducer and got {len(made)} writes in one step: {told}."
-                    yield Finding(
-                        "conflicting-writes",
-                        "error",
-                        step.at,
-                        name,
-                        made[0][0].node,
-                        message,
-                        _reducer_fix(name),
-                    )
+def _conflicts(run: Run, step: Unfinished, named: str) -> Iterator[Finding]:
+    graph = run.graph_at(run.snapshots[step.at])
+    single = {item.name for item in graph.fields if item.channel == "LastValue"} if graph else set()
+    for name in sorted(single | {named}):
+        made = [(task, ref) for task in step.tasks for written, ref in task.writes if written == name]
+        if len(made) > 1:
+            told = "; ".join(f"{task.label} wrote {brief(run.view(ref), 60)}" for task, ref in made)
+            message = f"{name} has no reducer and got {len(made)} writes in one step: {told}."
+            fix = f"# Give the field a reducer, and write only what is new.\n{name}: Annotated[list, operator.add]"
+            yield Finding("conflicting-writes", "error", step.at, name, made[0][0].node, message, fix)
 
 
-def remove_not_applied(run: Run) -> Iterator[Finding]:
-    table, lanes = run.table, run.lanes()
-    for lane in lanes.values():
-        stuck: dict[str, Finding] = {}
-        for snapshot in lane:
-            for change in (change for change in snapshot.changes if change.messages):
-                for ref in arrivals(run, change):
-                    if table.kind(ref) == "message" and (removal := table.parsed(ref))["type"] == "remove":
-                        how = f"{change.reducer} does not know it" if change.reducer else "the field has no reducer"
-                        message = f"RemoveMessage({removal['id']}) was stored in {change.field}, not applied: {how}."
-                        fix = f"{change.field}: Annotated[list[AnyMessage], add_messages]"
-                        stuck[ref] = Finding(
-                            "remove-not-applied",
-                            "error",
-                            snapshot.index,
-                            change.field,
-                            message_writer(run, change, removal["id"]),
-                            message,
-                            fix,
-                            removal["id"],
-                        )
-                if snapshot.source == "edit" and change.after:
-                    left = set(table.items(change.after))
-                    stuck = {ref: item for ref, item in stuck.items() if ref in left or item.field != change.field}
-        yield from stuck.values()
-        if lane[0].task:
-            yield from _kept_by_parent(run, lane, lanes)
+class ListDoubled(Check):
+    def see(self, run: Run, snapshot: Snapshot, lane: Lane) -> Iterator[Finding]:
+        if snapshot.source != "step":
+            return
+        for change in snapshot.changes:
+            for write in change.writes:
+                if change.reducer and _repeats_the_list(run, snapshot, change, write):
+                    yield _doubled(run, snapshot, change, write)
 
 
-def _kept_by_parent(run: Run, lane: list[Snapshot], lanes: dict[str | None, list[Snapshot]]) -> Iterator[Finding]:
-    removals = [(s, change) for s in lane if s.source == "step" for change in s.changes if change.removed]
-    outer = lanes.get(lane[0].parent_task, []) if removals else []
-    parent = next(
-        (snapshot for snapshot in outer if snapshot.index > lane[-1].index and snapshot.source == "step"),
-        None,
-    )
-    for snapshot, change in removals if parent else ():
-        assert parent is not None
-        name, handed_up = change.field, lane[-1].state.get(change.field)
-        # A node that calls a subgraph and returns part of its result keeps its own history on purpose.
-        if not any(write.value == handed_up for item in parent.changes if item.field == name for write in item.writes):
-            continue
-        info = node_info(run, parent, lane[0].path[-1])
-        if handed_up and run.table.length(handed_up) < 2 and not (info and info.is_graph):
-            continue  # its last message and its whole list are the same thing
-        edited_out = {
-            id for s in outer if s.source == "edit" and s.index > parent.index for c in s.changes for id in c.removed
-        }
-        alive = {message["id"] for message in messages_in(run.table, parent.state.get(name))} - edited_out
-        alive -= {message["id"] for message in messages_in(run.table, handed_up)}
-        if kept := [id for id in change.removed if id in alive]:
-            message = (
-                f"{writer(change)} removed {len(kept)} message(s) inside {lane[0].path[-1]}, but the parent still "
-                "has them: a subgraph hands up its final list, which is merged by id."
-            )
-            fix = (
-                "# Send the removal to the parent graph.\n"
-                f'return Command(graph=Command.PARENT, update={{"{name}": [RemoveMessage(id=old.id)]}})'
-            )
-            yield Finding("remove-not-applied", "error", snapshot.index, name, writer(change), message, fix, kept[0])
-
-
-def list_doubled(run: Run) -> Iterator[Finding]:
-    for snapshot in run.snapshots:
-        for change in snapshot.changes if snapshot.source == "step" else ():
-            for write in change.writes if change.reducer else ():
-                if _repeats_the_list(run, snapshot, change, write):
-                    name, info = change.field, node_info(run, snapshot, write.node)
-                    message = (
-                        f"{write.node} returned all of {name}, and {change.reducer} appended it: the old items are "
-                        "there twice."
-                    )
-                    fix = f'# Return only what is new.\nreturn {{"{name}": [new_item]}}'
-                    if info and info.is_graph:
-                        fix = (
-                            "# A subgraph returns its whole state. Hand up only what it added.\n"
-                            f'return {{"{name}": subgraph.invoke(state)["{name}"][len(state["{name}"]):]}}'
-                        )
-                    yield Finding("list-doubled", "warning", snapshot.index, name, write.node, message, fix)
+def _doubled(run: Run, snapshot: Snapshot, change: Change, write: Write) -> Finding:
+    name, info = change.field, node_info(run, snapshot, write.node)
+    message = f"{write.node} returned all of {name}, and {change.reducer} appended it: the old items are there twice."
+    fix = f'# Return only what is new.\nreturn {{"{name}": [new_item]}}'
+    if info and info.is_graph:
+        fix = (
+            "# A subgraph returns its whole state. Hand up only what it added.\n"
+            f'return {{"{name}": subgraph.invoke(state)["{name}"][len(state["{name}"]):]}}'
+        )
+    return Finding("list-doubled", "warning", snapshot.index, name, write.node, message, fix)
 
 
 def _said(messages: list[Message]) -> list[tuple[str, str]]:
@@ -145,82 +83,89 @@ def _repeats_the_list(run: Run, snapshot: Snapshot, change: Change, write: Write
     return written > 1 or bool(info and write.send is None and (info.is_graph or info.returns_state))
 
 
-def history_resent(run: Run) -> Iterator[Finding]:
-    table = run.table
-    edited_out = {
-        id for snapshot in run.snapshots if snapshot.edit for change in snapshot.changes for id in change.removed
-    }
-    for snapshot in run.snapshots:
-        for change in snapshot.changes if snapshot.source == "input" else ():
-            new = arrivals(run, change) if change.messages and change.before else []
-            came = [
-                table.parsed(ref)
-                for ref in new
-                if table.kind(ref) == "message" and table.parsed(ref)["id"] not in edited_out
-            ]
-            if len(came) < 2 or change.removed:
+@dataclass
+class HistoryResent(Check):
+    """Messages that any edit removed do not count, so the verdict waits for the end."""
+
+    suspects: list[tuple[int, Change]] = field(default_factory=list)
+    """Inputs that said two things or more which the history held already."""
+    edited_out: set[str] = field(default_factory=set)
+
+    def see(self, run: Run, snapshot: Snapshot, lane: Lane) -> Iterable[Finding]:
+        if snapshot.edit:
+            self.edited_out.update(id for change in snapshot.changes for id in change.removed)
+        if snapshot.source != "input":
+            return ()
+        for change in snapshot.changes:
+            if change.messages and change.before not in (None, EMPTY_LIST) and not change.removed:
+                came = _said([message for _, message in new_messages(run, change)])
+                earlier = set(_said(messages_in(run.table, change.before))) if len(came) > 1 else set()
+                if sum(line in earlier for line in came) > 1:
+                    self.suspects.append(
+                        (snapshot.index, Change(change.field, before=change.before, after=change.after))
+                    )
+        return ()
+
+    def conclude(self, run: Run) -> Iterator[Finding]:
+        told: set[str] = set()
+        for at, change in self.suspects:
+            if change.field in told:
                 continue
-            said = _said(messages_in(table, change.before))
-            # An exchange with the model, or two different turns: a person may well repeat a line of their own.
-            earlier = {pair for pair in pairwise(said) if "ai" in (pair[0][0], pair[1][0])}
-            earlier |= {pair for pair in pairwise(line for line in said if line[0] == "human") if pair[0] != pair[1]}
-            if earlier & set(pairwise(_said(came))):
-                message = (
-                    f"{who(snapshot, None)} sent earlier messages again without their ids, so {change.field} holds "
-                    "them twice."
-                )
+            came = [message for _, message in new_messages(run, change) if message["id"] not in self.edited_out]
+            if _repeats_turns(messages_in(run.table, change.before), came):
+                told.add(name := change.field)
+                message = f"The input sent earlier messages again without their ids, so {name} holds them twice."
                 fix = (
                     "# The thread has the history. Send only the new message.\n"
-                    f'graph.invoke({{"{change.field}": [new_message]}}, config)'
+                    f'graph.invoke({{"{name}": [new_message]}}, config)'
                 )
-                yield Finding(
-                    "history-resent",
-                    "warning",
-                    snapshot.index,
-                    change.field,
-                    None,
-                    message,
-                    fix,
-                    came[0]["id"],
-                )
+                yield Finding("history-resent", "warning", at, name, None, message, fix, came[0]["id"])
 
 
-def overwritten_unread(run: Run) -> Iterator[Finding]:
-    for lane in run.lanes().values():
-        unread: dict[str, str] = {}
-        for snapshot in lane:
-            graph = run.graph_at(snapshot)
-            if snapshot.source != "step" or graph is None:
-                unread = {}  # a caller or a person has seen the state
-                continue
-            unread = _still_unread(unread, [_reads(run, snapshot, task, False) for task in snapshot.tasks])
-            for change in snapshot.changes:
-                name, node, info = change.field, writer(change), graph.find_field(change.field)
-                if node and info and info.channel == "LastValue":
-                    if name in unread:
-                        message = (
-                            f"{node} replaced the {name} that {unread[name]} wrote before any node read it. If both "
-                            "should count, a reducer is missing."
-                        )
-                        yield Finding(
-                            "overwritten-unread",
-                            "note",
-                            snapshot.index,
-                            name,
-                            node,
-                            message,
-                            f"{name}: Annotated[{info.type}, operator.add]",
-                        )
-                    unread[name] = node
-            unread = _still_unread(unread, [_reads(run, snapshot, task, True) for task in snapshot.tasks])
+def _repeats_turns(history: list[Message], came: list[Message]) -> bool:
+    said = _said(history)
+    # An exchange with the model, or two different turns: a person may well repeat a line of their own.
+    earlier = {pair for pair in pairwise(said) if "ai" in (pair[0][0], pair[1][0])}
+    earlier |= {pair for pair in pairwise(line for line in said if line[0] == "human") if pair[0] != pair[1]}
+    return not earlier.isdisjoint(pairwise(_said(came)))
 
 
-def _reads(run: Run, snapshot: Snapshot, task: Task, router: bool) -> Reads:
-    info = node_info(run, snapshot, task.node)
-    if task.called or (info and router and info.router is None):
-        return Reads([], True)
-    return (info and (info.router if router else info.reads)) or Reads()
+@dataclass
+class OverwrittenUnread(Check):
+    unread: dict[int, dict[str, str]] = field(default_factory=dict)
+    """By lane, the fields that nothing has read since they were written, each with its writer."""
+
+    def see(self, run: Run, snapshot: Snapshot, lane: Lane) -> Iterator[Finding]:
+        unread = self.unread.pop(lane.first, {})
+        graph = run.graph_at(snapshot)
+        if snapshot.source != "step" or graph is None:
+            return  # a caller or a person has seen the state
+        unread = _still_unread(unread, graph, snapshot.tasks, by_router=False)
+        for change in snapshot.changes:
+            name, node, info = change.field, writer(change), graph.find_field(change.field)
+            if node and info and info.channel == "LastValue":
+                if name in unread:
+                    message = (
+                        f"{node} replaced the {name} that {unread[name]} wrote before any node read it. If both "
+                        "should count, a reducer is missing."
+                    )
+                    fix = f"{name}: Annotated[{info.type}, operator.add]"
+                    yield Finding("overwritten-unread", "note", snapshot.index, name, node, message, fix)
+                unread[name] = node
+        self.unread[lane.first] = _still_unread(unread, graph, snapshot.tasks, by_router=True)
+
+    def end_lane(self, lane: Lane) -> Iterable[Finding]:
+        self.unread.pop(lane.first, None)
+        return ()
 
 
-def _still_unread(unread: dict[str, str], reads: list[Reads]) -> dict[str, str]:
-    return {name: node for name, node in unread.items() if all(r.complete and name not in r.fields for r in reads)}
+def _still_unread(unread: dict[str, str], graph: GraphInfo, tasks: list[Task], by_router: bool) -> dict[str, str]:
+    for task in tasks:
+        if not unread or task.called:
+            continue
+        info = graph.find_node(task.node)
+        if info is None:
+            return {}
+        if reads := info.router if by_router else info.reads:
+            unread = {name: node for name, node in unread.items() if reads.complete and name not in reads.fields}
+    return unread

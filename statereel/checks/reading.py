@@ -1,9 +1,10 @@
-"""Ways of walking a run that several checks share."""
+"""Ways of reading a run that several checks share."""
 
 from collections.abc import Callable, Iterator
 from typing import Any
 
 from statereel.model.graph import NodeInfo
+from statereel.model.messages import Message
 from statereel.model.records import Change, Snapshot, Task
 from statereel.model.run import Run
 from statereel.model.values import EMPTY_LIST, Ref
@@ -14,18 +15,24 @@ def node_info(run: Run, snapshot: Snapshot, name: str | None) -> NodeInfo | None
     return graph.find_node(name) if graph and name else None
 
 
-def all_tasks(run: Run) -> Iterator[tuple[Snapshot, Task]]:
-    """Each task with the snapshot that it made or, if its step did not finish, the one that it followed."""
+def is_opened(run: Run, snapshot: Snapshot) -> bool:
+    """Whether it was read from a file or a database."""
+    return run.invocations[snapshot.invocation].kind == "open" and snapshot.source != "edit"
+
+
+def unfinished_tasks(run: Run) -> Iterator[tuple[int, Task]]:
+    """Each task of a step that did not finish, with the index of the snapshot that it followed. In timeline order."""
     pending = run.pending()
-    for snapshot in run.snapshots:
-        for task in (*snapshot.tasks, *pending.get(snapshot.index, ())):
-            yield snapshot, task
+    for at in sorted(pending):
+        yield from ((at, task) for task in pending[at])
 
 
-def arrivals(run: Run, change: Change) -> list[Ref]:
-    """The items that a change brought into a list."""
-    before, after = change.before or EMPTY_LIST, change.after or EMPTY_LIST
-    return run.table.delta(before, after)[1] if run.table.kind(before) == run.table.kind(after) == "list" else []
+def new_messages(run: Run, change: Change) -> list[tuple[Ref, Message]]:
+    """The messages that a change brought into a list."""
+    table, before, after = run.table, change.before or EMPTY_LIST, change.after or EMPTY_LIST
+    if not table.kind(before) == table.kind(after) == "list":
+        return []
+    return [(ref, table.parsed(ref)) for ref in table.delta(before, after)[1] if table.kind(ref) == "message"]
 
 
 def writer(change: Change | None) -> str | None:

@@ -1,52 +1,106 @@
 """What a real checkpointer would make of the state."""
 
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 from functools import partial
 from operator import eq
 
-from statereel.checks.reading import who, writer, writer_of
+from statereel.checks.check import Check
+from statereel.checks.lanes import Lane
+from statereel.checks.reading import unfinished_tasks, who, writer, writer_of
 from statereel.model.records import Change, Finding, Snapshot
 from statereel.model.run import Run
-from statereel.model.sizes import field_sizes, in_bytes
+from statereel.model.sizes import growth, in_bytes
 from statereel.model.values import Ref, Values
 
 _LARGE_BYTES = 1_000_000
+_WALKED = 500
 _UNSAVED = """# Keep plain data in the state. Pass live objects as context, or leave the field unsaved.
 {}: Annotated[Any, UntrackedValue]"""
 _AS_CONTEXT = """# Send plain data, and pass live objects as context.
 graph.invoke(input, context={"client": client})"""
 
 
-def not_serializable(run: Run) -> Iterator[Finding]:
-    table, seen = run.table, set[Ref]()
-    if not any(node.flaw for node in table.nodes.values()):
-        return
-    for snapshot, place, ref, change, node in _saved_values(run):
-        new = table.reachable([ref], seen)
-        seen |= new
-        if not any(table.nodes[part].flaw for part in new) or not (found := _flaw(table, ref)):
-            continue
-        (path, _, kind), culprit = found[0].rpartition(" "), table.view(found[1])
-        node = writer_of(run, change, partial(eq, culprit)) if change else node
-        message = f"{who(snapshot, node)} put a {kind} in {place}{path}, which would crash a real checkpointer."
-        name, fix = (place, _UNSAVED.format(place)) if change else (None, _AS_CONTEXT)
-        yield Finding("not-serializable", "warning", snapshot.index, name, node, message, fix)
+@dataclass
+class NotSerializable(Check):
+    """Each object is reported where it first appears. That may be an interrupt, so the verdict waits for the end."""
+
+    first_at: dict[Ref, int] = field(default_factory=dict)
+    """The snapshot that first held each value with a flaw."""
+    suspects: list[tuple[Finding, list[Ref]]] = field(default_factory=list)
+    """With the flawed values that were new in it."""
+    walked: dict[Ref, None] = field(default_factory=dict)
+    """The latest values that were searched, oldest first. They only save searching them again."""
+
+    def see(self, run: Run, snapshot: Snapshot, lane: Lane) -> Iterable[Finding]:
+        for place, ref, change, node in _saved_values(snapshot):
+            new = [part for part in self._flawed_parts(run.table, ref) if part not in self.first_at]
+            if new:
+                self.first_at |= dict.fromkeys(new, snapshot.index)
+                if finding := _unsaveable(run, snapshot, place, ref, change, node):
+                    self.suspects.append((finding, new))
+        return ()
+
+    def _flawed_parts(self, table: Values, ref: Ref) -> list[Ref]:
+        if not ref.startswith("#"):
+            return []
+        flawed, parts, met = [], [ref], {ref}
+        for part in parts:
+            if part in self.walked or (node := table.nodes.get(part)) is None:
+                continue
+            if node.flaw:
+                flawed.append(part)
+            for child in table.children(part):
+                if child not in met and child.startswith("#"):
+                    met.add(child)
+                    parts.append(child)
+        # The outermost come last and so stay longest: the next value is built on those.
+        for part in reversed(parts[:_WALKED]):
+            self.walked.pop(part, None)
+            self.walked[part] = None
+        if len(self.walked) > 2 * _WALKED:
+            self.walked = dict.fromkeys(list(self.walked)[-_WALKED:])
+        return flawed
+
+    def conclude(self, run: Run) -> Iterator[Finding]:
+        table, asked_at, asked = run.table, dict[Ref, int](), list[Finding]()
+        for at, task in unfinished_tasks(run):
+            for item in task.interrupts:
+                flawed = [part for part in table.reachable([item.value]) if table.nodes[part].flaw]
+                new = [part for part in flawed if part not in asked_at and self.first_at.get(part, at + 1) > at]
+                asked_at |= dict.fromkeys(new, at)
+                if new and (
+                    finding := _unsaveable(run, run.snapshots[at], "interrupt.value", item.value, None, task.node)
+                ):
+                    asked.append(finding)
+        yield from (finding for finding, new in self.suspects if any(part not in asked_at for part in new))
+        yield from asked
 
 
-def _saved_values(run: Run) -> Iterator[tuple[Snapshot, str, Ref, Change | None, str | None]]:
-    """All that a checkpointer is given, with where it is and who put it there."""
-    pending = run.pending()
-    for snapshot in run.snapshots:
-        saved = snapshot.checkpoint
-        for change in snapshot.changes:
-            if change.after and not (saved and change.field in saved.untracked):
-                yield snapshot, change.field, change.after, change, None
-        # LangGraph leaves untracked fields out of a Send too.
-        for route in saved.routes if saved and not saved.untracked else ():
-            node = None if snapshot.source == "input" else route.node
-            yield from ((snapshot, "Send", ref, None, node) for _, ref in (*route.fixed, *route.routed))
-        for task in pending.get(snapshot.index, ()):
-            yield from ((snapshot, "interrupt.value", item.value, None, task.node) for item in task.interrupts)
+def _saved_values(snapshot: Snapshot) -> Iterator[tuple[str, Ref, Change | None, str | None]]:
+    """All that a checkpointer is given for a step that finished, with where it is and who put it there."""
+    saved = snapshot.checkpoint
+    for change in snapshot.changes:
+        if change.after and not (saved and change.field in saved.untracked):
+            yield change.field, change.after, change, None
+    # LangGraph leaves untracked fields out of a Send too.
+    if saved and not saved.untracked:
+        for route in saved.routes:
+            for _, ref in (*route.fixed, *route.routed):
+                yield "Send", ref, None, None if snapshot.source == "input" else route.node
+
+
+def _unsaveable(
+    run: Run, snapshot: Snapshot, place: str, ref: Ref, change: Change | None, node: str | None
+) -> Finding | None:
+    if not (found := _flaw(run.table, ref)):
+        return None
+    (path, _, kind), culprit = found[0].rpartition(" "), run.table.view(found[1])
+    node = writer_of(run, change, partial(eq, culprit)) if change else node
+    message = f"{who(snapshot, node)} put a {kind} in {place}{path}, which would crash a real checkpointer."
+    name, fix = (place, _UNSAVED.format(place)) if change else (None, _AS_CONTEXT)
+    return Finding("not-serializable", "warning", snapshot.index, name, node, message, fix)
 
 
 def _flaw(table: Values, ref: Ref) -> tuple[str, Ref] | None:
@@ -59,21 +113,52 @@ def _flaw(table: Values, ref: Ref) -> tuple[str, Ref] | None:
     return next(((step + found[0], found[1]) for step, part in parts.items() if (found := _flaw(table, part))), None)
 
 
-def large_field(run: Run) -> Iterator[Finding]:
-    lane = run.lanes().get(None, [])
-    sizes = field_sizes(run.table, lane)
-    everything = sum(sum(series) for series in sizes.values())
-    for name, series in sizes.items():
-        if sum(series) > max(_LARGE_BYTES, everything / 2):
-            snapshot = next(s for s, size in zip(lane, series, strict=True) if size >= max(series) / 10)
-            change = next((change for change in snapshot.changes if change.field == name), None)
-            message = (
-                f"{name} reaches {in_bytes(max(series))}. A checkpointer that saves the whole state each step would "
-                f"store {in_bytes(sum(series))} for it over {len(lane):,} snapshots, "
-                f"{sum(series) / everything:.0%} of the total."
-            )
-            fix = (
-                "# Keep the value in a store or a file and only its key in the state; trim a growing list.\n"
-                f'runtime.store.put(("{name}",), key, {{"value": value}})\nreturn {{"{name}": key}}'
-            )
-            yield Finding("large-field", "note", snapshot.index, name, writer(change), message, fix)
+@dataclass
+class _FieldSize:
+    ref: Ref
+    size: int
+    total: int = 0
+    peaks: deque[tuple[int, int]] = field(default_factory=deque)
+    """The snapshot and size of each new high, from the first that is a tenth of the highest."""
+
+    def see(self, table: Values, at: int, ref: Ref) -> None:
+        if ref != self.ref:
+            self.size += growth(table, self.ref, ref)
+            self.ref = ref
+        self.total += self.size
+        if not self.peaks or self.size > self.peaks[-1][1]:
+            self.peaks.append((at, self.size))
+            while self.peaks[0][1] < self.size / 10:
+                self.peaks.popleft()
+
+
+@dataclass
+class LargeField(Check):
+    fields: dict[str, _FieldSize] = field(default_factory=dict)
+    snapshots: int = 0
+
+    def see(self, run: Run, snapshot: Snapshot, lane: Lane) -> Iterable[Finding]:
+        if lane.is_root:
+            self.snapshots += 1
+            for name, ref in snapshot.state.items():
+                if name not in self.fields:
+                    self.fields[name] = _FieldSize(ref, run.table.size(ref))
+                self.fields[name].see(run.table, snapshot.index, ref)
+        return ()
+
+    def conclude(self, run: Run) -> Iterator[Finding]:
+        everything = sum(sizes.total for sizes in self.fields.values())
+        for name, sizes in self.fields.items():
+            if sizes.total > max(_LARGE_BYTES, everything / 2):
+                at, highest = sizes.peaks[0][0], sizes.peaks[-1][1]
+                change = next((change for change in run.snapshots[at].changes if change.field == name), None)
+                message = (
+                    f"{name} reaches {in_bytes(highest)}. A checkpointer that saves the whole state each step would "
+                    f"store {in_bytes(sizes.total)} for it over {self.snapshots:,} snapshots, "
+                    f"{sizes.total / everything:.0%} of the total."
+                )
+                fix = (
+                    "# Keep the value in a store or a file and only its key in the state; trim a growing list.\n"
+                    f'runtime.store.put(("{name}",), key, {{"value": value}})\nreturn {{"{name}": key}}'
+                )
+                yield Finding("large-field", "note", at, name, writer(change), message, fix)

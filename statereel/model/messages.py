@@ -1,8 +1,7 @@
 """Messages in their viewing form, and how tool calls pair with their results."""
 
 import json
-from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from statereel.model.values import Ref, Values
@@ -62,49 +61,48 @@ class Fault:
         }[self.kind]
 
 
+@dataclass
 class Pairing:
     """Reads a history message by message, so that a growing one need not be read again."""
 
-    def __init__(self, messages: Iterable[Message] = ()) -> None:
-        self._count = 0
-        self._broken: list[Fault] = []
-        self._open: dict[str, Fault] = {}
-        self._answered: dict[str, str] = {}
-        self._turn = -1  # the position of the last message that is not a tool result
-        self.extend(messages)
+    count: int = 0
+    broken: list[Fault] = field(default_factory=list)
+    waiting: dict[str, Fault] = field(default_factory=dict)
+    answered: dict[str, str] = field(default_factory=dict)
+    """The tool of each call that has its result."""
+    turn: int = -1
+    """The position of the last message that is not a tool result."""
 
-    def extend(self, messages: Iterable[Message]) -> None:
-        for message in messages:
-            if message.get("type") == "tool":
-                self._result(message)
-            else:
-                self._turn = self._count
-                for call in calls_of(message):
-                    call_id = str(call.get("id"))
-                    if call_id in self._open:
-                        self._broken.append(self._open[call_id])
-                    fault = Fault("unanswered", call_id, self._count, message.get("id"), call.get("name") or "")
-                    self._open[call_id] = fault
-            self._count += 1
+    def add(self, message: Message) -> None:
+        if message.get("type") == "tool":
+            self._result(message)
+        else:
+            self.turn = self.count
+            for call in calls_of(message):
+                call_id = str(call.get("id"))
+                if call_id in self.waiting:
+                    self.broken.append(self.waiting[call_id])
+                fault = Fault("unanswered", call_id, self.count, message.get("id"), call.get("name") or "")
+                self.waiting[call_id] = fault
+        self.count += 1
 
     def _result(self, message: Message) -> None:
-        call_id, where = str(message.get("tool_call_id")), (self._count, message.get("id"))
-        if call := self._open.pop(call_id, None):
-            self._answered[call_id] = call.tool
-            if call.position != self._turn:
-                self._broken.append(Fault("late", call_id, *where, call.tool))
-        elif call_id in self._answered:
-            self._broken.append(Fault("twice", call_id, *where, self._answered[call_id]))
+        call_id, where = str(message.get("tool_call_id")), (self.count, message.get("id"))
+        if call := self.waiting.pop(call_id, None):
+            self.answered[call_id] = call.tool
+            if call.position != self.turn:
+                self.broken.append(Fault("late", call_id, *where, call.tool))
+        elif call_id in self.answered:
+            self.broken.append(Fault("twice", call_id, *where, self.answered[call_id]))
         else:
-            self._broken.append(Fault("orphan", call_id, *where, message.get("name") or ""))
+            self.broken.append(Fault("orphan", call_id, *where, message.get("name") or ""))
 
-    @property
-    def answered(self) -> set[str]:
-        return set(self._answered)
+    def copy(self) -> "Pairing":
+        return replace(self, broken=list(self.broken), waiting=dict(self.waiting), answered=dict(self.answered))
 
     def faults(self) -> list[Fault]:
-        return [*self._broken, *self._open.values()]
+        return [*self.broken, *self.waiting.values()]
 
     def is_newest(self, fault: Fault) -> bool:
         """An unanswered call with nothing but results after it, which may yet be answered."""
-        return fault.kind == "unanswered" and fault.position == self._turn
+        return fault.kind == "unanswered" and fault.position == self.turn

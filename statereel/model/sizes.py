@@ -1,19 +1,46 @@
 """How big the state is, counted as bytes of JSON."""
 
+from collections.abc import Iterable, Iterator
+
 from statereel.model.records import Snapshot
 from statereel.model.values import Ref, Values
 
 
-def field_sizes(table: Values, lane: list[Snapshot]) -> dict[str, list[int]]:
+def growth(table: Values, before: Ref, after: Ref) -> int:
+    """How much larger `after` is. Of lists and dicts, only what differs is read."""
+    if before == after:
+        return 0
+    kinds = table.kind(before), table.kind(after)
+    if kinds == ("dict", "dict"):
+        return sum(growth(table, *pair) for pair in zip(table.parsed(before), table.parsed(after), strict=True))
+    if kinds != ("list", "list"):
+        return table.size(after) - table.size(before)
+    gone, came = table.delta(before, after)
+    # Any pairing gives the same sum, and what came is most often a new version of what went.
+    paired = min(len(gone), len(came))
+    changed = sum(growth(table, *pair) for pair in zip(gone, came, strict=False))
+    return changed + _room(table, came[paired:]) - _room(table, gone[paired:])
+
+
+def _room(table: Values, items: list[Ref]) -> int:
+    return sum(map(table.size, items)) + len(items)
+
+
+def state_sizes(table: Values, snapshots: Iterable[Snapshot]) -> Iterator[dict[str, int]]:
+    """For each snapshot, the size of each field."""
+    latest: dict[str, tuple[Ref, int]] = {}
+    for snapshot in snapshots:
+        for name, ref in snapshot.state.items():
+            before, size = latest.get(name) or (ref, table.size(ref))
+            latest[name] = ref, size + growth(table, before, ref)
+        yield {name: latest[name][1] for name in snapshot.state}
+
+
+def field_sizes(table: Values, lane: Iterable[Snapshot]) -> dict[str, list[int]]:
     """For each field, its size at each snapshot; 0 where it is absent."""
-    sizes: dict[str, list[int]] = {name: [] for snapshot in lane for name in snapshot.state}
-    last: dict[str, Ref] = {}
-    for snapshot in lane:
-        for name, series in sizes.items():
-            ref = snapshot.state.get(name)
-            series.append(table.size(ref, last.get(name)) if ref else 0)
-        last = snapshot.state
-    return sizes
+    states = list(state_sizes(table, lane))
+    names = dict.fromkeys(name for state in states for name in state)
+    return {name: [state.get(name, 0) for state in states] for name in names}
 
 
 def in_bytes(size: float) -> str:

@@ -1,0 +1,42 @@
+"""Reading a list of messages as it grows, each message once."""
+
+from dataclasses import dataclass
+
+from statereel.model.messages import Message
+from statereel.model.records import Change, Snapshot
+from statereel.model.values import EMPTY_LIST, Ref, Values
+
+
+@dataclass
+class Follower:
+    """Works something out from a whole list. Where the list has only grown, it reads only the new end."""
+
+    ref: Ref | None = None
+
+    def restart(self) -> None:
+        raise NotImplementedError
+
+    def read(self, ref: Ref, message: Message) -> None:
+        raise NotImplementedError
+
+    def move_to(self, table: Values, ref: Ref) -> None:
+        if ref == self.ref:
+            return
+        tail = table.appended(self.ref, ref) if self.ref else None
+        if tail is None:
+            self.restart()
+            tail = table.items(ref)
+        for item in tail:
+            if table.kind(item) == "message":
+                self.read(item, table.parsed(item))
+        self.ref = ref
+
+
+def is_handed_in(snapshot: Snapshot, change: Change) -> bool:
+    """Whether a subgraph gets this whole list at once. It is mostly the one from its last call, a little longer."""
+    return bool(snapshot.task and change.after) and change.before in (None, EMPTY_LIST)
+
+
+def place_of(snapshot: Snapshot, change: Change) -> str:
+    """The same for a field in every call of a subgraph."""
+    return "|".join([*snapshot.path, change.field])
