@@ -6,7 +6,7 @@ import sys
 import typer
 
 from statereel.cli import acting, looking, serve, transfer
-from statereel.cli.output import print_json
+from statereel.cli.stdout import print_json
 from statereel.errors import Refused
 
 app = typer.Typer(

@@ -9,15 +9,16 @@ import typer
 from rich.console import Console
 
 from statereel.checks.history import faults_at
-from statereel.cli.arguments import AsJson, At, Graph, Python, RunId, read_json
-from statereel.cli.output import print_json, print_run, print_snapshot, say
+from statereel.cli.arguments import AsJson, At, Graph, NoWrites, Python, RunId, check_no_writes, read_json
+from statereel.cli.output import print_run, print_snapshot, say
 from statereel.cli.pythons import for_going_on, tell_if_langgraph_changed, with_python
+from statereel.cli.stdout import print_json, print_run_json
 from statereel.endpoints import check_endpoint
 from statereel.errors import Refused
 from statereel.model import requests
-from statereel.model.contract import run_json, snapshot_json
+from statereel.model.contract import snapshot_json
 from statereel.model.python import edit_python
-from statereel.model.records import Endpoint, Invocation, Snapshot, from_data, stopped
+from statereel.model.records import Endpoint, Snapshot, from_data, stopped
 from statereel.model.requests import DEFAULT_MAX_STEPS, Answer, Cursor, Edit, Options
 from statereel.model.run import Run
 from statereel.store import Store
@@ -54,13 +55,15 @@ def run(
     max_tokens: MaxTokens = None,
     python: Python = None,
     as_json: AsJson = False,
+    no_writes: NoWrites = False,
 ) -> int:
     """Run a graph and record it."""
+    check_no_writes(no_writes, as_json)
     options = _options(context, config, pause_before, max_steps)
     options.endpoint = _endpoint(None, base_url=base_url, model=model, temperature=temperature, max_tokens=max_tokens)
     given = read_json(input, "--input")
     request = requests.Start(with_python(parse_target(target), python), prompt, given, options)
-    return _invoke(request, timeout, as_json)
+    return _report(_invoke(request, timeout), as_json, no_writes)
 
 
 def go_on(
@@ -83,8 +86,10 @@ def go_on(
     max_tokens: MaxTokens = None,
     python: Python = None,
     as_json: AsJson = False,
+    no_writes: NoWrites = False,
 ) -> int:
     """Go on from a snapshot. This calls the graph's real tools again."""
+    check_no_writes(no_writes, as_json)
     with Store() as store:
         stored = store.load(run)
     invocation = stored.invocation_at(stored.at(at))
@@ -97,7 +102,9 @@ def go_on(
     given = read_json(input, "--input")
     cursor = Cursor(run, at, for_going_on(invocation, graph, python))
     request = requests.Continue(cursor, prompt, id, given, answer, fresh, options)
-    return _invoke(request, timeout, as_json, invocation)
+    continued = _invoke(request, timeout)
+    tell_if_langgraph_changed(invocation, continued)
+    return _report(continued, as_json, no_writes)
 
 
 def edit(
@@ -116,8 +123,10 @@ def edit(
     python: Python = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the snapshot that it would make.")] = False,
     as_json: AsJson = False,
+    no_writes: NoWrites = False,
 ) -> None:
     """Write to the state through the field's real reducer. Before the last snapshot this starts a branch."""
+    check_no_writes(no_writes, as_json)
     if sum(given is not None for given in (append, replace, remove, update)) != 1:
         raise Refused("Give exactly one of --append, --replace, --remove and --update.")
     if append is not None:
@@ -138,11 +147,13 @@ def edit(
     if not dry_run:
         tell_if_langgraph_changed(earlier, stored)
     snapshot = from_data(requests.Preview, result).on(stored) if dry_run else stored.at()
-    if as_json:
-        print_json(snapshot_json(stored, snapshot) if dry_run else run_json(stored))
-        return
-    print_snapshot(snapshot) if dry_run else print_run(stored)
-    _print_edit_notes(stored, snapshot)
+    if as_json and dry_run:
+        print_json(snapshot_json(stored, snapshot, with_writes=not no_writes))
+    elif as_json:
+        print_run_json(stored, with_writes=not no_writes)
+    else:
+        print_snapshot(snapshot) if dry_run else print_run(stored)
+        _print_edit_notes(stored, snapshot)
 
 
 def _print_edit_notes(run: Run, snapshot: Snapshot) -> None:
@@ -179,7 +190,7 @@ def _endpoint(earlier: Endpoint | None, **flags: Any) -> Endpoint | None:
     return endpoint
 
 
-def _invoke(request: Any, timeout: float | None, as_json: bool, earlier: Invocation | None = None) -> int:
+def _invoke(request: Any, timeout: float | None) -> Run:
     job = POOL.submit(request)
     late = stopped(f"Stopped at the limit of {timeout or 0:g} seconds.", "Timeout")
     try:
@@ -197,7 +208,12 @@ def _invoke(request: Any, timeout: float | None, as_json: bool, earlier: Invocat
     with Store() as store:
         stored = store.load(id)
     POOL.explain(stored)
-    if earlier:
-        tell_if_langgraph_changed(earlier, stored)
-    print_json(run_json(stored)) if as_json else print_run(stored)
-    return 0 if stored.status in ("done", "paused") else 1
+    return stored
+
+
+def _report(run: Run, as_json: bool, no_writes: bool) -> int:
+    if as_json:
+        print_run_json(run, with_writes=not no_writes)
+    else:
+        print_run(run)
+    return 0 if run.status in ("done", "paused") else 1

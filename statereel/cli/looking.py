@@ -6,14 +6,16 @@ from typing import Annotated
 import typer
 
 from statereel.checks import findings
-from statereel.cli.arguments import AsJson, At, Python, RunId
-from statereel.cli.output import message_line, print_finding, print_json, print_run, print_snapshot, print_table, say
+from statereel.cli.arguments import AsJson, At, NoWrites, Python, RunId, check_no_writes
+from statereel.cli.output import message_line, print_finding, print_run, print_snapshot, print_table, say
 from statereel.cli.pythons import tell, with_python
+from statereel.cli.stdout import print_json, print_run_json
 from statereel.demos import DEMO_NAMES
 from statereel.errors import Refused
 from statereel.model import contract
 from statereel.model.compare import Difference, Side, differences, differing_settings
 from statereel.model.diff import MOST_PATHS, path_changes_in
+from statereel.model.excerpts import excerpt
 from statereel.model.jsontext import brief
 from statereel.model.run import RunSummary
 from statereel.model.sameness import class_of
@@ -66,14 +68,17 @@ def runs(as_json: AsJson = False) -> None:
         print_runs(store.summaries(), as_json)
 
 
-def show(run: RunId, at: At = None, as_json: AsJson = False) -> None:
+def show(run: RunId, at: At = None, as_json: AsJson = False, no_writes: NoWrites = False) -> None:
     """Show a run, or one snapshot with its values."""
+    check_no_writes(no_writes, as_json)
     with Store() as store:
         stored = store.load(run)
-    if at is not None:
-        print_json(contract.snapshot_json(stored, stored.at(at))) if as_json else print_snapshot(stored.at(at))
+    if at is not None and as_json:
+        print_json(contract.snapshot_json(stored, stored.at(at), with_writes=not no_writes))
+    elif at is not None:
+        print_snapshot(stored.at(at))
     elif as_json:
-        print_json(contract.run_json(stored))
+        print_run_json(stored, with_writes=not no_writes)
     else:
         print_run(stored)
         if stored.error and stored.error.traceback:
@@ -113,7 +118,7 @@ def diff(first: Moment, second: Moment, as_json: AsJson = False) -> None:
 
 def _print_values(left: Side, right: Side, item: Difference) -> None:
     old, new = (
-        f"{class_of(side.run.table, ref)} {brief(side.run.view(ref), 300)}".lstrip() if ref else None
+        f"{class_of(side.run.table, ref)} {excerpt(side.run.table, ref, 300)}".lstrip() if ref else None
         for side, ref in ((left, item.left), (right, item.right))
     )
     # Where long values are cut before their difference, the paths tell it.

@@ -1,19 +1,21 @@
 """What the commands print for people. Everything goes through `Text`, so users' text is never markup."""
 
-import json
 import re
 from collections.abc import Iterable, Sequence
-from typing import Any
+from itertools import islice
 
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from statereel.cli.stdout import write
 from statereel.model.contract import interpreter_of
+from statereel.model.excerpts import excerpt
 from statereel.model.jsontext import brief
-from statereel.model.messages import Message, calls_of, messages_in, text_of
+from statereel.model.messages import Message, calls_of, text_of
 from statereel.model.records import Change, Finding, Snapshot
 from statereel.model.run import Run
+from statereel.model.values import Ref, Values
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _MOST_ROWS = 40
@@ -25,12 +27,15 @@ def _text(text: object, style: str = "") -> Text:
     return Text(_CONTROL.sub(lambda match: repr(match[0])[1:-1], str(text)), style)
 
 
+def _print(console: Console, content: Text | Table) -> None:
+    # Left to itself, rich exits with 1 on a closed pipe, which would say that the graph failed.
+    with console.capture() as captured:
+        console.print(content)
+    write([captured.get()])
+
+
 def say(text: str = "", style: str = "") -> None:
-    Console(soft_wrap=True).print(_text(text, style))
-
-
-def print_json(data: Any) -> None:
-    print(json.dumps(data))
+    _print(Console(soft_wrap=True), _text(text, style))
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -39,7 +44,7 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> No
         table.add_column(heading, no_wrap=i == 0, overflow="fold")
     for row in rows:
         table.add_row(*map(_text, row))
-    Console().print(table)
+    _print(Console(), table)
 
 
 def message_line(message: Message, width: int = 160) -> str:
@@ -55,19 +60,24 @@ def _change(snapshot: Snapshot, change: Change) -> str:
     table = snapshot.table
     if change.after and table.kind(change.after) == "list":
         return f"{change.field}: {table.length(change.after)} items"
-    return f"{change.field} = {brief(table.view(change.after), 40)}" if change.after else f"{change.field} is gone"
+    return f"{change.field} = {excerpt(table, change.after, 40)}" if change.after else f"{change.field} is gone"
 
 
 def print_state(snapshot: Snapshot) -> None:
     for name, ref in snapshot.state.items():
         if snapshot.table.is_messages(ref):
-            messages = messages_in(snapshot.table, ref)
-            cut = f", the last {_MOST_ROWS} shown" * (len(messages) > _MOST_ROWS)
-            say(f"{name} ({len(messages)}{cut})", "bold")
-            for message in messages[-_MOST_ROWS:]:
-                say(f"  {message_line(message)}")
+            _print_messages(snapshot.table, name, ref)
         else:
-            say(f"{name} = {brief(snapshot.table.view(ref), 400)}")
+            say(f"{name} = {excerpt(snapshot.table, ref, 400)}")
+
+
+def _print_messages(table: Values, name: str, ref: Ref) -> None:
+    backwards = (table.parsed(item) for item in reversed(table.items(ref)) if table.kind(item) == "message")
+    newest = list(islice(backwards, _MOST_ROWS + 1))
+    count = f"{table.length(ref)}, the last {_MOST_ROWS} shown" if len(newest) > _MOST_ROWS else len(newest)
+    say(f"{name} ({count})", "bold")
+    for message in reversed(newest[:_MOST_ROWS]):
+        say(f"  {message_line(message)}")
 
 
 def print_snapshot(snapshot: Snapshot) -> None:

@@ -12,8 +12,8 @@ from urllib.parse import urlsplit
 import typer
 
 from statereel.cli.arguments import AsJson, Python
-from statereel.cli.output import print_json
 from statereel.cli.pythons import tell, with_python
+from statereel.cli.stdout import print_json
 from statereel.endpoints import is_loopback_host
 from statereel.errors import Refused
 from statereel.project import PROJECT_FILE

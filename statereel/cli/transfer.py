@@ -8,7 +8,8 @@ import typer
 
 from statereel.cli.arguments import AsJson, Graph, RunId
 from statereel.cli.looking import print_runs
-from statereel.cli.output import print_json, print_table, say
+from statereel.cli.output import print_table, say
+from statereel.cli.stdout import print_json
 from statereel.store import Store
 from statereel.targets import parse_target
 

@@ -1,10 +1,11 @@
 """The JSON that the command line prints. Scripts rely on these keys: add, but never rename or drop."""
 
+from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
 from statereel.model.compare import Difference, Side
-from statereel.model.departures import departures
+from statereel.model.departures import departures, own_departures, run_departures
 from statereel.model.python import edit_python
 from statereel.model.records import Change, Failure, Finding, Invocation, Snapshot, Task
 from statereel.model.run import Run, RunSummary
@@ -24,8 +25,8 @@ def summary_json(run: RunSummary) -> Json:
     }
 
 
-def run_json(run: Run) -> Json:
-    pending = run.pending()
+def run_head(run: Run) -> Json:
+    """A Run, less its `snapshots`."""
     return summary_json(run) | {
         "context": run.context,
         "output": run.output,
@@ -33,8 +34,17 @@ def run_json(run: Run) -> Json:
         "interrupts": run.interrupts,
         "versions": run.invocations[-1].versions,
         "interpreter": interpreter_of(run.invocations[-1]),
-        "snapshots": [_snapshot_json(run, item, pending.get(item.index, []), False) for item in run.snapshots],
     }
+
+
+def run_snapshots(run: Run, with_writes: bool = True, with_values: bool = False) -> Iterator[Json]:
+    pending = run.pending()
+    going_on = run_departures(run) if with_values else {}
+    for snapshot in run.snapshots:
+        data = _snapshot_json(run, snapshot, pending.get(snapshot.index, []), with_writes, with_values)
+        if with_values:
+            data["going_on"] = [*going_on.get(snapshot.index, []), *own_departures(snapshot)]
+        yield data
 
 
 def interpreter_of(invocation: Invocation) -> str | None:
@@ -42,14 +52,15 @@ def interpreter_of(invocation: Invocation) -> str | None:
     return invocation.target.python if invocation.target else None
 
 
-def snapshot_json(run: Run, snapshot: Snapshot) -> Json:
+def snapshot_json(run: Run, snapshot: Snapshot, with_writes: bool = True) -> Json:
     """One snapshot with its values: one of the run's, or the preview of an edit."""
     stored = snapshot.index < len(run.snapshots) and run.snapshots[snapshot.index] is snapshot
-    data = _snapshot_json(run, snapshot, run.pending().get(snapshot.index, []) if stored else [], True)
+    pending = run.pending().get(snapshot.index, []) if stored else []
+    data = _snapshot_json(run, snapshot, pending, with_writes, with_values=True)
     return data | {"going_on": departures(run, snapshot) if stored else []}
 
 
-def _snapshot_json(run: Run, snapshot: Snapshot, pending: list[Task], with_values: bool) -> Json:
+def _snapshot_json(run: Run, snapshot: Snapshot, pending: list[Task], with_writes: bool, with_values: bool) -> Json:
     table = snapshot.table
     data = {
         "index": snapshot.index,
@@ -58,11 +69,11 @@ def _snapshot_json(run: Run, snapshot: Snapshot, pending: list[Task], with_value
         "source": snapshot.source,
         "nodes": snapshot.nodes,
         "next": snapshot.next,
-        "changes": [_change_json(table, change, with_values) for change in snapshot.changes],
+        "changes": [_change_json(table, change, with_writes, with_values) for change in snapshot.changes],
         "pending": [
             {
                 "node": task.node,
-                "writes": {name: table.view(ref) for name, ref in task.writes},
+                "writes": {name: table.view(ref) for name, ref in task.writes} if with_writes else {},
                 "error": _failure_json(task.error),
             }
             for task in pending
@@ -78,11 +89,12 @@ def _snapshot_json(run: Run, snapshot: Snapshot, pending: list[Task], with_value
     return data | {"values": snapshot.values} if with_values else data
 
 
-def _change_json(table: Values, change: Change, with_sides: bool) -> Json:
+def _change_json(table: Values, change: Change, with_writes: bool, with_sides: bool) -> Json:
+    writes = change.writes if with_writes else []
     data: Json = {
         "field": change.field,
         "reducer": change.reducer,
-        "writes": [{"node": write.node, "value": table.view(write.value)} for write in change.writes],
+        "writes": [{"node": write.node, "value": table.view(write.value)} for write in writes],
         "added": change.added,
         "replaced": change.replaced,
         "removed": change.removed,

@@ -12,7 +12,7 @@ def growth(table: Values, before: Ref, after: Ref) -> int:
         return 0
     kinds = table.kind(before), table.kind(after)
     if kinds == ("dict", "dict"):
-        return sum(growth(table, *pair) for pair in zip(table.parsed(before), table.parsed(after), strict=True))
+        return sum(growth(table, *pair) for pair in zip(table.children(before), table.children(after), strict=True))
     if kinds != ("list", "list"):
         return table.size(after) - table.size(before)
     gone, came = table.delta(before, after)
