@@ -1,9 +1,11 @@
 """Every request that needs a graph, by its type. The worker and the Python API both come through here."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
-from statereel.checks import tally
+from statereel.checks import by_severity
+from statereel.checks.checker import Checker
 from statereel.engine.driving.edit import apply_edit, preview_edit
 from statereel.engine.driving.guide import try_step
 from statereel.engine.driving.invoke import go_on, start
@@ -14,6 +16,7 @@ from statereel.engine.loading.describe import describe
 from statereel.engine.loading.load import Settings, load
 from statereel.model import requests
 from statereel.model.graph import TargetInfo
+from statereel.model.records import Snapshot
 from statereel.model.run import Run
 
 
@@ -38,7 +41,34 @@ _ACTIONS: dict[type, Callable[[Session, Any], Any]] = {
 
 
 def perform(session: Session, request: Any) -> Any:
-    result = _ACTIONS[type(request)](session, request)
+    store, callers = session.store, session.progress
+    checker: Checker | None = None
+
+    def started(run: Run) -> None:
+        nonlocal checker
+        callers.started(run)
+        checker = None if _is_adopted(run) else Checker(store, run)
+
+    def recorded(snapshot: Snapshot) -> None:
+        nonlocal checker
+        callers.snapshot(snapshot)
+        try:
+            if checker:
+                checker.see(snapshot)
+        except Exception:
+            checker = None  # the graph must not hear of it; checking the stored run raises it again
+
+    session.progress = replace(callers, started=started, snapshot=recorded)
+    try:
+        result = _ACTIONS[type(request)](session, request)
+    finally:
+        session.progress = callers
     if isinstance(result, Run):
-        session.store.set_tally(result.id, tally(result))
+        checker = checker or Checker(store, store.load(result.id) if _is_adopted(result) else result)
+        store.set_tally(result.id, by_severity(checker.findings()))
     return result
+
+
+def _is_adopted(run: Run) -> bool:
+    """Going on from saved data fits this copy of its snapshots to the graph, and findings are of the stored ones."""
+    return run.table.classes is not None

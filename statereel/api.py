@@ -89,7 +89,8 @@ class Run(StoredRun):
 
     @property
     def findings(self) -> list[Finding]:
-        return checks.findings(self)
+        with Store() as store:
+            return checks.findings(self, store)
 
     def _cursor(self, at: int | None, graph: Any) -> tuple[Cursor, Any]:
         target, thing = _split(self.attached if graph is None else graph)

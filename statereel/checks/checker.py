@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from statereel.checks.progress import Progress, settled
+from statereel.errors import Refused
 from statereel.model.records import Finding, Snapshot, from_data, to_data
 from statereel.model.run import Run, RunSummary
 
@@ -33,9 +34,7 @@ class Checker:
 
     def see(self, snapshot: Snapshot) -> None:
         """Checks a snapshot that was just recorded, while it and its values are still in memory."""
-        progress, self._progress = self._up_to(snapshot.index), None  # dropped if a check raises halfway
-        self._step(progress, snapshot)
-        self._progress = progress
+        self._step(self._up_to(snapshot.index), snapshot)
 
     def findings(self) -> list[Finding]:
         run = self._run
@@ -52,10 +51,9 @@ class Checker:
         return found
 
     def _up_to(self, count: int) -> Progress:
-        progress, self._progress = self._progress or self._restore(count), None
+        progress = self._progress = self._progress or self._restore(count)
         for index in range(progress.seen, count):
             self._step(progress, self._run.snapshots[index])
-        self._progress = progress
         return progress
 
     def _step(self, progress: Progress, snapshot: Snapshot) -> None:
@@ -80,7 +78,10 @@ class Checker:
             best = self._milestone(run.id, after=best.seen, within=count) or best
             if run.parent is None or shared <= best.seen:
                 break
-            run, count = self._store.summary(run.parent.run), shared
+            try:
+                run, count = self._store.summary(run.parent.run), shared
+            except Refused:
+                break  # it has been deleted since this run was read
         return best
 
     def _milestone(self, run_id: str, after: int, within: int) -> Progress | None:

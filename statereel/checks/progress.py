@@ -88,8 +88,8 @@ class Progress:
         if self.seen < len(run.snapshots):
             # On a copy, because what is made of an unsettled snapshot must not be kept.
             whole = Progress.loads(self.dumps()) if self.seen else Progress()
-            for snapshot in run.snapshots[self.seen :]:
-                whole.see(run, snapshot)
+            for index in range(self.seen, len(run.snapshots)):
+                whole.see(run, run.snapshots[index])
         first: dict[str, Finding] = {}
         for _, finding in sorted(whole._ranked(run), key=lambda item: (item[1].at, item[0])):
             first.setdefault(_fault(finding), finding)
@@ -120,7 +120,9 @@ class Progress:
 def settled(run: Run) -> int:
     """How many snapshots will mean the same however the run goes on. Saved data ends where it is last."""
     count = len(run.snapshots)
-    return count - 1 if count and is_opened(run, run.snapshots[-1]) else count
+    if count and run.invocations[0].kind == "open" and is_opened(run, run.snapshots[-1]):
+        return count - 1
+    return count
 
 
 def _fault(finding: Finding) -> str:

@@ -53,8 +53,8 @@ class InvalidState(Check):
 
 
 def _newly_invalid(run: Run, snapshot: Snapshot) -> Iterator[Finding]:
-    before = (at for at in reversed(range(snapshot.index)) if run.snapshots[at].task == snapshot.task)
-    earlier = next(before, None)
+    outline = run.outline
+    earlier = next((at for at in reversed(range(snapshot.index)) if outline[at].task == snapshot.task), None)
     known = {} if earlier is None else run.invalid_at(run.snapshots[earlier])
     changes = {change.field: change for change in snapshot.changes}
     for name, reason in run.invalid_at(snapshot).items():

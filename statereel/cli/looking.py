@@ -138,7 +138,7 @@ def _print_pair(old: str | None, new: str | None, parts: list[dict[str, str]]) -
 def check(run: RunId, as_json: AsJson = False) -> int:
     """List likely state bugs. Exits with 1 if any is an error."""
     with Store() as store:
-        found = findings(store.load(run))
+        found = findings(store.load(run), store)
     if as_json:
         print_json([contract.finding_json(finding) for finding in found])
     else:

@@ -1,6 +1,5 @@
 """Seeded graphs whose nodes make every kind of mistake, and a person who edits, branches and goes on at random."""
 
-import operator
 import random
 import threading
 from collections import defaultdict
@@ -22,6 +21,11 @@ from tests.support.graphs import answers, asks
 LOCKS = [threading.Lock(), threading.RLock()]
 
 
+def _add(old, new):
+    """Each call of a subgraph doubles a list, which must stop somewhere."""
+    return (old + new)[-30:]
+
+
 def _not_negative(value):
     if isinstance(value, int) and value < 0:
         raise ValueError("negative")
@@ -31,8 +35,8 @@ def _not_negative(value):
 class Careless:
     def __init__(self, seed):
         self.seed, self.dice = seed, random.Random(seed)
-        reducer = self.dice.choice([add_messages] * 4 + [operator.add])
-        fields = {"messages": Annotated[list, reducer], "log": Annotated[list, operator.add], "value": Any, "n": int}
+        reducer = self.dice.choice([add_messages] * 4 + [_add])
+        fields = {"messages": Annotated[list, reducer], "log": Annotated[list, _add], "value": Any, "n": int}
         self.state = schema(**fields)
         if self.dice.random() < 0.25:
             defaults = {"messages": [], "log": [], "value": None, "n": 0}
