@@ -47,7 +47,8 @@ def _snapshots(id: str, body: Body) -> Any:
 
 def _findings(id: str, query: Body) -> Any:
     # On a copy: a long run that was never checked takes a while, and scrubbing must not wait for it.
-    return [finding_json(finding) for finding in findings(library.load(id))]
+    with Store() as store:
+        return [finding_json(finding) for finding in findings(store.load(id), store)]
 
 
 def _diagrams(id: str, query: Body) -> Any:

@@ -47,6 +47,7 @@ def test_looking_reads_only_the_snapshots_that_it_prints(cli, long, monkeypatch)
     read = snapshots_read(monkeypatch)
     for arguments, wanted in {
         ("show", long, "--at", 7): {7},
+        ("show", long, "--at", 7, "--json"): {7},
         ("show", long): set(range(260, 300)),
         ("diff", f"{long}@7", f"{long}@200"): {7, 200},
         ("diff", f"{long}@7", long, "--json"): {7, 299},
