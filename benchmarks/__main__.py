@@ -11,6 +11,7 @@ from benchmarks import playing, recording, viewer, waiting
 
 PARTS = {
     "recording": recording.measure,
+    "growth": recording.measure_growth,
     "playing": playing.measure,
     "waiting": waiting.measure,
     "viewer": viewer.measure,

@@ -1,79 +1,95 @@
-"""long-run with no checkpointer, with SqliteSaver and with statereel: time, disk and memory."""
+"""Each shape of state, run bare, with SqliteSaver and with statereel."""
 
-import os
-import tempfile
-from concurrent.futures import ProcessPoolExecutor
-from contextlib import ExitStack
-from dataclasses import dataclass
-from functools import partial
-from multiprocessing import get_context
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
-from benchmarks.measures import Table, megabytes, on_disk, peak_memory, timed
-
-STEPS = (500, 2000, 5000)
-WAYS = ("no checkpointer", "SqliteSaver", "statereel")
-REPEATS = 3
-MOST_SAVER_STEPS = 2000  # its file grows with the square of the steps
+from benchmarks.costs import Cost, Trial, costs_of
+from benchmarks.measures import Table, megabytes
 
 
-@dataclass
-class Cost:
-    seconds: float
-    disk: int
-    memory: int
+class Sized(NamedTuple):
+    size: int
+    """At which SqliteSaver takes a few seconds."""
+    content: Callable[[int], float]
+    """The bytes of distinct text and numbers that a run of a given size writes, without ids or structure."""
 
 
-def _record(way: str, given: dict[str, Any], folder: Path) -> Cost:
-    from langgraph.checkpoint.sqlite import SqliteSaver
-
-    import statereel.actions  # imports are not timed
-    from statereel.demos.long_run import builder
-
-    os.environ["STATEREEL_HOME"] = str(folder)
-    limit = given["steps"] + 2
-    with ExitStack() as stack:
-        if way == "statereel":
-            took = timed(lambda: statereel.run(builder.compile(), given, max_steps=limit))
-        else:
-            path = str(folder / "checkpoints.sqlite")
-            saver = stack.enter_context(SqliteSaver.from_conn_string(path)) if way == "SqliteSaver" else None
-            config: Any = {"configurable": {"thread_id": "1"}, "recursion_limit": limit}
-            took = timed(partial(builder.compile(saver).invoke, given, config))
-    return Cost(took, on_disk(folder), peak_memory(os.getpid()))
-
-
-def _once(way: str, given: dict[str, Any], within: Path) -> Cost:
-    with tempfile.TemporaryDirectory(dir=within) as folder, ProcessPoolExecutor(1, get_context("spawn")) as fresh:
-        return fresh.submit(_record, way, given, Path(folder)).result()
+SHAPES = {
+    "flat": Sized(3000, lambda n: 8 * n),
+    "chat": Sized(600, lambda n: 200 * n),
+    "bursts": Sized(180, lambda n: 9 * 200 * n),
+    "agent": Sized(600, lambda n: 200 * n),
+    "string": Sized(600, lambda n: 1000 * n),
+    "files": Sized(450, lambda n: 50 * 60 * n),
+    "nested_models": Sized(450, lambda n: 1000 * n),
+    "one_model": Sized(450, lambda n: 1000 * n),
+    "embeddings": Sized(600, lambda n: 8 * 1536 * n),
+    "array": Sized(90, lambda n: 4 * 2000 * 1536),
+    "subgraph_loop": Sized(180, lambda n: 2 * 200 * n),
+    "edited": Sized(600, lambda n: 300_000 + 300 * n),
+    "window": Sized(450, lambda n: 500 * n),
+    "board": Sized(600, lambda n: 500 * 300 + 200 * n),
+}
+LONG = {("agent", 3000): 2.5, ("chat", 5000): 4.0}
+"""With the most times a bare run that each may take."""
+TANGLE = ("linked", 8)
+"""SqliteSaver cannot store it."""
 
 
-def _costs(ways: list[str], given: dict[str, Any], within: Path) -> dict[str, Cost]:
-    """The ways take turns, and each one's fastest counts: a busy machine only ever adds time."""
-    rounds = [{way: _once(way, given, within) for way in ways} for _ in range(REPEATS)]
-    return {way: min((costs[way] for costs in rounds), key=lambda cost: cost.seconds) for way in ways}
+def _against(figure: float, target: float, digits: int = 2) -> str:
+    return f"{figure:.{digits}f} ({target:.{digits}f})" + ("" if figure <= target else " **missed**")
+
+
+def _time(cost: Cost) -> str:
+    return f"{cost.seconds:.2f} s"
+
+
+def _disk(cost: Cost, content: float) -> str:
+    allowed = 3 * content + 1000 * cost.snapshots
+    return f"{megabytes(cost.disk)} ({megabytes(allowed)})" + ("" if cost.disk <= allowed else " **missed**")
+
+
+def _row(name: str, size: int, folder: Path, most: float | None = None, with_saver: bool = True) -> list[str]:
+    trials: list[Trial] = [("bare", size), ("statereel", size)]
+    costs = costs_of(name, [*trials, ("SqliteSaver", size)] if with_saver else trials, folder)
+    bare, ours, saver = costs["bare", size], costs["statereel", size], costs.get(("SqliteSaver", size))
+    over_bare = ours.seconds / bare.seconds
+    return [
+        f"`{name}` {size:,}",
+        _time(bare),
+        _time(saver) if saver else "",
+        _time(ours),
+        _against(ours.seconds / saver.seconds, 0.4 if saver.seconds > 10 * bare.seconds else 1.0) if saver else "",
+        _against(over_bare, most, 1) if most else f"{over_bare:.1f}",
+        _disk(ours, SHAPES[name].content(size)) if name in SHAPES else megabytes(ours.disk),
+    ]
 
 
 def measure(folder: Path) -> Table:
-    columns = []
-    for steps in STEPS:
-        ways = [way for way in WAYS if way != "SqliteSaver" or steps <= MOST_SAVER_STEPS]
-        costs = _costs(ways, {"steps": steps}, folder)
-        ours, saver = costs["statereel"], costs.get("SqliteSaver")
-        columns.append(
-            {f"time, {way}": f"{costs[way].seconds:.2f} s" if way in costs else "" for way in WAYS}
-            | {
-                "time, statereel ÷ SqliteSaver": f"{ours.seconds / saver.seconds:.2f}" if saver else "",
-                "on disk, SqliteSaver": megabytes(saver.disk) if saver else "",
-                "on disk, statereel": megabytes(ours.disk),
-                "on disk, statereel ÷ SqliteSaver": f"1/{saver.disk / ours.disk:.0f}" if saver else "",
-                "peak memory, statereel": megabytes(ours.memory),
-            }
-        )
-    unchanging = _once("statereel", {"steps": STEPS[0], "large": "x" * 10**6}, folder)
     return [
-        ["Recording", *(f"{steps:,} steps" for steps in STEPS)],
-        *([name, *(column[name] for column in columns)] for name in columns[0]),
-        ["on disk, statereel, with a 1 MB field that never changes", megabytes(unchanging.disk), "", ""],
+        ["Shape, size", "bare", "SqliteSaver", "statereel", "÷ SqliteSaver", "÷ bare", "on disk"],
+        *(_row(name, shape.size, folder) for name, shape in SHAPES.items()),
+        _row(*TANGLE, folder, with_saver=False),
+        *(_row(name, size, folder, most, with_saver=False) for (name, size), most in LONG.items()),
+    ]
+
+
+def _growth(name: str, small: int, folder: Path) -> list[str]:
+    large = 10 * small
+    trials: list[Trial] = [("bare", small), ("statereel", small), ("bare", large), ("statereel", large)]
+    bare_before, before, bare_after, after = costs_of(name, trials, folder).values()
+    return [
+        f"`{name}` {small:,} to {large:,}",
+        _against(after.seconds / before.seconds, 1.5 * bare_after.seconds / bare_before.seconds, 1),
+        _against(after.disk / before.disk, 12, 1),
+        _against(after.memory / before.memory, 12, 1),
+        _against(after.reel / before.reel, 12, 1),
+    ]
+
+
+def measure_growth(folder: Path) -> Table:
+    return [
+        ["Ten times the size", "× time", "× disk", "× memory", "× `.reel`"],
+        *(_growth(name, shape.size // 3, folder) for name, shape in SHAPES.items()),
     ]

@@ -14,12 +14,15 @@ from hypothesis import strategies as st
 from langchain_core.messages import AIMessage, HumanMessage
 from pydantic import BaseModel, ConfigDict, field_serializer, field_validator
 
+import statereel
+from benchmarks import shapes
 from statereel.codec import encoder as encoder_module
 from statereel.codec.encoder import Encoder
 from statereel.codec.serial import Lost, revive
 from statereel.codec.view import view_of
 from statereel.model import patches
 from statereel.model.jsontext import dumps
+from statereel.model.records import to_json
 from statereel.model.values import Values
 
 
@@ -301,3 +304,12 @@ def test_a_value_too_costly_to_record_is_a_small_placeholder(make):
     assert stored(table) < 1_000_000
     with pytest.raises(Lost):
         revive(table, ref)
+
+
+def test_a_subgraph_that_is_handed_a_long_history_adds_each_id_without_storing_it_again():
+    run = statereel.load(statereel.run(*shapes.subgraph_loop(12)).id)
+    handed = [snapshot for snapshot in run.snapshots if snapshot.path and snapshot.source == "input"][-1]
+    ids = [message["id"] for message in handed.values["messages"]]
+    assert len(ids) == 22
+    assert handed.changes[0].added == ids
+    assert ids[0].encode() not in to_json(handed)

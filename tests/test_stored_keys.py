@@ -25,7 +25,7 @@ from pydantic.v1 import SecretStr as OldSecretStr
 import statereel
 from statereel.codec.encoder import Encoder
 from statereel.model.values import Values
-from statereel.store.rows import snapshot_json
+from statereel.store.rows import NODE_COLUMNS, snapshot_json, unpack_node
 from tests.support.graphs import State, chain, codes, last
 
 KEY = "plain-words-that-no-rule-would-mask"
@@ -118,9 +118,11 @@ HOLDERS = {
 
 
 def stored(home):
-    """Every byte of the folder, and the snapshots, which are compressed there."""
+    """Every byte of the folder, and the snapshots and values, which are compressed there."""
     raw = b"".join(path.read_bytes() for path in home.iterdir() if path.is_file())
     with closing(sqlite3.connect(home / "runs.sqlite")) as db:
+        nodes = [unpack_node(row)[1] for row in db.execute(f"SELECT {NODE_COLUMNS} FROM nodes")]
+        raw += b"".join(node.blob or b"" for node in nodes)
         return raw + b"".join(snapshot_json(body) for (body,) in db.execute("SELECT body FROM snapshots"))
 
 

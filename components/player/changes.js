@@ -57,11 +57,13 @@ function outcome(table, change, info) {
     return "skipped, because Overwrite replaces the value";
   if (!change.messages) return "";
   const sent = writes.flatMap((write) => writtenMessages(table, write.value) ?? []);
-  const [added, replaced, removed] = [change.added, change.replaced, change.removed].map((ids) => ids?.length ?? 0);
+  const [added, replaced, removed] = [table.added(change), change.replaced, change.removed].map(
+    (ids) => ids?.length ?? 0,
+  );
   // An older record, or a subgraph that is built at run time, has only the reducer's name.
   if (!(info?.merges_by_id ?? change.reducer === "add_messages")) {
     const known = new Set(table.items(change.before).map((item) => table.message(item).id));
-    return change.added?.some((id) => known.has(id) || id === REMOVE_ALL)
+    return table.added(change).some((id) => known.has(id) || id === REMOVE_ALL)
       ? "it does not match ids, so the write was appended"
       : "";
   }

@@ -252,7 +252,7 @@ export class Player {
 
   /** @param {string} id */
   markMessage(id) {
-    this.mark(messageChanges(id));
+    this.mark(messageChanges(this.reel.table, id));
   }
 
   /** @param {number} direction */

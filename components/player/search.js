@@ -32,11 +32,11 @@ export function fieldChanges(name) {
   return new Marked(`${name} changed`, ({ changes }) => changes?.some(({ field }) => field === name));
 }
 
-/** @param {string} id */
-export function messageChanges(id) {
+/** @param {import("./values.js").Table} table @param {string} id */
+export function messageChanges(table, id) {
   /** @type {Test} */
   const test = ({ changes }) =>
-    changes?.some(({ added, replaced, removed }) => [added, replaced, removed].some((ids) => ids?.includes(id)));
+    changes?.some((change) => [table.added(change), change.replaced, change.removed].some((ids) => ids?.includes(id)));
   return new Marked("Id copied. This message changed", test, { messageId: id });
 }
 

@@ -9,7 +9,7 @@
  * @typedef {{node: string | null, value: Ref, send?: number, after?: Ref, raw?: Ref}} Write
  * @typedef {{path: string, before?: string, after?: string}} PathChange
  * @typedef {{field: string, reducer?: string, writes?: Write[], before?: Ref, after?: Ref, messages?: boolean,
- *   added?: string[], replaced?: string[], removed?: string[], paths?: PathChange[]}} Change
+ *   added?: string[], adds_all?: boolean, replaced?: string[], removed?: string[], paths?: PathChange[]}} Change
  * @typedef {{type: string, message: string, node?: string, traceback?: string, advice?: string}} Failure
  * @typedef {{id: string, value: Ref, node?: string}} Interrupt
  * @typedef {{interrupts: Interrupt[], predateEdit: boolean, answerFailed: boolean}} Questions

@@ -152,6 +152,12 @@ export class Table {
       : { type: "not a message", id: null, content: brief(this.view(ref), 2000) };
   }
 
+  /** The ids of the messages that a change added. One that filled an empty field does not list them.
+   * @param {import("./types.js").Change} change @returns {string[]} */
+  added({ added, adds_all, after }) {
+    return adds_all ? this.items(after).flatMap((item) => this.message(item).id ?? []) : (added ?? []);
+  }
+
   /** One line, however large the value.
    * @param {Ref | undefined} ref @param {number} width @returns {string} */
   brief(ref, width = 60) {

@@ -4,7 +4,7 @@ import operator
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, cast
 
 from langchain_core.runnables import RunnableConfig
@@ -25,6 +25,15 @@ _ADD_MESSAGES_WITH_OPTIONS = cast(Any, add_messages)().func
 _RESTORED_FROM_VALUE = (
     AnyValue, BinaryOperatorAggregate, DeltaChannel, EphemeralValue, LastValue, TranscriptChannel, UntrackedValue,
 )  # fmt: skip
+
+
+def _is_a(channel: Any, *kinds: type) -> bool:
+    """Channels are abstract classes, of which `isinstance` is slow, and each step asks it of every channel."""
+    kind: type = type(channel)
+    return _is_subclass(kind, kinds)
+
+
+_is_subclass = lru_cache(maxsize=256)(issubclass)
 
 
 def field_names(channels: Mapping[str, Any], stream_keys: str | Sequence[str]) -> dict[str, str]:
@@ -48,21 +57,21 @@ def reducer_of(channel: Any) -> Any:
 
 def merges_by_id(channel: Any) -> bool:
     """Known only of LangGraph's own reducers: to find it out of another would take calling it."""
-    if isinstance(channel, TranscriptChannel):
+    if _is_a(channel, TranscriptChannel):
         return True
     reducer = reducer_of(channel)
     return reducer is add_messages or reducer is _ADD_MESSAGES_WITH_OPTIONS
 
 
 def has_reducer(channel: Any) -> bool:
-    return not isinstance(channel, LastValue | EphemeralValue | UntrackedValue | AnyValue)
+    return not _is_a(channel, LastValue, EphemeralValue, UntrackedValue, AnyValue)
 
 
 def reducer_name(channel: Any) -> str | None:
     """For people to read. Nothing may depend on it."""
     if not has_reducer(channel):
         return None
-    if isinstance(channel, TranscriptChannel):
+    if _is_a(channel, TranscriptChannel):
         return "add_messages"
     reducer = reducer_of(channel)
     name = str(getattr(reducer, "__name__", type(reducer or channel).__name__))
@@ -130,13 +139,13 @@ class Channels:
         return True
 
     def fields_of_kind(self, kind: type) -> list[str]:
-        return [name for key, name in self.fields.items() if isinstance(self.channels[key], kind)]
+        return [name for key, name in self.fields.items() if _is_a(self.channels[key], kind)]
 
     def bookkeeping(self) -> Bookkeeping:
         saved = {
             key: channel.checkpoint()
             for key, channel in self.channels.items()
-            if key != START and not (key in self.fields and isinstance(channel, _RESTORED_FROM_VALUE))
+            if key != START and not (key in self.fields and _is_a(channel, *_RESTORED_FROM_VALUE))
         }
         return Bookkeeping(
             {key: value for key, value in saved.items() if value is not MISSING},

@@ -16,7 +16,7 @@ from langchain_core.messages import BaseMessage
 
 from statereel.codec.encoded import Encoded, Row, are_same_objects
 from statereel.codec.guards import Guard, Passes, guard_of, holds
-from statereel.codec.leaves import json_text, leaf_of
+from statereel.codec.leaves import atom_ref, json_text, leaf_of
 from statereel.codec.serial import serialize
 from statereel.codec.slots import Slots
 from statereel.codec.splitting import SMALL, Parts, has_parts, is_small, is_split_as_a_field, parts_of
@@ -52,6 +52,11 @@ class Encoder:
 
     def put(self, value: Any, name: str = "", ns: str = "", role: str = "") -> Ref:
         """`name` is the field or the like that the value belongs to, `ns` its graph, and `role` its use there."""
+        if _is_atom(value):
+            return atom_ref(self.table, value)
+        known = self._slots.own(name, ns, role)
+        if known and known.value is value and known.moment == self._moment and known.is_settled:
+            return known.ref
         visit = next(self._clock)
         walk = _Walk(self.table, self._known, visit=visit, moment=self._moment or visit)
         encoded = walk.encode(value, self._slots.like(value, name, ns, role))
@@ -90,9 +95,7 @@ class _Walk:
     def encode(self, value: Any, like: Encoded | None) -> Encoded:
         kind = type(value)
         if _is_atom(value):
-            if like and like.value is value:
-                return like
-            return Encoded(value, self._table.add_leaf(leaf_of(value).node))
+            return Encoded(value, atom_ref(self._table, value))
         if not self._within and is_split_as_a_field(value) and is_small(value):
             # As a part of something else it would be a leaf, so this form is known to its slot alone.
             return like if like and like.value is value and self._is_unchanged(like) else self._split(value, like)

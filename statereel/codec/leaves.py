@@ -11,7 +11,7 @@ from statereel.codec.serial import find_flaw, reveals, serialize
 from statereel.codec.view import MESSAGE_CLASSES, Look, are_json_scalars, is_json, look_at, message_members, placeholder
 from statereel.limits import VALUE_BYTES
 from statereel.model.jsontext import dumps
-from statereel.model.values import Kind, Node
+from statereel.model.values import Kind, Node, Ref, Values
 
 _STANDARD_MESSAGES = frozenset(MESSAGE_CLASSES.values())
 
@@ -22,6 +22,16 @@ def json_text(data: Any) -> str:
         return to_json(data).decode()
     except PydanticSerializationError:  # a lone surrogate
         return dumps(data)
+
+
+def atom_ref(table: Values, value: Any) -> Ref:
+    """For None, a number or a short text. A step has dozens of these, so the usual ones take a short way."""
+    kind = type(value)
+    if value is None or kind is bool or (kind is int and value.bit_length() < 64):
+        return "=" + json_text(value)
+    if kind is str and value.isascii():
+        return table.add_leaf(Node("json", json_text(value)))
+    return table.add_leaf(leaf_of(value).node)
 
 
 class Leaf(NamedTuple):

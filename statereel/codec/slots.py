@@ -13,6 +13,9 @@ class Slots:
     def __init__(self) -> None:
         self._by_name: dict[str, dict[tuple[str, str], Encoded]] = {}
 
+    def own(self, name: str, ns: str, role: str) -> Encoded | None:
+        return self._by_name[name].get((ns, role)) if name in self._by_name else None
+
     def like(self, value: Any, name: str, ns: str, role: str) -> Encoded | None:
         """Its own place's last value, unless another place of that name has more of it.
 

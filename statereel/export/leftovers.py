@@ -67,7 +67,7 @@ def _places(runs: list[Run]) -> Iterator[tuple[str, str, Any]]:
         at = f" at snapshot {snapshot.index}"
         for change in snapshot.changes:
             writes = [replace(write, node=None) for write in change.writes]
-            data = replace(change, field="", reducer=None, writes=writes, added=[], replaced=[], removed=[])
+            data = replace(change, field="", reducer=None, writes=writes, added_ids=[], replaced=[], removed=[])
             yield f"the field {change.field}", f" from snapshot {snapshot.index}", data
         for task in snapshot.tasks:
             yield f"what {task.node} got or returned", at, replace(task, node="", id="")

@@ -1,15 +1,17 @@
 """What changed between two values: messages by id, everything else by path."""
 
 from collections.abc import Callable, Iterator
-from itertools import islice
+from itertools import islice, zip_longest
 from typing import Any
 
 from statereel.model.jsontext import brief
+from statereel.model.patches import common_length
 from statereel.model.records import Change, Write
 from statereel.model.sameness import identical
 from statereel.model.values import EMPTY_LIST, Ref, Values
 
 _ABSENT: Any = object()
+_MOST_LISTED = 16
 MOST_PATHS = 20
 
 
@@ -22,14 +24,19 @@ def change_of(
     writes: list[Write] | None = None,
 ) -> Change:
     change = Change(field, reducer, writes or [], before, after)
-    sides = [ref or EMPTY_LIST for ref in (before, after)]
-    if any(map(table.is_messages, sides)) and all(table.kind(ref) == "list" for ref in sides):
-        gone, came = (_ids(table, items) for items in table.delta(*sides))
-        both = set(gone) & set(came)
-        change.messages = True
-        change.added = [id for id in came if id not in both]
-        change.replaced = [id for id in came if id in both]
-        change.removed = [id for id in gone if id not in both]
+    change.bind(table)
+    old, new = before or EMPTY_LIST, after or EMPTY_LIST
+    if not (table.is_messages(old) or table.is_messages(new)) or not table.kind(old) == table.kind(new) == "list":
+        return change
+    change.messages = True
+    if old == EMPTY_LIST and table.length(new) > _MOST_LISTED:
+        change.adds_all = True
+        return change
+    gone, came = map(table.message_ids, table.delta(old, new))
+    both = set(gone) & set(came)
+    change.added_ids = [id for id in came if id not in both]
+    change.replaced = [id for id in came if id in both]
+    change.removed = [id for id in gone if id not in both]
     return change
 
 
@@ -48,11 +55,6 @@ def changes_between(
     ]
 
 
-def _ids(table: Values, items: list[Ref]) -> list[str]:
-    found = (table.parsed(item).get("id") for item in items if table.kind(item) == "message")
-    return [id for id in found if id is not None]
-
-
 def path_changes(table: Values, before: Ref, after: Ref) -> list[dict[str, str]]:
     """Where two nested values differ; one more than MOST_PATHS at most, so a cut can be shown."""
     return list(islice(_refs(table, before, after, ""), MOST_PATHS + 1))
@@ -62,23 +64,41 @@ def path_changes_in(before: Any, after: Any) -> list[dict[str, str]]:
     return list(islice(_data(before, after, ""), MOST_PATHS + 1))
 
 
-def _refs(table: Values, before: Ref, after: Ref, path: str) -> Iterator[dict[str, str]]:
+def _refs(table: Values, before: Ref | None, after: Ref | None, path: str) -> Iterator[dict[str, str]]:
+    """Goes by refs as far as it can, so that only the parts which differ are read."""
     if before == after:
         return
-    kinds = table.kind(before), table.kind(after)
-    if kinds == ("list", "list") and (tail := table.appended(before, after)) is not None:
-        for i, item in enumerate(tail, table.length(before)):
-            yield from _data(_ABSENT, table.view(item), f"{path}[{i}]")
-    elif kinds == ("dict", "dict"):
-        old, new = table.entries(before), table.entries(after)
-        for key in {**old, **new}:
-            if key in old and key in new:
-                yield from _refs(table, old[key], new[key], f"{path}.{key}")
-            else:
-                sides = [table.view(side[key]) if key in side else _ABSENT for side in (old, new)]
-                yield from _data(sides[0], sides[1], f"{path}.{key}")
+    if before and after and table.kind(before) == table.kind(after) == "list":
+        yield from _ref_lists(table, before, after, path)
+    elif before and after and table.kind(before) == table.kind(after) == "dict":
+        for key, old, new in _changed_entries(table, before, after):
+            yield from _refs(table, old, new, f"{path}.{key}")
     else:
-        yield from _data(table.view(before), table.view(after), path)
+        sides = [table.view(ref) if ref else _ABSENT for ref in (before, after)]
+        yield from _data(sides[0], sides[1], path)
+
+
+def _ref_lists(table: Values, before: Ref, after: Ref, path: str) -> Iterator[dict[str, str]]:
+    if (tail := table.appended(before, after)) is not None:
+        start, old, new = table.length(before), [], tail
+    else:
+        old, new = table.items(before), table.items(after)
+        end = common_length(old[::-1], 0, new[::-1], 0)  # as in `_lists`
+        start = common_length(old, 0, new, 0, most=min(len(old), len(new)) - end)
+        old, new = old[start : len(old) - end], new[start : len(new) - end]
+    for i, (one, other) in enumerate(zip_longest(old, new), start):
+        yield from _refs(table, one, other, f"{path}[{i}]")
+
+
+def _changed_entries(table: Values, before: Ref, after: Ref) -> Iterator[tuple[str, Ref | None, Ref | None]]:
+    (old_keys, old_values), (new_keys, new_values) = table.children(before), table.children(after)
+    keys, values = table.appended(old_keys, new_keys), table.appended(old_values, new_values)
+    if keys is not None and values is not None:
+        yield from ((table.parsed(key), None, value) for key, value in zip(keys, values, strict=True))
+        return
+    old = dict(zip(table.items(old_keys), table.items(old_values), strict=True))
+    new = dict(zip(table.items(new_keys), table.items(new_values), strict=True))
+    yield from ((table.parsed(key), old.get(key), new.get(key)) for key in old | new if old.get(key) != new.get(key))
 
 
 def _data(before: Any, after: Any, path: str) -> Iterator[dict[str, str]]:

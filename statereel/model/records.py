@@ -6,9 +6,9 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache
-from typing import Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import TypeAdapter
+from pydantic import Field, TypeAdapter
 
 from statereel.model.jsontext import dumps
 from statereel.model.values import Ref, Values
@@ -60,9 +60,20 @@ class Change:
     before: Ref | None = None
     after: Ref | None = None
     messages: bool = False
-    added: list[str] = dataclasses.field(default_factory=list)
+    added_ids: Annotated[list[str], Field(alias="added")] = dataclasses.field(default_factory=list)
     replaced: list[str] = dataclasses.field(default_factory=list)
     removed: list[str] = dataclasses.field(default_factory=list)
+    adds_all: bool = False
+    """It filled an empty field with a long history, as each call of a subgraph does. Those ids are not stored again."""
+
+    def bind(self, table: Values) -> None:
+        self._table = table
+
+    @property
+    def added(self) -> list[str]:
+        if self.adds_all and self.after and self._table.kind(self.after) == "list":
+            return self._table.message_ids(self._table.items(self.after))
+        return self.added_ids
 
 
 @dataclass
@@ -230,6 +241,8 @@ class Snapshot:
 
     def bind(self, table: Values) -> "Snapshot":
         self.table = table
+        for change in self.changes:
+            change.bind(table)
         return self
 
     @property
@@ -374,7 +387,7 @@ _adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 
 def to_data(record: Any, without: set[str] | None = None) -> Any:
     """A record as JSON data, less whatever has its default."""
-    return _adapter(type(record)).dump_python(record, exclude=without, exclude_defaults=True)
+    return _adapter(type(record)).dump_python(record, exclude=without, exclude_defaults=True, by_alias=True)
 
 
 def from_data(kind: type[T], data: Any) -> T:
@@ -383,7 +396,7 @@ def from_data(kind: type[T], data: Any) -> T:
 
 def to_json(record: Any) -> bytes:
     try:
-        return _adapter(type(record)).dump_json(record, exclude_defaults=True)
+        return _adapter(type(record)).dump_json(record, exclude_defaults=True, by_alias=True)
     except ValueError:  # a lone surrogate
         return dumps(to_data(record)).encode()
 

@@ -310,6 +310,10 @@ class Values:
     def is_messages(self, ref: Ref | None) -> bool:
         return ref is not None and self.type(ref) == "messages"
 
+    def message_ids(self, items: list[Ref]) -> list[str]:
+        found = (self.parsed(item).get("id") for item in items if self.kind(item) == "message")
+        return [id for id in found if id is not None]
+
     def children(self, ref: Ref) -> Iterator[Ref]:
         kind = self.kind(ref)
         if kind == "dict":

@@ -16,6 +16,7 @@ LINE = 1 << 32
 """A snapshot's row is the number of the run that recorded it times this, plus its index."""
 
 _KINDS: tuple[Kind, ...] = ("json", "list", "message", "dict", "object")
+_MOST_COMPRESSED = 32_000  # as far as zlib looks back
 _HASH = re.compile(r"#[A-Za-z0-9_-]{16}")
 # One snapshot is too short to compress well alone, so zlib starts from the words that most of them have.
 _COMMON = (
@@ -29,7 +30,9 @@ _COMMON = (
     b'"changes":[{"field":"messages","reducer":"add_messages","writes":[{"node":"model","value":"#"}],"before":"#",'
     b'"after":"#","messages":true,"added":["lc_run--"]},{"field":"","writes":[{"node":"","value":"="}],"before":"=",'
     b'"after":"="}],"tasks":[{"node":"","attempts":[{"ms":0.1}]}],"checkpoint":{"id":"1f","control":{"channels":'
-    b'{"__pregel_tasks":"=[]","branch:to:model":"=null"},"versions":"#","seen":"#"},"before":{"channels":'
+    b'{"__pregel_tasks":"=[]","branch:to:model":"=null"},"versions":"={\\"__start__\\":2,\\"messages\\":1,'
+    b'\\"__pregel_tasks\\":1,\\"branch:to:model\\":1,\\"branch:to:tools\\":1}","seen":"={\\"__input__\\":{},'
+    b'\\"__start__\\":{\\"__start__\\":1},\\"model\\":{\\"branch:to:model\\":1},\\"tools\\":{}}"},"before":{"channels":'
     b'{"__pregel_tasks":"=[]","branch:to:"},"routes":[{"node":"","triggers":["branch:to:"],"routed":[["branch:to:'
     b'","=null"]]}]}}'
 )
@@ -84,11 +87,19 @@ NODE_COLUMNS = "ref, kind, type, flaw, base, text, blob"
 def pack_node(ref: Ref, node: Node) -> tuple[Any, ...]:
     """The text goes in as bytes, whose length SQLite knows without reading them."""
     base = pack_ref(node.base) if node.base else None
-    return pack_ref(ref), _KINDS.index(node.kind), node.type, node.flaw, base, node.text.encode(), node.blob
+    text, blob = node.text.encode(), node.blob
+    if blob is not None:
+        # An object's serialization mostly repeats its view.
+        level = 1 if len(blob) <= _MOST_COMPRESSED else 0
+        compressor = zlib.compressobj(level, memLevel=4, zdict=text[-_MOST_COMPRESSED:])
+        blob = compressor.compress(blob) + compressor.flush()
+    return pack_ref(ref), _KINDS.index(node.kind), node.type, node.flaw, base, text, blob
 
 
 def unpack_node(row: tuple[Any, ...]) -> tuple[Ref, Node]:
     ref, kind, type, flaw, base, text, blob = row
+    if blob is not None:
+        blob = zlib.decompressobj(zdict=text[-_MOST_COMPRESSED:]).decompress(blob)
     return unpack_ref(ref), Node(_KINDS[kind], text.decode(), type, blob, flaw, unpack_ref(base) if base else None)
 
 

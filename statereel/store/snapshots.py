@@ -119,7 +119,8 @@ class StoredSnapshots(Timeline):
         if not (text.isascii() and text.isprintable()) or '"' in text or "\\" in text:
             return True  # JSON has more than one way to write it
         with self.database.explained():
-            return f'"{text}"'.encode() in rows.snapshot_json(self._body(index))
+            body = rows.snapshot_json(self._body(index))
+        return f'"{text}"'.encode() in body or b'"adds_all"' in body  # such a change does not list its ids
 
     # Writing
 

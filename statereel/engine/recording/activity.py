@@ -64,7 +64,9 @@ class Activity(Watcher):
 
     def open_task(self, id: str) -> OpenTask:
         with self.lock:
-            return self._tasks.setdefault(id, OpenTask(Task("", id)))
+            if id not in self._tasks:
+                self._tasks[id] = OpenTask(Task("", id))
+            return self._tasks[id]
 
     def forget_task(self, id: str) -> None:
         self._tasks.pop(id, None)

@@ -117,7 +117,9 @@ class Lane:
                 # A router on START may have used the store.
                 step.tasks = [Task(START, store=record.store) for record in records if record.store]
             else:
-                step.tasks = [replace(record, id="") for record in records]
+                step.tasks = records
+                for record in records:
+                    record.id = ""  # only a step that did not finish needs it
             if any(routers_of(channels.nodes[route.node]) for route in routes):
                 step.control_before = self._last_control or self._control()
             self._step = step

@@ -1,6 +1,7 @@
 """The records of one step's tasks, and of what they wrote."""
 
 from collections import defaultdict
+from copy import copy
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -48,7 +49,8 @@ class TaskReader:
         earlier = self._recorder.position.earlier_tasks.get(task.id)
         if not seen.record.attempts and earlier and task.writes:
             return replace(earlier, reused=True, writes=[], error=None, interrupts=[])
-        record = replace(seen.record, node=task.name, send=send_index(task), called=is_called(task))
+        record = copy(seen.record)
+        record.node, record.send, record.called = task.name, send_index(task), is_called(task)
         if task.cache_key and task.writes:
             record.cached = not record.attempts
             record.cache_entry = CacheEntry(
