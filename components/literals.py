@@ -29,6 +29,11 @@ class Literals(Source):
 
     def ref(self, ref: Ref) -> str:
         table = self._table
+        if module := table.module(ref):
+            if not table.type(ref).isidentifier():
+                return self._opaque(table.type(ref), table.view(ref))
+            fields = {key: self.ref(item) for key, item in table.entries(ref).items()}
+            return self._call_of(module, table.type(ref), self._keywords(fields))
         if table.kind(ref) not in ("object", "message") or not table.type(ref):
             return super().ref(ref)
         # The view of an object has lost the classes inside it, which its serialization still names.
@@ -65,12 +70,15 @@ class Literals(Source):
         module, name = type(value).__module__, type(value).__name__
         if "Secret" in name or not name.isidentifier() or module.startswith("numpy"):
             return self._opaque(name, view_of(value))
-        is_document = name == "Document" and module.startswith("langchain")
-        self.has_own_classes |= not is_document
         if hasattr(value, "model_dump"):
             parts = self._keywords({key: self.data(part) for key, part in value.data.items()})
         else:
             parts = [self.data(value.data)]
+        return self._call_of(module, name, parts)
+
+    def _call_of(self, module: str, name: str, parts: list[str]) -> str:
+        is_document = name == "Document" and module.startswith("langchain")
+        self.has_own_classes |= not is_document
         return bracket(f"{name}(" if is_document else f"{OWN}.{name}(", parts, ")")
 
     def _opaque(self, name: str, view: Any) -> str:

@@ -60,7 +60,7 @@ def test_a_reel_never_supplies_an_endpoint(cli, server, tmp_path):
         (lambda data: b"", "not a reel"),
         (lambda data: data[:200] + bytes([data[200] ^ 1]) + data[201:], "damaged|cut off"),
         (lambda data: gzip.compress(gzip.decompress(data).replace(b"12 plus", b"13 plus")), "altered"),
-        (lambda data: gzip.compress(gzip.decompress(data).replace(b'"version":1', b'"version":2')), "newer statereel"),
+        (lambda data: gzip.compress(gzip.decompress(data).replace(b'"version":2', b'"version":3')), "newer statereel"),
     ],
 )
 def test_a_spoilt_reel_is_refused_by_name(cli, tmp_path, spoil, told):

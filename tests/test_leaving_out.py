@@ -4,6 +4,7 @@ import argparse
 import getpass
 import inspect
 import json
+import operator
 import os
 import random
 import re
@@ -12,6 +13,7 @@ from base64 import b64encode
 from dataclasses import dataclass, replace
 from http import cookiejar
 from pydoc_data.topics import topics
+from typing import Annotated, TypedDict
 
 import pytest
 from langchain_core.documents import Document
@@ -20,6 +22,7 @@ from langchain_core.messages import HumanMessage, ToolMessage
 from langgraph.graph import START, StateGraph
 from langgraph.store.memory import InMemoryStore
 from langgraph.types import Send, interrupt
+from pydantic import BaseModel
 
 import statereel
 from statereel.export import FORMATS, Scrub, render
@@ -31,16 +34,16 @@ from tests.support.exports import unpacked
 from tests.support.graphs import State, asks, chain, said
 
 
-def exports(run, **choices):
+def exports(run, suffixes=FORMATS, **choices):
     """Each format's suffix, its whole text and its report."""
     with Store() as store:
-        for suffix in FORMATS:
+        for suffix in suffixes:
             made = render(store, run.id, suffix, Scrub(**choices), demo_target("qa"))
             yield suffix, unpacked(made.data, suffix), made
 
 
 def exported(run, **choices):
-    _, text, made = list(exports(run, **choices))[-1]
+    _, text, made = next(exports(run, [".json"], **choices))
     return json.loads(text), made
 
 
@@ -57,7 +60,21 @@ class Opaque:
         return f"Opaque({self.held!r})"
 
 
+class Report(BaseModel):
+    pages: list[Document]
+    about: object = None
+
+
+WORDS = ["north", "south", "under", "table", "line", "alpha", "beta", "growth", "market"]
+
+
+def prose(length, seed=0):
+    return " ".join(random.Random(seed).choices(WORDS, k=length // 4))[:length]
+
+
 CARRIERS = {
+    "large model": lambda text: Report(pages=[Document(prose(900, n)) for n in range(8)], about=text),
+    "large dataclass": lambda text: Box({"page": prose(9000), "about": [text]}),
     "text": lambda text: text,
     "prose": lambda text: f"Here it is:\n{text}\nThanks.",
     "long": lambda text: "word " * 3000 + text,
@@ -179,16 +196,141 @@ def test_a_copy_of_a_redacted_value_is_gone_or_named(seed):
         assert trace.lower() not in whole.lower() or f'"{trace}"' in "".join(made.warnings), suffix
 
 
+# Each is stored as a patch of the version before.
+HOLDERS = {
+    "text": lambda text: text,
+    "message": lambda text: HumanMessage(text, id="1"),
+    "blob": lambda text: b"\xff" + text.encode(),
+    "model": lambda text: Report(pages=[], about=text),
+    "lines": lambda text: {"lines": [text, *map(str, range(1000))]},
+    "number keys": lambda text: {1: text},
+}
+
+
+def appended(chance, page, text):
+    whole = f"{page}\n{text}\n{prose(50)}"
+    cuts = sorted(chance.sample(range(len(page) + 2, len(page) + len(text)), 2))
+    return [page, *(whole[:cut] for cut in cuts), whole, whole + prose(300)]
+
+
+def inserted_then_deleted(chance, page, text):
+    at, cut = chance.randrange(len(page)), chance.randrange(1, len(text))
+    return [page, *(f"{page[:at]}\n{piece}\n{page[at:]}" for piece in (text[cut:], text)), page + " end"]
+
+
+def joined_by_a_deletion(chance, page, text):
+    at, cut = chance.randrange(len(page)), chance.randrange(1, len(text))
+    return [f"{page[:at]}\n{text[:cut]}{gap}{text[cut:]}\n{page[at:]}" for gap in (f" {prose(500, 1)} ", "")]
+
+
+def only_in_the_base(chance, page, text):
+    return [f"{text}\n{page}", page, page + " end"]
+
+
+WITH_PATCHES = [".reel", ".html"]
+HISTORIES = [appended, inserted_then_deleted, joined_by_a_deletion, only_in_the_base]
+VERSION_SEEDS = range(int(os.environ.get("STATEREEL_SEEDS", len(HOLDERS) * len(HISTORIES))))
+
+
+def run_through(versions, **given):
+    """A run whose field `other` has each of these values in turn."""
+    nodes = {f"step{n}": lambda state, value=value: {"other": value} for n, value in enumerate(versions)}
+    run = statereel.run(chain(**nodes), given)
+    assert any(
+        run.table.nodes[ref].base for ref in run.table.reachable(s.state.get("other", "=0") for s in run.snapshots)
+    )
+    return run
+
+
+def versions_for(seed, chance, text):
+    holder, history = list(HOLDERS.values())[seed // len(HISTORIES) % len(HOLDERS)], HISTORIES[seed % len(HISTORIES)]
+    return list(map(holder, history(chance, prose(chance.choice([5_000, 30_000]), seed), text)))
+
+
+@pytest.mark.parametrize("seed", VERSION_SEEDS)
+def test_a_secret_in_any_version_of_a_long_value_is_in_no_export(seed):
+    chance = random.Random(seed)
+    secret = token(chance)
+    run = run_through(versions_for(seed, chance, chance.choice(FORMS).format(secret)))
+    pieces = [secret[at : at + 12] for at in range(len(secret) - 11)]
+    assert secret in next(exports(run, [".reel"], mask=False))[1]
+    for suffix, whole, _ in exports(run, WITH_PATCHES):
+        assert [piece for piece in pieces if piece in whole] == [], suffix
+
+
+@pytest.mark.parametrize("seed", VERSION_SEEDS)
+def test_what_any_version_of_a_redacted_value_said_is_in_no_export(seed):
+    chance = random.Random(seed)
+    phrase = f"{token(chance, 20)} owes {token(chance, 20)}"
+    versions = versions_for(seed, chance, phrase)
+    in_the_field, copied = run_through(versions, log=[f"He said {phrase}."]), run_through(versions, value=phrase)
+    for run, field in ((in_the_field, "other"), (copied, "value")):
+        for suffix, whole, _ in exports(run, WITH_PATCHES, redact=[field]):
+            assert not any(phrase[at : at + 24] in whole for at in range(len(phrase) - 23)), suffix
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_cleaning_by_patches_gives_what_cleaning_each_version_whole_would(seed):
+    chance, key = random.Random(seed), "sk-Abc123def456ghi789jkl"
+    words = [f" {key} ", " Ada Lovelace ", '"\\\n', "é😀", prose(40), prose(700, 1)]
+    versions = [prose(6000)]
+    for _ in range(25):
+        text, new = versions[-1], "".join(chance.choices(words, k=2))
+        at = chance.choice([len(text), text.find(" table ", chance.randrange(len(text))) % (len(text) + 1)])
+        versions.append(text[:at] + new + text[at:])
+    data, _ = exported(run_through(versions, value="Ada Lovelace"), redact=["value"])
+    expected = [text.replace(key, "[masked]").replace("Ada Lovelace", "[redacted]") for text in versions]
+    assert [snapshot["values"]["other"] for snapshot in data["snapshots"][1:]] == expected
+
+
+@pytest.mark.parametrize("before", [0, 5_000])
+def test_a_key_that_came_token_by_token_cannot_be_put_together_from_the_writes(before):
+    secret = token(random.Random(1), 40)
+    text = f" use sk-{secret} now"
+    tokens = [prose(before), *(text[at : at + 5] for at in range(0, len(text), 5))]
+    nodes = {f"step{n}": lambda state, piece=piece: {"doc": piece} for n, piece in enumerate(tokens)}
+    run = statereel.run(chain(TypedDict("Doc", {"doc": Annotated[str, operator.add]}), **nodes), {})
+    assert exported(run)[0]["output"]["doc"].endswith(" use [masked] now")
+    for suffix, whole, _ in exports(run):
+        assert [piece for piece in tokens[3:-1] if piece in whole] == [], suffix
+
+
+def test_a_long_private_key_that_came_line_by_line_is_masked_whole():
+    chance = random.Random(1)
+    lines = ["-----BEGIN PRIVATE KEY-----", *(token(chance, 64) for _ in range(150)), "-----END PRIVATE KEY-----"]
+    run = run_through([prose(30_000) + "\n" + "\n".join(lines[:count]) for count in range(0, 161, 20)])
+    for suffix, whole, _ in exports(run):
+        assert not any(line[:12] in whole for line in lines[1:-1]), suffix
+
+
+def test_a_value_stored_as_a_patch_of_a_redacted_one_neither_brings_it_nor_goes_with_it():
+    page = prose(30_000)
+    given = {"value": page + " ZEBRA lives here", "other": page + " and the rest is public"}
+    run = statereel.run(chain(a=lambda state: {}), given)
+    assert run.table.nodes[run.at().state["other"]].base == run.at().state["value"]
+    assert not any("ZEBRA" in whole for _, whole, _ in exports(run, redact=["value"]))
+    assert exported(run, redact=["other"])[0]["output"]["value"].endswith("ZEBRA lives here")
+
+
+@pytest.mark.parametrize("vectors", [2, 100])
+def test_the_numbers_of_redacted_vectors_go_from_texts_and_other_vectors(vectors):
+    draw = random.Random(1).random
+    value, own = [[draw() for _ in range(300)] for _ in range(vectors)], [draw() for _ in range(300)]
+    given = {"value": value, "other": {"mixed": [*own, value[1][7]]}, "log": [f"nearest: {value[0][5]}."]}
+    output = exported(statereel.run(chain(a=lambda state: {}), given), redact=["value"])[0]["output"]
+    assert output["other"] == {"mixed": [*own, "[redacted]"]} and output["log"] == ["nearest: [redacted]."]
+
+
 @pytest.mark.parametrize("form", FORMS)
 def test_each_form_of_secret_is_found_also_in_a_repr(form):
     secret = token(random.Random(form))
     for text in (form.format(secret), repr(f"line\n{form.format(secret)}\nline")):
-        assert any(secret in found for found in secrets_in(text)), text
+        assert any(secret in found for found in secrets_in([text])), text
 
 
 def test_a_key_in_base64_is_found():
     packed = b64encode(f"the key is npm_{token(random.Random(1), 36)} for now".encode()).decode()
-    assert secrets_in(f"data: {packed}") == {packed}
+    assert secrets_in([f"data: {packed}"]) == {packed}
 
 
 @pytest.mark.parametrize(

@@ -2,15 +2,19 @@
 
 from collections.abc import Container, Iterable, Iterator
 from datetime import date
-from typing import Any
+from itertools import compress, count
+from operator import ne
+from typing import Any, NamedTuple
 
 import ormsgpack
 
+from statereel.model.patches import common_length
 from statereel.model.records import Snapshot
 from statereel.model.run import Run
-from statereel.model.values import Ref, Values
+from statereel.model.values import EMPTY_LIST, Ref, Values
 
 _ARRAY = 6  # LangGraph's msgpack extension for NumPy, which holds numbers as raw bytes
+_SHORTEST_VECTOR = 64
 
 
 def snapshots_of(runs: list[Run]) -> list[Snapshot]:
@@ -23,16 +27,71 @@ def unfinished_writes(runs: list[Run]) -> list[tuple[str, Ref]]:
     return [write for step in steps for task in step.tasks for write in task.writes]
 
 
-def with_parts(table: Values, roots: Iterable[Ref], beyond: Container[Ref] = ()) -> set[Ref]:
-    """These refs and all that they hold, with the short values, which are in no node."""
-    roots = list(roots)
-    reached = table.reachable(roots, beyond)
-    return {*roots, *reached, *(child for ref in reached for child in table.children(ref))}
+def with_parts(table: Values, roots: Iterable[Ref], beyond: Container[Ref] = (), bases: bool = True) -> list[Ref]:
+    """These refs and all that they hold, each after what it points to. Short values, which are in no node, too.
+
+    Without `bases`, a leaf does not bring the one that it is stored as a patch of, which may be any other value.
+    """
+    seen: set[Ref] = set()
+    ordered: list[Ref] = []
+    path: list[tuple[Ref, Iterator[Ref]]] = [("", iter(roots))]
+    while path:
+        for ref in path[-1][1]:
+            if ref not in seen and ref not in beyond:
+                seen.add(ref)
+                if ref[0] == "#" and (bases or not table.is_leaf(ref)):
+                    path.append((ref, table.children(ref)))
+                    break
+                ordered.append(ref)
+        else:
+            ordered.append(path.pop()[0])
+    return ordered[:-1]
+
+
+class DictChanges(NamedTuple):
+    earlier: Ref | None
+    keeps_keys: bool
+    """Whether the keys begin with all those of `earlier`. If not, `entries` has every entry."""
+    entries: list[tuple[int, str, Ref]]
+    """Those that are new or have a new value: position, key and value."""
+
+
+class EarlierDicts:
+    """Tells how a dict differs from one that was added before, and whose values its own are a patch of."""
+
+    def __init__(self, table: Values) -> None:
+        self._table = table
+        self._by_values: dict[Ref, Ref] = {}
+
+    def add(self, ref: Ref) -> None:
+        self._by_values[self._table.parsed(ref)[1]] = ref
+
+    def changes(self, ref: Ref) -> DictChanges:
+        table, earlier = self._table, self._earlier(ref)
+        old_keys, old_values = map(table.items, table.parsed(earlier)[:2]) if earlier else ([], [])
+        keys, values = map(table.items, table.parsed(ref)[:2])
+        keeps_keys = bool(earlier) and keys[: len(old_keys)] == old_keys
+        positions: Iterable[int] = range(len(keys))
+        if keeps_keys:
+            same = common_length(old_values, 0, values, 0)
+            replaced = compress(count(same), map(ne, old_values[same:], values[same:]))
+            positions = [*replaced, *range(len(old_keys), len(keys))]
+        return DictChanges(earlier, keeps_keys, [(at, table.parsed(keys[at]), values[at]) for at in positions])
+
+    def _earlier(self, ref: Ref) -> Ref | None:
+        values = self._table.parsed(ref)[1]
+        base = self._table.parsed(values)[0] if values != EMPTY_LIST else None
+        return self._by_values.get(values) or self._by_values.get(base or "")
+
+
+def is_vector(value: Any) -> bool:
+    """Such as an embedding. Its numbers are compared whole, and not searched as texts."""
+    return type(value) is list and len(value) >= _SHORTEST_VECTOR and set(map(type, value)) == {float}
 
 
 def unpacked(table: Values, ref: Ref) -> Any:
     """A leaf's resuming form as plain data, or None. It can hold more than the view, which cuts a long repr."""
-    blob = table.blob(ref) if ref in table.nodes else None
+    blob = table.blob(ref)
     if blob is None:
         return None
     label, _, data = blob.partition(b":")
@@ -63,10 +122,12 @@ def _plain(value: Any) -> Any:
 
 
 def texts_in(value: Any, numbers: bool = False) -> Iterator[str]:
-    """Every key and text of plain data."""
+    """Every key and text of plain data, and perhaps each number that is not in a vector."""
     if isinstance(value, dict):
         yield from value
         value = list(value.values())
+    elif is_vector(value):
+        return
     if isinstance(value, list):
         for part in value:
             yield from texts_in(part, numbers)

@@ -2,65 +2,101 @@
 
 import json
 import re
+from bisect import bisect_left
 from collections.abc import Collection, Iterable, Iterator
 from urllib.parse import quote
 
 from statereel.export.masking import Span
 
+# Prose shares long phrases by chance, and a key does not.
+PROSE_WINDOW, KEY_WINDOW = 24, 12
+REACH = 100
+"""No text further than this from a place has a say in whether a copy stands there."""
+
 _ELLIPSIS = re.compile(r"…|\.\.\.")
-_SHORTEST_CUT = 3
+_SHORTEST_CUT, _SHORTEST_TELLING = 3, 6
+_SHORTEST_IN_A_WORD = 10  # a shorter text inside a longer word, number or id is there by chance
 _MOST_WINDOWS = 500_000  # beyond this they overlap less, to bound memory
 _FEW = 200  # so few are found faster one by one than by looking up every position
 _ESCAPE_BEFORE = re.compile(r"(?:\\[nrt]|\\x[0-9a-f]{2}|%[0-9a-f]{2})$")
+_PLAIN_WORDS = re.compile(r"[A-Z]?[a-z -]*")
 _WORD = re.compile(r"[a-z0-9]*")
 
 
 class Copies:
-    def __init__(self, texts: Iterable[str], window: int) -> None:
-        """Any `window` characters in a row of a text count as a copy. Shorter pieces count only at its ends."""
-        forms = {_lower(form) for text in texts for form in _forms(text.strip()) if form}
+    def __init__(self, texts: Iterable[str], window: int, excerpts: Iterable[str] = ()) -> None:
+        """Any `window` characters in a row of a text count as a copy. Shorter pieces count only at its ends.
+
+        `excerpts` are from inside a text, so how they start tells nothing.
+        """
+        whole, inner = (
+            {_lower(form) for text in some for form in _forms(text.strip()) if form} for some in (texts, excerpts)
+        )
+        forms = whole | inner
         self._window = window
-        self._whole = {form for form in forms if len(form) < window}
-        self._starts, self._ends, self._windows = set[str](), set[str](), set[str]()
+        self._windows: set[str] = set()
         stride = min(window // 2, 1 + sum(map(len, forms)) // _MOST_WINDOWS)
         for form in forms:
-            lengths = range(_SHORTEST_CUT, min(window, len(form) + 1))
-            self._starts.update(form[:length] for length in lengths)
-            self._ends.update(form[-length:] for length in lengths)
             if len(form) >= window:
                 self._windows.update(form[at : at + window] for at in range(0, len(form) - window, stride))
                 self._windows.add(form[-window:])
-        self._whole |= {start for start in self._starts if _is_telling(start)}
-        self._lengths: dict[str, set[int]] = {}
-        for text in self._whole:
-            self._lengths.setdefault(text[:_SHORTEST_CUT], set()).add(len(text))
+        # Sorted, the ends backwards, so that a piece of any length is found by bisection.
+        self._starts = sorted({form[: window - 1] for form in whole})
+        self._ends = sorted({form[:-window:-1] for form in forms})
+        self._short = {form for form in whole if len(form) < window}
+        self._lengths = sorted({*map(len, self._short), *range(_SHORTEST_TELLING, window)})
+        self._heads = {form[:_SHORTEST_CUT] for form in whole}
+        self._first = re.compile(f"[{re.escape(''.join({head[0] for head in self._heads}))}]") if whole else None
 
     def spans(self, text: str) -> Iterator[Span]:
+        if not self._ends:
+            return
         text = _lower(text)
         for start in _positions(text, self._windows):
             yield start, start + self._window
-        for start, head in _heads(text, self._lengths):
-            for length in self._lengths[head]:
-                end = start + length
-                if end <= len(text) and text[start:end] in self._whole and _stands_alone(text, start, end):
-                    yield start, end
-        for mark in _ELLIPSIS.finditer(text) if self._starts else ():
+        for start in self._candidates(text):
+            yield from ((start, end) for end in self._ends_from(text, start))
+        for mark in _ELLIPSIS.finditer(text):
             for length in range(_SHORTEST_CUT, self._window):
                 start, end = mark.start() - length, mark.end() + length
-                if start >= 0 and text[start : mark.start()] in self._starts and _is_edge(text, start):
+                if start >= 0 and _begins_any(text[start : mark.start()], self._starts) and _is_edge(text, start):
                     yield start, mark.start()
-                if end <= len(text) and text[mark.end() : end] in self._ends and _is_edge(text, end):
+                if end <= len(text) and _begins_any(text[mark.end() : end][::-1], self._ends) and _is_edge(text, end):
                     yield mark.end(), end
 
+    def unfinished(self, text: str) -> Iterator[Span]:
+        """The start of one of the texts at the very end, where a later version may go on, unless it is plain words."""
+        if not self._ends:
+            return
+        ending = _lower(text[-self._window :])
+        for length in range(_SHORTEST_TELLING, min(len(text) + 1, self._window)):
+            if _begins_any(ending[-length:], self._starts) and not _PLAIN_WORDS.fullmatch(text[-length:]):
+                yield len(text) - length, len(text)
 
-def replaced(text: str, spans: Iterable[Span], mark: str) -> str:
-    """The text with one mark for each run of spans that touch."""
-    pieces, done = [], None
-    for start, end in sorted(spans):
-        if done is None or start > done:
-            pieces += [text[done or 0 : start], mark]
-        done = max(end, done or 0)
-    return "".join([*pieces, text[done or 0 :]])
+    def _ends_from(self, text: str, start: int) -> Iterator[int]:
+        """Where a short text, or the telling start of any, ends if it begins here."""
+        is_at_edge = _is_edge(text, start)
+        for length in self._lengths:
+            if length < _SHORTEST_IN_A_WORD and not is_at_edge:
+                continue
+            piece = text[start : start + length]
+            if len(piece) < length or (length >= _SHORTEST_TELLING and not _begins_any(piece, self._starts)):
+                return
+            is_copy = piece in self._short or (length >= _SHORTEST_TELLING and _is_telling(piece))
+            if is_copy and (length >= _SHORTEST_IN_A_WORD or _is_edge(text, start + length)):
+                yield start + length
+
+    def _candidates(self, text: str) -> Iterable[int]:
+        """Where one of the texts may start."""
+        if len(self._heads) <= _FEW or self._first is None:
+            return {at for head in self._heads for at in _positions(text, [head])}
+        places, heads = [match.start() for match in self._first.finditer(text)], self._heads
+        return [at for at in places if text[at : at + 3] in heads or text[at : at + 2] in heads or text[at] in heads]
+
+
+def _begins_any(piece: str, ordered: list[str]) -> bool:
+    at = bisect_left(ordered, piece)
+    return at < len(ordered) and ordered[at].startswith(piece)
 
 
 def _forms(text: str) -> set[str]:
@@ -75,8 +111,8 @@ def _lower(text: str) -> str:
 
 
 def _is_telling(start: str) -> bool:
-    """Whether the start of a text is unlikely to be there by chance."""
-    return len(start) >= 12 or (len(start) >= 6 and sum(map(str.isdigit, start)) >= 3)
+    """Whether the start of a text, of six characters or more, is unlikely to be there by chance."""
+    return len(start) >= 12 or sum(map(str.isdigit, start)) >= 3
 
 
 def _positions(text: str, pieces: Collection[str]) -> Iterator[int]:
@@ -90,19 +126,6 @@ def _positions(text: str, pieces: Collection[str]) -> Iterator[int]:
     else:
         length = len(next(iter(pieces)))
         yield from [at for at in range(len(text) - length + 1) if text[at : at + length] in pieces]
-
-
-def _heads(text: str, heads: Collection[str]) -> Iterator[tuple[int, str]]:
-    if len(heads) <= _FEW:
-        yield from ((at, head) for head in heads for at in _positions(text, [head]))
-    else:
-        for length in range(1, _SHORTEST_CUT + 1):
-            yield from [(at, head) for at in range(len(text)) if (head := text[at : at + length]) in heads]
-
-
-def _stands_alone(text: str, start: int, end: int) -> bool:
-    """A short text inside a longer word, number or id is there by chance."""
-    return end - start >= 10 or (_is_edge(text, start) and _is_edge(text, end))
 
 
 def _is_edge(text: str, at: int) -> bool:

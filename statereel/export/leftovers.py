@@ -1,11 +1,15 @@
 """Looks through runs that have been cleaned for what should have gone, and names the places."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import lru_cache
+from itertools import chain
 from typing import Any
 
 from statereel.export.contents import snapshots_of, texts_in, with_parts
-from statereel.export.copies import Copies
+from statereel.export.copies import REACH, Copies
+from statereel.export.versions import LONG, Reader
 from statereel.model.messages import calls_of
 from statereel.model.run import Run
 from statereel.model.values import Ref, Values
@@ -14,26 +18,27 @@ from statereel.model.walk import contents_of
 _MOST_PLACES, _MOST_TEXTS = 6, 6
 
 
-def leftovers(runs: list[Run], texts: set[str], window: int, marks: list[str]) -> tuple[list[str], list[str]]:
-    """Which of `texts` are still there, and where. `marks` stand for what has gone."""
-    table, copies = runs[0].table, Copies(texts, window)
-    found: dict[str, None] = {}
+def leftovers(runs: list[Run], copies: Copies, marks: list[str]) -> tuple[list[str], list[str]]:
+    """Which copies are still there, and where. `marks` stand for what has gone."""
+    table = runs[0].table
+    found: set[str] = set()
     places: dict[str, str] = {}
-    seen: dict[str, set[Ref]] = {}
-    verdicts: dict[str, list[str]] = {}
-    for place, where, record in _places(runs) if texts else ():
+    seen: dict[str, set[Ref]] = defaultdict(set)
+    readers: dict[str, Reader] = defaultdict(lambda: Reader(table, REACH))
+
+    @lru_cache(maxsize=50_000)
+    def copies_in(text: str) -> list[str]:
+        for mark in marks:
+            text = text.replace(mark, "\n")
+        return [text[start:end] for start, end in copies.spans(text)]
+
+    for place, where, record in _places(runs):
         named, said = contents_of([record])
-        known = seen.setdefault(place, set())
-        refs = with_parts(table, (ref for _, ref in named), known) - known
-        known |= refs
-        for text in {*said, *(text for ref in refs if table.is_leaf(ref) for text in _said(table, ref))}:
-            if text not in verdicts:
-                rest = text
-                for mark in marks:
-                    rest = rest.replace(mark, "\n")
-                verdicts[text] = [rest[start:end] for start, end in copies.spans(rest)]
-            if verdicts[text]:
-                found |= dict.fromkeys(verdicts[text])
+        refs = with_parts(table, (ref for _, ref in named), seen[place], bases=False)
+        seen[place].update(refs)
+        for text in chain(said, *(_said(table, readers[place], ref) for ref in refs if table.is_leaf(ref))):
+            if left := (copies_in if len(text) < LONG else copies_in.__wrapped__)(text):
+                found.update(left)
                 places.setdefault(place, place + where)
     return sorted(found), list(places.values())
 
@@ -52,8 +57,8 @@ def _some(items: list[str], most: int, separator: str) -> str:
     return separator.join(items)
 
 
-def _said(table: Values, ref: Ref) -> Iterator[str]:
-    value = table.parsed(ref)
+def _said(table: Values, reader: Reader, ref: Ref) -> Iterator[str]:
+    value = reader.view(ref)
     if table.kind(ref) == "message":  # its ids and counts of tokens are no copy of anything
         parts = [value.get(key) for key in ("content", "name", "artifact", "additional_kwargs", "response_metadata")]
         value = [parts, [[call.get("name"), call.get("args")] for call in calls_of(value)]]

@@ -1,11 +1,17 @@
 """Tells keys and passwords from ordinary code and prose: by their shape, or by the name that they stand under."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache, lru_cache
 from typing import Any, Literal
 
 MASK = "[masked]"
+PRIVATE_KEY = "PRIVATE KEY-----"
+REACH = 4_200
+"""The most that a rule reads, but for a private key or a single long word."""
+
+_BETWEEN_TEXTS = "\n|\n"  # no rule reads across this
+_SCANNED_AT_ONCE = 4_000_000
 Span = tuple[int, int]
 Sureness = Literal["sure", "likely", "perhaps"]
 
@@ -32,25 +38,38 @@ _EXPRESSION = re.compile(r"[*&]*_*[A-Za-z][A-Za-z\d]*(?:[._]+[A-Za-z][A-Za-z\d]*
 _ESCAPE = re.compile(r"\\{1,8}(?:[nrt]|x[0-9a-f]{2})")
 
 # In each pattern the first group is what goes. The rule set has the exact shapes; these are looser.
+# A pattern is slow, so it is tried only on a text that has one of the words before it, in any case.
 _SHAPES = [
-    re.compile(pattern)
-    for pattern in (
-        r"(?<![A-Za-z0-9-])((?:sk|pk|rk)[-_](?=[\w-]{0,200}?[\dA-Z])[A-Za-z0-9_-]{16,})",
-        r"(?<![A-Za-z0-9])((?:gh[pousr]_|github_pat_|glpat-|hf_|lsv2_|gsk_|tvly-|xox[abprs]-|AIza)"
-        r"(?=[\w-]{0,200}?[\dA-Z])[A-Za-z0-9_-]{16,})",
-        r"(?<![A-Za-z0-9])((?:AKIA|ASIA)[A-Z0-9]{16})",
-        r"(?<![A-Za-z0-9_-])(eyJ[\w-]{8,}\.[\w-]{8,}\.[A-Za-z0-9_-]{8,})",
-        r"-----BEGIN [A-Z ]*PRIVATE KEY-----\s++(?:[\w-]+: .*+\s++){0,4}"
-        r"([A-Za-z0-9+/]{16}[A-Za-z0-9+/=\s]*[A-Za-z0-9+/=])",
-        r"Bearer +(?![A-Za-z][a-z_-]*\.?(?![\w.~+/=-]))([A-Za-z0-9_.~+/=-]{11,}[A-Za-z0-9_=-])",
-        r"(?i:authorization)\W{1,8}(?i:basic|bearer|token|apikey|bot) +(?![A-Z]?[a-z]+\b(?!=))([A-Za-z0-9_.~+/=-]{6,})",
+    (words.split(), re.compile(pattern))
+    for words, pattern in {
+        "k- k_": r"(?<![A-Za-z0-9-])((?:sk|pk|rk)[-_](?=[\w-]{0,200}?[\dA-Z])[A-Za-z0-9_-]{16,})",
+        "_ glpat- tvly- xox aiza": (
+            r"(?<![A-Za-z0-9])((?:gh[pousr]_|github_pat_|glpat-|hf_|lsv2_|gsk_|tvly-|xox[abprs]-|AIza)"
+            r"(?=[\w-]{0,200}?[\dA-Z])[A-Za-z0-9_-]{16,})"
+        ),
+        "akia asia": r"(?<![A-Za-z0-9])((?:AKIA|ASIA)[A-Z0-9]{16})",
+        "eyj": r"(?<![A-Za-z0-9_-])(eyJ[\w-]{8,}\.[\w-]{8,}\.[A-Za-z0-9_-]{8,})",
+        "-----begin": (
+            rf"-----BEGIN [A-Z ]*{PRIVATE_KEY}\s++(?:[\w-]+: .*+\s++){{0,4}}"
+            r"([A-Za-z0-9+/]{16}[A-Za-z0-9+/=\s]*[A-Za-z0-9+/=])"
+        ),
+        "bearer": r"Bearer +(?![A-Za-z][a-z_-]*\.?(?![\w.~+/=-]))([A-Za-z0-9_.~+/=-]{11,}[A-Za-z0-9_=-])",
+        "author": (
+            r"(?i:authorization)\W{1,8}(?i:basic|bearer|token|apikey|bot) +(?![A-Z]?[a-z]+\b(?!=))"
+            r"([A-Za-z0-9_.~+/=-]{6,})"
+        ),
         # A web address may have a port and then an @ in its path.
-        r"(?:(?<!http)(?<!https)://[^\s:/@]{0,100}:|://[^\s:/@]{0,100}:(?!\d+[/?]))"
-        r"([^\s\"'<>@]{1,200}(?:@[^\s\"'<>@/,]{1,100})?)@(?=[\w\[])",
-        r"curl [^\n]{0,300}?(?:-u|--user) +[\"']?[^\s:]{1,100}:([^\s\"']{4,})",
-        r"(?i:password is|密码[是为：])\s*[\"']?(?=[!-~]{0,60}\d)([!#-&(-+\--~]{3,}[A-Za-z0-9!#$%&*@])",
-    )
+        "@": (
+            r"(?:(?<!http)(?<!https)://[^\s:/@]{0,100}:|://[^\s:/@]{0,100}:(?!\d+[/?]))"
+            r"([^\s\"'<>@]{1,200}(?:@[^\s\"'<>@/,]{1,100})?)@(?=[\w\[])"
+        ),
+        "curl": r"curl [^\n]{0,300}?(?:-u|--user) +[\"']?[^\s:]{1,100}:([^\s\"']{4,})",
+        "password 密码": (
+            r"(?i:password is|密码[是为：])\s*[\"']?(?=[!-~]{0,60}\d)([!#-&(-+\--~]{3,}[A-Za-z0-9!#$%&*@])"
+        ),
+    }.items()
 ]
+_NAMED_WORDS = ("key", "token", "secret", "pass", "pwd", "credential", "auth", "cookie", "sig")
 _NAMED = re.compile(
     r"(?i:key|token|secret|pass(?:w(?:or)?d|phrase)?|pwd|credentials?|auth(?:orization)?|cookie|sig(?:nature)?)"
     r"(?P<sign>\\{0,7}[\"']?\]?(?:: ?(?:str|string) ?=| ?:=| ?=>| ?[:=])[ \t]*)"
@@ -73,7 +92,7 @@ def is_secret_name(name: str) -> bool:
 
 def is_named_secret(name: str | None, value: Any) -> bool:
     """For a value that stands under `name` in data."""
-    if not name or type(value) not in (str, int) or (sureness := _sureness(name)) is None:
+    if not name or not isinstance(value, str | int) or isinstance(value, bool) or (sureness := _sureness(name)) is None:
         return False
     text = str(value)
     if len(text) < 4 or (_STAND_IN.fullmatch(text[:200]) and not _is_random(text)):
@@ -85,11 +104,15 @@ def is_named_secret(name: str | None, value: Any) -> bool:
     return _is_random(text) or (name.lower().endswith("token") and len(text) >= 8 and _is_mixed(text))
 
 
+def name_within(name: str | None) -> str | None:
+    """What the parts of a dict under `name` count as. Under "password" there may be a schema, so that is less sure."""
+    return "auth" if name and _sureness(name) in ("sure", "likely") else None
+
+
 def named_secrets(value: Any, name: str | None = None) -> Iterator[str]:
     """The parts of plain data that their names give away."""
     if isinstance(value, dict):
-        # Under "password" there may be a schema, so its parts are not sure to be passwords.
-        inherited = "auth" if name and _sureness(name) in ("sure", "likely") else None
+        inherited = name_within(name)
         for key, part in value.items():
             yield from named_secrets(part, key if _sureness(key) else inherited)
     elif isinstance(value, list):
@@ -97,28 +120,40 @@ def named_secrets(value: Any, name: str | None = None) -> Iterator[str]:
         if is_pair and _is_random(value[1].rpartition(" ")[2]):  # perhaps a header
             yield from named_secrets(value[1], value[0])
         for part in value:
-            yield from named_secrets(part, name)
+            if name or isinstance(part, dict | list):
+                yield from named_secrets(part, name)
     elif is_named_secret(name, value):
         yield re.sub(r"^(?:Basic|Bearer|Token) ", "", str(value))
 
 
-def secrets_in(text: str) -> set[str]:
-    return {text[start:end] for start, end in secret_spans(text)} | _known_shapes(text)
+def secrets_in(texts: Iterable[str]) -> set[str]:
+    found, batch, length = set[str](), list[str](), 0
+    for text in texts:
+        found.update(text[start:end] for start, end in secret_spans(text))
+        batch.append(text)
+        length += len(text)
+        if length > _SCANNED_AT_ONCE:
+            found |= _known_shapes(_BETWEEN_TEXTS.join(batch))
+            batch, length = [], 0
+    return found | _known_shapes(_BETWEEN_TEXTS.join(batch))
 
 
 def secret_spans(text: str) -> Iterator[Span]:
     """Where our own rules find a secret."""
     text = _without_escapes(text)
-    for shape in _SHAPES:
-        for match in shape.finditer(text):
-            if not _is_stand_in(match[1]):
-                yield match.span(1)
-    for match in _NAMED.finditer(text):
-        yield from _named_spans(text, match)
+    has = text.casefold().__contains__
+    for words, shape in _SHAPES:
+        if any(map(has, words)):
+            yield from (match.span(1) for match in shape.finditer(text) if not _is_stand_in(match[1]))
+    if any(map(has, _NAMED_WORDS)):
+        for match in _NAMED.finditer(text):
+            yield from _named_spans(text, match)
 
 
 def _without_escapes(text: str) -> str:
     """In a repr, the n of a newline would read as the first letter of what follows. Positions stay the same."""
+    if "\\" not in text:
+        return text
     return _ESCAPE.sub(lambda match: "\n" * len(match[0]), text)
 
 

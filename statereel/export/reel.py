@@ -4,9 +4,10 @@ import gzip
 from base64 import b64encode
 from dataclasses import replace
 
+from statereel.export.contents import with_parts
 from statereel.model.jsontext import dumps
 from statereel.model.records import to_data
-from statereel.model.reelfile import FORMAT, VERSION, ReelBody, ReelRun, checksum
+from statereel.model.reelfile import FORMAT, VERSION, ReelBody, ReelNode, ReelRun, checksum
 from statereel.model.run import Run
 from statereel.model.walk import refs_of
 
@@ -23,16 +24,11 @@ def write(runs: list[Run]) -> bytes:
         body.runs.append(
             ReelRun(run.summary(), [positions[id(item)] for item in run.snapshots], invocations, run.halts)
         )
-    used = table.reachable(refs_of([*body.runs, *body.snapshots]))
-    for ref, node in table.nodes.items():  # the table keeps each node after those that it points to
-        if ref in used:
-            body.nodes[ref] = (
-                node.kind,
-                node.text,
-                node.type,
-                (node.blob and b64encode(node.blob).decode()) or None,
-                node.flaw,
-            )
+    for ref in with_parts(table, refs_of([*body.runs, *body.snapshots])):
+        if ref[0] == "#":
+            node = table.nodes[ref]
+            blob = b64encode(node.blob).decode() if node.blob else None
+            body.nodes[ref] = ReelNode(node.kind, node.text, node.type, blob, node.flaw, node.base)
     text = dumps(to_data(body)).encode()
     header = dumps({"format": FORMAT, "version": VERSION, "sha256": checksum(text)}).encode()
-    return gzip.compress(header + b"\n" + text, 6, mtime=0)
+    return gzip.compress(header + b"\n" + text, 4, mtime=0)  # a higher level takes thrice as long on numbers

@@ -4,24 +4,19 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from statereel.errors import unknown
+from statereel.export.cleaning import REDACTED, Cleaner
 from statereel.export.contents import snapshots_of, unfinished_writes, with_parts
-from statereel.export.copies import Copies, replaced
+from statereel.export.copies import KEY_WINDOW, PROSE_WINDOW, Copies
+from statereel.export.hiding import COPY, Hider
 from statereel.export.leftovers import leftovers, listed, listed_places
-from statereel.export.masking import MASK, is_named_secret, is_word, secret_spans
+from statereel.export.masking import MASK
+from statereel.export.pieces import cleaned_pieces
 from statereel.export.search import Redacted, Secrets, find_redacted, find_secrets, graphs_in, names_in
 from statereel.model.graph import TargetInfo
-from statereel.model.jsontext import dumps
-from statereel.model.messages import calls_of
 from statereel.model.records import Change, Invocation, Snapshot, from_data, to_data
 from statereel.model.run import Run
-from statereel.model.values import Node, Ref, Values
+from statereel.model.values import Ref
 from statereel.model.walk import rebuilt
-
-REDACTED = {"$type": "redacted", "repr": "left out of this export"}
-COPY = "[redacted]"
-# Prose shares long phrases by chance, and a key does not.
-_PROSE_WINDOW, _KEY_WINDOW = 24, 12
-_FIXED_IN_A_MESSAGE = ("type", "status", "usage_metadata")
 
 
 @dataclass
@@ -41,6 +36,7 @@ class Scrubbed:
 
 def scrubbed(runs: list[Run], scrub: Scrub) -> Scrubbed:
     """The runs as they may leave, and what to tell the person about it."""
+    originals = snapshots_of(runs)  # held, so that each is read once and stays the same object
     known = redactable(runs)
     for name in scrub.redact:
         if name not in known:
@@ -58,12 +54,13 @@ def scrubbed(runs: list[Run], scrub: Scrub) -> Scrubbed:
         done.append(f"Masked {count} value(s) that look like a key or a password.")
     why = " ".join(done) or "Some text was removed."
     scrubber = _Scrubber(runs, scrub.redact, redacted, secrets.texts)
-    snapshots = {id(snapshot): scrubber.snapshot(snapshot) for snapshot in snapshots_of(runs)}
+    snapshots = {id(snapshot): scrubber.snapshot(snapshot) for snapshot in originals}
     clean = [scrubber.run(run, [snapshots[id(snapshot)] for snapshot in run.snapshots], why) for run in runs]
-    if scrubber.copied_in:
-        done.append(f"Removed copies from {len(scrubber.copied_in)} other text(s).")
+    if scrubber.hider.copied_in:
+        done.append(f"Removed copies from {len(scrubber.hider.copied_in)} other text(s).")
     elif texts:
         done.append("The text to remove was not found.")
+    del scrubber  # the check below needs as much room again
     return Scrubbed(clean, done, _warnings(clean, redacted, secrets))
 
 
@@ -75,118 +72,41 @@ def redactable(runs: list[Run]) -> list[str]:
 
 def _warnings(clean: list[Run], redacted: Redacted, secrets: Secrets) -> list[str]:
     warnings, marks = [], [MASK, COPY, REDACTED["repr"]]
-    found, places = leftovers(clean, redacted.common | redacted.texts, _PROSE_WINDOW, marks)
-    if found:
-        warnings.append(
-            f"Redacted text is still in the export, being too short or common to remove safely: {listed(found)}. "
-            f"It is in: {listed_places(places)}."
-        )
-    found, places = leftovers(clean, secrets.texts, _KEY_WINDOW, marks)
-    if found:
-        warnings.append(f"A masked password also stands as ordinary text in: {listed_places(places)}.")
+    if texts := redacted.common | redacted.texts:
+        found, places = leftovers(clean, Copies(texts, PROSE_WINDOW, redacted.excerpts), marks)
+        if found:
+            warnings.append(
+                f"Redacted text is still in the export, being too short or common to remove safely: {listed(found)}. "
+                f"It is in: {listed_places(places)}."
+            )
+    if secrets.texts:
+        found, places = leftovers(clean, Copies(secrets.texts, KEY_WINDOW), marks)
+        if found:
+            warnings.append(f"A masked password also stands as ordinary text in: {listed_places(places)}.")
     return warnings
 
 
 class _Scrubber:
     def __init__(self, runs: list[Run], fields: list[str], redacted: Redacted, secrets: set[str]) -> None:
-        old = runs[0].table
-        self.old, self.new, self.fields = old, Values(), set(fields)
-        self.copied_in: set[str] = set()
-        self._whole = redacted.whole
-        self._words = set(filter(is_word, secrets))
-        self._secrets = Copies(secrets - self._words, _KEY_WINDOW)
-        self._copies = Copies(redacted.texts, _PROSE_WINDOW)
-        messages = [old.parsed(ref) for ref in self._whole if old.kind(ref) == "message"]
-        self._calls = {dumps(call) for message in messages for call in calls_of(message)}
-        self._texts = {name: name for name in names_in(runs)}
-        self._done: dict[Ref, Ref] = {}
-        self._altered: set[Ref] = set()
-        self._gone = self.new.add_leaf(Node("object", dumps(REDACTED), "redacted"))
-
-    # Values
-
-    def text(self, text: str) -> str:
-        if text not in self._texts:
-            secrets, copies = list(self._secrets.spans(text)), list(self._copies.spans(text))
-            if any(word in text for word in self._words):
-                secrets += secret_spans(text)
-            if copies:
-                self.copied_in.add(text)
-            # In one pass, so that a mark cannot split what the other search would have found.
-            self._texts[text] = replaced(text, [*secrets, *copies], COPY if copies and not secrets else MASK)
-        return self._texts[text]
-
-    def _keys(self, keys: list[str]) -> list[str]:
-        """Keys that come out the same are numbered, so that no entry is lost."""
-        made: dict[str, None] = {}
-        for key in map(self.text, keys):
-            made[f"{key} {len(made) + 1}" if key in made else key] = None
-        return list(made)
-
-    def _data(self, value: Any, key: str | None = None) -> Any:
-        if key in self.fields:
-            return REDACTED
-        if isinstance(value, dict):
-            if self._calls and value.get("type") == "tool_call" and dumps(value) in self._calls:
-                return REDACTED
-            parts = [self._data(part, name) for name, part in value.items()]
-            return dict(zip(self._keys(list(value)), parts, strict=True))
-        if isinstance(value, list):
-            return [self._data(part, key) for part in value]
-        if isinstance(value, str):
-            return MASK if value in self._words and is_named_secret(key, value) else self.text(value)
-        if type(value) in (int, float) and self.text(str(value)) in (MASK, COPY):
-            return self.text(str(value))
-        return value
-
-    def ref(self, ref: Ref, key: str | None = None) -> Ref:
-        if key in self.fields:
-            return self._gone
-        if ref in self._whole:
-            self._altered.add(ref)
-            return self._gone
-        if self._words and self.old.kind(ref) == "json" and self.old.is_scalar(ref):
-            word = self.old.parsed(ref)
-            if word in self._words and is_named_secret(key, word):
-                self._altered.add(ref)
-                return self.new.add_json(MASK)
-        if ref not in self._done:
-            self._done[ref] = self._copy(ref)
-        return self._done[ref]
-
-    def _copy(self, ref: Ref) -> Ref:
-        old, new, kind = self.old, self.new, self.old.kind(ref)
-        if kind == "list":
-            base = old.parsed(ref)[0] if old.length(ref) else None
-            base = self._done.get(base) if base else None
-            return new.add_list([self.ref(item) for item in old.items(ref)], base, old.type(ref))
-        if kind == "dict":
-            entries = old.entries(ref)
-            keys = self._keys(list(entries))
-            if keys != list(entries) or self.fields & entries.keys():
-                self._altered.add(ref)
-            values = new.add_list([self.ref(item, key) for key, item in entries.items()])
-            return new.add_dict(new.add_list([new.add_json(key) for key in keys]), values, old.type(ref))
-        value = old.parsed(ref)
-        if kind == "message":  # its own keys stay, even if a field has the same name
-            made = {key: part if key in _FIXED_IN_A_MESSAGE else self._data(part) for key, part in value.items()}
-        else:
-            made = self._data(value)
-        if made != value:
-            self._altered.add(ref)
-        return new.add_leaf(Node(kind, dumps(made), old.type(ref)))
+        self.old, self.fields = runs[0].table, set(fields)
+        self.hider = Hider(secrets, redacted, names_in(runs))
+        self.values = Cleaner(self.old, self.hider, self.fields, redacted.whole)
+        self.new, self.text, self._gone = self.values.new, self.hider.text, self.values.gone
+        self._pieces = cleaned_pieces(runs, self.hider, self.fields)
 
     def _lost_something(self, refs: list[Ref | None]) -> bool:
-        return not self._altered.isdisjoint(with_parts(self.old, filter(None, refs)))
-
-    # Records
+        return not self.values.altered.isdisjoint(with_parts(self.old, filter(None, refs), bases=False))
 
     def _record(self, record: Any) -> Any:
-        return rebuilt(record, self.ref, self.text)
+        return rebuilt(record, self.values.ref, self.text)
 
     def _change(self, change: Change) -> Change:
         if change.field not in self.fields:
-            return self._record(change)
+            made: Change = self._record(change)
+            for write, cleaned in zip(change.writes, made.writes, strict=True):
+                if id(write) in self._pieces:
+                    cleaned.value = self.new.add_json(self._pieces[id(write)])
+            return made
         writes = [replace(write, value=self._gone, after=None, raw=None) for write in change.writes]
         return Change(
             self.text(change.field),
@@ -245,7 +165,7 @@ class _Scrubber:
             for item in graph.fields:
                 item.default = None if item.name in self.fields else item.default
             for entry in (*graph.input_form, *graph.context_form):
-                entry.default = None if entry.name in self.fields else self._data(entry.default, entry.name)
+                entry.default = None if entry.name in self.fields else self.values.data(entry.default, entry.name)
         return self.new.add_json(to_data(self._record(info)))
 
     def _invocation(self, invocation: Invocation) -> Invocation:

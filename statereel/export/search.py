@@ -1,21 +1,25 @@
 """Works out what has to leave an export: the secrets in the runs, and what the redacted fields say."""
 
 import re
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any
 
-from statereel.export.contents import snapshots_of, texts_in, unfinished_writes, unpacked, with_parts
-from statereel.export.masking import is_secret_name, named_secrets, secrets_in
+from statereel.export import copies, masking
+from statereel.export.contents import EarlierDicts, is_vector, snapshots_of, texts_in, unfinished_writes, with_parts
+from statereel.export.masking import is_secret_name, name_within, named_secrets, secrets_in
+from statereel.export.versions import LONG, Excerpt, Reader
 from statereel.model.graph import GraphInfo
 from statereel.model.messages import calls_of
 from statereel.model.run import Run
-from statereel.model.values import Ref
+from statereel.model.values import Ref, Values
 from statereel.model.walk import contents_of
 
 _HIDDEN_BY_REPR = re.compile(rb"types[\xa6\xa9\xab]Secret")  # in msgpack: the module, a length, the class
 _FIELD_LIKE = re.compile(r"\$?[a-z][a-zA-Z_]*")
-_BETWEEN_TEXTS = "\n|\n"  # no rule reads across this
+_MOST_SEARCHED_NUMBERS = 20_000
 # What messages and records are made of. Without these words a run could not be shown.
 _OWN_WORDS = (
     "type id content name args text repr human ai system tool function chat remove tool_call tool_calls tool_call_id "
@@ -34,6 +38,10 @@ class Secrets:
 class Redacted:
     texts: set[str] = field(default_factory=set)
     """To be removed wherever they stand."""
+    excerpts: set[str] = field(default_factory=set)
+    """Likewise. They are from inside texts that had many versions."""
+    vector_items: set[float] = field(default_factory=set)
+    """Too many to search for as texts: they are removed where they stand whole."""
     common: set[str] = field(default_factory=set)
     """Too short or too common for that: they are only looked for."""
     whole: set[Ref] = field(default_factory=set)
@@ -44,17 +52,69 @@ def find_secrets(runs: list[Run]) -> Secrets:
     table = runs[0].table
     heads = [record for run in runs for record in (run.summary(), *run.invocations, *run.halts)]
     named, texts = contents_of([*snapshots_of(runs), *heads])
-    refs = with_parts(table, (ref for _, ref in named))
-    named += [entry for ref in refs if table.kind(ref) == "dict" for entry in table.entries(ref).items()]
-    leaves = [ref for ref in refs if table.is_leaf(ref)]
-    values = [*map(table.parsed, leaves), *(unpacked(table, ref) for ref in leaves)]
-    values += [{name: table.view(ref)} for name, ref in set(named) if name and is_secret_name(name)]
-    for graph in _graphs(runs):
-        values += [{item.name: item.default} for item in (*graph.input_form, *graph.context_form)]
-    found = {secret for value in values for secret in named_secrets(value)}
-    found |= secrets_in(_BETWEEN_TEXTS.join(sorted({*texts, *texts_in(values)})))
-    blobs = [blob for ref in leaves if (blob := table.blob(ref))]
-    return Secrets(_distinct(found), sum(bool(_HIDDEN_BY_REPR.search(blob)) for blob in blobs))
+    refs = with_parts(table, (ref for _, ref in named))  # with bases, which an export holds unless it is cleaned
+    leaves = list(filter(table.is_leaf, refs))
+    defaults = [
+        {item.name: item.default} for graph in _graphs(runs) for item in (*graph.input_form, *graph.context_form)
+    ]
+    found = set(_under_secret_names(table, chain(named, _entries(table, refs))))
+
+    def all_texts() -> Iterator[str]:
+        yield from texts
+        for value in chain(defaults, _values_with_text(table, leaves)):
+            found.update(named_secrets(value))
+            yield from texts_in(value)
+
+    by_text = secrets_in(_once(all_texts()))
+    blobs = (table.nodes[ref].blob for ref in leaves if ref[0] == "#")
+    return Secrets(_distinct(found | by_text), sum(bool(_HIDDEN_BY_REPR.search(blob)) for blob in blobs if blob))
+
+
+def _values_with_text(table: Values, leaves: list[Ref]) -> Iterator[Any]:
+    reader = Reader(table, masking.REACH)
+    for ref in leaves:
+        if (ref[0] == "#" and table.nodes[ref].base) or '"' in table.text(ref):
+            yield reader.view(ref)
+        yield reader.blob(ref)
+
+
+def _once(texts: Iterable[str]) -> Iterator[str]:
+    """Less the short ones that came before. Long ones would take too much room to remember."""
+    seen: set[str] = set()
+    for text in texts:
+        if len(text) >= LONG:
+            yield text
+        elif text not in seen:
+            seen.add(text)
+            yield text
+
+
+def _entries(table: Values, refs: list[Ref]) -> Iterator[tuple[str, Ref]]:
+    dicts = EarlierDicts(table)
+    for ref in refs:
+        if table.kind(ref) == "dict":
+            yield from ((key, item) for _, key, item in dicts.changes(ref).entries)
+            dicts.add(ref)
+
+
+def _under_secret_names(table: Values, named: Iterable[tuple[str | None, Ref]]) -> Iterator[str]:
+    """What `named_secrets` would find in each whole value, with no part read twice."""
+    readers: dict[str, Reader] = defaultdict(lambda: Reader(table, masking.REACH))
+    seen: set[tuple[str, Ref]] = set()
+    todo = [(name, ref) for name, ref in named if name and is_secret_name(name)][::-1]
+    while todo:
+        name, ref = entry = todo.pop()
+        if entry in seen:
+            continue
+        seen.add(entry)
+        if table.is_leaf(ref):
+            yield from named_secrets(readers[name].view(ref), name)
+        elif table.kind(ref) == "list":
+            todo += [(name, part) for part in table.children(ref)]
+            if table.length(ref) == 2 and all(map(table.is_leaf, table.items(ref))):  # perhaps a header
+                yield from named_secrets(table.view(ref), name)
+        elif inherited := name_within(name):
+            todo.append((inherited, table.parsed(ref)[1]))
 
 
 def _distinct(found: set[str]) -> set[str]:
@@ -68,17 +128,23 @@ def _is_cut(short: str, long: str) -> bool:
 
 
 def find_redacted(runs: list[Run], fields: list[str]) -> Redacted:
-    table, values = runs[0].table, {ref for name, ref in _field_values(runs) if name in fields}
-    parts = with_parts(table, values)
-    key_lists = [table.parsed(ref)[0] for ref in parts if table.kind(ref) == "dict"]
-    key_refs = with_parts(table, key_lists)
-    said = [(table.parsed(ref), True) for ref in key_refs if table.is_leaf(ref)]
-    for ref in filter(table.is_leaf, (parts - key_refs) | values):
-        said += _said(table.parsed(ref))
-        if table.kind(ref) == "object":
-            said += _said(unpacked(table, ref))
-    names, found = {name.lower() for name in names_in(runs)}, Redacted()
-    for text, is_key in set(said):
+    table, found = runs[0].table, Redacted()
+    values = dict.fromkeys(ref for name, ref in _field_values(runs) if name in fields)
+    parts = with_parts(table, values, bases=False)
+    key_refs = set(with_parts(table, [table.parsed(ref)[0] for ref in parts if table.kind(ref) == "dict"], bases=False))
+    said = {(table.view(ref), True) for ref in key_refs if table.is_leaf(ref)}
+    leaves = [ref for ref in parts if table.is_leaf(ref) and (ref in values or ref not in key_refs)]
+    for item, is_key in _said_by(table, leaves):
+        if isinstance(item, list):
+            found.vector_items.update(item)
+        elif isinstance(item, Excerpt):
+            found.excerpts.add(item)
+        else:
+            said.add((item, is_key))
+    if len(found.vector_items) <= _MOST_SEARCHED_NUMBERS:
+        said.update(entry for number in found.vector_items for entry in _said(number))
+    names = {name.lower() for name in names_in(runs)}
+    for text, is_key in said:
         text = text.strip()
         is_short = len(text) < (3 if text.isascii() else 2)
         if is_short or text.lower() in names or (is_key and _FIELD_LIKE.fullmatch(text)):
@@ -94,14 +160,23 @@ def find_redacted(runs: list[Run], fields: list[str]) -> Redacted:
     return found
 
 
+def _said_by(table: Values, leaves: list[Ref]) -> Iterator[tuple[Any, bool]]:
+    reader = Reader(table, copies.REACH)
+    for ref in leaves:
+        yield from _said(reader.view(ref))
+        if table.kind(ref) == "object":
+            yield from _said(reader.blob(ref))
+
+
 def _field_values(runs: list[Run]) -> Iterator[tuple[str, Ref]]:
     """All that stands under a field's name, whether or not it reached the state."""
     table = runs[0].table
     yield from unfinished_writes(runs)
     for snapshot in snapshots_of(runs):
-        yield from snapshot.state.items()
         for change in snapshot.changes:
-            yield from ((change.field, ref) for write in change.writes for ref in (write.value, write.raw) if ref)
+            for write in change.writes:
+                yield from ((change.field, ref) for ref in (write.value, write.raw, write.after) if ref)
+        yield from snapshot.state.items()
         for task in snapshot.tasks:
             yield from ((name, ref) for name, ref in task.mutated.items() if ref)
     for given in (item.input for run in runs for item in run.invocations if item.input):
@@ -109,8 +184,11 @@ def _field_values(runs: list[Run]) -> Iterator[tuple[str, Ref]]:
             yield from table.entries(given).items()
 
 
-def _said(value: Any) -> Iterator[tuple[str, bool]]:
-    """A value's texts and numbers, each with whether it is a key. Of a message, only its content and arguments."""
+def _said(value: Any) -> Iterator[tuple[Any, bool]]:
+    """A value's texts, numbers and vectors, each with whether it is a key. Of a message, its content and arguments."""
+    if is_vector(value):
+        yield value, False
+        return
     if isinstance(value, dict) and {"type", "id", "content", "additional_kwargs"} <= value.keys():
         value = list(_spoken(value))
     elif isinstance(value, dict) and "$type" in value:

@@ -68,6 +68,8 @@ class Source:
         if kind == "list":
             items = [self.ref(item) for item in table.items(ref)]
             return bracket("[", items, "]") if name != "tuple" else f"({', '.join(items)}{',' * (len(items) == 1)})"
+        if table.module(ref) and name.isidentifier():
+            return self._instance_of(name, {key: self._plain(item) for key, item in table.entries(ref).items()})
         if kind == "dict":
             entries = table.entries(ref)
             if name in ("Send", "Overwrite"):
@@ -76,18 +78,41 @@ class Source:
         view = table.parsed(ref)
         if kind == "message" and view["type"] in _MESSAGE_CLASSES:
             return self._message(view)
-        blob = table.blob(ref) if kind == "object" else None
-        if blob and blob.startswith(b"msgpack:") and name != "float" and isinstance(view, dict) and "$type" in view:
-            # A repr is not trusted to be code, nor the data to name any class. An older reader has no strict mode.
-            data = blob.removeprefix(b"msgpack:")
-            strict = "" if is_harmless(data) else f"{ALLOWLIST}=None"
-            return f'{self.use("JsonPlusSerializer")}({strict}).loads_typed(("msgpack", {data!r}))'
+        if isinstance(view, dict) and "$type" in view and (packed := self._packed(ref)):
+            return packed
         if kind == "object" and name != "dict" and name.isidentifier():
             if isinstance(view, list):
                 return f"{name}({self.data(view)})"
             if isinstance(view, dict) and "$type" not in view:
-                return bracket(f"{name}(", self._keywords({key: self.data(v) for key, v in view.items()}), ")")
+                return self._instance_of(name, {key: self.data(part) for key, part in view.items()})
         return self.data(view)
+
+    def _instance_of(self, name: str, fields: dict[str, str]) -> str:
+        return bracket(f"{name}(", self._keywords(fields), ")")
+
+    def _plain(self, ref: Ref) -> str:
+        """A part of a model. Its class may be unknown where the source runs, so it is left to the model to build."""
+        table, kind = self._table, self._table.kind(ref)
+        if kind == "list":
+            return bracket("[", [self._plain(item) for item in table.items(ref)], "]")
+        if kind == "dict":
+            entries = table.entries(ref).items()
+            return bracket("{", [f"{self.data(key)}: {self._plain(item)}" for key, item in entries], "}")
+        if kind == "object":
+            packed = self._packed(ref) if '"$type"' in table.text(ref) else None
+            return packed or self.data(table.parsed(ref))
+        return self.ref(ref)
+
+    def _packed(self, ref: Ref) -> str | None:
+        """For an object that its view cannot rebuild."""
+        table = self._table
+        blob = table.blob(ref) if table.kind(ref) == "object" else None
+        if not blob or not blob.startswith(b"msgpack:") or table.type(ref) == "float":
+            return None
+        # A repr is not trusted to be code, nor the data to name any class. An older reader has no strict mode.
+        data = blob.removeprefix(b"msgpack:")
+        strict = "" if is_harmless(data) else f"{ALLOWLIST}=None"
+        return f'{self.use("JsonPlusSerializer")}({strict}).loads_typed(("msgpack", {data!r}))'
 
     def data(self, value: Any) -> str:
         if isinstance(value, dict) and value.keys() == {"$type", "repr"}:

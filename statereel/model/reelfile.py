@@ -2,13 +2,26 @@
 
 import hashlib
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from statereel.model.records import Halt, Invocation, Snapshot
 from statereel.model.run import RunSummary
 from statereel.model.values import Kind
 
 FORMAT = "statereel.reel"
-VERSION = 1
+VERSION = 2
+
+
+class ReelNode(NamedTuple):
+    """A Node, with its blob in base64."""
+
+    kind: Kind
+    text: str
+    type: str
+    blob: str | None
+    flaw: str | None
+    base: str | None = None
+    """Version 1 has none."""
 
 
 @dataclass
@@ -25,8 +38,8 @@ class ReelBody:
     first: str
     runs: list[ReelRun]
     snapshots: list[Snapshot]
-    nodes: dict[str, tuple[Kind, str, str, str | None, str | None]]
-    """kind, text, type, blob in base64, flaw; each after the nodes that it points to."""
+    nodes: dict[str, ReelNode]
+    """Each after the nodes that it points to."""
 
 
 def checksum(body: bytes) -> str:

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Callable, Iterable
 from functools import cache
 from types import UnionType
-from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
+from typing import Any, Literal, NamedTuple, Union, get_args, get_origin, get_type_hints
 
 from statereel.model.values import Ref
 
@@ -12,30 +12,54 @@ OnRef = Callable[[Ref, str | None], Ref]
 """Gets a ref, and the key that it stands under if there is one."""
 
 
-@cache
-def _hints(kind: type) -> dict[str, Any]:
-    return get_type_hints(kind, include_extras=True)
+class _Hint(NamedTuple):
+    """What a walk needs of an annotation. Asking `typing` at each value took most of an export's time."""
+
+    is_ref: bool = False
+    is_literal: bool = False
+    parts: tuple["_Hint", ...] = ()
 
 
-def rebuilt(value: Any, on_ref: OnRef, on_text: Callable[[str], str], hint: Any = None, key: str | None = None) -> Any:
-    """A copy of a record, with each ref and each text replaced."""
-    if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        hints, names = _hints(type(value)), [item.name for item in dataclasses.fields(value)]
-        return type(value)(**{name: rebuilt(getattr(value, name), on_ref, on_text, hints[name]) for name in names})
+_NO_HINT = _Hint()
+
+
+def _read(hint: Any) -> _Hint:
     if get_origin(hint) in (Union, UnionType):
         hint = get_args(hint)[0]
-    parts = get_args(hint) or (None, None)
+    return _Hint(is_ref=hint == Ref, is_literal=get_origin(hint) is Literal, parts=tuple(map(_read, get_args(hint))))
+
+
+@cache
+def _fields(kind: type) -> dict[str, _Hint] | None:
+    if not dataclasses.is_dataclass(kind):
+        return None
+    hints = get_type_hints(kind, include_extras=True)
+    return {item.name: _read(hints[item.name]) for item in dataclasses.fields(kind)}
+
+
+def rebuilt(
+    value: Any, on_ref: OnRef, on_text: Callable[[str], str], hint: _Hint = _NO_HINT, key: str | None = None
+) -> Any:
+    """A copy of a record, with each ref and each text replaced."""
+    if value is None:
+        return None
     if isinstance(value, str):
-        return on_ref(value, key) if hint == Ref else value if get_origin(hint) is Literal else on_text(value)
+        if hint.is_ref:
+            return on_ref(value, key)
+        return value if hint.is_literal else on_text(value)
+    parts = hint.parts or (_NO_HINT, _NO_HINT)
     if isinstance(value, list):
-        return [rebuilt(item, on_ref, on_text, parts[0]) for item in value]
-    if isinstance(value, tuple):  # a name, then its value
-        return tuple(rebuilt(item, on_ref, on_text, part, value[-2]) for item, part in zip(value, parts, strict=True))
+        return [rebuilt(item, on_ref, on_text, parts[0]) for item in value] if value else []
     if isinstance(value, dict):
         return {
             rebuilt(name, on_ref, on_text): rebuilt(item, on_ref, on_text, parts[1], name)
             for name, item in value.items()
         }
+    if isinstance(value, tuple):  # a name, then its value
+        return tuple(rebuilt(item, on_ref, on_text, part, value[-2]) for item, part in zip(value, parts, strict=True))
+    kind: type = type(value)
+    if (fields := _fields(kind)) is not None:
+        return kind(**{name: rebuilt(getattr(value, name), on_ref, on_text, part) for name, part in fields.items()})
     return value
 
 

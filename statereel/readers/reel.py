@@ -3,7 +3,6 @@
 import json
 import time
 import zlib
-from base64 import b64decode
 from dataclasses import replace
 
 from statereel import limits
@@ -13,8 +12,8 @@ from statereel.model import jsontext
 from statereel.model.records import Parent, from_data
 from statereel.model.reelfile import FORMAT, VERSION, ReelBody, checksum
 from statereel.model.run import Run
-from statereel.model.values import Node, Values
 from statereel.model.walk import refs_of
+from statereel.readers.reel_values import checked_table
 from statereel.store.runs import new_id
 from statereel.view.payload import run_payload
 
@@ -62,28 +61,8 @@ def read_reel(unpacked: bytes, name: str) -> list[Run]:
         raise altered from None
 
 
-def _table(body: ReelBody) -> Values:
-    table = Values()
-    for ref, (kind, text, type, blob, flaw) in body.nodes.items():
-        table.nodes[ref] = table.unsaved[ref] = Node(kind, text, type, None if blob is None else b64decode(blob), flaw)
-        # Each node may point only at earlier ones, so there is no cycle.
-        if not ref.startswith("#") or any(child == ref or not table.has(child) for child in table.children(ref)):
-            raise ValueError(ref)
-        if kind == "list":
-            base, length, parts = table.parsed(ref)
-            spans = [part for part in parts if not isinstance(part, str)]
-            if length > limits.JSON_VALUES or any(not 0 <= start < end <= table.length(base) for start, end in spans):
-                raise ValueError(ref)
-            if length != len(parts) + sum(end - start - 1 for start, end in spans):
-                raise ValueError(ref)
-        elif kind == "message" and not {"type", "id", "content"} <= table.parsed(ref).keys():
-            raise ValueError(ref)
-        table.parsed(ref)
-    return table
-
-
 def _runs(body: ReelBody) -> list[Run]:
-    table, ids = _table(body), {item.summary.id: new_id() for item in body.runs}
+    table, ids = checked_table(body.nodes), {item.summary.id: new_id() for item in body.runs}
     runs: list[Run] = []
     for item in body.runs:
         run = Run(**vars(item.summary), halts=item.halts, table=table)
