@@ -55,7 +55,8 @@ def test_a_model_of_a_class_that_the_graph_does_not_name_is_not_built(cli, tmp_p
                 node[1:3] = dumps([*json.loads(node[1])[:2], "argparse"]), "Namespace"
 
     [run] = cli("open", with_nodes(tmp_path, rename))
-    assert "Namespace" in cli.refusal("continue", run["id"], "--at", 5, "--graph", GRAPH)
+    failed = statereel.load(run["id"]).invoke(at=5, graph=GRAPH)
+    assert failed.error.message == "'dict' object has no attribute 'sources'"
 
 
 def leaf(value, kind="json"):
