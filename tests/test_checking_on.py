@@ -156,9 +156,9 @@ def test_what_other_code_found_is_not_used(monkeypatch):
 def test_a_check_that_raises_leaves_the_graph_alone(monkeypatch):
     monkeypatch.setattr(execution.StaleRead, "see", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
-        loop(count, 3)
+        loop(count, 60)
     with Store() as store:
-        assert [(run.status, run.length) for run in store.summaries()] == [("done", 4)]
+        assert [(run.status, run.length) for run in store.summaries()] == [("done", 61)]
 
 
 def test_an_opened_history_that_ends_on_a_call_is_judged_anew_once_it_goes_on(write):

@@ -19,6 +19,7 @@ T = TypeVar("T")
 MILESTONE = 500
 """Progress is also kept at multiples of this many snapshots, for branches to start from."""
 _MILESTONE_BYTES = 100  # for each snapshot at most, so a larger state is kept less often
+_BATCH = 50  # one at a time, between a graph's steps, takes several times as long
 _FINDINGS, _PROGRESS = "findings", "checks"
 
 
@@ -31,10 +32,14 @@ class Checker:
         self._kept = 0
         """How far the newest progress in the store goes."""
         self._next_milestone = 0
+        self._unchecked: list[Snapshot] = []
+        """Held so that the run need not read them back."""
 
     def see(self, snapshot: Snapshot) -> None:
-        """Checks a snapshot that was just recorded, while it and its values are still in memory."""
-        self._step(self._up_to(snapshot.index), snapshot)
+        """Takes a snapshot that was just recorded, to check it while it and its values are still in memory."""
+        self._unchecked.append(snapshot)
+        if len(self._unchecked) >= _BATCH:
+            self._up_to(snapshot.index + 1)
 
     def findings(self) -> list[Finding]:
         run = self._run
@@ -53,15 +58,13 @@ class Checker:
     def _up_to(self, count: int) -> Progress:
         progress = self._progress = self._progress or self._restore(count)
         for index in range(progress.seen, count):
-            self._step(progress, self._run.snapshots[index])
+            progress.see(self._run, self._run.snapshots[index])
+            if progress.seen % MILESTONE == 0 and progress.seen >= self._next_milestone:
+                text = progress.dumps()
+                self._write(f"{_PROGRESS}@{progress.seen}", text)
+                self._next_milestone = progress.seen + len(text) // _MILESTONE_BYTES
+        self._unchecked.clear()
         return progress
-
-    def _step(self, progress: Progress, snapshot: Snapshot) -> None:
-        progress.see(self._run, snapshot)
-        if progress.seen % MILESTONE == 0 and progress.seen >= self._next_milestone:
-            text = progress.dumps()
-            self._write(f"{_PROGRESS}@{progress.seen}", text)
-            self._next_milestone = progress.seen + len(text) // _MILESTONE_BYTES
 
     def _restore(self, count: int) -> Progress:
         """The furthest progress within the first `count` snapshots: the run's own, or that of one it branched from."""
