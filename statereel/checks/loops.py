@@ -16,6 +16,7 @@ from statereel.model.values import Ref, address
 
 _Call = tuple[str, str]
 """A tool's name, and its arguments as JSON."""
+_sorted_json = json.JSONEncoder(sort_keys=True).encode
 _TIMES = 3
 _FIX = """# Say in the result what to do next, and cap the calls.
 create_agent(model, tools, middleware=[ToolCallLimitMiddleware(run_limit=5)])"""
@@ -36,8 +37,7 @@ class _Rounds:
         elif asked := calls_of(message):
             self.earlier, self.now = self.now, {}
             self.calls = {
-                str(call.get("id")): (str(call.get("name")), json.dumps(call.get("args"), sort_keys=True))
-                for call in asked
+                str(call.get("id")): (str(call.get("name")), _sorted_json(call.get("args"))) for call in asked
             }
         elif message["type"] == "tool" and (call := self.calls.get(str(message.get("tool_call_id")))):
             key = address(ascii((call, str(message["content"]))))  # a result may be large
