@@ -1,124 +1,31 @@
 """Values share what did not change, and still read back as they were at each moment."""
 
-import copy
-import dataclasses
 import functools
 import itertools
+import operator
 import random
-from collections import defaultdict, deque
+from collections import defaultdict
+from typing import Annotated, Any, TypedDict
 
 import numpy
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from langchain_core.messages import AIMessage, HumanMessage
-from pydantic import BaseModel, ConfigDict, field_serializer, field_validator
+from langgraph.graph import add_messages
+from pydantic import BaseModel, field_serializer, field_validator
 
 import statereel
 from benchmarks import shapes
-from statereel.codec import encoder as encoder_module
+from statereel.codec import walk
 from statereel.codec.encoder import Encoder
 from statereel.codec.serial import Lost, revive
-from statereel.codec.view import view_of
 from statereel.model import patches
 from statereel.model.jsontext import dumps
 from statereel.model.records import to_json
 from statereel.model.values import Values
-
-
-class Note(BaseModel):
-    text: str
-    parts: list = []
-
-
-class Checked(BaseModel):
-    model_config = ConfigDict(validate_assignment=True)
-    text: str
-    parts: list = []
-
-
-@dataclasses.dataclass
-class Job:
-    text: str
-    parts: list
-
-
-@dataclasses.dataclass(slots=True)
-class Slim:
-    text: str
-    parts: list
-
-
-RECORDS = (Note, Checked, Job, Slim)
-
-
-def words(draw, length):
-    return "".join(draw.choices('abcdefgh \n"é😀', k=length))
-
-
-def fresh(draw, depth=0):
-    text = words(draw, draw.choice([3, 150, 1500, 5000]))
-    makers = [
-        lambda: text,
-        lambda: draw.choice([0, 1, 1.0, True, None, 2.5, -0.0]),
-        lambda: [draw.choice([0, 1, 2.5]) for _ in range(draw.choice([3, 40, 40, 4100]))],
-        lambda: AIMessage(text, id=str(draw.random()), additional_kwargs={"n": 1}),
-        lambda: numpy.arange(draw.choice([5, 3000])),
-        lambda: {text[:9], "b"},
-        lambda: deque([text, 1]),
-    ]
-    if depth < 2:
-        parts = lambda: [fresh(draw, depth + 1) for _ in range(draw.choice([1, 2] if depth else [2, 10]))]  # noqa: E731
-        makers += [
-            parts,
-            lambda: {f"k{i}": part for i, part in enumerate(parts())},
-            lambda: draw.choice(RECORDS)(text=text, parts=parts()),
-        ] * 3
-    return draw.choice(makers)()
-
-
-def altered(draw, value):
-    """The value with one change somewhere inside, made in place or on a copy."""
-    if draw.random() < 0.3:
-        value = copy.deepcopy(value) if draw.random() < 0.3 else copy.copy(value)
-    if isinstance(value, str):
-        at = draw.choice([len(value), draw.randint(0, len(value))])
-        return value[:at] + words(draw, 20) + value[at + draw.choice([0, 30]) :]
-    if isinstance(value, AIMessage):
-        target, key = draw.choice([(vars(value), "content"), (value.additional_kwargs, "n")])
-        target[key] = altered(draw, target[key])
-    elif isinstance(value, RECORDS):
-        name = draw.choice(["text", "parts", "parts"])
-        setattr(value, name, altered(draw, getattr(value, name)))
-    elif isinstance(value, numpy.ndarray):
-        value[draw.randrange(len(value))] += 1
-    elif isinstance(value, set):
-        value.add(words(draw, 4))
-    elif isinstance(value, dict):
-        key, how = draw.choice(list(value)), draw.random()
-        if how < 0.3:
-            value[key if how < 0.15 else words(draw, 3)] = value.pop(key)
-        else:
-            value[key] = altered(draw, value[key])
-    elif isinstance(value, list | deque):
-        at, how = draw.randrange(len(value)), draw.random()
-        if how < 0.2:
-            value.insert(draw.choice([at, len(value)]), fresh(draw, 3))
-        elif how < 0.3:
-            value.append(value[at])
-        elif how < 0.4 and len(value) > 1:
-            del value[at]
-        elif how < 0.45:
-            value.reverse()
-        else:
-            value[at] = altered(draw, value[at])
-    else:
-        return draw.choice([0, 1, 1.0, True, False, 0.0])
-    return value
-
-
-def exactly(value):
-    return dumps(view_of(value))
+from tests.support.changing import Job, Note, altered, exactly, fresh, words
+from tests.support.graphs import chain
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -135,6 +42,43 @@ def test_every_version_reads_back_and_has_the_ref_that_it_would_have_alone(seed)
     for ref, expected, alone in draw.sample(versions, 3):
         assert dumps(cold.view(ref)) == expected
         assert exactly(revive(cold, ref)) == exactly(revive(alone, ref))
+
+
+def stamp(old, new):
+    for message in old:
+        message.additional_kwargs["n"] = len(old)
+    return old + new
+
+
+class Mixed(TypedDict):
+    messages: Annotated[list, add_messages]
+    items: Annotated[list, operator.add]
+    stamped: Annotated[list, stamp]
+    value: Any
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_change_in_place_shows_at_its_step_and_is_laid_to_a_node_only_if_the_node_made_it(seed):
+    draw, received, mutated = random.Random(seed), [], []
+
+    def work(state):
+        before = {name: exactly(value) for name, value in state.items()}
+        target = draw.choice(["messages", "items", "value", None])
+        if target == "messages":
+            draw.choice(state[target]).content += "!"
+        elif target:
+            state[target][0] = altered(draw, state[target][0])
+        received.append(before)
+        mutated.append({name for name, value in state.items() if exactly(value) != before[name]})
+        writes = {"messages": [AIMessage("new")], "items": [fresh(draw, 1)], "stamped": [AIMessage("new", id="s")]}
+        return {name: value for name, value in writes.items() if draw.random() < 0.5}
+
+    history = [HumanMessage(str(n)) for n in range(12)]
+    given = {"messages": history, "items": [fresh(draw)], "stamped": [AIMessage("old", id="o")], "value": [fresh(draw)]}
+    run = statereel.load(statereel.run(chain(Mixed, **{f"n{n}": work for n in range(12)}), given).id)
+    assert run.status == "done"
+    assert [{name: dumps(value) for name, value in s.values.items()} for s in run.snapshots[:-1]] == received
+    assert [set(snapshot.tasks[0].mutated) for snapshot in run.snapshots[1:]] == mutated
 
 
 @settings(max_examples=200)
@@ -203,9 +147,9 @@ def test_a_small_change_to_a_large_value_stores_little(name):
 @pytest.mark.parametrize("name", ["a text that grows", "a model", "dataclasses, in place", "a defaultdict"])
 def test_what_did_not_change_is_not_encoded_again(name, monkeypatch):
     make, change = SMALL_CHANGES[name]
-    encoder, value, sizes, real = Encoder(Values()), make(), [], encoder_module.leaf_of
+    encoder, value, sizes, real = Encoder(Values()), make(), [], walk.leaf_of
     encoder.put(value, "field")
-    monkeypatch.setattr(encoder_module, "leaf_of", lambda part: sizes.append(len(exactly(part))) or real(part))
+    monkeypatch.setattr(walk, "leaf_of", lambda part: sizes.append(len(exactly(part))) or real(part))
     encoder.put(change(value), "field")
     assert sum(sizes) < 200
 

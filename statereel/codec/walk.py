@@ -1,0 +1,227 @@
+"""One value's way into the table.
+
+A large value is split into its parts. A part that is still the same object, and whose guard holds, keeps its ref. One
+that has changed is told which earlier value stood in its place, and shares what it can with that.
+"""
+
+from collections.abc import Iterable
+from functools import partial
+from itertools import count
+from operator import is_
+from typing import Any
+from weakref import WeakValueDictionary
+
+from langchain_core.messages import BaseMessage
+
+from statereel.codec.encoded import Encoded, Row, are_same_objects
+from statereel.codec.guards import Guard, Passes, guard_of, holds
+from statereel.codec.leaves import atom_ref, json_text, leaf_of
+from statereel.codec.serial import serialize
+from statereel.codec.splitting import SMALL, Parts, has_parts, is_small, is_split_as_a_field, parts_of
+from statereel.codec.view import are_json_scalars
+from statereel.limits import VALUE_BYTES
+from statereel.model.patches import common_length
+from statereel.model.values import Ref, Values
+
+_SPLIT_DEPTH = 24  # deeper values are kept whole
+_MOST_TANGLES = 1  # in one value. Each may hold all the others, so with more the value is kept whole
+_MOST_REPEATS = 2_000  # inside parts that are repeats themselves, which is how a value's size explodes
+_SHORT_TEXT = 100
+_MANY_NUMBERS = 32
+_SCALARS = frozenset({int, float, bool, type(None)})
+
+
+class _Tangled(Exception):
+    """The value with this id, which is being split, has to be kept whole."""
+
+    def __init__(self, value_id: int) -> None:
+        self.value_id = value_id
+
+
+class Walk:
+    def __init__(self, table: Values, known: WeakValueDictionary[int, Encoded], visit: int, moment: int) -> None:
+        self._table, self._known, self._visit, self._moment = table, known, visit, moment
+        self._within: list[int] = []
+        self._tangles = self._repeats = self._nested_repeats = 0
+
+    def encode(self, value: Any, like: Encoded | None) -> Encoded:
+        kind = type(value)
+        if is_atom(value):
+            return Encoded(value, atom_ref(self._table, value))
+        if not self._within and is_split_as_a_field(value) and is_small(value):
+            # As a part of something else it would be a leaf, so this form is known to its slot alone.
+            return like if like and like.value is value and self._is_unchanged(like) else self._split(value, like)
+        known = self._known.get(id(value))
+        if known and self._is_unchanged(known):
+            self._count_repeats(known)
+            return known
+        if id(value) in self._within:
+            raise _Tangled(id(value))
+        if kind is str:
+            encoded = self._text(value, like)
+        elif isinstance(value, BaseMessage) or len(self._within) >= _SPLIT_DEPTH or is_small(value):
+            encoded = self._leaf(value, known or like)
+        else:
+            encoded = self._split(value, known or like)
+        encoded.visit = self._visit
+        self._known[id(value)] = encoded
+        return encoded
+
+    def _is_unchanged(self, encoded: Encoded) -> bool:
+        if encoded.moment == self._moment and (encoded.is_settled or encoded.visit == self._visit):
+            return True
+        if not holds(*encoded.guard):
+            return False
+        encoded.moment = self._moment
+        if encoded.row:
+            encoded.row.moment = self._moment
+        return True
+
+    def _count_repeats(self, encoded: Encoded) -> None:
+        self._repeats += encoded.repeats
+        if encoded.row and encoded.visit == self._visit:
+            self._repeats += 1
+            self._nested_repeats += encoded.repeats
+            if self._nested_repeats > _MOST_REPEATS:
+                raise _Tangled(self._within[0])
+        encoded.visit = self._visit
+
+    # Whole
+
+    def _text(self, text: str, like: Encoded | None) -> Encoded:
+        if like is None or type(like.value) is not str or not SMALL < len(like.value) < len(text) <= VALUE_BYTES:
+            return self._leaf(text, like)
+        if not text.startswith(like.value):
+            return self._leaf(text, like)
+        node, tail = self._table.nodes[like.ref], text[len(like.value) :]
+        if node.kind != "json" or node.flaw or serialize(tail) is None:  # too large, or with a lone surrogate
+            return self._leaf(text, like)
+        return Encoded(text, self._table.add_longer(like.ref, tail))
+
+    def _leaf(self, value: Any, like: Encoded | None) -> Encoded:
+        guard = guard_of(value)  # first, so that what another thread changes meanwhile is seen the next time
+        is_message, (node, is_tangle) = isinstance(value, BaseMessage), leaf_of(value)
+        if is_tangle and not is_message:
+            self._count_tangle()
+        return Encoded(
+            value,
+            self._table.add_leaf(node, like.ref if like else None),
+            guard,
+            is_message=is_message,
+            is_settled=not is_message or value.id is not None,
+            moment=self._moment,
+        )
+
+    def _count_tangle(self) -> None:
+        self._tangles += 1
+        if self._tangles > _MOST_TANGLES and self._within:
+            raise _Tangled(self._within[0])
+
+    # Part by part
+
+    def _split(self, value: Any, like: Encoded | None) -> Encoded:
+        parts = parts_of(value)
+        if parts is None:
+            return self._leaf(value, like)
+        repeats = self._repeats
+        self._within.append(id(value))
+        try:
+            encoded = self._from_parts(value, parts, like)
+        except _Tangled as tangled:
+            if tangled.value_id != id(value):
+                raise
+            encoded = None
+        finally:
+            self._within.pop()
+        if encoded is None:
+            return self._leaf(value, like)
+        encoded.repeats = self._repeats - repeats
+        return encoded
+
+    def _from_parts(self, value: Any, parts: Parts, like: Encoded | None) -> Encoded:
+        if like is None or like.row is None or (like.keys is None) != (parts.keys is None):
+            old, old_keys = Row([]), Row([])
+        else:
+            old, old_keys = like.row, like.keys or Row([])
+        row = self._row(parts.values, old, parts.keys, old_keys.items)
+        guard = Guard((Passes(partial(has_parts, parts)), row.then), (value, row.now))
+        encoded = Encoded(value, "", guard, row, is_settled=row.is_settled, moment=self._moment)
+        if parts.keys is None:
+            encoded.ref = self._add(row, old, parts.type)
+            return encoded
+        if old_keys.ref and old_keys.items == parts.keys:
+            encoded.keys = old_keys
+        else:
+            encoded.keys = self._row(parts.keys, old_keys)
+            self._add(encoded.keys, old_keys)
+        encoded.ref = self._table.add_dict(encoded.keys.ref, self._add(row, old), parts.type, parts.module)
+        return encoded
+
+    def _add(self, row: Row, old: Row, type: str = "") -> Ref:
+        type = type or ("messages" if row.has_messages else "")
+        row.ref = self._table.add_list(row.refs, old.ref or None, type, base_items=old.refs)
+        return row.ref
+
+    def _row(self, items: list[Any], old: Row, keys: list[str] | None = None, old_keys: list[str] | None = None) -> Row:
+        """Takes stretches of the old row wherever they are now, and encodes the rest."""
+        row, by_id, by_key = Row(items, moment=self._moment), _Index(map(id, old.items)), _Index(old_keys or ())
+        may_be_numbers = True
+        start = 0  # where the next item is expected in the old row
+        while (at := len(row.refs)) < len(items):
+            item = items[at]
+            if start < len(old.items) and old.items[start] is not item and self._may_be_old(item):
+                start = by_id.get(id(item), start)
+            if length := self._unchanged_from(items, at, old, start):
+                row.take(old, start, start + length)
+            if length < _MANY_NUMBERS and may_be_numbers and type(item) in _SCALARS:
+                may_be_numbers = False
+                row.add_numbers(_number_refs(items[len(row.refs) :]))
+            if len(row.refs) == at:
+                place = by_key.get(keys[at], -1) if keys and start < len(old.items) else start
+                # With no predecessor, it may resemble its neighbour.
+                like = old.encoded[place] if 0 <= place < len(old.items) else row.encoded[-1] if at else None
+                row.add(self.encode(item, like))
+            start += len(row.refs) - at
+        return row
+
+    def _may_be_old(self, item: Any) -> bool:
+        """Looking an item up costs a pass over the old row, which a new item would waste."""
+        return is_atom(item) or id(item) in self._known
+
+    def _unchanged_from(self, items: list[Any], at: int, old: Row, start: int) -> int:
+        """How many items from here on are the old row's very objects, as they were."""
+        if start >= len(old.items) or old.items[start] is not items[at]:
+            return 0
+        is_all = at == start == 0 and len(items) >= len(old.items) and all(map(is_, old.items, items))
+        length = len(old.items) if is_all else common_length(old.items, start, items, at, are_same_objects)
+        if (old.moment == self._moment and old.is_settled) or (is_all and holds(old.then, old.now)):
+            return length
+        return common_length(old.then, start, old.now, start, holds, most=length)
+
+
+class _Index:
+    """The position of each key, worked out when one is first asked for."""
+
+    def __init__(self, keys: Iterable[Any]) -> None:
+        self._keys = keys
+        self._positions: dict[Any, int] | None = None
+
+    def get(self, key: Any, default: int) -> int:
+        if self._positions is None:
+            self._positions = dict(zip(self._keys, count()))
+        return self._positions.get(key, default)
+
+
+def is_atom(value: Any) -> bool:
+    """Cheaper to encode than to remember."""
+    kind = type(value)
+    return kind in _SCALARS or (kind is str and len(value) <= _SHORT_TEXT)
+
+
+def _number_refs(items: list[Any]) -> list[Ref]:
+    """For many plain numbers at once; for anything else, none."""
+    if len(items) < _MANY_NUMBERS or not set(map(type, items)) <= _SCALARS:
+        return []
+    if not are_json_scalars(items) or serialize(items) is None:
+        return []
+    return ("=" + json_text(items)[1:-1].replace(",", ",=")).split(",")
