@@ -4,9 +4,9 @@ from collections import ChainMap
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from statereel.model.records import Endpoint, Snapshot, Target
+from statereel.model.records import Endpoint, Snapshot, Target, to_json
 from statereel.model.run import Run
-from statereel.model.values import Node, Ref, Values
+from statereel.model.values import Kind, Node, Ref, Values, refs_in
 
 DEFAULT_MAX_STEPS = 1000
 EVERY_NODE = "*"
@@ -143,6 +143,38 @@ class Preview:
     snapshot: Snapshot
     nodes: dict[Ref, list[Any]]
 
+    @staticmethod
+    def of(snapshot: Snapshot) -> "Preview":
+        table = snapshot.table
+        new = Values({ref: node for ref, node in table.unsaved.items() if table.nodes[ref] is node})
+        used = new.reachable(refs_in(to_json(snapshot).decode()))
+        return Preview(snapshot, {ref: list(new.nodes[ref]._replace(blob=None)) for ref in used})
+
     def on(self, run: Run) -> Snapshot:
         new = {ref: Node(*node) for ref, node in self.nodes.items() if ref not in run.table.nodes}
-        return self.snapshot.bind(Values(ChainMap(new, run.table.nodes)))
+        return self.snapshot.bind(_WithNew(run.table, new))
+
+
+class _WithNew(Values):
+    """A run's table and some more values. What the run's own has worked out is not worked out again."""
+
+    def __init__(self, stored: Values, new: dict[Ref, Node]) -> None:
+        super().__init__(ChainMap(new, stored.nodes))
+        self._stored, self._new = stored, new
+
+    def kind(self, ref: Ref) -> Kind:
+        return super().kind(ref) if ref in self._new else self._stored.kind(ref)
+
+    def text(self, ref: Ref) -> str:
+        return super().text(ref) if ref in self._new else self._stored.text(ref)
+
+    def parsed(self, ref: Ref) -> Any:
+        return super().parsed(ref) if ref in self._new else self._stored.parsed(ref)
+
+    def items(self, ref: Ref) -> list[Ref]:
+        if ref not in self._new:
+            return self._stored.items(ref)
+        base = self.parsed(ref)[0]
+        if base and base not in self._lists:
+            self._lists.keep(base, self.items(base))
+        return super().items(ref)

@@ -3,8 +3,7 @@
 import json
 import re
 import zlib
-from base64 import urlsafe_b64encode
-from binascii import a2b_base64
+from binascii import a2b_base64, b2a_base64
 from typing import Any
 
 from statereel.model.jsontext import dumps
@@ -17,6 +16,7 @@ LINE = 1 << 32
 
 _KINDS: tuple[Kind, ...] = ("json", "list", "message", "dict", "object")
 _MOST_COMPRESSED = 32_000  # as far as zlib looks back
+_URL_SAFE = bytes.maketrans(b"+/", b"-_")
 _HASH = re.compile(r"#[A-Za-z0-9_-]{16}")
 # One snapshot is too short to compress well alone, so zlib starts from the words that most of them have.
 _COMMON = (
@@ -78,7 +78,7 @@ def pack_ref(ref: Ref) -> bytes | str:
 
 
 def unpack_ref(packed: bytes | str) -> Ref:
-    return packed if isinstance(packed, str) else "#" + urlsafe_b64encode(packed).decode()
+    return packed if isinstance(packed, str) else "#" + b2a_base64(packed, newline=False).translate(_URL_SAFE).decode()
 
 
 NODE_COLUMNS = "ref, kind, type, flaw, base, text, blob"

@@ -12,7 +12,7 @@ import warnings
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING, Any
 
 from statereel import host
 from statereel.adapter import selfcheck
@@ -21,6 +21,9 @@ from statereel.errors import Refused, broken_environment
 from statereel.model import requests
 from statereel.model.records import Failure, Snapshot, from_data, to_data
 from statereel.model.run import Run
+
+if TYPE_CHECKING:
+    from statereel.engine.driving.previewed import Previewed
 
 Send = Callable[[dict[str, Any]], None]
 Jobs = queue.Queue[tuple[dict[str, Any], list[Failure]]]
@@ -64,9 +67,13 @@ def main(preload: list[str]) -> None:
         _follow_parent()
     SOURCES.watch(send)
 
+    from statereel.engine.driving.previewed import Previewed
+
+    previewed = None
     while True:
         job, stop = jobs.get()
-        answer = _answer(job, stop, send)
+        previewed = (previewed or Previewed()) if job["kind"] == requests.PreviewEdit.__name__ else None
+        answer = _answer(job, stop, send, previewed)
         sys.stdout.flush()
         send(answer)
 
@@ -123,7 +130,7 @@ def _follow_parent() -> None:
         os._exit(0)
 
 
-def _answer(job: dict[str, Any], stop: list[Failure], send: Send) -> dict[str, Any]:
+def _answer(job: dict[str, Any], stop: list[Failure], send: Send, previewed: "Previewed | None") -> dict[str, Any]:
     from statereel.actions import perform
     from statereel.engine.driving.driver import Progress
     from statereel.engine.driving.session import Session
@@ -138,7 +145,7 @@ def _answer(job: dict[str, Any], stop: list[Failure], send: Send) -> dict[str, A
     try:
         request = from_data(getattr(requests, job["kind"]), job["request"])
         with Store(Path(job["home"])) as store:
-            return {"result": _result(perform(Session(store, progress), request))}
+            return {"result": _result(perform(Session(store, progress, previewed=previewed), request))}
     except Exception as error:
         return {"refused": _explained(error)}
 
@@ -147,6 +154,5 @@ def _result(result: Any) -> Any:
     if isinstance(result, Run):
         return result.id
     if isinstance(result, Snapshot):
-        nodes = {ref: node._replace(blob=None) for ref, node in result.table.unsaved.items()}
-        return {"snapshot": to_data(result), "nodes": nodes}
+        return to_data(requests.Preview.of(result))
     return [to_data(item) for item in result] if isinstance(result, list) else to_data(result)

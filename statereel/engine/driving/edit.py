@@ -3,15 +3,18 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
+from langgraph.pregel import Pregel
+
 from statereel.adapter.channels import Channels, make_checkpoint
 from statereel.adapter.names import INTERRUPT, RESUME, RETURN
 from statereel.codec.encoder import Encoder
 from statereel.engine.driving.adopt import adopt
 from statereel.engine.driving.crossing import check_can_edit
+from statereel.engine.driving.previewed import Previewed, Revived
 from statereel.engine.driving.routing import Router, Routing
 from statereel.engine.driving.session import Session, StartingPoint, subgraph_at
 from statereel.engine.driving.settings import as_served, invocation_with
-from statereel.engine.driving.thread import revive_checkpoint, revive_named
+from statereel.engine.driving.thread import checkpoint_with, revive_named, revive_state
 from statereel.engine.driving.updates import update_for
 from statereel.engine.loading.describe import describe, describe_graph
 from statereel.engine.loading.load import Loaded, load
@@ -64,16 +67,17 @@ def _edit(session: Session, request: ApplyEdit) -> _Edited:
     point = session.starting_point(request.cursor, request.options, runs_nodes=False)
     run, old = point.run, point.snapshot
     _check_editable(old)
-    encoder, ns = Encoder(run.table), old.task or ""
+    ns = old.task or ""
     with load(point.definition, as_served(point.settings, point.definition.target)) as loaded:
         served = as_served(point.settings, point.definition.target, loaded.graph.context_schema)
         adopt(run, [old], loaded, served)
         graph, saved = subgraph_at(loaded.graph, old.path), checkpoint_of(old)
         check_can_edit(run, old, graph)
         lost = _overwritten(old, request.edit)
-        channels = Channels.restore(graph, revive_checkpoint(old, without=lost))
+        channels, revived = _restore(graph, old, lost, session.previewed)
+        encoder = revived.encoder
         # As restored, not as stored: rebuilding may reorder keys or fill in a default, and that is no change.
-        before = old.state | encode_state(encoder, channels, ns) | {name: old.state[name] for name in lost}
+        before = old.state | revived.state | {name: old.state[name] for name in lost}
         version = revive_named(run.table, "The message", request.edit.version) if request.edit.version else None
         update = update_for(request.edit, channels, describe_graph(graph), version)
         writes = {name: [Write(None, encoder.put(value, "write"))] for name, value in update.items()}
@@ -109,6 +113,23 @@ def _edit(session: Session, request: ApplyEdit) -> _Edited:
         checkpoint=replace(saved, control=control, routes=routing.routes),
     )
     return _Edited(point, snapshot.bind(run.table), halt, attachment)
+
+
+def _restore(
+    graph: Pregel, snapshot: Snapshot, without: tuple[str, ...], previewed: Previewed | None
+) -> tuple[Channels, Revived]:
+    """With the last preview's live values, if they still are what the snapshot holds."""
+    ns, last = snapshot.task or "", previewed.revived if previewed else None
+    if last and last.snapshot is snapshot and last.without == without:
+        channels = Channels.restore(graph, checkpoint_with(snapshot, last.values))
+        if encode_state(last.encoder, channels, ns) == last.state:
+            return channels, last
+    values, encoder = revive_state(snapshot, without), Encoder(snapshot.table)
+    channels = Channels.restore(graph, checkpoint_with(snapshot, values))
+    revived = Revived(snapshot, without, values, encoder, state=encode_state(encoder, channels, ns))
+    if previewed:
+        previewed.revived = revived
+    return channels, revived
 
 
 def _check_editable(snapshot: Snapshot) -> None:

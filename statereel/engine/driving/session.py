@@ -7,6 +7,7 @@ from langgraph.pregel import Pregel
 
 from statereel.engine.driving.driver import Progress
 from statereel.engine.driving.memory import puts_until
+from statereel.engine.driving.previewed import Previewed
 from statereel.engine.driving.settings import Recorded, key_for
 from statereel.engine.loading.definition import Definition
 from statereel.engine.loading.load import Settings
@@ -36,6 +37,7 @@ class Session:
     """A graph object, from the Python API, in place of a target."""
     live: dict[Ref, Any] = field(default_factory=dict)
     """The contexts and configs that a Python caller gave, for those that cannot be rebuilt from their record."""
+    previewed: Previewed | None = None
 
     def definition(self, target: Target | None) -> Definition:
         if self.graph is not None:
@@ -48,7 +50,7 @@ class Session:
         return Definition.of(target)
 
     def starting_point(self, cursor: Cursor, options: Options, runs_nodes: bool = True) -> StartingPoint:
-        run = self.store.load(cursor.run)
+        run = self.previewed.load(self.store, cursor.run) if self.previewed else self.store.load(cursor.run)
         if run.view_only:
             raise Refused(f"Run {run.id} is view-only. {run.view_only}")
         if run.invocations[0].foreign:

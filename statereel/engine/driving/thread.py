@@ -31,14 +31,23 @@ def revive_control(table: Values, control: Control) -> Bookkeeping:
     return Bookkeeping(channels, table.view(control.versions), table.view(control.seen))
 
 
-def revive_checkpoint(snapshot: Snapshot, without: tuple[str, ...] = ()) -> Checkpoint:
-    table, saved = snapshot.table, checkpoint_of(snapshot)
-    values = {
-        saved.keys.get(name, name): revive_named(table, f"The field {name}", ref)
+def revive_state(snapshot: Snapshot, without: tuple[str, ...] = ()) -> dict[str, Any]:
+    """By channel."""
+    saved = checkpoint_of(snapshot)
+    return {
+        saved.keys.get(name, name): revive_named(snapshot.table, f"The field {name}", ref)
         for name, ref in snapshot.state.items()
         if name not in saved.untracked and name not in without
     }
-    return make_checkpoint(saved.id, values, revive_control(table, saved.control))
+
+
+def checkpoint_with(snapshot: Snapshot, values: dict[str, Any]) -> Checkpoint:
+    saved = checkpoint_of(snapshot)
+    return make_checkpoint(saved.id, dict(values), revive_control(snapshot.table, saved.control))
+
+
+def revive_checkpoint(snapshot: Snapshot) -> Checkpoint:
+    return checkpoint_with(snapshot, revive_state(snapshot))
 
 
 def check_revivable(position: Position) -> None:

@@ -1,0 +1,37 @@
+"""What one preview leaves for the next. Each keystroke in the editor asks for one, on the same snapshot."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from statereel.codec.encoder import Encoder
+from statereel.model.records import Snapshot
+from statereel.model.run import Run
+from statereel.model.values import Ref
+from statereel.store import Store
+
+
+@dataclass
+class Revived:
+    snapshot: Snapshot
+    without: tuple[str, ...]
+    values: dict[str, Any]
+    encoder: Encoder
+    state: dict[str, Ref]
+    """The values as they were encoded when new. A reducer or a router may have changed them in place since."""
+
+
+class Previewed:
+    """Only for previews: its run's table gathers values that are never stored."""
+
+    def __init__(self) -> None:
+        self.revived: Revived | None = None
+        self._run: Run | None = None
+        self._folder: object = None
+
+    def load(self, store: Store, id: str) -> Run:
+        run = self._run
+        # A run from saved data is fitted to the attached graph, which may be another by now.
+        if run and (run.id, self._folder) == (id, store.folder) and not run.invocations[0].foreign:
+            return store.refresh(run)
+        self._run, self._folder, self.revived = store.load(id), store.folder, None
+        return self._run

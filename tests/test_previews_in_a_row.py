@@ -1,0 +1,79 @@
+"""A worker keeps the live values of one preview for the next, and each preview is still that of a first one."""
+
+from typing import Annotated, TypedDict
+
+import pytest
+from langchain_core.messages import AIMessage
+
+import statereel
+from statereel.actions import perform
+from statereel.engine.driving import edit
+from statereel.engine.driving.previewed import Previewed
+from statereel.engine.driving.session import Session
+from statereel.model.records import from_data, to_data
+from statereel.model.requests import Cursor, Edit, Preview, PreviewEdit
+from statereel.store import Store
+from tests.support.graphs import chain, said
+
+HISTORY = [AIMessage(f"said {i}", id=f"m{i}") for i in range(50)]
+
+
+@pytest.fixture
+def revivals(monkeypatch):
+    indexes, revive = [], edit.revive_state
+    monkeypatch.setattr(edit, "revive_state", lambda at, without: indexes.append(at.index) or revive(at, without))
+    return indexes
+
+
+def previewer(graph):
+    previewed = Previewed()
+
+    def preview(run, change, at=None):
+        """As it reaches the app."""
+        with Store() as store:
+            made = perform(Session(store, graph=graph, previewed=previewed), PreviewEdit(Cursor(run.id, at), change))
+            sent = from_data(Preview, to_data(Preview.of(made)))
+            return sent.on(store.load(run.id)).values, len(sent.nodes)
+
+    return preview
+
+
+def test_the_state_is_revived_once_and_only_new_values_are_sent(revivals):
+    graph = chain(a=lambda state: {"messages": HISTORY}, b=lambda state: {"value": 1})
+    run, preview = statereel.run(graph, {}), previewer(graph)
+    whole = said(run.at().values)
+    for change, expected in [
+        (Edit("append", "messages", value="one"), [*whole, "one"]),
+        (Edit("replace", "messages", "m0", value={"content": "two"}), ["two", *whole[1:]]),
+        (Edit("remove", "messages", "m49"), whole[:-1]),
+        (Edit("append", "messages", value="three"), [*whole, "three"]),
+    ]:
+        values, sent = preview(run, change)
+        assert said(values) == expected and sent <= 3
+    assert revivals == [2]
+
+
+def test_another_snapshot_or_run_is_revived_anew(revivals):
+    graph = chain(a=lambda state: {"log": ["a"]}, b=lambda state: {"log": ["b"]})
+    run, other = statereel.run(graph, {}), statereel.run(graph, {"log": ["other"]})
+    preview, change = previewer(graph), Edit("update", value={"log": ["x"]})
+    assert preview(run, change)[0]["log"] == ["a", "b", "x"]
+    assert preview(run, change, at=1)[0]["log"] == ["a", "x"]
+    run.edit({"log": ["c"]})
+    assert preview(run, change)[0]["log"] == ["a", "b", "c", "x"]
+    assert preview(other, change)[0]["log"] == ["other", "a", "b", "x"]
+
+
+def test_what_a_reducer_changed_in_place_does_not_reach_the_next_preview():
+    def count_in_place(old, new):
+        for name in new:
+            old.setdefault("seen", []).append(name)
+        return old
+
+    class Counting(TypedDict):
+        counts: Annotated[dict, count_in_place]
+
+    graph = chain(Counting, a=lambda state: {"counts": {"a": 1}})
+    run, preview = statereel.run(graph, {"counts": {}}), previewer(graph)
+    for name in "xyz":
+        assert preview(run, Edit("update", value={"counts": {name: 1}}))[0] == {"counts": {"seen": ["a", name]}}
