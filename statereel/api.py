@@ -15,7 +15,7 @@ from statereel.model.records import Endpoint, Finding, Snapshot, stopped
 from statereel.model.requests import DEFAULT_MAX_STEPS, Cursor, Edit, Options
 from statereel.model.run import Run as StoredRun
 from statereel.model.values import Ref
-from statereel.store import Store
+from statereel.store import Store, home
 from statereel.targets import parse_target
 
 _UNSET: Any = object()
@@ -89,6 +89,8 @@ class Run(StoredRun):
 
     @property
     def findings(self) -> list[Finding]:
+        if not home().is_dir():  # a temporary folder, say, which must not be made again
+            return checks.findings(self)
         with Store() as store:
             return checks.findings(self, store)
 

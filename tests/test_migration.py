@@ -14,11 +14,13 @@ from pathlib import Path
 import pytest
 
 import statereel
+from statereel.codec.serial import revive
 from statereel.errors import StoreError
 from statereel.model.records import Snapshot, from_data
 from statereel.model.timeline import outline_of
 from statereel.model.values import Node
 from statereel.store import Store
+from tests.support import report
 
 OLD = Path(__file__).parent / "formats" / "store-1.sqlite"
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals, limits and permissions")
@@ -167,3 +169,17 @@ def test_a_damaged_run_does_not_hold_up_the_others(path):
             with pytest.raises(StoreError, match="is damaged"):
                 read(store.load(damaged))
         store.delete(damaged)
+
+
+def test_version_2_keeps_a_growing_text_and_a_large_model_in_parts_and_goes_on_from_them(home):
+    home.mkdir()
+    shutil.copy(OLD.with_name("store-2.sqlite"), home / "runs.sqlite")
+    with Store() as store:
+        [run] = [statereel.load(run.id) for run in store.summaries() if run.name == "report"]
+    state = run.at(4).state
+    assert run.table.nodes[state["text"]].base and run.table.module(state["report"]) == report.__name__
+    for snapshot in run.snapshots[1:]:
+        texts = [report.paragraph(number) for number in range(snapshot.index)]
+        assert snapshot.values["text"] == "".join(texts)
+        assert revive(run.table, snapshot.state["report"]).sections == [report.Section(text=text) for text in texts]
+    assert run.invoke(at=4, graph=report.graph).output == run.output

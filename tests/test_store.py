@@ -12,9 +12,13 @@ from langchain_core.messages import AIMessage
 from langgraph.graph import END, START, StateGraph
 
 import statereel
+from statereel.engine.driving.driver import Driver
+from statereel.engine.driving.invoke import go_on
+from statereel.engine.driving.session import Session
 from statereel.errors import Refused
 from statereel.model.provenance import added_at
 from statereel.model.records import Outcome, Snapshot
+from statereel.model.requests import Continue, Cursor, Options
 from statereel.model.timeline import outline_of
 from statereel.model.values import Node
 from statereel.store import Store, nodes, rows, snapshots
@@ -211,13 +215,14 @@ def test_a_step_takes_little_room(home):
 
 
 @pytest.mark.parametrize("node", [speak, chain(inner=speak).compile()], ids=["plain", "subgraph"])
-def test_a_preview_and_going_on_read_a_few_snapshots(node, unpacked, monkeypatch):
-    run = statereel.run(looping(node, 40), {"value": 0})
-    monkeypatch.setattr("statereel.actions.tally", lambda *given: {}, raising=False)
+def test_a_preview_and_going_on_read_a_few_snapshots(node, unpacked):
+    graph = looping(node, 40)
+    run = statereel.run(graph, {"value": 0})
     at = next(index for index, item in enumerate(run.outline) if index > 30 and item.task is None)
     unpacked.clear()
     assert said(run.preview(append="mine", at=at).values)[-1] == "mine" and len(set(unpacked)) <= 2
-    branch = run.invoke(at=at, max_steps=1)
+    with Store() as store:
+        branch = go_on(Session(store, graph=graph), Continue(Cursor(run.id, at), options=Options(max_steps=1)))
     assert len({index for index in unpacked if index < at}) <= 2
     assert len(said(last(branch))) == len(said(run.snapshots[at].values)) + 1
 
@@ -242,3 +247,10 @@ def test_deleting_a_run_keeps_the_text_that_a_branch_is_a_patch_of():
         store.add_snapshot(branch, Snapshot(1, "edit", {"other": ref}))
         store.delete(run.id)
         assert store.load(branch.id).table.nodes[ref].base and last(store.load(branch.id)) == {"other": text}
+
+
+def test_recording_lets_go_of_subgraph_calls_that_are_over(monkeypatch):
+    held, add = [], Driver.add
+    monkeypatch.setattr(Driver, "add", lambda self, made: add(self, made) or held.append(len(self.position.latest)))
+    statereel.run(looping(chain(inner=speak).compile(), 10), {"value": 0})
+    assert len(held) == 31 and max(held) == 2
