@@ -10,7 +10,7 @@ from statereel.view.design import Design
 
 def writes_and_size(design: Design) -> None:
     left, middle, right = st.columns([2, 1, 1])
-    cells, sizes = pd.DataFrame(design.write_map()), pd.DataFrame(design.sizes())
+    cells, sizes = pd.DataFrame(design.survey.write_map), pd.DataFrame(design.survey.sizes)
     left.markdown("**Who wrote which field, at which snapshot**")
     if not cells.empty:
         chart = alt.Chart(cells, height=max(230, 24 * len(design.fields) + 110)).mark_rect(cornerRadius=2)

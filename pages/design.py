@@ -10,6 +10,7 @@ from statereel.model.run import Run
 from statereel.view.cells import Cell, value_cell
 from statereel.view.clients import Views, client_views, pause_views
 from statereel.view.design import Design
+from statereel.view.survey import Survey, indexes_at
 
 _HEADINGS = {
     "invoke": "invoke() returns, if it ends here",
@@ -33,15 +34,15 @@ def page() -> None:
     with left:
         run = pick_run("Run", runs, id or next(iter(runs)), session.move)
     snapshot = run.at(at if at is not None and 0 <= at < len(run.snapshots) else None)
-    paths = list({tuple(item.path): None for item in run.snapshots})
+    paths = list({item.path: None for item in run.outline})
     if len(paths) > 1:
         with right:
             pick("Graph", paths, tuple(snapshot.path), _graph_name, lambda path: _enter(run, snapshot, list(path)))
-    design = Design(run, snapshot.path)
+    design = Design(run, snapshot.path, _survey(run, snapshot.path, (run.id, run.length)))
     tables.show(design.field_rows(), "fields", column_config={"written by": st.column_config.Column(help=_WRITERS)})
     clients, checklist, steps = st.tabs(["What a client gets", "Checklist", "Writes and size"])
     with clients:
-        indexes = [item.index for item in design.snapshots]
+        indexes = design.survey.indexes
         pick_position("Cursor", len(indexes), indexes.index(snapshot.index), lambda i: session.move(run.id, indexes[i]))
         inside = " A subgraph returns to the graph around it, and streams only with subgraphs=True."
         st.caption(plain(f"At {story(snapshot)}.{inside if snapshot.path else ''}"))
@@ -53,13 +54,19 @@ def page() -> None:
         charts.writes_and_size(design)
 
 
+@st.cache_resource(max_entries=4, show_spinner="Reading the run…")
+def _survey(_run: Run, path: list[str], key: object) -> Survey:
+    """A run only grows, so its id and length are the key."""
+    return Survey(_run, path)
+
+
 def _graph_name(path: tuple[str, ...]) -> str:
     return " › ".join(path) or "the graph itself"
 
 
 def _enter(run: Run, cursor: Snapshot, path: list[str]) -> None:
     """Moves the cursor to where that graph last stood, or else to its start."""
-    indexes = [item.index for item in run.snapshots if item.path == path]
+    indexes = indexes_at(run, path)
     session.move(run.id, max((index for index in indexes if index <= cursor.index), default=indexes[0]))
 
 

@@ -102,8 +102,8 @@ def test_the_design_table_map_and_checklist():
         "read by": "plan, work",
         "in": "private",
     }
-    assert [cell["snapshot"] for cell in design.write_map() if cell["field"] == "done_count"] == [2, 3, 4]
-    assert design.sizes()[-1]["stored"] == sum(row["state"] for row in design.sizes())
+    assert [cell["snapshot"] for cell in design.survey.write_map if cell["field"] == "done_count"] == [2, 3, 4]
+    assert design.survey.sizes[-1]["stored"] == sum(row["state"] for row in design.survey.sizes)
     assert "done_count (operator.add)" in design.checklist()["What merges?"]
     assert Design(statereel.run("approval"), []).checklist()["What may run twice?"] == "review (restarts on resume)"
     assert (

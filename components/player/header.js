@@ -9,6 +9,8 @@ import { search } from "./search.js";
 
 /** @typedef {import("./player.js").Player} Player */
 
+const SLOW_CHECK_MS = 700;
+
 /** A button that opens a list below it.
  * @param {(close: () => void) => import("./dom.js").Child} items @param {string} name */
 function menu(items, name) {
@@ -59,6 +61,7 @@ export class Header {
       "keydown",
       (event) => event.key === "Enter" && player.nextHit(event.shiftKey ? -1 : 1),
     );
+    this.checking = h("span", { class: "muted checking", hidden: true }, "Checking the run…");
     this.findings = menu((close) => findingList(player, close), "Findings");
     this.branches = menu((close) => branchList(player, close), "Branches");
     this.share = menu((close) => this.shareItems(close), "Share");
@@ -73,6 +76,7 @@ export class Header {
         "tools",
         this.back,
         this.search,
+        this.checking,
         this.findings.element,
         this.branches.element,
         this.source,
@@ -101,6 +105,18 @@ export class Header {
         ),
       player.host.tell && item("Export…", () => player.host.tell?.("export")),
     ];
+  }
+
+  /** Says so if they take a while, since no findings on screen would otherwise mean none.
+   * @template T @param {Promise<T>} findings */
+  async waitFor(findings) {
+    const timer = setTimeout(() => (this.checking.hidden = false), SLOW_CHECK_MS);
+    try {
+      return await findings;
+    } finally {
+      clearTimeout(timer);
+      this.checking.hidden = true;
+    }
   }
 
   /** What changes with the run, not with the cursor. */

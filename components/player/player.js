@@ -154,7 +154,7 @@ export class Player {
     try {
       reel.diagrams = await this.host.diagrams(reel.head.id);
       if (reel === this.reel && reel.snapshots[this.at]) this.diagram.draw(reel.snapshots[this.at]);
-      const findings = reel.running ? [] : await this.host.findings(reel.head.id);
+      const findings = reel.running ? [] : await this.header.waitFor(this.host.findings(reel.head.id));
       const outcomes = reel.ancestry.length > 1 ? ((await this.host.outcomes?.(reel.head.id)) ?? null) : null;
       const changed = JSON.stringify([findings, outcomes]) !== JSON.stringify([reel.findings, reel.outcomes]);
       reel.findings = findings;

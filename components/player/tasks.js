@@ -172,6 +172,6 @@ export function failureBox(failure, more) {
     h("div", "text", clipped(failure.message, 500)),
     h("div", "text", failure.advice),
     more,
-    failure.traceback && fold("Traceback", () => code(failure.traceback ?? "")),
+    failure.traceback && fold("Traceback", () => code(failure.traceback ?? ""), `traceback ${failure.message}`),
   );
 }

@@ -36,13 +36,6 @@ def state_sizes(table: Values, snapshots: Iterable[Snapshot]) -> Iterator[dict[s
         yield {name: latest[name][1] for name in snapshot.state}
 
 
-def field_sizes(table: Values, lane: Iterable[Snapshot]) -> dict[str, list[int]]:
-    """For each field, its size at each snapshot; 0 where it is absent."""
-    states = list(state_sizes(table, lane))
-    names = dict.fromkeys(name for state in states for name in state)
-    return {name: [state.get(name, 0) for state in states] for name in names}
-
-
 def in_bytes(size: float) -> str:
     for unit, scale in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
         if size >= scale:

@@ -1,16 +1,10 @@
 """How a graph's state is designed, as its schemas and a run of it show."""
 
-from dataclasses import dataclass
-from itertools import accumulate
 from typing import Any
 
 from statereel.model.graph import FieldInfo, GraphInfo
-from statereel.model.records import Snapshot
 from statereel.model.run import Run
-from statereel.model.sizes import field_sizes
-
-_MOST_COLUMNS = 120
-_MOST_POINTS = 400
+from statereel.view.survey import Survey
 
 
 def _names(names: Any) -> str:
@@ -23,29 +17,17 @@ def _grouped(groups: dict[str, list[str]]) -> str:
     )
 
 
-def _writer(snapshot: Snapshot, node: str | None) -> str:
-    return node or ("you" if snapshot.source == "edit" else "input")
-
-
-@dataclass
 class Design:
     """Of the graph itself, or of the subgraph at `path`."""
 
-    run: Run
-    path: list[str]
-
-    def __post_init__(self) -> None:
-        self.snapshots = [snapshot for snapshot in self.run.snapshots if snapshot.path == self.path]
-        self.graph = self.run.graph_at(self.snapshots[-1]) or GraphInfo()
+    def __init__(self, run: Run, path: list[str], survey: Survey | None = None) -> None:
+        self.run, self.path = run, path
+        self.survey = survey or Survey(run, path)
+        self.graph = run.graph_at(run.at(self.survey.indexes[-1])) or GraphInfo()
         self.known = bool(self.graph.fields)
-        self.writers: dict[str, list[str]] = {}
-        for snapshot in self.snapshots:
-            for change in snapshot.changes:
-                self.writers.setdefault(change.field, []).extend(
-                    _writer(snapshot, write.node) for write in change.writes
-                )
-        seen = {name: None for snapshot in self.snapshots for name in snapshot.state}
-        self.fields = self.graph.fields or [FieldInfo(name, "unknown", reducer="unknown") for name in seen]
+        self.fields = self.graph.fields or [
+            FieldInfo(name, "unknown", reducer="unknown") for name in self.survey.fields
+        ]
 
     def readers(self, name: str) -> tuple[list[str], list[str]]:
         """The nodes whose source reads the field, and those whose source cannot tell."""
@@ -71,7 +53,7 @@ class Design:
         ]
         looked_at = [(node.name, node.writes) for node in self.graph.nodes if node.writes]
         groups = {
-            "": self.writers.get(name, []),
+            "": list(self.survey.writers.get(name, ())),
             "did not land": unfinished,
             "in the source": [node for node, writes in looked_at if name in writes.fields],
             "unknown": [node for node, writes in looked_at if not writes.complete],
@@ -100,28 +82,6 @@ class Design:
             )
         return rows
 
-    def write_map(self) -> list[dict[str, Any]]:
-        """A cell for each field and snapshot with a write; a long run shares a column among several."""
-        width = -(-len(self.snapshots) // _MOST_COLUMNS)
-        cells: dict[tuple[str, int], dict[str, Any]] = {}
-        for i, snapshot in enumerate(self.snapshots):
-            column = self.snapshots[i - i % width].index
-            for change in (change for change in snapshot.changes if change.writes):
-                by = _names(_writer(snapshot, write.node) for write in change.writes)
-                cell = cells.setdefault(
-                    (change.field, column), {"field": change.field, "snapshot": column, "by": by, "writes": 0}
-                )
-                cell["writes"] += len(change.writes)
-        return list(cells.values())
-
-    def sizes(self) -> list[dict[str, Any]]:
-        state = [sum(column) for column in zip(*field_sizes(self.run.table, self.snapshots).values(), strict=True)]
-        rows = [
-            {"snapshot": snapshot.index, "state": size, "stored": total}
-            for snapshot, size, total in zip(self.snapshots, state, accumulate(state), strict=False)
-        ]
-        return rows[::-1][:: -(-len(rows) // _MOST_POINTS) or 1][::-1]
-
     def checklist(self) -> dict[str, str]:
         if not self.known:
             return {
@@ -137,7 +97,7 @@ class Design:
             nodes = [node for group in writers.values() for node in group if node not in ("you", "input")]
             shared[item.name] = _names([*nodes, *self.readers(item.name)[0]])
         private = [item.name for item in self.fields if not item.in_output]
-        again = [t.node for s in self.snapshots for t in s.tasks if t.ran_before + len(t.attempts) > 1 and not t.reused]
+        again = self.survey.ran_again
         pauses = [
             t.node
             for tasks in self.run.pending().values()

@@ -17,14 +17,14 @@ def run():
 
 
 class Gate:
-    """Holds back the player's requests for snapshots until it is opened."""
+    """Holds back the player's requests until it is opened."""
 
-    def __init__(self, page):
+    def __init__(self, page, address=BATCHES):
         self.held, self.asked, self.is_open = [], [], False
-        page.route(BATCHES, self.meet)
+        page.route(address, self.meet)
 
     def meet(self, route):
-        self.asked += route.request.post_data_json["indexes"]
+        self.asked += (route.request.post_data_json or {}).get("indexes", [])
         if self.is_open:
             route.continue_()
         else:
@@ -123,8 +123,13 @@ def test_a_live_run_is_followed_and_playing_skips_nothing(screen):
     stands_at(screen, 532)
 
 
-def test_an_edit_far_from_the_end_branches_there(screen, run):
-    screen.open(run, 1500).click("Set word")
+def test_a_slow_check_is_said_and_an_edit_far_from_the_end_branches_there(screen, run):
+    checks, notice = Gate(screen.page, "**/findings"), screen.page.get_by_text("Checking the run…")
+    screen.open(run, 1500)
+    expect(notice).to_be_visible()
+    checks.open()
+    expect(notice).to_be_hidden()
+    screen.click("Set word")
     screen.editor.locator("textarea").fill("pin")
     screen.shows('after"pin"', screen.preview)
     screen.shows('before"needle number 1', screen.preview)
