@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from itertools import islice, zip_longest
 from typing import Any
 
-from statereel.model.jsontext import brief
+from statereel.model.jsontext import brief, cut
 from statereel.model.patches import common_length
 from statereel.model.records import Change, Write
 from statereel.model.sameness import identical
@@ -73,6 +73,8 @@ def _refs(table: Values, before: Ref | None, after: Ref | None, path: str) -> It
     elif before and after and table.kind(before) == table.kind(after) == "dict":
         for key, old, new in _changed_entries(table, before, after):
             yield from _refs(table, old, new, f"{path}.{key}")
+    elif not (before and after) and (only := before or after) and table.is_leaf(only):
+        yield {"path": path, "before" if before else "after": cut(table.text(only))}  # without parsing it
     else:
         sides = [table.view(ref) if ref else _ABSENT for ref in (before, after)]
         yield from _data(sides[0], sides[1], path)

@@ -74,5 +74,8 @@ def decode(data: bytes, what: str) -> str:
 
 
 def brief(value: Any, width: int = 80) -> str:
-    text = dumps(value[:width] if isinstance(value, str) else value)
+    return cut(dumps(value[:width] if isinstance(value, str) else value), width)
+
+
+def cut(text: str, width: int = 80) -> str:
     return text if len(text) <= width else text[: width - 1] + "…"

@@ -82,6 +82,9 @@ class _Recent(OrderedDict[Ref, T]):
         super().__init__()
         self._most = most
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Recent, (self._most,)  # a copy or a pickle of a run starts with nothing remembered
+
     def keep(self, ref: Ref, value: T) -> T:
         self[ref] = value
         self.move_to_end(ref)
@@ -279,11 +282,16 @@ class Values:
 
     def appended(self, before: Ref, after: Ref) -> list[Ref] | None:
         """The new tail, if the list `after` is the list `before` with items added."""
-        if after != EMPTY_LIST:
-            base, _, parts = self.parsed(after)
-            whole = base == before and parts[0] == [0, self.length(before)]
-            if whole and all(isinstance(part, str) for part in parts[1:]):
-                return list(parts[1:])
+        # Mostly `after` was made from `before` by a few appends, and then neither need be spelled out.
+        tails, link, length = [], after, self.length(before)
+        while self.length(link) > length:
+            base, _, parts = self.parsed(link)
+            if not base or parts[0] != [0, self.length(base)] or not all(isinstance(part, str) for part in parts[1:]):
+                break
+            tails.append(parts[1:])
+            link = base
+        if link == before:
+            return [item for tail in reversed(tails) for item in tail]
         old, new = self.items(before), self.items(after)
         return new[len(old) :] if new[: len(old)] == old else None
 
