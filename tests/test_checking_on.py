@@ -200,6 +200,8 @@ SUBGRAPH = chain(Looping, ask=lambda state: {"messages": [HumanMessage("Go on")]
 def test_the_work_for_a_snapshot_does_not_grow_with_the_state(node, monkeypatch):
     run, progress, asked, kind = loop(node, 60), Progress(), [], Values.kind
     monkeypatch.setattr(Values, "kind", lambda self, ref: (asked.append(ref), kind(self, ref))[1])
+    items = Values.items
+    monkeypatch.setattr(Values, "items", lambda self, ref: (asked.extend(items(self, ref)), items(self, ref))[1])
     work = []
     for snapshot in run.snapshots:
         progress.see(run, snapshot)

@@ -141,8 +141,9 @@ def test_an_excerpt_is_the_start_of_the_whole(width):
 
 def test_showing_a_large_state_parses_only_what_is_shown(cli, monkeypatch):
     update = {"messages": [AIMessage(f"line {n}") for n in range(500)], "log": [{"n": [n]} for n in range(500)]}
-    id, asked, kind = statereel.run(chain(write=lambda state: update), {}).id, set(), Values.kind
+    id = statereel.run(chain(write=lambda state: update, rest=lambda state: {}), {}).id
+    asked, kind = set(), Values.kind
     monkeypatch.setattr(Values, "kind", lambda self, ref: (asked.add(ref), kind(self, ref))[1])
-    text = cli.text("show", id)
+    text = cli.text("show", id, "--at", -1)
     assert "messages (500, the last 40 shown)" in text and "line 460" in text and "line 459" not in text
     assert len(asked) < 250
