@@ -77,3 +77,13 @@ def test_what_a_reducer_changed_in_place_does_not_reach_the_next_preview():
     run, preview = statereel.run(graph, {"counts": {}}), previewer(graph)
     for name in "xyz":
         assert preview(run, Edit("update", value={"counts": {name: 1}}))[0] == {"counts": {"seen": ["a", name]}}
+
+
+def test_the_edit_of_a_deleted_branch_can_be_previewed_again():
+    graph, text = chain(a=lambda state: {"messages": HISTORY}, b=lambda state: {"value": 1}), "long enough " * 9
+    run, preview, change = statereel.run(graph, {}), previewer(graph), Edit("update", value={"value": text})
+    branch = run.edit({"value": text}, at=1)
+    assert preview(run, change, at=1)[0]["value"] == text
+    with Store() as store:
+        store.delete(branch.id)
+    assert preview(run, change, at=1)[0]["value"] == text

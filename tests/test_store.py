@@ -5,6 +5,7 @@ import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
+from typing import TypedDict
 
 import psutil
 import pytest
@@ -21,9 +22,10 @@ from statereel.model.records import Outcome, Snapshot
 from statereel.model.requests import Continue, Cursor, Options
 from statereel.model.timeline import outline_of
 from statereel.model.values import Node
-from statereel.store import Store, nodes, rows, snapshots
+from statereel.store import Store, nodes, snapshots
 from statereel.store.runs import new_run
 from tests.support.graphs import State, chain, last, said
+from tests.support.reads import snapshots_read
 
 
 def counted(store, length):
@@ -52,15 +54,7 @@ def speak(state):
 @pytest.fixture
 def unpacked(monkeypatch):
     """The index of each snapshot that is read."""
-    indexes, unpack = [], rows.unpack_snapshot
-
-    def counting(body):
-        snapshot = unpack(body)
-        indexes.append(snapshot.index)
-        return snapshot
-
-    monkeypatch.setattr(rows, "unpack_snapshot", counting)
-    return indexes
+    return snapshots_read(monkeypatch)
 
 
 @pytest.fixture
@@ -254,3 +248,19 @@ def test_recording_lets_go_of_subgraph_calls_that_are_over(monkeypatch):
     monkeypatch.setattr(Driver, "add", lambda self, made: add(self, made) or held.append(len(self.position.latest)))
     statereel.run(looping(chain(inner=speak).compile(), 10), {"value": 0})
     assert len(held) == 31 and max(held) == 2
+
+
+def test_going_on_finds_a_subgraph_that_remembers_an_earlier_step():
+    class Outer(TypedDict):
+        value: int
+
+    def count(state):
+        return {"log": ["called"], "value": len(state["log"]) + 1}
+
+    builder = StateGraph(Outer).add_node("inner", chain(count=count).compile(checkpointer=True))
+    builder.add_node("rest", lambda state: {}).add_edge(START, "inner").add_edge("inner", "rest")
+    builder.add_conditional_edges("rest", lambda state: END if state["value"] == 3 else "inner")
+    run = statereel.run(builder, {"value": 0})
+    rested = next(snapshot.index for snapshot in run.snapshots if snapshot.nodes == ["rest"])
+    again = run.invoke(at=rested)
+    assert [snapshot.values for snapshot in again.snapshots] == [snapshot.values for snapshot in run.snapshots]

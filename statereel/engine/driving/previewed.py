@@ -26,12 +26,13 @@ class Previewed:
     def __init__(self) -> None:
         self.revived: Revived | None = None
         self._run: Run | None = None
-        self._folder: object = None
+        self._key: object = None
 
     def load(self, store: Store, id: str) -> Run:
-        run = self._run
+        # Deleting a relative takes values from the store that the table may still hold.
+        key = store.folder, id, [other.id for other in store.summaries(tree=store.summary(id).tree)]
         # A run from saved data is fitted to the attached graph, which may be another by now.
-        if run and (run.id, self._folder) == (id, store.folder) and not run.invocations[0].foreign:
-            return store.refresh(run)
-        self._run, self._folder, self.revived = store.load(id), store.folder, None
+        if self._run and key == self._key and not self._run.invocations[0].foreign:
+            return store.refresh(self._run)
+        self._run, self._key, self.revived = store.load(id), key, None
         return self._run
