@@ -1,5 +1,7 @@
 """The store reads what is looked at, and a run that it hands out works like one held in memory."""
 
+import copy
+import pickle
 import shutil
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
@@ -103,7 +105,7 @@ def test_snapshots_work_like_a_list():
 def test_a_run_of_ordinary_size_and_its_copies_need_no_data_folder(home):
     run = statereel.run("calculator")
     expected = [snapshot.values for snapshot in statereel.load(run.id).snapshots]
-    copies = []
+    copies = [pickle.loads(pickle.dumps(statereel.load(run.id))), copy.deepcopy(statereel.load(run.id))]
     shutil.rmtree(home)
     for each in (run, *copies):
         assert [snapshot.values for snapshot in each.snapshots] == expected and each.output and each.findings == []
