@@ -159,7 +159,7 @@ class Run(StoredRun):
 
         with Store() as store:
             made = render(store, self.id, Path(path).suffix.lower(), Scrub(redact or [], mask))
-        save(Path(path), made.data)
+        save(Path(path), made.pieces)
         return made.report
 
     def _repr_html_(self) -> str:

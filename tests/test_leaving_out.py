@@ -369,7 +369,8 @@ ORDINARY = [
 
 def test_ordinary_code_and_prose_come_out_unchanged():
     run = statereel.run(chain(a=lambda state: {}), {"log": ORDINARY})
-    assert list(exports(run)) == list(exports(run, mask=False))
+    for (_, masked, made), (_, plain, _) in zip(exports(run), exports(run, mask=False), strict=True):
+        assert masked == plain and made.report == []
     with_key = statereel.run(chain(a=lambda state: {}), {"log": ORDINARY, "other": "sk-Abc123def456ghi789jkl"})
     assert exported(with_key)[0]["output"] == {"messages": [], "log": ORDINARY, "other": "[masked]"}
 

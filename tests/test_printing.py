@@ -8,6 +8,7 @@ import pytest
 from langchain_core.messages import AIMessage
 
 import statereel
+from statereel import export
 from statereel.cli import execute, stdout
 from statereel.model.excerpts import excerpt
 from statereel.model.jsontext import brief
@@ -89,6 +90,19 @@ def test_a_run_that_goes_while_it_is_printed_leaves_one_document(cli, long, monk
     monkeypatch.setattr(rows, "unpack_snapshot", deleting)
     printed = cli("show", long, status=2)
     assert "deleted" in printed["error"]["message"] and 0 < len(printed["snapshots"]) < 300
+
+
+def test_a_json_export_is_written_as_it_is_made(cli, long, tmp_path, monkeypatch):
+    sizes, dumps = [], export.data.dumps
+
+    def watching(value):
+        sizes.append(sum(path.stat().st_size for path in tmp_path.glob("*.part")))
+        return dumps(value)
+
+    monkeypatch.setattr(export.data, "dumps", watching)
+    cli("export", long, "--to", tmp_path / "long.json", "--no-mask")
+    assert sizes[-1] > (tmp_path / "long.json").stat().st_size / 2
+    assert json.loads((tmp_path / "long.json").read_bytes())["snapshots"][7] == cli("show", long, "--at", 7)
 
 
 def without_writes(data):

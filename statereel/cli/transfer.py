@@ -59,7 +59,7 @@ def export(
     scrub = Scrub(redact or [], mask=not no_mask, texts=redact_text or [])
     with Store() as store:
         made = render(store, run, path.suffix.lower(), scrub, parse_target(graph) if graph else None)
-    save(path, made.data)
+    save(path, made.pieces)
     if as_json:
         print_json({"path": str(path), "report": made.report, "warnings": made.warnings})
     else:

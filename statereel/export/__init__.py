@@ -2,8 +2,9 @@
 
 import os
 import secrets
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from statereel.errors import Refused, unknown
@@ -20,7 +21,7 @@ __all__ = ["FORMATS", "Export", "Scrub", "render", "save"]
 class Format:
     about: str
     mime: str
-    write: Callable[[list[Run]], bytes]
+    write: Callable[[list[Run]], bytes | Iterator[bytes]]
     """Gets the run, then its relatives."""
     with_branches: bool = False
 
@@ -35,11 +36,16 @@ FORMATS = {
 
 @dataclass
 class Export:
-    data: bytes
+    pieces: Iterable[bytes]
+    """To be read once: some formats are made as they are read."""
     done: list[str]
     """What was left out, or brought along."""
     warnings: list[str]
     """What should have been left out, and is still there."""
+
+    @cached_property
+    def data(self) -> bytes:
+        return b"".join(self.pieces)
 
     @property
     def report(self) -> list[str]:
@@ -70,15 +76,16 @@ def render(store: Store, id: str, suffix: str, scrub: Scrub, target: Target | No
         clean.done.append(
             f"It holds {remembered} item(s) that earlier runs put in the store. Redacting leaves them out."
         )
-    return Export(FORMATS[suffix].write(clean.runs), clean.done, clean.warnings)
+    content = FORMATS[suffix].write(clean.runs)
+    return Export([content] if isinstance(content, bytes) else content, clean.done, clean.warnings)
 
 
-def save(path: Path, content: bytes) -> None:
+def save(path: Path, pieces: Iterable[bytes]) -> None:
     """All of it or nothing: the file appears under its name only once it is whole."""
     draft = path.with_name(f".statereel-{secrets.token_hex(4)}.part")
     try:
         with draft.open("xb") as file:
-            file.write(content)
+            file.writelines(pieces)
             file.flush()
             os.fsync(file.fileno())
         draft.replace(path)

@@ -10,11 +10,7 @@ from statereel.model.run import Run
 from statereel.model.sizes import in_bytes, state_sizes
 
 
-def write(runs: list[Run]) -> bytes:
-    return b"".join(pieces(runs))
-
-
-def pieces(runs: list[Run]) -> Iterator[bytes]:
+def write(runs: list[Run]) -> Iterator[bytes]:
     """A snapshot at a time. A run that is too large is refused at once."""
     run = runs[0]
     size = sum(sum(sizes.values()) for sizes in state_sizes(run.table, run.snapshots))
