@@ -54,13 +54,13 @@ def _preview(screen: Any, button: str) -> float:
 
 def _idle_poll(screen: Any, run: statereel.Run) -> float:
     """The player's own polls, while this process holds the run as one that it is still recording."""
-    outcome = run.outcome
     with Store() as store:
-        store.set_outcome(run, Outcome("running"))
+        stored = store.load(run.id)
+        store.set_outcome(stored, Outcome("running"))
         open_run(screen.page, f"{screen.url}?run={run.id}")
         screen.page.evaluate("performance.clearResourceTimings()")
         times = screen.page.wait_for_function(_POLL_TIMES, arg=POLLS, polling=500).json_value()
-        store.set_outcome(run, outcome)
+        store.set_outcome(stored, run.outcome)
     return float(statistics.median(times))
 
 

@@ -1,5 +1,7 @@
 """A long run reaches the player a batch at a time."""
 
+import time
+
 import pytest
 from playwright.sync_api import expect
 
@@ -54,7 +56,9 @@ def test_a_jump_waits_for_its_snapshot_and_keys_count_from_the_thumb(screen, run
     expect(page.locator(".body[aria-busy]")).to_have_count(0)
 
     # Wherever a click can land is fetched ahead, and little else.
+    deadline = time.monotonic() + 60
     while LENGTH - 100 not in gate.asked:
+        assert time.monotonic() < deadline
         page.wait_for_timeout(50)
     assert len(set(gate.asked)) == len(gate.asked) < LENGTH * 0.6
     gate.is_open, box = False, screen.slider.bounding_box()
