@@ -87,7 +87,8 @@ def test_a_failed_request_is_said_and_can_be_made_again(screen, run):
     page = screen.page
     # The server answers, so it takes those values for sent.
     page.route(BATCHES, lambda route: (route.fetch(), route.abort()))
-    screen.open(run).page.keyboard.press("Home")
+    screen.open(run).shows("1 finding")  # whose coming redraws the page, and so tries again
+    page.keyboard.press("Home")
     screen.shows("Snapshot 0 could not be loaded. The app does not answer.", page.get_by_role("alert"))
     stands_at(screen, LENGTH - 1)
     screen.click("word", page.locator("[data-field=word]"))
