@@ -27,6 +27,11 @@ class Encoded:
     repeats: int = 0
     """How often it holds a split part that it holds already."""
 
+    def held_at(self, moment: int) -> None:
+        self.moment = max(self.moment, moment)
+        if self.row:
+            self.row.moment = max(self.row.moment, moment)
+
 
 @dataclass(eq=False, slots=True)
 class Row:
@@ -41,6 +46,12 @@ class Row:
     has_messages: bool = False
     is_settled: bool = True
     moment: int = 0
+
+    def item_at(self, position: int) -> Encoded | None:
+        if not 0 <= position < len(self.items):
+            return None
+        self.encoded[position].held_at(self.moment)  # the row's guard includes it
+        return self.encoded[position]
 
     def add(self, item: Encoded) -> None:
         self.encoded.append(item)

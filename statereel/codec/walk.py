@@ -72,9 +72,7 @@ class Walk:
             return True
         if not holds(*encoded.guard):
             return False
-        encoded.moment = self._moment
-        if encoded.row:
-            encoded.row.moment = self._moment
+        encoded.held_at(self._moment)
         return True
 
     def _count_repeats(self, encoded: Encoded) -> None:
@@ -178,9 +176,8 @@ class Walk:
                 row.add_numbers(_number_refs(items[len(row.refs) :]))
             if len(row.refs) == at:
                 place = by_key.get(keys[at], -1) if keys and start < len(old.items) else start
-                # With no predecessor, it may resemble its neighbour.
-                like = old.encoded[place] if 0 <= place < len(old.items) else row.encoded[-1] if at else None
-                row.add(self.encode(item, like))
+                neighbour = row.encoded[-1] if at else None  # with no predecessor, it may resemble that
+                row.add(self.encode(item, old.item_at(place) or neighbour))
             start += len(row.refs) - at
         return row
 
