@@ -43,13 +43,13 @@ def _open(screen: Any, run: statereel.Run) -> float:
     return took
 
 
-def _preview(screen: Any, button: str) -> float:
-    screen.click(button)
-    screen.shows("The same in Python", screen.preview)
+def _previews(screen: Any, button: str) -> tuple[float, float]:
+    """The one that opening the editor asks for, and the one after typing."""
+    first = until_text(lambda: screen.click(button), screen.page, ".preview", "The same in Python")
     box = screen.editor.locator("textarea").first
     took = until_text(lambda: box.fill("271828"), screen.page, ".preview", "271828")
     screen.click("Cancel", screen.editor)
-    return took
+    return first, took
 
 
 def _idle_poll(screen: Any, run: statereel.Run) -> float:
@@ -69,13 +69,13 @@ def _round(browser: Browser, flat: statereel.Run, chat: statereel.Run, jumps: in
         screen, taken = Screen(context.new_page(), app.url), dict[str, float]()
         warm_up(screen.page, app.url)
         taken["flat open"] = _open(screen, flat)
-        taken["flat preview"] = _preview(screen, "Set i")
+        taken["flat first"], taken["flat preview"] = _previews(screen, "Set i")
         taken["flat jump"] = statistics.median(jump_times(screen.page, jumps))
         taken["flat poll"] = _idle_poll(screen, flat)
         taken["flat server"] = peak_memory(app.process.pid)
         taken["flat worker"] = max(peak_memory(worker.pid) for worker in psutil.Process(app.process.pid).children())
         taken["chat open"] = _open(screen, chat)
-        taken["chat preview"] = _preview(screen, "+ Append")
+        taken["chat first"], taken["chat preview"] = _previews(screen, "+ Append")
         return taken
 
 
@@ -91,10 +91,12 @@ def measure(browser: Browser, folder: Path, rounds: int) -> Table:
         ("flat open", f"`flat` {FLAT:,}: open in the app", seconds, "2 s"),
         ("flat jump", f"`flat` {FLAT:,}: jump, median", milliseconds, "17 ms"),
         ("flat poll", f"`flat` {FLAT:,}: an idle live poll", milliseconds, "10 ms"),
+        ("flat first", f"`flat` {FLAT:,}: opening the editor to its first preview", seconds, "0.5 s"),
         ("flat preview", f"`flat` {FLAT:,}: typing to edit preview", seconds, "0.5 s"),
         ("flat server", f"`flat` {FLAT:,}: peak memory, server", megabytes, "400 MB"),
         ("flat worker", f"`flat` {FLAT:,}: peak memory, worker", megabytes, "400 MB"),
         ("chat open", f"`chat` {CHAT:,}: open in the app", seconds, "1 s"),
+        ("chat first", f"`chat` {CHAT:,}: opening the editor to its first preview", seconds, "0.6 s"),
         ("chat preview", f"`chat` {CHAT:,}: typing to edit preview", seconds, "0.6 s"),
     ]
     return [

@@ -33,8 +33,8 @@ SHAPES = {
 }
 LONG = {("agent", 3000): 2.5, ("chat", 5000): 4.0}
 """With the most times a bare run that each may take."""
-TANGLE = ("linked", 8)
-"""SqliteSaver cannot store it."""
+AWKWARD = [("linked", 8), ("linked", 1000), ("oversized", 60)]
+"""One step each, with a value that SqliteSaver cannot store or that statereel makes a placeholder."""
 
 
 def _against(figure: float, target: float, digits: int = 2) -> str:
@@ -61,7 +61,7 @@ def _row(name: str, size: int, folder: Path, most: float | None = None, with_sav
         _time(saver) if saver else "",
         _time(ours),
         _against(ours.seconds / saver.seconds, 0.4 if saver.seconds > 10 * bare.seconds else 1.0) if saver else "",
-        _against(over_bare, most, 1) if most else f"{over_bare:.1f}",
+        _against(over_bare, most, 1) if most else f"{over_bare:.1f}" if name in SHAPES else "",
         _disk(ours, SHAPES[name].content(size)) if name in SHAPES else megabytes(ours.disk),
     ]
 
@@ -70,7 +70,7 @@ def measure(folder: Path) -> Table:
     return [
         ["Shape, size", "bare", "SqliteSaver", "statereel", "÷ SqliteSaver", "÷ bare", "on disk"],
         *(_row(name, shape.size, folder) for name, shape in SHAPES.items()),
-        _row(*TANGLE, folder, with_saver=False),
+        *(_row(name, size, folder, with_saver=False) for name, size in AWKWARD),
         *(_row(name, size, folder, most, with_saver=False) for (name, size), most in LONG.items()),
     ]
 

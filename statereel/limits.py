@@ -10,7 +10,7 @@ VALUE_BYTES = 50_000_000
 NESTING = 60
 """Deeper parts of a value show as a placeholder."""
 
-TANGLE_LINKS = 20_000
+TANGLE_LINKS = 10_000
 """Among objects that point at each other, links to those that were met already. With more they are a placeholder."""
 
 JSON_NESTING = 200

@@ -49,5 +49,10 @@ def test_links(path):
 def test_the_tour_has_every_demo_and_the_limits_are_the_real_ones():
     assert [name for name in DEMO_NAMES if f"`{name}`" not in page("tour.md")] == []
     sizes = [f"{size // 10**6} MB" for size in (limits.FILE_BYTES, limits.UNPACKED_BYTES, limits.VALUE_BYTES)]
-    counts = [f"{limits.JSON_VALUES:,}", f"{limits.JSON_NESTING} levels", f"{limits.NESTING} levels"]
+    counts = [
+        f"{limits.JSON_VALUES:,}",
+        f"{limits.TANGLE_LINKS:,}",
+        f"{limits.JSON_NESTING} levels",
+        f"{limits.NESTING} levels",
+    ]
     assert [text for text in sizes + counts if f"| {text} |" not in page("limits.md")] == []

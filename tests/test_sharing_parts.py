@@ -1,5 +1,6 @@
 """Values share what did not change, and still read back as they were at each moment."""
 
+import dataclasses
 import functools
 import itertools
 import operator
@@ -257,3 +258,26 @@ def test_a_subgraph_that_is_handed_a_long_history_adds_each_id_without_storing_i
     assert len(ids) == 22
     assert handed.changes[0].added == ids
     assert ids[0].encode() not in to_json(handed)
+
+
+class Unbound:
+    """As a web framework's proxy behaves outside a request."""
+
+    def __getattribute__(self, name):
+        raise RuntimeError("no request")
+
+
+@dataclasses.dataclass
+class Unready:
+    text: str
+    result: int = dataclasses.field(init=False)
+
+    def __getattr__(self, name):
+        raise RuntimeError("not yet")
+
+
+@pytest.mark.parametrize("make", [Unbound, lambda: Unready(long_text(0))])
+@pytest.mark.parametrize("wrap", [lambda part: part, lambda part: [part], lambda part: Job(long_text(1), [part])])
+def test_a_value_whose_own_code_raises_is_a_placeholder(make, wrap):
+    table = Values()
+    assert '"$type"' in dumps(table.view(Encoder(table).put(wrap(make()))))

@@ -85,14 +85,20 @@ def is_array(value: Any) -> bool:
     return numpy is not None and type(value) is numpy.ndarray
 
 
-def guard_of(value: Any) -> Guard:
-    """Follows everything that the value holds, but not whether the value itself is swapped for another."""
-    if value is None or isinstance(value, _UNCHANGING):
+class _TooManyLinks(Exception):
+    pass
+
+
+def guard_of(value: Any) -> Guard | None:
+    """Follows all that the value holds, but not its being swapped for another. None for too costly a tangle."""
+    if value is None or issubclass(type(value), _UNCHANGING):
         return STILL
     try:
         # The order of keys in a message means nothing, and a plain dict is compared much faster.
         return _Freezer(dict if isinstance(value, BaseMessage) else _InOrder).guard(value)
-    except Exception:  # a tangle, or a value that another thread is changing
+    except _TooManyLinks:
+        return None
+    except Exception:  # a value whose own code raises, or that another thread is changing
         return UNKNOWN
 
 
@@ -121,7 +127,7 @@ class _Freezer:
             return
         self._links += 1
         if self._links > TANGLE_LINKS + len(self._met):
-            raise OverflowError
+            raise _TooManyLinks
 
     def _guards(self, value: Any) -> list[Guard]:
         if isinstance(value, _CONTAINERS):

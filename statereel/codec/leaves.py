@@ -8,7 +8,16 @@ from pydantic_core import PydanticSerializationError, to_json
 from statereel.codec.foreign import foreign
 from statereel.codec.guards import is_array
 from statereel.codec.serial import find_flaw, reveals, serialize
-from statereel.codec.view import MESSAGE_CLASSES, Look, are_json_scalars, is_json, look_at, message_members, placeholder
+from statereel.codec.view import (
+    MESSAGE_CLASSES,
+    TOO_TANGLED,
+    Look,
+    are_json_scalars,
+    is_json,
+    look_at,
+    message_members,
+    placeholder,
+)
 from statereel.limits import VALUE_BYTES
 from statereel.model.jsontext import dumps
 from statereel.model.values import Kind, Node, Ref, Values
@@ -42,7 +51,7 @@ class Leaf(NamedTuple):
 def leaf_of(value: Any) -> Leaf:
     if _raw_size(value) > VALUE_BYTES:
         return Leaf(_too_large(value))
-    kind: Kind = "message" if isinstance(value, BaseMessage) else "object"
+    kind: Kind = "message" if issubclass(type(value), BaseMessage) else "object"
     try:
         data = message_members(value) if type(value) in _STANDARD_MESSAGES else value
         if is_json(data):
@@ -77,9 +86,13 @@ def _with_blob(value: Any, kind: Kind, look: Look) -> Node:
 
 
 def _raw_size(value: Any) -> int:
-    if isinstance(value, str | bytes | bytearray):
+    if issubclass(type(value), str | bytes | bytearray):
         return len(value)
     return int(value.nbytes) if is_array(value) else 0
+
+
+def too_tangled(value: Any) -> Node:
+    return _with_blob(value, "object", Look(placeholder(value, TOO_TANGLED), set(), is_tangle=True))
 
 
 def _too_large(value: Any) -> Node:

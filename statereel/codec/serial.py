@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import ormsgpack
@@ -37,10 +38,12 @@ def reveals(blob: bytes, keys: set[str]) -> bool:
 
 def find_flaw(value: Any, depth: int = 0) -> str:
     """For a value that does not serialize: the path to the part at fault, a space, and its type."""
-    named = members(value)
-    parts = {f".{key}": part for key, part in named.items()} if named is not None else {}
-    if isinstance(value, list | tuple):
-        parts = {f"[{i}]": part for i, part in enumerate(value)}
+    parts = {}
+    with suppress(Exception):  # the value's own code
+        if isinstance(value, list | tuple):
+            parts = {f"[{i}]": part for i, part in enumerate(value)}
+        else:
+            parts = {f".{key}": part for key, part in (members(value) or {}).items()}
     for step, part in parts.items():
         if depth < 8 and serialize(part) is None:
             return step + find_flaw(part, depth + 1)

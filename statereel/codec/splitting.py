@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections import Counter, OrderedDict, defaultdict
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -45,7 +46,8 @@ def parts_of(value: Any) -> Parts | None:
     if kind is Overwrite:
         return _named({OVERWRITE: value.value}, "Overwrite")
     if _is_record_class(kind) and not is_client(value) and not is_secret(value):
-        return _named(members(value) or {}, kind.__name__, kind.__module__)
+        with suppress(Exception):  # a field's own code
+            return _named(members(value) or {}, kind.__name__, kind.__module__)
     return None
 
 
@@ -91,7 +93,10 @@ def _has_own_form(schema: Any) -> bool:
 def is_small(value: Any) -> bool:
     """A plain container is small only if it holds JSON, so that messages and tuples in it stay what they are."""
     is_plain = type(value) in (dict, list, tuple, Send, Overwrite)
-    return _room_left(value, SMALL, only_json=is_plain) >= 0
+    try:
+        return _room_left(value, SMALL, only_json=is_plain) >= 0
+    except Exception:  # its own code raises, so it cannot be split
+        return True
 
 
 def is_split_as_a_field(value: Any) -> bool:

@@ -24,6 +24,7 @@ from statereel.codec.foreign import Foreign
 from statereel.codec.keys import is_client, is_data, is_secret, keys_in, keys_in_addresses, without_keys
 from statereel.limits import NESTING, TANGLE_LINKS
 
+TOO_TANGLED = "<objects that point at each other too often to record>"
 _REPR_CHARS = 10_000
 _MAX_INT_BITS = 10_000  # Python refuses to print integers much longer than this
 _REPEATS_FOR_A_PART, _FREE_REPEATS = 4, 10_000  # data repeats its parts this often without being a tangle
@@ -102,7 +103,7 @@ def look_at(value: Any) -> Look:
     try:
         view = _Viewer(once=True).view(value)
     except _Tangle:
-        view = placeholder(value, "<objects that point at each other too often to record>")
+        view = placeholder(value, TOO_TANGLED)
     return Look(view, set(), is_tangle=True)
 
 

@@ -14,8 +14,8 @@ from weakref import WeakValueDictionary
 from langchain_core.messages import BaseMessage
 
 from statereel.codec.encoded import Encoded, Row, are_same_objects
-from statereel.codec.guards import Guard, Passes, guard_of, holds
-from statereel.codec.leaves import atom_ref, json_text, leaf_of
+from statereel.codec.guards import STILL, UNKNOWN, Guard, Passes, guard_of, holds
+from statereel.codec.leaves import atom_ref, json_text, leaf_of, too_tangled
 from statereel.codec.serial import serialize
 from statereel.codec.splitting import SMALL, Parts, has_parts, is_small, is_split_as_a_field, parts_of
 from statereel.codec.view import are_json_scalars
@@ -59,7 +59,7 @@ class Walk:
             raise _Tangled(id(value))
         if kind is str:
             encoded = self._text(value, like)
-        elif isinstance(value, BaseMessage) or len(self._within) >= _SPLIT_DEPTH or is_small(value):
+        elif issubclass(kind, BaseMessage) or len(self._within) >= _SPLIT_DEPTH or is_small(value):
             encoded = self._leaf(value, known or like)
         else:
             encoded = self._split(value, known or like)
@@ -98,13 +98,17 @@ class Walk:
 
     def _leaf(self, value: Any, like: Encoded | None) -> Encoded:
         guard = guard_of(value)  # first, so that what another thread changes meanwhile is seen the next time
-        is_message, (node, is_tangle) = isinstance(value, BaseMessage), leaf_of(value)
+        is_message = issubclass(type(value), BaseMessage)
+        if guard or is_message:
+            node, is_tangle = leaf_of(value)
+        else:
+            node, is_tangle, guard = too_tangled(value), True, STILL  # it reads the same, whatever changes in it
         if is_tangle and not is_message:
             self._count_tangle()
         return Encoded(
             value,
             self._table.add_leaf(node, like.ref if like else None),
-            guard,
+            guard or UNKNOWN,
             is_message=is_message,
             is_settled=not is_message or value.id is not None,
             moment=self._moment,
