@@ -184,7 +184,7 @@ def test_a_large_model_with_a_serializer_of_its_own_goes_on_through_it():
 def test_a_large_model_from_elsewhere_is_built_only_if_its_class_is_allowed():
     table, note = Values(), Note(text=long_text(0), parts=[Job("a", [])])
     ref = Encoder(table).put(note)
-    table.classes = {(__name__, "Note"), (__name__, "Job")}
+    table.classes = {(Note.__module__, "Note"), (Job.__module__, "Job")}
     assert revive(table, ref) == note
     table.classes = set()
     assert revive(table, ref) == {"text": note.text, "parts": [{"text": "a", "parts": []}]}

@@ -347,7 +347,7 @@ def test_a_step_that_hands_off_is_recorded_with_what_arrived_and_what_did_not():
 # Our own faults
 
 
-@pytest.mark.parametrize("where", ["lane.changes_between", "activity._fields", "tasks.TaskReader.writes"])
+@pytest.mark.parametrize("where", ["lane.changes_between", "activity.Activity._fields", "tasks.TaskReader.writes"])
 def test_a_fault_of_the_recorder_reads_as_ours_with_its_traceback(monkeypatch, where):
     ran = []
 
