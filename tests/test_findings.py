@@ -70,7 +70,9 @@ def test_a_tool_step_that_gives_no_result_is_blamed_and_not_the_step_after():
 
 
 def test_the_manual_lists_every_code():
-    manual = (Path(__file__).parents[1] / "docs" / "findings.md").read_text(encoding="utf-8")
+    manual = (
+        (Path(__file__).parents[1] / "docs" / "findings.md").read_text(encoding="utf-8").partition("## How a run")[0]
+    )
     assert dict(re.findall(r"^\| `([\w-]+)` \| (\w+) ", manual, re.MULTILINE)) == {c: w[0] for c, w in WHERE.items()}
 
 

@@ -6,6 +6,7 @@ import shutil
 from contextlib import contextmanager
 from pathlib import Path
 
+from playwright.sync_api import TimeoutError as PlaywrightTimeout
 from playwright.sync_api import expect, sync_playwright
 
 from tests.support.needs import missing
@@ -67,9 +68,17 @@ class Screen:
 
     def choose(self, label, option):
         box = self.page.get_by_role("combobox", name=label, exact=True)
-        box.click()
-        box.fill(option)
-        self.page.get_by_role("option", name=re.compile(f"(^|› |Add: |· ){re.escape(option)}$")).first.click()
+        offered = self.page.get_by_role("option", name=re.compile(f"(^|› |Add: |· ){re.escape(option)}$")).first
+        for is_last_try in (False, False, True):
+            box.click()
+            box.fill(option)
+            try:
+                offered.click(timeout=30_000 if is_last_try else 10_000)
+                break
+            except PlaywrightTimeout:  # Streamlit closes the list if the page moves, as when an expander opens
+                if is_last_try:
+                    raise
+                box.blur()
         self.page.keyboard.press("Escape") if box.get_attribute("aria-expanded") == "true" else None
         self.settle()
 
