@@ -91,5 +91,5 @@ def _growth(name: str, small: int, folder: Path) -> list[str]:
 def measure_growth(folder: Path) -> Table:
     return [
         ["Ten times the size", "× time", "× disk", "× memory", "× `.reel`"],
-        *(_growth(name, shape.size // 3, folder) for name, shape in SHAPES.items()),
+        *(_growth(name, shape.size // 10, folder) for name, shape in SHAPES.items()),
     ]
