@@ -27,6 +27,9 @@ from statereel.worker.pool import POOL
 
 Body = dict[str, Any]
 
+# Streamlit's socket lacks TCP_NODELAY, so on a connection that stays open a small answer waits 40 ms for an ACK.
+_HEADERS = {"Cache-Control": "no-store", "Connection": "close"}
+
 
 def _run(id: str, query: Body) -> Any:
     held = Held(int(query.get("since", 0)), query.get("stamp", ""), receipts.redeem(query.get("receipt", "")))
@@ -126,7 +129,7 @@ def _route(method: str, name: str, handle: Callable[[str, Body], Any]) -> Route:
         try:
             given = json.loads(await request.body()) if method == "POST" else dict(request.query_params)
             text = await run_in_threadpool(lambda: jsontext.dumps(handle(request.path_params["run"], given)))
-            return Response(text, media_type="application/json", headers={"Cache-Control": "no-store"})
+            return Response(text, media_type="application/json", headers=_HEADERS)
         except Refused as refusal:
             return Response(jsontext.dumps({"error": str(refusal)}), 400, media_type="application/json")
 
