@@ -22,7 +22,7 @@ SMALL = 4_000
 _SMALL_FIELD = 400
 
 _DICTS = (dict, defaultdict, OrderedDict, Counter)
-_NUMBERS = frozenset({int, float, bool, type(None)})
+SCALARS = frozenset({int, float, bool, type(None)})
 
 
 class Parts(NamedTuple):
@@ -109,7 +109,7 @@ def _room_left(value: Any, room: int, only_json: bool) -> int:
     kind = type(value)
     if kind is str or kind is bytes:
         return room - len(value) - 2
-    if kind in _NUMBERS:
+    if kind in SCALARS:
         return room - 1
     if kind is not dict and kind is not list:
         if only_json:
@@ -121,7 +121,7 @@ def _room_left(value: Any, room: int, only_json: bool) -> int:
     if len(value) > room:
         return -1
     parts = [*value, *value.values()] if isinstance(value, dict) else value
-    if parts and type(parts[0]) in _NUMBERS and set(map(type, parts)) <= _NUMBERS:
+    if parts and type(parts[0]) in SCALARS and set(map(type, parts)) <= SCALARS:
         return room - len(parts)
     room -= 20
     for part in parts:

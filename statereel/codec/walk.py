@@ -17,7 +17,7 @@ from statereel.codec.encoded import Encoded, Row, are_same_objects
 from statereel.codec.guards import STILL, UNKNOWN, Guard, Passes, guard_of, holds
 from statereel.codec.leaves import atom_ref, json_text, leaf_of, too_tangled
 from statereel.codec.serial import serialize
-from statereel.codec.splitting import SMALL, Parts, has_parts, is_small, is_split_as_a_field, parts_of
+from statereel.codec.splitting import SCALARS, SMALL, Parts, has_parts, is_small, is_split_as_a_field, parts_of
 from statereel.codec.view import are_json_scalars
 from statereel.limits import VALUE_BYTES
 from statereel.model.patches import common_length
@@ -28,7 +28,6 @@ _MOST_TANGLES = 1  # in one value. Each may hold all the others, so with more th
 _MOST_REPEATS = 2_000  # inside parts that are repeats themselves, which is how a value's size explodes
 _SHORT_TEXT = 100
 _MANY_NUMBERS = 32
-_SCALARS = frozenset({int, float, bool, type(None)})
 
 
 class _Tangled(Exception):
@@ -175,7 +174,7 @@ class Walk:
                 start = by_id.get(id(item), start)
             if length := self._unchanged_from(items, at, old, start):
                 row.take(old, start, start + length)
-            if length < _MANY_NUMBERS and may_be_numbers and type(item) in _SCALARS:
+            if length < _MANY_NUMBERS and may_be_numbers and type(item) in SCALARS:
                 may_be_numbers = False
                 row.add_numbers(_number_refs(items[len(row.refs) :]))
             if len(row.refs) == at:
@@ -216,12 +215,12 @@ class _Index:
 def is_atom(value: Any) -> bool:
     """Cheaper to encode than to remember."""
     kind = type(value)
-    return kind in _SCALARS or (kind is str and len(value) <= _SHORT_TEXT)
+    return kind in SCALARS or (kind is str and len(value) <= _SHORT_TEXT)
 
 
 def _number_refs(items: list[Any]) -> list[Ref]:
     """For many plain numbers at once; for anything else, none."""
-    if len(items) < _MANY_NUMBERS or not set(map(type, items)) <= _SCALARS:
+    if len(items) < _MANY_NUMBERS or not set(map(type, items)) <= SCALARS:
         return []
     if not are_json_scalars(items) or serialize(items) is None:
         return []
