@@ -3,13 +3,15 @@
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from operator import eq
-from typing import Any, AnyStr
+from typing import Any, AnyStr, NamedTuple
 
 Range = list[int]
 """[start, end] in the earlier sequence."""
 
 _SHORTEST_RANGE = 40  # characters or bytes; a shorter one would cost what it saves
 _MOST_SEARCHES = 24  # each may read the whole base
+_NEARBY = 500
+_WORTH_A_SEARCH = 500  # characters of the base that are read, for each that may be saved
 _MOST_RANGES = 2_000
 
 
@@ -98,6 +100,15 @@ def text_parts(base: AnyStr, text: AnyStr) -> list[AnyStr | Range]:
     return parts
 
 
+class _Gap(NamedTuple):
+    """A stretch of the text that has no match yet, and where the matches on its sides end in the base."""
+
+    low: int
+    high: int
+    base_low: int
+    base_high: int
+
+
 class _Matcher:
     """Finds a piece of the text in the base, widens it both ways, and does the same on each side of it."""
 
@@ -108,28 +119,38 @@ class _Matcher:
     def matches(self) -> list[tuple[int, int, int]]:
         """Each as its start in the text, its start in the base, and its length."""
         found: list[tuple[int, int, int]] = []
-        gaps = [(0, len(self._text))]
+        gaps = [_Gap(low=0, high=len(self._text), base_low=0, base_high=len(self._base))]
         while gaps and len(found) < _MOST_RANGES:
-            low, high = gaps.pop()
-            if high - low >= _SHORTEST_RANGE and (match := self._match(low, high)):
+            gap = gaps.pop()
+            if gap.high - gap.low >= _SHORTEST_RANGE and (match := self._match(gap)):
                 found.append(match)
-                gaps += [(low, match[0]), (match[0] + match[2], high)]
+                start, base_start, length = match
+                gaps.append(_Gap(gap.low, start, gap.base_low, base_start))
+                gaps.append(_Gap(start + length, gap.high, base_start + length, gap.base_high))
         return found
 
-    def _match(self, low: int, high: int) -> tuple[int, int, int] | None:
+    def _match(self, gap: _Gap) -> tuple[int, int, int] | None:
+        low, high = gap.low, gap.high
         base, text, room = self._base, self._text, high - low - _SHORTEST_RANGE
         places = list(dict.fromkeys(low + room * quarter // 4 for quarter in (0, 4, 2, 1, 3)))
         for at in places:
-            # Most pieces are where they were, counted from the start or from the end.
-            for base_at in (at, at + len(base) - len(text)):
+            # Most pieces are where they were, counted from one side of the gap or from the other.
+            for base_at in (gap.base_low + at - low, gap.base_high - (high - at)):
                 if base_at >= 0 and base.startswith(text[at : at + _SHORTEST_RANGE], base_at):
                     return self._widened(at, base_at, low, high)
         for at in places[2:] or places:
-            if self._searches:
-                self._searches -= 1
-                if (base_at := base.find(text[at : at + _SHORTEST_RANGE])) >= 0:
-                    return self._widened(at, base_at, low, high)
+            if (base_at := self._find(text[at : at + _SHORTEST_RANGE], gap, at)) >= 0:
+                return self._widened(at, base_at, low, high)
         return None
+
+    def _find(self, piece: Any, gap: _Gap, at: int) -> int:
+        """First close to where it was. The whole base is read only for a gap that is long enough to repay that."""
+        expected = gap.base_low + at - gap.low
+        found: int = self._base.find(piece, max(0, expected - _NEARBY), expected + _NEARBY)
+        if found < 0 and self._searches and (gap.high - gap.low) * _WORTH_A_SEARCH >= len(self._base):
+            self._searches -= 1
+            found = self._base.find(piece)
+        return found
 
     def _widened(self, at: int, base_at: int, low: int, high: int) -> tuple[int, int, int]:
         base, text = self._base, self._text

@@ -342,24 +342,23 @@ class Values:
                 todo.extend(self.children(ref))
         return seen
 
-    def size(self, ref: Ref, like: Ref | None = None) -> int:
-        """Bytes of JSON. `like` is an earlier value of the same list, which saves adding it all up."""
+    def size(self, ref: Ref) -> int:
+        """Bytes of JSON."""
         if ref[0] == "=":
             return 1 if ref == EMPTY_LIST else len(ref.encode()) - 1
         if ref not in self._sizes:
-            self._sizes[ref] = self._size(ref, like)
+            self._sizes[ref] = self._size(ref)
         return self._sizes[ref]
 
-    def _size(self, ref: Ref, like: Ref | None) -> int:
+    def _size(self, ref: Ref) -> int:
         node = self.nodes[ref]
         if node.kind == "dict":
             return sum(map(self.size, self.children(ref)))
         if node.kind != "list":
             return self.patch(ref).size if node.base else len(node.text.encode())
-        for earlier in (self.parsed(ref)[0], like):
-            if earlier and earlier in self._sizes and self.kind(earlier) == "list":
-                gone, came = self.delta(earlier, ref)
-                return self._sizes[earlier] + self._sum(came) - self._sum(gone)
+        if (base := self.parsed(ref)[0]) in self._sizes:
+            gone, came = self.delta(base, ref)
+            return self._sizes[base] + self._sum(came) - self._sum(gone)
         return 1 + self._sum(self.items(ref))
 
     def _sum(self, items: list[Ref]) -> int:

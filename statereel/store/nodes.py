@@ -25,8 +25,10 @@ class _Missing(Gone, KeyError):
 class StoredNodes(MutableMapping[Ref, Node]):
     """Holds those that are not saved yet, and up to twice `_KEPT_BYTES` of those that were used last."""
 
-    def __init__(self, database: Database, tree: int) -> None:
+    def __init__(self, database: Database, tree: int, is_new: bool = False) -> None:
         self.database, self.tree = database, tree
+        self._is_alone = is_new
+        """Whether all that it has saved came from it alone, so that the store has those in no other form."""
         self._unsaved: dict[Ref, Node] = {}
         self._recent: dict[Ref, Node] = {}
         self._older: dict[Ref, Node] = {}
@@ -50,7 +52,7 @@ class StoredNodes(MutableMapping[Ref, Node]):
     def setdefault(self, ref: Ref, default: Node) -> Node:
         """A value can be written against different bases. A mix of those forms may be a cycle, so the first holds."""
         known = self._recent.get(ref) or self._unsaved.get(ref) or self._older.get(ref)
-        if known is None and _has_base(default):
+        if known is None and not self._is_alone and _has_base(default):
             known = self._find(ref)
         return known or self._unsaved.setdefault(ref, default)
 
@@ -99,6 +101,7 @@ class StoredNodes(MutableMapping[Ref, Node]):
 
     def release(self, nodes: dict[Ref, Node], were_new: bool) -> None:
         """These are saved. One that the store had already may be there in another form, so it is read again."""
+        self._is_alone = self._is_alone and were_new
         for ref, node in nodes.items():
             if were_new or not _has_base(node):
                 self._keep(ref, node)

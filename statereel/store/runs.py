@@ -111,9 +111,9 @@ class Store:
             run.halts = run.halts + self._records(db, run.id, Halt, start=len(run.halts))
         return run
 
-    def _attach_table(self, run: Run, tree: int) -> None:
+    def _attach_table(self, run: Run, tree: int, is_new: bool = False) -> None:
         if not isinstance(run.table.nodes, StoredNodes):
-            run.table.nodes = StoredNodes(self._database, tree)
+            run.table.nodes = StoredNodes(self._database, tree, is_new)
             run.table.nodes.update(run.table.unsaved)
         run.table.nodes.database = self._database
 
@@ -169,7 +169,7 @@ class Store:
         tree = relative[0] if relative else line
         db.execute("UPDATE runs SET tree = ? WHERE line = ?", (tree, line))
         keep_searchable(db, run.id, "prompt", run.prompt)
-        self._attach_table(run, tree)
+        self._attach_table(run, tree, is_new=not relative)
         for records in (run.invocations, run.halts):
             for position, record in enumerate(records):
                 _insert_record(db, run, position, record)
