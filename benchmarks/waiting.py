@@ -1,5 +1,6 @@
 """The other things that a person waits for."""
 
+import os
 import sqlite3
 import subprocess
 import sys
@@ -10,6 +11,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 from langgraph.checkpoint.postgres import PostgresSaver
 from langgraph.checkpoint.sqlite import SqliteSaver
@@ -17,7 +19,7 @@ from playwright.sync_api import Browser
 from psycopg import connect
 
 import statereel
-from benchmarks import long_runs
+from benchmarks import conversations, long_runs
 from benchmarks.measures import Table, seconds, timed
 from benchmarks.playing import open_run, until_text
 from statereel.demos import calculator
@@ -70,6 +72,38 @@ def _fill_store() -> None:
 def _runs_page(screen: Any) -> float:
     screen.open()
     return until_text(partial(screen.click, "Runs"), screen.page, "[role=gridcell]", "calculator")
+
+
+def _search(screen: Any, n: int) -> float:
+    box = screen.open(page="runs").page.get_by_label("Filter")
+    return until_text(partial(box.fill, f"parcel {n}."), screen.page, "[role=gridcell]", f"about parcel {n}.")
+
+
+def _appearing(screen: Any, selector: str, n: int) -> float:
+    """From the moment that this process has stored a run."""
+    screen.settle()
+    prompt = f"{n} plus {time.time_ns()}"
+    statereel.run("calculator", prompt=prompt)
+    return until_text(lambda: None, screen.page, selector, prompt)
+
+
+def _finding(browser: Browser, folder: Path) -> dict[str, list[str]]:
+    among, repeats = f"{RUNS:,} threads of {conversations.TURNS} turns", range(REPEATS)
+    with patch.dict(os.environ, STATEREEL_HOME=str(folder)), serving(folder) as app:
+        conversations.fill(RUNS)
+        screen = Screen(browser.new_page(viewport=VIEWPORT), app.url)
+        rows = {
+            f"`statereel runs --search`, a message in {among}": _command("runs", "--search", "parcel 7000."),
+            "the same on the Runs page": _summary(_search(screen, 7000 + n) for n in repeats),
+        }
+        screen.open(page="runs")
+        rows["a new run appears among them, on the Runs page"] = _summary(
+            _appearing(screen, "[role=gridcell]", n) for n in repeats
+        )
+        screen.open(page="?follow=1")
+        rows["the same in Play, following the newest"] = _summary(_appearing(screen, ".card", n) for n in repeats)
+        screen.page.close()
+    return rows
 
 
 def _one_thread(saver: Any) -> int:
@@ -139,6 +173,7 @@ def measure(folder: Path) -> Table:
                 )
             _fill_store()
             rows[f"Runs page, {RUNS:,} runs"] = _summary(_runs_page(screen) for _ in repeats)
+        rows |= _finding(browser, folder / "conversations")
     return [
         ["Waiting", "median", "worst", "target"],
         *with_targets,

@@ -7,10 +7,10 @@ from typing import Any
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 from starlette.responses import Response
-from starlette.routing import Mount, Route
+from starlette.routing import Mount, Route, WebSocketRoute
 from starlette.staticfiles import StaticFiles
 
-from components import drafts, library, previews, receipts
+from components import drafts, library, news, previews, receipts
 from components.choices import Choices
 from statereel.checks import findings
 from statereel.checks.mends import mends_for
@@ -145,6 +145,7 @@ class _Assets(StaticFiles):
 
 ROUTES = [
     Mount("/reel/player", _Assets(directory=ui_folder() / "components" / "player")),
+    WebSocketRoute("/reel/news", news.send_news),
     _route("GET", "", _run),
     _route("GET", "/alive", lambda id, query: {}),
     _route("GET", "/findings", _findings),

@@ -37,6 +37,17 @@ def player(run: str, at: int | None, choices: Choices, using: list[Setting]) -> 
     return result.event or {}
 
 
+def following(run: str | None, graph: str | None) -> None:
+    """Keeps the player up to date with what other processes record."""
+    _component("following")(key="live", data={"run": run, "graph": graph, "jump": session.get("jump", 0)})
+
+
+def rerun_on_news(stamp: str, is_held: bool = False) -> None:
+    """For a page that lists the runs as they were at this stamp."""
+    data = {"stamp": stamp, "isHeld": is_held}
+    _component("listing")(key="live", data=data, on_changed_change=lambda: None)
+
+
 def sides(headings: list[str], sections: list[dict[str, Any]], key: str) -> None:
     """Message cards and values in columns; components/player/sides.js has the shapes."""
     _component("sides")(key=key, data={"text": json.dumps({"headings": headings, "sections": sections})})

@@ -14,6 +14,7 @@ from statereel.model.requests import ListGraphs, Start
 from statereel.model.run import Run, RunSummary
 from statereel.serving import SERVING
 from statereel.store import Store, home
+from statereel.store.latest import Latest
 from statereel.targets import demo_source, demo_target, is_project, project_targets
 from statereel.worker.interpreters import is_demo
 from statereel.worker.pool import POOL
@@ -49,6 +50,11 @@ def load(id: str) -> Run:
 def summaries(limit: int = -1) -> list[RunSummary]:
     with Store() as store:
         return store.summaries(limit=limit)
+
+
+def latest() -> Latest:
+    with Store() as store:
+        return store.latest()
 
 
 def targets() -> dict[str, Target]:

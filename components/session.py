@@ -62,8 +62,14 @@ def cursor() -> tuple[str | None, int | None]:
     return run, at
 
 
-def move(run: str | None, at: int | None = None) -> None:
+def is_following() -> bool:
+    """Whether Play is to show the newest run. components/player/following.js sets this too."""
+    return st.query_params.get("follow") == "1"
+
+
+def move(run: str | None, at: int | None = None, follow: bool = False) -> None:
     """Sends the player there; with no `at` it follows the run's end."""
     put("cursor", (run, at))
     put("jump", get("jump", 0) + 1)
-    st.query_params.from_dict({key: str(value) for key, value in {"run": run, "at": at}.items() if value is not None})
+    address = {"run": run, "at": at, "follow": 1 if follow else None}
+    st.query_params.from_dict({key: str(value) for key, value in address.items() if value is not None})

@@ -1,5 +1,6 @@
 """pandas tables. Their text is never read as Markdown, nor as a formula once downloaded."""
 
+from collections.abc import Callable
 from typing import Any
 
 import pandas as pd
@@ -25,10 +26,15 @@ def show(rows: Rows, key: str, select: bool = False, **options: Any) -> list[int
     return [row for row in event["selection"]["rows"] if row < len(rows)]
 
 
-def download(rows: Rows, name: str) -> None:
+def has_selection(key: str) -> bool:
+    """Before the table is drawn."""
+    return bool(st.session_state.get(key, {}).get("selection", {}).get("rows"))
+
+
+def download(rows: Callable[[], Rows], name: str) -> None:
     def text() -> bytes:
         # A spreadsheet reads a cell after an apostrophe as text, and a file with this mark as UTF-8.
-        table = _table(rows).replace(r"^(\s*[=+\-@])", r"'\1", regex=True)
+        table = _table(rows()).replace(r"^(\s*[=+\-@])", r"'\1", regex=True)
         return table.to_csv(index=False).encode("utf-8-sig")
 
     st.download_button("Download CSV", text, name, "text/csv", on_click="ignore")

@@ -23,6 +23,11 @@ def page() -> None:
             shown = OnScreen.of(run)
     with st.sidebar:
         bar = sidebar(shown)
+    browser_parts.following(id, session.get("graph"))
+    if id is None and session.is_following():
+        st.subheader("Waiting for the first run", anchor=False)
+        st.write("It will appear here as soon as a program that runs under `statereel record` calls a graph.")
+        return
     if id is None:
         st.subheader(plain(session.get("graph") or "No graph is chosen"), anchor=False)
         advice = "Fill in the sidebar and press **Run**: every step will appear here."
@@ -51,9 +56,18 @@ def page() -> None:
             frame.go("Compare", run=event["other"], other=id)
 
 
+def _is_stored(id: str | None) -> bool:
+    with suppress(Refused), library.reading(id or ""):
+        return True
+    return False
+
+
 def _settle_cursor() -> None:
     """Leaves the cursor on a run that exists, or on none where the chosen graph has none."""
     target, (id, _) = session.take("switch to"), session.cursor()
+    if session.is_following() and not target and not _is_stored(st.query_params.get("run")):
+        session.move(library.latest().run, follow=True)
+        return
     if id and not target:
         try:
             with library.reading(id):

@@ -1,15 +1,25 @@
 """Runs: everything that is stored, and the way in for files and databases."""
 
 import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, get_args
+from uuid import uuid4
 
 import streamlit as st
 
-from components import frame, library, session
+from components import browser_parts, frame, library, session
 from components.text import plain, refusals
 from statereel.errors import Refused
-from statereel.model.run import RunSummary
+from statereel.model.records import Status
 from statereel.store import Store
+from statereel.store.searching import Listed
 
+Row = dict[str, object]
+
+_OPTIONAL = ("thread", "match", "metadata", "branch", "name")
+_MOST_ROWS = 1_000
+_MOST_NAMED = 5
 _SIGNS = {"error": "⊘", "warning": "⚠", "note": "ⓘ"}
 
 
@@ -27,12 +37,16 @@ def page() -> None:
         opening.files() if files.open else opening.database()
 
 
-def _row(run: RunSummary) -> dict[str, object]:
+def _row(item: Listed, match: str = "") -> Row:
+    run = item.run
     return {
         "graph": run.graph,
         "thread": run.thread or "",
+        "match": match,
         "prompt": run.prompt,
-        "branch": run.title if run.parent or run.name else "",
+        "metadata": item.metadata,
+        "branch": run.title if run.parent else "",
+        "name": "" if run.parent else run.name,
         "status": run.status,
         "findings": "  ".join(
             f"{sign} {run.tally[name]}" for name, sign in _SIGNS.items() if run.tally and name in run.tally
@@ -43,9 +57,48 @@ def _row(run: RunSummary) -> dict[str, object]:
     }
 
 
-def _matches(row: dict[str, object], typed: str) -> bool:
+def _has_words(row: Row, typed: str) -> bool:
     text = " ".join(map(str, row.values())).casefold()
     return all(word in text for word in typed.casefold().split())
+
+
+def _rows(typed: str, limit: int | None = None) -> tuple[list[Row], int]:
+    """The newest of the runs that match, and how many do."""
+    with Store() as store:
+        if not typed:
+            return [_row(item) for item in store.listed(limit=limit or -1)], store.count()
+        matches = store.search(typed)
+        if matches and typed.casefold() not in get_args(Status):
+            return [_row(item, matches[item.run.id]) for item in store.listed(matches, limit or -1)], len(matches)
+        # A status, or words from several columns.
+        every = (_row(item, matches.get(item.run.id, "")) for item in store.listed())
+        rows = [row for row in every if row["match"] or _has_words(row, typed)]
+        return rows[:limit], len(rows)
+
+
+@dataclass
+class _Listing:
+    asked: tuple[str, int | None]
+    key: str
+    """Of its table."""
+    stamp: str
+    rows: list[Row]
+    count: int
+
+
+def _listing(typed: str, limit: int | None, is_held: Callable[[str], bool]) -> _Listing:
+    """A selection is by position, so the rows hold still while there is one, and another text makes another table."""
+    last: _Listing | None = session.get("listing")
+    key = f"runs {uuid4()}"
+    if last and last.asked == (typed, limit):
+        if is_held(last.key):
+            return last
+        key = last.key
+    stamp = library.latest().stamp  # first, so that a run which comes meanwhile is news
+    rows, count = _rows(typed, limit)
+    listing = _Listing(asked=(typed, limit), key=key, stamp=stamp, rows=rows, count=count)
+    session.put("listing", listing)
+    return listing
 
 
 def _stored() -> None:
@@ -53,24 +106,28 @@ def _stored() -> None:
 
     _say_what_was_deleted()
     bar = st.container(horizontal=True, vertical_alignment="bottom")
-    typed = bar.text_input("Filter", placeholder="Graph, thread, prompt, status, id…", live=True, width=340)
-    rows = [row for row in map(_row, library.summaries()) if _matches(row, typed)]
+    typed = bar.text_input("Filter", placeholder="Thread, metadata, message text, status…", live=True, width=340)
+    typed = typed.strip()
+    listing = _listing(typed, None if session.get("all runs") else _MOST_ROWS, tables.has_selection)
+    browser_parts.rerun_on_news(listing.stamp, is_held=tables.has_selection(listing.key))
+    rows = listing.rows
     if not rows:
         st.info(
             "No run matches the filter."
-            if typed.strip()
+            if typed
             else "No run is stored yet. Run a graph on the Play page, or open a file."
         )
         return
-    # A selection is by position, so it must not outlive the list that it was made in.
+    columns = [name for name in rows[0] if name not in _OPTIONAL or any(row[name] for row in rows)]
     chosen = [
         str(rows[i]["id"])
         for i in tables.show(
             rows,
-            f"runs {hash(tuple(row['id'] for row in rows))}",
+            listing.key,
             select=True,
             height=520 if len(rows) > 13 else "content",
-            column_order=[name for name in rows[0] if name != "thread" or any(row["thread"] for row in rows)],
+            column_order=columns,
+            column_config=_widths(columns),
         )
     ]
     if bar.button("Open", type="primary", disabled=len(chosen) != 1):
@@ -79,9 +136,39 @@ def _stored() -> None:
         frame.go("Compare", run=chosen[1], other=chosen[0])
     if bar.button("Delete…", disabled=not chosen):
         _confirm_delete(chosen)
+    if bar.button("Clear out…"):
+        _clear_out()
     with bar:
-        tables.download(rows, "runs.csv")
-    bar.caption(f"{len(rows):,} run{'s' * (len(rows) != 1)}. Tick the box at the start of a row to choose it.")
+        tables.download(lambda: _rows(typed)[0], "runs.csv")
+    bar.caption(f"{_counted(listing.count)}. Tick the box at the start of a row to choose it.")
+    if listing.count > _MOST_ROWS:
+        st.toggle(f"Show all, not only the newest {_MOST_ROWS:,}", key="all runs")
+
+
+def _widths(columns: list[str]) -> dict[str, Any]:
+    """Beside a match or metadata, long texts give way so that every column stays in view."""
+    if "match" in columns:
+        widths = {"match": 340, "prompt": 120, "metadata": 170}
+    else:
+        widths = {"prompt": 300, "metadata": 240} if "metadata" in columns else {}
+    return {name: st.column_config.Column(width=width) for name, width in widths.items()}
+
+
+def _counted(runs: int) -> str:
+    return "1 run" if runs == 1 else f"{runs:,} runs"
+
+
+@st.dialog("Clear out")
+def _clear_out() -> None:
+    days = st.number_input("Older than, in days", min_value=0.0, value=30.0, step=1.0, format="%g")
+    with refusals(), Store() as store:
+        count = len(store.older_than(days))
+        st.write(f"Last written to more than {days:g} days ago: {_counted(count)}.")
+        st.caption("The filter does not apply. Running runs stay, and so do newer branches.")
+        # The key ties a click to the number that was on screen.
+        if st.button(f"Delete {_counted(count)} for good", type="primary", disabled=not count, key=f"clear {days}"):
+            _note_deleted(store.delete_older_than(days), reasons=[])
+            st.rerun()
 
 
 @st.dialog("Delete")
@@ -103,6 +190,11 @@ def _delete(ids: list[str]) -> None:
                 deleted.append(id)
             except Refused as refusal:
                 reasons.append(str(refusal))
+    _note_deleted(deleted, reasons)
+
+
+def _note_deleted(deleted: list[str], reasons: list[str]) -> None:
+    session.take("listing")
     if session.cursor()[0] in deleted:
         session.move(None)
         session.take("graph")
@@ -113,6 +205,8 @@ def _say_what_was_deleted() -> None:
     deleted, reasons = session.take("deleted") or ([], [])
     notices = st.container()  # always there, so that what follows keeps its place on the page
     if deleted:
-        notices.success(plain(f"Deleted {', '.join(deleted)}."))
+        notices.success(
+            plain(f"Deleted {', '.join(deleted) if len(deleted) <= _MOST_NAMED else _counted(len(deleted))}.")
+        )
     if reasons:
         notices.warning(plain("\n".join(f"Not deleted: {reason}" for reason in dict.fromkeys(reasons))))

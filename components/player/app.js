@@ -1,11 +1,16 @@
 // The player inside the Streamlit app. It talks to the routes in components/api.py.
+import { DIALOGS } from "./news.js";
 import { Player } from "./player.js";
 import { Refusal } from "./refusal.js";
 
 /**
+ * @typedef {{run: string, at: number | null, jump: number, settings: object,
+ *   using: import("./types.js").Setting[], answered: string | null}} PlayerData
+ */
+/**
+ * @template [Data=PlayerData]
  * @typedef {object} Component what st.components.v2 passes, again on each rerun
- * @property {{run: string, at: number | null, jump: number, settings: object,
- *   using: import("./types.js").Setting[], answered: string | null}} data
+ * @property {Data} data
  * @property {HTMLElement} parentElement
  * @property {(name: string, value: any) => void} setTriggerValue
  * @property {(name: string, value: any) => void} setStateValue
@@ -13,6 +18,11 @@ import { Refusal } from "./refusal.js";
 
 /** @type {WeakMap<HTMLElement, {player: Player, sidebar: Sidebar}>} */
 const mounted = new WeakMap();
+
+/** @type {{player: Player | null, opened: Set<string>}} the player, and the runs that it has asked for */
+export const onPage = { player: null, opened: new Set() };
+
+export const isFollowing = () => new URLSearchParams(location.search).get("follow") === "1";
 
 const GOING_ON = ["preview", "edit", "continue"];
 const NO_ANSWER =
@@ -94,19 +104,22 @@ export default function mount(component) {
       data.run === new URLSearchParams(location.search).get("run");
     known.sidebar.update(component);
     known.player.use(data.using);
-    if (jumped || wentBack) known.player.open(data.run, data.at);
+    if (jumped || wentBack) known.player.arrive(data.run, data.at);
     // The graph picker would otherwise keep the arrow keys.
     if (jumped && document.activeElement?.matches("[role=combobox]")) known.player.timeline.slider.focus();
     return;
   }
   const sidebar = new Sidebar(component);
   const player = new Player({
-    load: (run, { since, stamp, receipt }, at) =>
-      call(`${run}?${new URLSearchParams({ since: String(since), stamp, receipt, at: String(at ?? -1) })}`),
+    load: (run, { since, stamp, receipt }, at) => {
+      onPage.opened.add(run);
+      return call(`${run}?${new URLSearchParams({ since: String(since), stamp, receipt, at: String(at ?? -1) })}`);
+    },
     snapshots: (run, indexes, receipt) => call(`${run}/snapshots`, { indexes, receipt }),
     findings: (run) => call(`${run}/findings`),
     diagrams: (run) => call(`${run}/diagrams`),
     address: (run, at) => `?run=${run}&at=${at}`,
+    addressEnding: () => (isFollowing() ? "&follow=1" : ""),
     outcomes: (run) => call(`${run}/outcome`),
     act: async (run, action, body) => {
       const settings = GOING_ON.includes(action) ? await freshSettings(run) : null;
@@ -114,6 +127,8 @@ export default function mount(component) {
     },
     tell: (name, details) => {
       if (name === "moved") sidebar.touch();
+      // A rerun would close the page's dialog. The next use of a control outside the player announces the move.
+      if (name === "moved" && document.querySelector(DIALOGS)?.closest(".reel") === null) return;
       announce(name === "moved");
       // After Streamlit has taken in the address.
       if (name !== "moved") setTimeout(() => sidebar.component.setTriggerValue("event", { name, ...details }));
@@ -134,6 +149,7 @@ export default function mount(component) {
     announced = location.search;
   };
   mounted.set(parentElement, { player, sidebar });
+  onPage.player = player;
   player.use(data.using);
   parentElement.append(player.element);
   // Not while scrubbing, since each announcement reruns the page, but before any other control is used.
@@ -149,9 +165,10 @@ export default function mount(component) {
     if (player.element.isConnected) return;
     watcher.disconnect();
     mounted.delete(parentElement);
+    if (onPage.player === player) onPage.player = null;
     player.element.remove();
     player.close();
   });
   watcher.observe(document.body, { childList: true, subtree: true });
-  player.open(data.run, data.at);
+  player.arrive(data.run, data.at);
 }

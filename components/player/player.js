@@ -38,6 +38,8 @@ export class Player {
     /** @type {import("./search.js").Marked | null} */
     this.marked = null;
     this.opening = 0;
+    /** How many are under way. */
+    this.loads = 0;
     this.pollTimer = 0;
     this.addressTimer = 0;
     this.header = new Header(this);
@@ -87,8 +89,20 @@ export class Player {
 
   // Loading
 
+  /** A run that the person chose.
+   * @param {string} run @param {number | null} at */
+  open(run, at) {
+    this.steer();
+    return this.arrive(run, at);
+  }
+
+  /** Tells the page that the person has taken the cursor in hand. */
+  steer() {
+    this.element.dispatchEvent(new Event("steer"));
+  }
+
   /** @param {string} run @param {number | null} at null follows the end */
-  async open(run, at) {
+  async arrive(run, at) {
     const isSame = this.reel?.head.id === run;
     const isFirst = !this.reel;
     const loader = isSame ? this.loader : new Loader(this.host, run);
@@ -113,17 +127,27 @@ export class Player {
     this.afterLoad(true);
   }
 
+  /** After news that some run has changed. One that is running is being asked already. */
+  catchUp() {
+    if (this.reel.running) return;
+    this.following ||= this.destination === this.reel.last;
+    this.sync();
+  }
+
   /** Fetches what the run has gained. */
   async sync() {
-    const [wasRunning, { liveText }, count] = [this.reel.running, this.reel.head, this.reel.last];
+    const [wasRunning, before] = [this.reel.running, this.reel.progress];
     const end = await this.load(this.loader, null, (reel) => this.end(reel));
     if (end === null) return;
-    if (this.following) this.at = end;
+    const after = this.reel.progress;
+    const hasGoneOn = wasRunning || after.own !== before.own;
+    if (this.following && hasGoneOn) this.at = end;
     // Redrawing under the pointer would swallow clicks, so an idle poll draws nothing.
-    if (!wasRunning || !this.reel.running || count !== this.reel.last || liveText !== this.reel.head.liveText)
-      this.refresh();
-    if (wasRunning && !this.reel.running) (this.writeAddress(), this.host.tell?.("moved"));
-    this.afterLoad(false);
+    if (after.own !== before.own) this.refresh();
+    else if (after.branches !== before.branches) this.header.build();
+    if (!hasGoneOn) return;
+    if (!this.reel.running) (this.writeAddress(), this.host.tell?.("moved"));
+    this.afterLoad(!wasRunning);
   }
 
   /** Brings a run up to date, and fetches the snapshot to stand at. Gives null if that fails or is overtaken.
@@ -131,6 +155,7 @@ export class Player {
   async load(loader, near, choose) {
     const turn = ++this.opening;
     clearTimeout(this.pollTimer);
+    this.loads++;
     try {
       await loader.update(near);
       const place = choose(loader.reel);
@@ -142,6 +167,8 @@ export class Player {
       if (this.reel) this.say(reason(error));
       else fill(this.element, h("div", { class: "box finding error", role: "alert" }, reason(error)));
       return null;
+    } finally {
+      this.loads--;
     }
   }
 
@@ -175,6 +202,7 @@ export class Player {
   /** Asks the host to do something. A refusal is shown, and gives null.
    * @param {string} action @param {object} body @param {string} run */
   async request(action, body, run = this.reel.head.id) {
+    this.steer();
     this.busy = true;
     this.footer.draw(this.reel.snapshots[this.at]);
     try {
@@ -200,6 +228,7 @@ export class Player {
   /** @param {number} at */
   show(at) {
     if (!this.reel.outline[at]) return;
+    this.steer();
     if (this.reel.lacking([at]).length) return void this.showOnceLoaded(at);
     this.at = at;
     this.awaited = null;
@@ -267,6 +296,8 @@ export class Player {
 
   /** @param {import("./drafts.js").Intent} intent */
   edit(intent) {
+    this.steer();
+    this.following = false; // the editor writes at the cursor, which must hold still
     this.timeline.pause();
     return openEditor(this, intent);
   }
@@ -372,6 +403,7 @@ export class Player {
     this.addressTimer = 0;
     // A notebook's frame has no address to rewrite.
     if (this.at < 0 || this.listening.signal.aborted || location.protocol === "about:") return;
-    history.replaceState(history.state, "", this.host.address(this.reel.head.id, this.at));
+    const address = this.host.address(this.reel.head.id, this.at) + (this.host.addressEnding?.() ?? "");
+    history.replaceState(history.state, "", address);
   }
 }

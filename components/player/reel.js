@@ -72,6 +72,12 @@ export class Reel {
     return this.head.outcome.status === "running";
   }
 
+  /** Texts that change when the run goes on, and when its branches do. */
+  get progress() {
+    const { stamp, liveText, outcome, notes, branches } = this.head;
+    return { own: JSON.stringify([stamp, this.last, liveText, outcome, notes]), branches: JSON.stringify(branches) };
+  }
+
   /** This run in the tree of branches, then each that it comes from, back to the original. */
   get ancestry() {
     const { branches, id } = this.head;

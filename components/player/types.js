@@ -64,6 +64,7 @@
  * @property {(run: string) => Promise<Finding[]>} findings
  * @property {(run: string) => Promise<Record<string, Diagram>>} diagrams
  * @property {(run: string, at: number) => string} address
+ * @property {() => string} [addressEnding] what the page's own address has, and a link to a moment does not
  * @property {(run: string) => Promise<Outcomes | null>} [outcomes]
  * @property {(run: string, action: string, body: object) => Promise<any>} [act]
  * @property {(event: string, details?: object) => void} [tell]

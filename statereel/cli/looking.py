@@ -16,12 +16,14 @@ from statereel.model import contract
 from statereel.model.compare import Difference, Side, differences, differing_settings
 from statereel.model.diff import MOST_PATHS, path_changes_in
 from statereel.model.excerpts import excerpt
-from statereel.model.jsontext import brief
+from statereel.model.jsontext import brief, cut
 from statereel.model.run import RunSummary
 from statereel.model.sameness import class_of
 from statereel.store import Store
 from statereel.targets import demo_lesson, parse_target
 from statereel.worker.pool import POOL
+
+_MOST_MATCHES = 50
 
 Moment = Annotated[str, typer.Argument(metavar="RUN[@N]", help="A run, at snapshot N or else its last.")]
 
@@ -49,23 +51,43 @@ def print_runs(summaries: list[RunSummary], as_json: bool) -> None:
     elif not summaries:
         say("No runs yet. Try: statereel run calculator")
     else:
-        rows = [
-            (run.id, run.graph, run.status, time.strftime("%m-%d %H:%M", time.localtime(run.created)), _about(run))
-            for run in summaries
-        ]
-        print_table(("id", "graph", "status", "made", "about"), rows)
+        print_table(("id", "graph", "status", "made", "about"), map(_cells, summaries))
+
+
+def _cells(run: RunSummary) -> list[str]:
+    return [run.id, run.graph, run.status, time.strftime("%m-%d %H:%M", time.localtime(run.created)), _about(run)]
 
 
 def _about(run: RunSummary) -> str:
     if run.parent:
         return f"{run.title} (branch of {run.parent.run} at {run.parent.at})"
-    return f"thread {run.thread} {run.name}".strip() if run.thread else " ".join(run.prompt.split())[:60]
+    return f"thread {run.thread} {run.name}".strip() if run.thread else run.name or " ".join(run.prompt.split())[:60]
 
 
-def runs(as_json: AsJson = False) -> None:
+def runs(
+    search: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="Only runs with this in a thread id, name, metadata or message.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
     """List the stored runs, newest first."""
     with Store() as store:
-        print_runs(store.summaries(), as_json)
+        if search is None:
+            print_runs(store.summaries(), as_json)
+            return
+        matches = store.search(search)
+        found = store.listed(matches, limit=-1 if as_json else _MOST_MATCHES)
+    if as_json:
+        print_json([contract.summary_json(item.run) | {"match": matches[item.run.id]} for item in found])
+        return
+    for item in found:
+        run = item.run
+        say("  ".join(filter(None, [*_cells(run), cut(item.metadata, 60)])))
+        say(f"  {matches[run.id]}", "dim")
+    if len(matches) > _MOST_MATCHES:
+        say(f"These are the newest {_MOST_MATCHES} of {len(matches):,}. Add --json for all of them.")
+    if not found:
+        say(f"No run has {brief(search)} in its thread id, name, metadata or messages.")
 
 
 def show(run: RunId, at: At = None, as_json: AsJson = False, no_writes: NoWrites = False) -> None:
@@ -148,8 +170,22 @@ def check(run: RunId, as_json: AsJson = False) -> int:
     return int(any(finding.severity == "error" for finding in found))
 
 
-def delete(run: RunId, as_json: AsJson = False) -> None:
-    """Delete a run. Its branches stay whole."""
+def delete(
+    run: Annotated[
+        str | None, typer.Argument(metavar="[RUN]", help="A run's id, as `statereel runs` lists it.")
+    ] = None,
+    older_than: Annotated[
+        float | None, typer.Option(metavar="DAYS", help="Every run that was last written to longer ago than this.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Delete a run, or all old ones. Branches that are not deleted stay whole."""
     with Store() as store:
-        store.delete(run)
-    print_json({"id": run}) if as_json else say(f"Deleted {run}.")
+        if run is not None and older_than is None:
+            store.delete(run)
+            print_json({"id": run}) if as_json else say(f"Deleted {run}.")
+        elif run is None and older_than is not None:
+            ids = store.delete_older_than(older_than)
+            print_json({"ids": ids}) if as_json else say(f"Deleted {len(ids):,} run(s).")
+        else:
+            raise Refused("Give either a run's id or --older-than DAYS. See statereel delete --help.")

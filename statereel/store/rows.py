@@ -14,7 +14,7 @@ from statereel.model.values import Kind, Node, Ref
 LINE = 1 << 32
 """A snapshot's row is the number of the run that recorded it times this, plus its index."""
 
-_KINDS: tuple[Kind, ...] = ("json", "list", "message", "dict", "object")
+KINDS: tuple[Kind, ...] = ("json", "list", "message", "dict", "object")
 _MOST_COMPRESSED = 32_000  # as far as zlib looks back
 _URL_SAFE = bytes.maketrans(b"+/", b"-_")
 _HASH = re.compile(r"#[A-Za-z0-9_-]{16}")
@@ -93,14 +93,14 @@ def pack_node(ref: Ref, node: Node) -> tuple[Any, ...]:
         level = 1 if len(blob) <= _MOST_COMPRESSED else 0
         compressor = zlib.compressobj(level, memLevel=4, zdict=text[-_MOST_COMPRESSED:])
         blob = compressor.compress(blob) + compressor.flush()
-    return pack_ref(ref), _KINDS.index(node.kind), node.type, node.flaw, base, text, blob
+    return pack_ref(ref), KINDS.index(node.kind), node.type, node.flaw, base, text, blob
 
 
 def unpack_node(row: tuple[Any, ...]) -> tuple[Ref, Node]:
     ref, kind, type, flaw, base, text, blob = row
     if blob is not None:
         blob = zlib.decompressobj(zdict=text[-_MOST_COMPRESSED:]).decompress(blob)
-    return unpack_ref(ref), Node(_KINDS[kind], text.decode(), type, blob, flaw, unpack_ref(base) if base else None)
+    return unpack_ref(ref), Node(KINDS[kind], text.decode(), type, blob, flaw, unpack_ref(base) if base else None)
 
 
 def column_text(text: str | None) -> str | None:

@@ -1,10 +1,12 @@
 """Reading and writing runs. Each write is one transaction, so a killed process loses no snapshot."""
 
 import json
+import math
 import secrets
 import sqlite3
 import time
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -27,14 +29,26 @@ from statereel.model.run import Run, RunSummary
 from statereel.model.timeline import Timeline
 from statereel.store import owner
 from statereel.store.database import Database, home
+from statereel.store.latest import Latest, latest_in
 from statereel.store.lines import Sharing, Stretch, length_of
+from statereel.store.message_search import matches_in_messages
 from statereel.store.nodes import StoredNodes, saving_values, stored_nodes
+from statereel.store.phrase import Phrase
 from statereel.store.rows import LINE, column_text
-from statereel.store.searching import keep_metadata, keep_searchable
+from statereel.store.searching import (
+    Listed,
+    keep_metadata,
+    keep_searchable,
+    latest_metadata,
+    matches_in_metadata,
+    matches_in_names,
+)
 from statereel.store.snapshots import StoredSnapshots
 from statereel.store.sweeping import sweep_snapshots, sweep_values
 
 ABANDONED = stopped("The process that was running this graph ended.")
+_DAY = 86_400
+_DELETED_AT_ONCE = 200
 _OWN_END = f"(SELECT max(id) % {LINE} + 1 FROM snapshots WHERE id BETWEEN line * {LINE} AND (line + 1) * {LINE} - 1)"
 _SUMMARY = f"SELECT owner, body, inherited, {_OWN_END} FROM runs"
 
@@ -69,6 +83,31 @@ class Store:
         with self._database.transaction() as db:
             rows = db.execute(f"{_SUMMARY} WHERE {where} ORDER BY line DESC LIMIT ?", (*tests.values(), limit))
             return [_summary(*row) for row in rows]
+
+    def count(self) -> int:
+        with self._database.transaction() as db:
+            return int(db.execute("SELECT count(*) FROM runs").fetchone()[0])
+
+    def search(self, text: str) -> dict[str, str]:
+        """The ids of the runs that have this text in a name, in metadata or in a message, each with where it is."""
+        phrase = Phrase(text)
+        with self._database.transaction() as db:
+            matches = matches_in_metadata(db, phrase) | matches_in_names(db, phrase)
+            return matches_in_messages(db, phrase, known=matches) | matches
+
+    def listed(self, ids: Iterable[str] | None = None, limit: int = -1) -> list[Listed]:
+        """Newest first: these runs, or all."""
+        with self._database.transaction() as db:
+            if ids is None:
+                runs = self.summaries(limit=limit)
+            else:
+                query = f"{_SUMMARY} WHERE id IN (SELECT value FROM json_each(?)) ORDER BY line DESC LIMIT ?"
+                runs = [_summary(*row) for row in db.execute(query, (dumps(list(ids)), limit))]
+            return [Listed(run, latest_metadata(db, run.id)) for run in runs]
+
+    def latest(self) -> Latest:
+        with self._database.transaction() as db:
+            return latest_in(db)
 
     def summary(self, id: str) -> RunSummary:
         with self._database.transaction() as db:
@@ -257,17 +296,51 @@ class Store:
             run = self.summary(id)
             if run.status == "running":
                 raise Refused(f"Run {id} is still running. Stop it, then delete it.")
+            self._delete_relatives(db, [id])
+        self._database.shrink()
+
+    def older_than(self, days: float) -> list[str]:
+        """The runs that were last written to more than so many days ago, and are not running."""
+        if not 0 <= days < math.inf:
+            raise Refused(f"{days:g} is not a number of days. Give 0 or more, such as 30, or 0.5 for 12 hours.")
+        with self._database.transaction() as db:
+            query = "SELECT id, owner FROM runs WHERE updated < ? ORDER BY tree, line"
+            rows = db.execute(query, (time.time() - days * _DAY,))
+            return [id for id, process in rows if not owner.is_alive(process)]
+
+    def delete_older_than(self, days: float) -> list[str]:
+        """In several transactions, so that a program that is being recorded does not wait long."""
+        before, ids, deleted = time.time() - days * _DAY, self.older_than(days), []
+        for start in range(0, len(ids), _DELETED_AT_ONCE):
+            some = ids[start : start + _DELETED_AT_ONCE]
+            with self._database.transaction(write=True) as db:
+                families = defaultdict(list)
+                # One of them may have gone on since.
+                query = f"SELECT tree, id FROM runs WHERE +updated < ? AND id IN ({','.join('?' * len(some))})"
+                for tree, id in db.execute(query, (before, *some)):
+                    families[tree].append(id)
+                for relatives in families.values():
+                    self._delete_relatives(db, relatives)
+                    deleted += relatives
+        if deleted:
+            self._database.shrink()
+        return deleted
+
+    def _delete_relatives(self, db: sqlite3.Connection, ids: list[str]) -> None:
+        freed: list[Stretch] = []
+        for id in ids:
+            run = self.summary(id)
             line, tree, inherited = _place_of(db, id)
+            freed += [*inherited, (line, run.length)]
             db.execute("DELETE FROM runs WHERE id = ?", (id,))
             family = self.summaries(tree=run.tree)
             for other in family:
                 if other.parent and other.parent.run == id:
                     other.parent = run.parent and Parent(run.parent.run, min(run.parent.at, other.parent.at))
                     db.execute("UPDATE runs SET body = ? WHERE id = ?", (_body(other), other.id))
-            sweep_snapshots(db, tree, freed=[*inherited, (line, run.length)])
-            if not any(other.status == "running" for other in family):
-                sweep_values(db, StoredNodes(self._database, tree))
-        self._database.shrink()
+        sweep_snapshots(db, tree, freed)
+        if not any(other.status == "running" for other in family):
+            sweep_values(db, StoredNodes(self._database, tree))
 
 
 def branch_of(run: Run, at: int, cause: str) -> Run:

@@ -27,6 +27,9 @@ def sweep_snapshots(db: sqlite3.Connection, tree: int, freed: list[Stretch]) -> 
 
 
 def sweep_values(db: sqlite3.Connection, nodes: StoredNodes) -> None:
+    if not _used_lines(db, nodes.tree):
+        db.execute("DELETE FROM nodes WHERE tree = ?", (nodes.tree,))
+        return
     used = Values(nodes).reachable(_roots(db, nodes.tree))
     stored = db.execute("SELECT id, ref FROM nodes WHERE tree = ?", (nodes.tree,))
     db.executemany("DELETE FROM nodes WHERE id = ?", [(id,) for id, ref in stored if unpack_ref(ref) not in used])

@@ -1,0 +1,80 @@
+// Hears from components/news.py that runs have changed, and passes it on at a moment when that disturbs nobody.
+
+/**
+ * @typedef {{stamp: string, run: string | null, graph: string, thread: string | null, updated: number,
+ *   onlyDemos: boolean}} Latest
+ */
+
+const RETRY_MS = 50;
+const RECONNECT_MS = 2000;
+const AFTER_TOUCH_MS = 600;
+
+export class News {
+  /** It ends when `element` leaves the page.
+   * @param {HTMLElement} element @param {(latest: Latest) => boolean} take false asks to be told again soon */
+  constructor(element, take) {
+    this.element = element;
+    this.take = take;
+    /** @type {Latest | null} */
+    this.latest = null;
+    /** @type {WebSocket | null} */
+    this.socket = null;
+    this.timer = 0;
+    this.touchedAt = -Infinity;
+    this.isPressed = false;
+    this.listening = new AbortController();
+    this.on("visibilitychange", () => (document.hidden ? this.socket?.close() : this.connect()));
+    this.on("pointerdown", () => (this.isPressed = true));
+    this.on("pointermove", (event) => (this.isPressed = /** @type {PointerEvent} */ (event).buttons > 0));
+    for (const name of ["pointerup", "pointercancel"]) this.on(name, () => (this.isPressed = false));
+    const watcher = new MutationObserver(() => element.isConnected || (watcher.disconnect(), this.close()));
+    watcher.observe(document.body, { childList: true, subtree: true });
+    this.connect();
+  }
+
+  /** @param {string} name @param {(event: Event) => any} listener */
+  on(name, listener) {
+    document.addEventListener(name, listener, { signal: this.listening.signal, capture: true, passive: true });
+  }
+
+  connect() {
+    if (this.socket || document.hidden || this.listening.signal.aborted) return;
+    this.socket = new WebSocket(`${location.origin.replace(/^http/, "ws")}/reel/news`);
+    this.socket.onmessage = ({ data }) => {
+      this.latest = JSON.parse(data);
+      this.offer();
+    };
+    this.socket.onclose = () => {
+      this.socket = null;
+      setTimeout(() => this.connect(), RECONNECT_MS);
+    };
+  }
+
+  close() {
+    this.listening.abort();
+    this.socket?.close();
+    clearTimeout(this.timer);
+  }
+
+  /** The person is in the middle of something, and news can wait a moment. */
+  touch() {
+    this.touchedAt = performance.now();
+  }
+
+  offer() {
+    clearTimeout(this.timer);
+    if (!this.latest || this.listening.signal.aborted) return;
+    if (this.isOccupied() || !this.take(this.latest)) this.timer = setTimeout(() => this.offer(), RETRY_MS);
+  }
+
+  isOccupied() {
+    return (
+      this.isPressed ||
+      performance.now() - this.touchedAt < AFTER_TOUCH_MS ||
+      Boolean(document.querySelector(`${DIALOGS}, [role=listbox], .reel .menu:not([hidden])`)) ||
+      Boolean(document.querySelector("[data-test-script-state=running], [data-test-script-state=rerunRequested]"))
+    );
+  }
+}
+
+export const DIALOGS = "dialog[open], [role=dialog]";
