@@ -213,6 +213,8 @@ class Checkpoint:
     """Fields that no checkpointer keeps."""
     foreign: bool = False
     """Made up from saved data, which does not say which writes were a router's."""
+    partial: bool = False
+    """An Agent Server gave it, with values as JSON and without its Sends, joins and waiting deferred nodes."""
     restarts: bool = False
     """Its subgraph has no checkpointer, or one of its own, so LangGraph cannot go on from inside it."""
 

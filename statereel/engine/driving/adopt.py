@@ -14,6 +14,7 @@ from statereel.adapter.nodes import routers_of
 from statereel.adapter.optional import DeltaChannel
 from statereel.codec.encoder import Encoder
 from statereel.codec.serial import revive
+from statereel.engine.driving.completing import complete
 from statereel.engine.driving.placing import Placer
 from statereel.engine.driving.routing import Router
 from statereel.engine.loading import schemas
@@ -35,7 +36,10 @@ def adopt(run: Run, snapshots: list[Snapshot], loaded: Loaded, settings: Setting
         inner = graphs.get(tuple(snapshot.path))
         if snapshot.checkpoint and snapshot.checkpoint.foreign and isinstance(inner, Pregel):
             _replay_deltas(run, snapshot, inner)
-            _find_routes(snapshot, inner, Router(loaded, inner, settings, Encoder(run.table)))
+            router = Router(loaded, inner, settings, Encoder(run.table))
+            if snapshot.checkpoint.partial:
+                complete(run, snapshot, inner, router)
+            _find_routes(snapshot, inner, router)
 
 
 def _classes(graph: Any) -> Iterator[type]:
