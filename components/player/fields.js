@@ -114,7 +114,8 @@ export function ranOn({ model, versions, interpreter }) {
       h(
         "p",
         { class: "muted", title: all, "data-versions": true },
-        `LangGraph ${versions.langgraph} · Python ${versions.python}`,
+        `LangGraph ${versions.langgraph}`,
+        versions.python && ` · Python ${versions.python}`,
       ),
   ];
 }

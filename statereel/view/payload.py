@@ -154,7 +154,8 @@ def _snapshot(run: Run, snapshot: Snapshot) -> Json:
 
 
 def _invocation(run: Run, invocation: Invocation) -> Json:
-    endpoint, ran = invocation.endpoint, invocation.kind not in ("attach", "open")
+    endpoint = invocation.endpoint
+    is_a_call = invocation.kind not in ("attach", "open") or invocation.input is not None
     offline = (
         "offline, rule-based"
         if run.target_info(invocation).example and run.target_info(invocation).takes_model
@@ -167,7 +168,7 @@ def _invocation(run: Run, invocation: Invocation) -> Json:
         "target": invocation.target.name if invocation.target else None,
         "context": invocation.context,
         "model": endpoint.model if endpoint else offline,
-        "python": invocation_python(run, invocation) if ran else "",
+        "python": invocation_python(run, invocation) if is_a_call else "",
         "versions": invocation.versions,
         "interpreter": interpreter_of(invocation),
     }
