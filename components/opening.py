@@ -1,4 +1,4 @@
-"""The Runs page's ways in: an upload, pasted text, and a database browsed thread by thread."""
+"""The Runs page's ways in: an upload, pasted text, and a database or a server browsed thread by thread."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -6,13 +6,14 @@ from functools import partial
 from pathlib import Path
 
 import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
 
 from components import frame, session, tables
 from components.text import refusals
 from statereel import readers
-from statereel.readers.addresses import is_url, split_password, with_password
-from statereel.readers.database import PAGE
-from statereel.readers.saved import ThreadRow
+from statereel.model.jsontext import cut
+from statereel.readers.addresses import is_server, is_url, split_password, with_password
+from statereel.readers.listing import PAGE, ThreadRow
 from statereel.serving import SERVING
 from statereel.store import Store, home
 
@@ -75,7 +76,7 @@ def database() -> None:
         session.put(_SOURCE, _remembered_path())
     left, right = st.columns([3, 1])
     source = left.text_input(
-        "Path of a SqliteSaver file, or a postgresql:// URL",
+        "Path of a SqliteSaver file, a postgresql:// URL, or an Agent Server's address",
         key=_SOURCE,
         on_change=_move_password,
         persist_state="session",
@@ -84,22 +85,27 @@ def database() -> None:
     if not source:
         st.caption("It is only read, and only the threads that you choose are copied. Press Enter to list them.")
         return
-    password = ""
-    if is_url(source):
-        password = right.text_input(
-            "Password", type="password", key=_PASSWORD, persist_state="session", autocomplete="off"
-        )
-    address = with_password(source, password)
+    address, key = source, ""
+    if is_server(source):
+        key = _secret_box(right, "Key", "If the server wants one. It goes only to this address, and is not stored.")
+    elif is_url(source):
+        address = with_password(source, _secret_box(right, "Password"))
     with Store() as store:
         _pick_threads(
             source,
-            list_threads=partial(readers.list_threads, address),
-            open_threads=partial(readers.open_source, store, address),
+            list_threads=partial(readers.list_threads, address, key=key),
+            open_threads=partial(readers.open_source, store, address, key=key),
         )
 
 
+def _secret_box(place: DeltaGenerator, label: str, help: str | None = None) -> str:
+    return place.text_input(
+        label, type="password", key=_PASSWORD, help=help, persist_state="session", autocomplete="off"
+    )
+
+
 def _move_password() -> None:
-    """From a URL to the box that hides it. The password of the URL before is not sent to this one."""
+    """From a URL to the box that hides it. The password or key of the URL before is not sent to this one."""
     typed = session.get(_SOURCE).strip().strip('"')  # Windows copies a path in quotes
     source, password = split_password(typed)
     session.put(_SOURCE, source)
@@ -120,21 +126,43 @@ def _remembered_path() -> str:
         return ""
 
 
+def _table_of(threads: list[ThreadRow]) -> tables.Rows:
+    """Without the columns that no thread fills."""
+    rows: tables.Rows = [
+        {
+            "thread": row.id,
+            "time": row.time,
+            "last message": cut(row.last_message),
+            "metadata": cut(", ".join(row.pairs)),
+            "checkpoints": row.checkpoints,
+        }
+        for row in threads
+    ]
+    filled = {"thread"} | {name for row in rows for name, value in row.items() if value}
+    return [{name: value for name, value in row.items() if name in filled} for row in rows]
+
+
 def _pick_threads(
     source: str,
     list_threads: Callable[[str, int], list[ThreadRow]],
     open_threads: Callable[[list[str]], readers.Opened],
 ) -> None:
     bar = st.container(horizontal=True, vertical_alignment="bottom")
-    search = bar.text_input("Thread id contains", live=True, width=240, key="thread search").strip()
+    search = bar.text_input(
+        "Search threads", placeholder="Id, last message, metadata or date", live=True, width=340, key="thread search"
+    ).strip()
     if session.has_changed("thread list", (source, search)):
         session.put("thread page", 0)
     page = session.get("thread page", 0)
-    threads = list_threads(search, page)
+    # A search may read every thread, so ticking a row does not repeat it.
+    asked, threads = session.get("threads found", (None, []))
+    if not search or asked != (source, search, page):
+        threads = list_threads(search, page)
+        session.put("threads found", ((source, search, page), threads))
     chosen = []
     if threads:
         chosen = tables.show(
-            [{"thread": row.id, "checkpoints": row.checkpoints} for row in threads],
+            _table_of(threads),
             f"threads {hash((source, *(row.id for row in threads)))}",
             select=True,
             height=360 if len(threads) > 9 else "content",

@@ -107,6 +107,14 @@ def postgres_cluster():
         yield port
 
 
+@pytest.fixture(scope="session")
+def served(tmp_path_factory):
+    from tests.support.served_threads import serving_threads
+
+    with serving_threads(tmp_path_factory.mktemp("served")) as server:
+        yield server
+
+
 @pytest.fixture
 def postgres(postgres_cluster):
     from tests.support.postgres import new_database

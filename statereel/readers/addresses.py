@@ -1,4 +1,4 @@
-"""A database URL and its password, taken apart so that the URL can be shown."""
+"""What kind of address a source is, and a URL's password, taken out so that the URL can be shown."""
 
 import re
 from urllib.parse import quote, unquote
@@ -10,6 +10,10 @@ _IN_QUERY = re.compile(r"(?<=[?&])password=([^&]*)&?")
 
 def is_url(source: str) -> bool:
     return bool(re.match(_SCHEME, source)) and not source.startswith("sqlite://")
+
+
+def is_server(source: str) -> bool:
+    return source.strip().lower().startswith(("http://", "https://"))
 
 
 def split_password(source: str) -> tuple[str, str]:

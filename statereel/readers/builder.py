@@ -35,7 +35,7 @@ from statereel.model.run import Run
 from statereel.model.values import Node, Ref
 from statereel.readers.checkpoints import field_name
 from statereel.readers.messages import read_message, with_messages
-from statereel.readers.saved import Saved, SavedTask
+from statereel.readers.saved import Saved, SavedCall, SavedTask
 from statereel.store.runs import new_run
 
 UNKNOWN = "unknown"
@@ -49,7 +49,7 @@ def opened_run(name: str, thread: str | None) -> Run:
     return run
 
 
-def _is_uuid(text: str) -> bool:
+def is_uuid(text: str) -> bool:
     try:
         return str(uuid.UUID(text)) == text
     except ValueError:
@@ -71,6 +71,30 @@ class Builder:
         """Message fields that the data holds only as writes."""
         self._live: dict[str, dict[str, Any]] = {}
         self._sends: dict[str, int | None] = {}
+        self._calls: dict[int, SavedCall] = {}
+        """By the identity of the invocation that was made from each, which branches share."""
+
+    def begin_call(self, run: Run, call: SavedCall, tips: list[tuple[Snapshot, Saved]]) -> None:
+        """Unless the run is in that call already. `tips` are where the call before it ended."""
+        if self._calls.get(id(run.invocations[-1])) is call:
+            return
+        if not run.snapshots:
+            run.invocations.clear()
+        elif (halt := self._halt(run, tips)) and (halt.interrupts or halt.error):
+            run.halts.append(halt)
+        invocation = Invocation(
+            kind="open",
+            first=len(run.snapshots),
+            info=run.table.add_json(to_data(TargetInfo(call.graph))),
+            input=None if call.input is None else self.encoder.put(call.input, "input"),
+            context=self.encoder.put(call.context, "context") if call.context else None,
+            config=self.encoder.put(call.config, "config") if call.config else None,
+            call_config=self.encoder.put(call.call_config, "call config") if call.call_config else None,
+            versions=call.versions,
+            foreign=True,
+        )
+        run.invocations.append(invocation)
+        self._calls[id(invocation)] = call
 
     def add(
         self, run: Run, saved: Saved, parent: Saved | None, before: Snapshot | None, following: Saved | None
@@ -101,6 +125,7 @@ class Builder:
             source,
             state,
             saved.step,
+            invocation=len(run.invocations) - 1,
             path=[name for name, _ in calls],
             task=saved.ns or None,
             sends=[self._sends.get(id) for _, id in calls],
@@ -176,43 +201,56 @@ class Builder:
         triggered = {key.rpartition(":")[2] for key in saved.control} | {
             send.node for send in saved.control.get(SENDS, [])
         }
+        if saved.partial:  # a Send is no trigger, though what it carried is not known
+            triggered = {task.node or UNKNOWN for task in saved.tasks if task.send is not None}
+            triggered -= {task.node for task in saved.tasks if task.send is None}
         channels = {TRIGGER + node: None for node in upcoming if node not in triggered} | saved.control
         keys = saved.keys
         versions = dict.fromkeys([START, *channels, *(keys.get(name, name) for name in state)], 1)
         control = Control(
             {key: self.encoder.put(value) for key, value in channels.items()}, table.add_json(versions), "={}"
         )
-        id = saved.id if _is_uuid(saved.id) else str(uuid.uuid4())
+        id = saved.id if is_uuid(saved.id) else str(uuid.uuid4())
         checkpoint = Checkpoint(id, control, saved.parents, finished=not upcoming, keys=keys, foreign=True)
+        checkpoint.partial = saved.partial
         checkpoint.routes = [Route(node, [TRIGGER + node]) for node in dict.fromkeys(ran)]
         return checkpoint
 
     def finish(self, run: Run, tips: list[tuple[Snapshot, Saved]]) -> None:
         """Says how the thread stands, from the writes that are pending on the newest checkpoint of each graph."""
+        halt = self._halt(run, tips)
+        error, waiting = (halt.error, halt.interrupts) if halt else (None, [])
+        paused = any(snapshot.next for snapshot, _ in tips if snapshot.task is None)
+        run.outcome = Outcome("failed" if error else "paused" if paused else "done", None, error, list(waiting))
+        if halt:
+            run.halts.append(halt)
+
+    def _halt(self, run: Run, tips: list[tuple[Snapshot, Saved]]) -> Halt | None:
         steps = [self._unfinished(snapshot, saved) for snapshot, saved in tips if snapshot.next]
         tasks = [task for step in steps for task in step.tasks]
         waiting = {item.id: item for task in tasks for item in task.interrupts}
         error = next((task.error for task in reversed(tasks) if task.error), None)
-        paused = any(snapshot.next for snapshot, _ in tips if snapshot.task is None)
-        run.outcome = Outcome(
-            "failed" if error else "paused" if paused else "done", None, error, list(waiting.values())
-        )
-        if tasks:
-            run.halts.append(Halt(len(run.snapshots) - 1, steps, list(waiting.values()), error))
+        return Halt(len(run.snapshots) - 1, steps, list(waiting.values()), error) if tasks else None
 
     def _unfinished(self, snapshot: Snapshot, saved: Saved) -> Unfinished:
         step = Unfinished(snapshot.index)
         for task in (task for task in saved.tasks if task.id.strip("0-")):
             only = snapshot.next[0] if len(set(snapshot.next)) == 1 else UNKNOWN
             record, special = Task(task.node or only, task.id, task.send, task.called), dict(task.writes)
-            record.writes = [(name, self.encoder.put(value)) for key, value in task.writes if (name := field_name(key))]
+            writes = kept = task.writes
+            if saved.partial:
+                # Without its writes to control channels, a task that counted as done would lead nowhere.
+                kept = [(key, value) for key, value in writes if key == INTERRUPT]
+                if INTERRUPT in special or ERROR in special:
+                    writes = []  # they are those of a later call
+            record.writes = [(name, self.encoder.put(value)) for key, value in writes if (name := field_name(key))]
             if ERROR in special:
                 text = str(special[ERROR])
                 record.error = Failure(
                     text.partition("(")[0][:60] or "Error", text, record.node, "The data holds no traceback."
                 )
             else:
-                step.saved += [(task.id, key, self.encoder.put(value)) for key, value in task.writes]
+                step.saved += [(task.id, key, self.encoder.put(value)) for key, value in kept]
             asked = special.get(INTERRUPT, [])
             for item in asked if isinstance(asked, list | tuple) else [asked]:
                 if isinstance(item, LiveInterrupt):

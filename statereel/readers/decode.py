@@ -61,6 +61,22 @@ class Decoder:
         return _object(module, name, arguments if code == packed.BY_POSITION else [arguments], {})
 
 
+def glance(kind: str | None, data: Any) -> Any:
+    """Enough of a value for a list of threads, and far quicker: an object is just its fields."""
+    if kind == "msgpack":
+        return ormsgpack.unpackb(bytes(data), ext_hook=_fields, option=ormsgpack.OPT_NON_STR_KEYS)
+    if kind in ("json", None):
+        return json.loads(data)
+    return None
+
+
+def _fields(code: int, data: bytes) -> Any:
+    parts = glance("msgpack", data)
+    if code == packed.DELTA_SNAPSHOT:
+        return parts
+    return parts[2] if code in packed.BY_KEYWORD else None
+
+
 def _from_json(data: dict[str, Any]) -> Any:
     if data.get("lc") not in (1, 2) or data.get("type") != "constructor" or not isinstance(data.get("id"), list):
         return data

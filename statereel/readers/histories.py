@@ -63,9 +63,18 @@ def _task(task: dict[str, Any], position: int) -> SavedTask:
         if isinstance(result, dict)
         else []
     )
+    return SavedTask(
+        str(task.get("id") or position + 1),
+        str(task["name"]) if task.get("name") else None,
+        writes=writes + halting_writes(task),
+    )
+
+
+def halting_writes(task: dict[str, Any]) -> list[tuple[str, Any]]:
+    """A task's interrupts and its error, as a checkpointer holds them."""
+    writes: list[tuple[str, Any]] = []
     if asked := [lowered(item) for item in _list(task.get("interrupts"))]:
         writes.append((INTERRUPT, [Interrupt(item.get("value"), id=str(item.get("id", ""))) for item in asked]))
-    writes += [(ERROR, task["error"])] if task.get("error") else []
-    return SavedTask(
-        str(task.get("id") or position + 1), str(task["name"]) if task.get("name") else None, writes=writes
-    )
+    if task.get("error"):
+        writes.append((ERROR, task["error"]))
+    return writes

@@ -9,7 +9,7 @@ from urllib.parse import unquote
 
 from statereel.errors import Refused
 from statereel.readers.database import CheckpointDatabase
-from statereel.readers.decode import Decoder
+from statereel.readers.decode import Decoder, glance
 
 _URL = re.compile(r"postgres(?:ql)?(?:\+\w+)?://", re.IGNORECASE)
 _PARTS = re.compile(r"(?:[^:@/]*(?::(?P<password>.*))?@)?(?P<place>[^@?]*)(?P<query>\?[^@]*)?", re.DOTALL)
@@ -105,6 +105,40 @@ class PostgresCheckpoints(CheckpointDatabase):
         )
         for ns, id, parent, checkpoint, metadata in self.rows(query, thread):
             yield ns, id, parent, partial(load, ns, checkpoint, metadata)
+
+    def newest(self, threads: list[str]) -> Iterator[tuple[str, Any]]:
+        def load(checkpoint: dict[str, Any], metadata: Any, blobs: list[Any]) -> tuple[Any, Any]:
+            values = {channel: glance(kind, blob) for channel, kind, blob in blobs}
+            return checkpoint | {"channel_values": values}, metadata
+
+        same_version = "AND b.version = v.value" if self.keeps_history else ""
+        # Only the values that may hold messages are sent.
+        query = f"""
+            SELECT t.id, c.checkpoint, c.metadata, ARRAY(
+                SELECT (b.channel, b.type, b.blob)
+                FROM jsonb_each_text(c.checkpoint->'channel_versions') v, LATERAL (
+                    SELECT * FROM checkpoint_blobs b
+                    WHERE b.thread_id = t.id AND b.checkpoint_ns = '' AND b.channel = v.key {same_version} LIMIT 1
+                ) b
+                WHERE b.channel = 'messages' OR position('langchain_core.messages' IN b.blob) > 0
+            )
+            FROM unnest(?::text[]) t(id), LATERAL (
+                SELECT checkpoint, metadata FROM checkpoints WHERE thread_id = t.id AND checkpoint_ns = ''
+                ORDER BY {self.id_column} DESC LIMIT 1
+            ) c
+        """
+        # Compiling this query would take far longer than running it.
+        self._db.execute("SELECT set_config(name, 'off', true) FROM pg_settings WHERE name = 'jit'")
+        for thread, *stored in self.rows(query, threads):
+            yield thread, partial(load, *stored)
+
+    def newest_write(self, thread: str, channel: str) -> Iterable[Any]:
+        return self.rows(
+            "SELECT type, blob FROM checkpoint_writes WHERE thread_id = ? AND checkpoint_ns = '' AND channel = ?"
+            " ORDER BY checkpoint_id DESC LIMIT 1",
+            thread,
+            channel,
+        )
 
     def writes(self, thread: str) -> Iterable[Any]:
         path = "task_path" if self._has_column("checkpoint_writes", "task_path") else "''::text"

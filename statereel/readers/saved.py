@@ -1,7 +1,9 @@
-"""A checkpoint as the readers hand it on, whichever database or file it came from."""
+"""A checkpoint as the readers hand it on, whichever database, server or file it came from."""
 
 from dataclasses import dataclass, field
 from typing import Any
+
+from statereel.model.graph import GraphInfo
 
 
 @dataclass
@@ -13,6 +15,18 @@ class SavedTask:
     send: int | None = None
     called: bool = False
     writes: list[tuple[str, Any]] = field(default_factory=list)
+
+
+@dataclass
+class SavedCall:
+    """The call of the graph that made a checkpoint, which only a server keeps."""
+
+    graph: GraphInfo
+    input: Any = None
+    context: dict[str, Any] = field(default_factory=dict)
+    config: dict[str, Any] = field(default_factory=dict)
+    call_config: dict[str, Any] = field(default_factory=dict)
+    versions: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass
@@ -36,9 +50,6 @@ class Saved:
     made_by: list[SavedTask] = field(default_factory=list)
     """Old releases keep the step's writes with its result."""
     tasks: list[SavedTask] = field(default_factory=list)
-
-
-@dataclass
-class ThreadRow:
-    id: str
-    checkpoints: int
+    call: SavedCall | None = None
+    partial: bool = False
+    """The data has no control channels and no writes to them: `next` and the tasks are all that it tells."""

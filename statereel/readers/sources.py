@@ -13,12 +13,12 @@ from statereel.errors import Refused, unknown
 from statereel.model import jsontext
 from statereel.model.messages import messages_in, text_of
 from statereel.model.run import Run
-from statereel.readers.addresses import is_url
+from statereel.readers.addresses import is_server, is_url
 from statereel.readers.conversations import EXPECTED, read_conversations
-from statereel.readers.database import PAGE, CheckpointDatabase
+from statereel.readers.database import CheckpointDatabase
+from statereel.readers.listing import PAGE, NoSteps, ThreadRow, ThreadSource
 from statereel.readers.postgres import is_postgres, open_postgres
 from statereel.readers.reel import GZIP_HEADER, is_reel, read_reel, unpack
-from statereel.readers.saved import ThreadRow
 from statereel.readers.sqlite import SQLITE_HEADER, open_sqlite
 from statereel.readers.threads import CURRENT, thread_runs
 from statereel.store import Store
@@ -46,7 +46,9 @@ def _file(source: str) -> tuple[Path, bytes]:
     """The path, and the file's first bytes."""
     if is_url(source):
         # Not quoted: it may hold a password.
-        raise Refused("statereel fetches no URL but postgresql://. Download the file, and open that.")
+        raise Refused(
+            "statereel reads no URL but postgresql:// and an Agent Server's. Download the file, and open that."
+        )
     try:
         path = Path(source.removeprefix("sqlite:///")).expanduser().resolve()
         with path.open("rb") as file:
@@ -57,14 +59,20 @@ def _file(source: str) -> tuple[Path, bytes]:
 
 
 @contextmanager
-def _database(source: str) -> Iterator[CheckpointDatabase]:
+def _thread_source(source: str, key: str) -> Iterator[ThreadSource]:
+    if is_server(source):
+        from statereel.readers.server import open_server  # imports the SDK, which no file should wait for
+
+        with open_server(source, key) as server:
+            yield server
+        return
     if is_postgres(source):
         with open_postgres(source) as postgres:
             yield postgres
         return
     path, start = _file(source)
     if start != SQLITE_HEADER:
-        raise Refused(f"{path.name} is not a SQLite database. Only checkpoint databases have threads to list.")
+        raise Refused(f"{path.name} is not a SQLite database. Only databases and servers have threads to list.")
     with open_sqlite(path, path.name) as sqlite:
         yield sqlite
 
@@ -82,8 +90,8 @@ def is_database(data: bytes) -> bool:
     return data.startswith(SQLITE_HEADER)
 
 
-def list_threads(source: str, search: str = "", page: int = 0) -> list[ThreadRow]:
-    with _database(source) as database:
+def list_threads(source: str, search: str = "", page: int = 0, key: str = "") -> list[ThreadRow]:
+    with _thread_source(source, key) as database:
         return database.threads(search, page)
 
 
@@ -92,15 +100,17 @@ def list_threads_in_bytes(data: bytes, name: str, search: str = "", page: int = 
         return database.threads(search, page)
 
 
-def open_source(store: Store, source: str, threads: Sequence[str] = (), search: str = "", page: int = 0) -> Opened:
-    """A path or a PostgreSQL URL. Of a database, the named threads, or else one page of the newest."""
-    if not is_postgres(source):
+def open_source(
+    store: Store, source: str, threads: Sequence[str] = (), search: str = "", page: int = 0, key: str = ""
+) -> Opened:
+    """A path, a PostgreSQL URL, or an Agent Server's address and its `key`. The named threads, or else one page."""
+    if not is_postgres(source) and not is_server(source):
         path, start = _file(source)
         if start != SQLITE_HEADER:
             _check_size(path.stat().st_size, path.name)
             with path.open("rb") as file:
                 return open_bytes(store, file.read(limits.FILE_BYTES + 1), path.name, threads)
-    with _database(source) as database:
+    with _thread_source(source, key) as database:
         opened = _read_threads(database, threads, search, page)
     return _keep(store, opened)
 
@@ -133,18 +143,22 @@ def _check_size(size: int, name: str) -> None:
         raise Refused(f"{name} is larger than {limits.FILE_BYTES // 10**6} MB. Split it, and open a part.")
 
 
-def _read_threads(database: CheckpointDatabase, threads: Sequence[str], search: str, page: int) -> Opened:
+def _read_threads(database: ThreadSource, threads: Sequence[str], search: str, page: int) -> Opened:
     opened = Opened()
     chosen = list(threads) or [row.id for row in database.threads(search, page)]
     if not threads and len(chosen) == PAGE:
         opened.notes.append(
             f"Read one page of {PAGE} threads, newest first. Name a thread, search, or ask for the next page."
         )
-    if not database.keeps_history:
-        opened.notes.append("ShallowPostgresSaver keeps only a thread's newest state, so there are no earlier steps.")
     for thread in chosen:
         damaged = opened.skipped["checkpoint"]
-        checkpoints = sorted(database.read(thread, opened.skipped), key=lambda saved: saved.id)
+        try:
+            checkpoints = sorted(database.read(thread, opened.skipped, opened.notes), key=lambda saved: saved.id)
+        except NoSteps as empty:
+            if len(chosen) == 1:
+                raise
+            opened.notes.append(str(empty))
+            continue
         if not checkpoints and damaged == opened.skipped["checkpoint"]:
             raise unknown("thread", thread, [row.id for row in database.threads()])
         opened.runs += thread_runs(database.name, thread, checkpoints, opened.notes)

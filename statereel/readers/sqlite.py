@@ -9,7 +9,7 @@ from typing import Any
 
 from statereel.errors import Refused
 from statereel.readers.database import CheckpointDatabase
-from statereel.readers.decode import Decoder
+from statereel.readers.decode import Decoder, glance
 from statereel.store.database import sqlite_uri
 
 SQLITE_HEADER = b"SQLite format 3\0"
@@ -74,6 +74,29 @@ class SqliteCheckpoints(CheckpointDatabase):
             f"SELECT {', '.join(wanted)} FROM checkpoints WHERE thread_id = ?", thread
         ):
             yield ns, id, before, partial(load, *stored)
+
+    def newest(self, threads: list[str]) -> Iterator[tuple[str, Any]]:
+        def load(thread: str) -> tuple[Any, Any]:
+            [(kind, checkpoint, metadata)] = self.rows(query, thread)
+            return glance(kind, checkpoint), glance("json", metadata or "{}")
+
+        column = partial(self._column, "checkpoints")
+        kind, metadata, ns = column("type", "'json'"), column("metadata", "NULL"), column("checkpoint_ns", "''")
+        query = (
+            f"SELECT {kind}, checkpoint, {metadata} FROM checkpoints WHERE thread_id = ? AND {ns} = ''"
+            f" ORDER BY {self.id_column} DESC LIMIT 1"
+        )
+        return ((thread, partial(load, thread)) for thread in threads)
+
+    def newest_write(self, thread: str, channel: str) -> Iterable[Any]:
+        if not {"checkpoint_ns", "type"} <= self._columns["writes"]:
+            return []
+        return self.rows(
+            "SELECT type, value FROM writes WHERE thread_id = ? AND checkpoint_ns = '' AND channel = ?"
+            " ORDER BY checkpoint_id DESC LIMIT 1",
+            thread,
+            channel,
+        )
 
     def writes(self, thread: str) -> Iterable[Any]:
         if not self._columns["writes"]:

@@ -40,7 +40,7 @@ class _Thread:
             origin, at, saved = forks.pop(0)
             if origin and at >= 0:
                 run = branch_of(origin, at, "forked")
-                run.halts = []
+                run.halts = [halt for halt in run.halts if halt.last < at]
             else:
                 run = opened_run(self.main.graph, self.main.thread) if runs else self.main
                 run.tree, run.table = self.main.tree, self.main.table
@@ -91,10 +91,18 @@ class _Thread:
                 return []  # the state before its input is applied, which the next checkpoint does
             saved.values, saved.next = saved.values | {"input": saved.input}, entrypoints
             saved.keys = saved.keys | {"input": START}
+        if saved.call:
+            self.builder.begin_call(run, saved.call, self._standing(latest))
         latest[saved.ns] = self.builder.add(
             run, saved, self.by_id.get(saved.parent or ""), latest.get(saved.ns), following
         )
         return [(latest[saved.ns], saved)]
+
+    def _standing(self, latest: dict[str, Snapshot]) -> list[tuple[Snapshot, Saved]]:
+        """The newest checkpoint of the graph, and of each subgraph call that has begun since."""
+        outer = latest.get("")
+        since = [snapshot for snapshot in latest.values() if outer and snapshot.index >= outer.index]
+        return [(snapshot, self.by_id[snapshot.checkpoint.id]) for snapshot in since if snapshot.checkpoint]
 
     def _add_nested(
         self, run: Run, outer: Saved, until: Saved | None, latest: dict[str, Snapshot]

@@ -10,7 +10,7 @@ from statereel.model.records import Outcome
 from statereel.store import Store
 from tests.support.postgres import PASSWORD
 
-SOURCE = "Path of a SqliteSaver file, or a postgresql:// URL"
+SOURCE = "Path of a SqliteSaver file, a postgresql:// URL, or an Agent Server's address"
 
 
 def ask(saver, thread, prompt):
@@ -25,8 +25,8 @@ def tab(screen, name):
 
 
 def open_first_thread(screen, search):
-    screen.type("Thread id contains", search)
-    expect(screen.page.locator("[role=gridcell]")).to_have_count(2)
+    screen.type("Search threads", search)
+    expect(screen.page.locator("tbody [role=row]")).to_have_count(1)
     screen.tick_row(0)
     screen.click("Open the chosen threads")
 

@@ -209,11 +209,11 @@ def test_browsing_a_postgres_database(screen, postgres):
             graph.invoke({"messages": [f"{n} plus 100"]}, {"configurable": {"thread_id": f"user-{n:02}"}})
     page = screen.open(page="runs").page
     page.get_by_role("tab", name="Open a database").click()
-    screen.type("Path of a SqliteSaver file, or a postgresql:// URL", postgres)
+    screen.type("Path of a SqliteSaver file, a postgresql:// URL, or an Agent Server's address", postgres)
     for button, thread in (("Older", "user-00"), ("Newer", "user-21")):
         screen.click(button)
         screen.has_cell(thread)
-    screen.type("Thread id contains", "07")
+    screen.type("Search threads", "07")
     screen.has_cell("user-07")
     screen.tick_row(0)
     screen.click("Open the chosen threads")

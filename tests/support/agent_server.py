@@ -28,12 +28,12 @@ def server_python():
 
 
 @contextmanager
-def agent_server(project, *, prefix=(), env=None, reload=False):
+def agent_server(project, *, prefix=(), env=None, reload=False, jobs=1):
     """Serves the folder `project` by its langgraph.json, and yields the address. `prefix` goes before the command."""
     port = free_port()
     address = f"http://127.0.0.1:{port}"
     command = [*prefix, server_python().with_name("langgraph"), "dev", "--no-browser"]
-    command += ["--host", "127.0.0.1", "--port", str(port)]
+    command += ["--host", "127.0.0.1", "--port", str(port), "--n-jobs-per-worker", str(jobs)]
     if not reload:
         command.append("--no-reload")
     variables = {**os.environ, **CALLS_NO_ONE, **(env or {})}
