@@ -7,12 +7,15 @@ from statereel.errors import Refused
 
 if TYPE_CHECKING:
     from statereel.api import Run, arun, load, run
+    from statereel.api_recording import record
 
-__all__ = ["Refused", "Run", "arun", "load", "run"]
+__all__ = ["Refused", "Run", "arun", "load", "record", "run"]
 
 
 def __getattr__(name: str) -> Any:
     # Late, so that a demo or a worker that imports one module does not import them all.
+    if name == "record":
+        return import_module("statereel.api_recording").record
     if name in __all__:
         return getattr(import_module("statereel.api"), name)
     raise AttributeError(f"module 'statereel' has no attribute {name!r}")

@@ -16,3 +16,6 @@ TANGLE_LINKS = 10_000
 JSON_NESTING = 200
 JSON_VALUES = 5_000_000
 """Parsed JSON takes up to 30 times the room of its text, so a file's size alone does not bound memory."""
+
+UNSTORED_BYTES = 64_000_000
+"""What a recorded program holds while storing is behind, and the same again in the process that stores."""

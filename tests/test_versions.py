@@ -22,6 +22,7 @@ SUITE = [
     "tests/test_editing.py",
     "tests/test_findings.py",
     "tests/test_adapter.py",
+    "tests/test_watching.py",
 ]
 AGENT = """
 from langchain_core.tools import tool

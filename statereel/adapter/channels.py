@@ -87,6 +87,18 @@ class Bookkeeping:
     seen: dict[str, dict[str, Any]]
 
 
+def _numbering(versions: dict[str, Any], seen: dict[str, dict[str, Any]]) -> Callable[[Any], dict[str, Any]]:
+    """Each checkpointer has its own kind of version, and going on takes integers that come in the same order."""
+    sample = next(iter(versions.values()), 0)
+    if type(sample) is int:
+        return dict
+    if isinstance(sample, str) and sample.partition(".")[0].isdigit():
+        return lambda given: {key: int(str(version).partition(".")[0]) for key, version in given.items()}
+    ordered = sorted({version for given in (versions, *seen.values()) for version in given.values()})
+    ranks = {version: rank for rank, version in enumerate(ordered, 1)}
+    return lambda given: {key: ranks[version] for key, version in given.items()}
+
+
 def make_checkpoint(id: str | None, values: dict[str, Any], bookkeeping: Bookkeeping) -> Checkpoint:
     checkpoint = _checkpoint.empty_checkpoint()
     checkpoint["id"] = id or checkpoint["id"]
@@ -147,10 +159,12 @@ class Channels:
             for key, channel in self.channels.items()
             if key != START and not (key in self.fields and _is_a(channel, *_RESTORED_FROM_VALUE))
         }
+        versions, seen = self.checkpoint["channel_versions"], self.checkpoint["versions_seen"]
+        numbered = _numbering(versions, seen)
         return Bookkeeping(
             {key: value for key, value in saved.items() if value is not MISSING},
-            dict(self.checkpoint["channel_versions"]),
-            {node: dict(seen) for node, seen in self.checkpoint["versions_seen"].items()},
+            numbered(versions),
+            {node: numbered(its) for node, its in seen.items()},
         )
 
     def next(self) -> list[str]:

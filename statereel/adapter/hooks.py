@@ -22,7 +22,7 @@ from statereel.adapter.selfcheck import check
 class Observer(Protocol):
     """Follows one loop. What it raises goes to `Watcher.failed`, and never into the graph."""
 
-    def took_input(self) -> None: ...
+    def began(self, has_new_checkpoint: bool) -> None: ...
     def tasks_ready(self) -> None: ...
     def converted(self, returned: Any, written: Any) -> None: ...
     def before_writes(self) -> None: ...
@@ -37,6 +37,9 @@ class Watcher(BaseCallbackHandler):
     active: ClassVar[WeakSet["Watcher"]] = WeakSet()
     """Those that want to hear of `missed` calls."""
 
+    is_over = False
+    """Its call has ended, though a task that was left behind may still carry it."""
+
     def observe(self, loop: Loop) -> Observer | None:
         raise NotImplementedError
 
@@ -45,6 +48,10 @@ class Watcher(BaseCallbackHandler):
 
     def store_used(self, store: BaseStore, task_id: str, ops: list[Op], results: list[Any]) -> None:
         pass
+
+    def stand_in_for(self, store: BaseStore) -> BaseStore | None:
+        """The store that is to get a task's calls of this one, if any."""
+        return None
 
     def missed(self) -> None:
         """A graph was called in this process with none of the watchers' callbacks."""
@@ -57,13 +64,22 @@ class Watcher(BaseCallbackHandler):
         raise NotImplementedError
 
     def guarded(self, action: Callable[..., Any], *args: Any) -> Any:
-        if self.has_failed:
+        if self.has_failed or self.is_over:
             return None
         try:
             return action(*args)
         except Exception as error:
             self.failed(error)
             return None
+
+
+_for_unwatched: Callable[[Loop], Watcher | None] | None = None
+
+
+def offer_unwatched(watcher_for: Callable[[Loop], Watcher | None]) -> None:
+    """Has each call that comes with no watcher offered to this function, which must not raise."""
+    global _for_unwatched
+    _for_unwatched = watcher_for
 
 
 def watcher_in(callbacks: Any) -> Watcher | None:
@@ -105,6 +121,13 @@ def _attach(loop: Any) -> tuple[Watcher, Observer] | None:
     if watcher is None:
         for other in list(Watcher.active):
             other.guarded(other.missed)
+    if _for_unwatched and loop.manager and (watcher is None or watcher.is_over):
+        watcher = _for_unwatched(Loop(loop))
+        if watcher:
+            # New lists, since the old ones may be shared with the caller.
+            loop.manager.handlers = [*loop.manager.handlers, watcher]
+            loop.manager.inheritable_handlers = [*loop.manager.inheritable_handlers, watcher]
+    if watcher is None:
         return None
     observer = watcher.guarded(lambda: watcher.observe(Loop(loop)))
     return None if observer is None else (watcher, observer)
@@ -113,8 +136,7 @@ def _attach(loop: Any) -> tuple[Watcher, Observer] | None:
 def _first(watcher: Watcher, observer: Observer, original: Callable[[], Any], loop: Any) -> Any:
     before = loop.checkpoint["id"]
     updated = original()
-    if loop.checkpoint["id"] != before:
-        watcher.guarded(observer.took_input)
+    watcher.guarded(observer.began, loop.checkpoint["id"] != before)
     return updated
 
 

@@ -1,9 +1,13 @@
 """LangGraph's step loop, as a recorder or a driver may see it."""
 
+from collections.abc import Mapping
 from typing import Any
+from uuid import UUID
 
 from langchain_core.runnables.config import var_child_runnable_config
+from langgraph._internal import _config
 from langgraph._internal import _constants as names
+from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.constants import START
 from langgraph.pregel import _algo, _io, _loop
 from langgraph.store.base import BaseStore
@@ -11,6 +15,9 @@ from langgraph.types import Command, PregelExecutableTask
 
 from statereel.adapter.channels import Channels, field_names
 from statereel.adapter.names import Writes
+
+_OF_ONE_CALL = ("checkpoint_id", "checkpoint_ns", "checkpoint_map", "run_id")
+_LIBRARY_METADATA = ("ls_integration", "lc_versions")
 
 
 def task_id_in(metadata: Any) -> str:
@@ -35,6 +42,10 @@ def is_within_called_task(metadata: dict[str, Any]) -> bool:
 def update_pairs(command: Command) -> Writes:
     """A command's update, in whichever form it was given."""
     return list(command._update_as_tuples())
+
+
+def _callers_own(given: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in given.items() if not str(key).startswith("__") and key not in _OF_ONE_CALL}
 
 
 class Loop:
@@ -63,6 +74,15 @@ class Loop:
     def step(self) -> int:
         return self._loop.checkpoint_metadata["step"]
 
+    @property
+    def source(self) -> str | None:
+        """What made the checkpoint that it stands at: "input", "loop", "update" or "fork"."""
+        return self._loop.checkpoint_metadata.get("source")
+
+    @property
+    def input(self) -> Any:
+        return self._loop.input
+
     def input_writes(self) -> Writes:
         return list(_io.map_input(self._loop.input_keys, self._loop.input))
 
@@ -77,7 +97,65 @@ class Loop:
     def find_task(self, id: str) -> PregelExecutableTask | None:
         return getattr(self._loop, "tasks", {}).get(id)
 
+    # For a call that a program makes. Ask before its first step.
+
+    @property
+    def is_restored(self) -> bool:
+        return bool(self._loop.checkpoint["channel_versions"])
+
+    @property
+    def is_time_travel(self) -> bool:
+        return bool(self._loop.config[names.CONF].get("checkpoint_id"))
+
+    @property
+    def parent_checkpoint_id(self) -> str | None:
+        parent = self._loop.prev_checkpoint_config
+        return parent[names.CONF].get("checkpoint_id") if parent else None
+
+    @property
+    def run_id(self) -> UUID | None:
+        """That of the chain run whose end is the call's end."""
+        return self._loop.manager.run_id if self._loop.manager else None
+
+    @property
+    def nodes(self) -> Mapping[str, Any]:
+        return self._loop.nodes
+
+    @property
+    def context(self) -> Any:
+        return getattr(self._loop.config[names.CONF].get(names.CONFIG_KEY_RUNTIME), "context", None)
+
+    @property
+    def pauses_before(self) -> list[str]:
+        return list(self._loop.interrupt_before)
+
+    def configurable(self) -> dict[str, Any]:
+        """Less what LangGraph or an Agent Server put there for this one call."""
+        return _callers_own(self._loop.config[names.CONF])
+
+    def call_config(self) -> dict[str, Any]:
+        """The rest of the caller's config, as far as it would hold for another call."""
+        config = self._loop.config
+        metadata = _callers_own(config.get("metadata") or {})
+        if metadata.get("thread_id") == config[names.CONF].get("thread_id"):
+            metadata.pop("thread_id", None)  # LangGraph copies it there
+        limit = config.get("recursion_limit")
+        given = {
+            "metadata": {key: value for key, value in metadata.items() if key not in _LIBRARY_METADATA},
+            "tags": list(config.get("tags") or ()),
+            "max_concurrency": config.get("max_concurrency"),
+            "recursion_limit": None if limit == _config.DEFAULT_RECURSION_LIMIT else limit,
+        }
+        return {key: value for key, value in given.items() if value}
+
     # For a driver only
+
+    def save_to(self, saver: BaseCheckpointSaver[Any]) -> None:
+        """What it has read from its own checkpointer stays."""
+        loop = self._loop
+        loop.checkpointer = saver
+        is_async = isinstance(loop, _loop.AsyncPregelLoop)
+        loop.checkpointer_put_writes = saver.aput_writes if is_async else saver.put_writes
 
     def pause_before(self, nodes: list[str]) -> None:
         own = self._loop.interrupt_before

@@ -1,6 +1,7 @@
 """Which classes a value names, as LangGraph packs it. Builds nothing, and imports no LangGraph."""
 
 from collections.abc import Collection, Iterator
+from functools import partial
 from typing import Any
 
 import ormsgpack
@@ -73,3 +74,17 @@ def named_in(data: bytes) -> Iterator[tuple[int, str, str, list[Any]]]:
         parts = unpack(packed)
         if code not in (NUMPY_ARRAY, DELTA_SNAPSHOT, TRANSCRIPT_REF):
             yield code, str(parts[0]), str(parts[1]), parts[2:]
+
+
+def with_modules(data: bytes, renamed: dict[str, str]) -> bytes:
+    """The same value, with the classes of these modules looked for in others."""
+
+    def extension(code: int, packed: bytes) -> ormsgpack.Ext:
+        if code in (NUMPY_ARRAY, DELTA_SNAPSHOT, TRANSCRIPT_REF):
+            return ormsgpack.Ext(code, packed)
+        module, *rest = unpack(packed)
+        return ormsgpack.Ext(code, pack([renamed.get(module, module), *rest]))
+
+    unpack = partial(ormsgpack.unpackb, ext_hook=extension, option=ormsgpack.OPT_NON_STR_KEYS)
+    pack = partial(ormsgpack.packb, option=ormsgpack.OPT_NON_STR_KEYS)
+    return pack(unpack(data))

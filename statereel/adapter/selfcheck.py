@@ -24,10 +24,12 @@ _LOOP = "langgraph.pregel._loop"
 NAMES = {
     _CONSTANTS: """CONF CONFIG_KEY_CHECKPOINT_MAP CONFIG_KEY_CHECKPOINT_NS CONFIG_KEY_READ CONFIG_KEY_RESUMING
         CONFIG_KEY_RUNTIME CONFIG_KEY_SEND CONFIG_KEY_TASK_ID PUSH""",
+    "langgraph._internal._config": "DEFAULT_RECURSION_LIMIT",
     "langgraph._internal._runnable": "RunnableCallable",
     "langgraph._internal._typing": "MISSING",
     "langgraph.channels.untracked_value": "UntrackedValue",
     "langgraph.graph._branch": "BranchSpec",
+    "langgraph.pregel": "Pregel._defaults Pregel.validate",
     "langgraph.pregel._algo": "PregelTaskWrites increment task_path_str",
     "langgraph.pregel._checkpoint": "empty_checkpoint",
     "langgraph.pregel._write": "ChannelWrite ChannelWriteEntry",
@@ -65,7 +67,8 @@ HOOKS = {
 }
 """Methods of the step loop that the adapter wraps, with the arguments that it reads. It passes on any others."""
 LOOP_ATTRIBUTES = """channels checkpoint checkpoint_metadata checkpoint_pending_writes checkpointer config input
-    input_keys interrupt_before is_nested managed manager nodes specs store stream_keys tasks"""
+    input_keys interrupt_before is_nested managed manager nodes specs store stream_keys tasks prev_checkpoint_config
+    checkpointer_put_writes"""
 
 
 @cache

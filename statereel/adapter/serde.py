@@ -3,6 +3,7 @@
 import inspect
 import logging
 from collections.abc import Collection
+from contextvars import ContextVar
 from typing import Any
 
 from langgraph.checkpoint.serde import jsonplus
@@ -14,8 +15,10 @@ from statereel.adapter.packed import ALLOWLIST, ClassName, named_in, unlisted_cl
 _WRITER = JsonPlusSerializer()
 _HAS_ALLOWLIST = ALLOWLIST in inspect.signature(JsonPlusSerializer).parameters
 
+_is_loading: ContextVar[bool] = ContextVar("statereel_is_loading", default=False)
+
 # Which classes may be built is decided by the caller of `loads`, so LangGraph's advice on that would mislead.
-logging.getLogger(jsonplus.__name__).addFilter(lambda record: ALLOWLIST not in str(record.msg))
+logging.getLogger(jsonplus.__name__).addFilter(lambda record: not _is_loading.get() or ALLOWLIST not in str(record.msg))
 
 
 class NotAllowed(Exception):
@@ -34,7 +37,11 @@ def loads(kind: str, data: bytes, *, classes: Collection[ClassName] | None) -> A
         options[ALLOWLIST] = True if classes is None else classes or None
     elif classes is not None and kind == "msgpack" and (name := unlisted_class(data, classes)):
         raise NotAllowed(name)
-    return JsonPlusSerializer(**options).loads_typed((kind, data))
+    token = _is_loading.set(True)
+    try:
+        return JsonPlusSerializer(**options).loads_typed((kind, data))
+    finally:
+        _is_loading.reset(token)
 
 
 def missing_library_class(data: bytes) -> str | None:

@@ -7,7 +7,7 @@ method is wrapped, since some stores pass their work to a background task that n
 import inspect
 from collections.abc import Callable
 from contextvars import ContextVar
-from functools import cache, wraps
+from functools import cache, partial, wraps
 from typing import Any
 
 from langchain_core.runnables.config import var_child_runnable_config
@@ -38,12 +38,12 @@ def _watched(name: str, original: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(original)
     def method(store: Any, *args: Any, **kwargs: Any) -> Any:
         with _Use(name, store, args, kwargs) as use:
-            return use.gave(original(store, *use.args, **use.kwargs))
+            return use.gave(use.method(original)(*use.args, **use.kwargs))
 
     @wraps(original)
     async def async_method(store: Any, *args: Any, **kwargs: Any) -> Any:
         with _Use(name, store, args, kwargs) as use:
-            return use.gave(await original(store, *use.args, **use.kwargs))
+            return use.gave(await use.method(original)(*use.args, **use.kwargs))
 
     return async_method if inspect.iscoroutinefunction(original) else method
 
@@ -65,6 +65,12 @@ class _Use:
 
     def __exit__(self, *_: object) -> None:
         _within.reset(self._token)
+
+    def method(self, original: Callable[..., Any]) -> Callable[..., Any]:
+        stand_in = self._watcher.stand_in_for(self._store) if self._watcher else None
+        if stand_in is None:
+            return partial(original, self._store)
+        return getattr(stand_in, f"a{self._name}" if inspect.iscoroutinefunction(original) else self._name)
 
     def gave(self, result: Any) -> Any:
         if self._watcher:

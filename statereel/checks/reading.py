@@ -60,4 +60,6 @@ def message_writer(run: Run, change: Change | None, id: str | None) -> str | Non
 
 
 def who(snapshot: Snapshot, node: str | None) -> str:
+    if not node and snapshot.edit and snapshot.edit.origin != "person":
+        return "The program"
     return node or ("Your edit" if snapshot.source == "edit" else "The input")

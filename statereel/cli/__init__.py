@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from statereel.cli import acting, looking, serve, transfer
+from statereel.cli import acting, looking, record, serve, transfer
 from statereel.cli.stdout import print_json
 from statereel.errors import Refused
 
@@ -21,6 +21,7 @@ app.command()(looking.graphs)
 app.command()(acting.run)
 app.command("continue")(acting.go_on)
 app.command()(acting.edit)
+app.command(context_settings={"allow_interspersed_args": False})(record.record)
 app.command()(looking.runs)
 app.command()(looking.show)
 app.command()(looking.diff)
@@ -45,7 +46,7 @@ def execute(arguments: list[str]) -> int:
         if not hasattr(error, "format_message"):  # typer does not export its usage errors' base class
             raise
         message = f"{error.format_message().rstrip('.')}. See statereel {arguments[0]} --help."
-    if "--json" in arguments:
+    if "--json" in arguments and arguments[0] != "record":
         print_json({"error": {"message": message}})
     else:
         print(f"statereel: {message}", file=sys.stderr)

@@ -83,7 +83,7 @@ def keys_in(value: Any) -> set[str]:
         name, part, in_object = todo.popleft()
         if isinstance(part, str | bytes):
             if in_object:
-                found |= _keys_in_text(name, part)
+                found |= keys_in_text(name, part)
         elif is_secret(part):
             found.add(_text(part.data if isinstance(part, Foreign) else part.get_secret_value()))
         elif not isinstance(part, _NO_PARTS) and id(part) not in seen:
@@ -121,7 +121,7 @@ def _text(value: Any) -> str:
     return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
 
 
-def _keys_in_text(name: str, value: str | bytes) -> set[str]:
+def keys_in_text(name: str, value: str | bytes) -> set[str]:
     text = _text(value)
     keys = keys_in_addresses(text)
     is_named = _KEY_NAME.search(name) or (_VAGUE_NAME.search(name) and _LONG_AND_RANDOM.fullmatch(text))

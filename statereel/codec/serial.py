@@ -11,6 +11,7 @@ from langgraph.types import Send
 from statereel.adapter import serde
 from statereel.adapter.names import OVERWRITE
 from statereel.adapter.optional import Overwrite
+from statereel.adapter.packed import with_modules
 from statereel.codec.foreign import foreign
 from statereel.codec.view import MESSAGE_CLASSES, members
 from statereel.model.values import Ref, Values
@@ -83,6 +84,8 @@ def _build(table: Values, ref: Ref, from_blob: Callable[[Values, str, bytes], An
 
 
 def _load(table: Values, label: str, data: bytes) -> Any:
+    if label == "msgpack" and any(module.encode() in data for module in table.modules):
+        data = with_modules(data, table.modules)
     try:
         return serde.loads(label, data, classes=table.classes)
     except serde.NotAllowed as error:

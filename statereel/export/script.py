@@ -25,6 +25,12 @@ def write(runs: list[Run]) -> bytes:
             f"Run {run.id} does not say where its graph is. Name it: statereel export {run.id} --to FILE "
             "--graph TARGET."
         )
+    for snapshot in run.snapshots:
+        if snapshot.edit and snapshot.edit.origin != "person":
+            raise Refused(
+                f"Snapshot {snapshot.index} came from outside the graph ({snapshot.edit.summary}), which a script "
+                "cannot repeat. Export a .reel."
+            )
     # LangGraph reaches a paused subgraph through its node, and so only the first that the node calls.
     cuts = [run.snapshots[item.first - 1] for item in run.invocations[1:] if item.kind == "continue"]
     for snapshot in (*cuts, *(snapshot for snapshot in run.snapshots if snapshot.edit)):

@@ -29,6 +29,7 @@ def run_head(run: Run) -> Json:
     """A Run, less its `snapshots`."""
     return summary_json(run) | {
         "context": run.context,
+        "metadata": run.metadata,
         "output": run.output,
         "error": _failure_json(run.error),
         "interrupts": run.interrupts,
@@ -83,6 +84,7 @@ def _snapshot_json(run: Run, snapshot: Snapshot, pending: list[Task], with_write
     if snapshot.edit:
         data["edit"] = {
             "summary": snapshot.edit.summary,
+            "origin": snapshot.edit.origin,
             "routing": snapshot.edit.routing,
             "python": edit_python(run, snapshot),
         }

@@ -1,8 +1,9 @@
-"""Names for branches, which say what was tried: `20 → 99`."""
+"""Names for runs and branches, which say what was tried: `20 → 99`."""
 
 import re
 from typing import Any
 
+from statereel.model.graph import GraphInfo
 from statereel.model.jsontext import dumps
 from statereel.model.messages import Message, calls_of, text_of
 from statereel.model.records import Change, Snapshot
@@ -16,6 +17,14 @@ _WORD = re.compile(r"[\u4e00-\u9fff]|\$?\w+(?:[.,]\d+)*|\s+|.", re.DOTALL)
 def short(value: Any) -> str:
     text = " ".join((value if isinstance(value, str) else dumps(value)).split())
     return (text if len(text) <= _WIDTH else text[: _WIDTH - 1] + "…") or '""'
+
+
+def prompt_in(given: Any, info: GraphInfo) -> str:
+    """The text of a graph's input, as JSON data."""
+    value = given.get(info.prompt_field) if isinstance(given, dict) and not info.bare_input else given
+    last = value[-1] if isinstance(value, list) and value else value
+    last = last[-1] if isinstance(last, list) and last else last
+    return text_of(last.get("content") if isinstance(last, dict) else last)
 
 
 def edit_name(snapshot: Snapshot) -> str:

@@ -184,10 +184,12 @@ def invocation_python(run: Run, invocation: Invocation) -> str:
 
 def edit_python(run: Run, snapshot: Snapshot) -> str:
     assert snapshot.edit is not None
+    if snapshot.edit.origin in ("fork", "unseen"):
+        return ""
     source = Source(snapshot.table)
     call = edit_source(source, snapshot.edit, run.invocations[snapshot.invocation].context)
     notes = ["# `config` is the subgraph's: see get_state(config, subgraphs=True).tasks"] if snapshot.path else []
-    if snapshot.edit.as_node is None:
+    if snapshot.edit.as_node is None and snapshot.edit.origin == "person":
         runs_it = ", and runs it" if snapshot.next else ""
         notes.append(f"# update_state would change what is next; this call keeps it{runs_it}")
     return source.program(*notes, call)

@@ -17,6 +17,8 @@ Status = Literal["running", "done", "paused", "failed", "stopped"]
 Source = Literal["input", "step", "edit"]
 Severity = Literal["error", "warning", "note"]
 InvocationKind = Literal["start", "turn", "continue", "resume", "attach", "open"]
+EditOrigin = Literal["person", "command", "fork", "unseen"]
+"""The last three are a recorded program's: a `Command` as input, time travel, and state that was only found."""
 WHOLE_STATE = "*"
 T = TypeVar("T")
 
@@ -102,7 +104,7 @@ class StoreAccess:
     namespace: str
     key: str = ""
     value: Ref | None = None
-    # The rest lets a put be made again.
+    # The rest lets a put be made again, or a read be given the same.
     labels: list[str] = field(default_factory=list)
     """The namespace's parts, which may hold a slash."""
     index: list[str] | Literal[False] | None = None
@@ -163,6 +165,14 @@ class Task:
     def label(self) -> str:
         return self.node if self.send is None else f"{self.node}[{self.send}]"
 
+    def after(self, earlier: "Task | None", has_result: bool) -> "Task":
+        """This task, given what it did before the run halted. With a result and no attempt, LangGraph reused that."""
+        if earlier is None:
+            return self
+        if has_result and not self.attempts:
+            return dataclasses.replace(earlier, reused=True, writes=self.writes, error=None, interrupts=[])
+        return dataclasses.replace(self, ran_before=earlier.ran_before + len(earlier.attempts))
+
 
 @dataclass
 class EditNote:
@@ -175,6 +185,7 @@ class EditNote:
     routing: str = ""
     """Set where `next` does not follow from the edited state, and says why."""
     guide: str | None = None
+    origin: EditOrigin = "person"
 
 
 @dataclass
@@ -350,6 +361,10 @@ class Invocation:
     """The rest of the RunnableConfig, such as `metadata`; `config` is its `configurable`."""
     memory: list[StoreAccess] = field(default_factory=list)
     """What a store that we supplied held when the run began."""
+    watched: bool = False
+    """A program made this call itself, and it was only recorded."""
+    module: str = ""
+    """The name under which that program had loaded the target's file, such as `__main__`."""
 
 
 @dataclass
@@ -385,6 +400,11 @@ class Finding:
 
 
 _adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
+
+
+def prepare_json(*kinds: type) -> None:
+    for kind in kinds:
+        _adapter(kind)
 
 
 def to_data(record: Any, without: set[str] | None = None) -> Any:

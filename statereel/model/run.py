@@ -98,6 +98,17 @@ class Run(RunSummary):
         return self.view(self.invocations[-1].context) or {}
 
     @property
+    def metadata(self) -> dict[str, Any]:
+        """That of the latest invocation's config."""
+        config = self.view(self.invocations[-1].call_config)
+        return config.get("metadata") or {} if isinstance(config, dict) else {}
+
+    @property
+    def is_watched(self) -> bool:
+        """Whether it began in a program's own call, here and not in a file from elsewhere."""
+        return self.invocations[0].watched and not self.invocations[0].foreign
+
+    @property
     def interrupts(self) -> list[dict[str, Any]]:
         return [{"id": item.id, "value": self.view(item.value)} for item in self.outcome.interrupts]
 

@@ -99,6 +99,8 @@ class Values:
         self.unsaved: dict[Ref, Node] = {}
         self.classes: set[tuple[str, str]] | None = None
         """For data from elsewhere, the only classes that may be built from it."""
+        self.modules: dict[str, str] = {}
+        """For a module that the data names, the name that its file has been loaded under now."""
         self._added: set[Ref] = set()
         self._parsed: dict[Ref, Any] = {}
         self._sizes: dict[Ref, int] = {}
@@ -118,6 +120,11 @@ class Values:
             self.unsaved[ref] = node
             self.nodes.setdefault(ref, node)  # with a second form, two nodes could be each other's base
         return ref
+
+    def add_nodes(self, nodes: dict[Ref, Node]) -> None:
+        """Those of another table, each after the ones that it points to."""
+        for ref, node in nodes.items():
+            self._add(ref, node)
 
     def add_leaf(self, node: Node, like: Ref | None = None) -> Ref:
         """`node` is whole. It is kept as a patch if it has much in common with `like`, or with a recent large leaf."""

@@ -109,6 +109,12 @@ class Store:
         with self._database.transaction() as db:
             return latest_in(db)
 
+    def on_thread(self, thread: str, graph: str, limit: int) -> list[RunSummary]:
+        """Those that were written to last come first."""
+        query = f"{_SUMMARY} WHERE thread = ? AND graph = ? ORDER BY updated DESC LIMIT ?"
+        with self._database.transaction() as db:
+            return [_summary(*row) for row in db.execute(query, (column_text(thread), dumps(graph)[1:-1], limit))]
+
     def summary(self, id: str) -> RunSummary:
         with self._database.transaction() as db:
             row = db.execute(f"{_SUMMARY} WHERE id = ?", (id.encode(errors="replace").decode(),)).fetchone()
@@ -192,6 +198,10 @@ class Store:
         """One transaction, which also saves the values that the run has gained."""
         return saving_values(self._database, run.table)
 
+    def at_once(self) -> AbstractContextManager[sqlite3.Connection]:
+        """One transaction around several writes. If it fails, the runs that they went to are of no further use."""
+        return self._database.transaction(write=True)
+
     def create(self, run: Run) -> None:
         """A new run with no snapshots, or a branch with those of a stored run."""
         inherited = _stored(run).stretches() if run.snapshots else []
@@ -214,15 +224,17 @@ class Store:
                 _insert_record(db, run, position, record)
         return line
 
-    def claim(self, run: Run, at: int, cause: str) -> Run:
+    def claim(self, run: Run, at: int, cause: str, by_program: bool = False) -> Run:
         """The run that an action at snapshot `at` writes to: this one at its end, else a new branch.
 
+        A recorded program's thread is extended by that program alone, which may take its next turn at any time.
         Call it inside `writing`, with the first write, so that of two people acting at once one branches.
         """
         with self.writing(run) as db:
             stored = self.summary(run.id)
             untouched = not self._records(db, run.id, Invocation, start=len(run.invocations))
-            if at == stored.length - 1 and stored.status != "running" and untouched:
+            is_free = by_program or not (run.thread and run.is_watched and run.invocations[-1].watched)
+            if at == stored.length - 1 and stored.status != "running" and untouched and is_free:
                 self._amend(run.id, lambda summary: replace(summary, pristine=False))
                 return run
             branch = branch_of(run, at, cause)

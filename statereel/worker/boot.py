@@ -7,6 +7,7 @@ to the import path, so the programs that a graph starts are as they would be wit
 import importlib.util
 import json
 import os
+import runpy
 import sys
 from importlib import machinery
 
@@ -46,21 +47,13 @@ def _hide_the_checkout() -> None:
         sys.path[:] = [entry for entry in sys.path if os.path.realpath(entry) != os.path.realpath(checkout)]
 
 
-def _import_the_package() -> None:
-    """By its place, since the environment may have another statereel."""
-    spec = importlib.util.spec_from_file_location("statereel", os.path.join(_PACKAGE, "__init__.py"))
-    assert spec and spec.loader
-    sys.modules["statereel"] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(sys.modules["statereel"])
-
-
 if __name__ == "__main__":
     bytecode, *preload = sys.argv[1:]
     del sys.argv[1:]  # a graph's module may parse them
     if bytecode:
         _keep_bytecode_in(bytecode)
     _hide_the_checkout()
-    _import_the_package()
+    runpy.run_path(os.path.join(_PACKAGE, "by_place.py"))
     try:
         from statereel.worker.process import main
     except ImportError as error:  # of pydantic, which LangGraph brings

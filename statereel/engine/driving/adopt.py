@@ -27,11 +27,12 @@ from statereel.model.run import Run
 
 def adopt(run: Run, snapshots: list[Snapshot], loaded: Loaded, settings: Settings) -> None:
     """Changes only the caller's copy of these snapshots, which are those that an action starts from."""
-    if run.table.classes is None:
+    if run.table.classes is None and not any(item.checkpoint and item.checkpoint.foreign for item in snapshots):
         return
     graph = loaded.graph
     graphs = {(): graph} | {tuple(path.split("|")): inner for path, inner in graph.get_subgraphs(recurse=True)}
-    run.table.classes = {(kind.__module__, kind.__name__) for item in graphs.values() for kind in _classes(item)}
+    if run.table.classes is not None:
+        run.table.classes = {(kind.__module__, kind.__name__) for item in graphs.values() for kind in _classes(item)}
     for snapshot in snapshots:
         inner = graphs.get(tuple(snapshot.path))
         if snapshot.checkpoint and snapshot.checkpoint.foreign and isinstance(inner, Pregel):
@@ -82,7 +83,7 @@ def _replay_deltas(run: Run, snapshot: Snapshot, graph: Pregel) -> None:
 
 def _find_routes(snapshot: Snapshot, graph: Pregel, router: Router) -> None:
     saved, builder = checkpoint_of(snapshot), getattr(graph, "builder", None)
-    if builder is not None and not saved.routes and snapshot.source != "edit":
+    if builder is not None and not saved.routes and (snapshot.edit is None or snapshot.edit.origin != "person"):
         placer = Placer(graph, builder, router)
         if saved.id == MESSAGE_FILE_CHECKPOINT:
             placer.place(snapshot)

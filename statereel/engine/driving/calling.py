@@ -7,10 +7,10 @@ from typing import Any
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import merge_configs
 
-from statereel.adapter.names import INTERRUPT
 from statereel.engine.driving.caching import cache_after
 from statereel.engine.driving.driver import Driver, Tokens
 from statereel.engine.driving.session import Session
+from statereel.engine.driving.shield import Shield
 from statereel.engine.loading.definition import Definition
 from statereel.engine.loading.load import Loaded, Settings
 from statereel.engine.loading.stores import SuppliedStore, leave_for_next_run
@@ -47,6 +47,8 @@ def record_call(session: Session, run: Run, position: Position, call: Call) -> R
     loaded = call.loaded
     session.progress.started(run)
     driver = Driver(session.store, run, position, call.options, session.progress, call.settings.api_key)
+    if run.is_watched:
+        driver.shield = Shield(loaded.store, call.settings.memory or [])
     cache = cache_after(run, loaded.graph.cache)
     graph = loaded.graph.copy({"checkpointer": driver.saver, "store": loaded.store, "cache": cache})
     if isinstance(loaded.store, SuppliedStore):
@@ -63,7 +65,7 @@ def record_call(session: Session, run: Run, position: Position, call: Call) -> R
         failure = failure_of(error, secret=call.settings.api_key)
         outcome = Outcome("stopped" if isinstance(error, Stopped) else "failed", error=failure)
     else:
-        outcome = driver.guarded(_returned, driver, output)
+        outcome = driver.guarded(driver.returned, output)
     _finish(session, run, driver, outcome)
     return run
 
@@ -81,12 +83,6 @@ def _config(session: Session, run: Run, call: Call, driver: Driver) -> RunnableC
     if call.options.max_steps >= limit >= _DEFAULT_RECURSION_LIMITS:
         config.setdefault("recursion_limit", call.options.max_steps + 2)
     return config
-
-
-def _returned(driver: Driver, output: Any) -> Outcome:
-    if isinstance(output, dict):
-        output = {key: value for key, value in output.items() if key != INTERRUPT}
-    return Outcome("paused" if driver.position.latest[""].next else "done", driver.encoder.put(output, "output"))
 
 
 def _finish(session: Session, run: Run, driver: Driver, outcome: Outcome | None) -> None:

@@ -8,10 +8,13 @@ from uuid import UUID
 from langchain_core.callbacks import BaseCallbackHandler
 from langgraph.checkpoint.base import CheckpointTuple
 from langgraph.errors import ParentCommand
+from langgraph.store.base import BaseStore
 from langgraph.types import Command
 
+from statereel.adapter.hooks import install
 from statereel.adapter.loop import Loop
 from statereel.adapter.saver import RestoringSaver
+from statereel.engine.driving.shield import Shield
 from statereel.engine.driving.standing import outlasts_its_step
 from statereel.engine.driving.thread import checkpoint_at, revive_named
 from statereel.engine.recording.failures import Stopped, own_fault
@@ -40,10 +43,19 @@ class Driver(Recorder):
     def __init__(
         self, store: Store, run: Run, position: Position, options: Options, progress: Progress, secret: str | None
     ) -> None:
-        super().__init__(store, run, position, secret)
-        self._options, self._progress = options, progress
+        super().__init__(run.table, position, count=len(run.snapshots), secret=secret)
+        self._store, self._run, self._options, self._progress = store, run, options, progress
         self._handoffs = _handoffs(position)
         self.saver = RestoringSaver(self._checkpoint)
+        self.shield: Shield | None = None
+
+    def __enter__(self) -> "Driver":
+        install()
+        self.active.add(self)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.active.discard(self)
 
     def _checkpoint(self, ns: str) -> CheckpointTuple | None:
         with self.lock:
@@ -57,10 +69,16 @@ class Driver(Recorder):
         if self.fault:
             raise Stopped(own_fault(self.fault))
 
+    def stand_in_for(self, store: BaseStore) -> BaseStore | None:
+        return self.shield.stand_in_for(store) if self.shield else None
+
     def observe(self, loop: Loop) -> Lane | None:
+        if self not in self.active:
+            return None  # a thread that outlived the call
+        if self.shield and loop.has_checkpointer:
+            loop.save_to(self.saver)  # a graph that a node calls may have the program's own
         lane = super().observe(loop)
-        if lane is None:
-            return None
+        assert lane is not None
         if lane.address.is_restored:  # any other would start from its input again, and pause at the same place
             loop.pause_before(self._options.pause_before)
             loop.forget_dropped_channels()
@@ -80,6 +98,12 @@ class Driver(Recorder):
             stop.append(Failure("StepLimit", f"Stopped at the limit of {limit:,} steps.", advice=advice))
         if stop:
             raise Stopped(stop[0])
+
+    def keep(self, snapshot: Snapshot) -> None:
+        snapshot.invocation = len(self._run.invocations) - 1
+        for task in snapshot.tasks:
+            task.id = ""  # only a step that did not finish needs it
+        self._store.add_snapshot(self._run, snapshot)
 
     def add(self, snapshot: Snapshot) -> None:
         super().add(snapshot)

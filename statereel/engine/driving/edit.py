@@ -187,7 +187,8 @@ def _attachment(point: StartingPoint, loaded: Loaded, encoder: Encoder, is_named
     def settings_of(item: Invocation) -> tuple[Any, ...]:
         return item.info, item.target, run.view(item.context) or {}, run.view(item.config), item.endpoint
 
-    return None if settings_of(attachment) == settings_of(inherited) else attachment
+    # What follows a program's own call is a person's, even with the same settings.
+    return None if settings_of(attachment) == settings_of(inherited) and not inherited.watched else attachment
 
 
 def _carried_halt(run: Run, old: Snapshot, routing: Routing, upcoming: list[str]) -> Halt | None:

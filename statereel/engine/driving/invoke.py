@@ -22,8 +22,7 @@ from statereel.engine.loading.stores import SuppliedStore
 from statereel.engine.recording.position import Position
 from statereel.errors import Refused, unknown
 from statereel.model.graph import GraphInfo
-from statereel.model.messages import text_of
-from statereel.model.naming import difference_name, short
+from statereel.model.naming import difference_name, prompt_in, short
 from statereel.model.records import Halt, Invocation, Outcome, to_data
 from statereel.model.requests import EVERY_NODE, Continue, Start
 from statereel.model.run import Run
@@ -166,7 +165,7 @@ def _begin(session: Session, call: Call, pristine: bool = False) -> Run:
     run = new_run(call.definition.name)
     run.pristine, call.kind = pristine, "start"
     invocation = _invocation(session, run, call, first=0)
-    run.prompt = _prompt_of(run, invocation, call.info.graph)[:200]
+    run.prompt = prompt_in(run.view(invocation.input), call.info.graph)[:200]
     run.invocations.append(invocation)
     session.store.create(run)
     return record_call(session, run, Position([]), call)
@@ -188,17 +187,10 @@ def _branch_name(point: StartingPoint, invocation: Invocation, info: GraphInfo) 
         answer, halt = run.view(invocation.input), run.question_at(point.snapshot.index)
         return "answered " + ", ".join(map(short, answer.values() if _is_by_id(answer, halt) else [answer]))
     if invocation.kind == "turn":
-        return f"sent {short(_prompt_of(run, invocation, info) or run.view(invocation.input))}"
+        given = run.view(invocation.input)
+        return f"sent {short(prompt_in(given, info) or given)}"
     before, after = ((run.view(item.context) or {}, run.view(item.config) or {}) for item in (earlier, invocation))
     return difference_name(before[0], after[0]) or difference_name(before[1], after[1]) or "continued"
-
-
-def _prompt_of(run: Run, invocation: Invocation, info: GraphInfo) -> str:
-    given = run.view(invocation.input)
-    value = given.get(info.prompt_field) if isinstance(given, dict) and not info.bare_input else given
-    last = value[-1] if isinstance(value, list) and value else value
-    last = last[-1] if isinstance(last, list) and last else last
-    return text_of(last.get("content") if isinstance(last, dict) else last)
 
 
 def _invocation(session: Session, run: Run, call: Call, first: int) -> Invocation:

@@ -9,6 +9,7 @@ from statereel.codec.serial import Lost, revive
 from statereel.engine.loading.stores import SuppliedStore
 from statereel.model.records import Snapshot, StoreAccess
 from statereel.model.run import Run
+from statereel.store import Store
 
 
 def starting_items(encoder: Encoder, store: SuppliedStore) -> list[StoreAccess]:
@@ -38,11 +39,38 @@ def puts_until(run: Run, snapshot: Snapshot) -> list[PutOp]:
     return [_put(run, access) for access in (*run.invocations[0].memory, *made)]
 
 
+def as_program_found(store: Store, run: Run) -> list[PutOp]:
+    """A recorded program's store before its run, as far as the run shows: each item as it was first come upon."""
+    if not run.is_watched or not run.target_info(run.invocations[0]).has_store:
+        return []
+    ids = {other.id for other in store.summaries(tree=run.tree)}
+    while not run.invocations[-1].watched and run.parent and run.parent.run in ids:
+        run = store.load(run.parent.run)  # it went further than this branch, and so shows more
+    tasks = [task for item in run.snapshots if run.invocations[item.invocation].watched for task in item.tasks]
+    tasks += [task for halt in run.halts for step in halt.steps for task in step.tasks]
+    first: dict[tuple[tuple[str, ...], str], PutOp] = {}
+    for access in sorted((access for task in tasks for access in task.store), key=lambda access: access.order):
+        for put in _shown_by(run, access):
+            first.setdefault((put.namespace, put.key), put)
+    return list(first.values())
+
+
+def _shown_by(run: Run, access: StoreAccess) -> list[PutOp]:
+    """An item that is put before it is read is taken to have been absent."""
+    if access.op == "search":
+        found = _value(run, access)
+        return [PutOp(tuple(item.get("namespace", access.labels)), item["key"], item["value"]) for item in found]
+    if access.op == "get":
+        return [_put(run, access)]
+    return [] if access.op == "list" else [PutOp(tuple(access.labels), access.key, None)]
+
+
 def _put(run: Run, access: StoreAccess) -> PutOp:
-    value: Any = None
-    if access.value:
-        try:
-            value = revive(run.table, access.value)
-        except Lost:  # the graph then meets the placeholder, which says what stood there
-            value = run.view(access.value)
-    return PutOp(tuple(access.labels or access.namespace.split("/")), access.key, value, access.index)
+    return PutOp(tuple(access.labels or access.namespace.split("/")), access.key, _value(run, access), access.index)
+
+
+def _value(run: Run, access: StoreAccess) -> Any:
+    try:
+        return revive(run.table, access.value) if access.value else None
+    except Lost:  # the graph then meets the placeholder, which says what stood there
+        return run.view(access.value)

@@ -6,7 +6,7 @@ from typing import Any
 from langgraph.pregel import Pregel
 
 from statereel.engine.driving.driver import Progress
-from statereel.engine.driving.memory import puts_until
+from statereel.engine.driving.memory import as_program_found, puts_until
 from statereel.engine.driving.previewed import Previewed
 from statereel.engine.driving.settings import Recorded, key_for
 from statereel.engine.loading.definition import Definition
@@ -44,8 +44,9 @@ class Session:
             return Definition(self.graph)
         if target is None:
             raise Refused(
-                "This run does not say where its graph is, because it was opened from a file or recorded from a "
-                'graph object. Attach one: --graph TARGET, or "Edit and continue on" in the app\'s sidebar.'
+                "This run does not say where its graph is: it was opened from a file, or its graph cannot be imported "
+                "without running its program. Attach one, such as agent.py:graph or a function that builds it: "
+                '--graph TARGET, or "Edit and continue on" in the sidebar of `statereel serve TARGET`.'
             )
         return Definition.of(target)
 
@@ -58,6 +59,9 @@ class Session:
         snapshot = run.at(cursor.at)
         earlier = run.invocation_at(snapshot)
         definition = self.definition(cursor.target or earlier.target)
+        if definition.module:
+            now = definition.module.__name__
+            run.table.modules = {item.module: now for item in run.invocations if item.module not in ("", now)}
         endpoint = options.endpoint
         if endpoint is None and not options.offline and definition.takes_model and not earlier.foreign:
             endpoint = earlier.endpoint
@@ -68,7 +72,8 @@ class Session:
             endpoint=endpoint,
             api_key=key_for(options),
             call_config=recorded.call_config(options.call_config or {}, earlier.call_config),
-            memory=puts_until(run, snapshot),
+            memory=[*as_program_found(self.store, run), *puts_until(run, snapshot)],
+            needs_store=run.is_watched and run.target_info(earlier).has_store,
         )
         return StartingPoint(run, snapshot, definition, settings)
 

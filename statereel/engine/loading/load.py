@@ -41,6 +41,8 @@ class Settings:
     """The rest of the RunnableConfig, such as `metadata` and `recursion_limit`; `config` is its `configurable`."""
     memory: list[PutOp] | None = None
     """What a store that we supply holds at first; see `supplied_store`."""
+    needs_store: bool = False
+    """The graph is known to have had one."""
 
 
 @dataclass
@@ -76,7 +78,7 @@ def load(definition: Definition, settings: Settings) -> Iterator[Loaded]:
         yield Loaded(
             graph,
             is_async=build.awaited or needs_async(graph) or (loop.is_callers and not needs_sync(graph)),
-            store=supplied if _gets_our_store(definition, graph) else graph.store,
+            store=supplied if _gets_our_store(definition, graph, settings) else graph.store,
             loop=loop,
         )
 
@@ -103,9 +105,9 @@ def _undo_seeding(store: BaseStore, memory: list[PutOp]) -> None:
         store.batch([put for key, put in latest.items() if key in held and held[key] is not put])
 
 
-def _gets_our_store(definition: Definition, graph: Pregel) -> bool:
+def _gets_our_store(definition: Definition, graph: Pregel, settings: Settings) -> bool:
     if graph.store is not None:
         return any(graph.store is ours for ours in _our_stores)
     if definition.target and is_project(definition.target.location):
         return True  # an Agent Server always gives one
-    return "store" in (definition.called or {}).values() or needs_store(graph)
+    return settings.needs_store or "store" in (definition.called or {}).values() or needs_store(graph)

@@ -181,8 +181,13 @@ def _access(op: Op, result: Any) -> tuple[StoreAccess, Any]:
         )
         return access, op.value
     if isinstance(op, GetOp):
-        return StoreAccess("get", "/".join(op.namespace), op.key), result.value if result else None
+        access = StoreAccess("get", "/".join(op.namespace), op.key, labels=list(op.namespace), order=time.time_ns())
+        return access, result.value if result else None
     if isinstance(op, SearchOp):
+        prefix = op.namespace_prefix
         found = [{"key": item.key, "value": item.value} for item in result]
-        return StoreAccess("search", "/".join(op.namespace_prefix), op.query or ""), found
+        for shown, item in zip(found, result, strict=True):
+            if tuple(item.namespace) != tuple(prefix):
+                shown["namespace"] = list(item.namespace)
+        return StoreAccess("search", "/".join(prefix), op.query or "", labels=list(prefix), order=time.time_ns()), found
     return StoreAccess("list", ""), ["/".join(namespace) for namespace in result]

@@ -1,5 +1,6 @@
 """Turns the steps of one call of a graph or subgraph into snapshots."""
 
+from collections import defaultdict
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -10,16 +11,17 @@ from langgraph.errors import GraphInterrupt, ParentCommand
 from langgraph.types import Command
 from pydantic import ValidationError
 
-from statereel.adapter.loop import Loop
-from statereel.adapter.names import ERROR, INTERRUPT, NULL_TASK, RESUME
+from statereel.adapter.loop import Loop, update_pairs
+from statereel.adapter.names import ERROR, INTERRUPT, NULL_TASK, RESUME, Writes
 from statereel.adapter.nodes import routers_of
+from statereel.engine.recording.commands import places_in
 from statereel.engine.recording.failures import failure_of
 from statereel.engine.recording.position import checkpoint_of
 from statereel.engine.recording.state import as_saved, encode_state, record_control, untracked_fields
 from statereel.engine.recording.tasks import LiveWrite, TaskReader
 from statereel.engine.recording.validation import faults_by_field, type_faults
 from statereel.model.diff import changes_between
-from statereel.model.records import Checkpoint, Control, Route, Snapshot, Source, Task, Unfinished, Write
+from statereel.model.records import Checkpoint, Control, EditNote, Route, Snapshot, Source, Task, Unfinished, Write
 from statereel.model.values import Ref
 
 if TYPE_CHECKING:
@@ -52,6 +54,7 @@ class _Step:
     tasks: list[Task] = field(default_factory=list)
     routes: list[Route] = field(default_factory=list)
     control_before: Control | None = None
+    note: EditNote | None = None
     is_undisturbed: bool = False
     """Whether none of the graph's code has run since the recorder last looked, when its nodes ended."""
 
@@ -87,13 +90,30 @@ class Lane:
 
     # What the loop reports
 
-    def took_input(self) -> None:
-        if self.loop.has_start:
-            return  # a StateGraph applies its input in a step of its own
+    def began(self, has_new_checkpoint: bool) -> None:
+        loop, command = self.loop, self.loop.input
         with self._recorder.lock:
-            fields = self.loop.state.fields
-            given = [(fields[key], value) for key, value in self.loop.input_writes() if key in fields]
-            self._add(_Step("input", {name: [Write(None, self._tasks.put(name, value))] for name, value in given}))
+            if isinstance(command, Command) and (command.update or command.goto) and not self.address.ns:
+                writes = self._outside_writes(update_pairs(command))
+                update = {name: made[-1].value for name, made in writes.items()}
+                note = EditNote("command", "the program sent a Command", update, origin="command")
+                note.goto = [self._encoder.put(place, "send") for place in places_in(command)]
+                self._add(_Step("edit", writes, note=note))
+            elif has_new_checkpoint and loop.source == "fork":
+                self._add(_Step("edit", {}, note=EditNote("fork", "the program forked the thread", {}, origin="fork")))
+            elif has_new_checkpoint and not loop.has_start:  # a StateGraph applies its input in a step of its own
+                self._add(_Step("input", self._outside_writes(loop.input_writes())))
+
+    def _outside_writes(self, given: Writes) -> dict[str, list[Write]]:
+        fields, writes = self.loop.state.fields, defaultdict(list)
+        for key, value in given:
+            if key in fields:
+                writes[fields[key]].append(Write(None, self._tasks.put(fields[key], value)))
+        return writes
+
+    def add_as_found(self) -> None:
+        """The state that a checkpointer restored, which this recorder did not see being made."""
+        self._add(_Step("edit", {}, note=EditNote("unseen", "", {}, origin="unseen"), is_undisturbed=True))
 
     def tasks_ready(self) -> None:
         self._in_step = True
@@ -118,8 +138,6 @@ class Lane:
                 step.tasks = [Task(START, store=record.store) for record in records if record.store]
             else:
                 step.tasks = records
-                for record in records:
-                    record.id = ""  # only a step that did not finish needs it
             if any(routers_of(channels.nodes[route.node]) for route in routes):
                 step.control_before = self._last_control or self._control()
             self._step = step
@@ -187,6 +205,7 @@ class Lane:
             tasks=step.tasks,
             invalid={name: fault["msg"] for name, fault in faults.items()},
             rejected={name: self._encoder.put(faults[name]["input"]) for name in faults.keys() & step.writes.keys()},
+            edit=step.note,
             checkpoint=checkpoint,
         )
         self._state = state

@@ -4,37 +4,31 @@ from typing import Any
 
 from langgraph.store.base import BaseStore, Op
 
-from statereel.adapter.hooks import install
 from statereel.adapter.loop import Loop
+from statereel.adapter.names import INTERRUPT
 from statereel.adapter.nodes import send_index
 from statereel.adapter.store_hooks import watch_class
 from statereel.codec.encoder import Encoder
 from statereel.engine.recording.activity import Activity
 from statereel.engine.recording.lane import Address, Lane
 from statereel.engine.recording.position import Position
-from statereel.model.records import Failure, Halt, Interrupt, Snapshot, calls_in
-from statereel.model.run import Run
-from statereel.store import Store
+from statereel.model.records import Failure, Halt, Interrupt, Outcome, Snapshot, calls_in
+from statereel.model.values import Values
 
 
 class Recorder(Activity):
-    """Put it among the callbacks of a call, inside a `with`. After a fault of its own it records no more."""
+    """Put it among the callbacks of a call. After a fault of its own it records no more."""
 
-    def __init__(self, store: Store, run: Run, position: Position, secret: str | None = None) -> None:
-        super().__init__(Encoder(run.table), secret)
-        self.position = position
+    def __init__(self, table: Values, position: Position, count: int, secret: str | None = None) -> None:
+        """`count` is how many snapshots come before this call's."""
+        super().__init__(Encoder(table), secret)
+        self.position, self.count = position, count
         self.lanes: dict[str, Lane] = {}
         """The calls that have not finished, by namespace."""
         self.fault: Exception | None = None
-        self._store, self._run = store, run
 
-    def __enter__(self) -> "Recorder":
-        install()
-        self.active.add(self)
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.active.discard(self)
+    def keep(self, snapshot: Snapshot) -> None:
+        raise NotImplementedError
 
     def failed(self, error: Exception) -> None:
         self.fault = self.fault or error
@@ -44,8 +38,6 @@ class Recorder(Activity):
         return self.fault is not None
 
     def observe(self, loop: Loop) -> Lane | None:
-        if self not in self.active:
-            return None  # a thread that outlived the call
         if loop.store is not None:
             watch_class(type(loop.store))
         with self.lock:
@@ -86,10 +78,16 @@ class Recorder(Activity):
                 self.note_store_use(task_id, op, result)
 
     def add(self, snapshot: Snapshot) -> None:
-        snapshot.index = len(self._run.snapshots)
-        snapshot.invocation = len(self._run.invocations) - 1
-        self._store.add_snapshot(self._run, snapshot)
+        snapshot.index = self.count
+        self.keep(snapshot)
+        self.count += 1
         self.position.latest[snapshot.task or ""] = snapshot
+
+    def returned(self, output: Any) -> Outcome:
+        if isinstance(output, dict):
+            output = {key: value for key, value in output.items() if key != INTERRUPT}
+        with self.lock:
+            return Outcome("paused" if self.position.latest[""].next else "done", self.encoder.put(output, "output"))
 
     def halt(self, error: Failure | None, failed: bool) -> Halt:
         with self.lock:
@@ -100,7 +98,7 @@ class Recorder(Activity):
                 # Each enclosing node reports a subgraph's interrupts too, in any order; the innermost comes last.
                 waiting.pop(item.id, None)
                 waiting[item.id] = item
-        return Halt(len(self._run.snapshots) - 1, steps, list(waiting.values()), error)
+        return Halt(self.count - 1, steps, list(waiting.values()), error)
 
 
 def _joined(outer: str, inner: str) -> str:

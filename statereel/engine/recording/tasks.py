@@ -46,10 +46,9 @@ class TaskReader:
     def record(self, task: PregelExecutableTask, state: dict[str, Ref]) -> Task:
         """`state` is what the step began with."""
         seen = self._recorder.open_task(task.id)
-        earlier = self._recorder.position.earlier_tasks.get(task.id)
-        if not seen.record.attempts and earlier and task.writes:
-            return replace(earlier, reused=True, writes=[], error=None, interrupts=[])
-        record = copy(seen.record)
+        record = copy(seen.record).after(self._recorder.position.earlier_tasks.get(task.id), bool(task.writes))
+        if record.reused:
+            return record
         record.node, record.send, record.called = task.name, send_index(task), is_called(task)
         if task.cache_key and task.writes:
             record.cached = not record.attempts
@@ -59,7 +58,6 @@ class TaskReader:
                 writes=[(key, self._encoder.put(value, "cache")) for key, value in task.writes],
                 ttl=task.cache_key.ttl,
             )
-        record.ran_before = earlier.ran_before + len(earlier.attempts) if earlier else 0
         if seen.inputs is not None and (record.send is not None or seen.inputs != state):
             record.input = self._encoder.put_fields(seen.inputs)
         channels = self._loop.state

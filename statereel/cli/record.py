@@ -1,0 +1,141 @@
+"""record: runs a command as it is, with a recorder in each Python under it."""
+
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+from types import FrameType
+from typing import Annotated
+
+import psutil
+import typer
+
+from statereel import notices
+from statereel.cli.pythons import tell
+from statereel.errors import Refused
+from statereel.store import home
+
+_STARTUP = Path(__file__).parents[1] / "startup"
+_PASSED_ON = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2", "SIGALRM")
+_FROM_THE_KEYBOARD = ("SIGINT", "SIGQUIT")
+_POLL_SECONDS = 0.2
+_STORING_SECONDS = 60
+
+
+def record(
+    command: Annotated[list[str], typer.Argument(metavar="-- COMMAND...", help="Such as: python app.py")],
+) -> int:
+    """Run a program as it is, and record every graph call in it. Recordings hold its users' messages."""
+    with tempfile.TemporaryDirectory(prefix="statereel-", ignore_cleanup_errors=True) as name:
+        folder = _Folder(Path(name))
+        process = _start(command, folder.path)
+        _pass_signals_to(process)
+        while not _has_ended(process):
+            folder.repeat_notices()
+        folder.wait_for_storing()
+        folder.repeat_notices()
+        folder.sum_up(command[0])
+    return _same_status(process.returncode)
+
+
+def _start(command: list[str], folder: Path) -> "subprocess.Popen[bytes]":
+    environment = os.environ | {
+        "PYTHONPATH": os.pathsep.join(filter(None, [str(_STARTUP), os.environ.get("PYTHONPATH")])),
+        "STATEREEL_HOME": str(home()),
+        notices.FOLDER_VARIABLE: str(folder),
+        notices.PYTHON_VARIABLE: sys.executable,
+    }
+    try:
+        return subprocess.Popen(command, env=environment, close_fds=False)
+    except OSError as error:
+        advice = "Check its name, and that its environment is active."
+        if command[0].endswith(".py"):
+            advice = f"For a script, write: statereel record -- python {command[0]}"
+        found = "There is no command" if isinstance(error, FileNotFoundError) else f"{error.strerror}: cannot run"
+        raise Refused(f"{found} {command[0]!r}. {advice}") from None
+
+
+def _pass_signals_to(process: "subprocess.Popen[bytes]") -> None:
+    def pass_on(number: int, frame: FrameType | None) -> None:
+        if signal.Signals(number).name not in _FROM_THE_KEYBOARD or not _has_the_keyboard():
+            process.send_signal(number)
+
+    for name in _PASSED_ON:
+        if hasattr(signal, name):
+            signal.signal(getattr(signal, name), pass_on)
+
+
+def _has_the_keyboard() -> bool:
+    """Then the terminal sends Ctrl-C to the command itself, and a second one would make a server quit by force."""
+    if sys.platform == "win32":
+        return True
+    with suppress(OSError), open("/dev/tty", "rb", buffering=0) as terminal:
+        return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
+    return False
+
+
+def _has_ended(process: "subprocess.Popen[bytes]") -> bool:
+    with suppress(subprocess.TimeoutExpired):
+        process.wait(_POLL_SECONDS)
+    return process.returncode is not None
+
+
+def _same_status(status: int) -> int:
+    """A command that a signal ended is followed the same way, so that a shell or a supervisor sees that."""
+    if status < 0:
+        with suppress(OSError):  # SIGKILL has no handler to reset
+            signal.signal(-status, signal.SIG_DFL)
+        os.kill(os.getpid(), -status)
+    return status
+
+
+class _Folder:
+    """Reads what `statereel.notices` writes."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._repeated: set[Path] = set()
+
+    def repeat_notices(self) -> None:
+        for file in sorted(set(self.path.glob(f"*{notices.SAID}")) - self._repeated):
+            text = file.read_text(encoding="utf-8", errors="replace")
+            if text.endswith("\n"):  # else it is still being written
+                self._repeated.add(file)
+                tell(text.strip())
+
+    def wait_for_storing(self) -> None:
+        """For the processes that have ended. One that lives on goes on recording."""
+        deadline = time.monotonic() + _STORING_SECONDS
+        while time.monotonic() < deadline:
+            if all(_is_alive(int(file.stem)) for file in self.path.glob(f"*{notices.WRITING}")):
+                return
+            time.sleep(0.02)
+
+    def sum_up(self, program: str) -> None:
+        runs = self.path / notices.RUNS
+        ids = list(dict.fromkeys(runs.read_text().split())) if runs.exists() else []
+        if ids:
+            which = f"run {ids[0]}" if len(ids) == 1 else f"{len(ids):,} runs, the last {ids[-1]}"
+            tell(f"Recorded {which}. To look, start `statereel` and go to Runs.")
+        elif self._repeated:
+            return
+        elif (self.path / notices.HOOKED).exists():
+            tell(f"Nothing was recorded: {program} imported LangGraph but called no graph.")
+        elif (self.path / notices.STARTED).exists():
+            tell(f"Nothing was recorded: {program} called no graph, and never imported LangGraph.")
+        else:
+            tell(
+                f"Nothing was recorded: {program} started no Python that could be hooked. That takes PYTHONPATH, which "
+                "python -I, -E and -S ignore and a container does not get. There, use `with statereel.record():`."
+            )
+
+
+def _is_alive(pid: int) -> bool:
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.Error:
+        return False

@@ -1,0 +1,74 @@
+"""Keeps an experiment on a recorded run from writing to the program's own long-term store."""
+
+import threading
+from collections.abc import Iterable
+from typing import Any
+
+from langgraph.store.base import BaseStore, GetOp, ListNamespacesOp, Op, PutOp, Result, SearchOp
+
+from statereel.engine.loading.stores import SuppliedStore
+
+
+class Shield:
+    def __init__(self, store: BaseStore | None, memory: list[PutOp]) -> None:
+        """`memory` is what the graph's `store` held at the snapshot, as far as the run shows."""
+        self._overlays = {} if store is None else {id(store): _Overlay(store, memory)}
+        self._lock = threading.Lock()
+
+    def stand_in_for(self, store: BaseStore) -> BaseStore | None:
+        if isinstance(store, SuppliedStore):
+            return None
+        with self._lock:
+            if id(store) not in self._overlays:
+                self._overlays[id(store)] = _Overlay(store, [])
+            return self._overlays[id(store)]
+
+
+class _Overlay(BaseStore):
+    """Keeps what is put or deleted, and reads everything else from the real store."""
+
+    supports_ttl = True
+
+    def __init__(self, real: BaseStore, memory: list[PutOp]) -> None:
+        self._real, self._own = real, SuppliedStore(memory)
+        self._known = {(put.namespace, put.key) for put in memory}
+
+    def batch(self, ops: Iterable[Op]) -> list[Result]:
+        results = []
+        for op in ops:
+            read = self._to_read(op)
+            results.append(self._joined(op, self._real.batch([read])[0] if read else None))
+        return results
+
+    async def abatch(self, ops: Iterable[Op]) -> list[Result]:
+        results = []
+        for op in ops:
+            read = self._to_read(op)
+            results.append(self._joined(op, (await self._real.abatch([read]))[0] if read else None))
+        return results
+
+    def _to_read(self, op: Op) -> Op | None:
+        """Refreshing an item's time to live would be a write."""
+        if isinstance(op, GetOp):
+            return None if (op.namespace, op.key) in self._known else op._replace(refresh_ttl=False)
+        if isinstance(op, SearchOp):
+            return op._replace(offset=0, limit=op.offset + op.limit + len(self._known), refresh_ttl=False)
+        return op._replace(offset=0, limit=op.offset + op.limit) if isinstance(op, ListNamespacesOp) else None
+
+    def _joined(self, op: Op, real: Any) -> Result:
+        if isinstance(op, PutOp):
+            self._known.add((op.namespace, op.key))
+        if isinstance(op, PutOp | GetOp):
+            return real or self._own.batch([op])[0]
+        own: Any = self._own.batch([op._replace(offset=0, limit=op.offset + op.limit + len(self._known))])[0]
+        if isinstance(op, ListNamespacesOp):
+            return sorted({*real, *own})[op.offset :][: op.limit]
+        # What the real store still has as it was keeps its rank and score there.
+        values = {(item.namespace, item.key): item.value for item in own}
+        kept = [item for item in real if self._holds(item, values)]
+        places = {(item.namespace, item.key) for item in kept}
+        return [*(item for item in own if (item.namespace, item.key) not in places), *kept][op.offset :][: op.limit]
+
+    def _holds(self, item: Any, own_values: dict[Any, Any]) -> bool:
+        place = item.namespace, item.key
+        return place not in self._known or own_values.get(place) == item.value

@@ -1,0 +1,206 @@
+"""Records one call that a program makes. Its snapshots count from 0, and the intake finds their place in a run."""
+
+import asyncio
+import os
+import time
+from dataclasses import is_dataclass
+from datetime import datetime
+from functools import partial
+from itertools import count
+from typing import Any
+from uuid import UUID
+
+from langgraph.errors import GraphBubbleUp
+from langgraph.pregel import Pregel
+from langgraph.types import Command
+from pydantic import BaseModel
+
+from statereel.adapter.loop import Loop
+from statereel.adapter.versions import versions
+from statereel.codec.view import members
+from statereel.engine.recording.failures import failure_of, own_fault
+from statereel.engine.recording.lane import Lane
+from statereel.engine.recording.position import Position, checkpoint_of
+from statereel.engine.recording.recorder import Recorder
+from statereel.engine.watching.descriptions import described
+from statereel.engine.watching.origins import origin_of
+from statereel.engine.watching.outbox import FALLEN_BEHIND, is_on_event_loop, outbox, own_fault_notice
+from statereel.engine.watching.sites import Calling, calling_now
+from statereel.model.events import Began, Ended, Event, Restored
+from statereel.model.records import Failure, Halt, Invocation, InvocationKind, Outcome, Snapshot, stopped
+from statereel.model.values import Node, Ref, Values
+
+_numbers = count(1)
+
+
+class WatchedCall(Recorder):
+    def __init__(self, loop: Loop, graph: Pregel, home: str | None, block: int | None) -> None:
+        super().__init__(Values(), Position([]), count=0)
+        self._id, self._run_id, self._outbox = next(_numbers), loop.run_id, outbox()
+        self._may_wait = not is_on_event_loop()
+        configurable, thread = loop.configurable(), loop.configurable().get("thread_id")
+        began = Began(
+            graph="",
+            invocation=self._invocation(loop, graph, configurable),
+            home=home,
+            block=block,
+            thread=None if thread is None else str(thread),
+            test=os.environ.get("PYTEST_CURRENT_TEST", "").rpartition(" (")[0],
+            has_checkpointer=loop.has_checkpointer,
+            restored=_restored(loop) if loop.is_restored else None,
+        )
+        served_as = configurable.get("graph_id")
+        has_store = loop.store is not None
+        self._outbox.post_later(
+            partial(self._with_graph, began, self._new_nodes(), graph, calling_now(), served_as, has_store)
+        )
+
+    def _invocation(self, loop: Loop, graph: Pregel, configurable: dict[str, Any]) -> Invocation:
+        kind: InvocationKind = "turn"
+        given = loop.input
+        if isinstance(given, Command):
+            given = given.resume
+            kind = "continue" if given is None else "resume"
+        elif given is None:
+            kind = "continue"
+        context, call_config, put = _as_given(loop.context, graph.context_schema), loop.call_config(), self.encoder.put
+        return Invocation(
+            kind=kind,
+            first=0,
+            info="",
+            input=None if given is None else put(given, "input"),
+            context=None if context is None else put(context, "context"),
+            config=put(configurable, "config") if configurable else None,
+            call_config=put(call_config, "call config") if call_config else None,
+            pause_before=[node for node in loop.pauses_before if node not in graph.interrupt_before_nodes],
+            watched=True,
+        )
+
+    def _with_graph(
+        self, began: Began, nodes: dict[Ref, Node], graph: Pregel, calling: Calling, served_as: Any, has_store: bool
+    ) -> Event:
+        """This part reads source files, so it is left to the outbox's thread."""
+        origin, invocation = origin_of(graph, calling, served_as), began.invocation
+        invocation.info, described_in = described(graph, is_async=not self._may_wait, has_store=has_store)
+        began.graph, invocation.target, invocation.module = origin.name, origin.target, origin.module
+        invocation.versions = versions()
+        return Event(self._id, began, nodes | described_in)
+
+    def _new_nodes(self) -> dict[Ref, Node]:
+        table = self.encoder.table
+        nodes, table.unsaved = table.unsaved, {}
+        return nodes
+
+    # As it runs
+
+    def observe(self, loop: Loop) -> Lane | None:
+        with self.lock:
+            lane = super().observe(loop)
+            if lane and loop.is_restored and (lane.last is None or checkpoint_of(lane.last).id != lane.checkpoint_id):
+                lane.add_as_found()
+            return lane
+
+    def keep(self, snapshot: Snapshot) -> None:
+        if not self._outbox.has_room():
+            self._end_incomplete(Failure("Incomplete", FALLEN_BEHIND, advice="The program itself went on."))
+        if not self.is_over:
+            self._outbox.post(Event(self._id, snapshot, self._new_nodes()))
+            self._wait_if_allowed()
+
+    def _wait_if_allowed(self) -> None:
+        """So that a script which is killed in its next node has this much stored, and a fast one cannot run ahead."""
+        if self._may_wait and not is_on_event_loop():
+            self._outbox.wait_until_sent()
+
+    # Its end
+
+    def on_chain_end(self, outputs: Any, *, run_id: UUID, **kwargs: Any) -> None:
+        if run_id == self._run_id:
+            self.guarded(self._end_with, outputs)
+        else:
+            super().on_chain_end(outputs, run_id=run_id, **kwargs)
+
+    def on_chain_error(self, error: BaseException, *, run_id: UUID, **kwargs: Any) -> None:
+        if run_id != self._run_id:
+            super().on_chain_error(error, run_id=run_id, **kwargs)
+        elif not self.is_over:
+            self.is_over = True
+            self._outbox.post_later(partial(self._ended_by, error))  # a traceback reads source files
+            self._wait_if_allowed()
+
+    def _end_with(self, output: Any) -> None:
+        with self.lock:
+            outcome = self.returned(output) if "" in self.position.latest else Outcome("done")
+            ended = self._ended(outcome, None if outcome.status == "done" else self.halt(None, failed=False))
+            self._outbox.post(ended)
+            self.is_over = True
+        self._wait_if_allowed()
+
+    def _ended_by(self, error: BaseException) -> Event:
+        try:
+            with self.lock:
+                if isinstance(error, Exception) and not isinstance(error, GraphBubbleUp):
+                    failure = failure_of(error)
+                    return self._ended(Outcome("failed", error=failure), self.halt(failure, failed=True))
+                return self._left(error)
+        except Exception as fault:
+            self._outbox.say(own_fault_notice(fault))
+            return self._ended(Outcome("stopped", error=own_fault(fault)), None)
+
+    def _left(self, error: BaseException) -> Event:
+        """A program may well stop reading a stream once it has seen the last state, or a question."""
+        halt, root = self.halt(None, failed=False), self.position.latest.get("")
+        if root and not root.next:
+            return self._ended(Outcome("done"), None)
+        if halt.interrupts:
+            return self._ended(Outcome("paused"), halt)
+        halt.error = stopped(_why_left(error))
+        return self._ended(Outcome("stopped", error=halt.error), halt)
+
+    def _ended(self, outcome: Outcome, halt: Halt | None) -> Event:
+        outcome.interrupts = halt.interrupts if halt else []
+        self.lanes.clear()  # they point back here, and hold the program's state
+        return Event(self._id, Ended(outcome, halt), self._new_nodes())
+
+    def failed(self, error: Exception) -> None:
+        if not self.is_over:
+            self.is_over = True
+            self._outbox.say(own_fault_notice(error))
+            self._outbox.post_later(lambda: Event(self._id, Ended(Outcome("stopped", error=own_fault(error))), {}))
+
+    def _end_incomplete(self, failure: Failure) -> None:
+        if not self.is_over:
+            self.is_over = True
+            self._outbox.post(Event(self._id, Ended(Outcome("stopped", error=failure)), {}))
+
+
+def _why_left(error: BaseException) -> str:
+    if isinstance(error, asyncio.CancelledError):
+        return "The program cancelled this call."
+    if isinstance(error, GeneratorExit):
+        return "The program stopped reading this call's stream."
+    return f"The program left this call with {type(error).__name__}."
+
+
+def _restored(loop: Loop) -> Restored:
+    checkpoint = loop.state.checkpoint
+    return Restored(
+        id=checkpoint["id"],
+        step=loop.step,
+        parent=loop.parent_checkpoint_id,
+        source=loop.source,
+        age=time.time() - datetime.fromisoformat(checkpoint["ts"]).timestamp(),
+        is_time_travel=loop.is_time_travel,
+    )
+
+
+def _as_given(context: Any, schema: Any) -> Any:
+    """LangGraph has made the context an instance of its schema. As a dict it fits a form, and needs no class."""
+    if type(context) is not schema:
+        return context
+    if isinstance(context, BaseModel):
+        has_aliases = any(info.validation_alias for info in schema.model_fields.values())
+        return context if has_aliases else members(context)
+    if is_dataclass(context):
+        return {name: part for name, part in (members(context) or {}).items() if schema.__dataclass_fields__[name].init}
+    return context
