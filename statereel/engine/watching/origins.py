@@ -31,6 +31,9 @@ _UNNAMED = "LangGraph"
 _MOST_SITES = 256
 _FOLDER = os.getcwd()
 
+Variable = tuple[ModuleType, str]
+"""A module, and what a target puts after its colon."""
+
 
 @dataclass
 class Origin:
@@ -47,15 +50,15 @@ _by_site: dict[object, Origin] = {}
 def origin_of(graph: Pregel, calling: Calling, served_as: Any) -> Origin:
     """`served_as` is the `graph_id` that an Agent Server puts in the config."""
     identity, site = identity_of(graph), site_of(graph)
-    if identity in _by_graph:
-        return _by_graph[identity]
     key = site, graph.name, str(served_as)
-    if site and not site[-1].is_module_level and key in _by_site:  # it is built for each request
-        return _by_site[key]
-    origin = _by_graph[identity] = _served(served_as, site) or _Search(graph, site, calling).origin()
-    if len(_by_site) >= _MOST_SITES:
-        _by_site.clear()
-    _by_site[key] = origin
+    if known := _by_graph.get(identity) or _by_site.get(key):
+        return known
+    variables = list(_variables(lambda thing: _is_graph(thing) and identity_of(thing) is identity))
+    origin = _by_graph[identity] = _served(served_as, site) or _Search(graph, site, calling).origin(variables)
+    if site and not variables:  # it may be built there for each request
+        if len(_by_site) >= _MOST_SITES:
+            _by_site.clear()
+        _by_site[key] = origin
     return origin
 
 
@@ -76,10 +79,9 @@ class _Search:
         self._graph, self._site, self._calling = graph, site, calling
         self._unsafe = {place.file for place in calling.importing if source_facts.runs_on_import(place)}
 
-    def origin(self) -> Origin:
+    def origin(self, variables: list[Variable]) -> Origin:
+        """`variables` are those that hold the graph now."""
         graph, site = self._graph, self._site
-        identity = identity_of(graph)
-        variables = list(self._variables(lambda thing: _is_graph(thing) and identity_of(thing) is identity))
         is_made_on_import = site is None or (
             bool(site) and site[-1].is_module_level and source_facts.runs_on_import(site[-1])
         )
@@ -101,30 +103,20 @@ class _Search:
         within = "" if place.is_module_level else f":{place.code.co_name}"
         return Origin(_shown(place.file) + within, module=place.module)
 
-    def _variables(self, is_it: Callable[[Any], bool]) -> Iterator[tuple[ModuleType, str]]:
-        """Those of the program's modules, and the attributes of the objects that its own classes made there."""
-        modules = {name: module for name, module in list(sys.modules.items()) if _is_users(module)}
-        for module in modules.values():
-            for name, thing in list(vars(module).items()):
-                if is_it(thing):
-                    yield module, name
-                elif type(thing).__module__ in modules:
-                    yield from ((module, f"{name}.{key}") for key, part in _attributes(thing) if is_it(part))
-
-    def _importable(self, variables: list[tuple[ModuleType, str]]) -> tuple[ModuleType, str] | None:
+    def _importable(self, variables: list[Variable]) -> Variable | None:
         for module, attribute in variables:
             file = str(module.__file__)
             if file not in self._unsafe and source_facts.is_set_on_import(file, attribute.partition(".")[0]):
                 return module, attribute
         return None
 
-    def _builder(self) -> tuple[ModuleType, str] | None:
+    def _builder(self) -> Variable | None:
         graph, builder = self._graph, getattr(self._graph, "builder", None)
         if builder is None or graph.interrupt_before_nodes or graph.interrupt_after_nodes or graph.cache:
             return None  # compiled anew, it would be another graph
-        return self._importable(list(self._variables(lambda thing: thing is builder)))
+        return self._importable(list(_variables(lambda thing: thing is builder)))
 
-    def _factory(self) -> tuple[ModuleType, str] | None:
+    def _factory(self) -> Variable | None:
         """The outermost of the functions that handed the graph up, whose arguments a target can give."""
         found, site = None, self._site or ()
         for place, caller in zip(site, (*site[1:], None), strict=False):
@@ -139,6 +131,17 @@ class _Search:
             if arguments is not None and place.file not in self._unsafe:
                 found = module, place.code.co_name + (f"({', '.join(arguments)})" if arguments else "")
         return found
+
+
+def _variables(is_it: Callable[[Any], bool]) -> Iterator[Variable]:
+    """Those of the program's modules, and the attributes of the objects that its own classes made there."""
+    modules = {name: module for name, module in list(sys.modules.items()) if _is_users(module)}
+    for module in modules.values():
+        for name, thing in list(vars(module).items()):
+            if is_it(thing):
+                yield module, name
+            elif type(thing).__module__ in modules:
+                yield from ((module, f"{name}.{key}") for key, part in _attributes(thing) if is_it(part))
 
 
 def _arguments(function: Any, place: Place, call: ast.Call | None) -> list[str] | None:
