@@ -39,6 +39,7 @@ class OnScreen:
     attached: str | None
     endpoint: Endpoint | None
     seed: Seed
+    is_watched: bool
 
     @classmethod
     def of(cls, run: Run) -> "OnScreen":
@@ -54,6 +55,7 @@ class OnScreen:
             attached=None if first.target else _name_of(used.target),
             endpoint=None if used.foreign else used.endpoint,
             seed=Seed(run.tree, given, settings.view(used.context), settings.view(used.config)),
+            is_watched=run.is_watched,
         )
 
 
@@ -206,6 +208,11 @@ def _attach(shown: OnScreen) -> str | None:
     key, names = f"attach {shown.seed.owner}", list(library.targets())
     if shown.first is None:
         st.caption("This run came without its graph. Attach one to edit it or go on.")
+        if shown.is_watched:
+            st.caption(
+                "Its program builds it in a way that cannot be imported. Name a variable or a function that gives "
+                "the graph: `statereel serve app.py:build_graph`."
+            )
     if shown.attached and session.has_changed(key, shown.attached):
         session.put(key, shown.attached)
     placeholder = "The run's own graph" if shown.last else "Attach a graph"

@@ -124,7 +124,9 @@ export function equation(table, snapshot, change, graph) {
       write.node
         ? withSend(write.node, write.send)
         : snapshot.source === "edit"
-          ? "you"
+          ? snapshot.edit?.origin === "command"
+            ? "Command"
+            : "you"
           : snapshot.source === "input"
             ? "input"
             : "a node",

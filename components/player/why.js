@@ -59,6 +59,8 @@ export function whyColumn(player, snapshot) {
     ...boxes(false),
     ...unfinished(player, snapshot),
     title("Why it changed"),
+    snapshot.edit?.origin === "unseen" &&
+      h("div", "box finding note", "The call found this state in its checkpointer. Who wrote it was not recorded."),
     ...(snapshot.changes?.map((change) => equation(table, snapshot, change, reel.graph(snapshot))) ?? [
       h(
         "p",

@@ -148,7 +148,7 @@ def _snapshot(run: Run, snapshot: Snapshot) -> Json:
     if departures := own_departures(snapshot):
         data["departures"] = departures
     if snapshot.edit:
-        data["edit"] = {key: getattr(snapshot.edit, key) for key in ("label", "summary", "routing")}
+        data["edit"] = {key: getattr(snapshot.edit, key) for key in ("label", "summary", "routing", "origin")}
         data["edit"]["python"] = edit_python(run, snapshot)
     return data
 
