@@ -189,7 +189,7 @@ export function labelOf(snapshot) {
 
 /** @param {Entry} snapshot */
 export function storyOf(snapshot) {
-  if (snapshot.edit) return `you ${snapshot.edit.summary}`;
+  if (snapshot.edit) return snapshot.edit.origin === "person" ? `you ${snapshot.edit.summary}` : snapshot.edit.summary;
   return snapshot.nodes?.length
     ? `${labelOf(snapshot)} ran`
     : snapshot.source === "input"

@@ -21,9 +21,10 @@
  *   mutated?: Record<string, Ref | null>, result?: Ref, calls?: ModelCall[], tools?: {name: string}[],
  *   store?: StoreAccess[], writes?: [string, Ref][], error?: Failure, interrupts?: Interrupt[],
  *   handoff?: Handoff, missed_a_graph?: boolean}} Task
- * @typedef {{label: string, summary: string, routing: string, python: string, origin?: string}} EditNote
+ * @typedef {{label: string, summary: string, origin: string}} EditMark
+ * @typedef {EditMark & {routing: string, python: string}} EditNote
  * @typedef {{source: "input" | "step" | "edit", path?: string[], task?: string, parent?: string,
- *   sends?: (number | null)[], nodes?: string[], edit?: {label: string, summary: string}}} Entry a snapshot in outline
+ *   sends?: (number | null)[], nodes?: string[], edit?: EditMark}} Entry a snapshot in outline
  * @typedef {{index: number, source: "input" | "step" | "edit", state: Record<string, Ref>, invocation?: number,
  *   path?: string[], task?: string, parent?: string, sends?: (number | null)[], nodes?: string[], next?: string[],
  *   changes?: Change[], tasks?: Task[], invalid?: Record<string, string>, edit?: EditNote,

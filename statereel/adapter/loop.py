@@ -16,7 +16,7 @@ from langgraph.types import Command, PregelExecutableTask
 from statereel.adapter.channels import Channels, field_names
 from statereel.adapter.names import Writes
 
-_OF_ONE_CALL = ("checkpoint_id", "checkpoint_ns", "checkpoint_map", "run_id")
+_OF_ONE_CALL = ("checkpoint_id", "checkpoint_ns", "checkpoint_map", "run_id", "run_attempt")
 _LIBRARY_METADATA = ("ls_integration", "lc_versions")
 
 
@@ -45,7 +45,10 @@ def update_pairs(command: Command) -> Writes:
 
 
 def _callers_own(given: Mapping[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in given.items() if not str(key).startswith("__") and key not in _OF_ONE_CALL}
+    kept = {key: value for key, value in given.items() if not str(key).startswith(("__", "langgraph_"))}
+    # Who called is the one thing of the server's that a graph may rely on.
+    kept |= {key: value for key, value in given.items() if str(key).startswith("langgraph_auth_") and value}
+    return {key: value for key, value in kept.items() if key not in _OF_ONE_CALL}
 
 
 class Loop:

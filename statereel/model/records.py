@@ -338,6 +338,8 @@ class Target:
     """Where the person named it, which goes on the import path."""
     python: str | None = None
     """The interpreter that runs its code; None for statereel's own."""
+    is_programs: bool = False
+    """It was found in a recorded program, so its checkpointer and store are never written."""
 
 
 @dataclass

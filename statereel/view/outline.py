@@ -17,7 +17,7 @@ def outline_payload(run: Run, since: int) -> dict[str, Any]:
             position = len(entries)
             entries.append(_entry(item))
             if item.has_edit and (edit := run.snapshots[index].edit):
-                entries[-1]["edit"] = {"label": edit.label, "summary": edit.summary}
+                entries[-1]["edit"] = {"label": edit.label, "summary": edit.summary, "origin": edit.origin}
             else:
                 positions[item] = position
         order.append(position)

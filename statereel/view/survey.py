@@ -18,6 +18,8 @@ def indexes_at(run: Run, path: list[str]) -> list[int]:
 
 
 def _writer(snapshot: Snapshot, node: str | None) -> str:
+    if not node and snapshot.edit and snapshot.edit.origin != "person":
+        return "input"
     return node or ("you" if snapshot.source == "edit" else "input")
 
 

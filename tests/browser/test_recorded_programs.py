@@ -101,7 +101,7 @@ graph.invoke({"log": ["again"]}, config)
     subprocess.run([*RECORD, sys.executable, write("job.py", GRAPH + program)], check=True)
     with Store() as store:
         [run] = store.on_thread("unseen", "job.py:graph", limit=5)
-    screen.open(run, 3).shows("changed by update_state")
+    screen.open(run, 3).shows("3 · changed by update_state")
     screen.shows("Who wrote it was not recorded", screen.why)
     screen.shows("statereel serve app.py:build_graph", screen.sidebar)
     expect(screen.page.get_by_role("combobox", name="Edit and continue on")).to_be_visible()

@@ -39,6 +39,8 @@ class Call:
     kind: InvocationKind = "continue"
     input: Any = None
     """What `invoke` gets."""
+    is_shielded: bool = False
+    """Whether the graph is a recorded program's, whose checkpointer and store must not be written."""
     shown: Any = None
     """The input or the answer, as it is recorded."""
 
@@ -47,7 +49,7 @@ def record_call(session: Session, run: Run, position: Position, call: Call) -> R
     loaded = call.loaded
     session.progress.started(run)
     driver = Driver(session.store, run, position, call.options, session.progress, call.settings.api_key)
-    if run.is_watched:
+    if call.is_shielded:
         driver.shield = Shield(loaded.store, call.settings.memory or [])
     cache = cache_after(run, loaded.graph.cache)
     graph = loaded.graph.copy({"checkpointer": driver.saver, "store": loaded.store, "cache": cache})

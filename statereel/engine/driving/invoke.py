@@ -70,6 +70,7 @@ def go_on(session: Session, request: Continue) -> Run:
     position = Position(live_snapshots(run, at), halt)
     with load(point.definition, as_served(point.settings, point.definition.target)) as loaded:
         call = _prepare(point.definition, loaded, point.settings, request)
+        call.is_shielded = call.is_shielded or run.is_watched
         graph = call.info.graph
         adopt(run, list(position.latest.values()), loaded, call.served)
         if request.fresh:
@@ -100,7 +101,9 @@ def _prepare(definition: Definition, loaded: Loaded, settings: Settings, request
         raise Refused("The step limit must be 1 or more.")
     if strangers := set(options.pause_before) - {EVERY_NODE, *info.graph.node_names()}:
         raise unknown("node", min(strangers), info.graph.node_names())
-    return Call(definition, loaded, info, settings=settings, served=served, options=options, guide=request.guide)
+    call = Call(definition, loaded, info, settings=settings, served=served, options=options, guide=request.guide)
+    call.is_shielded = bool(definition.target and definition.target.is_programs)
+    return call
 
 
 def _state(position: Position, info: GraphInfo) -> dict[str, Any]:

@@ -135,6 +135,7 @@ class Activity(Watcher):
     def on_chat_model_start(self, serialized: Any, messages: list[Any], *, run_id: UUID, **kwargs: Any) -> None:
         metadata, params = kwargs.get("metadata") or {}, kwargs.get("invocation_params") or {}
         name = params.get("model") or params.get("model_name") or metadata.get("ls_model_name") or params.get("_type")
+        name = name or (serialized or {}).get("name")
         namespace, role, tools = namespace_around(metadata), f"sent by {metadata.get(NODE_KEY)}", params.get("tools")
         with self.lock:
             sent = self.encoder.put(list(messages[0]), "messages", namespace, role)

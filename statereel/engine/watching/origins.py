@@ -62,6 +62,10 @@ def origin_of(graph: Pregel, calling: Calling, served_as: Any) -> Origin:
     return origin
 
 
+def _target(name: str, file: Path, attribute: str) -> Target:
+    return Target(name, str(file.resolve()), attribute, folder=_FOLDER, python=sys.executable, is_programs=True)
+
+
 def _served(name: Any, site: Site | None) -> Origin | None:
     if not isinstance(name, str) or "langgraph_api" not in sys.modules:
         return None
@@ -69,7 +73,7 @@ def _served(name: Any, site: Site | None) -> Origin | None:
         path = Path(_FOLDER, file.removeprefix("--config="))
         with suppress(Refused):
             if name in Project.read(path).graphs:
-                target = Target(name, str(path.resolve()), name, _FOLDER, sys.executable)
+                target = _target(name, path, name)
                 return Origin(name, target, module=site[-1].module if site else "")
     return Origin(name)
 
@@ -90,9 +94,7 @@ class _Search:
             module, attribute = found
             file = str(module.__file__)
             name = f"{_shown(file)}:{attribute.partition('(')[0]}"
-            target = Target(
-                f"{_shown(file)}:{attribute}", str(Path(file).resolve()), attribute, _FOLDER, sys.executable
-            )
+            target = _target(f"{_shown(file)}:{attribute}", Path(file), attribute)
             return Origin(name, target, module.__name__)
         place = site[0] if site else None
         if variables:
