@@ -7,6 +7,7 @@ import { News } from "./news.js";
 /** @typedef {import("./app.js").Component<{run: string | null, graph: string | null}>} Component */
 
 const OWN_RUN_MS = 500;
+const PAGE_CONTROLS = ".st-key-pages button, [data-testid=stSidebarUserContent]";
 
 /** @type {WeakMap<HTMLElement, Following>} */
 const mounted = new WeakMap();
@@ -32,6 +33,10 @@ class Following {
     component.parentElement.append(this.element);
     this.news = new News(this.element, (latest) => this.take(latest));
     this.news.on("steer", () => this.set(false));
+    // Each new run has the page drawn again, which could swallow a click on one of the page's own controls.
+    this.news.on("pointerdown", ({ target }) => {
+      if (target instanceof Element && target.closest(PAGE_CONTROLS)) this.set(false);
+    });
     this.news.on("input", () => {
       this.hasTyped = true;
       this.set(false);
