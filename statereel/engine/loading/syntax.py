@@ -5,7 +5,6 @@ import inspect
 import textwrap
 from collections.abc import Callable
 from functools import lru_cache, partial
-from types import CodeType
 from typing import Any
 
 from langchain_core.runnables import RunnableWithFallbacks
@@ -27,18 +26,10 @@ def _lambdas(source: str) -> list[Any]:
     return [node for node in ast.walk(module_tree(source)) if isinstance(node, ast.Lambda)]
 
 
-@lru_cache(maxsize=1024)
-def _parsed(code: CodeType, filename: str) -> ast.AST:
-    """A service may build its graph for each request. Equal code in two files is told apart by the name."""
-    return module_tree(textwrap.dedent(source_of(code))).body[0]
-
-
 def definition(function: Callable[..., Any]) -> ast.AST | None:
     try:
         function = inspect.unwrap(function)
         if function.__name__ != "<lambda>":
-            if code := getattr(function, "__code__", None):
-                return _parsed(code, code.co_filename)
             return module_tree(textwrap.dedent(source_of(function))).body[0]
         # Several lambdas may share a line: ours is the innermost one around all of its instructions.
         spots: list[Any] = [(line, column) for line, _, column, end in function.__code__.co_positions() if end]

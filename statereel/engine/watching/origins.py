@@ -92,14 +92,14 @@ class _Search:
         found = (self._importable(variables) if is_made_on_import else None) or self._factory() or self._builder()
         if found:
             module, attribute = found
-            file = str(module.__file__)
+            file = _file_of(module)
             name = f"{_shown(file)}:{attribute.partition('(')[0]}"
             target = _target(f"{_shown(file)}:{attribute}", Path(file), attribute)
             return Origin(name, target, module.__name__)
         place = site[0] if site else None
         if variables:
             module, attribute = variables[0]
-            return Origin(f"{_shown(str(module.__file__))}:{attribute}", module=module.__name__)
+            return Origin(f"{_shown(_file_of(module))}:{attribute}", module=module.__name__)
         if place is None or graph.name != _UNNAMED:
             return Origin(graph.get_name(), module=place.module if place else "")
         within = "" if place.is_module_level else f":{place.code.co_name}"
@@ -107,7 +107,7 @@ class _Search:
 
     def _importable(self, variables: list[Variable]) -> Variable | None:
         for module, attribute in variables:
-            file = str(module.__file__)
+            file = _file_of(module)
             if file not in self._unsafe and source_facts.is_set_on_import(file, attribute.partition(".")[0]):
                 return module, attribute
         return None
@@ -180,9 +180,13 @@ def _attributes(thing: Any) -> list[tuple[str, Any]]:
         return []
 
 
+def _file_of(module: ModuleType) -> str:
+    """A script loses its `__file__` as it ends, which may be before its last call has been looked at."""
+    return str(vars(module).get("__file__") or getattr(vars(module).get("__loader__"), "path", ""))
+
+
 def _is_users(module: Any) -> bool:
-    file = vars(module).get("__file__") if type(module) is ModuleType else None
-    return isinstance(file, str) and file.endswith(".py") and is_users_file(file)
+    return type(module) is ModuleType and _file_of(module).endswith(".py") and is_users_file(_file_of(module))
 
 
 def _shown(file: str) -> str:

@@ -11,6 +11,7 @@ import os
 import queue
 import sys
 import threading
+import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -35,9 +36,11 @@ def is_on_event_loop() -> bool:
 
 
 def own_fault_notice(error: BaseException) -> str:
+    """It names the place and not the error's text, which may differ each time, or quote the program's data."""
+    *_, (frame, line) = traceback.walk_tb(error.__traceback__)
     return (
-        f"Recording failed with a {type(error).__name__} of statereel's own, so a run is incomplete. "
-        "The program goes on. Please report this."
+        f"Recording failed, by a fault of statereel's own ({type(error).__name__} at "
+        f"{os.path.basename(frame.f_code.co_filename)}:{line}). The program goes on, and its recording is incomplete."
     )
 
 

@@ -51,6 +51,7 @@ class WatchedCall(Recorder):
         )
         served_as = configurable.get("graph_id")
         has_store = loop.store is not None
+        self._outbox.start()
         self._outbox.post_later(
             partial(self._with_graph, began, self._new_nodes(), graph, calling_now(), served_as, has_store)
         )
