@@ -6,6 +6,7 @@ from typing import Any
 
 from statereel.model.compare import Difference, Side
 from statereel.model.departures import departures, own_departures, run_departures
+from statereel.model.misses import miss_json
 from statereel.model.python import edit_python
 from statereel.model.records import Change, Failure, Finding, Invocation, Snapshot, Task
 from statereel.model.run import Run, RunSummary
@@ -27,12 +28,14 @@ def summary_json(run: RunSummary) -> Json:
 
 def run_head(run: Run) -> Json:
     """A Run, less its `snapshots`."""
+    miss = run.miss_at(len(run.snapshots) - 1) if run.status == "stopped" else None
     return summary_json(run) | {
         "context": run.context,
         "metadata": run.metadata,
         "output": run.output,
         "error": _failure_json(run.error),
         "interrupts": run.interrupts,
+        "miss": miss and miss_json(run, miss),
         "versions": run.invocations[-1].versions,
         "interpreter": interpreter_of(run.invocations[-1]),
     }
@@ -88,7 +91,7 @@ def _snapshot_json(run: Run, snapshot: Snapshot, pending: list[Task], with_write
             "routing": snapshot.edit.routing,
             "python": edit_python(run, snapshot),
         }
-    return data | {"values": snapshot.values} if with_values else data
+    return data | {"values": snapshot.values, "calls": snapshot.calls} if with_values else data
 
 
 def _change_json(table: Values, change: Change, with_writes: bool, with_sides: bool) -> Json:

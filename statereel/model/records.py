@@ -10,6 +10,7 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import Field, TypeAdapter
 
+from statereel.model.calls import Call, Miss, ModelCall, Printed, ReplayMode, ToolRun, call_json
 from statereel.model.jsontext import dumps
 from statereel.model.values import Ref, Values
 
@@ -85,20 +86,6 @@ class Attempt:
 
 
 @dataclass
-class ModelCall:
-    model: str
-    messages: Ref
-    tools: Ref | None = None
-    usage: dict[str, int] | None = None
-
-
-@dataclass
-class ToolRun:
-    name: str
-    wrote: list[str] = field(default_factory=list)
-
-
-@dataclass
 class StoreAccess:
     op: Literal["get", "put", "delete", "search", "list"]
     namespace: str
@@ -109,6 +96,8 @@ class StoreAccess:
     """The namespace's parts, which may hold a slash."""
     index: list[str] | Literal[False] | None = None
     order: int = 0
+    tool: int | None = None
+    """The `order` of the tool run that made it."""
 
 
 @dataclass
@@ -153,6 +142,7 @@ class Task:
     calls: list[ModelCall] = field(default_factory=list)
     tools: list[ToolRun] = field(default_factory=list)
     store: list[StoreAccess] = field(default_factory=list)
+    printed: list[Printed] = field(default_factory=list)
     handoff: Handoff | None = None
     missed_a_graph: bool = False
     """While it ran, a graph was called without this run's callbacks, and so not recorded."""
@@ -164,6 +154,12 @@ class Task:
     @property
     def label(self) -> str:
         return self.node if self.send is None else f"{self.node}[{self.send}]"
+
+    @property
+    def all_calls(self) -> list[Call]:
+        """Of models and tools, in the order of their starting."""
+        calls: list[Call] = [*self.calls, *self.tools]
+        return sorted(calls, key=lambda call: call.order)
 
     def after(self, earlier: "Task | None", has_result: bool) -> "Task":
         """This task, given what it did before the run halted. With a result and no attempt, LangGraph reused that."""
@@ -273,6 +269,11 @@ class Snapshot:
         return parent_of(self.task)
 
     @property
+    def calls(self) -> list[dict[str, Any]]:
+        """This step's model and tool calls as plain JSON data."""
+        return [call_json(self.table, task.node, call) for task in self.tasks for call in task.all_calls]
+
+    @property
     def values(self) -> dict[str, Any]:
         """The whole state as plain JSON data."""
         return {name: self.table.view(ref) for name, ref in self.state.items()}
@@ -311,6 +312,7 @@ class Halt:
     steps: list[Unfinished] = field(default_factory=list)
     interrupts: list[Interrupt] = field(default_factory=list)
     error: Failure | None = None
+    miss: Miss | None = None
 
     @property
     def is_carried(self) -> bool:
@@ -367,6 +369,13 @@ class Invocation:
     """A program made this call itself, and it was only recorded."""
     module: str = ""
     """The name under which that program had loaded the target's file, such as `__main__`."""
+    is_from_nothing: bool = False
+    """That program's graph has no checkpointer, so the turn did not start from the one before."""
+    replay: ReplayMode | None = None
+    live: list[str] = field(default_factory=list)
+    """Tools that were called for real, though `replay` names tools."""
+    answers_from: str | None = None
+    """A run of another family, whose recorded answers it drew on as well."""
 
 
 @dataclass

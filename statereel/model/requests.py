@@ -4,6 +4,7 @@ from collections import ChainMap
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from statereel.model.calls import Answered, ReplayMode
 from statereel.model.records import Endpoint, Snapshot, Target, to_json
 from statereel.model.run import Run
 from statereel.model.values import Kind, Node, Ref, Values, refs_in
@@ -29,6 +30,17 @@ class Options:
     """With no `api_key`, take OPENAI_API_KEY, which the project's .env may set."""
     call_config: dict[str, Any] | None = None
     """The rest of the RunnableConfig, such as `metadata` and `recursion_limit`; `config` is its `configurable`."""
+    replay: ReplayMode | None = None
+    """What gets recorded answers and is never called. Unlike the rest, None means nothing."""
+    live: list[str] = field(default_factory=list)
+    """Tools that are called all the same."""
+
+    @property
+    def replays_models(self) -> bool:
+        return self.replay in ("models", "all")
+
+    def replays_tool(self, name: str) -> bool:
+        return self.replay in ("tools", "all") and name not in self.live
 
 
 @dataclass
@@ -56,6 +68,15 @@ class Answer:
 
 
 @dataclass
+class Decision:
+    """For the call that stopped a run with a miss: call it for real, use the nearest recorded answer, or this one."""
+
+    how: Answered
+    value: Any = None
+    """For a tool, its result. For a model, text, or {"content": …, "tool_calls": [{"name": …, "args": {…}}]}."""
+
+
+@dataclass
 class Continue:
     cursor: Cursor
     prompt: str | None = None
@@ -66,6 +87,18 @@ class Continue:
     """Start a new run, with no thread, that takes the snapshot's state as its input."""
     options: Options = field(default_factory=Options)
     guide: str | None = None
+    decision: Decision | None = None
+    """With one, replay goes on as it was, unless `options` say otherwise."""
+
+
+@dataclass
+class Replay:
+    """Repeats the cursor's whole run as a new one."""
+
+    cursor: Cursor
+    options: Options = field(default_factory=lambda: Options(replay="all"))
+    accept: bool = False
+    """At a miss, use the nearest recorded answer that is left."""
 
 
 @dataclass
@@ -109,6 +142,8 @@ class PreviewEdit(ApplyEdit):
 @dataclass
 class Describe:
     target: Target
+    without_keys: bool = False
+    """No model will be called, so a key that is missing need not stop its import."""
 
 
 @dataclass

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, fields
 from typing import Any
 
 from statereel.errors import Refused
+from statereel.model.calls import Miss
 from statereel.model.graph import GraphInfo, TargetInfo
 from statereel.model.records import (
     Failure,
@@ -151,6 +152,11 @@ class Run(RunSummary):
             return halts[-1]
         asking = [halt for halt in halts if halt.interrupts]
         return ([halt for halt in asking if not halt.is_carried] or asking or halts)[0]
+
+    def miss_at(self, index: int) -> Miss | None:
+        """The call that replay had no answer for in the step after this snapshot, if that is how the run stands."""
+        halt = self.halt_at(index)
+        return halt.miss if halt and not halt.is_carried else None
 
     def question_at(self, index: int) -> Halt | None:
         """The halt that an answer at this snapshot resumes. A question whose answer ended badly is open again."""

@@ -72,7 +72,7 @@ def _is_placeholder(view: Any) -> bool:
     return isinstance(view, dict) and "$type" in view and isinstance(view.get("repr"), str)
 
 
-def _is_message(view: Any) -> bool:
+def is_message(view: Any) -> bool:
     return isinstance(view, dict) and view.keys() >= {"type", "id", "content", "additional_kwargs"}
 
 
@@ -83,10 +83,10 @@ def same(one: Any, other: Any) -> bool:
     if isinstance(one, list):
         if len(one) != len(other):
             return False
-        messages = [(a, b) for a, b in zip(one, other, strict=True) if _is_message(a) and _is_message(b)]
-        rest = [(a, b) for a, b in zip(one, other, strict=True) if not (_is_message(a) and _is_message(b))]
+        messages = [(a, b) for a, b in zip(one, other, strict=True) if is_message(a) and is_message(b)]
+        rest = [(a, b) for a, b in zip(one, other, strict=True) if not (is_message(a) and is_message(b))]
         return all(same(a, b) for a, b in rest) and same_messages([a for a, _ in messages], [b for _, b in messages])
-    if _is_message(one) and _is_message(other):
+    if is_message(one) and is_message(other):
         return same_messages([one], [other])
     if _is_placeholder(one) and _is_placeholder(other):
         one, other = (view | {"repr": _ADDRESS.sub("", view["repr"])} for view in (one, other))

@@ -20,7 +20,8 @@ from statereel.codec.encoder import Encoder
 from statereel.codec.view import members
 from statereel.engine.recording.commands import commands_in, updates_in
 from statereel.engine.recording.failures import without_key
-from statereel.model.records import Attempt, ModelCall, StoreAccess, Task, ToolRun
+from statereel.model.calls import ModelCall, ToolRun
+from statereel.model.records import Attempt, StoreAccess, Task
 from statereel.model.values import Ref
 
 _USAGE = ("input_tokens", "output_tokens", "total_tokens")
