@@ -1,15 +1,13 @@
 """run, continue and edit: the commands that call a graph, in a worker as the app does."""
 
 import os
-import sys
-import time
 from typing import Annotated, Any
 
 import typer
-from rich.console import Console
 
 from statereel.checks.history import faults_at
 from statereel.cli.arguments import AsJson, At, Graph, NoWrites, Python, RunId, check_no_writes, read_json
+from statereel.cli.following import follow
 from statereel.cli.output import print_run, print_snapshot, say
 from statereel.cli.pythons import for_going_on, tell_if_langgraph_changed, with_python
 from statereel.cli.stdout import print_json, print_run_json
@@ -18,7 +16,7 @@ from statereel.errors import Refused
 from statereel.model import requests
 from statereel.model.contract import snapshot_json
 from statereel.model.python import edit_python
-from statereel.model.records import Endpoint, Snapshot, from_data, stopped
+from statereel.model.records import Endpoint, Snapshot, from_data
 from statereel.model.requests import DEFAULT_MAX_STEPS, Answer, Cursor, Edit, Options
 from statereel.model.run import Run
 from statereel.store import Store
@@ -36,8 +34,6 @@ BaseUrl = Annotated[str | None, typer.Option(metavar="URL", help="An OpenAI-comp
 Model = Annotated[str | None, typer.Option(metavar="NAME", help="The model's name at that endpoint.")]
 Temperature = Annotated[float | None, typer.Option(metavar="T", help="The model's temperature.")]
 MaxTokens = Annotated[int | None, typer.Option(metavar="N", min=1, help="The longest answer.")]
-
-_LOADING_SECONDS = 60
 
 
 def run(
@@ -191,20 +187,7 @@ def _endpoint(earlier: Endpoint | None, **flags: Any) -> Endpoint | None:
 
 
 def _invoke(request: Any, timeout: float | None) -> Run:
-    job = POOL.submit(request)
-    late = stopped(f"Stopped at the limit of {timeout or 0:g} seconds.", "Timeout")
-    try:
-        with Console(file=sys.stderr).status("Loading the graph") as status:
-            if not job.started.wait(None if timeout is None else timeout + _LOADING_SECONDS):
-                job.stop(late)
-            deadline = None if timeout is None else time.monotonic() + timeout
-            while not job.done.wait(0.05):
-                status.update(f"Running: {job.snapshots} snapshots")
-                if deadline is not None and time.monotonic() > deadline:
-                    job.stop(late)
-    except KeyboardInterrupt:
-        job.stop(stopped("Stopped from the keyboard."))
-    id = job.wait()
+    id = follow(request, timeout).wait()
     with Store() as store:
         stored = store.load(id)
     POOL.explain(stored)

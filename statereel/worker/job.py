@@ -1,6 +1,7 @@
 """Follows one request in a worker: its progress, its answer, or the worker's end."""
 
 import json
+import queue
 import threading
 from collections.abc import Callable
 from contextlib import suppress
@@ -37,6 +38,8 @@ class Job:
         """Why the worker ended in mid-run, if it did."""
         self.started = threading.Event()
         self.done = threading.Event()
+        self.prompts: queue.Queue[str | None] = queue.Queue()
+        """A debugger's, each waiting for `answer`. Only an attended request has any."""
         self._worker, self._folder, self._release = worker, folder, release
         self._answer: dict[str, Any] = {}
         self._stopped: Failure | None = None
@@ -54,6 +57,9 @@ class Job:
         if "refused" in self._answer:
             raise Refused(self._answer["refused"])
         return self._answer["result"]
+
+    def answer(self, answer: Any) -> None:
+        self._worker.send({"answer": answer})
 
     def stop(self, why: Failure) -> None:
         """Between steps if that is soon, else by force: every snapshot is in the store already."""
@@ -85,7 +91,9 @@ class Job:
                 elif "written" in event:
                     self._worker.forget_source(event["written"])
                 elif "ask" in event:
-                    self._worker.send({"answer": host.ask(event["ask"], *event["arguments"])})
+                    self.answer(host.ask(event["ask"], *event["arguments"]))
+                elif "prompt" in event:
+                    self.prompts.put(event["prompt"])
                 elif "busy_at" in event:
                     self._busy_at = event["busy_at"]
                 elif event:

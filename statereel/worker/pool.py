@@ -39,7 +39,8 @@ class Pool:
             if not self._idle and not self._busy:
                 self._idle.append(_spare(_python_of(target)))
 
-    def submit(self, request: Any, tokens: bool = False) -> Job:
+    def submit(self, request: Any, tokens: bool = False, is_attended: bool = False) -> Job:
+        """The caller of an attended request answers the job's prompts."""
         folder, target = home(), _target_of(request)
         python = _python_of(target)
         interpreters.check(python)
@@ -53,6 +54,7 @@ class Pool:
                 "request": to_data(request),
                 "home": str(folder),
                 "tokens": tokens,
+                "is_attended": is_attended,
             }
         )
         return job

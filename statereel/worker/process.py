@@ -54,12 +54,12 @@ def main(preload: list[str]) -> None:
     answers: queue.Queue[Any] = queue.Queue()
     asking = threading.Lock()
 
-    def ask(service: host.Service, arguments: list[Any]) -> Any:
+    def ask(question: dict[str, Any]) -> Any:
         with asking:
-            send({"ask": service, "arguments": arguments})
+            send(question)
             return answers.get()
 
-    host.relay_to(ask)
+    host.relay_to(lambda service, arguments: ask({"ask": service, "arguments": arguments}))
     threading.Thread(target=_listen, args=(incoming, jobs, answers, send), daemon=True).start()
     if problem := _warm_up(preload):
         jobs.get()
@@ -68,11 +68,13 @@ def main(preload: list[str]) -> None:
     SOURCES.watch(send)
 
     from statereel.engine.driving.previewed import Previewed
+    from statereel.worker import debugger
 
     previewed = None
     while True:
         job, stop = jobs.get()
         previewed = (previewed or Previewed()) if job["kind"] == requests.PreviewEdit.__name__ else None
+        debugger.attach(debugger.Console(lambda prompt: ask({"prompt": prompt}), job["is_attended"], stop))
         answer = _answer(job, stop, send, previewed)
         sys.stdout.flush()
         send(answer)
@@ -87,8 +89,10 @@ def _warm_up(preload: list[str]) -> str | None:
         return str(broken_environment(error))
     try:
         selfcheck.check()  # first, since the engine imports the names that it looks for
-        for name in ["statereel.actions", *preload]:
+        for name in ["statereel.actions", "statereel.worker.debugger", *preload]:
             importlib.import_module(name)
+        for name in ("cmd", "code"):  # pdb brought these in, and a project may have its own
+            sys.modules.pop(name, None)
     except Exception as error:
         return _explained(error)
     return None
