@@ -9,6 +9,7 @@ from pathlib import Path
 
 from statereel.errors import Refused, unknown
 from statereel.export import data, page, reel, script
+from statereel.export.contents import tasks_of
 from statereel.export.scrub import Scrub, scrubbed
 from statereel.model.records import Target
 from statereel.model.run import Run
@@ -76,6 +77,8 @@ def render(store: Store, id: str, suffix: str, scrub: Scrub, target: Target | No
         clean.done.append(
             f"It holds {remembered} item(s) that earlier runs put in the store. Redacting leaves them out."
         )
+    if suffix == ".py" and (notice := script.replay_notice(tasks_of(clean.runs))):
+        clean.done.append(notice)
     content = FORMATS[suffix].write(clean.runs)
     return Export([content] if isinstance(content, bytes) else content, clean.done, clean.warnings)
 

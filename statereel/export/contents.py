@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import ormsgpack
 
 from statereel.model.patches import common_length
-from statereel.model.records import Snapshot
+from statereel.model.records import Snapshot, Task
 from statereel.model.run import Run
 from statereel.model.values import EMPTY_LIST, Ref, Values
 
@@ -22,9 +22,16 @@ def snapshots_of(runs: list[Run]) -> list[Snapshot]:
     return list({id(snapshot): snapshot for run in runs for snapshot in run.snapshots}.values())
 
 
+def unfinished_tasks(runs: list[Run]) -> list[Task]:
+    return [task for run in runs for halt in run.halts for step in halt.steps for task in step.tasks]
+
+
 def unfinished_writes(runs: list[Run]) -> list[tuple[str, Ref]]:
-    steps = [step for run in runs for halt in run.halts for step in halt.steps]
-    return [write for step in steps for task in step.tasks for write in task.writes]
+    return [write for task in unfinished_tasks(runs) for write in task.writes]
+
+
+def tasks_of(runs: list[Run]) -> list[Task]:
+    return [*(task for snapshot in snapshots_of(runs) for task in snapshot.tasks), *unfinished_tasks(runs)]
 
 
 def with_parts(table: Values, roots: Iterable[Ref], beyond: Container[Ref] = (), bases: bool = True) -> list[Ref]:

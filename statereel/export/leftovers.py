@@ -75,7 +75,7 @@ def _places(runs: list[Run]) -> Iterator[tuple[str, str, Any]]:
             data = replace(change, field="", reducer=None, writes=writes, added_ids=[], replaced=[], removed=[])
             yield f"the field {change.field}", f" from snapshot {snapshot.index}", data
         for task in snapshot.tasks:
-            yield f"what {task.node} got or returned", at, replace(task, node="", id="")
+            yield f"what {task.node} got, called, printed or returned", at, replace(task, node="", id="")
         if snapshot.edit:
             yield "an edit's description", at, [snapshot.edit.summary, snapshot.edit.routing]
         yield "a validation error", at, list(snapshot.invalid.values())
@@ -91,6 +91,7 @@ def _places(runs: list[Run]) -> Iterator[tuple[str, str, Any]]:
             tasks = [replace(task, node="", id="") for step in halt.steps for task in step.tasks]
             reasons = [list(step.invalid.values()) for step in halt.steps]
             yield "an error or an unfinished step", "", [halt.error, halt.interrupts, tasks, reasons]
+            yield "a call that had no recorded answer", "", halt.miss and replace(halt.miss, node="")
         yield "the run's output", "", run.outcome
         yield "the run's name, thread, prompt or notes", "", [run.name, run.cause, run.thread, run.prompt, run.notes]
         yield "the name of the graph, a node or a field", "", [run.graph, *_names(run)]

@@ -19,8 +19,8 @@ def write(runs: list[Run]) -> bytes:
         for snapshot in run.snapshots:
             if positions.setdefault(id(snapshot), len(body.snapshots)) == len(body.snapshots):
                 body.snapshots.append(snapshot)
-        # A target is a path on this machine, and the reader would not use it.
-        invocations = [replace(invocation, target=None) for invocation in run.invocations]
+        # These name a path and a run on this machine, and the reader would not use them.
+        invocations = [replace(invocation, target=None, answers_from=None) for invocation in run.invocations]
         body.runs.append(
             ReelRun(run.summary(), [positions[id(item)] for item in run.snapshots], invocations, run.halts)
         )

@@ -1,15 +1,17 @@
 """A plain LangGraph script that repeats a run: its input, edits and re-invokes, in order."""
 
 from collections import Counter
+from collections.abc import Iterable
 
 from statereel.adapter.names import START
 from statereel.errors import Refused
 from statereel.export import script_parts as parts
 from statereel.export.script_loading import loading_lines
+from statereel.model.calls import name_of
 from statereel.model.graph import TargetInfo
 from statereel.model.messages import calls_of, messages_in
 from statereel.model.python import Source, bracket
-from statereel.model.records import Invocation, Snapshot
+from statereel.model.records import Invocation, Snapshot, Task
 from statereel.model.run import Run
 from statereel.targets import is_project
 
@@ -42,6 +44,16 @@ def write(runs: list[Run]) -> bytes:
     return _Script(run).text().encode()
 
 
+def replay_notice(tasks: Iterable[Task]) -> str:
+    """Where these tasks had recorded or typed answers, that the script has none."""
+    calls = [call for task in tasks for call in task.all_calls if call.answered != "live"]
+    if not calls:
+        return ""
+    how = " or ".join(sorted({call.answered for call in calls}))
+    names = ", ".join(dict.fromkeys(repr(name_of(call)) for call in calls))
+    return f"The run used {how} answers for {names}. The script calls them for real."
+
+
 class _Script:
     def __init__(self, run: Run) -> None:
         self.run = run
@@ -61,11 +73,19 @@ class _Script:
             own = [snapshot for snapshot in run.snapshots if snapshot.invocation == number]
             self._load(invocation)
             if invocation.kind != "attach":
+                if notice := replay_notice(self._tasks_of(number, own)):
+                    self.lines.append(f"# {notice}")
                 self._invoke(invocation, [snapshot for snapshot in own if not snapshot.edit], number)
             for snapshot in (snapshot for snapshot in own if snapshot.edit):
                 self._edit(snapshot)
         used = "".join(text for name, text in parts.HELPERS.items() if name in self.helpers)
         return parts.HEAD + self.source.imports() + parts.SETUP + used + "\n\n" + "\n".join(self.lines) + parts.END
+
+    def _tasks_of(self, number: int, own: list[Snapshot]) -> list[Task]:
+        """Those of an invocation, with the step that it left unfinished."""
+        last = own[-1].index if own else self.run.invocations[number].first - 1
+        steps = [step for halt in self.run.halts if halt.last == last for step in halt.steps]
+        return [*(task for item in own for task in item.tasks), *(task for step in steps for task in step.tasks)]
 
     def _id_source(self, key: str, id: str) -> str | None:
         """Generated ids differ on each run, so a message is found by its type and its place."""

@@ -5,14 +5,16 @@ from typing import Any
 
 from statereel.errors import unknown
 from statereel.export.cleaning import REDACTED, Cleaner
-from statereel.export.contents import snapshots_of, unfinished_writes, with_parts
+from statereel.export.contents import snapshots_of, tasks_of, unfinished_writes, with_parts
 from statereel.export.copies import KEY_WINDOW, PROSE_WINDOW, Copies
 from statereel.export.hiding import COPY, Hider
 from statereel.export.leftovers import leftovers, listed, listed_places
 from statereel.export.masking import MASK
 from statereel.export.pieces import cleaned_pieces
 from statereel.export.search import Redacted, Secrets, find_redacted, find_secrets, graphs_in, names_in
+from statereel.model.calls import Call, ToolRun
 from statereel.model.graph import TargetInfo
+from statereel.model.misses import MISS, miss_failure
 from statereel.model.records import Change, Invocation, Snapshot, from_data, to_data
 from statereel.model.run import Run
 from statereel.model.values import Ref
@@ -183,7 +185,33 @@ class _Scrubber:
             self._record(replace(halt, steps=[replace(step, saved=[]) for step in halt.steps])) for halt in run.halts
         ]
         made.cause = self._cause(run, made)
+        _retell_misses(made)
+        _drop_offered_state(made)
         return made
+
+
+def _retell_misses(run: Run) -> None:
+    """A miss's message quotes scraps of two requests, too short or altered to know again. So it is made anew."""
+    message = None
+    for halt in run.halts:
+        if halt.miss is None:
+            continue
+        message = miss_failure(run, halt.miss).message
+        for failure in (halt.error, *(task.error for step in halt.steps for task in step.tasks)):
+            if failure and failure.type == MISS:
+                failure.message = message
+    if message and run.error and run.error.type == MISS:
+        run.error.message = message
+
+
+def _drop_offered_state(run: Run) -> None:
+    """It stands under a parameter's name, which hides the field that it came from. Only replay has a use for it."""
+    calls: list[Call | None] = [tool for task in tasks_of([run]) for tool in task.tools]
+    for miss in (halt.miss for halt in run.halts if halt.miss):
+        calls += [miss.wanted, miss.nearest, *(choice.call for choice in miss.decided)]
+    for call in calls:
+        if isinstance(call, ToolRun):
+            call.offered = {}
 
 
 def _plain_summary(snapshot: Snapshot) -> str:

@@ -8,7 +8,15 @@ from itertools import chain
 from typing import Any
 
 from statereel.export import copies, masking
-from statereel.export.contents import EarlierDicts, is_vector, snapshots_of, texts_in, unfinished_writes, with_parts
+from statereel.export.contents import (
+    EarlierDicts,
+    is_vector,
+    snapshots_of,
+    tasks_of,
+    texts_in,
+    unfinished_writes,
+    with_parts,
+)
 from statereel.export.masking import is_secret_name, name_within, named_secrets, secrets_in
 from statereel.export.versions import LONG, Excerpt, Reader
 from statereel.model.graph import GraphInfo
@@ -177,8 +185,12 @@ def _field_values(runs: list[Run]) -> Iterator[tuple[str, Ref]]:
             for write in change.writes:
                 yield from ((change.field, ref) for ref in (write.value, write.raw, write.after) if ref)
         yield from snapshot.state.items()
-        for task in snapshot.tasks:
-            yield from ((name, ref) for name, ref in task.mutated.items() if ref)
+    for task in tasks_of(runs):
+        yield from ((name, ref) for name, ref in task.mutated.items() if ref)
+        for tool in task.tools:
+            yield from ((name, ref) for name, ref in (*tool.read.items(), *tool.sent) if ref)
+    for miss in (halt.miss for run in runs for halt in run.halts if halt.miss):
+        yield from ((name, ref) for name, sides in miss.changed.items() for ref in sides if ref)
     for given in (item.input for run in runs for item in run.invocations if item.input):
         if table.kind(given) == "dict":
             yield from table.entries(given).items()

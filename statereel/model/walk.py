@@ -55,8 +55,9 @@ def rebuilt(
             rebuilt(name, on_ref, on_text): rebuilt(item, on_ref, on_text, parts[1], name)
             for name, item in value.items()
         }
-    if isinstance(value, tuple):  # a name, then its value
-        return tuple(rebuilt(item, on_ref, on_text, part, value[-2]) for item, part in zip(value, parts, strict=True))
+    if isinstance(value, tuple):  # a name and then its value, or two values of what the key names
+        name = key if parts[-2].is_ref else value[-2]
+        return tuple(rebuilt(item, on_ref, on_text, part, name) for item, part in zip(value, parts, strict=True))
     kind: type = type(value)
     if (fields := _fields(kind)) is not None:
         return kind(**{name: rebuilt(getattr(value, name), on_ref, on_text, part) for name, part in fields.items()})

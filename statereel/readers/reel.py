@@ -69,8 +69,8 @@ def _runs(body: ReelBody) -> list[Run]:
         run.id, run.tree, run.pristine, run.tally = ids[run.id], next(iter(ids.values())), False, None
         run.parent = run.parent and Parent(ids[run.parent.run], run.parent.at)
         run.created = time.time() + len(runs) * 1e-6
-        # Only the person who starts statereel names code to run or a server to call.
-        run.invocations = [replace(invocation, target=None, foreign=True) for invocation in item.invocations]
+        # Only the person who starts statereel names code to run, a server to call or a run to draw answers from.
+        run.invocations = [replace(each, target=None, answers_from=None, foreign=True) for each in item.invocations]
         run.snapshots = [body.snapshots[position].bind(table) for position in item.timeline]
         if run.status == "running":
             run.outcome.status = "stopped"

@@ -1,0 +1,151 @@
+"""What is kept from inside a node obeys masking and redaction, and a reel with it opens again."""
+
+from dataclasses import replace
+
+import pytest
+from langchain_core.messages import AIMessage
+
+import statereel
+from statereel import readers
+from statereel.codec.encoder import Encoder
+from statereel.export import FORMATS, Scrub, reel, script
+from statereel.export.scrub import scrubbed
+from statereel.model.calls import Decided, Miss, ModelCall, Printed, Raised, ToolRun
+from statereel.model.misses import miss_failure
+from statereel.model.records import Halt, Outcome, Task, Unfinished
+from statereel.readers.reel import read_reel, unpack
+from statereel.store import Store
+from tests.support.exports import unpacked
+
+KEY = "sk-Abc123def456ghi789jkl"
+PRIVATE = "Mallory Quince of Ulm"
+
+
+def recorded(text=""):
+    """A stored run whose field `question` holds this text."""
+    run = statereel.run("qa", {"question": text or "What is a reducer?"})
+    with Store() as store:
+        run = store.load(run.id)
+        run.snapshots = list(run.snapshots)
+    encoder = Encoder(run.table)
+    return run, lambda value: encoder.put(value, "planted")
+
+
+def stop(run, miss):
+    failure = miss_failure(run, miss)
+    last = len(run.snapshots) - 1
+    run.halts.append(Halt(last, [Unfinished(last, [Task("agent", error=failure)])], error=failure, miss=miss))
+    run.outcome = Outcome("stopped", error=failure)
+
+
+def plant(run, put, place, text):
+    tool, model = ToolRun("lookup", args=put({})), ModelCall("tiny", put([]))
+    said = put(f"It is {text}.")
+    on_model = {"params": put({"user": text}), "reply": put(AIMessage(text))}
+    on_tool = {
+        "args": put({"who": text}),
+        "result": said,
+        "error": Raised("ValueError", f"No {text}"),
+        "offered": {"who": said},
+        "read": {"files": said},
+        "sent": [("files", said)],
+        "answers": [said],
+        "question": said,
+    }
+    asking = replace(tool, args=put({"who": text}))
+    misses = {
+        "wanted": Miss("agent", asking, "differs", tool),
+        "nearest": Miss("agent", tool, "differs", replace(asking, result=said)),
+        "changed": Miss("agent", tool, "reads", tool, {"files": (said, None)}),
+        "decided": Miss("agent", tool, decided=[Decided("typed", replace(tool, result=said))]),
+    }
+    task = run.snapshots[1].tasks[0]
+    if place in on_model:
+        task.calls.append(replace(model, **{place: on_model[place]}))
+    elif place in on_tool:
+        task.tools.append(replace(tool, **{place: on_tool[place]}))
+    elif place in misses:
+        stop(run, misses[place])
+    else:
+        task.printed.append(Printed(place, said))
+
+
+PLACES = "params reply args result error offered read sent answers question wanted nearest changed decided stdout log"
+
+
+def written(run, scrub):
+    """The whole text of each format. The reel is opened again on the way."""
+    clean = scrubbed([run], scrub)
+    texts = {}
+    for suffix, kind in FORMATS.items():
+        content = kind.write(clean.runs)
+        data = content if isinstance(content, bytes) else b"".join(content)
+        texts[suffix] = unpacked(data, suffix)
+        if suffix == ".reel":
+            read_reel(unpack(data, "a.reel"), "a.reel")
+    return texts, clean
+
+
+@pytest.mark.parametrize("place", PLACES.split())
+def test_a_key_or_a_copy_of_a_redacted_field_leaves_every_format(place):
+    run, put = recorded(PRIVATE)
+    plant(run, put, place, f"{KEY} and {PRIVATE}")
+    assert KEY in written(run, Scrub(mask=False))[0][".reel"]
+    texts, clean = written(run, Scrub(redact=["question"]))
+    assert [suffix for suffix, text in texts.items() if KEY in text or "Quince" in text] == []
+    assert clean.warnings == []
+
+
+def test_a_redacted_field_leaves_a_miss_and_its_diff_however_short_its_value():
+    run, put = recorded()
+    tool = ToolRun("lookup", args=put({}), offered={"text": put("Qz")})
+    stop(run, Miss("agent", tool, "reads", tool, {"question": (put("Qz"), put("Zq"))}))
+    assert '- "Qz"' in run.error.message
+    texts, clean = written(run, Scrub(redact=["question"]))
+    assert [suffix for suffix, text in texts.items() if 'Qz"' in text or 'Qz\\"' in text] == []
+    assert "what the tool reads has changed" in clean.runs[0].error.message
+
+
+def test_a_password_that_is_a_plain_word_leaves_the_diff_of_a_miss():
+    run, put = recorded()
+    before, after = (ToolRun("log_in", args=put({"password": word, "port": len(word)})) for word in ("otter", "walrus"))
+    stop(run, Miss("agent", after, "differs", before))
+    texts, clean = written(run, Scrub())
+    assert not any("walrus" in text or "otter" in text for text in texts.values())
+    assert "port\n    - 5\n    + 6" in clean.runs[0].error.message
+
+
+def test_what_a_tool_wrote_to_a_redacted_field_is_found_elsewhere_though_it_never_reached_the_state():
+    run, put = recorded()
+    task = run.snapshots[1].tasks[0]
+    task.tools.append(ToolRun("draft", sent=[("question", put(PRIVATE))], result=put(f"Saved {PRIVATE}")))
+    assert not any("Quince" in text for text in written(run, Scrub(redact=["question"]))[0].values())
+
+
+def test_a_short_copy_that_stays_in_a_miss_is_named():
+    run, put = recorded("Qz")
+    stop(run, Miss("agent", ToolRun("lookup", args=put({"who": "Qz"}))))
+    [warning] = scrubbed([run], Scrub(redact=["question"])).warnings
+    assert "a call that had no recorded answer" in warning
+
+
+def test_a_reel_names_no_code_and_no_run_of_this_machine(monkeypatch):
+    run, _ = recorded()
+    local = statereel.run("counter").id
+    first = run.invocations[0]
+    first.answers_from, first.watched, first.target.is_programs = local, True, True
+    text = unpacked(reel.write([run]), ".reel")
+    assert local not in text and "is_programs" not in text and first.target.location not in text
+
+    monkeypatch.setattr(reel, "replace", lambda invocation, **_: invocation)  # as another program might write it
+    with Store() as store:
+        [opened] = readers.open_bytes(store, reel.write([run]), "a.reel").runs
+    assert (opened.invocations[0].answers_from, opened.invocations[0].target, opened.is_watched) == (None, None, False)
+
+
+def test_a_script_says_where_it_calls_for_real_what_the_run_did_not():
+    run, put = recorded()
+    assert b"for real" not in script.write([run])
+    run.snapshots[1].tasks[0].tools.append(ToolRun("refund\nimport os", result=put("Done"), answered="typed"))
+    notice = "# The run used typed answers for 'refund\\nimport os'. The script calls them for real.\ninvoke("
+    assert notice in script.write([run]).decode()
