@@ -19,3 +19,7 @@ JSON_VALUES = 5_000_000
 
 UNSTORED_BYTES = 64_000_000
 """What a recorded program holds while storing is behind, and the same again in the process that stores."""
+
+PRINTED_CHARS = 50_000
+PRINTED_ENTRIES = 500
+"""Of one attempt of a node. An entry is a log record, or consecutive writes to one stream."""

@@ -98,7 +98,7 @@ def show(run: RunId, at: At = None, as_json: AsJson = False, no_writes: NoWrites
     if at is not None and as_json:
         print_json(contract.snapshot_json(stored, stored.at(at), with_writes=not no_writes))
     elif at is not None:
-        print_snapshot(stored.at(at))
+        print_snapshot(stored.at(at), stored.pending().get(stored.at(at).index, []))
     elif as_json:
         print_run_json(stored, with_writes=not no_writes)
     else:

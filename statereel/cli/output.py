@@ -13,7 +13,7 @@ from statereel.model.contract import interpreter_of
 from statereel.model.excerpts import excerpt
 from statereel.model.jsontext import brief
 from statereel.model.messages import Message, calls_of, text_of
-from statereel.model.records import Change, Finding, Snapshot
+from statereel.model.records import Change, Finding, Snapshot, Task
 from statereel.model.run import Run
 from statereel.model.values import Ref, Values
 
@@ -80,13 +80,27 @@ def _print_messages(table: Values, name: str, ref: Ref) -> None:
         say(f"  {message_line(message)}")
 
 
-def print_snapshot(snapshot: Snapshot) -> None:
+def _print_printed(table: Values, task: Task, heading: str) -> None:
+    if task.printed:
+        say(f"\n{heading}", "bold")
+    for entry in task.printed:
+        source = f"{entry.level} {entry.logger}" if entry.stream == "log" else entry.stream
+        for line in str(table.view(entry.text)).splitlines():
+            say(f"  {source}: {line}")
+
+
+def print_snapshot(snapshot: Snapshot, pending: Sequence[Task] = ()) -> None:
+    """`pending` are the tasks of a next step that did not finish."""
     say(f"Snapshot {snapshot.index}: {snapshot.story}. Next: {', '.join(snapshot.next) or 'nothing'}.", "bold")
     for change in snapshot.changes:
         writers = ", ".join(dict.fromkeys(write.node or snapshot.source for write in change.writes)) or "no one"
         say(f"  {_change(snapshot, change)}  (written by {writers}; reducer: {change.reducer or 'none'})")
     if snapshot.edit and snapshot.edit.routing:
         say(f"  {snapshot.edit.routing}", "yellow")
+    for task in snapshot.tasks:
+        _print_printed(snapshot.table, task, f"Printed by {task.label}")
+    for task in pending:
+        _print_printed(snapshot.table, task, f"Printed by {task.label}, in a next step that did not finish")
     say()
     print_state(snapshot)
 

@@ -80,6 +80,7 @@ def _snapshot_json(run: Run, snapshot: Snapshot, pending: list[Task], with_write
                 "writes": {name: table.view(ref) for name, ref in task.writes} if with_writes else {},
                 "error": _failure_json(task.error),
             }
+            | ({"printed": _printed_json(table, [task])} if with_values else {})
             for task in pending
             if not task.called
         ],
@@ -91,7 +92,17 @@ def _snapshot_json(run: Run, snapshot: Snapshot, pending: list[Task], with_write
             "routing": snapshot.edit.routing,
             "python": edit_python(run, snapshot),
         }
-    return data | {"values": snapshot.values, "calls": snapshot.calls} if with_values else data
+    if with_values:
+        data |= {"values": snapshot.values, "calls": snapshot.calls, "printed": _printed_json(table, snapshot.tasks)}
+    return data
+
+
+def _printed_json(table: Values, tasks: list[Task]) -> list[Json]:
+    return [
+        {"node": task.node} | asdict(entry) | {"text": table.view(entry.text)}
+        for task in tasks
+        for entry in task.printed
+    ]
 
 
 def _change_json(table: Values, change: Change, with_writes: bool, with_sides: bool) -> Json:

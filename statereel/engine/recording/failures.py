@@ -2,6 +2,7 @@
 
 import re
 import traceback
+from bdb import BdbQuit
 
 from langgraph.errors import GraphBubbleUp
 from pydantic import ValidationError
@@ -53,6 +54,8 @@ def _explain(error: BaseException) -> tuple[str, str]:
     text = error_text(error)
     if advice := variable_advice(error):
         return text, advice
+    if isinstance(error, BdbQuit):
+        return "The debugger was quit, or had no input.", "From the command line, only pdb gets the terminal."
     if isinstance(error, ValidationError):
         faults = [f"{'.'.join(map(str, e['loc']))}: {e['msg']}, got {e['input']!r:.80}" for e in error.errors()]
         return f"{error.title} rejects {'; '.join(faults)}", "Set the field to a valid value and continue."
