@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from statereel.checks import by_severity
@@ -10,10 +11,12 @@ from statereel.engine.driving.edit import apply_edit, preview_edit
 from statereel.engine.driving.guide import try_step
 from statereel.engine.driving.invoke import go_on, start
 from statereel.engine.driving.reducers import try_reducers
+from statereel.engine.driving.repeating import replay
 from statereel.engine.driving.session import Session
 from statereel.engine.loading.definition import list_graphs
 from statereel.engine.loading.describe import describe
 from statereel.engine.loading.load import Settings, load
+from statereel.engine.replaying.keys import despite_missing_keys
 from statereel.model import requests
 from statereel.model.graph import TargetInfo
 from statereel.model.records import Snapshot
@@ -33,6 +36,7 @@ _ACTIONS: dict[type, Callable[[Session, Any], Any]] = {
     requests.Continue: go_on,
     requests.ApplyEdit: apply_edit,
     requests.PreviewEdit: preview_edit,
+    requests.Replay: replay,
     requests.Try: try_step,
     requests.Describe: _describe,
     requests.ListGraphs: lambda session, request: list_graphs(request.target),
@@ -60,13 +64,21 @@ def perform(session: Session, request: Any) -> Any:
 
     session.progress = replace(callers, started=started, snapshot=recorded)
     try:
-        result = _ACTIONS[type(request)](session, request)
+        action = partial(_ACTIONS[type(request)], session, request)
+        result = despite_missing_keys(action) if _needs_no_key(request) else action()
     finally:
         session.progress = callers
     if isinstance(result, Run):
         checker = checker or Checker(store, store.load(result.id) if _is_adopted(result) else result)
         store.set_tally(result.id, by_severity(checker.findings()))
     return result
+
+
+def _needs_no_key(request: Any) -> bool:
+    if isinstance(request, requests.Continue) and request.decision:
+        return request.decision.how != "live"
+    options = getattr(request, "options", None)
+    return options.replays_models if options else bool(getattr(request, "without_keys", False))
 
 
 def _is_adopted(run: Run) -> bool:

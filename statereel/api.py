@@ -5,16 +5,19 @@ import os
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from statereel import checks
 from statereel.adapter.selfcheck import check
 from statereel.errors import Refused
 from statereel.model import requests
+from statereel.model.calls import ReplayMode
 from statereel.model.records import Endpoint, Finding, Snapshot, stopped
+from statereel.model.replays import first_differences, replay_report
 from statereel.model.requests import DEFAULT_MAX_STEPS, Cursor, Edit, Options
 from statereel.model.run import Run as StoredRun
 from statereel.model.values import Ref
+from statereel.reels import run_id_for
 from statereel.store import Store, home
 from statereel.targets import parse_target
 
@@ -31,6 +34,8 @@ def _options(
     base_url: str | None = None,
     model: str | None = None,
     api_key: str | None = None,
+    replay: ReplayMode | None = None,
+    live: str | list[str] | None = None,
 ) -> Options:
     if (base_url is None) != (model is None):
         raise Refused("An endpoint needs both base_url and model.")
@@ -47,6 +52,8 @@ def _options(
         pause_before=[pause_before] if isinstance(pause_before, str) else list(pause_before or []),
         max_steps=max(DEFAULT_MAX_STEPS, call_config.get("recursion_limit", 0)) if max_steps is None else max_steps,
         call_config=call_config or None,
+        replay=replay,
+        live=[live] if isinstance(live, str) else list(live or []),
     )
 
 
@@ -86,6 +93,10 @@ class Run(StoredRun):
     attached: Any = None
     live: dict[Ref, Any] = field(default_factory=dict, compare=False)
     """The contexts and configs that the caller gave, which may hold what no record can, such as a connection."""
+    differences: list[dict[str, Any]] = field(default_factory=list, compare=False)
+    """For what `replay` returns: the changes in the first snapshot whose state differs."""
+    report: str = field(default="", compare=False)
+    """For what `replay` returns: how it differs, for people to read. Empty if it was the same."""
 
     @property
     def findings(self) -> list[Finding]:
@@ -140,11 +151,15 @@ class Run(StoredRun):
         resume: Any = _UNSET,
         fresh: bool = False,
         graph: Any = None,
+        on_miss: Literal["live", "recorded"] | None = None,
+        answer: Any = _UNSET,
         **options: Any,
     ) -> tuple[requests.Continue, Any]:
         cursor, thing = self._cursor(at, graph)
-        answer = None if resume is _UNSET else requests.Answer(resume)
-        return requests.Continue(cursor, prompt, None, input, answer, fresh, _options(**options)), thing
+        resumed = None if resume is _UNSET else requests.Answer(resume)
+        request = requests.Continue(cursor, prompt, None, input, resumed, fresh, _options(**options))
+        request.decision = requests.decision_of(on_miss, None if answer is _UNSET else requests.Answer(answer))
+        return request, thing
 
     def invoke(self, input: Any = None, **how: Any) -> Self:
         """Go on with what is next, a new `input` or `prompt`, or `resume=answer`; also `at`, `fresh`, `graph`."""
@@ -152,6 +167,23 @@ class Run(StoredRun):
 
     async def ainvoke(self, input: Any = None, **how: Any) -> "Run":
         return await _aperform(*self._going_on(input, **how), self.live)
+
+    def replay(
+        self,
+        graph: Any = None,
+        *,
+        replay: ReplayMode = "all",
+        live: list[str] | None = None,
+        accept: bool = False,
+        **options: Any,
+    ) -> Self:
+        """Repeats this whole run on today's code, as a new run with `differences` and a `report`."""
+        target, thing = _split(self.attached if graph is None else graph)
+        request = requests.Replay(Cursor(self.id, target=target), _options(replay=replay, live=live, **options), accept)
+        again: Self = _perform(request, thing, self.live)
+        again.differences = first_differences(self, again)
+        again.report = replay_report(self, again, again.differences)
+        return again
 
     def export(self, path: str | os.PathLike[str], *, redact: list[str] | None = None, mask: bool = True) -> list[str]:
         """Write an .html, .reel, .py or .json file. Returns what was redacted or masked."""
@@ -180,7 +212,7 @@ def _start(graph: Any, input: Any, prompt: str | None, options: dict[str, Any]) 
 def run(graph: Any, input: Any = None, *, prompt: str | None = None, **options: Any) -> Run:
     """Run a graph object or a target, and record it. A graph that raises gives a failed run.
 
-    Options: `context`, `config`, `pause_before`, `max_steps`, and `base_url` with `model` and `api_key`.
+    Options: `context`, `config`, `pause_before`, `max_steps`, `replay`, `live`, `base_url`, `model` and `api_key`.
     """
     return _perform(*_start(graph, input, prompt, options), live={})
 
@@ -190,7 +222,7 @@ async def arun(graph: Any, input: Any = None, *, prompt: str | None = None, **op
     return await _aperform(*_start(graph, input, prompt, options), live={})
 
 
-def load(id: str, graph: Any = None) -> Run:
-    """A stored run. `graph` attaches a graph object or a target for editing and going on."""
+def load(id: str | os.PathLike[str], graph: Any = None) -> Run:
+    """A stored run, or that of a .reel. `graph` attaches a graph object or a target for editing and going on."""
     with Store() as store:
-        return Run(**vars(store.load_to_keep(id)), attached=graph)
+        return Run(**vars(store.load_to_keep(run_id_for(store, os.fspath(id)))), attached=graph)

@@ -198,6 +198,7 @@ def test_under_pytest_each_run_is_named_after_its_test(record, write):
 
 ORIGINS = """
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.func import entrypoint
 
 class Agent:
     def __init__(self):
@@ -215,6 +216,10 @@ def build(tenant, checkpointer=None, model=None, retries=1):
 
 async def get_graph():
     return build("outer")
+
+@entrypoint()
+def flow(given):
+    return given
 
 def with_key(api_key):
     return make_builder().compile()
@@ -237,6 +242,7 @@ if __name__ == "__main__":
     build("acme", InMemorySaver()).invoke({}, {"configurable": {"thread_id": "1"}})
     asyncio.run(get_graph()).invoke({})
     builder.compile().invoke({})
+    flow.invoke(1)
     with_key("abc123def456").invoke({})
     with_object(object()).invoke({})
     answer()
@@ -252,7 +258,16 @@ def test_a_target_is_remembered_only_where_importing_it_runs_no_program(record, 
     record(sys.executable, write("app.py", GRAPH + ORIGINS))
     found = runs()
     targets = [run.invocations[0].target and run.invocations[0].target.attribute for run in found]
-    assert targets == [None, "plain", "agent.graph", "build(tenant='acme')", "get_graph", "builder", *[None] * 5]
+    assert targets == [
+        None,
+        "plain",
+        "agent.graph",
+        "build(tenant='acme')",
+        "get_graph",
+        "builder",
+        "flow",
+        *[None] * 5,
+    ]
     assert [run.graph for run in found[:2]] == ["unguarded.py:graph", "app.py:plain"]
     assert b"abc123def456" not in b"".join(file.read_bytes() for file in home.iterdir())
     for run in found[2:6]:

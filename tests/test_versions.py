@@ -23,6 +23,7 @@ SUITE = [
     "tests/test_findings.py",
     "tests/test_adapter.py",
     "tests/test_watching.py",
+    "tests/test_replay.py",
 ]
 AGENT = """
 from langchain_core.tools import tool

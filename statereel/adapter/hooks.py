@@ -1,77 +1,20 @@
 """Calls a watcher from LangGraph's step loop.
 
 Streams hand over live references, and only after the next nodes have started; they also leave out reducers, the order
-of writes and unknown subgraphs. A watcher is a callback handler, so it reaches each graph that callbacks do, whatever
-that graph's checkpointer. A loop with no watcher runs as it always does.
+of writes and unknown subgraphs. A loop with no watcher runs as it always does.
 """
 
 from collections.abc import Callable
 from functools import cache, partial, wraps
-from typing import Any, ClassVar, Protocol
-from weakref import WeakSet
+from typing import Any
 
-from langchain_core.callbacks import BaseCallbackHandler
 from langgraph.errors import GraphInterrupt
 from langgraph.pregel import _loop
-from langgraph.store.base import BaseStore, Op
 
+from statereel.adapter.call_hooks import wrap_calls
 from statereel.adapter.loop import Loop
 from statereel.adapter.selfcheck import check
-
-
-class Observer(Protocol):
-    """Follows one loop. What it raises goes to `Watcher.failed`, and never into the graph."""
-
-    def began(self, has_new_checkpoint: bool) -> None: ...
-    def tasks_ready(self) -> None: ...
-    def converted(self, returned: Any, written: Any) -> None: ...
-    def before_writes(self) -> None: ...
-    def after_writes(self, applied: bool) -> None: ...
-    def left(self, error: BaseException | None) -> None: ...
-
-
-class Watcher(BaseCallbackHandler):
-    """Put one among a call's callbacks, after `install()`."""
-
-    run_inline = True
-    active: ClassVar[WeakSet["Watcher"]] = WeakSet()
-    """Those that want to hear of `missed` calls."""
-
-    is_over = False
-    """Its call has ended, though a task that was left behind may still carry it."""
-
-    def observe(self, loop: Loop) -> Observer | None:
-        raise NotImplementedError
-
-    def before_step(self, observer: Any) -> None:
-        """The one place from which a driver may raise into the graph."""
-
-    def store_used(self, store: BaseStore, task_id: str, ops: list[Op], results: list[Any]) -> None:
-        pass
-
-    def stand_in_for(self, store: BaseStore) -> BaseStore | None:
-        """The store that is to get a task's calls of this one, if any."""
-        return None
-
-    def missed(self) -> None:
-        """A graph was called in this process with none of the watchers' callbacks."""
-
-    def failed(self, error: Exception) -> None:
-        raise NotImplementedError
-
-    @property
-    def has_failed(self) -> bool:
-        raise NotImplementedError
-
-    def guarded(self, action: Callable[..., Any], *args: Any) -> Any:
-        if self.has_failed or self.is_over:
-            return None
-        try:
-            return action(*args)
-        except Exception as error:
-            self.failed(error)
-            return None
-
+from statereel.adapter.watcher import Observer, Watcher, watcher_in
 
 _for_unwatched: Callable[[Loop], Watcher | None] | None = None
 
@@ -80,12 +23,6 @@ def offer_unwatched(watcher_for: Callable[[Loop], Watcher | None]) -> None:
     """Has each call that comes with no watcher offered to this function, which must not raise."""
     global _for_unwatched
     _for_unwatched = watcher_for
-
-
-def watcher_in(callbacks: Any) -> Watcher | None:
-    """The innermost one, where a recorded graph itself records another."""
-    handlers = getattr(callbacks, "handlers", callbacks) or ()
-    return next((handler for handler in reversed(handlers) if isinstance(handler, Watcher)), None)
 
 
 @cache
@@ -100,6 +37,7 @@ def install() -> None:
     }
     for name, hook in hooks.items():
         _wrap(name, hook)
+    wrap_calls()
 
 
 def _wrap(name: str, hook: Callable[..., Any]) -> None:
@@ -159,6 +97,7 @@ def _put_writes(
 
 
 def _after_tick(watcher: Watcher, observer: Observer, original: Callable[[], None], loop: Any) -> None:
+    watcher.before_applying(observer)
     watcher.guarded(observer.before_writes)
     applied = False
     try:

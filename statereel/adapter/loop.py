@@ -95,7 +95,7 @@ class Loop:
 
     def tasks(self) -> list[PregelExecutableTask]:
         """In the order that their writes are applied."""
-        return sorted(self._loop.tasks.values(), key=lambda task: _algo.task_path_str(task.path))
+        return sorted(getattr(self._loop, "tasks", {}).values(), key=lambda task: _algo.task_path_str(task.path))
 
     def find_task(self, id: str) -> PregelExecutableTask | None:
         return getattr(self._loop, "tasks", {}).get(id)

@@ -23,7 +23,10 @@ _LOOP = "langgraph.pregel._loop"
 
 NAMES = {
     _CONSTANTS: """CONF CONFIG_KEY_CHECKPOINT_MAP CONFIG_KEY_CHECKPOINT_NS CONFIG_KEY_READ CONFIG_KEY_RESUMING
-        CONFIG_KEY_RUNTIME CONFIG_KEY_SEND CONFIG_KEY_TASK_ID PUSH""",
+        CONFIG_KEY_RUNTIME CONFIG_KEY_SCRATCHPAD CONFIG_KEY_SEND CONFIG_KEY_TASK_ID PUSH""",
+    "langchain_core.language_models": """BaseChatModel._generate_with_cache BaseChatModel._agenerate_with_cache
+        BaseChatModel._get_invocation_params BaseLLM._generate_helper BaseLLM._agenerate_helper""",
+    "langchain_core.tools": "BaseTool._to_args_and_kwargs",
     "langgraph._internal._config": "DEFAULT_RECURSION_LIMIT",
     "langgraph._internal._runnable": "RunnableCallable",
     "langgraph._internal._typing": "MISSING",

@@ -13,8 +13,8 @@ from typing import Any
 from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.store.base import GetOp, ListNamespacesOp, Op, PutOp, SearchOp
 
-from statereel.adapter.hooks import watcher_in
 from statereel.adapter.loop import task_id_in
+from statereel.adapter.watcher import watcher_in
 
 _within: ContextVar[bool] = ContextVar("statereel_within_store", default=False)
 _OPS: dict[str, Callable[[dict[str, Any]], Op]] = {

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from statereel.cli import acting, looking, record, serve, transfer
+from statereel.cli import acting, looking, record, replaying, serve, transfer
 from statereel.cli.stdout import print_json
 from statereel.errors import Refused
 
@@ -21,6 +21,7 @@ app.command()(looking.graphs)
 app.command()(acting.run)
 app.command("continue")(acting.go_on)
 app.command()(acting.edit)
+app.command()(replaying.replay)
 app.command(context_settings={"allow_interspersed_args": False})(record.record)
 app.command()(looking.runs)
 app.command()(looking.show)

@@ -1,6 +1,7 @@
 """run, continue and edit: the commands that call a graph, in a worker as the app does."""
 
 import os
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -17,8 +18,9 @@ from statereel.model import requests
 from statereel.model.contract import snapshot_json
 from statereel.model.python import edit_python
 from statereel.model.records import Endpoint, Snapshot, from_data
-from statereel.model.requests import DEFAULT_MAX_STEPS, Answer, Cursor, Edit, Options
+from statereel.model.requests import DEFAULT_MAX_STEPS, Answer, Cursor, Edit, Options, check_replay_mode
 from statereel.model.run import Run
+from statereel.project import read_text
 from statereel.store import Store
 from statereel.targets import parse_target
 from statereel.worker.pool import POOL
@@ -33,6 +35,13 @@ Timeout = Annotated[float | None, typer.Option(metavar="SECONDS", min=0, help="S
 BaseUrl = Annotated[str | None, typer.Option(metavar="URL", help="An OpenAI-compatible endpoint. Key: OPENAI_API_KEY.")]
 Model = Annotated[str | None, typer.Option(metavar="NAME", help="The model's name at that endpoint.")]
 Temperature = Annotated[float | None, typer.Option(metavar="T", help="The model's temperature.")]
+Replayed = Annotated[
+    str | None,
+    typer.Option(
+        "--replay", metavar="tools|models|all", help="Give these their recorded answers, and never call them."
+    ),
+]
+Live = Annotated[list[str] | None, typer.Option(metavar="TOOL", help="Call this tool for real all the same.")]
 MaxTokens = Annotated[int | None, typer.Option(metavar="N", min=1, help="The longest answer.")]
 
 
@@ -49,17 +58,19 @@ def run(
     model: Model = None,
     temperature: Temperature = None,
     max_tokens: MaxTokens = None,
+    replayed: Replayed = None,
+    live: Live = None,
     python: Python = None,
     as_json: AsJson = False,
     no_writes: NoWrites = False,
 ) -> int:
     """Run a graph and record it."""
     check_no_writes(no_writes, as_json)
-    options = _options(context, config, pause_before, max_steps)
+    options = with_replay(_options(context, config, pause_before, max_steps), replayed, live)
     options.endpoint = _endpoint(None, base_url=base_url, model=model, temperature=temperature, max_tokens=max_tokens)
     given = read_json(input, "--input")
     request = requests.Start(with_python(parse_target(target), python), prompt, given, options)
-    return _report(_invoke(request, timeout), as_json, no_writes)
+    return _report(invoke(request, timeout), as_json, no_writes)
 
 
 def go_on(
@@ -70,6 +81,15 @@ def go_on(
     resume: Annotated[str | None, typer.Option(metavar="JSON", help="The answer to the interrupt.")] = None,
     id: Annotated[str | None, typer.Option("--id", metavar="ID", help="The id of the prompt's message.")] = None,
     fresh: Annotated[bool, typer.Option("--fresh", help="Start a new run with this state as its input.")] = False,
+    on_miss: Annotated[
+        str | None,
+        typer.Option(
+            metavar="live|recorded", help="Make the missed call for real, or use the nearest recorded answer."
+        ),
+    ] = None,
+    answer: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="The missed call's answer: text, JSON or @file.")
+    ] = None,
     graph: Graph = None,
     context: Context = None,
     config: Config = None,
@@ -80,25 +100,28 @@ def go_on(
     model: Model = None,
     temperature: Temperature = None,
     max_tokens: MaxTokens = None,
+    replayed: Replayed = None,
+    live: Live = None,
     python: Python = None,
     as_json: AsJson = False,
     no_writes: NoWrites = False,
 ) -> int:
-    """Go on from a snapshot. This calls the graph's real tools again."""
+    """Go on from a snapshot. Without --replay, this calls the graph's real tools again."""
     check_no_writes(no_writes, as_json)
     with Store() as store:
         stored = store.load(run)
     invocation = stored.invocation_at(stored.at(at))
     earlier = None if invocation.foreign else invocation.endpoint
-    options = _options(context, config, pause_before, max_steps)
+    options = with_replay(_options(context, config, pause_before, max_steps), replayed, live)
     options.endpoint = _endpoint(
         earlier, base_url=base_url, model=model, temperature=temperature, max_tokens=max_tokens
     )
-    answer = None if resume is None else Answer(read_json(resume, "--resume"))
+    resumed = None if resume is None else Answer(read_json(resume, "--resume"))
     given = read_json(input, "--input")
     cursor = Cursor(run, at, for_going_on(invocation, graph, python))
-    request = requests.Continue(cursor, prompt, id, given, answer, fresh, options)
-    continued = _invoke(request, timeout)
+    request = requests.Continue(cursor, prompt, id, given, resumed, fresh, options)
+    request.decision = requests.decision_of(on_miss, None if answer is None else Answer(_typed(answer)))
+    continued = invoke(request, timeout)
     tell_if_langgraph_changed(invocation, continued)
     return _report(continued, as_json, no_writes)
 
@@ -175,6 +198,16 @@ def _options(context: str | None, config: str | None, pause_before: list[str] | 
     )
 
 
+def with_replay(options: Options, replayed: Any, live: list[str] | None) -> Options:
+    check_replay_mode(replayed)
+    options.replay, options.live = replayed, live or []
+    return options
+
+
+def _typed(text: str) -> str:
+    return read_text(Path(text[1:]).expanduser()) if text.startswith("@") else text
+
+
 def _endpoint(earlier: Endpoint | None, **flags: Any) -> Endpoint | None:
     given = {name: value for name, value in flags.items() if value is not None}
     if not given:
@@ -186,7 +219,7 @@ def _endpoint(earlier: Endpoint | None, **flags: Any) -> Endpoint | None:
     return endpoint
 
 
-def _invoke(request: Any, timeout: float | None) -> Run:
+def invoke(request: Any, timeout: float | None) -> Run:
     id = follow(request, timeout).wait()
     with Store() as store:
         stored = store.load(id)

@@ -9,6 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from statereel.cli.stdout import write
+from statereel.model.calls import Call, ToolRun, name_of
 from statereel.model.contract import interpreter_of
 from statereel.model.excerpts import excerpt
 from statereel.model.jsontext import brief
@@ -80,6 +81,12 @@ def _print_messages(table: Values, name: str, ref: Ref) -> None:
         say(f"  {message_line(message)}")
 
 
+def _call(table: Values, call: Call) -> str:
+    asked = f"({excerpt(table, call.args, 60)})" if isinstance(call, ToolRun) and call.args else ""
+    mark = {"live": "", "recorded": " [recorded answer]", "typed": " [typed answer]"}[call.answered]
+    return f"{name_of(call)}{asked}{f', which raised {call.error.type}' if call.error else ''}{mark}"
+
+
 def _print_printed(table: Values, task: Task, heading: str) -> None:
     if task.printed:
         say(f"\n{heading}", "bold")
@@ -98,11 +105,19 @@ def print_snapshot(snapshot: Snapshot, pending: Sequence[Task] = ()) -> None:
     if snapshot.edit and snapshot.edit.routing:
         say(f"  {snapshot.edit.routing}", "yellow")
     for task in snapshot.tasks:
+        for call in task.all_calls:
+            say(f"  {task.node} called {_call(snapshot.table, call)}", "dim")
+    for task in snapshot.tasks:
         _print_printed(snapshot.table, task, f"Printed by {task.label}")
     for task in pending:
         _print_printed(snapshot.table, task, f"Printed by {task.label}, in a next step that did not finish")
     say()
     print_state(snapshot)
+
+
+def _mark(snapshot: Snapshot) -> str:
+    is_replayed = any(call.answered != "live" for task in snapshot.tasks for call in task.all_calls)
+    return " (replayed)" if is_replayed else ""
 
 
 def print_run(run: Run) -> None:
@@ -111,7 +126,7 @@ def print_run(run: Run) -> None:
     _print_versions(run)
     if run.snapshots:
         shown = run.snapshots[-_MOST_ROWS:]
-        rows = [(s.index, s.story, "; ".join(_change(s, change) for change in s.changes)) for s in shown]
+        rows = [(s.index, s.story + _mark(s), "; ".join(_change(s, change) for change in s.changes)) for s in shown]
         print_table(("at", "what", "changes"), rows)
         say()
         print_state(run.snapshots[-1])

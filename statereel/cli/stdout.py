@@ -27,13 +27,13 @@ def print_json(data: Any) -> None:
     write([json.dumps(data), "\n"])
 
 
-def print_run_json(run: Run, with_writes: bool) -> None:
+def print_run_json(run: Run, with_writes: bool, more: dict[str, Any] | None = None) -> None:
     """A snapshot at a time, so that no length of run fills the memory."""
-    write(_run_pieces(run, with_writes))
+    write(_run_pieces(run, with_writes, more or {}))
 
 
-def _run_pieces(run: Run, with_writes: bool) -> Iterator[str]:
-    head = run_head(run)
+def _run_pieces(run: Run, with_writes: bool, more: dict[str, Any]) -> Iterator[str]:
+    head = run_head(run) | more
     error = head.pop("error")
     yield json.dumps(head).removesuffix("}") + ', "snapshots": ['
     try:

@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from langchain_core.messages import BaseMessage
-from langgraph.types import Send
+from langgraph.types import Command, Send
 from pydantic import BaseModel, RootModel
 
 from statereel.adapter.names import OVERWRITE
@@ -92,7 +92,7 @@ def _has_own_form(schema: Any) -> bool:
 
 def is_small(value: Any) -> bool:
     """A plain container is small only if it holds JSON, so that messages and tuples in it stay what they are."""
-    is_plain = type(value) in (dict, list, tuple, Send, Overwrite)
+    is_plain = type(value) in (dict, list, tuple, Send, Command, Overwrite)
     try:
         return _room_left(value, SMALL, only_json=is_plain) >= 0
     except Exception:  # its own code raises, so it cannot be split

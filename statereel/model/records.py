@@ -371,9 +371,13 @@ class Invocation:
     """The name under which that program had loaded the target's file, such as `__main__`."""
     is_from_nothing: bool = False
     """That program's graph has no checkpointer, so the turn did not start from the one before."""
+    keeps_calls: bool = False
+    """Its calls have their arguments and answers, which an earlier release did not record."""
     replay: ReplayMode | None = None
     live: list[str] = field(default_factory=list)
     """Tools that were called for real, though `replay` names tools."""
+    has_foreign_data: bool = False
+    """It replays a file, whose values may name any class."""
     answers_from: str | None = None
     """A run of another family, whose recorded answers it drew on as well."""
 

@@ -2,8 +2,9 @@
 
 from collections import ChainMap
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
+from statereel.errors import Refused
 from statereel.model.calls import Answered, ReplayMode
 from statereel.model.records import Endpoint, Snapshot, Target, to_json
 from statereel.model.run import Run
@@ -43,6 +44,11 @@ class Options:
         return self.replay in ("tools", "all") and name not in self.live
 
 
+def check_replay_mode(replay: object) -> None:
+    if replay not in (None, *get_args(ReplayMode)):
+        raise Refused(f"Replay takes tools, models or all, not {replay!r}.")
+
+
 @dataclass
 class Start:
     target: Target | None
@@ -74,6 +80,16 @@ class Decision:
     how: Answered
     value: Any = None
     """For a tool, its result. For a model, text, or {"content": …, "tool_calls": [{"name": …, "args": {…}}]}."""
+
+
+def decision_of(on_miss: str | None, typed: Answer | None) -> Decision | None:
+    if on_miss is not None and typed:
+        raise Refused("A typed answer is one choice for a missed call, and live or recorded another. Give only one.")
+    if on_miss not in (None, "live", "recorded"):
+        raise Refused(f"The choice for a missed call is live or recorded, not {on_miss!r}.")
+    if typed:
+        return Decision("typed", typed.value)
+    return None if on_miss is None else Decision("live" if on_miss == "live" else "recorded")
 
 
 @dataclass

@@ -30,12 +30,13 @@ _GENERATED = re.compile(
     "(?<![0-9A-Za-z])(?:"
     r"(?P<id>[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|(?=[0-9]*[a-f])[0-9a-f]{24,32}|0x[0-9a-f]{8,}"
     r"|(?:call|toolu|msg|resp|chatcmpl)[_-](?=[A-Za-z]*[0-9])[A-Za-z0-9]{8,})"
-    rf"|(?P<time>{_WEEKDAY}(?:{_DATE})(?:(?:T|,? | at ){_CLOCK})?|{_CLOCK}|20\d{{6}}[T_-]\d{{6}})"
+    rf"|(?P<time>{_WEEKDAY}(?:{_DATE})(?:(?:T|,? | at ){_CLOCK})?|{_CLOCK}|20\d{{6}}[T_-]\d{{6}}"
+    r"|datetime\.(?:datetime|date|time)\(\d[\d, ]*(?=[),])(?:, tzinfo=[^()]*(?:\([^()]*\))?)?\))"
     r"|(?P<epoch>1\d{9}(?:\d{3}){0,3}(?:\.\d+)?)"
     ")(?![0-9A-Za-z])"
 )
 # Far quicker than the above, and most texts have none of these.
-_MAY_HOLD = re.compile(r"[0-9](?:[-/:.年][0-9]|[0-9]{3}|[a-zA-Z])|[a-zA-Z][0-9]")
+_MAY_HOLD = re.compile(r"[0-9](?:[-/:.年][0-9]|, [0-9]|[0-9]{3}|[a-zA-Z])|[a-zA-Z][0-9]")
 _FIRST_EPOCH = 1_735_000_000  # no run is older than 2025
 _DAY_SECONDS = 86_400
 

@@ -126,6 +126,16 @@ class Values:
         for ref, node in nodes.items():
             self._add(ref, node)
 
+    def take(self, other: "Values", refs: Iterable[Ref]) -> None:
+        """Brings these values over from another table."""
+        todo = [(ref, False) for ref in refs]
+        while todo:
+            ref, has_its_parts = todo.pop()
+            if has_its_parts:
+                self._add(ref, other.nodes[ref])
+            elif ref[0] == "#" and ref not in self.nodes:
+                todo += [(ref, True), *((part, False) for part in other.children(ref))]
+
     def add_leaf(self, node: Node, like: Ref | None = None) -> Ref:
         """`node` is whole. It is kept as a patch if it has much in common with `like`, or with a recent large leaf."""
         if node.kind == "json" and node.flaw is None and len(node.text) <= _INLINE_CHARS:

@@ -149,7 +149,7 @@ def _answer(job: dict[str, Any], stop: list[Failure], send: Send, previewed: "Pr
     try:
         request = from_data(getattr(requests, job["kind"]), job["request"])
         with Store(Path(job["home"])) as store:
-            return {"result": _result(perform(Session(store, progress, previewed=previewed), request))}
+            return {"result": _result(perform(Session(store, progress, previewed=previewed, is_alone=True), request))}
     except Exception as error:
         return {"refused": _explained(error)}
 

@@ -1,13 +1,8 @@
 """Fits a run that came from saved data to the graph that a person has attached."""
 
-import dataclasses
-from collections.abc import Iterator
 from dataclasses import replace
-from enum import Enum
-from typing import Any, get_args
 
 from langgraph.pregel import Pregel
-from pydantic import BaseModel
 
 from statereel.adapter.names import SENDS, TRIGGER
 from statereel.adapter.nodes import routers_of
@@ -17,8 +12,8 @@ from statereel.codec.serial import revive
 from statereel.engine.driving.completing import complete
 from statereel.engine.driving.placing import Placer
 from statereel.engine.driving.routing import Router
-from statereel.engine.loading import schemas
 from statereel.engine.loading.load import Loaded, Settings
+from statereel.engine.loading.schemas import declared_classes
 from statereel.engine.recording.position import checkpoint_of
 from statereel.model.opened import MESSAGE_FILE_CHECKPOINT, is_deferred
 from statereel.model.records import Control, Route, Snapshot
@@ -32,7 +27,7 @@ def adopt(run: Run, snapshots: list[Snapshot], loaded: Loaded, settings: Setting
     graph = loaded.graph
     graphs = {(): graph} | {tuple(path.split("|")): inner for path, inner in graph.get_subgraphs(recurse=True)}
     if run.table.classes is not None:
-        run.table.classes = {(kind.__module__, kind.__name__) for item in graphs.values() for kind in _classes(item)}
+        run.table.classes = declared_classes(graph)
     for snapshot in snapshots:
         inner = graphs.get(tuple(snapshot.path))
         if snapshot.checkpoint and snapshot.checkpoint.foreign and isinstance(inner, Pregel):
@@ -41,19 +36,6 @@ def adopt(run: Run, snapshots: list[Snapshot], loaded: Loaded, settings: Setting
             if snapshot.checkpoint.partial:
                 complete(run, snapshot, inner, router)
             _find_routes(snapshot, inner, router)
-
-
-def _classes(graph: Any) -> Iterator[type]:
-    """The classes that the graph's own schemas name. Data may have these built, and no others."""
-    todo, seen = [graph.context_schema, *getattr(getattr(graph, "builder", None), "schemas", ())], set()
-    while todo:
-        hint = todo.pop()
-        todo += get_args(hint)
-        if isinstance(hint, type) and hint not in seen:
-            seen.add(hint)
-            todo += schemas.hints_of(hint).values()
-            if issubclass(hint, BaseModel | Enum | tuple) or dataclasses.is_dataclass(hint):
-                yield hint
 
 
 def _replay_deltas(run: Run, snapshot: Snapshot, graph: Pregel) -> None:

@@ -1,12 +1,14 @@
 """Makes one call of a graph with a recorder on it, and stores how it ended."""
 
+import threading
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import merge_configs
 
+from statereel.adapter.watcher import Missed
 from statereel.engine.driving.caching import cache_after
 from statereel.engine.driving.driver import Driver, Tokens
 from statereel.engine.driving.session import Session
@@ -16,8 +18,13 @@ from statereel.engine.loading.load import Loaded, Settings
 from statereel.engine.loading.stores import SuppliedStore, leave_for_next_run
 from statereel.engine.recording.failures import Stopped, failure_of, own_fault
 from statereel.engine.recording.position import Position
+from statereel.engine.replaying.keys import stand_in_keys
+from statereel.engine.replaying.library import Library
+from statereel.engine.replaying.replayer import Replayer
 from statereel.errors import StoreError
+from statereel.model.calls import Decided, ModelCall
 from statereel.model.graph import TargetInfo
+from statereel.model.misses import miss_failure
 from statereel.model.records import Failure, Halt, InvocationKind, Outcome, stopped
 from statereel.model.requests import Options
 from statereel.model.run import Run
@@ -41,6 +48,10 @@ class Call:
     """What `invoke` gets."""
     is_shielded: bool = False
     """Whether the graph is a recorded program's, whose checkpointer and store must not be written."""
+    decided: list[Decided] = field(default_factory=list)
+    answers_from: str | None = None
+    source: str | None = None
+    """The run that it goes on from."""
     shown: Any = None
     """The input or the answer, as it is recorded."""
 
@@ -51,25 +62,53 @@ def record_call(session: Session, run: Run, position: Position, call: Call) -> R
     driver = Driver(session.store, run, position, call.options, session.progress, call.settings.api_key)
     if call.is_shielded:
         driver.shield = Shield(loaded.store, call.settings.memory or [])
+    driver.other_threads = set() if session.is_alone else set(threading.enumerate())
+    driver.cut = session.repeat.cut if session.repeat else None
+    if call.options.replay:
+        driver.replay_with(_replayer(session, run, call, driver))
     cache = cache_after(run, loaded.graph.cache)
     graph = loaded.graph.copy({"checkpointer": driver.saver, "store": loaded.store, "cache": cache})
-    if isinstance(loaded.store, SuppliedStore):
+    if isinstance(loaded.store, SuppliedStore) and not session.repeat:
         leave_for_next_run(call.definition, loaded.store)
     config = _config(session, run, call, driver)
     try:
-        with driver:
+        with driver, stand_in_keys(call.options.replays_models and not _calls_a_model(call)):
             # The recorder saves each step itself, so LangGraph need not build checkpoints on the way.
             output = loaded.call(graph, call.input, config, context=call.served.context, durability="exit")
     except KeyboardInterrupt:
         _finish(session, run, driver, Outcome("stopped", error=stopped("Stopped from the keyboard.")))
         raise
+    except Missed:
+        outcome = None
     except (Exception, SystemExit) as error:
         failure = failure_of(error, secret=call.settings.api_key)
         outcome = Outcome("stopped" if isinstance(error, Stopped) else "failed", error=failure)
     else:
         outcome = driver.guarded(driver.returned, output)
+    if driver.replayer and driver.replayer.miss:  # whatever the graph made of it
+        outcome = Outcome("stopped", error=miss_failure(run, driver.replayer.miss))
     _finish(session, run, driver, outcome)
     return run
+
+
+def _calls_a_model(call: Call) -> bool:
+    return any(item.how == "live" and isinstance(item.call, ModelCall) for item in call.decided)
+
+
+def _replayer(session: Session, run: Run, call: Call, driver: Driver) -> Replayer:
+    repeat = session.repeat
+    library = repeat.library if repeat else None
+    if library is None:
+        library = Library(session.store, run, sources=[call.source, call.answers_from], graph=call.loaded.graph)
+    if repeat:
+        repeat.library = library
+    library.resume(run, driver.position)
+    store = call.loaded.store
+    # A recorded put is made again only where that is nothing real.
+    own_store = store if call.is_shielded or isinstance(store, SuppliedStore) else None
+    return Replayer(
+        driver, run, library, call.options, call.decided, store=own_store, accept=bool(repeat and repeat.accept)
+    )
 
 
 def _config(session: Session, run: Run, call: Call, driver: Driver) -> RunnableConfig:
@@ -102,6 +141,7 @@ def _finish(session: Session, run: Run, driver: Driver, outcome: Outcome | None)
     assert outcome is not None
     with driver.lock, session.store.writing(run):
         if halt:
+            halt.miss = driver.replayer.miss_with_choices() if driver.replayer and not driver.fault else None
             outcome.interrupts = halt.interrupts
             session.store.add_record(run, halt)
         session.store.set_outcome(run, outcome)

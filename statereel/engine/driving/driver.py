@@ -1,5 +1,6 @@
 """A recorder that also steers: it hands each graph its starting point, and pauses and stops it."""
 
+import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -7,20 +8,23 @@ from uuid import UUID
 
 from langchain_core.callbacks import BaseCallbackHandler
 from langgraph.checkpoint.base import CheckpointTuple
-from langgraph.errors import ParentCommand
+from langgraph.errors import GraphInterrupt, ParentCommand
 from langgraph.store.base import BaseStore
 from langgraph.types import Command
 
 from statereel.adapter.hooks import install
 from statereel.adapter.loop import Loop
 from statereel.adapter.saver import RestoringSaver
+from statereel.adapter.watcher import Given, Missed
 from statereel.engine.driving.shield import Shield
 from statereel.engine.driving.standing import outlasts_its_step
 from statereel.engine.driving.thread import checkpoint_at, revive_named
+from statereel.engine.recording.calls import OpenCall
 from statereel.engine.recording.failures import Stopped, own_fault
 from statereel.engine.recording.lane import Lane
 from statereel.engine.recording.position import Position, checkpoint_of
 from statereel.engine.recording.recorder import Recorder
+from statereel.engine.replaying.replayer import Replayer
 from statereel.model.messages import text_of
 from statereel.model.records import Failure, Snapshot
 from statereel.model.requests import Options
@@ -39,6 +43,23 @@ class Progress:
     """Put a reason here, from any thread, and the run stops before its next step."""
 
 
+@dataclass
+class Cut:
+    """Where an invocation is to pause, by how many snapshots it has made."""
+
+    own: int
+    inner: dict[tuple[tuple[str, ...], tuple[int | None, ...]], int]
+    """For each subgraph call that is then under way, by its path and its Sends."""
+
+    def is_reached(self, root: Lane, lane: Lane) -> bool:
+        if root.made < self.own:
+            return False
+        if lane is root:
+            return not self.inner
+        count = self.inner.get((tuple(lane.address.path), tuple(lane.address.sends)))
+        return count is not None and lane.made >= count
+
+
 class Driver(Recorder):
     def __init__(
         self, store: Store, run: Run, position: Position, options: Options, progress: Progress, secret: str | None
@@ -48,6 +69,10 @@ class Driver(Recorder):
         self._handoffs = _handoffs(position)
         self.saver = RestoringSaver(self._checkpoint)
         self.shield: Shield | None = None
+        self.replayer: Replayer | None = None
+        self.cut: Cut | None = None
+        self.other_threads: set[threading.Thread] = set()
+        """Those that may be running something else."""
 
     def __enter__(self) -> "Driver":
         install()
@@ -68,6 +93,20 @@ class Driver(Recorder):
     def _stop_on_fault(self) -> None:
         if self.fault:
             raise Stopped(own_fault(self.fault))
+
+    def replay_with(self, replayer: Replayer) -> None:
+        self.replayer, self.replays_models = replayer, self._options.replays_models
+
+    def answer(self, opened: OpenCall | None) -> Given | None:
+        return self.replayer.answer(opened) if self.replayer else None
+
+    def claims_this_thread(self) -> bool:
+        return self.is_in_a_node and threading.current_thread() not in self.other_threads
+
+    def before_applying(self, observer: Lane) -> None:
+        """A node may have caught even what a miss raises."""
+        if self.replayer and any(self.open_task(task.id).has_missed for task in observer.loop.tasks()):
+            raise Missed(lambda: True)
 
     def stand_in_for(self, store: BaseStore) -> BaseStore | None:
         return self.shield.stand_in_for(store) if self.shield else None
@@ -92,6 +131,8 @@ class Driver(Recorder):
             raise ParentCommand(command)
         if observer.last and not observer.last.next and observer.checkpoint_id == checkpoint_of(observer.last).id:
             return  # it is about to finish
+        if self.cut and self.cut.is_reached(self.lanes[""], observer):
+            raise GraphInterrupt()
         limit, stop = self._options.max_steps, self._progress.stop
         if observer.steps >= limit and not stop:
             advice = "Continue to run more, or raise the limit with --max-steps or in the app's settings."

@@ -1,5 +1,6 @@
 """Starts a run, or goes on from a snapshot: checks the request, and finds the run to write to."""
 
+from dataclasses import replace
 from typing import Any
 
 from langgraph.types import Command
@@ -12,7 +13,7 @@ from statereel.engine.driving.crossing import check_can_go_on
 from statereel.engine.driving.inputs import build_input, check_context, check_removals
 from statereel.engine.driving.memory import starting_items
 from statereel.engine.driving.session import Session, StartingPoint
-from statereel.engine.driving.settings import as_served, invocation_with, key_for
+from statereel.engine.driving.settings import as_served, invocation_with, key_for, uncalled_endpoint
 from statereel.engine.driving.standing import live_snapshots
 from statereel.engine.driving.thread import check_revivable, revive_named
 from statereel.engine.loading.definition import Definition
@@ -20,11 +21,13 @@ from statereel.engine.loading.describe import describe, example_of
 from statereel.engine.loading.load import Loaded, Settings, load
 from statereel.engine.loading.stores import SuppliedStore
 from statereel.engine.recording.position import Position
+from statereel.engine.replaying.deciding import as_it_missed, check_replay, decided_at
 from statereel.errors import Refused, unknown
+from statereel.model.calls import ModelCall
 from statereel.model.graph import GraphInfo
 from statereel.model.naming import difference_name, prompt_in, short
 from statereel.model.records import Halt, Invocation, Outcome, to_data
-from statereel.model.requests import EVERY_NODE, Continue, Start
+from statereel.model.requests import EVERY_NODE, STAND_IN, Continue, Start
 from statereel.model.run import Run
 from statereel.store.runs import new_run
 
@@ -32,7 +35,8 @@ from statereel.store.runs import new_run
 def start(session: Session, request: Start) -> Run:
     definition, options = session.definition(request.target), request.options
     prompt, given, context = request.prompt, request.input, options.context
-    if example := example_of(definition):
+    repeat, example = session.repeat, example_of(definition)
+    if example and not repeat:
         if context is None:
             context = example.context or None
         if given is None:
@@ -41,13 +45,18 @@ def start(session: Session, request: Start) -> Run:
     settings = Settings(
         context=context,
         config=options.config or {},
-        endpoint=options.endpoint,
+        endpoint=options.endpoint or (uncalled_endpoint(definition, None) if options.replays_models else None),
+        memory=repeat.memory if repeat else None,
+        needs_store=bool(repeat and repeat.source.target_info(repeat.source.invocations[0]).has_store),
         api_key=key_for(options),
         call_config=options.call_config or {},
     )
     with load(definition, as_served(settings, definition.target)) as loaded:
         call = _prepare(definition, loaded, settings, request)
         graph = call.info.graph
+        if repeat:
+            call.input = call.shown = given
+            return _begin(session, call)
         chat = graph.find_field(graph.prompt_field or "")
         if prompt is None and given is None and chat and chat.kind == "messages":
             raise Refused(f"{definition.name} needs a prompt. Give one, or give its input as JSON.")
@@ -57,6 +66,8 @@ def start(session: Session, request: Start) -> Run:
 
 
 def go_on(session: Session, request: Continue) -> Run:
+    if request.decision:
+        request = replace(request, options=as_it_missed(session.store, request))
     point = session.starting_point(request.cursor, request.options)
     run, at = point.run, point.snapshot.index
     is_turn = request.prompt is not None or request.input is not None
@@ -68,17 +79,27 @@ def go_on(session: Session, request: Continue) -> Run:
     elif not is_turn and not request.fresh:
         halt = run.halt_at(at)
     position = Position(live_snapshots(run, at), halt)
+    decided = decided_at(run, at, request.decision) if request.decision else []
+    if decided and (is_turn or request.fresh or request.answer):
+        raise Refused("A choice for a missed call goes on with that step. Leave out the prompt, input or answer.")
     with load(point.definition, as_served(point.settings, point.definition.target)) as loaded:
         call = _prepare(point.definition, loaded, point.settings, request)
         call.is_shielded = call.is_shielded or run.is_watched
+        call.decided, call.source = decided, run.id
+        call.answers_from = next((item.answers_from for item in run.invocations if item.answers_from), None)
+        _check_endpoint_is_real(call)
         graph = call.info.graph
         adopt(run, list(position.latest.values()), loaded, call.served)
         if request.fresh:
             call.input = call.shown = _fresh_input(graph, position, request)
+            call.answers_from = run.id if request.options.replay else None
             return _begin(session, call)
         check_can_go_on(run, position, loaded.graph, runs_next=not is_turn, answers=request.answer is not None)
         check_revivable(position)
-        if is_turn:
+        if is_turn and session.repeat:
+            call.kind, call.input, call.shown = "turn", request.input, request.input
+            position = Position([]) if session.repeat.is_from_nothing else position
+        elif is_turn:
             call.kind = "turn"
             call.input = call.shown = build_input(graph, request.input, request.prompt, request.message_id)
             _check_input_removals(graph, call.input, _state(position, graph))
@@ -97,6 +118,7 @@ def _prepare(definition: Definition, loaded: Loaded, settings: Settings, request
         raise Refused('The config must be a JSON object, such as {"user_id": "7"}.')
     served = as_served(settings, definition.target, schema)
     served.context = check_context(info.graph, schema, served.context)
+    check_replay(options)
     if options.max_steps < 1:
         raise Refused("The step limit must be 1 or more.")
     if strangers := set(options.pause_before) - {EVERY_NODE, *info.graph.node_names()}:
@@ -104,6 +126,13 @@ def _prepare(definition: Definition, loaded: Loaded, settings: Settings, request
     call = Call(definition, loaded, info, settings=settings, served=served, options=options, guide=request.guide)
     call.is_shielded = bool(definition.target and definition.target.is_programs)
     return call
+
+
+def _check_endpoint_is_real(call: Call) -> None:
+    endpoint = call.settings.endpoint
+    is_live = any(item.how == "live" and isinstance(item.call, ModelCall) for item in call.decided)
+    if endpoint and endpoint.base_url == STAND_IN.base_url and (is_live or not call.options.replays_models):
+        raise Refused("This run has no model to call. Name an endpoint: --base-url and --model, or the app's switch.")
 
 
 def _state(position: Position, info: GraphInfo) -> dict[str, Any]:
@@ -167,6 +196,8 @@ def _is_by_id(answer: Any, halt: Halt | None) -> bool:
 def _begin(session: Session, call: Call, pristine: bool = False) -> Run:
     run = new_run(call.definition.name)
     run.pristine, call.kind = pristine, "start"
+    if session.repeat:
+        run.name = f"replay of {session.repeat.source.id}"
     invocation = _invocation(session, run, call, first=0)
     run.prompt = prompt_in(run.view(invocation.input), call.info.graph)[:200]
     run.invocations.append(invocation)
@@ -203,6 +234,15 @@ def _invocation(session: Session, run: Run, call: Call, first: int) -> Invocatio
     )
     invocation.input = None if call.kind == "continue" else encoder.put(call.shown, "input")
     invocation.pause_before, invocation.guide = call.options.pause_before, call.guide
+    invocation.replay, invocation.live, invocation.answers_from = (
+        call.options.replay,
+        call.options.live,
+        call.answers_from,
+    )
+    if repeat := session.repeat:
+        call.is_shielded, call.answers_from = True, repeat.source.id
+        invocation.answers_from, invocation.is_from_nothing = repeat.source.id, repeat.is_from_nothing
+        invocation.has_foreign_data = repeat.source.table.classes is not None
     if call.kind == "start" and isinstance(call.loaded.store, SuppliedStore):
         invocation.memory = starting_items(encoder, call.loaded.store)
     given = {

@@ -1,12 +1,10 @@
 """What a store that we supply held at a snapshot: what the run began with, and each put since."""
 
-from typing import Any
-
 from langgraph.store.base import PutOp
 
 from statereel.codec.encoder import Encoder
-from statereel.codec.serial import Lost, revive
 from statereel.engine.loading.stores import SuppliedStore
+from statereel.engine.replaying.reviving import put_of, revived
 from statereel.model.records import Snapshot, StoreAccess
 from statereel.model.run import Run
 from statereel.store import Store
@@ -36,21 +34,26 @@ def puts_until(run: Run, snapshot: Snapshot) -> list[PutOp]:
     tasks += [task for halt in halts for step in halt.steps for task in step.tasks]
     made = [access for task in tasks for access in task.store if access.op in ("put", "delete")]
     made.sort(key=lambda access: access.order)
-    return [_put(run, access) for access in (*run.invocations[0].memory, *made)]
+    return [put_of(run.table, access) for access in (*run.invocations[0].memory, *made)]
 
 
 def as_program_found(store: Store, run: Run) -> list[PutOp]:
-    """A recorded program's store before its run, as far as the run shows: each item as it was first come upon."""
+    """A recorded program's store before its run, as far as that run shows."""
     if not run.is_watched or not run.target_info(run.invocations[0]).has_store:
         return []
     ids = {other.id for other in store.summaries(tree=run.tree)}
     while not run.invocations[-1].watched and run.parent and run.parent.run in ids:
         run = store.load(run.parent.run)  # it went further than this branch, and so shows more
-    tasks = [task for item in run.snapshots if run.invocations[item.invocation].watched for task in item.tasks]
+    return as_found(run)
+
+
+def as_found(run: Run) -> list[PutOp]:
+    """Each item of the store as the run first came upon it."""
+    tasks = [task for snapshot in run.snapshots for task in snapshot.tasks]
     tasks += [task for halt in run.halts for step in halt.steps for task in step.tasks]
     first: dict[tuple[tuple[str, ...], str], PutOp] = {}
     for access in sorted((access for task in tasks for access in task.store), key=lambda access: access.order):
-        for put in _shown_by(run, access):
+        for put in _shown_by(run, access) if access.order else ():  # an older recording does not place its reads
             first.setdefault((put.namespace, put.key), put)
     return list(first.values())
 
@@ -58,19 +61,8 @@ def as_program_found(store: Store, run: Run) -> list[PutOp]:
 def _shown_by(run: Run, access: StoreAccess) -> list[PutOp]:
     """An item that is put before it is read is taken to have been absent."""
     if access.op == "search":
-        found = _value(run, access)
+        found = revived(run.table, access.value)
         return [PutOp(tuple(item.get("namespace", access.labels)), item["key"], item["value"]) for item in found]
     if access.op == "get":
-        return [_put(run, access)]
+        return [put_of(run.table, access)]
     return [] if access.op == "list" else [PutOp(tuple(access.labels), access.key, None)]
-
-
-def _put(run: Run, access: StoreAccess) -> PutOp:
-    return PutOp(tuple(access.labels or access.namespace.split("/")), access.key, _value(run, access), access.index)
-
-
-def _value(run: Run, access: StoreAccess) -> Any:
-    try:
-        return revive(run.table, access.value) if access.value else None
-    except Lost:  # the graph then meets the placeholder, which says what stood there
-        return run.view(access.value)

@@ -4,13 +4,15 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from langgraph.pregel import Pregel
+from langgraph.store.base import PutOp
 
-from statereel.engine.driving.driver import Progress
+from statereel.engine.driving.driver import Cut, Progress
 from statereel.engine.driving.memory import as_program_found, puts_until
 from statereel.engine.driving.previewed import Previewed
-from statereel.engine.driving.settings import Recorded, key_for
+from statereel.engine.driving.settings import Recorded, key_for, uncalled_endpoint
 from statereel.engine.loading.definition import Definition
 from statereel.engine.loading.load import Settings
+from statereel.engine.replaying.library import Library
 from statereel.errors import Refused
 from statereel.model.records import Snapshot, Target
 from statereel.model.requests import Cursor, Options
@@ -30,6 +32,18 @@ class StartingPoint:
 
 
 @dataclass
+class Repeat:
+    """The replay of a whole run, which the invocations that it makes share."""
+
+    source: Run
+    accept: bool
+    memory: list[PutOp]
+    library: Library | None = None
+    cut: Cut | None = None
+    is_from_nothing: bool = False
+
+
+@dataclass
 class Session:
     store: Store
     progress: Progress = field(default_factory=Progress)
@@ -38,6 +52,9 @@ class Session:
     live: dict[Ref, Any] = field(default_factory=dict)
     """The contexts and configs that a Python caller gave, for those that cannot be rebuilt from their record."""
     previewed: Previewed | None = None
+    repeat: Repeat | None = None
+    is_alone: bool = False
+    """Nothing else runs in this process."""
 
     def definition(self, target: Target | None) -> Definition:
         if self.graph is not None:
@@ -54,7 +71,7 @@ class Session:
         run = self.previewed.load(self.store, cursor.run) if self.previewed else self.store.load(cursor.run)
         if run.view_only:
             raise Refused(f"Run {run.id} is view-only. {run.view_only}")
-        if run.invocations[0].foreign:
+        if run.invocations[0].foreign or run.invocations[0].has_foreign_data:
             run.table.classes = set()
         snapshot = run.at(cursor.at)
         earlier = run.invocation_at(snapshot)
@@ -65,6 +82,8 @@ class Session:
         endpoint = options.endpoint
         if endpoint is None and not options.offline and definition.takes_model and not earlier.foreign:
             endpoint = earlier.endpoint
+        if endpoint is None and options.replays_models and not options.offline:
+            endpoint = uncalled_endpoint(definition, earlier.endpoint)
         recorded = Recorded(run, self.live, needed=runs_nodes)
         settings = Settings(
             context=recorded.setting("context", options.context, earlier.context),
@@ -72,8 +91,11 @@ class Session:
             endpoint=endpoint,
             api_key=key_for(options),
             call_config=recorded.call_config(options.call_config or {}, earlier.call_config),
-            memory=[*as_program_found(self.store, run), *puts_until(run, snapshot)],
-            needs_store=run.is_watched and run.target_info(earlier).has_store,
+            memory=[
+                *(self.repeat.memory if self.repeat else as_program_found(self.store, run)),
+                *puts_until(run, snapshot),
+            ],
+            needs_store=(run.is_watched or self.repeat is not None) and run.target_info(earlier).has_store,
         )
         return StartingPoint(run, snapshot, definition, settings)
 

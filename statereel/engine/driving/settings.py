@@ -8,13 +8,14 @@ from statereel.adapter.versions import versions
 from statereel.codec.encoder import Encoder
 from statereel.codec.serial import Lost, revive
 from statereel.codec.view import is_json, members
+from statereel.engine.loading.definition import Definition
 from statereel.engine.loading.load import Settings
 from statereel.engine.loading.schemas import hints_of
 from statereel.errors import Refused
 from statereel.model.forms import holds_placeholder
 from statereel.model.jsontext import dumps
-from statereel.model.records import Invocation, InvocationKind, Target
-from statereel.model.requests import Options
+from statereel.model.records import Endpoint, Invocation, InvocationKind, Target
+from statereel.model.requests import STAND_IN, Options
 from statereel.model.run import Run
 from statereel.model.values import Ref
 from statereel.targets import is_project
@@ -28,6 +29,13 @@ def key_for(options: Options) -> str | None:
     if options.api_key or not options.key_from_environment:
         return options.api_key
     return os.environ.get("OPENAI_API_KEY")
+
+
+def uncalled_endpoint(definition: Definition, recorded: Endpoint | None) -> Endpoint | None:
+    """What a graph is built with where its model is replayed and no endpoint is at hand."""
+    if recorded and definition.takes_model:
+        return replace(recorded, base_url=STAND_IN.base_url)
+    return STAND_IN if definition.needs_model else None
 
 
 def lasting(call_config: dict[str, Any]) -> dict[str, Any]:
@@ -48,6 +56,7 @@ def invocation_with(
         call_config=encoder.put(call_config, "call config") if call_config else None,
         endpoint=settings.endpoint,
         versions=versions(),
+        keeps_calls=True,
     )
 
 

@@ -59,6 +59,11 @@ def tool_reads(node: ToolNode, schema: Any) -> dict[str, Reads]:
     return found
 
 
+def parameter_reads(function: Any, parameter: str, is_runtime: bool, schema: Any) -> Reads:
+    """For one parameter of a tool, which is given a state of class `schema`, or a ToolRuntime with one."""
+    return _reads(function, [] if is_runtime else [parameter], parameter if is_runtime else None, schema, ())
+
+
 def _reads(function: Any, states: list[str], runtime: str | None, schema: Any, within: tuple[str, ...]) -> Reads:
     """`within` names the properties and methods of the state that led here."""
     tree = definition(function)

@@ -74,7 +74,11 @@ def hints_of(schema: Any) -> dict[str, Any]:
 
 def data_classes_in(hints: list[Any]) -> dict[str, type]:
     """By name, the models, dataclasses, enums and named tuples that these types hold, at any depth."""
-    found: dict[str, type] = {}
+    return {kind.__name__: kind for kind in reversed(_data_classes(hints))}
+
+
+def _data_classes(hints: list[Any]) -> list[type]:
+    found: list[type] = []
     seen: set[type] = set()
     todo = list(hints)
     while todo:
@@ -84,8 +88,16 @@ def data_classes_in(hints: list[Any]) -> dict[str, type]:
             seen.add(hint)
             todo += hints_of(hint).values()
             if issubclass(hint, BaseModel | Enum) or dataclasses.is_dataclass(hint) or hasattr(hint, "_fields"):
-                found.setdefault(hint.__name__, hint)
+                found.append(hint)
     return found
+
+
+def declared_classes(graph: Any) -> set[tuple[str, str]]:
+    """Those that the schemas of a graph and its subgraphs name. Foreign data may have these built, and no others."""
+    graphs = [graph, *(inner for _, inner in graph.get_subgraphs(recurse=True))]
+    hints = [getattr(item, "context_schema", None) for item in graphs]
+    hints += [schema for item in graphs for schema in getattr(getattr(item, "builder", None), "schemas", ())]
+    return {(kind.__module__, kind.__name__) for kind in _data_classes(hints)}
 
 
 def form_of(schema: Any) -> list[FormField]:

@@ -29,7 +29,7 @@ def advising_on(target: Target | None) -> Iterator[None]:
 
 def variable_advice(error: BaseException) -> str | None:
     """None unless the error is about a variable that is indeed not set."""
-    name, target = _missing_variable(error), _target.get()
+    name, target = missing_variable(error), _target.get()
     if name is None:
         return None
     if name in os.environ:
@@ -44,7 +44,7 @@ def variable_advice(error: BaseException) -> str | None:
     return f"{export}."
 
 
-def _missing_variable(error: BaseException) -> str | None:
+def missing_variable(error: BaseException) -> str | None:
     frames = traceback.extract_tb(error.__traceback__)
     if isinstance(error, KeyError) and frames and frames[-1].filename in ("<frozen os>", os.__file__):
         return str(error.args[0])

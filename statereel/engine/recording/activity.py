@@ -1,30 +1,24 @@
-"""What each task did that its writes do not show: attempts, raw return, model calls, tools, store."""
+"""What each task did that its writes do not show: attempts, raw return, changes in place, store."""
 
 import threading
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, is_dataclass
+from dataclasses import dataclass, field, is_dataclass
 from functools import wraps
 from typing import Any
 from uuid import UUID
 
-from langchain_core.outputs import LLMResult
 from langgraph.errors import GraphBubbleUp, ParentCommand
 from langgraph.store.base import GetOp, Op, PutOp, SearchOp
 from pydantic import BaseModel
 
-from statereel.adapter.hooks import Watcher
 from statereel.adapter.loop import is_node_run, is_within_called_task, namespace_around, task_id_in
-from statereel.adapter.names import NODE_KEY
+from statereel.adapter.watcher import Missed, Watcher
 from statereel.codec.encoder import Encoder
 from statereel.codec.view import members
-from statereel.engine.recording.commands import commands_in, updates_in
 from statereel.engine.recording.failures import without_key
-from statereel.model.calls import ModelCall, ToolRun
 from statereel.model.records import Attempt, StoreAccess, Task
 from statereel.model.values import Ref
-
-_USAGE = ("input_tokens", "output_tokens", "total_tokens")
 
 
 @dataclass
@@ -34,6 +28,9 @@ class OpenTask:
     record: Task
     inputs: dict[str, Ref] | None = None
     returned: Any = None
+    unsettled: list[Callable[[], None]] = field(default_factory=list)
+    """What completes its record, once its writes are known."""
+    has_missed: bool = False
 
 
 @dataclass
@@ -44,7 +41,7 @@ class _Attempt:
     namespace: str
 
 
-def _callback(method: Callable[..., None]) -> Callable[..., None]:
+def callback(method: Callable[..., None]) -> Callable[..., None]:
     """LangChain would only log what a callback raises, and the run would read as whole."""
 
     @wraps(method)
@@ -60,14 +57,21 @@ class Activity(Watcher):
         self.lock = threading.RLock()  # parallel subgraphs and callbacks arrive on several threads
         self._tasks: dict[str, OpenTask] = {}
         self._attempts: dict[UUID, _Attempt] = {}
-        self._calls: dict[UUID, ModelCall] = {}
-        self._tools: dict[UUID, ToolRun] = {}
 
     def open_task(self, id: str) -> OpenTask:
         with self.lock:
             if id not in self._tasks:
                 self._tasks[id] = OpenTask(Task("", id))
             return self._tasks[id]
+
+    @property
+    def is_in_a_node(self) -> bool:
+        return bool(self._attempts)
+
+    def task_of(self, metadata: Any) -> OpenTask:
+        """A call from a bare thread names none, and is given to the node that started last."""
+        attempts = list(self._attempts.values())
+        return attempts[-1].task if attempts and not task_id_in(metadata) else self.open_task(task_id_in(metadata))
 
     def forget_task(self, id: str) -> None:
         self._tasks.pop(id, None)
@@ -78,7 +82,7 @@ class Activity(Watcher):
 
     # Nodes
 
-    @_callback
+    @callback
     def on_chain_start(self, serialized: Any, inputs: Any, *, run_id: UUID, **kwargs: Any) -> None:
         metadata = kwargs.get("metadata") or {}
         is_node = is_node_run(kwargs.get("tags"), metadata)
@@ -100,11 +104,11 @@ class Activity(Watcher):
             return False
         return all(attempt.task.record.id != task_id_in(metadata) for attempt in list(self._attempts.values()))
 
-    @_callback
+    @callback
     def on_chain_end(self, outputs: Any, *, run_id: UUID, **kwargs: Any) -> None:
         self._end(run_id, outputs, None)
 
-    @_callback
+    @callback
     def on_chain_error(self, error: BaseException, *, run_id: UUID, **kwargs: Any) -> None:
         self._end(run_id, None, error)
 
@@ -114,7 +118,7 @@ class Activity(Watcher):
             return
         task = attempt.task
         task.record.attempts[-1].ms = round((time.perf_counter() - attempt.started) * 1000, 1)
-        if error is not None and not isinstance(error, GraphBubbleUp):
+        if error is not None and not isinstance(error, GraphBubbleUp | Missed):
             task.record.attempts[-1].error = without_key(f"{type(error).__name__}: {error}", self.secret, error)
         task.returned = error.args[0] if isinstance(error, ParentCommand) else returned
         with self.lock, self.encoder.moment():
@@ -130,42 +134,11 @@ class Activity(Watcher):
             None if parts is None else {name: self.encoder.put(part, name, namespace) for name, part in parts.items()}
         )
 
-    # Models
+    # The store
 
-    @_callback
-    def on_chat_model_start(self, serialized: Any, messages: list[Any], *, run_id: UUID, **kwargs: Any) -> None:
-        metadata, params = kwargs.get("metadata") or {}, kwargs.get("invocation_params") or {}
-        name = params.get("model") or params.get("model_name") or metadata.get("ls_model_name") or params.get("_type")
-        name = name or (serialized or {}).get("name")
-        namespace, role, tools = namespace_around(metadata), f"sent by {metadata.get(NODE_KEY)}", params.get("tools")
-        with self.lock:
-            sent = self.encoder.put(list(messages[0]), "messages", namespace, role)
-            call = ModelCall(str(name), sent, tools=self.encoder.put(tools, "tools", role=role) if tools else None)
-            self.open_task(task_id_in(metadata)).record.calls.append(call)
-            self._calls[run_id] = call
-
-    @_callback
-    def on_llm_end(self, response: LLMResult, *, run_id: UUID, **kwargs: Any) -> None:
-        call = self._calls.pop(run_id, None)
-        first = next((item for batch in response.generations for item in batch), None)
-        usage = getattr(getattr(first, "message", None), "usage_metadata", None)
-        if call and usage:
-            call.usage = {key: int(usage[key]) for key in _USAGE if usage.get(key) is not None}
-
-    # Tools and the store
-
-    @_callback
-    def on_tool_start(self, serialized: Any, input_str: str, *, run_id: UUID, **kwargs: Any) -> None:
-        self._tools[run_id] = ToolRun(str((serialized or {}).get("name") or kwargs.get("name")))
-        self.open_task(task_id_in(kwargs.get("metadata"))).record.tools.append(self._tools[run_id])
-
-    @_callback
-    def on_tool_end(self, output: Any, *, run_id: UUID, **kwargs: Any) -> None:
-        if tool := self._tools.pop(run_id, None):
-            tool.wrote = list(updates_in(commands_in(output)))
-
-    def note_store_use(self, task_id: str, op: Op, result: Any) -> None:
+    def note_store_use(self, task_id: str, op: Op, result: Any, tool: int | None) -> None:
         access, value = _access(op, result)
+        access.tool = tool
         with self.lock:
             access.value = None if value is None else self.encoder.put(value, "store")
             self.open_task(task_id).record.store.append(access)

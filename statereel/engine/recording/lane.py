@@ -64,6 +64,8 @@ class Lane:
         self.loop, self.address = loop, address
         self.last = recorder.position.latest.get(address.ns) if address.is_restored else None
         self.steps = 0
+        self.made = 0
+        """Its snapshots of inputs and steps."""
         self.own_threads = 0
         """How many graphs its nodes have called on threads of their own."""
         self._recorder, self._encoder = recorder, recorder.encoder
@@ -209,6 +211,8 @@ class Lane:
             checkpoint=checkpoint,
         )
         self._state = state
+        if step.source != "edit":
+            self.made += 1
         self._recorder.add(self.last)
 
     def _add_handoff(self, command: Command) -> None:
@@ -243,6 +247,10 @@ class Lane:
         """What a checkpointer would hand back, less the writes of tasks that went on to fail."""
         pending = self.loop.pending_writes
         failed = {task for task, key, _ in pending if key == ERROR}
+        for missed in (task for task in self.loop.tasks() if self._recorder.open_task(task.id).has_missed):
+            failed.add(missed.id)
+            # LangGraph keeps no answer of a task that raised, and the call is to be made with that same answer.
+            pending += [(missed.id, key, value) for key, value in missed.writes if key == RESUME][-1:]
         return [
             (task, key, value)
             for task, key, value in pending

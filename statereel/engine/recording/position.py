@@ -14,6 +14,7 @@ class Position:
     def __init__(self, snapshots: list[Snapshot], halt: Halt | None = None) -> None:
         self.latest = {snapshot.task or "": snapshot for snapshot in snapshots}
         """By namespace."""
+        self.halt = halt
         self.unfinished = {step.at: step for step in halt.steps} if halt else {}
         self.earlier_tasks = {task.id: task for step in self.unfinished.values() for task in step.tasks}
 

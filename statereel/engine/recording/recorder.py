@@ -9,14 +9,14 @@ from statereel.adapter.names import INTERRUPT
 from statereel.adapter.nodes import send_index
 from statereel.adapter.store_hooks import watch_class
 from statereel.codec.encoder import Encoder
-from statereel.engine.recording.activity import Activity
+from statereel.engine.recording.calls import Calls
 from statereel.engine.recording.lane import Address, Lane
 from statereel.engine.recording.position import Position
 from statereel.model.records import Failure, Halt, Interrupt, Outcome, Snapshot, calls_in
 from statereel.model.values import Values
 
 
-class Recorder(Activity):
+class Recorder(Calls):
     """Put it among the callbacks of a call. After a fault of its own it records no more."""
 
     def __init__(self, table: Values, position: Position, count: int, secret: str | None = None) -> None:
@@ -43,6 +43,8 @@ class Recorder(Activity):
         with self.lock:
             lane = Lane(self, loop, self._address(loop))
             self.lanes[lane.address.ns] = lane
+            if tool := self.tool_within(loop.caller):
+                tool.entered.append(lane.address.ns)
             return lane
 
     def _address(self, loop: Loop) -> Address:
@@ -74,8 +76,9 @@ class Recorder(Activity):
     def store_used(self, store: BaseStore, task_id: str, ops: list[Op], results: list[Any]) -> None:
         root = self.lanes.get("")
         if root and root.loop.store is store:
+            tool = self.tool_within(task_id)
             for op, result in zip(ops, results, strict=True):
-                self.note_store_use(task_id, op, result)
+                self.note_store_use(task_id, op, result, tool.order if tool else None)
 
     def add(self, snapshot: Snapshot) -> None:
         snapshot.index = self.count

@@ -46,6 +46,8 @@ class TaskReader:
     def record(self, task: PregelExecutableTask, state: dict[str, Ref]) -> Task:
         """`state` is what the step began with."""
         seen = self._recorder.open_task(task.id)
+        while seen.unsettled:
+            seen.unsettled.pop()()
         record = copy(seen.record).after(self._recorder.position.earlier_tasks.get(task.id), bool(task.writes))
         if record.reused:
             return record
@@ -103,6 +105,8 @@ class TaskReader:
         """A task of a step whose writes LangGraph did not apply."""
         record, fields = self.record(task, state), self._loop.state.fields
         record.id = task.id
+        if self._recorder.open_task(task.id).has_missed:
+            return record  # whatever it made of that is not what the graph would do
         record.writes = [(fields[key], self.put(fields[key], value)) for key, value in task.writes if key in fields]
         for id, key, value in self._loop.pending_writes:
             if id == task.id and key == ERROR and isinstance(value, Exception):

@@ -48,7 +48,11 @@ def _assignments(scope: ast.AST) -> Iterator[tuple[str, ast.expr]]:
 
 def is_set_on_import(file: str, name: str) -> bool:
     """As against set later, in a `lifespan` or under the main guard."""
-    return any(target == name and not isinstance(value, ast.Constant) for target, value in _assignments(_tree(file)))
+    tree = _tree(file)
+    is_entrypoint = any(isinstance(node, _FUNCTIONS) and node.name == name for node in tree.body)
+    return is_entrypoint or any(
+        key == name and not isinstance(value, ast.Constant) for key, value in _assignments(tree)
+    )
 
 
 def _bare(node: ast.expr) -> ast.expr:

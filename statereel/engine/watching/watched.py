@@ -75,6 +75,7 @@ class WatchedCall(Recorder):
             call_config=put(call_config, "call config") if call_config else None,
             pause_before=[node for node in loop.pauses_before if node not in graph.interrupt_before_nodes],
             watched=True,
+            keeps_calls=True,
             is_from_nothing=not loop.has_checkpointer,
         )
 

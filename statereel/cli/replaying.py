@@ -1,0 +1,73 @@
+"""replay: repeats a whole run on today's code, and says where it differs."""
+
+import os
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from statereel.cli.acting import Live, Timeout, invoke, with_replay
+from statereel.cli.arguments import AsJson, Graph, NoWrites, Python, check_no_writes
+from statereel.cli.output import say
+from statereel.cli.pythons import for_going_on
+from statereel.cli.stdout import print_run_json
+from statereel.errors import Refused
+from statereel.model.replays import first_differences, replay_report
+from statereel.model.requests import Cursor, Options, Replay
+from statereel.model.run import Run
+from statereel.reels import is_reel_path, run_id_for
+from statereel.store import Store
+
+
+def replay(
+    run: Annotated[str, typer.Argument(metavar="RUN|FILE.reel", help="A run's id, or a reel.")],
+    graph: Graph = None,
+    replayed: Annotated[
+        str, typer.Option("--replay", metavar="tools|models|all", help="What gets its recorded answers.")
+    ] = "all",
+    live: Live = None,
+    accept: Annotated[
+        bool, typer.Option("--accept", help="Answer a miss with the nearest recorded answer, and rewrite the reel.")
+    ] = False,
+    timeout: Timeout = None,
+    python: Python = None,
+    as_json: AsJson = False,
+    no_writes: NoWrites = False,
+) -> int:
+    """Repeat a whole run on today's code, with its recorded answers, and show the first state that differs."""
+    check_no_writes(no_writes, as_json)
+    options = with_replay(Options(api_key=os.environ.get("OPENAI_API_KEY")), replayed, live)
+    if is_reel_path(run) and graph is None:
+        raise Refused("A reel does not say where its graph is. Name it with --graph TARGET.")
+    with Store() as store:
+        old = store.load(run_id_for(store, run))
+        try:
+            new = invoke(
+                Replay(Cursor(old.id, target=for_going_on(old.invocations[-1], graph, python)), options, accept),
+                timeout,
+            )
+        except Refused:
+            for opened in store.summaries(tree=old.tree) if is_reel_path(run) else ():
+                store.delete(opened.id)  # a refusal stores nothing
+            raise
+        differences = first_differences(old, new)
+    report = replay_report(old, new, differences)
+    is_accepted = accept and new.status in ("done", "paused")
+    if is_accepted and is_reel_path(run):
+        _rewrite(Path(run).expanduser(), new)
+    if as_json:
+        print_run_json(new, with_writes=not no_writes, more={"differences": differences})
+    else:
+        say(f"Run {new.id}: a replay of {run}, {new.status}, {len(new.snapshots)} snapshot(s)", "bold")
+        say(report or "Every state is the same.")
+    return 0 if is_accepted or (not report and new.status in ("done", "paused")) else 1
+
+
+def _rewrite(path: Path, run: Run) -> None:
+    from statereel.export import Scrub, render, save
+
+    with Store() as store:
+        # Masking would make it view-only, and it holds what the old one did.
+        save(path, render(store, run.id, ".reel", Scrub(mask=False)).pieces)
+    print(f"Rewrote {path}", file=sys.stderr)

@@ -1,0 +1,240 @@
+"""Repeats a whole run as a new one: its inputs, edits and answers in order, each on today's code."""
+
+from collections import Counter, defaultdict
+from dataclasses import replace
+from typing import Any
+
+from statereel.engine.driving.driver import Cut
+from statereel.engine.driving.edit import apply_edit
+from statereel.engine.driving.invoke import go_on, start
+from statereel.engine.driving.memory import as_found
+from statereel.engine.driving.session import Repeat, Session
+from statereel.engine.driving.settings import Recorded, uncalled_endpoint
+from statereel.engine.driving.standing import live_snapshots
+from statereel.engine.driving.thread import revive_named
+from statereel.engine.loading.load import Settings, load
+from statereel.engine.loading.schemas import declared_classes
+from statereel.engine.replaying.recorded import was_cut
+from statereel.engine.replaying.reviving import id_changes, put_of, with_ids
+from statereel.errors import Refused, StoreError
+from statereel.model.diff import changes_between
+from statereel.model.records import Failure, Invocation, Outcome, Snapshot, Target, from_json, to_json
+from statereel.model.requests import Answer, ApplyEdit, Continue, Cursor, Edit, Options, Replay, Start
+from statereel.model.run import Run
+from statereel.model.values import Ref, refs_in
+from statereel.store.runs import new_run
+
+
+def replay(session: Session, request: Replay) -> Run:
+    old = session.store.load(request.cursor.run)
+    _check(old, request.options)
+    has_store = old.target_info(old.invocations[0]).has_store
+    memory = [*(as_found(old) if has_store else []), *(put_of(old.table, item) for item in old.invocations[0].memory)]
+    repeating = _Repeating(replace(session, repeat=Repeat(old, request.accept, memory)), old, request)
+    try:
+        repeating.all()
+    except StoreError:
+        raise
+    except Refused as refusal:
+        if repeating.new is None:
+            raise
+        message = f"The graph has changed beyond this recording, which cannot be followed further. {refusal}"
+        failure = Failure("ReplayEnded", message, advice="Record the run again on today's code.")
+        session.store.set_outcome(repeating.new, Outcome("stopped", error=failure))
+    assert repeating.new is not None
+    return repeating.new
+
+
+def _check(old: Run, options: Options) -> None:
+    if old.view_only:
+        raise Refused(f"Run {old.id} is view-only, so it cannot be replayed. {old.view_only}")
+    if old.invocations[0].kind == "open":
+        raise Refused(
+            f"Run {old.id} was read from saved data, which does not hold its inputs. Go on from one of its snapshots "
+            "instead: statereel continue RUN --at N --graph TARGET --replay tools."
+        )
+    old.at()  # refuses a run with no snapshot
+    if options.replays_models and not all(item.keeps_calls for item in old.invocations if item.kind != "attach"):
+        older = (item for item in old.snapshots if not old.invocations[item.invocation].keeps_calls)
+        if any(task.calls for snapshot in older for task in snapshot.tasks):
+            raise Refused(
+                f"Run {old.id} was recorded before statereel kept the model's replies. Record it again, or replay "
+                "only its tools: --replay tools."
+            )
+
+
+class _Repeating:
+    def __init__(self, session: Session, old: Run, request: Replay) -> None:
+        assert session.repeat is not None
+        self._session, self._repeat, self._old, self._request = session, session.repeat, old, request
+        self.new: Run | None = None
+        self._made: dict[int, list[int]] = defaultdict(list)
+        """By invocation, the indexes of its snapshots."""
+        for index, item in enumerate(old.outline):
+            self._made[item.invocation].append(index)
+
+    def all(self) -> None:
+        old, number = self._old, 0
+        self._fit_table()
+        while number < len(old.invocations) and not self._has_ended():
+            first, indexes = old.invocations[number], list(self._made[number])
+            number += 1
+            while self._only_goes_on(number, first, indexes):
+                indexes += self._made[number]
+                number += 1
+            made = [index for index in indexes if not old.outline[index].has_edit]
+            edits = [old.snapshots[index] for index in indexes if old.outline[index].has_edit]
+            for snapshot in (item for item in edits if item.edit and item.edit.origin != "person"):
+                self._from_the_program(first, snapshot)
+            if first.kind != "attach" and (made or first.kind != "continue" or self._halted_by_itself(first.first - 1)):
+                self._invoke(first, made)
+            for snapshot in (item for item in edits if item.edit and item.edit.origin == "person"):
+                if not self._has_ended():
+                    self._edit(first, snapshot)
+
+    def _has_ended(self) -> bool:
+        return self.new is not None and self.new.status == "stopped"
+
+    def _fit_table(self) -> None:
+        """Which classes the recording's values may be rebuilt as depends on the graph."""
+        old, first = self._old, self._old.invocations[0]
+        definition = self._session.definition(self._target(first))
+        if definition.module:
+            now = definition.module.__name__
+            old.table.modules = {item.module: now for item in old.invocations if item.module not in ("", now)}
+        if first.foreign or first.has_foreign_data:
+            old.table.classes = set()
+            settings = Settings(
+                old.view(first.context), old.view(first.config) or {}, uncalled_endpoint(definition, None)
+            )
+            with load(definition, settings) as loaded:
+                old.table.classes = declared_classes(loaded.graph)
+
+    def _only_goes_on(self, number: int, first: Invocation, indexes: list[int]) -> bool:
+        """Whether this invocation took up a step that a miss or a stop had cut, with nothing changed."""
+        old = self._old
+        if number == len(old.invocations) or any(old.outline[index].has_edit for index in indexes[-1:]):
+            return False
+        following = old.invocations[number]
+        halts = [halt for halt in old.halts if halt.last == following.first - 1]
+        is_same = (following.context, following.config, following.target) == (first.context, first.config, first.target)
+        return (
+            following.kind == "continue" and is_same and first.kind != "attach" and bool(halts) and was_cut(halts[-1])
+        )
+
+    def _halted_by_itself(self, last: int) -> bool:
+        halts = [halt for halt in self._old.halts if halt.last == last and not halt.is_carried]
+        return any((halt.error and not was_cut(halt)) or (halt.interrupts and not halt.error) for halt in halts)
+
+    # Settings
+
+    def _target(self, invocation: Invocation) -> Target | None:
+        return self._request.cursor.target or invocation.target or self._old.invocations[-1].target
+
+    def _options(self, invocation: Invocation) -> Options:
+        given, recorded = self._request.options, Recorded(self._old, self._session.live, needed=True)
+        endpoint = given.endpoint or (None if invocation.foreign else invocation.endpoint)
+        if endpoint is None and given.replays_models and invocation.endpoint:
+            endpoint = uncalled_endpoint(self._session.definition(self._target(invocation)), invocation.endpoint)
+        return replace(
+            given,
+            context=recorded.setting("context", given.context, invocation.context),
+            config=recorded.setting("config", given.config, invocation.config),
+            call_config=recorded.call_config(given.call_config or {}, invocation.call_config),
+            endpoint=endpoint,
+            offline=endpoint is None and invocation.endpoint is None and not given.replays_models,
+            max_steps=given.max_steps + len(self._old.snapshots),
+        )
+
+    def _cursor(self, invocation: Invocation, at: int | None = None) -> Cursor:
+        assert self.new is not None
+        return Cursor(self.new.id, at, self._target(invocation))
+
+    def _value(self, ref: Ref, before: int, task: str | None = None) -> Any:
+        """A recorded input or edit, with the ids that the new run has for the messages that it names."""
+        old, new = self._old, self.new
+        value = revive_named(old.table, "A recorded input", ref)
+        earlier = old.indexes_in(task, end=before)
+        if new is None or not earlier or not new.snapshots:
+            return value
+        now = new.snapshots[-1] if task else new.snapshots[new.indexes_in(None, end=len(new.snapshots))[-1]]
+        return with_ids(value, id_changes(old.table, old.snapshots[earlier[-1]].state, new.table, now.state))
+
+    # What was done
+
+    def _invoke(self, invocation: Invocation, made: list[int]) -> None:
+        session, options = self._session, self._options(invocation)
+        self._repeat.cut, self._repeat.is_from_nothing = self._cut(made), invocation.is_from_nothing
+        if self._repeat.cut and self._repeat.cut.inner:
+            options.live = [*options.live, *self._tools_that_enter()]
+        given = self._value(invocation.input, invocation.first) if invocation.input else None
+        if self.new is None:
+            self.new = start(session, Start(self._target(invocation), input=given, options=options))
+            return
+        request = Continue(self._cursor(invocation), options=options)
+        if invocation.kind == "resume":
+            if not self.new.outcome.interrupts:  # it was asked before the recording began
+                self.new = go_on(session, request)
+            request.answer = Answer(self._answer(invocation, given))
+        elif invocation.kind != "continue":
+            request.input = given
+        self.new = go_on(session, request)
+
+    def _answer(self, invocation: Invocation, given: Any) -> Any:
+        """An interrupt's id differs from run to run."""
+        assert self.new is not None
+        asked, now = self._old.question_at(invocation.first - 1), self.new.question_at(len(self.new.snapshots) - 1)
+        ids = dict(zip(*([item.id for item in halt.interrupts] if halt else [] for halt in (asked, now)), strict=False))
+        if isinstance(given, dict) and given and given.keys() <= ids.keys():
+            return {ids[id]: answer for id, answer in given.items()}
+        return given
+
+    def _cut(self, made: list[int]) -> Cut | None:
+        """Where it was left by a pause, a branch or a stop; None if it came to an end of its own."""
+        old = self._old
+        if not made or self._halted_by_itself(made[-1]):
+            return None
+        last = old.outline[made[-1]]
+        if last.task is None and not last.next:
+            return None
+        counts = Counter(old.outline[index].task for index in made)
+        under_way = [item for item in live_snapshots(old, made[-1]) if item.task and last.task and counts[item.task]]
+        innermost = [item for item in under_way if not any(other.parent_task == item.task for other in under_way)]
+        return Cut(counts[None], {(tuple(item.path), tuple(item.sends)): counts[item.task] for item in innermost})
+
+    def _tools_that_enter(self) -> set[str]:
+        return {tool.name for item in self._old.snapshots for task in item.tasks for tool in task.tools if tool.entered}
+
+    def _edit(self, invocation: Invocation, snapshot: Snapshot) -> None:
+        assert snapshot.edit is not None
+        update = {name: self._value(ref, snapshot.index, snapshot.task) for name, ref in snapshot.edit.update.items()}
+        if update:
+            request = ApplyEdit(self._cursor(invocation), Edit("update", value=update), self._options(invocation))
+            self.new = apply_edit(self._session, request)
+
+    def _from_the_program(self, invocation: Invocation, snapshot: Snapshot) -> None:
+        """What the graph did not make cannot be made again, so it is taken as it is."""
+        assert snapshot.edit is not None
+        if snapshot.edit.origin == "fork":
+            return
+        store, old, new = self._session.store, self._old, self.new or self._begin_unseen(invocation)
+        copy = from_json(Snapshot, to_json(snapshot))
+        new.table.take(old.table, refs_in(to_json(copy).decode()))
+        earlier = new.indexes_in(copy.task, end=len(new.snapshots))
+        before = new.snapshots[earlier[-1]].state if earlier else {}
+        copy.changes = changes_between(new.table, before, copy.state, {}, lambda name: "unknown")
+        copy.index, copy.invocation = len(new.snapshots), len(new.invocations) - 1
+        store.add_snapshot(new, copy)
+        store.set_outcome(new, Outcome("paused" if copy.next or copy.task else "done"))
+        self.new = new
+
+    def _begin_unseen(self, invocation: Invocation) -> Run:
+        old = self._old
+        new = new_run(old.graph, old.prompt)
+        new.name, new.outcome = f"replay of {old.id}", Outcome("paused")
+        attached = replace(invocation, kind="attach", first=0, input=None, target=self._target(invocation))
+        attached.watched, attached.foreign, attached.has_foreign_data = False, False, old.table.classes is not None
+        new.table.take(old.table, refs_in(to_json(attached).decode()))
+        new.invocations.append(attached)
+        self._session.store.create(new)
+        return new

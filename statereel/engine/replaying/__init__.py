@@ -1,0 +1,1 @@
+"""Gives model and tool calls their recorded answers."""

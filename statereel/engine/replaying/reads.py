@@ -1,0 +1,83 @@
+"""Whether what a tool reads is as it was when its result was recorded."""
+
+import inspect
+from typing import Any
+
+from statereel.adapter.tool_use import ToolUse, is_runtime
+from statereel.codec.encoder import Encoder
+from statereel.engine.loading.reads import parameter_reads
+from statereel.engine.loading.syntax import function_of
+from statereel.engine.replaying.recorded import Recorded
+from statereel.model.calls import ToolRun
+from statereel.model.records import Invocation
+from statereel.model.steady import Steady
+from statereel.model.values import Ref, Values
+
+_MANAGED = ("remaining_steps", "is_last_step")
+"""They follow from the step limit, not from the state."""
+
+
+def fields_in(table: Values, parameter: str, ref: Ref) -> dict[str, Ref]:
+    return table.entries(ref) if table.kind(ref) == "dict" else {parameter: ref}
+
+
+class ToolReads:
+    """What one call would read. A tool that hands its state on to other code is taken to read all of it."""
+
+    def __init__(self, use: ToolUse, run: ToolRun, encoder: Encoder, invocation: Invocation) -> None:
+        self._use, self._run, self._encoder, self._invocation = use, run, encoder, invocation
+        function = function_of(use.tool) or use.tool._run
+        code = getattr(inspect.unwrap(function), "__code__", None)
+        names = {*code.co_names, *code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]} if code else set()
+        self._fields: dict[str, list[str] | None] = {}
+        """By parameter; None for all."""
+        hands_on = False
+        for parameter, value in use.injected().items():
+            state = value.state if is_runtime(value) else value
+            reads = parameter_reads(function, parameter, is_runtime(value), type(state))
+            is_split = encoder.table.kind(run.offered[parameter]) == "dict"
+            self._fields[parameter] = reads.fields if reads.complete and (is_split or is_runtime(value)) else None
+            hands_on = hands_on or (is_runtime(value) and not reads.complete)
+        has_runtime = any(map(is_runtime, use.injected().values())) or "get_runtime" in names
+        self._settings = ["context"] if hands_on or (has_runtime and "context" in names) else []
+        if names & {"config", "get_config", "ensure_config"}:
+            self._settings.append("config")
+
+    def changed(self, recorded: Recorded, steady: Steady) -> dict[str, tuple[Ref | None, Ref | None]]:
+        """Each part as it was, in the recording's table, and as it is now."""
+        table = self._encoder.table
+        return {
+            name: (then, now)
+            for name, (then, now) in self._parts(recorded).items()
+            if then != now and steady.fingerprint(recorded.table, then) != steady.fingerprint(table, now)
+        }
+
+    def state(self) -> dict[str, Ref]:
+        table = self._encoder.table
+        return {name: ref for item in self._run.offered.items() for name, ref in fields_in(table, *item).items()}
+
+    def _parts(self, recorded: Recorded) -> dict[str, tuple[Ref | None, Ref | None]]:
+        earlier, table = recorded.call, self._encoder.table
+        assert isinstance(earlier, ToolRun)
+        parts: dict[str, tuple[Ref | None, Ref | None]] = {}
+        for parameter, fields in self._fields.items():
+            now = fields_in(table, parameter, self._run.offered[parameter])
+            then = self._then(recorded, earlier, parameter, now)
+            names = [name for name in {**then, **now} if name not in _MANAGED] if fields is None else fields
+            parts |= {name: (then.get(name), now.get(name)) for name in names}
+        for channel, then_read in earlier.read.items():
+            value: Any = self._use.read(channel)
+            parts[channel] = then_read, None if value is None else self._encoder.put(value, channel, role="read")
+        if recorded.invocation.kind != "open":  # saved data does not say what they were
+            parts |= {
+                name: (getattr(recorded.invocation, name), getattr(self._invocation, name)) for name in self._settings
+            }
+        return parts
+
+    def _then(self, recorded: Recorded, earlier: ToolRun, parameter: str, now: dict[str, Ref]) -> dict[str, Ref]:
+        if parameter in earlier.offered:
+            return fields_in(recorded.table, parameter, earlier.offered[parameter])
+        state = recorded.state or {}
+        if parameter in now:  # one field, under the parameter's name. Which one is not known
+            return {parameter: now[parameter]} if now[parameter] in state.values() else {}
+        return state

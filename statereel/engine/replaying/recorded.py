@@ -1,0 +1,112 @@
+"""The calls of one run, in their order, each with what tells whether its answer fits another."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from statereel.model.calls import Call, ToolRun
+from statereel.model.messages import calls_of
+from statereel.model.records import Halt, Invocation, Snapshot, StoreAccess, Task
+from statereel.model.run import Run
+from statereel.model.values import EMPTY_LIST, Ref, Values
+
+Address = tuple[tuple[str, ...], tuple[int | None, ...], str, int | None]
+"""A task's place in the graph: its subgraph's path and Sends, then its node and its own Send."""
+
+
+@dataclass(eq=False)
+class Recorded:
+    table: Values
+    call: Call
+    address: Address
+    invocation: Invocation
+    puts: list[StoreAccess] = field(default_factory=list)
+    state: dict[str, Ref] | None = None
+    """For a tool result that was taken from the messages: the state that its step began with."""
+
+    @property
+    def is_answer(self) -> bool:
+        call = self.call
+        return call.has_ended if isinstance(call, ToolRun) else call.reply is not None or call.error is not None
+
+
+def was_cut(halt: Halt) -> bool:
+    """By a miss or a stop. Unlike a failure or a question, the graph would not do that again."""
+    return halt.error is not None and not halt.error.traceback
+
+
+def recorded_in(run: Run) -> Iterator[Recorded]:
+    """Less the calls of a step that was cut, which going on makes again."""
+    halts: dict[int, list[Halt]] = {}
+    for halt in run.halts:
+        halts.setdefault(halt.last, []).append(halt)
+    from_messages = _FromMessages(run)
+    for snapshot in run.snapshots:
+        for task in snapshot.tasks:
+            yield from _of_task(run, snapshot, task)
+        yield from from_messages.see(snapshot)
+        for halt in halts.get(snapshot.index, ()):
+            yield from recorded_in_halt(run, halt, finished=True if was_cut(halt) else None)
+
+
+def recorded_in_halt(run: Run, halt: Halt, finished: bool | None) -> Iterator[Recorded]:
+    """Of the tasks that finished, of those that did not, or of both."""
+    for step in halt.steps:
+        kept = {task_id for task_id, channel, _ in step.saved if not channel.startswith("__")}
+        for task in step.tasks:
+            if (finished is False or not step.carried) and finished in (None, task.id in kept):
+                yield from _of_task(run, run.snapshots[step.at], task)
+
+
+def _of_task(run: Run, snapshot: Snapshot, task: Task) -> Iterator[Recorded]:
+    if task.reused:
+        return
+    address = tuple(snapshot.path), tuple(snapshot.sends), task.node, task.send
+    for call in task.all_calls:
+        if not isinstance(call, ToolRun) or call.args is not None:
+            puts = [item for item in task.store if item.tool == call.order and item.op in ("put", "delete")]
+            yield Recorded(run.table, call, address, run.invocations[snapshot.invocation], puts)
+
+
+class _FromMessages:
+    """An opened thread or an older recording has no calls, but its messages tell what each tool was asked and gave."""
+
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self._asked: dict[str, dict] = {}
+        self._answered: set[str] = set()
+        self._states: dict[str | None, dict[str, Ref]] = {}
+
+    def see(self, snapshot: Snapshot) -> Iterator[Recorded]:
+        run, table = self._run, self._run.table
+        invocation, before = run.invocations[snapshot.invocation], self._states.get(snapshot.task, {})
+        self._states[snapshot.task] = snapshot.state
+        is_opened = invocation.kind == "open"
+        if not is_opened and invocation.keeps_calls:
+            return
+        ran = {tool.name for task in snapshot.tasks for tool in task.tools if tool.args is None}
+        results = []
+        for change in (change for change in snapshot.changes if change.messages):
+            for ref in table.delta(change.before or EMPTY_LIST, change.after or EMPTY_LIST)[1]:
+                message = table.parsed(ref) if table.kind(ref) == "message" else {}
+                self._asked |= {str(call.get("id")): call for call in calls_of(message)}
+                asked = self._asked.get(str(message.get("tool_call_id")))
+                # An error may be a middleware's, which a person's rejection is too.
+                is_own = asked and (message.get("status") != "error" if is_opened else asked.get("name") in ran)
+                if asked and is_own and snapshot.source != "edit" and str(asked.get("id")) not in self._answered:
+                    self._answered.add(str(asked.get("id")))
+                    results.append((asked, ref))
+        others = [
+            (change.field, write.value) for change in snapshot.changes if not change.messages for write in change.writes
+        ]
+        if not is_opened:
+            wrote = {name for task in snapshot.tasks for tool in task.tools for name in tool.wrote}
+            others = [write for write in others if write[0] in wrote]
+        if others and len(results) > 1 and snapshot.source == "step":
+            return  # which of them wrote what is not known
+        for asked, ref in results:
+            call = ToolRun(
+                str(asked.get("name")), args=table.add_json(asked.get("args")), call_id=asked.get("id"), result=ref
+            )
+            call.sent = others if snapshot.source == "step" else []
+            address = tuple(snapshot.path), tuple(snapshot.sends), "".join(snapshot.nodes[:1]), None
+            yield Recorded(table, call, address, invocation, state=before)
