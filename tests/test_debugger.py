@@ -116,7 +116,7 @@ def piped(commands, *arguments, status=0):
     return json.loads(done.stdout), done.stderr
 
 
-def test_sync_and_async_nodes_are_stepped_at_a_terminal_in_the_projects_python(graphs):
+def test_sync_and_async_nodes_are_stepped_at_a_terminal_in_the_projects_python(graphs, cli):
     python = environment(next(iter(PROJECTS)))
     arguments = ["run", f"{graphs}:both", "--input", "{}", "--python", python, "--json"]
     with at_a_terminal(*arguments, stdout=subprocess.PIPE) as terminal:
@@ -132,6 +132,7 @@ def test_sync_and_async_nodes_are_stepped_at_a_terminal_in_the_projects_python(g
         run = json.loads(terminal.process.stdout.read())
         assert terminal.process.wait() == 0
     assert run["output"] == {"log": ["plain stepped", "changed stepped"]}
+    assert [entry["text"] for entry in cli("show", run["id"], "--at", 1)["printed"]] == ["before\n"]
 
 
 def test_quitting_in_a_tool_stops_the_run_past_retries_and_error_handlers_and_it_can_be_continued(graphs, cli):
@@ -181,9 +182,10 @@ def test_time_at_the_prompt_is_not_counted_against_the_timeout(graphs, cli, monk
     assert len(typed) == 2
 
 
-def test_the_app_passes_over_a_breakpoint(graphs):
+def test_the_app_passes_over_a_breakpoint_and_the_nodes_output_says_so(graphs, cli):
     run = statereel.load(POOL.call(Start(parse_target(f"{graphs}:one"), None, {})))
     assert run.status == "done"
+    assert "Passed over the breakpoint at stopping.py:" in cli("show", run.id, "--at", 1)["printed"][-1]["text"]
 
 
 @pytest.mark.parametrize(("hook", "is_called"), [("0", False), ("traceback.print_stack", True)])
@@ -200,3 +202,16 @@ def test_the_manuals_graph_stops_where_it_says_and_its_script_stops_in_the_calle
     shown = re.search(r"(?s)\n> (.*?)```", page("debugging.md"))[1]
     assert shown in said
     assert run["output"]["total"] == 42
+    assert shown in piped("p order\nc\n", "replay", run["id"])[1]
+
+    stops = []
+    monkeypatch.setattr(sys, "breakpointhook", lambda: stops.append(sys._getframe(1).f_locals["order"]))
+    monkeypatch.setattr(sys, "argv", ["debug.py", run["id"]])
+    exec(re.findall(r"(?s)```python\n(.*?)```", page("debugging.md"))[1], {})
+    assert stops == [{"price": 40}]
+
+
+def test_another_debugger_that_has_no_input_fails_the_run_in_plain_words(write, cli):
+    path = write("other.py", GRAPHS.replace("breakpoint()", "import pdb; pdb.Pdb().set_trace()"))
+    error = cli("run", f"{path}:one", "--input", "{}", status=1)["error"]
+    assert error["message"] == "The debugger was quit, or had no input."

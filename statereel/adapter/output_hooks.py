@@ -16,8 +16,8 @@ from weakref import WeakValueDictionary
 
 from langchain_core.runnables.config import var_child_runnable_config
 
-from statereel.adapter.hooks import Watcher, watcher_in
 from statereel.adapter.loop import task_id_in
+from statereel.adapter.watcher import Watcher, watcher_in
 
 Stream = Literal["stdout", "stderr"]
 _STREAMS: tuple[Stream, ...] = ("stdout", "stderr")

@@ -17,6 +17,7 @@ from statereel.adapter.watcher import Missed, Watcher
 from statereel.codec.encoder import Encoder
 from statereel.codec.view import members
 from statereel.engine.recording.failures import without_key
+from statereel.engine.recording.printing import Transcript
 from statereel.model.records import Attempt, StoreAccess, Task
 from statereel.model.values import Ref
 
@@ -39,6 +40,7 @@ class _Attempt:
     started: float
     input: Any
     namespace: str
+    transcript: Transcript
 
 
 def callback(method: Callable[..., None]) -> Callable[..., None]:
@@ -96,7 +98,13 @@ class Activity(Watcher):
                 if task.inputs is None:
                     task.record.input = self.encoder.put(inputs, "input", namespace)
             task.record.attempts.append(Attempt())
-            self._attempts[run_id] = _Attempt(task, started=time.perf_counter(), input=inputs, namespace=namespace)
+            self._attempts[run_id] = _Attempt(
+                task,
+                started=time.perf_counter(),
+                input=inputs,
+                namespace=namespace,
+                transcript=Transcript(self, task_id_in(metadata)),
+            )
 
     def _begins_called_task(self, metadata: dict[str, Any]) -> bool:
         """A @task has no tag of its own: it is the outermost run that bears its id."""
@@ -122,6 +130,7 @@ class Activity(Watcher):
             task.record.attempts[-1].error = without_key(f"{type(error).__name__}: {error}", self.secret, error)
         task.returned = error.args[0] if isinstance(error, ParentCommand) else returned
         with self.lock, self.encoder.moment():
+            task.record.printed += attempt.transcript.close(self.encoder, self.secret)
             now = self._fields(attempt.input, attempt.namespace) or {}
         was = task.inputs or {}
         task.record.mutated = {name: now.get(name) for name in {**was, **now} if was.get(name) != now.get(name)}

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from types import FrameType
 from typing import Any
 
-from statereel.adapter.hooks import Watcher
 from statereel.adapter.output_hooks import Stream, listen, stop_listening
+from statereel.adapter.watcher import Watcher
 from statereel.codec.encoder import Encoder
 from statereel.codec.keys import keys_in, keys_in_addresses, without_keys
 from statereel.limits import PRINTED_CHARS, PRINTED_ENTRIES
