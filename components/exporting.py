@@ -1,12 +1,14 @@
-"""The Export dialog."""
+"""The Export and Save as test dialogs."""
 
 import secrets
 
 import streamlit as st
 
 from components import library
+from components.going_on import Graph
 from components.text import plain, refusals
 from statereel.export import FORMATS, Export, Scrub, render
+from statereel.export.saved_test import project_folder, saved_test
 from statereel.export.scrub import redactable
 from statereel.store import Store
 
@@ -52,6 +54,29 @@ def dialog(id: str) -> None:
         if is_asked:
             with last_row:
                 _download(made.data, f"{id}{suffix}", FORMATS[suffix].mime)
+
+
+@st.dialog("Save as test", width="medium")
+def test_dialog(id: str, going_on: Graph | None) -> None:
+    st.write(
+        "A pytest file and its reel. The test repeats this run on today's code with the recorded answers of models "
+        "and tools, and fails with a diff where it differs. Other code in a node really runs."
+    )
+    if going_on is None:
+        st.info("This run does not say where its graph is. Attach one in the sidebar, under “Edit and continue on”.")
+        return
+    folder = project_folder(going_on.target)
+    name = st.text_input("Name", f"test_{id}", help="Of both files.").strip().removesuffix(".py")
+    mask = st.checkbox("Refuse if it holds values that look like keys or passwords", True)
+    report = st.container()
+    is_asked = st.button("Download", type="primary")
+    with report, refusals(), Store() as store:
+        with st.spinner("Looking through the run…"):
+            test = saved_test(store, id, folder, f"{name}.py", Scrub(mask=mask), going_on.target)
+        st.info(plain(" ".join([f"Unpack both files into {folder}, and run pytest.", *test.notes])))
+        st.code(test.source, language="python")
+        if is_asked:
+            _download(test.zipped(name), f"{name}.zip", "application/zip")
 
 
 def _show_report(made: Export) -> None:

@@ -52,6 +52,8 @@ def page() -> None:
             dialogs.reinvoke(id, at, event["prompt"], bar.choices, bar.going_on)
         case "export":
             exporting.dialog(id)
+        case "test":
+            exporting.test_dialog(id, bar.going_on)
         case "compare":
             frame.go("Compare", run=event["other"], other=id)
 

@@ -185,14 +185,27 @@ class Run(StoredRun):
         again.report = replay_report(self, again, again.differences)
         return again
 
-    def export(self, path: str | os.PathLike[str], *, redact: list[str] | None = None, mask: bool = True) -> list[str]:
-        """Write an .html, .reel, .py or .json file. Returns what was redacted or masked."""
-        from statereel.export import Scrub, render, save
+    def export(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        redact: list[str] | None = None,
+        mask: bool = True,
+        form: Literal["pytest"] | None = None,
+        graph: str | os.PathLike[str] | None = None,
+    ) -> list[str]:
+        """Write an .html, .reel, .py or .json file, or with `form` a test and its reel. Returns what was done.
 
+        `graph` is the target for a script or a test, where the run has none.
+        """
+        from statereel.export import Scrub
+        from statereel.export.writing import export_to
+
+        target, thing = _split(graph)
+        if thing is not None:
+            raise Refused("An export cannot name a graph object. Give its target, such as graph='agent.py:graph'.")
         with Store() as store:
-            made = render(store, self.id, Path(path).suffix.lower(), Scrub(redact or [], mask))
-        save(Path(path), made.pieces)
-        return made.report
+            return export_to(Path(path), store, self.id, Scrub(redact or [], mask), target, form).report
 
     def _repr_html_(self) -> str:
         from statereel.export import Scrub, render

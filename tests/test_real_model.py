@@ -1,4 +1,4 @@
-"""calculator on a real model. docs/models.md says how to turn this on."""
+"""calculator on a real model, and replayed without it. docs/models.md says how to turn this on."""
 
 import os
 
@@ -7,11 +7,12 @@ import pytest
 from statereel.model_list import list_models
 from statereel.store import Store
 from tests.support.graphs import said
-from tests.support.llama import llama_server
+from tests.support.llama import is_ready, llama_server
+from tests.support.refunds import pytest_offline
 
 
 @pytest.mark.skipif(not os.environ.get("STATEREEL_REAL_MODEL"), reason="downloads a model: set STATEREEL_REAL_MODEL=1")
-def test_a_real_model_calls_the_tool_and_believes_an_edited_result(cli, tmp_path):
+def test_a_real_model_calls_the_tool_believes_an_edited_result_and_is_replayed(cli, tmp_path):
     with llama_server(tmp_path) as url:
         assert list_models(url, None) == ["smollm2"]
         run = cli("run", "calculator", "--base-url", url, "--model", "smollm2", "--temperature", 0, "--max-tokens", 60)
@@ -21,4 +22,14 @@ def test_a_real_model_calls_the_tool_and_believes_an_edited_result(cli, tmp_path
         with Store() as store:
             assert store.load(run["id"]).snapshots[1].tasks[0].calls[0].usage["output_tokens"] > 0
         branch = cli("edit", run["id"], "--at", 2, "--replace", result["id"], "21")
-        assert "21" in said(cli("continue", branch["id"])["output"])[-1]
+        believing = cli("continue", branch["id"])
+        assert "21" in said(believing["output"])[-1]
+    assert not is_ready(url)
+    for recorded in (run, believing):
+        again = cli("replay", recorded["id"])
+        assert again["differences"] == [] and said(again["output"]) == said(recorded["output"])
+        calls = cli("show", again["id"], "--at", 1)["calls"]
+        assert [(call["name"], call["replayed"]) for call in calls] == [("smollm2", True)]
+    cli("export", believing["id"], "--to", tmp_path / "test_sum.py", "--as", "pytest")
+    status, printed = pytest_offline(cwd=tmp_path)
+    assert status == 0, printed

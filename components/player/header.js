@@ -104,6 +104,7 @@ export class Header {
           this.notes.begin(),
         ),
       player.host.tell && item("Export…", () => player.host.tell?.("export")),
+      player.host.tell && item("Save as test…", () => player.host.tell?.("test")),
     ];
   }
 

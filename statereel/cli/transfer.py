@@ -105,19 +105,23 @@ def export(
         list[str] | None, typer.Option(metavar="TEXT", help="Remove this text wherever it stands.")
     ] = None,
     no_mask: Annotated[bool, typer.Option("--no-mask", help="Keep values that look like keys or passwords.")] = False,
+    form: Annotated[
+        str | None, typer.Option("--as", metavar="pytest", help="Write a test that replays the run, and its reel.")
+    ] = None,
     graph: Graph = None,
     as_json: AsJson = False,
 ) -> None:
-    """Write a run to a file."""
-    from statereel.export import Scrub, render, save
+    """Write a run to a file, or save it as a test."""
+    from statereel.export import Scrub
+    from statereel.export.writing import export_to
 
     path = to.expanduser().absolute()
     scrub = Scrub(redact or [], mask=not no_mask, texts=redact_text or [])
     with Store() as store:
-        made = render(store, run, path.suffix.lower(), scrub, parse_target(graph) if graph else None)
-    save(path, made.pieces)
+        made = export_to(path, store, run, scrub, parse_target(graph) if graph else None, form)
     if as_json:
-        print_json({"path": str(path), "report": made.report, "warnings": made.warnings})
+        reel = {"reel": str(path.with_suffix(".reel"))} if form else {}
+        print_json({"path": str(path), **reel, "report": made.report, "warnings": made.warnings})
     else:
         say(f"Wrote {path}")
     for line in made.done:

@@ -1,7 +1,8 @@
-"""Where a replay first differs from the run that it repeats."""
+"""Whether a run can be replayed, and where a replay first differs from it."""
 
 from typing import Any
 
+from statereel.errors import Refused
 from statereel.model.alignment import Row, align
 from statereel.model.compare import Difference, Side, differences
 from statereel.model.contract import difference_json
@@ -9,6 +10,24 @@ from statereel.model.misses import meant_in, parts_between, parts_text
 from statereel.model.records import Snapshot, parent_of
 from statereel.model.run import Run
 from statereel.model.steady import Steady
+
+
+def check_replayable(old: Run, with_models: bool) -> None:
+    if old.view_only:
+        raise Refused(f"Run {old.id} is view-only, so it cannot be replayed. {old.view_only}")
+    if old.invocations[0].kind == "open":
+        raise Refused(
+            f"Run {old.id} was read from saved data, which does not hold its inputs. Go on from one of its snapshots "
+            "instead: statereel continue RUN --at N --graph TARGET --replay tools."
+        )
+    old.at()  # refuses a run with no snapshot
+    if with_models and not all(item.keeps_calls for item in old.invocations if item.kind != "attach"):
+        older = (item for item in old.snapshots if not old.invocations[item.invocation].keeps_calls)
+        if any(task.calls for snapshot in older for task in snapshot.tasks):
+            raise Refused(
+                f"Run {old.id} was recorded before statereel kept the model's replies. Record it again, or replay "
+                "only its tools: statereel replay RUN --replay tools."
+            )
 
 
 def first_differences(old: Run, new: Run) -> list[dict[str, Any]]:

@@ -19,6 +19,7 @@ from statereel.engine.replaying.reviving import id_changes, put_of, with_ids
 from statereel.errors import Refused, StoreError
 from statereel.model.diff import changes_between
 from statereel.model.records import Failure, Invocation, Outcome, Snapshot, Target, from_json, to_json
+from statereel.model.replays import check_replayable
 from statereel.model.requests import Answer, ApplyEdit, Continue, Cursor, Edit, Options, Replay, Start
 from statereel.model.run import Run
 from statereel.model.values import Ref, refs_in
@@ -27,7 +28,7 @@ from statereel.store.runs import new_run
 
 def replay(session: Session, request: Replay) -> Run:
     old = session.store.load(request.cursor.run)
-    _check(old, request.options)
+    check_replayable(old, with_models=request.options.replays_models)
     has_store = old.target_info(old.invocations[0]).has_store
     memory = [*(as_found(old) if has_store else []), *(put_of(old.table, item) for item in old.invocations[0].memory)]
     repeating = _Repeating(replace(session, repeat=Repeat(old, request.accept, memory)), old, request)
@@ -43,24 +44,6 @@ def replay(session: Session, request: Replay) -> Run:
         session.store.set_outcome(repeating.new, Outcome("stopped", error=failure))
     assert repeating.new is not None
     return repeating.new
-
-
-def _check(old: Run, options: Options) -> None:
-    if old.view_only:
-        raise Refused(f"Run {old.id} is view-only, so it cannot be replayed. {old.view_only}")
-    if old.invocations[0].kind == "open":
-        raise Refused(
-            f"Run {old.id} was read from saved data, which does not hold its inputs. Go on from one of its snapshots "
-            "instead: statereel continue RUN --at N --graph TARGET --replay tools."
-        )
-    old.at()  # refuses a run with no snapshot
-    if options.replays_models and not all(item.keeps_calls for item in old.invocations if item.kind != "attach"):
-        older = (item for item in old.snapshots if not old.invocations[item.invocation].keeps_calls)
-        if any(task.calls for snapshot in older for task in snapshot.tasks):
-            raise Refused(
-                f"Run {old.id} was recorded before statereel kept the model's replies. Record it again, or replay "
-                "only its tools: --replay tools."
-            )
 
 
 class _Repeating:

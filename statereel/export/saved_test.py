@@ -1,0 +1,154 @@
+"""A run as a pytest file and the reel that it replays. Its paths are relative, so the project can be moved."""
+
+import io
+import os
+import re
+import zipfile
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from statereel.errors import Refused
+from statereel.export import reel
+from statereel.export.masking import secrets_in
+from statereel.export.scrub import Scrub
+from statereel.export.search import find_secrets
+from statereel.model.misses import MISS
+from statereel.model.python import Source
+from statereel.model.records import Target
+from statereel.model.replays import check_replayable
+from statereel.model.run import Run
+from statereel.store import Store
+
+ACCEPT = "STATEREEL_ACCEPT"
+
+_TEST = '''"""Replays the .reel of this name on today's code. No model or tool is called.
+
+To accept a change, which rewrites the reel: {accept}=1 pytest
+"""
+
+from statereel.testing import assert_replays
+
+
+def {function}():
+    assert_replays(
+        __file__,
+{arguments}    )
+'''
+
+
+@dataclass
+class SavedTest:
+    source: str
+    reel: bytes
+    notes: list[str] = field(default_factory=list)
+
+    def zipped(self, name: str) -> bytes:
+        data = io.BytesIO()
+        with zipfile.ZipFile(data, "w") as archive:
+            archive.writestr(f"{name}.py", self.source)
+            archive.writestr(f"{name}.reel", self.reel)
+        return data.getvalue()
+
+
+def saved_test(store: Store, id: str, folder: Path, name: str, scrub: Scrub, target: Target | None) -> SavedTest:
+    """For a test file of this name in this folder. `target` names the graph, in place of the run's own."""
+    if not re.fullmatch(r"[\w-]+\.py", name):
+        raise Refused(f"{name} is no name for a test. Use letters, digits and _, as in test_refund.py.")
+    path = folder.resolve() / name
+    if scrub.redact or any(text.strip() for text in scrub.texts):
+        raise Refused(
+            "A redacted reel is view-only, so no test can replay it. Save the test without redacting, from a run "
+            "whose data may be kept in the project."
+        )
+    run = store.load(id)
+    _check_can_pass(run)
+    named = [item.target for item in run.invocations if item.target]
+    chosen = target or (named[-1] if named else None)
+    if chosen is None:
+        raise Refused(
+            f"Run {run.id} does not say where its graph is. Name it: statereel export {run.id} --to {path.name} "
+            "--as pytest --graph TARGET."
+        )
+    if scrub.mask and secrets_in([chosen.attribute or ""]):
+        raise _would_hold_secrets("The graph's target holds a value that looks")
+    notes = _notes(run, path, chosen)
+    if len({(item.location, item.attribute) for item in named}) > 1:
+        notes.append(f"The run used several graphs. The test replays all of it on {chosen.name}.")
+    arguments = _whereabouts(chosen, path.parent) | ({} if scrub.mask else {"mask": False})
+    source = _TEST.format(
+        accept=ACCEPT,
+        function="test_" + re.sub(r"[^A-Za-z0-9]", "_", path.stem).removeprefix("test_").lower(),
+        arguments="".join(f"        {key}={Source(run.table).data(value)},\n" for key, value in arguments.items()),
+    )
+    return SavedTest(source, reel_for_test(run, scrub.mask), notes)
+
+
+def reel_for_test(run: Run, mask: bool) -> bytes:
+    """The run alone: it holds each answer that it used, and its branches may hold what a project should not keep."""
+    run.parent = None
+    if mask:
+        secrets = find_secrets([run])
+        if count := len(secrets.texts) + secrets.hidden:
+            raise _would_hold_secrets(f"The run holds {count} value(s) that look")
+    return reel.write([run])
+
+
+def project_folder(target: Target) -> Path:
+    """Where a test most likely goes, when no path is given."""
+    folder = Path(target.folder) if target.folder else Path.cwd()
+    file = Path(target.location)
+    if file.is_absolute() and not file.is_relative_to(folder):
+        folder = file.parent
+    return folder / "tests" if (folder / "tests").is_dir() else folder
+
+
+def _would_hold_secrets(what: str) -> Refused:
+    return Refused(
+        f"{what} like a key or a password. Masked, a test could not be replayed, so nothing was written. Record the "
+        "run again with made-up values. If they are harmless, turn masking off: --no-mask, or mask=False in Python."
+    )
+
+
+def _check_can_pass(run: Run) -> None:
+    check_replayable(run, with_models=True)
+    if run.status == "running":
+        raise Refused(f"Run {run.id} is still running. Save the test when it has ended.")
+    if run.error and run.error.type == MISS:
+        raise Refused(f"Run {run.id} stopped at a call that has no answer. Answer it, and then save the test.")
+
+
+def _notes(run: Run, path: Path, target: Target) -> list[str]:
+    notes = []
+    if not (path.stem.startswith("test_") or path.stem.endswith("_test")):
+        notes.append("By itself, pytest finds only files named test_*.py or *_test.py.")
+    if target.python:
+        notes.append(f"The graph ran on {target.python}. The test needs statereel and pytest installed there.")
+    if remembered := len(run.invocations[0].memory):
+        notes.append(f"The reel holds {remembered} item(s) that earlier runs put in the store.")
+    return notes
+
+
+def _whereabouts(target: Target, here: Path) -> dict[str, str]:
+    """The target, and the folder that it was named in, as seen from the test."""
+    is_file = os.path.isabs(target.location)
+    location = _relative(Path(target.location), here) if is_file else target.location
+    found = {"graph": f"{location}:{target.attribute}" if target.attribute else location}
+    if target.folder is None:
+        return found
+    folder = Path(target.folder).resolve()
+    if is_file:
+        holds_the_graph = Path(target.location).is_relative_to(folder)
+    else:
+        package = target.location.partition(".")[0]
+        holds_the_graph = (folder / package).is_dir() or (folder / f"{package}.py").is_file()
+    # Any other is just where the person happened to be, and will not move with the project.
+    if (holds_the_graph or here.is_relative_to(folder)) and folder != here:
+        found["folder"] = _relative(folder, here)
+    return found
+
+
+def _relative(path: Path, here: Path) -> str:
+    try:
+        return Path(os.path.relpath(path, here)).as_posix()
+    except ValueError:
+        raise Refused(f"{path} is on another drive than the test. Save the test in the graph's project.") from None
