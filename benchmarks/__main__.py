@@ -7,11 +7,12 @@ import tempfile
 from importlib.metadata import version
 from pathlib import Path
 
-from benchmarks import playing, recording, service, viewer, waiting
+from benchmarks import playing, recording, replaying, service, viewer, waiting
 
 PARTS = {
     "recording": recording.measure,
     "growth": recording.measure_growth,
+    "replaying": replaying.measure,
     "service": service.measure,
     "playing": playing.measure,
     "waiting": waiting.measure,

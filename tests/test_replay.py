@@ -23,6 +23,7 @@ from langgraph.store.memory import InMemoryStore
 from langgraph.types import Command, RetryPolicy, Send, interrupt
 
 import statereel
+from statereel.demos import DEMO_NAMES
 from statereel.errors import Refused
 from statereel.model.steady import Steady
 from tests.support.features import agent, needs
@@ -525,3 +526,32 @@ def test_a_message_file_replays_its_tools_from_the_messages(tmp_path, cli):
     assert said(last(run.invoke(at=0, replay="tools")))[2] == "paid then" and "refund" not in real
     with pytest.raises(Refused, match="does not hold its inputs"):
         run.replay()
+
+
+@needs("deepagents", "create_deep_agent")
+def test_a_deep_agents_files_are_written_again_and_a_read_follows_an_edit():
+    from deepagents import create_deep_agent
+
+    class Scribe(Model):
+        def _generate(self, messages, *arguments, **options):
+            real["model"] += 1
+            plan = [("write_file", {"file_path": "/a.md", "content": "tea"}), ("read_file", {"file_path": "/a.md"})]
+            done = sum(message.type == "tool" for message in messages)
+            calls = [{"name": name, "args": args, "id": uuid.uuid4().hex} for name, args in plan[done : done + 1]]
+            return ChatResult(generations=[ChatGeneration(message=AIMessage("", tool_calls=calls))])
+
+    run = statereel.run(create_deep_agent(Scribe()), prompt="Write")
+    real.clear()
+    again = run.replay()
+    assert (again.report, real, list(last(again)["files"])) == ("", {}, ["/a.md"])
+    assert {mark for _, mark in marks(again)} == {"recorded"}
+    at = [item.index for item in run.snapshots if item.next == ["tools"]][-1]
+    file = last(run)["files"]["/a.md"]
+    edited = run.edit({"files": {"/a.md": file | {"content": "coffee"}}}, at=at)
+    assert "files" in miss_of(edited.invoke(replay="all")).changed
+
+
+@pytest.mark.parametrize("demo", DEMO_NAMES)
+def test_each_demo_replays_as_it_ran(demo):
+    run = statereel.run(demo, max_steps=40)
+    assert run.replay().report == ""

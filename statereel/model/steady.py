@@ -55,6 +55,7 @@ class Steady:
     def __init__(self, meant: Iterable[str] = ()) -> None:
         self._meant = frozenset(meant)
         self._prints: dict[Ref, bytes] = {}
+        self._histories: dict[Ref, hashlib.blake2b] = {}
 
     def view(self, value: Any) -> Any:
         """For a value in its viewing form."""
@@ -90,17 +91,23 @@ class Steady:
         if ref is None:
             return b""
         if ref not in self._prints:
-            self._prints[ref] = hashlib.blake2b(self._contents(table, ref), digest_size=16).digest()
+            digest = self._of_messages(table, ref) if table.is_messages(ref) else self._of_value(table, ref)
+            self._prints[ref] = digest.digest()
         return self._prints[ref]
 
-    def _contents(self, table: Values, ref: Ref) -> bytes:
-        if table.is_messages(ref):
-            items = table.items(ref)
-            for item in set(items).difference(self._prints):
-                self.fingerprint(table, item)
-            return b"".join(map(self._prints.__getitem__, items))
-        # Any other value may be split in one run and whole in another, where it is a little shorter.
-        return (class_of(table, ref) + dumps(_sorted(self.view(table.view(ref))))).encode(errors="replace")
+    def _of_value(self, table: Values, ref: Ref) -> hashlib.blake2b:
+        """Whole, since a value that one run splits may be a little shorter in another, and not split."""
+        text = class_of(table, ref) + dumps(_sorted(self.view(table.view(ref))))
+        return hashlib.blake2b(text.encode(errors="replace"), digest_size=16)
+
+    def _of_messages(self, table: Values, ref: Ref) -> hashlib.blake2b:
+        """A history goes on from the hash of the one that it extends."""
+        base = table.parsed(ref)[0]
+        tail = table.appended(base, ref) if base in self._histories else None
+        digest = hashlib.blake2b(digest_size=16) if tail is None else self._histories[base].copy()
+        digest.update(b"".join(self.fingerprint(table, item) for item in (table.items(ref) if tail is None else tail)))
+        self._histories[ref] = digest
+        return digest
 
 
 def _sorted(value: Any) -> Any:
