@@ -11,7 +11,8 @@ from starlette.routing import Mount, Route, WebSocketRoute
 from starlette.staticfiles import StaticFiles
 
 from components import drafts, library, news, previews, receipts
-from components.choices import Choices
+from components.choices import Choices, Reusing
+from components.decisions import decision_from
 from statereel.checks import findings
 from statereel.checks.mends import mends_for
 from statereel.errors import Refused
@@ -73,7 +74,7 @@ def _edit_request(kind: type[requests.ApplyEdit], id: str, body: Body) -> reques
     choices = from_data(Choices, body["settings"])
     with library.reading(id) as run:
         at, edit = drafts.placed_edit(run, run.at(body["at"]), body["draft"], rerun=bool(body.get("rerun")))
-    return kind(choices.cursor(id, at), edit, choices.options())
+    return kind(choices.cursor(id, at), edit, choices.options(from_data(Reusing, body)))
 
 
 def _preview(id: str, body: Body) -> Any:
@@ -94,7 +95,7 @@ def _mends(id: str, body: Body) -> Any:
 
 def _continue(id: str, body: Body) -> Any:
     choices = from_data(Choices, body["settings"])
-    options = choices.options()
+    options = choices.options(from_data(Reusing, body))
     if body.get("step"):
         options.pause_before = [requests.EVERY_NODE]
     answers = {key: drafts.answer_from(text) for key, text in body.get("answers", {}).items() if text.strip()}
@@ -102,6 +103,8 @@ def _continue(id: str, body: Body) -> Any:
         raise Refused("The answer is empty. Type text, or JSON such as true.")
     answer = requests.Answer(answers) if answers else None
     request = requests.Continue(choices.cursor(id, body["at"]), body.get("prompt"), answer=answer, options=options)
+    if "decision" in body:
+        request.decision = decision_from(body["decision"])
     return {"run": POOL.begin(request)}
 
 

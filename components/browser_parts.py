@@ -22,7 +22,7 @@ def _component(module: str) -> Any:
     return st.components.v2.component(f"statereel_{module}", css=_CSS, js=script, isolate_styles=False)
 
 
-def player(run: str, at: int | None, choices: Choices, using: list[Setting]) -> dict[str, Any]:
+def player(run: str, at: int | None, choices: Choices, using: list[Setting], is_a_demo: bool) -> dict[str, Any]:
     """Returns what the player asked the page to do, if anything."""
     data = {
         "run": run,
@@ -30,6 +30,7 @@ def player(run: str, at: int | None, choices: Choices, using: list[Setting]) -> 
         "jump": session.get("jump", 0),
         "settings": to_data(choices),
         "using": [vars(setting) for setting in using],
+        "demoRun": run if is_a_demo else None,
         # Tells the player that these settings are no older than its question.
         "answered": session.get("player", {}).get("asked"),
     }

@@ -1,7 +1,7 @@
 """The settings for going on. The sidebar owns them, and they travel with each request from the player."""
 
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +9,7 @@ from components import library
 from statereel.endpoints import check_endpoint
 from statereel.errors import Refused, unknown
 from statereel.model import jsontext
+from statereel.model.calls import ReplayMode
 from statereel.model.records import Endpoint, Target
 from statereel.model.requests import DEFAULT_MAX_STEPS, Cursor, Options
 from statereel.project import Project
@@ -25,6 +26,14 @@ def key_from_environment(target: Target | None) -> str | None:
     if target and is_project(target.location) and not os.environ.get(KEY_VARIABLE):
         return Project.read(Path(target.location)).environment().get(KEY_VARIABLE)
     return os.environ.get(KEY_VARIABLE)
+
+
+@dataclass
+class Reusing:
+    """Which recorded answers to go on with. Unlike the rest, the player owns this: components/player/reuse.js."""
+
+    replay: ReplayMode | None = None
+    live: list[str] = field(default_factory=list)
 
 
 @dataclass
@@ -55,12 +64,13 @@ class Choices:
             key_from_environment=SERVING.token is None,
         )
 
-    def options(self) -> Options:
+    def options(self, reusing: Reusing) -> Options:
         if self.problem:
             raise Refused(f"In the sidebar: {self.problem}")
         options = self.model_options()
         options.context, options.config = self.context_value(), jsontext.parse(self.config, "The config")
-        return options
+        live = reusing.live if reusing.replay in ("tools", "all") else []
+        return replace(options, replay=reusing.replay, live=live)
 
     def context_value(self) -> Any:
         return jsontext.parse(self.context, "The context")

@@ -1,12 +1,15 @@
 """The dialogs that the player opens."""
 
+from typing import Any
+
 import streamlit as st
 
 from components import library, session
-from components.choices import Choices
+from components.choices import Choices, Reusing
 from components.forms import Form, JsonBox
 from components.going_on import Graph
-from components.text import encodable, refusals
+from components.text import encodable, plain, refusals
+from statereel.model.records import from_data
 from statereel.model.requests import Continue
 from statereel.worker.pool import POOL
 
@@ -24,13 +27,14 @@ def source(id: str, at: int | None) -> None:
 
 
 @st.dialog("Re-invoke", width="medium")
-def reinvoke(id: str, at: int | None, typed: str, choices: Choices, going_on: Graph | None) -> None:
+def reinvoke(id: str, at: int | None, footer: dict[str, Any], choices: Choices, going_on: Graph | None) -> None:
+    """`footer` has its prompt, the recorded answers that it would reuse, and its note about those."""
     if going_on is None:
         st.info("This run came without its graph. Attach one in the sidebar first.")
         return
     with library.reading(id) as run:
         snapshot = run.at(at)
-    graph = going_on.info.graph
+    graph, typed = going_on.info.graph, footer["prompt"]
     key = f"again {id} {snapshot.index}"
     ways = {
         False: f"On the thread: the input is merged into snapshot {snapshot.index}",
@@ -48,13 +52,11 @@ def reinvoke(id: str, at: int | None, typed: str, choices: Choices, going_on: Gr
     given = JsonBox("More input (JSON)" if graph.prompt_field else "Input (JSON)", None, f"{key} input")
     context.draw()
     given.draw()
-    st.caption(
-        "With no prompt and no input, the thread goes on with what is next. Either way, the graph's real tools "
-        "are called again."
-    )
+    st.caption("With no prompt and no input, the thread goes on with what is next.")
+    st.caption(plain(f"{footer['note']} To change that, close this and use Reuse in the footer."))
     if st.button("Invoke", type="primary"):
         with refusals():
-            options = choices.options()
+            options = choices.options(from_data(Reusing, footer["reusing"]))
             if graph.context_form:
                 declared = {item.name for item in graph.context_form}
                 options.context = {name: before[name] for name in before if name not in declared} | context.read()

@@ -25,12 +25,43 @@ _QUIET_SECONDS, _TICK_SECONDS = 0.5, 0.25
 
 def describe(target: Target) -> TargetInfo:
     """Draws where it is called. A refusal is left to the caller to show, under a Reload button."""
+    if is_without_keys(target):
+        st.caption("Loaded without keys, for playing the model.")
+        return from_data(TargetInfo, _answer(Describe(target, without_keys=True)))
     for named in SERVING.targets:
         if named.location == target.location and named.attribute is None and not is_project(named.location):
             _answer(ListGraphs(named))  # it is under way already, and a second worker would import the file twice
     if target in SERVING.targets and target.attribute is None:
         _move_to_its_first_graph(target)
     return from_data(TargetInfo, _answer(Describe(target)))
+
+
+def is_without_keys(target: Target) -> bool:
+    return bool(session.get(f"without keys {target.location}"))
+
+
+def _set_without_keys(target: Target, value: bool) -> None:
+    session.put(f"without keys {target.location}", value)
+
+
+def _reload(target: Target) -> None:
+    _set_without_keys(target, False)
+    POOL.reload(target)
+
+
+def _without_keys_button(target: Target) -> None:
+    if is_demo(target) or is_without_keys(target):
+        return
+    with suppress(StreamlitDuplicateElementKey):
+        st.button(
+            "Load it without keys",
+            key=f"load without keys {target!r}",
+            type="tertiary",
+            icon=":material/key_off:",
+            help="If only a model's key is missing. You can then run the graph and type the model's replies.",
+            on_click=_set_without_keys,
+            args=(target, True),
+        )
 
 
 def reload_button(target: Target) -> None:
@@ -41,7 +72,7 @@ def reload_button(target: Target) -> None:
             type="tertiary",
             icon=":material/refresh:",
             help="Saved files are picked up by themselves. This imports the graph anew, for any other change.",
-            on_click=POOL.reload,
+            on_click=_reload,
             args=(target,),
         )
 
@@ -60,6 +91,7 @@ def _answer(request: Describe | ListGraphs) -> Any:
         return job.wait()
     except Refused:
         reload_button(request.target)
+        _without_keys_button(request.target)
         _rerun_on_save({path: saved_at(path) for path in job.sources})
         raise
 

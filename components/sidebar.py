@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import Any
 
 import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
 
 from components import library, loading, model_switch, session, tries
-from components.choices import Choices
+from components.choices import Choices, Reusing
 from components.forms import JsonBox
 from components.going_on import Graph, own_model
 from components.inputs import ContextPart, Input, InputPart, Part, Seed, config_box, raw_toggle
@@ -180,14 +181,31 @@ def _draw(bar: Sidebar, target: Target | None, shown: OnScreen | None) -> None:
             bar.choices.endpoint, bar.choices.api_key = model_switch.model_switch(own, modelled[-1].target)
     _read(bar.choices, context, config)
     if bar.picked and given:
-        with button, refusals():
-            if st.button("Run", type="primary", width="stretch"):
-                _run(bar.picked, given.read(), _for_graph(bar.choices, bar.picked, graphs))
+        with button:
+            reusing = _run_buttons(bar.picked.target, settings)
+        if reusing:
+            with button, refusals():
+                _run(bar.picked, given.read(), _for_graph(bar.choices, bar.picked, graphs), reusing)
     if bar.going_on:
         bar.choices = _for_graph(bar.choices, bar.going_on, graphs)
     if shown and shown.first and bar.picked and library.is_same(shown.first.target, bar.picked.target):
         with guide, refusals():
             tries.show(bar.picked.target, bar.picked.info, shown.id, bar.choices.model_options)
+
+
+def _run_buttons(target: Target, settings: DeltaGenerator) -> Reusing | None:
+    """How to start a run, if one was pressed. A new run has no recorded reply, so replaying models asks for each."""
+    has_keys = not loading.is_without_keys(target)
+    runs = st.button("Run", type="primary" if has_keys else "secondary", width="stretch")
+    plays = (settings if has_keys else st).button(
+        "Run, and play the model",
+        type="secondary" if has_keys else "primary",
+        width="stretch",
+        help="The run stops at each model call, and you type the reply. It needs no key. Tools are real.",
+    )
+    if plays:
+        return Reusing("models")
+    return Reusing() if runs else None
 
 
 def _name_interpreter(target: Target, opening: str = "Runs on") -> None:
@@ -273,10 +291,10 @@ def _for_graph(choices: Choices, graph: Graph, graphs: list[Graph]) -> Choices:
     )
 
 
-def _run(graph: Graph, given: Input, choices: Choices) -> None:
+def _run(graph: Graph, given: Input, choices: Choices, reusing: Reusing) -> None:
     if choices.problem:
         raise Refused(choices.problem)
-    options = choices.options()
+    options = choices.options(reusing)
     if holds_placeholder([given.rest, options.context, options.config]):
         raise Refused('A value marked "$type" stands for an object that a form cannot hold. Replace it or remove it.')
     if given.shape and (given.prompt or "").strip():

@@ -1,7 +1,7 @@
 """The "Try this" steps of a graph's guide, in the sidebar."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import streamlit as st
@@ -12,6 +12,7 @@ from statereel.model.graph import TargetInfo
 from statereel.model.records import EditNote, Target
 from statereel.model.requests import Cursor, Options, Try
 from statereel.model.run import Run, RunSummary
+from statereel.worker.interpreters import is_demo
 from statereel.worker.pool import POOL
 
 
@@ -37,7 +38,7 @@ def show(target: Target, info: TargetInfo, id: str, options: Callable[[], Option
     if chosen is not None:
         label = info.tries[chosen].label
         with refusals():
-            made = POOL.call(Try(cursor, chosen, options()))
+            made = POOL.call(Try(cursor, chosen, replace(options(), replay=None if is_demo(target) else "tools")))
             with library.reading(made) as run:
                 session.put(f"tried {made}", _Pressed(tried | {label}, _detour(shown, run, label)))
             session.move(made)
@@ -96,7 +97,7 @@ def _latest_step(run: Run) -> str | None:
 def _is_cut_short(run: Run) -> bool:
     """By the step limit, or by "Pause before" in the settings. A step that starts a run sets its own pauses."""
     call = run.invocations[-1]
-    if not run.snapshots or run.snapshots[-1].edit:
+    if not run.snapshots or run.snapshots[-1].edit or run.miss_at(len(run.snapshots) - 1):
         return False
     is_paused = run.status == "paused" and not run.outcome.interrupts
     return run.status == "stopped" or (is_paused and call.kind != "start" and bool(call.pause_before))

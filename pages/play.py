@@ -9,6 +9,7 @@ from components.going_on import account
 from components.sidebar import OnScreen, sidebar
 from components.text import plain
 from statereel.errors import Refused, StoreError
+from statereel.worker.interpreters import is_demo
 
 
 def page() -> None:
@@ -44,12 +45,13 @@ def page() -> None:
         return
     with library.reading(id) as run:
         using = account(run, bar.choices, bar.going_on)
-    event = browser_parts.player(id, at, bar.choices, using)
+    is_a_demo = bar.going_on is not None and is_demo(bar.going_on.target)
+    event = browser_parts.player(id, at, bar.choices, using, is_a_demo)
     match event.get("name"):
         case "source":
             dialogs.source(id, at)
         case "reinvoke":
-            dialogs.reinvoke(id, at, event["prompt"], bar.choices, bar.going_on)
+            dialogs.reinvoke(id, at, event, bar.choices, bar.going_on)
         case "export":
             exporting.dialog(id)
         case "test":

@@ -36,6 +36,12 @@ def ran(run):
     return {task.node: task for task in run.snapshots[-1].tasks}
 
 
+def refunds(run):
+    """How the tool calls of the latest invocation were answered."""
+    made = run.snapshots[run.invocations[-1].first :]
+    return [tool.answered for snapshot in made for task in snapshot.tasks for tool in task.tools]
+
+
 def subjects(run):
     return [item["subject"] for item in last(run)["rca_analyses_list"]]
 
@@ -59,6 +65,11 @@ LESSONS = {
         lambda run: did(run, replaced=1),
         lambda run: did(run, removed=1) and "unanswered-tool-call" in codes(run),
         lambda run: asked_last(run, "Who was greeted?") and "greeted" in said(last(run))[-1],
+    ],
+    "refund": [
+        lambda run: refunds(run) == ["live"] and said(last(run))[-2] in said(last(run))[-1],
+        lambda run: refunds(run) == ["recorded"] and run.status == "done",
+        lambda run: refunds(run) == [] and run.miss_at(len(run.snapshots) - 1).wanted.name == "refund",
     ],
     "structured": [lambda run: last(run)["jump_to"] == "end" and "jump_to" not in run.output],
     "greeter-no-schema": [lambda run: last(run)["user_name"] == run.context["user_name"]],
@@ -103,6 +114,7 @@ OWN_INPUTS = {
     "edit-history": [{"prompt": "请给当前用户送上一句祝福语。"}, {"prompt": "Who was greeted?"}],
     "greeter-no-schema": [{"prompt": "Who was greeted?"}, {"context": {"user_name": "Bo"}}],
     "greeter-no-result": [{"prompt": "Who was greeted?"}],
+    "refund": [{"prompt": "给订单 5 退款 12.5 元"}, {"prompt": "Do not refund $30 for order 17"}],
     "parallel": [{"input": {"count": 5}}],
     "trim": [{"input": {}, "prompt": "Hello"}],
     "incident-no-reducer": [{"prompt": "dns"}],

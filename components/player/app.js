@@ -5,7 +5,7 @@ import { Refusal } from "./refusal.js";
 
 /**
  * @typedef {{run: string, at: number | null, jump: number, settings: object,
- *   using: import("./types.js").Setting[], answered: string | null}} PlayerData
+ *   using: import("./types.js").Setting[], demoRun: string | null, answered: string | null}} PlayerData
  */
 /**
  * @template [Data=PlayerData]
@@ -103,7 +103,7 @@ export default function mount(component) {
       data.run !== before.run &&
       data.run === new URLSearchParams(location.search).get("run");
     known.sidebar.update(component);
-    known.player.use(data.using);
+    known.player.use(data.using, data.demoRun);
     if (jumped || wentBack) known.player.arrive(data.run, data.at);
     // The graph picker would otherwise keep the arrow keys.
     if (jumped && document.activeElement?.matches("[role=combobox]")) known.player.timeline.slider.focus();
@@ -150,7 +150,7 @@ export default function mount(component) {
   };
   mounted.set(parentElement, { player, sidebar });
   onPage.player = player;
-  player.use(data.using);
+  player.use(data.using, data.demoRun);
   parentElement.append(player.element);
   // Not while scrubbing, since each announcement reruns the page, but before any other control is used.
   const leave = (/** @type {Event} */ event) => {

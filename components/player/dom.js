@@ -124,6 +124,11 @@ export function plural(count, noun) {
   return `${NUMBER.format(count)} ${noun}${count === 1 ? "" : "s"}`;
 }
 
+/** @param {number} ms */
+export function duration(ms) {
+  return ms < 1000 ? `${ms < 10 ? ms.toFixed(1) : Math.round(ms)} ms` : `${(ms / 1000).toFixed(1)} s`;
+}
+
 /** "tools ×2, model"
  * @param {string[]} names */
 export function counted(names) {

@@ -60,11 +60,14 @@ class Editor {
       h("p", "muted", "Asking the reducer…"),
     );
     this.buttons = h("div", "top");
+    this.reuseRow = h("div", "editor-reuse");
+    this.reuseDrawn = "";
     this.dialog = h(
       "dialog",
       { "aria-label": "Edit", onclose: () => this.dialog.remove() },
       this.title,
       h("div", "panes", this.controls, this.result),
+      this.reuseRow,
       this.buttons,
     );
     player.element.append(this.dialog);
@@ -86,6 +89,11 @@ class Editor {
     return { at: this.snapshot.index, draft: this.draft.read() };
   }
 
+  get reusing() {
+    const { preview, snapshot, reel } = this;
+    return this.player.reuse.now(Boolean(preview?.rerun || preview?.branches) || snapshot.index !== reel.last);
+  }
+
   get isCurrent() {
     return this.previewed === JSON.stringify(this.body);
   }
@@ -104,7 +112,7 @@ class Editor {
     this.refused = false;
     try {
       /** @type {Preview} */
-      const preview = await this.player.host.act?.(this.reel.head.id, "preview", body);
+      const preview = await this.player.host.act?.(this.reel.head.id, "preview", { ...body, ...this.reusing });
       this.preview = preview;
       fill(this.result, ...previewPanel(this.reel, this.snapshot, this.draft.intent, preview));
     } catch (error) {
@@ -118,6 +126,16 @@ class Editor {
     if (this.dialog.isConnected) this.ask();
   }
 
+  /** Only when it has changed, since drawing it anew would shut its list. */
+  drawReuse() {
+    const { reusing } = this;
+    if (this.reuseDrawn === JSON.stringify(reusing)) return;
+    this.reuseDrawn = JSON.stringify(reusing);
+    const { reuse } = this.player;
+    const changed = () => this.drawButtons();
+    fill(this.reuseRow, reuse.note(reusing, changed), reuse.picker(reusing, changed));
+  }
+
   drawButtons() {
     const { preview, draft, snapshot } = this;
     const disabled = this.refused || !this.isCurrent || this.asking;
@@ -126,8 +144,10 @@ class Editor {
     const reruns = Boolean(preview?.rerun);
     const notes = [
       (reruns || preview?.branches) && `${reruns ? "A rerun" : "This"} starts a branch; the original stays.`,
-      (reruns || goesOn) && "Continuing calls the graph's real tools again.",
+      (reruns || goesOn) && !this.reusing.replay && "Continuing calls the graph's real tools again.",
     ];
+    this.reuseRow.hidden = !reruns && !goesOn;
+    this.drawReuse();
     const hasNoId = draft.intent.message?.id === null;
     this.overwriteRow.hidden = draft.isRaw || !(preview?.offerOverwrite || hasNoId || draft.overwrite.checked);
     this.result.classList.toggle("stale", !this.isCurrent);
@@ -149,12 +169,13 @@ class Editor {
 
   /** @param {"continue" | "mend" | "rerun" | ""} then */
   async apply(then) {
-    const { player } = this;
+    const { player, reusing } = this;
+    const { choice } = player.reuse;
     this.asking = true;
     this.drawButtons();
     let done;
     try {
-      done = await player.host.act?.(this.reel.head.id, "edit", { ...this.body, rerun: then === "rerun" });
+      done = await player.host.act?.(this.reel.head.id, "edit", { ...this.body, ...reusing, rerun: then === "rerun" });
     } catch (error) {
       this.result.prepend(alert(reason(error)));
       this.asking = false;
@@ -164,8 +185,9 @@ class Editor {
     this.dialog.close();
     await player.open(done.run, done.at);
     const edited = player.reel.head.id === done.run ? player.reel.snapshots[done.at] : undefined;
+    if (edited && choice) player.reuse.choose(choice.replay);
     if (then === "mend") await player.edit({ op: "mend", field: this.draft.intent.field });
-    else if (then && (edited?.next || edited?.task)) await player.footer.send({ at: done.at });
+    else if (then && (edited?.next || edited?.task)) await player.footer.send({ at: done.at, ...reusing });
     player.element.ariaBusy = null;
   }
 }

@@ -1,6 +1,8 @@
-// Going on from the cursor: a follow-up, an answer, continue, one step, or stop.
+// Going on from the cursor: a follow-up, an answer, a choice at a miss, continue, one step, or stop.
 import { button, counted, fill, h, link } from "./dom.js";
 import { tree } from "./fields.js";
+import { missBox } from "./miss.js";
+import { holdsBack, reuseText } from "./reuse.js";
 
 /** @param {import("./reel.js").Reel} reel @param {import("./types.js").Snapshot} snapshot */
 function nextOf(reel, snapshot) {
@@ -25,12 +27,19 @@ export class Footer {
     this.drawn = "";
   }
 
-  /** @param {object} body @param {HTMLInputElement[]} used */
+  /** Says whether the graph went on.
+   * @param {object} body @param {HTMLInputElement[]} used */
   async send(body, used = []) {
-    const done = await this.player.request("continue", { at: this.player.at, ...body });
-    if (!done) return;
+    const done = await this.player.request("continue", { at: this.player.at, ...this.player.reuse.now(), ...body });
+    if (!done) return false;
     for (const input of used) input.value = "";
     await this.player.open(done.run, null);
+    return true;
+  }
+
+  drawAgain() {
+    this.drawn = "";
+    this.player.drawFooter();
   }
 
   /** @param {import("./types.js").Questions} questions */
@@ -75,6 +84,10 @@ export class Footer {
     const { reel, at, busy, using } = player;
     const waiting = reel.head.waiting[at];
     const next = snapshot ? nextOf(reel, snapshot) : "";
+    const reusing = player.reuse.now();
+    const missed = reel.head.misses[at];
+    // With other settings the call is no longer held back, and plain Continue makes it.
+    const miss = missed && holdsBack(reusing, missed.wanted) ? missed : null;
     const key = JSON.stringify([
       reel.head.id,
       reel.running,
@@ -84,6 +97,8 @@ export class Footer {
       next,
       waiting,
       using,
+      reusing,
+      miss && [at, miss],
     ]);
     if (key === this.drawn) return;
     this.drawn = key;
@@ -110,10 +125,14 @@ export class Footer {
       event.preventDefault();
       this.send({ prompt: prompt.value }, [prompt]);
     };
-    const mayGoOn = next && (!waiting || waiting.answerFailed);
+    const isMissOpen = miss && at === reel.last;
+    const mayGoOn = next && (!waiting || waiting.answerFailed) && !isMissOpen;
+    const reinvoke = () => player.host.tell?.("reinvoke", { prompt: prompt.value, reusing, note: reuseText(reusing) });
+    const branching = at === reel.last ? "" : "On a new branch.";
     fill(
       this.element,
-      waiting && this.questions(waiting),
+      miss && missBox(player, miss),
+      waiting && !isMissOpen && this.questions(waiting),
       h(
         "form",
         { class: "top", onsubmit: submit },
@@ -128,7 +147,7 @@ export class Footer {
         takesPrompt
           ? [prompt, h("button", { class: next ? null : "primary", disabled: busy }, "Re-invoke")]
           : h("span", "gap"),
-        button("Re-invoke with…", () => player.host.tell?.("reinvoke", { prompt: prompt.value }), {
+        button("Re-invoke with…", reinvoke, {
           title: "An id, another context or input, or a fresh invoke with no thread",
         }),
       ),
@@ -146,8 +165,10 @@ export class Footer {
           using.map(({ text, changed }, i) => [i > 0 && " · ", h("span", changed ? "flag" : "", text)]),
           ".",
         ),
-        h("span", {}, `Real tools run again${at === reel.last ? "." : ", on a new branch."}`),
+        h("span", {}, reusing.replay ? branching : `Real tools run again${branching ? ", on a new branch." : "."}`),
+        player.reuse.picker(reusing),
       ),
+      player.reuse.note(reusing),
     );
   }
 }

@@ -1,4 +1,5 @@
 // The messages at the cursor. Only a window of them is drawn, so a long history scrubs like a short one.
+import { answerMark } from "./calls.js";
 import { callsOf, card, textOf } from "./cards.js";
 import { button, fill, h, link, plural } from "./dom.js";
 import { findingBadges } from "./findings.js";
@@ -168,7 +169,7 @@ export class MessageList {
               ? "waiting"
               : "missing",
         onId: (id) => player.markMessage(id),
-        badges: live && findingBadges(player, flagged),
+        badges: live && [answerMark(player.reel.answered.get(row.ref)), findingBadges(player, flagged)].flat(),
         actions: live &&
           player.canEdit && [
             link("Edit", () => player.edit({ op: "replace", ...target })),

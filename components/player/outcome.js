@@ -4,7 +4,7 @@ import { wordDiff } from "./worddiff.js";
 
 /** One side of a word diff.
  * @param {string} old @param {string} now @param {"del" | "ins"} side */
-function marked(old, now, side) {
+export function marked(old, now, side) {
   const parts = wordDiff(old, now);
   const text = side === "del" ? old : now;
   if (!parts || text.length > 400) return clipped(text, 400);

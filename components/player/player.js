@@ -8,6 +8,7 @@ import { Footer } from "./footer.js";
 import { Header } from "./header.js";
 import { Loader } from "./loader.js";
 import { MessageList } from "./messages.js";
+import { Reuse } from "./reuse.js";
 import { fieldChanges, messageChanges } from "./search.js";
 import { failureBox } from "./tasks.js";
 import { Timeline } from "./timeline.js";
@@ -35,6 +36,7 @@ export class Player {
     this.notice = "";
     /** @type {import("./types.js").Setting[]} what going on will use */
     this.using = [];
+    this.reuse = new Reuse(this);
     /** @type {import("./search.js").Marked | null} */
     this.marked = null;
     this.opening = 0;
@@ -204,7 +206,7 @@ export class Player {
   async request(action, body, run = this.reel.head.id) {
     this.steer();
     this.busy = true;
-    this.footer.draw(this.reel.snapshots[this.at]);
+    this.drawFooter();
     try {
       return await this.host.act?.(run, action, body);
     } catch (error) {
@@ -212,7 +214,7 @@ export class Player {
       return null;
     } finally {
       this.busy = false;
-      this.footer.draw(this.reel.snapshots[this.at]);
+      this.drawFooter();
     }
   }
 
@@ -302,10 +304,11 @@ export class Player {
     return openEditor(this, intent);
   }
 
-  /** @param {import("./types.js").Setting[]} using */
-  use(using) {
+  /** @param {import("./types.js").Setting[]} using @param {string | null} demoRun see Reuse */
+  use(using, demoRun) {
     this.using = using;
-    if (this.reel) this.footer.draw(this.reel.snapshots[this.at]);
+    this.reuse.demoRun = demoRun;
+    if (this.reel) this.drawFooter();
   }
 
   /** @param {string} notice */
@@ -356,6 +359,10 @@ export class Player {
     this.header.build();
     this.timeline.build();
     this.draw();
+  }
+
+  drawFooter() {
+    this.footer.draw(this.reel.snapshots[this.at]);
   }
 
   /** After more snapshots have come, which may hold more of what is marked. */

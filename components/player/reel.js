@@ -26,6 +26,8 @@ export class Reel {
     this.diagrams = {};
     /** @type {import("./types.js").Outcomes | null} */
     this.outcomes = null;
+    /** @type {Map<string, import("./types.js").Answered>} by ref, the replies and results that no real call gave */
+    this.answered = new Map();
     this.head = payload.head;
     this.extend(payload);
   }
@@ -50,6 +52,10 @@ export class Reel {
       if (this.snapshots[snapshot.index]) continue;
       this.snapshots[snapshot.index] = snapshot;
       this.arrived.push(snapshot);
+      for (const { calls = [], tools = [] } of snapshot.tasks ?? []) {
+        for (const { reply, answered } of calls) if (reply && answered) this.answered.set(reply, answered);
+        for (const { result, answered } of tools) if (result && answered) this.answered.set(result, answered);
+      }
     }
   }
 
@@ -85,6 +91,12 @@ export class Reel {
     for (const branch of branches.slice(0, branches.indexOf(line[0])).reverse())
       if (branch.depth < line[line.length - 1].depth) line.push(branch);
     return line;
+  }
+
+  /** Whether this is a branch that has nothing of its own but edits. */
+  get isOnlyEdited() {
+    const at = this.ancestry[0]?.at ?? null;
+    return at !== null && at < this.last && this.outline.findLastIndex(({ source }) => source !== "edit") <= at;
   }
 
   get last() {

@@ -1,7 +1,7 @@
 // What each node did in a step: attempts, payload, subgraph, model calls, store, routing.
-import { card, textOf } from "./cards.js";
+import { callRows, printedRows } from "./calls.js";
 import { row, written } from "./changes.js";
-import { capped, clipped, code, counted, fold, h, link, plural } from "./dom.js";
+import { capped, clipped, code, counted, duration, fold, h, link, plural } from "./dom.js";
 import { tree, valueOf } from "./fields.js";
 import { withSend } from "./reel.js";
 
@@ -9,48 +9,7 @@ import { withSend } from "./reel.js";
 /** @typedef {import("./types.js").Task} Task */
 /** @typedef {import("./values.js").Table} Table */
 
-/** @param {number} ms */
-function duration(ms) {
-  return ms < 1000 ? `${ms < 10 ? ms.toFixed(1) : Math.round(ms)} ms` : `${(ms / 1000).toFixed(1)} s`;
-}
-
-/** @param {Table} table @param {import("./types.js").ModelCall} call */
-function modelCall(table, call) {
-  const content = () => {
-    const messages = table.items(call.messages).map((ref) => table.message(ref));
-    const system = messages[0]?.type === "system" ? messages.shift() : undefined;
-    const tools = call.tools ? table.view(call.tools) : [];
-    const toolRow = (/** @type {any} */ tool) => {
-      const spec = tool?.function ?? tool ?? {};
-      const parameters = spec.parameters ?? spec.input_schema;
-      const names = Object.keys(parameters?.properties ?? {}).join(", ");
-      return fold(h("code", {}, `${spec.name ?? spec.type}(${names})`), () => [
-        h("div", "text muted", spec.description),
-        h("pre", {}, clipped(JSON.stringify(parameters ?? spec, null, 2), 2000)),
-      ]);
-    };
-    return h(
-      "div",
-      "sent",
-      h("div", "muted", `Model: ${call.model}`),
-      h("div", "label", "System prompt"),
-      system ? h("div", "text", clipped(textOf(system.content), 400)) : h("div", "muted", "none"),
-      h("div", "label", "Tool schemas"),
-      ...(tools.length ? capped(tools, toolRow) : [h("div", "muted", "none")]),
-      h("div", "label", "Messages"),
-      fold(
-        plural(messages.length, "message"),
-        () => h("div", "cards", ...capped(messages, (message) => card(message, { copy: true }), 10)),
-        "sent messages",
-      ),
-    );
-  };
-  const { input_tokens: input, output_tokens: output } = call.usage ?? {};
-  return [
-    h("div", "wide", fold("What the model was sent", content, "sent", true)),
-    ...(call.usage ? row("tokens", `${input} in, ${output} out`) : []),
-  ];
-}
+export const MISS = "ReplayMiss";
 
 /** The fields that the state had before a snapshot. Its changes tell, so the one before need not be at hand.
  * @param {import("./types.js").Snapshot} snapshot */
@@ -127,7 +86,6 @@ export function taskBox(player, snapshot, task, pending) {
         )
       : []),
     inputRow(table, before, task),
-    task.tools && row("tools", h("code", {}, counted(task.tools.map((tool) => tool.name)))),
     ...reel.callsOf(snapshot, task, pending).map((inner) =>
       row(
         "subgraph",
@@ -157,8 +115,9 @@ export function taskBox(player, snapshot, task, pending) {
       ),
     ),
     ...(task.interrupts ?? []).map((item) => row("interrupt", tree(table.view(item.value)))),
-    task.error && row("raised", h("span", "error", task.error.type)),
-    ...(task.calls ?? []).map((call) => modelCall(table, call)),
+    task.error && task.error.type !== MISS && row("raised", h("span", "error", task.error.type)),
+    ...printedRows(table, task),
+    ...callRows(table, task),
   );
 }
 
@@ -170,7 +129,7 @@ export function failureBox(failure, more) {
     { class: `box finding ${stopped ? "warning" : "error"}`, "data-failure": failure.type },
     h("b", {}, stopped ? "Stopped" : `${failure.type}${failure.node ? ` in ${failure.node}` : ""}`),
     h("div", "text", clipped(failure.message, 500)),
-    h("div", "text", failure.advice),
+    failure.type !== MISS && h("div", "text", failure.advice), // a miss's advice is for the command line
     more,
     failure.traceback && fold("Traceback", () => code(failure.traceback ?? ""), `traceback ${failure.message}`),
   );

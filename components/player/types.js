@@ -13,14 +13,22 @@
  * @typedef {{type: string, message: string, node?: string, traceback?: string, advice?: string}} Failure
  * @typedef {{id: string, value: Ref, node?: string}} Interrupt
  * @typedef {{interrupts: Interrupt[], predateEdit: boolean, answerFailed: boolean}} Questions
- * @typedef {{model: string, messages: Ref, tools?: Ref, usage?: Record<string, number>}} ModelCall
+ * @typedef {"tools" | "models" | "all"} ReplayMode
+ * @typedef {"recorded" | "typed"} Answered left out for a call that was really made
+ * @typedef {{error?: {type: string, message: string}, ms?: number, answered?: Answered, order?: number}} Called
+ * @typedef {Called & {model: string, messages: Ref, tools?: Ref, usage?: Record<string, number>, params?: Ref,
+ *   reply?: Ref}} ModelCall
+ * @typedef {Called & {name: string, args?: Ref, result?: Ref}} ToolRun
+ * @typedef {{stream: "stdout" | "stderr" | "log", text: Ref, level?: string, logger?: string}} Printed
+ * @typedef {{headline: string, wanted: ModelCall | ToolRun, nearest: ModelCall | ToolRun | null,
+ *   differences: PathChange[]}} Miss
  * @typedef {{op: string, namespace: string, key?: string, value?: Ref}} StoreAccess
  * @typedef {{update?: [string, Ref][], goto?: Ref[], arrived?: boolean}} Handoff
  * @typedef {{node: string, send?: number, called?: boolean, input?: Ref, attempts?: {ms?: number, error?: string}[],
  *   ran_before?: number, cached?: boolean, reused?: boolean, goto?: string[], dropped?: Record<string, Ref>,
- *   mutated?: Record<string, Ref | null>, result?: Ref, calls?: ModelCall[], tools?: {name: string}[],
+ *   mutated?: Record<string, Ref | null>, result?: Ref, calls?: ModelCall[], tools?: ToolRun[],
  *   store?: StoreAccess[], writes?: [string, Ref][], error?: Failure, interrupts?: Interrupt[],
- *   handoff?: Handoff, missed_a_graph?: boolean}} Task
+ *   printed?: Printed[], handoff?: Handoff, missed_a_graph?: boolean}} Task
  * @typedef {{label: string, summary: string, origin: string}} EditMark
  * @typedef {EditMark & {routing: string, python: string}} EditNote
  * @typedef {{source: "input" | "step" | "edit", path?: string[], task?: string, parent?: string,
@@ -33,12 +41,14 @@
  *   in_output?: boolean, merges_by_id?: boolean}} FieldInfo
  * @typedef {{fields?: FieldInfo[], nodes?: {name: string, subgraph?: GraphInfo}[], prompt_field?: string}} GraphInfo
  * @typedef {{kind: string, first: number, graph: Ref, target: string | null, context: Ref | null,
- *   model: string | null, python: string, versions: Record<string, string>, interpreter: string | null}} Invocation
+ *   model: string | null, python: string, versions: Record<string, string>, interpreter: string | null,
+ *   watched: boolean, replay: ReplayMode | null, live: string[]}} Invocation
  * @typedef {{id: string, title: string, cause: string, at: number | null, depth: number, status: string}} Branch
  * @typedef {{snapshots: Snapshot[], nodes: Nodes, receipt?: string}} Batch
  * @typedef {{invocations: Invocation[], graphs: Record<Ref, {root: GraphInfo, hasSource: boolean}>,
  *   pending: Record<number, Task[]>, failures: Record<number, Failure>, departures: Record<number, string[]>,
- *   waiting: Record<number, Questions>}} Records left out of a poll while they have not changed
+ *   waiting: Record<number, Questions>, misses: Record<number, Miss>}} Records
+ *   left out of a poll while they have not changed
  * @typedef {{id: string, graph: string, thread: string | null, viewOnly: string, notes: Record<number, string>,
  *   outcome: {status: string, output?: Ref, error?: Failure}, branches: Branch[], stamp: string,
  *   liveText?: string} & Records} Head

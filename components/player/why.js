@@ -1,16 +1,17 @@
 // The right-hand column: what went wrong, why each field changed, what ran, and the same in Python.
+import { answerCounts } from "./calls.js";
 import { equation } from "./changes.js";
 import { capped, code, counted, fold, h, link } from "./dom.js";
 import { valueOf } from "./fields.js";
 import { findingBox } from "./findings.js";
 import { outcomeBox } from "./outcome.js";
-import { failureBox, taskBox } from "./tasks.js";
+import { failureBox, MISS, taskBox } from "./tasks.js";
 
 /** @typedef {import("./player.js").Player} Player */
 /** @typedef {import("./types.js").Snapshot} Snapshot */
 
-/** @param {string} text */
-const title = (text) => h("div", "heading", h("span", "title", text));
+/** @param {string} text @param {import("./types.js").Task[]} tasks those that it stands over */
+const title = (text, tasks = []) => h("div", "heading", h("span", "title", text), answerCounts(tasks));
 
 /** @param {Player} player @param {Snapshot} snapshot */
 function unfinished(player, snapshot) {
@@ -21,13 +22,16 @@ function unfinished(player, snapshot) {
   const elsewhere = failedAt !== null && failedAt !== snapshot.index && !head.failures[snapshot.index];
   const paused = tasks.some((task) => task.interrupts);
   const isPast = player.reel.endOfLane(snapshot.index) !== snapshot.index;
+  // Where one can go on, the footer shows how the call differs.
+  const brief = failure?.type === MISS && player.canEdit && { ...failure, message: "A call had no recorded answer." };
   return [
     title(
       `The next step ${isPast ? "at first " : ""}${paused && !failure ? "paused" : failure?.traceback ? "failed" : "did not finish"}`,
+      tasks,
     ),
     failure &&
       failureBox(
-        failure,
+        brief || failure,
         elsewhere && link(`Go to snapshot ${failedAt}, where that step began`, () => player.go(failedAt)),
       ),
     ...capped(tasks, (task) => taskBox(player, snapshot, task, true), 4),
@@ -70,7 +74,10 @@ export function whyColumn(player, snapshot) {
     ]),
     snapshot.edit?.routing && h("div", "box finding note", snapshot.edit.routing),
     ...(snapshot.tasks
-      ? [title("What ran"), ...capped(snapshot.tasks, (task) => taskBox(player, snapshot, task, false), 4)]
+      ? [
+          title("What ran", snapshot.tasks),
+          ...capped(snapshot.tasks, (task) => taskBox(player, snapshot, task, false), 4),
+        ]
       : []),
     ...(output
       ? [

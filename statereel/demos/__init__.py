@@ -9,6 +9,7 @@ DEMO_GROUPS = {
         "calculator",
         "greeter",
         "edit-history",
+        "refund",
         "structured",
         "greeter-no-schema",
         "greeter-no-result",

@@ -11,6 +11,7 @@ from langchain_core.runnables import Runnable
 from langchain_core.utils.function_calling import convert_to_openai_tool
 
 from statereel.offline import names
+from statereel.offline.refunds import read_refund
 from statereel.offline.sums import Number, read_number, read_sum
 from statereel.offline.text import text_of
 
@@ -56,10 +57,14 @@ class _Chat:
     def reply(self) -> AIMessage:
         if "calculator" in self.tools and (answer := self.add()):
             return answer
+        if "refund" in self.tools and (answer := self.refund()):
+            return answer
         if "greet_user" in self.tools:
             return self.recall() or self.greet()
         if "calculator" in self.tools:
             can = 'add numbers, as in "What is 12 plus 8?"', "做加法，比如“算一下 12 加 8”"
+        elif "refund" in self.tools:
+            can = 'pay refunds, as in "Refund $30 for order 17."', "退款，比如“给订单 17 退款 30 美元”"
         else:
             can = "greet the current user, and say who was greeted", "问候当前用户，以及回答问候了谁"
         return self.say(
@@ -93,6 +98,16 @@ class _Chat:
         return self.say(
             f"{' plus '.join(written)} is {text_of(result)}.", f"{' 加 '.join(written)} 等于 {text_of(result)}。"
         )
+
+    def refund(self) -> AIMessage | None:
+        done = self.results("refund", self.turn)
+        if not done:
+            asked = read_refund(self.prompt)
+            return self.call(("refund", asked)) if asked else None
+        result = done[-1][1]
+        if result.status == "error":
+            return self.say(f"The refund failed: {text_of(result)}", f"退款失败：{text_of(result)}")
+        return self.say(f"The payment service says: {text_of(result)}", f"支付服务的答复：{text_of(result)}")
 
     def greet(self) -> AIMessage:
         loaded, greeted = self.results("load_user_name", self.turn), self.results("greet_user", self.turn)

@@ -5,10 +5,12 @@ from collections.abc import Container, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
+from statereel.model.calls import Miss
 from statereel.model.contract import interpreter_of
 from statereel.model.departures import own_departures, run_departures
 from statereel.model.diff import path_changes
 from statereel.model.jsontext import dumps
+from statereel.model.misses import miss_headline, miss_parts
 from statereel.model.python import edit_python, invocation_python
 from statereel.model.records import Halt, Invocation, Snapshot, to_data
 from statereel.model.run import Run, RunSummary
@@ -75,7 +77,17 @@ def _records(run: Run) -> Json:
             s.at: to_data(error) for halt in run.halts for s in halt.steps if (error := run.failure_after(s.at))
         },
         "waiting": {at: _questions(run, halt) for at, halt in questions.items() if halt},
+        "misses": {at: _miss(run, miss) for at in questions if (miss := run.miss_at(at))},
         "departures": run_departures(run),
+    }
+
+
+def _miss(run: Run, miss: Miss) -> Json:
+    return {
+        "headline": miss_headline(miss),
+        "wanted": to_data(miss.wanted),
+        "nearest": miss.nearest and to_data(miss.nearest),
+        "differences": miss_parts(run, miss),
     }
 
 
@@ -171,6 +183,9 @@ def _invocation(run: Run, invocation: Invocation) -> Json:
         "python": invocation_python(run, invocation) if is_a_call else "",
         "versions": invocation.versions,
         "interpreter": interpreter_of(invocation),
+        "watched": invocation.watched,
+        "replay": invocation.replay,
+        "live": [] if invocation.foreign else invocation.live,  # a file has no say in what is called for real
     }
 
 

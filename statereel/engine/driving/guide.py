@@ -4,13 +4,14 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Any
+from typing import Any, get_args
 
 from statereel.engine.driving.edit import apply_edit, preview_edit
 from statereel.engine.driving.invoke import go_on, start
 from statereel.engine.driving.session import Session
 from statereel.engine.driving.thread import revive_named
 from statereel.errors import Refused
+from statereel.model.calls import ReplayMode
 from statereel.model.records import Snapshot, Target
 from statereel.model.requests import Answer, ApplyEdit, Continue, Cursor, Edit, Options, Start, Try
 from statereel.model.run import Run
@@ -97,7 +98,11 @@ class _Guide:
 
     def _start(self, given: dict[str, Any], label: str | None) -> Run:
         options = replace(
-            self.options, context=given.get("context"), config=self.config, pause_before=given.get("pause_before", [])
+            self.options,
+            context=given.get("context"),
+            config=self.config,
+            pause_before=given.get("pause_before", []),
+            replay=None,
         )
         return start(self.session, Start(self.target, given.get("prompt"), given.get("input"), options, label))
 
@@ -132,6 +137,11 @@ class _Guide:
         return ApplyEdit(cursor, Edit("update", value=step["update"]), self.options, step["label"])
 
     def _act(self, step: Step, run: Run, cursor: Cursor) -> Run:
+        # At the end of a run of our own, nothing has happened yet that the step could repeat.
+        may_repeat = cursor.at != len(run.snapshots) - 1 or run.is_watched
+        replay = step.get("replay", self.options.replay if may_repeat else None)
+        if replay not in (None, *get_args(ReplayMode)):
+            raise Refused(f'The `replay` of "{step["label"]}" must be "tools", "models", "all" or None. Change GUIDE.')
         if "update" in step:
             run = apply_edit(self.session, self._edit(step, cursor))
             cursor = Cursor(run.id)
@@ -144,7 +154,7 @@ class _Guide:
             input=step.get("input"),
             answer=Answer(step["resume"]) if "resume" in step else None,
             fresh=step.get("fresh", False),
-            options=replace(self.options, context=step.get("context", self.options.context)),
+            options=replace(self.options, context=step.get("context", self.options.context), replay=replay),
             guide=step["label"],
         )
         return go_on(self.session, request)

@@ -1,0 +1,118 @@
+// Which recorded answers going on will reuse. The footer, the editor and "Re-invoke with…" all show and use this.
+import { h, link } from "./dom.js";
+
+/** @typedef {import("./types.js").ReplayMode} ReplayMode */
+/** @typedef {{replay: ReplayMode | null, live: string[]}} Reusing as components/choices.py takes it */
+
+const NAMES = { "": "nothing", tools: "tools", models: "models", all: "tools and models" };
+const STILL_HAPPENS = "Plain code in a node, and calls that bypass LangChain, still happen.";
+
+// Both outlast the player, which a visit to another page takes away.
+/** @type {Map<string, {stamp: string, replay: ReplayMode | null}>} by run; it holds until that run has gone on */
+const chosen = new Map();
+/** @type {Map<string, string[]>} by graph, the tools that are always called for real */
+const always = new Map();
+
+/** @param {Reusing} reusing */
+const reusesTools = ({ replay }) => replay === "tools" || replay === "all";
+
+/** @param {Reusing} reusing */
+const reusesModels = ({ replay }) => replay === "models" || replay === "all";
+
+/** Whether a call would be kept from the real thing.
+ * @param {Reusing} reusing @param {import("./types.js").ModelCall | import("./types.js").ToolRun} call */
+export function holdsBack(reusing, call) {
+  return "model" in call ? reusesModels(reusing) : reusesTools(reusing) && !reusing.live.includes(call.name);
+}
+
+/** @param {Reusing} reusing */
+function promiseOf(reusing) {
+  if (!reusesTools(reusing)) return "Models get recorded replies, and a new call asks first. Real tools run again.";
+  return `${reusesModels(reusing) ? "Tools and models get recorded answers" : "Tools get recorded results"}, and a new call asks first.`;
+}
+
+/** For a dialog of the page's, which has no controls for this.
+ * @param {Reusing} reusing */
+export function reuseText(reusing) {
+  if (!reusing.replay) return "The graph's real tools are called again.";
+  const real = reusesTools(reusing) && reusing.live.length > 0 && `Always real: ${reusing.live.join(", ")}.`;
+  return [promiseOf(reusing), real, STILL_HAPPENS].filter(Boolean).join(" ");
+}
+
+export class Reuse {
+  /** @param {import("./player.js").Player} player */
+  constructor(player) {
+    this.player = player;
+    /** @type {string | null} a run that the page says goes on with a demo, as its branches then do */
+    this.demoRun = null;
+  }
+
+  /** What the person picked for the run as it stands, if anything. */
+  get choice() {
+    const { id, stamp } = this.player.reel.head;
+    const choice = chosen.get(id);
+    return choice?.stamp === stamp ? choice : undefined;
+  }
+
+  /** @param {ReplayMode | null} replay */
+  choose(replay) {
+    const { id, stamp } = this.player.reel.head;
+    chosen.set(id, { stamp, replay });
+    this.player.drawFooter();
+  }
+
+  /** @param {string[]} tools */
+  setLive(tools) {
+    always.set(this.player.reel.head.graph, tools);
+    this.player.drawFooter();
+  }
+
+  /** A run goes on as it last did. A person's own tools are held back wherever they may have acted already.
+   * @param {boolean} branches going on leaves the run before its end @returns {Reusing} */
+  now(branches = this.player.at !== this.player.reel.last) {
+    const { reel } = this.player;
+    const last = reel.head.invocations.findLast(({ kind }) => kind !== "attach");
+    const before = { replay: last?.replay ?? null, live: always.get(reel.head.graph) ?? last?.live ?? [] };
+    if (this.choice) return { ...before, replay: this.choice.replay };
+    const isDemo = reel.head.branches.some(({ id }) => id === this.demoRun);
+    if (isDemo || !(branches || last?.watched || reel.isOnlyEdited)) return before;
+    return { ...before, replay: reusesModels(before) ? "all" : "tools" };
+  }
+
+  /** @param {Reusing} reusing @param {() => void} [changed] */
+  picker({ replay }, changed) {
+    const select = h(
+      "select",
+      { "aria-label": "Reuse recorded answers" },
+      Object.entries(NAMES).map(([value, name]) => h("option", { value, selected: value === (replay ?? "") }, name)),
+    );
+    select.addEventListener("change", () => {
+      this.player.steer();
+      this.choose(/** @type {ReplayMode} */ (select.value) || null);
+      changed?.();
+    });
+    const title = "Give calls their recorded answers instead of making them again";
+    return h("label", { class: "reuse", title }, "Reuse", select);
+  }
+
+  /** What is reused and what is not; nothing where nothing is.
+   * @param {Reusing} reusing @param {() => void} [changed] */
+  note(reusing, changed) {
+    if (!reusing.replay) return null;
+    const real = (/** @type {string} */ tool) => {
+      const undo = () => {
+        this.setLive(reusing.live.filter((other) => other !== tool));
+        changed?.();
+      };
+      const control = link("undo", undo, { "aria-label": `Stop always calling ${tool}` });
+      return h("span", {}, h("span", "flag", `${tool} is always real`), " (", control, "). ");
+    };
+    return h(
+      "div",
+      { class: "muted hint", "data-reusing": reusing.replay },
+      `${promiseOf(reusing)} `,
+      reusesTools(reusing) && reusing.live.map(real),
+      STILL_HAPPENS,
+    );
+  }
+}
