@@ -74,6 +74,12 @@ export function requestOf(table, call) {
   );
 }
 
+/** It missed, or was cut short. An older recording has no answers either, but then no times.
+ * @param {ModelCall | ToolRun} call */
+function isUnanswered(call) {
+  return call.ms !== undefined && !call.error && !("model" in call ? call.reply : call.result);
+}
+
 /** What a call gave back, if it ended.
  * @param {Table} table @param {ModelCall | ToolRun} call */
 export function responseOf(table, call) {
@@ -101,7 +107,9 @@ function callBox(table, call, name, ...parts) {
       name,
       answerMark(call.answered),
       h("span", "gap"),
-      !call.answered && call.ms !== undefined && h("span", "muted", duration(call.ms)),
+      isUnanswered(call)
+        ? h("span", "flag", "no answer")
+        : !call.answered && call.ms !== undefined && h("span", "muted", duration(call.ms)),
     ),
     ...parts,
     isFolded ? fold(label, () => responseOf(table, call), label) : responseOf(table, call),
@@ -111,12 +119,13 @@ function callBox(table, call, name, ...parts) {
 /** @param {Table} table @param {ModelCall} call */
 function modelCall(table, call) {
   const { input_tokens: input, output_tokens: output } = call.usage ?? {};
+  const isSent = !call.answered && !isUnanswered(call);
   return callBox(
     table,
     call,
     h("span", "muted", `Model: ${call.model}`),
     call.usage && h("div", "muted", `Tokens: ${input} in, ${output} out`),
-    fold("What the model was sent", () => requestOf(table, call), "sent", true),
+    fold(isSent ? "What the model was sent" : "Request", () => requestOf(table, call), `sent ${isSent}`, isSent),
   );
 }
 

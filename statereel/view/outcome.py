@@ -14,10 +14,12 @@ _CHARS = 2000
 
 
 def outcomes(original: Run, branch: Run) -> dict[str, Any] | None:
-    """None until the graph has run on the branch."""
+    """None until the graph has run on the branch, and while it waits at a miss."""
     assert branch.parent is not None
     since = branch.outline[branch.parent.at + 1 :]
     if branch.status == "running" or not (branch.error or any(item.source == "step" for item in since)):
+        return None
+    if branch.miss_at(len(branch.outline) - 1):
         return None
     sides = Side(original, _end(original)), Side(branch, _end(branch))
     rows = []
