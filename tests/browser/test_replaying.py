@@ -50,14 +50,14 @@ class Shop:
 
     def ends(self, text, branch=True):
         if branch:
-            expect(self.screen.page.locator(".branch-name")).to_be_visible()
+            expect(self.screen.button("↩ Original")).to_be_visible()
         self.screen.shows(f"service says: {text}", self.screen.cards.last)
         expect(self.screen.status).to_have_text("done")
         self.screen.settle()
 
     def back(self):
         self.screen.click("↩ Original")
-        expect(self.screen.page.locator(".branch-name")).to_be_hidden()
+        expect(self.screen.button("↩ Original")).to_be_hidden()
 
     def edit_amount(self, amount):
         self.screen.click("Edit", self.screen.cards.nth(1))
@@ -144,7 +144,6 @@ def test_a_miss_shows_the_difference_and_takes_each_choice(shop):
 
     def miss_again(amount):
         shop.back()
-        screen.page.keyboard.press("End")
         shop.edit_amount(amount)
         screen.apply("Rerun from here")
         screen.shows(f"amount={amount}", shop.miss)
@@ -165,7 +164,6 @@ def test_a_miss_shows_the_difference_and_takes_each_choice(shop):
     screen.click("Always for this tool")
     shop.ends("payment 3 of 48")
     shop.back()
-    screen.page.keyboard.press("End")
     shop.edit_amount("49")
     screen.shows("refund is always real", screen.editor)
     screen.apply("Rerun from here")
