@@ -1,9 +1,15 @@
 """What is kept from inside a node obeys masking and redaction, and a reel with it opens again."""
 
+import logging
 from dataclasses import replace
+from typing import Annotated
 
 import pytest
+from langchain_core.language_models import GenericFakeChatModel
 from langchain_core.messages import AIMessage
+from langchain_core.tools import tool as as_tool
+from langgraph.graph import MessagesState
+from langgraph.prebuilt import InjectedState, ToolNode
 
 import statereel
 from statereel import readers
@@ -16,6 +22,8 @@ from statereel.model.records import Halt, Outcome, Task, Unfinished
 from statereel.readers.reel import read_reel, unpack
 from statereel.store import Store
 from tests.support.exports import unpacked
+from tests.support.graphs import chain
+from tests.test_leaving_out import exports
 
 KEY = "sk-Abc123def456ghi789jkl"
 PRIVATE = "Mallory Quince of Ulm"
@@ -149,3 +157,31 @@ def test_a_script_says_where_it_calls_for_real_what_the_run_did_not():
     run.snapshots[1].tasks[0].tools.append(ToolRun("refund\nimport os", result=put("Done"), answered="typed"))
     notice = "# The run used typed answers for 'refund\\nimport os'. The script calls them for real.\ninvoke("
     assert notice in script.write([run]).decode()
+
+
+def test_a_real_recording_and_its_miss_are_cleaned():
+    @as_tool
+    def look_up(who: str, state: Annotated[dict, InjectedState]) -> str:
+        """Finds a customer."""
+        print(f"Asking for {who} with {KEY}")
+        logging.getLogger("shop").warning("No card for %s", state["customer"])
+        return f"{who} is known"
+
+    class Shop(MessagesState):
+        customer: str
+
+    def ask(state):
+        call = {"name": "look_up", "args": {"who": state["customer"]}, "id": "c1"}
+        model = GenericFakeChatModel(messages=iter([AIMessage("", tool_calls=[call])]))
+        return {"messages": [model.invoke(f"Who is {state['customer']}?")]}
+
+    graph = chain(Shop, ask=ask, tools=ToolNode([look_up]))
+    run = statereel.run(graph, {"customer": PRIVATE})
+    missed = run.edit({"customer": "Born 1990-01-02 in Aue"}, at=0).invoke(replay="all")
+    assert "Aue" in missed.error.message
+    for suffix, text, made in exports(missed, redact=["customer"]):
+        assert [word for word in (KEY, "Quince", "in Aue") if word in text] == [], suffix
+        assert made.warnings == []
+        if suffix == ".reel":
+            assert "Asking for [redacted] with " in text and "No card for [redacted]" in text
+            assert len(read_reel(unpack(made.data, "a.reel"), "a.reel")) == 2

@@ -6,10 +6,12 @@ import sys
 from pathlib import Path
 
 import pytest
+from pydantic import SecretStr
 
 import statereel
 from statereel.export import reel
 from statereel.store import Store
+from statereel.testing import assert_replays
 from tests.support.environments import NO_BYTECODE, environment
 from tests.support.graphs import said
 from tests.support.refunds import AGENT, pytest_offline, refunding, run_here
@@ -38,6 +40,12 @@ def build(times=1):
 
 
 graph = build().compile()
+"""
+
+IDLE = """
+from langgraph.graph import START, MessagesState, StateGraph
+
+graph = StateGraph(MessagesState).add_node("idle", lambda state: {}).add_edge(START, "idle").compile()
 """
 
 
@@ -229,6 +237,8 @@ def test_what_cannot_be_replayed_is_refused_and_nothing_is_written(cli, write, t
     assert "its inputs" in refusal(*opened(write("chat.json", '[{"role": "user", "content": "Hi"}]')))
     assert "kept the model's replies" in refusal(*opened(older_reel(run, tmp_path)))
     assert "has no answer" in refusal(statereel.run("calculator", replay="models").id)
+    assert "one graph to another" in refusal(run.invoke(prompt="Hello", graph=write("idle.py", IDLE)).id)
+    run = statereel.run("calculator")
     assert "target holds" in refusal(run.id, "--graph", 'shop.agent:build(api_key="sk-Abc123def456ghi789jkl")')
     assert "no name for a test" in refusal(run.id, name="test_it.reel")
     assert "Choose from: pytest" in refusal(run.id, form="unittest")
@@ -269,3 +279,12 @@ def test_a_crash_or_a_new_key_is_not_accepted(write, tmp_path, monkeypatch):
         with pytest.raises(AssertionError, match=why):
             run_here(tmp_path / "test_count.py")
         assert (tmp_path / "test_count.reel").read_bytes() == before
+
+
+def test_a_context_that_no_reel_keeps_is_given_in_the_test(write, tmp_path):
+    run = statereel.run(write("idle.py", IDLE), prompt="Hi", context={"name": SecretStr("Ada")})
+    path = tmp_path / "test_idle.py"
+    assert "Add context=" in run.export(path, form="pytest")[-1]
+    with pytest.raises(AssertionError, match="Give the context again"):
+        run_here(path)
+    assert_replays(path, "idle.py", context={"name": SecretStr("Ada")})

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from statereel.errors import Refused
 from statereel.export import reel
+from statereel.export.contents import with_parts
 from statereel.export.masking import secrets_in
 from statereel.export.scrub import Scrub
 from statereel.export.search import find_secrets
@@ -71,16 +72,13 @@ def saved_test(store: Store, id: str, folder: Path, name: str, scrub: Scrub, tar
         )
     if scrub.mask and secrets_in([chosen.attribute or ""]):
         raise _would_hold_secrets("The graph's target holds a value that looks")
-    notes = _notes(run, path, chosen)
-    if len({(item.location, item.attribute) for item in named}) > 1:
-        notes.append(f"The run used several graphs. The test replays all of it on {chosen.name}.")
     arguments = _whereabouts(chosen, path.parent) | ({} if scrub.mask else {"mask": False})
     source = _TEST.format(
         accept=ACCEPT,
         function="test_" + re.sub(r"[^A-Za-z0-9]", "_", path.stem).removeprefix("test_").lower(),
         arguments="".join(f"        {key}={Source(run.table).data(value)},\n" for key, value in arguments.items()),
     )
-    return SavedTest(source, reel_for_test(run, scrub.mask), notes)
+    return SavedTest(source, reel_for_test(run, scrub.mask), _notes(run, path, chosen))
 
 
 def reel_for_test(run: Run, mask: bool) -> bytes:
@@ -115,6 +113,12 @@ def _check_can_pass(run: Run) -> None:
         raise Refused(f"Run {run.id} is still running. Save the test when it has ended.")
     if run.error and run.error.type == MISS:
         raise Refused(f"Run {run.id} stopped at a call that has no answer. Answer it, and then save the test.")
+    graphs = {(item.target.location, item.target.attribute): item.target for item in run.invocations if item.target}
+    if len(graphs) > 1:
+        raise Refused(
+            f"Run {run.id} went from one graph to another ({', '.join(item.name for item in graphs.values())}), and a "
+            "test replays on one. Make the run again on one of them, or with statereel replay RUN --graph TARGET."
+        )
 
 
 def _notes(run: Run, path: Path, target: Target) -> list[str]:
@@ -123,6 +127,12 @@ def _notes(run: Run, path: Path, target: Target) -> list[str]:
         notes.append("By itself, pytest finds only files named test_*.py or *_test.py.")
     if target.python:
         notes.append(f"The graph ran on {target.python}. The test needs statereel and pytest installed there.")
+    settings = (ref for item in run.invocations for ref in (item.context, item.config) if ref)
+    if any(run.table.nodes[ref].flaw for ref in with_parts(run.table, settings, bases=False) if ref[0] == "#"):
+        notes.append(
+            "Its context or config holds what could not be saved, such as a secret or a client. Add context= or "
+            "config= to the test."
+        )
     if remembered := len(run.invocations[0].memory):
         notes.append(f"The reel holds {remembered} item(s) that earlier runs put in the store.")
     return notes
