@@ -148,6 +148,8 @@ def test_a_run_on_the_model_switch_is_replayed_without_its_server(server, tmp_pa
 
 
 PROGRAM = """
+from typing import Any
+
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, StateGraph
 from langgraph.store.memory import InMemoryStore
@@ -158,14 +160,20 @@ class Order(BaseModel):
     count: int
 
 
+class Receipt(BaseModel):
+    each: int
+
+
 class State(BaseModel):
     order: Order
     total: int = 0
+    receipt: Any = None
 
 
 def price(state, *, store):
     store.put(("sold",), "last", {"count": state.order.count})
-    return {"total": state.total + state.order.count * store.get(("prices",), "tea").value["each"]}
+    receipt = Receipt(**store.get(("prices",), "tea").value)
+    return {"total": state.total + state.order.count * receipt.each, "receipt": receipt}
 
 
 store = InMemoryStore()

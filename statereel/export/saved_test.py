@@ -128,7 +128,8 @@ def _notes(run: Run, path: Path, target: Target) -> list[str]:
     if target.python:
         notes.append(f"The graph ran on {target.python}. The test needs statereel and pytest installed there.")
     settings = (ref for item in run.invocations for ref in (item.context, item.config) if ref)
-    if any(run.table.nodes[ref].flaw for ref in with_parts(run.table, settings, bases=False) if ref[0] == "#"):
+    parts = with_parts(run.table, settings, bases=False)
+    if any(run.table.kind(ref) == "object" and run.table.blob(ref) is None for ref in parts):
         notes.append(
             "Its context or config holds what could not be saved, such as a secret or a client. Add context= or "
             "config= to the test."

@@ -201,6 +201,7 @@ class _Repeating:
         if snapshot.edit.origin == "fork":
             return
         store, old, new = self._session.store, self._old, self.new or self._begin_unseen(invocation)
+        self._repeat.has_copied_state = True
         copy = from_json(Snapshot, to_json(snapshot))
         new.table.take(old.table, refs_in(to_json(copy).decode()))
         earlier = new.indexes_in(copy.task, end=len(new.snapshots))

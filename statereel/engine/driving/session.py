@@ -41,6 +41,8 @@ class Repeat:
     library: Library | None = None
     cut: Cut | None = None
     is_from_nothing: bool = False
+    has_copied_state: bool = False
+    """Until then, all of the new run's state was made by the graph itself, whatever file the source came in."""
 
 
 @dataclass
@@ -71,7 +73,8 @@ class Session:
         run = self.previewed.load(self.store, cursor.run) if self.previewed else self.store.load(cursor.run)
         if run.view_only:
             raise Refused(f"Run {run.id} is view-only. {run.view_only}")
-        if run.invocations[0].foreign or run.invocations[0].has_foreign_data:
+        is_own_state = self.repeat is not None and not self.repeat.has_copied_state
+        if run.invocations[0].foreign or (run.invocations[0].has_foreign_data and not is_own_state):
             run.table.classes = set()
         snapshot = run.at(cursor.at)
         earlier = run.invocation_at(snapshot)
