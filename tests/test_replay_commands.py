@@ -20,12 +20,12 @@ def refund(amount: int) -> str:
         print(amount, file=ledger)
     return f"Paid {{amount}}"
 
-graph = create_agent(ChatOpenAI(model="tiny", base_url={url!r}), [refund], system_prompt={prompt!r})
+graph = create_agent(ChatOpenAI(model="tiny", base_url={url!r}{key}), [refund], system_prompt={prompt!r})
 """
 
 
 @pytest.fixture
-def shop(write, server, tmp_path, monkeypatch):
+def shop(write, server, tmp_path):
     numbers = itertools.count()
 
     def reply(request):
@@ -34,11 +34,10 @@ def shop(write, server, tmp_path, monkeypatch):
             return call("refund", amount=int(last["content"].split()[-1]))
         return {"content": f"Wording {next(numbers)}: {last['content']}"}
 
-    def shop(prompt="Be kind.", name="agent.py"):
-        return f"{write(name, AGENT.format(ledger=str(shop.ledger), url=server.url, prompt=prompt))}:graph"
+    def shop(prompt="Be kind.", name="agent.py", key=", api_key='stand-in'"):
+        return f"{write(name, AGENT.format(ledger=str(shop.ledger), url=server.url, prompt=prompt, key=key))}:graph"
 
     server.reply, shop.ledger = reply, tmp_path / "ledger"
-    monkeypatch.setenv("OPENAI_API_KEY", "stand-in")
     return shop
 
 
@@ -61,25 +60,21 @@ def test_a_miss_is_shown_and_then_decided(cli, shop, server):
     assert shop.ledger.read_text() == "5\n6\n"
 
 
-def test_a_reel_is_replayed_with_no_key_and_a_changed_prompt_is_shown_then_accepted(
-    cli, shop, server, tmp_path, monkeypatch
-):
+def test_a_reel_is_replayed_with_no_key_and_a_changed_prompt_is_shown_then_accepted(cli, shop, server, tmp_path):
     reel = tmp_path / "bug.reel"
     cli("export", cli("run", shop(), "--prompt", "Refund 5")["id"], "--to", reel)
-    monkeypatch.delenv("OPENAI_API_KEY")
     server.requests.clear()
     assert "--graph TARGET" in cli.refusal("replay", reel)
-    assert cli("replay", reel, "--graph", shop(name="same/agent.py"))["differences"] == []
-    changed = shop("Be curt.", name="changed/agent.py")
+    assert cli("replay", reel, "--graph", shop(name="same/agent.py", key=""))["differences"] == []
+    changed = shop("Be curt.", name="changed/agent.py", key="")
     assert '+ "Be curt."' in cli.text("replay", reel, "--graph", changed, status=1)
     cli("replay", reel, "--graph", changed, "--accept")
     assert "Every state is the same" in cli.text("replay", reel, "--graph", changed)
     assert (server.requests, shop.ledger.read_text()) == ([], "5\n")
 
 
-def test_the_model_is_played_with_no_key(cli, shop, server, monkeypatch):
-    monkeypatch.delenv("OPENAI_API_KEY")
-    run = cli("run", shop(), "--prompt", "Hello", "--replay", "models", status=1)
+def test_the_model_is_played_with_no_key(cli, shop, server):
+    run = cli("run", shop(key=""), "--prompt", "Hello", "--replay", "models", status=1)
     assert "not valid JSON" in cli.refusal("continue", run["id"], "--answer", '{"tool_calls": [')
     cli("continue", run["id"], "--answer", '{"tool_calls": [{"name": "refund", "args": {"amount": 2}}]}', status=1)
     assert said(cli("continue", run["id"], "--answer", "All done")["output"]) == ["Hello", "", "Paid 2", "All done"]
