@@ -36,6 +36,7 @@ def find_read_and_edit(screen, user, prompt):
     screen.click("Open")
     screen.shows(prompt, screen.why)
     screen.settle()
+    expect(screen.page.get_by_label("Reuse recorded answers")).to_have_value("tools")  # even at the run's end
     screen.click("Edit", screen.cards.filter(has_text="Shipped").first)
     screen.type("Content", "Lost at sea")
     screen.apply("Rerun from here")

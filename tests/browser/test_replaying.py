@@ -208,6 +208,8 @@ def test_a_person_plays_the_model_of_a_graph_that_wants_a_key(visit, write, serv
         screen.shows("The reply is empty.")
         screen.type("The model's reply", "One moment.")
         shop.miss.get_by_label("Add a tool call").select_option("refund")
+        screen.click("Remove call of refund")
+        shop.miss.get_by_label("Add a tool call").select_option("refund")
         arguments = shop.miss.get_by_label("Arguments of refund")
         expect(arguments).to_have_value('{ "order": 0, "amount": 0 }')
         arguments.fill('{"order": 3, "amount": ')
