@@ -150,6 +150,7 @@ def test_a_run_on_the_model_switch_is_replayed_without_its_server(server, tmp_pa
 PROGRAM = """
 from typing import Any
 
+from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, StateGraph
 from langgraph.store.memory import InMemoryStore
@@ -170,9 +171,15 @@ class State(BaseModel):
     receipt: Any = None
 
 
+@tool
+def quote(each: int) -> Receipt:
+    "Prices one."
+    return Receipt(each=each)
+
+
 def price(state, *, store):
     store.put(("sold",), "last", {"count": state.order.count})
-    receipt = Receipt(**store.get(("prices",), "tea").value)
+    receipt = quote.invoke(store.get(("prices",), "tea").value)
     return {"total": state.total + state.order.count * receipt.each, "receipt": receipt}
 
 

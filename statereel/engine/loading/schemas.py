@@ -100,6 +100,15 @@ def declared_classes(graph: Any) -> set[tuple[str, str]]:
     return {(kind.__module__, kind.__name__) for kind in _data_classes(hints)}
 
 
+def returned_classes(function: Any) -> set[tuple[str, str]]:
+    """Those that a function's return annotation names."""
+    try:
+        hint = typing.get_type_hints(function).get("return")
+    except Exception:  # a name that is imported only for type checking
+        hint = getattr(function, "__annotations__", {}).get("return")
+    return {(kind.__module__, kind.__name__) for kind in _data_classes([hint])}
+
+
 def form_of(schema: Any) -> list[FormField]:
     form = []
     for name, hint in hints_of(schema).items():

@@ -16,6 +16,8 @@ from statereel.adapter.loop import namespace_around
 from statereel.adapter.names import NODE_KEY
 from statereel.adapter.nodes import send_index
 from statereel.adapter.watcher import Given, Missed
+from statereel.engine.loading.schemas import returned_classes
+from statereel.engine.loading.syntax import function_of
 from statereel.engine.recording.calls import OpenCall
 from statereel.engine.recording.position import checkpoint_of
 from statereel.engine.recording.recorder import Recorder
@@ -190,6 +192,8 @@ class Replayer:
             if earlier.error and earlier.error.type == "ValidationError" and use.is_refused_by_its_schema():
                 return None  # the real error comes of the real schema
             call.answered = _mark(found)
+            if found.table.classes is not None:  # from a file, which may build only what the code names
+                found.table.classes |= returned_classes(function_of(use.tool) or use.tool._run)
             result = self._result(found, earlier, call, reads)
         use.send([(channel, revived(found.table, ref)) for channel, ref in earlier.sent])
         if found.puts and self._store:
