@@ -102,6 +102,7 @@ def _replayer(session: Session, run: Run, call: Call, driver: Driver) -> Replaye
         library = Library(session.store, run, sources=[call.source, call.answers_from], graph=call.loaded.graph)
     if repeat:
         repeat.library = library
+        run.table.modules = repeat.source.table.modules  # the answers name classes as the source did
     library.resume(run, driver.position)
     store = call.loaded.store
     # A recorded put is made again only where that is nothing real.
