@@ -118,6 +118,18 @@ def test_a_killed_program_leaves_a_stopped_run_with_what_it_had(record, write):
     assert "program ended" in run.error.message
 
 
+def test_a_server_that_ends_by_raising_its_signal_again_loses_nothing(record, write):
+    main = """
+    import asyncio
+    async def serve():
+        await make_builder().compile().ainvoke({})
+        signal.raise_signal(signal.SIGTERM)
+    asyncio.run(serve())
+    """
+    record(sys.executable, write("app.py", GRAPH + MAIN + main), status=-signal.SIGTERM)
+    assert [(run.status, len(run.snapshots)) for run in runs()] == [("done", 3)]
+
+
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
 def test_a_signal_reaches_the_program(write, tmp_path, number):
     command = [*RECORD, sys.executable, write("app.py", SCRIPT), "hang"]

@@ -1,10 +1,11 @@
 """Which of a program's calls are recorded: all of them, or those within a `with record()`."""
 
 import os
+import signal
 import threading
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, wraps
 from itertools import count
 
 from statereel.adapter import hooks
@@ -40,6 +41,20 @@ def _install() -> None:
     watch_graphs(note_compiled)
     prepare_json(Began, Snapshot, Ended)  # slow the first time, which should not be on an event loop
     hooks.offer_unwatched(_watcher_for)
+    _send_before_a_raised_signal()
+
+
+def _send_before_a_raised_signal() -> None:
+    """After a graceful shutdown uvicorn raises its signal again, which ends the process with no `atexit`."""
+    original = signal.raise_signal
+
+    @wraps(original)
+    def raise_signal(number: int, /) -> None:
+        if signal.getsignal(number) is signal.SIG_DFL:
+            outbox().wait_until_sent()
+        original(number)
+
+    signal.raise_signal = raise_signal  # type: ignore[assignment]
 
 
 def record_everything() -> None:
