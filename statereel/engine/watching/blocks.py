@@ -54,7 +54,7 @@ def _send_before_a_raised_signal() -> None:
             outbox().wait_until_sent()
         original(number)
 
-    signal.raise_signal = raise_signal  # type: ignore[assignment]
+    signal.raise_signal = raise_signal
 
 
 def record_everything() -> None:
