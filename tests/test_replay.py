@@ -438,6 +438,7 @@ def test_anyone_can_play_the_model():
     run = run.invoke(answer={"tool_calls": [{"name": "refund", "args": {"n": 9}}]}).invoke(answer="Done.")
     assert (run.status, said(last(run))[-1], real) == ("done", "Done.", {"refund": 1})
     assert marks(run) == [("model", "typed"), ("tool", "live"), ("model", "typed")]
+    assert not run.findings
     assert run.replay().report == ""
 
 

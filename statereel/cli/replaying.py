@@ -30,6 +30,9 @@ def replay(
     accept: Annotated[
         bool, typer.Option("--accept", help="Answer a miss with the nearest recorded answer, and rewrite the reel.")
     ] = False,
+    no_mask: Annotated[
+        bool, typer.Option("--no-mask", help="Rewrite it even with values that look like keys.")
+    ] = False,
     timeout: Timeout = None,
     python: Python = None,
     as_json: AsJson = False,
@@ -55,7 +58,7 @@ def replay(
     report = replay_report(old, new, differences)
     is_accepted = accept and new.status in ("done", "paused")
     if is_accepted and is_reel_path(run):
-        _rewrite(Path(run).expanduser(), new)
+        _rewrite(Path(run).expanduser(), new, mask=not no_mask)
     if as_json:
         print_run_json(new, with_writes=not no_writes, more={"differences": differences})
     else:
@@ -64,10 +67,10 @@ def replay(
     return 0 if is_accepted or (not report and new.status in ("done", "paused")) else 1
 
 
-def _rewrite(path: Path, run: Run) -> None:
-    from statereel.export import Scrub, render, save
+def _rewrite(path: Path, run: Run, mask: bool) -> None:
+    from statereel.export import save
+    from statereel.export.saved_test import reel_for_test
 
     with Store() as store:
-        # Masking would make it view-only, and it holds what the old one did.
-        save(path, render(store, run.id, ".reel", Scrub(mask=False)).pieces)
+        save(path, [reel_for_test(store.load(run.id), mask)])
     print(f"Rewrote {path}", file=sys.stderr)

@@ -179,7 +179,8 @@ def edit_source(source: Source, edit: EditNote, context: Ref | None) -> str:
 
 def invocation_python(run: Run, invocation: Invocation) -> str:
     source = Source(run.table)
-    return source.program(invoke_source(source, invocation))
+    notes = ["# This makes real calls where the run used recorded answers"] if invocation.replay else []
+    return source.program(*notes, invoke_source(source, invocation))
 
 
 def edit_python(run: Run, snapshot: Snapshot) -> str:

@@ -150,6 +150,8 @@ class Task:
     writes: list[tuple[str, Ref]] = field(default_factory=list)
     error: Failure | None = None
     interrupts: list[Interrupt] = field(default_factory=list)
+    has_missed: bool = False
+    """One of its calls had no recorded answer."""
 
     @property
     def label(self) -> str:
@@ -167,7 +169,8 @@ class Task:
             return self
         if has_result and not self.attempts:
             return dataclasses.replace(earlier, reused=True, writes=self.writes, error=None, interrupts=[])
-        return dataclasses.replace(self, ran_before=earlier.ran_before + len(earlier.attempts))
+        attempts = 0 if earlier.has_missed else len(earlier.attempts)  # that it starts again is replay's doing
+        return dataclasses.replace(self, ran_before=earlier.ran_before + attempts)
 
 
 @dataclass

@@ -105,7 +105,8 @@ class TaskReader:
         """A task of a step whose writes LangGraph did not apply."""
         record, fields = self.record(task, state), self._loop.state.fields
         record.id = task.id
-        if self._recorder.open_task(task.id).has_missed:
+        record.has_missed = self._recorder.open_task(task.id).has_missed
+        if record.has_missed:
             return record  # whatever it made of that is not what the graph would do
         record.writes = [(fields[key], self.put(fields[key], value)) for key, value in task.writes if key in fields]
         for id, key, value in self._loop.pending_writes:
