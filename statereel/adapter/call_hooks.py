@@ -13,12 +13,13 @@ from typing import Any
 from langchain_core.language_models import BaseChatModel, BaseLLM
 from langchain_core.messages import AIMessage, AIMessageChunk
 from langchain_core.outputs import ChatGeneration, ChatResult, Generation, LLMResult
-from langchain_core.runnables.config import var_child_runnable_config
+from langchain_core.runnables.config import ensure_config, merge_configs, var_child_runnable_config
 from langchain_core.tools import BaseTool
 
 from statereel.adapter.optional import find
+from statereel.adapter.surrounding import watcher_of, wrap_pools
 from statereel.adapter.tool_use import ToolUse
-from statereel.adapter.watcher import Missed, Watcher, watcher_in
+from statereel.adapter.watcher import Missed, watcher_in
 
 _POLL_SECONDS = 0.01
 _message_to_events = find("langchain_core.language_models._compat_bridge", "message_to_events")
@@ -43,15 +44,7 @@ def wrap_calls() -> None:
         if hasattr(kind, name):  # an older LangChain streams no events
             original = getattr(kind, name)
             setattr(kind, name, wraps(original)(hook(original)))
-
-
-def _watcher_of(callbacks: Any) -> Watcher | None:
-    """A node may give a call other callbacks, or make it on a bare thread. Replay must not lose sight of it."""
-    around = var_child_runnable_config.get()
-    watcher = watcher_in(callbacks) or watcher_in((around or {}).get("callbacks"))
-    if watcher is None and not around:
-        watcher = next((other for other in list(Watcher.active) if other.claims_this_thread()), None)
-    return watcher
+    wrap_pools()
 
 
 def _wait(missed: Missed) -> None:
@@ -69,7 +62,7 @@ async def _await(missed: Missed) -> None:
 
 def _run(original: Callable[..., Any]) -> Callable[..., Any]:
     def run(tool: BaseTool, tool_input: Any, *args: Any, **options: Any) -> Any:
-        watcher = _watcher_of(options.get("callbacks"))
+        watcher = watcher_of(options.get("callbacks"))
         if watcher is None:
             return original(tool, tool_input, *args, **options)
         try:
@@ -84,7 +77,7 @@ def _run(original: Callable[..., Any]) -> Callable[..., Any]:
 
 def _arun(original: Callable[..., Any]) -> Callable[..., Any]:
     async def arun(tool: BaseTool, tool_input: Any, *args: Any, **options: Any) -> Any:
-        watcher = _watcher_of(options.get("callbacks"))
+        watcher = watcher_of(options.get("callbacks"))
         if watcher is None:
             return await original(tool, tool_input, *args, **options)
         try:
@@ -104,7 +97,7 @@ def _arun(original: Callable[..., Any]) -> Callable[..., Any]:
 
 def _reply(model: Any, sent: Any, manager: Any, options: dict[str, Any]) -> AIMessage | None:
     """None where the model is to be called."""
-    watcher = _watcher_of(manager)
+    watcher = watcher_of(manager)
     if watcher is None or manager is None:
         return None
     if watcher not in manager.handlers:
@@ -164,8 +157,16 @@ def _agenerate(original: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _is_replayed(config: Any) -> bool:
-    watcher = _watcher_of((config or {}).get("callbacks"))
+    watcher = watcher_of((config or {}).get("callbacks"))
     return watcher is not None and watcher.replays_models
+
+
+def _heard(config: Any) -> Any:
+    """A stream is recorded through its callbacks alone, so the watcher joins those that a node has put in its place."""
+    watcher = watcher_of((config or {}).get("callbacks"))
+    if watcher is None or watcher_in(ensure_config(config).get("callbacks")):
+        return config
+    return merge_configs(ensure_config(config), {"callbacks": [watcher]})
 
 
 def _as_chunk(whole: Any) -> Any:
@@ -182,7 +183,7 @@ def _stream(original: Callable[..., Any]) -> Callable[..., Any]:
         if _is_replayed(config):
             yield _as_chunk(model.invoke(input, config, **options))
         else:
-            yield from original(model, input, config, **options)
+            yield from original(model, input, _heard(config), **options)
 
     return stream
 
@@ -192,7 +193,7 @@ def _astream(original: Callable[..., Any]) -> Callable[..., Any]:
         async def whole() -> AsyncIterator[Any]:
             yield _as_chunk(await model.ainvoke(input, config, **options))
 
-        return whole() if _is_replayed(config) else original(model, input, config, **options)
+        return whole() if _is_replayed(config) else original(model, input, _heard(config), **options)
 
     return astream
 

@@ -8,6 +8,7 @@ from typing import Any
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import merge_configs
 
+from statereel.adapter.surrounding import surrounded_by
 from statereel.adapter.watcher import Missed
 from statereel.engine.driving.caching import cache_after
 from statereel.engine.driving.driver import Driver, Tokens
@@ -55,6 +56,11 @@ class Call:
     shown: Any = None
     """The input or the answer, as it is recorded."""
 
+    @property
+    def has_live_model(self) -> bool:
+        """Whether the person chose to make a missed model call for real."""
+        return any(item.how == "live" and isinstance(item.call, ModelCall) for item in self.decided)
+
 
 def record_call(session: Session, run: Run, position: Position, call: Call) -> Run:
     loaded = call.loaded
@@ -72,7 +78,7 @@ def record_call(session: Session, run: Run, position: Position, call: Call) -> R
         leave_for_next_run(call.definition, loaded.store)
     config = _config(session, run, call, driver)
     try:
-        with driver, stand_in_keys(call.options.replays_models and not _calls_a_model(call)):
+        with driver, surrounded_by(driver), stand_in_keys(call.options.replays_models and not call.has_live_model):
             # The recorder saves each step itself, so LangGraph need not build checkpoints on the way.
             output = loaded.call(graph, call.input, config, context=call.served.context, durability="exit")
     except KeyboardInterrupt:
@@ -89,10 +95,6 @@ def record_call(session: Session, run: Run, position: Position, call: Call) -> R
         outcome = Outcome("stopped", error=miss_failure(run, driver.replayer.miss))
     _finish(session, run, driver, outcome)
     return run
-
-
-def _calls_a_model(call: Call) -> bool:
-    return any(item.how == "live" and isinstance(item.call, ModelCall) for item in call.decided)
 
 
 def _replayer(session: Session, run: Run, call: Call, driver: Driver) -> Replayer:

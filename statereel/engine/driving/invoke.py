@@ -21,9 +21,9 @@ from statereel.engine.loading.describe import describe, example_of
 from statereel.engine.loading.load import Loaded, Settings, load
 from statereel.engine.loading.stores import SuppliedStore
 from statereel.engine.recording.position import Position
+from statereel.engine.replaying.barring import calls_barred
 from statereel.engine.replaying.deciding import as_it_missed, check_replay, decided_at
 from statereel.errors import Refused, unknown
-from statereel.model.calls import ModelCall
 from statereel.model.graph import GraphInfo
 from statereel.model.naming import difference_name, prompt_in, short
 from statereel.model.records import Halt, Invocation, Outcome, to_data
@@ -33,6 +33,11 @@ from statereel.store.runs import new_run
 
 
 def start(session: Session, request: Start) -> Run:
+    with calls_barred(request.options):
+        return _start(session, request)
+
+
+def _start(session: Session, request: Start) -> Run:
     definition, options = session.definition(request.target), request.options
     prompt, given, context = request.prompt, request.input, options.context
     repeat, example = session.repeat, example_of(definition)
@@ -68,6 +73,11 @@ def start(session: Session, request: Start) -> Run:
 def go_on(session: Session, request: Continue) -> Run:
     if request.decision:
         request = replace(request, options=as_it_missed(session.store, request))
+    with calls_barred(request.options):
+        return _go_on(session, request)
+
+
+def _go_on(session: Session, request: Continue) -> Run:
     point = session.starting_point(request.cursor, request.options)
     run, at = point.run, point.snapshot.index
     is_turn = request.prompt is not None or request.input is not None
@@ -130,8 +140,8 @@ def _prepare(definition: Definition, loaded: Loaded, settings: Settings, request
 
 def _check_endpoint_is_real(call: Call) -> None:
     endpoint = call.settings.endpoint
-    is_live = any(item.how == "live" and isinstance(item.call, ModelCall) for item in call.decided)
-    if endpoint and endpoint.base_url == STAND_IN.base_url and (is_live or not call.options.replays_models):
+    calls_a_model = call.has_live_model or not call.options.replays_models
+    if endpoint and endpoint.base_url == STAND_IN.base_url and calls_a_model:
         raise Refused("This run has no model to call. Name an endpoint: --base-url and --model, or the app's switch.")
 
 

@@ -14,6 +14,7 @@ from statereel.engine.driving.standing import live_snapshots
 from statereel.engine.driving.thread import revive_named
 from statereel.engine.loading.load import Settings, load
 from statereel.engine.loading.schemas import declared_classes
+from statereel.engine.replaying.barring import calls_barred
 from statereel.engine.replaying.recorded import was_cut
 from statereel.engine.replaying.reviving import id_changes, put_of, with_ids
 from statereel.errors import Refused, StoreError
@@ -33,7 +34,8 @@ def replay(session: Session, request: Replay) -> Run:
     memory = [*(as_found(old) if has_store else []), *(put_of(old.table, item) for item in old.invocations[0].memory)]
     repeating = _Repeating(replace(session, repeat=Repeat(old, request.accept, memory)), old, request)
     try:
-        repeating.all()
+        with calls_barred(request.options):
+            repeating.all()
     except StoreError:
         raise
     except Refused as refusal:
