@@ -62,6 +62,12 @@ def send_index(task: PregelExecutableTask) -> int | None:
     return index if kind == names.PUSH and isinstance(index, int) else None
 
 
+def called_task_number(metadata: dict[str, Any]) -> int | None:
+    """For code in a `@task`: which of its caller's it is."""
+    path: list[Any] = list(metadata.get("langgraph_path") or ())
+    return path[2] if len(path) > 3 and path[-1] is True else None
+
+
 def is_called(task: PregelExecutableTask) -> bool:
     """A `@task` that a node called."""
     return task.path[0] == names.PUSH and task.path[-1] is True

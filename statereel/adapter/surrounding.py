@@ -42,7 +42,7 @@ def watcher_of(callbacks: Any) -> Watcher | None:
 
 def wrap_pools() -> None:
     """A pool's threads may be older than the call that they work for, and get no context from it."""
-    original = ThreadPoolExecutor.submit
+    original: Any = ThreadPoolExecutor.submit
 
     @wraps(original)
     def submit(pool: ThreadPoolExecutor, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:

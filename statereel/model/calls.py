@@ -14,6 +14,8 @@ class Raised:
     type: str
     message: str
     module: str = ""
+    numbers: dict[str, int] = field(default_factory=dict)
+    """Those of its attributes, such as `status_code`, which handlers and retry policies go by."""
 
 
 @dataclass
@@ -30,6 +32,8 @@ class ModelCall:
     answered: Answered = "live"
     order: int = 0
     """Its place among its task's model and tool calls."""
+    task_number: int | None = None
+    """In a `@task`: which of its caller's it is."""
 
 
 @dataclass
@@ -44,6 +48,7 @@ class ToolRun:
     ms: float = 0.0
     answered: Answered = "live"
     order: int = 0
+    task_number: int | None = None
     # The rest tells whether the result still holds, and lets the call be given again with all that it did.
     offered: dict[str, Ref] = field(default_factory=dict)
     """By parameter, the state that was injected. Its source tells which parts the tool reads."""

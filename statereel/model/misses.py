@@ -36,7 +36,16 @@ def meant_in(runs: list[Run]) -> set[str]:
             ref for edit in edits if edit for ref in edit.update.values()
         }
         meant.update(token for ref in given for token in generated_in(run.view(ref)))
-    return meant
+    return meant | _changed_in_settings(runs)
+
+
+def _changed_in_settings(runs: list[Run]) -> set[str]:
+    """Those that only some of the contexts and configs hold."""
+    settings = {(item.context, item.config): run for run in runs for item in run.invocations}
+    if len(settings) < 2:
+        return set()
+    held = [set(generated_in([run.view(ref) for ref in refs])) for refs, run in settings.items()]
+    return set.union(*held) - set.intersection(*held)
 
 
 def deciding_view(table: Values, call: Call) -> Any:
@@ -116,11 +125,12 @@ def parts_text(parts: list[Part]) -> str:
 def miss_headline(miss: Miss) -> str:
     name = name_of(miss.wanted)
     what = f"the model {name}" if isinstance(miss.wanted, ModelCall) else f"the tool {name}"
+    who = miss.node or "A reducer, or other code outside the nodes,"
     return {
-        "nothing": f"{miss.node} calls {what}, for which no answer is recorded.",
-        "differs": f"{miss.node} calls {what} with a request that differs from the recorded one.",
-        "repeated": f"{miss.node} calls {what} with the same request more often than was recorded.",
-        "reads": f"{miss.node} calls {what} as was recorded, but what the tool reads has changed.",
+        "nothing": f"{who} calls {what}, for which no answer is recorded.",
+        "differs": f"{who} calls {what} with a request that differs from the recorded one.",
+        "repeated": f"{who} calls {what} with the same request more often than was recorded.",
+        "reads": f"{who} calls {what} as was recorded, but what the tool reads has changed.",
     }[miss.reason]
 
 

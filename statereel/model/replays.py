@@ -7,7 +7,7 @@ from statereel.model.alignment import Row, align
 from statereel.model.compare import Difference, Side, differences
 from statereel.model.contract import difference_json
 from statereel.model.misses import meant_in, parts_between, parts_text
-from statereel.model.records import Snapshot, parent_of
+from statereel.model.records import parent_of
 from statereel.model.run import Run
 from statereel.model.steady import Steady
 
@@ -31,7 +31,7 @@ def check_replayable(old: Run, with_models: bool) -> None:
 
 
 def first_differences(old: Run, new: Run) -> list[dict[str, Any]]:
-    """The Changes of the first snapshot whose state differs, each with `at`, and with `diff` for people."""
+    """The Changes of the first snapshot whose state differs, each with `at`, and with `step` and `diff` for people."""
     steady, skipped = Steady(meant_in([old, new])), _inside_tools(old)
     has_missed = bool(new.snapshots and new.miss_at(len(new.snapshots) - 1))
     for row in align(old, new):
@@ -74,13 +74,15 @@ def _differing(steady: Steady, left: Side, right: Side, row: Row) -> list[dict[s
     detailed = {item.field: item for item in differences(left, right)}
     snapshot = right.snapshot if row.moved[1] else left.snapshot
     assert snapshot is not None
+    step = snapshot.story if row.moved[1] else f"{snapshot.story}, which only the recording has"
     found = []
     for name in names:
         difference = detailed.get(name) or Difference(name, left.state.get(name), right.state.get(name))
         views = [
             {name: steady.view(side.run.view(side.state[name]))} if name in side.state else {} for side in (left, right)
         ]
-        found.append(difference_json(left, right, difference) | {"at": snapshot.index, "diff": parts_between(*views)})
+        more = {"at": snapshot.index, "step": step, "diff": parts_between(*views)}
+        found.append(difference_json(left, right, difference) | more)
     return found
 
 
@@ -93,11 +95,8 @@ def replay_report(old: Run, new: Run, found: list[dict[str, Any]]) -> str:
     """Empty if the replay was the same."""
     paragraphs = []
     if found:
-        at = found[0]["at"]
-        made_by: Snapshot | None = next((run.snapshots[at] for run in (new, old) if at < len(run.snapshots)), None)
-        paragraphs.append(
-            f"The state first differs at snapshot {at} ({made_by.story if made_by else ''}): - was, + is now"
-        )
+        at, step = found[0]["at"], found[0]["step"]
+        paragraphs.append(f"The state first differs at snapshot {at} ({step}): - was, + is now")
         paragraphs += [parts_text(change["diff"]) or f"  {change['field']} is of another type" for change in found]
     if new.error and not (old.error and old.error.traceback and old.error.type == new.error.type):
         paragraphs.append(f"{new.error.type}{f' in {new.error.node}' if new.error.node else ''}: {new.error.message}")

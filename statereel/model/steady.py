@@ -16,23 +16,24 @@ from statereel.model.values import Ref, Values
 _MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)(?:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?\.?"
 _WEEKDAY = r"(?:(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)(?:day|sday|nesday|rsday|urday)?,? +)?"
 _DAY = r"\d\d?(?:st|nd|rd|th)?"
-_CLOCK = r"\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[AP]M)?(?:Z|[+-]\d\d:?\d\d| UTC| GMT)?"
+_CLOCK = r"(?:[01]?\d|2[0-3]):[0-5]\d(?::\d\d(?:[.,]\d+)?)?(?: ?[AP]M)?(?:Z|[+-]\d\d:?\d\d| UTC| GMT)?"
 _DATE = "|".join(
     [
-        r"\d{4}[-/]\d\d[-/]\d\d",
-        r"\d\d?[/.]\d\d?[/.]\d{4}",
-        r"\d{4}年\d\d?月\d\d?日",
-        rf"{_MONTH} +{_DAY}(?: {_CLOCK})?,? \d{{4}}",
-        rf"{_DAY} {_MONTH},? \d{{4}}",
+        r"20\d\d[-/](?:0\d|1[0-2])[-/][0-3]\d(?![-/]\d)",
+        r"[0-3]?\d[/.][0-3]?\d[/.]20\d\d(?![/.]\d)",
+        r"20\d\d年\d\d?月\d\d?日",
+        rf"{_MONTH} +{_DAY}(?: {_CLOCK})?,? 20\d\d",
+        rf"{_DAY} {_MONTH},? 20\d\d",
     ]
 )
 _GENERATED = re.compile(
-    "(?<![0-9A-Za-z])(?:"
-    r"(?P<id>[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|(?=[0-9]*[a-f])[0-9a-f]{24,32}|0x[0-9a-f]{8,}"
-    r"|(?:call|toolu|msg|resp|chatcmpl)[_-](?=[A-Za-z]*[0-9])[A-Za-z0-9]{8,})"
+    r"(?<![0-9A-Za-z])(?<!\d\.)(?:"
+    r"(?P<id>[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|(?=[0-9]*[a-f])[0-9a-f]{24,32}|0x[0-9a-f]{8,16}"
+    r"|(?:call|toolu|msg|resp|chatcmpl)[_-](?![a-z]*[g-z][a-z]*[0-9]*(?![0-9A-Za-z]))(?=[A-Za-z]*[0-9])"
+    r"[A-Za-z0-9]{8,})"
     rf"|(?P<time>{_WEEKDAY}(?:{_DATE})(?:(?:T|,? | at ){_CLOCK})?|{_CLOCK}|20\d{{6}}[T_-]\d{{6}}"
     r"|datetime\.(?:datetime|date|time)\(\d[\d, ]*(?=[),])(?:, tzinfo=[^()]*(?:\([^()]*\))?)?\))"
-    r"|(?P<epoch>1\d{9}(?:\d{3}){0,3}(?:\.\d+)?)"
+    r"|(?P<epoch>(?<![+#$€£¥])1\d{9}(?:\d{3}){0,3}(?:\.\d+)?)"
     ")(?![0-9A-Za-z])"
 )
 # Far quicker than the above, and most texts have none of these.
@@ -49,6 +50,12 @@ def _is_now(digits: str) -> bool:
 def generated_in(value: Any) -> Iterator[str]:
     text = dumps(value)
     return (match[0] for match in _GENERATED.finditer(text)) if _MAY_HOLD.search(text) else iter(())
+
+
+def is_time(token: str) -> bool:
+    """Of what `generated_in` gives."""
+    match = _GENERATED.fullmatch(token)
+    return bool(match and match["time"])
 
 
 class Steady:

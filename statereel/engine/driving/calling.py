@@ -19,6 +19,7 @@ from statereel.engine.loading.load import Loaded, Settings
 from statereel.engine.loading.stores import SuppliedStore, leave_for_next_run
 from statereel.engine.recording.failures import Stopped, failure_of, own_fault
 from statereel.engine.recording.position import Position
+from statereel.engine.replaying.finder import Finder
 from statereel.engine.replaying.keys import stand_in_keys
 from statereel.engine.replaying.library import Library
 from statereel.engine.replaying.replayer import Replayer
@@ -109,9 +110,8 @@ def _replayer(session: Session, run: Run, call: Call, driver: Driver) -> Replaye
     store = call.loaded.store
     # A recorded put is made again only where that is nothing real.
     own_store = store if call.is_shielded or isinstance(store, SuppliedStore) else None
-    return Replayer(
-        driver, run, library, call.options, call.decided, store=own_store, accept=bool(repeat and repeat.accept)
-    )
+    finder = Finder(driver, run, library, call.decided, accept=bool(repeat and repeat.accept))
+    return Replayer(finder, call.options, own_store)
 
 
 def _config(session: Session, run: Run, call: Call, driver: Driver) -> RunnableConfig:
@@ -144,7 +144,7 @@ def _finish(session: Session, run: Run, driver: Driver, outcome: Outcome | None)
     assert outcome is not None
     with driver.lock, session.store.writing(run):
         if halt:
-            halt.miss = driver.replayer.miss_with_choices() if driver.replayer and not driver.fault else None
+            halt.miss = driver.replayer.miss if driver.replayer and not driver.fault else None
             outcome.interrupts = halt.interrupts
             session.store.add_record(run, halt)
         session.store.set_outcome(run, outcome)

@@ -1,21 +1,18 @@
 """Repeats a whole run as a new one: its inputs, edits and answers in order, each on today's code."""
 
-from collections import Counter, defaultdict
 from dataclasses import replace
 from typing import Any
 
-from statereel.engine.driving.driver import Cut
 from statereel.engine.driving.edit import apply_edit
 from statereel.engine.driving.invoke import go_on, start
 from statereel.engine.driving.memory import as_found
+from statereel.engine.driving.script import Script, Stretch
 from statereel.engine.driving.session import Repeat, Session
 from statereel.engine.driving.settings import Recorded, uncalled_endpoint
-from statereel.engine.driving.standing import live_snapshots
 from statereel.engine.driving.thread import revive_named
 from statereel.engine.loading.load import Settings, load
 from statereel.engine.loading.schemas import declared_classes
-from statereel.engine.replaying.barring import calls_barred
-from statereel.engine.replaying.recorded import was_cut
+from statereel.engine.replaying.barring import Barred, calls_barred
 from statereel.engine.replaying.reviving import id_changes, put_of, with_ids
 from statereel.errors import Refused, StoreError
 from statereel.model.diff import changes_between
@@ -52,32 +49,23 @@ class _Repeating:
     def __init__(self, session: Session, old: Run, request: Replay) -> None:
         assert session.repeat is not None
         self._session, self._repeat, self._old, self._request = session, session.repeat, old, request
+        self._script = Script(old, request.options)
         self.new: Run | None = None
-        self._made: dict[int, list[int]] = defaultdict(list)
-        """By invocation, the indexes of its snapshots."""
-        for index, item in enumerate(old.outline):
-            self._made[item.invocation].append(index)
 
     def all(self) -> None:
-        old, number = self._old, 0
         self._fit_table()
-        while number < len(old.invocations) and not self._has_ended():
-            first, indexes = old.invocations[number], list(self._made[number])
-            number += 1
-            while self._only_goes_on(number, first, indexes):
-                indexes += self._made[number]
-                number += 1
-            made = [index for index in indexes if not old.outline[index].has_edit]
-            edits = [old.snapshots[index] for index in indexes if old.outline[index].has_edit]
-            for snapshot in (item for item in edits if item.edit and item.edit.origin != "person"):
-                self._from_the_program(first, snapshot)
-            if first.kind != "attach" and (made or first.kind != "continue" or self._halted_by_itself(first.first - 1)):
-                self._invoke(first, made)
-            for snapshot in (item for item in edits if item.edit and item.edit.origin == "person"):
-                if not self._has_ended():
-                    self._edit(first, snapshot)
+        for stretch in self._script.stretches():
+            if self._has_stopped():
+                return
+            for snapshot in stretch.unseen:
+                self._take_as_it_was(stretch.invocation, snapshot)
+            if self._script.runs_the_graph(stretch):
+                self._run_through(stretch)
+            for snapshot in stretch.edits:
+                if not self._has_stopped():
+                    self._edit(stretch.invocation, snapshot)
 
-    def _has_ended(self) -> bool:
+    def _has_stopped(self) -> bool:
         return self.new is not None and self.new.status == "stopped"
 
     def _fit_table(self) -> None:
@@ -94,22 +82,6 @@ class _Repeating:
             )
             with load(definition, settings) as loaded:
                 old.table.classes = declared_classes(loaded.graph)
-
-    def _only_goes_on(self, number: int, first: Invocation, indexes: list[int]) -> bool:
-        """Whether this invocation took up a step that a miss or a stop had cut, with nothing changed."""
-        old = self._old
-        if number == len(old.invocations) or any(old.outline[index].has_edit for index in indexes[-1:]):
-            return False
-        following = old.invocations[number]
-        halts = [halt for halt in old.halts if halt.last == following.first - 1]
-        is_same = (following.context, following.config, following.target) == (first.context, first.config, first.target)
-        return (
-            following.kind == "continue" and is_same and first.kind != "attach" and bool(halts) and was_cut(halts[-1])
-        )
-
-    def _halted_by_itself(self, last: int) -> bool:
-        halts = [halt for halt in self._old.halts if halt.last == last and not halt.is_carried]
-        return any((halt.error and not was_cut(halt)) or (halt.interrupts and not halt.error) for halt in halts)
 
     # Settings
 
@@ -131,9 +103,9 @@ class _Repeating:
             max_steps=given.max_steps + len(self._old.snapshots),
         )
 
-    def _cursor(self, invocation: Invocation, at: int | None = None) -> Cursor:
+    def _cursor(self, invocation: Invocation) -> Cursor:
         assert self.new is not None
-        return Cursor(self.new.id, at, self._target(invocation))
+        return Cursor(self.new.id, target=self._target(invocation))
 
     def _value(self, ref: Ref, before: int, task: str | None = None) -> Any:
         """A recorded input or edit, with the ids that the new run has for the messages that it names."""
@@ -147,15 +119,25 @@ class _Repeating:
 
     # What was done
 
-    def _invoke(self, invocation: Invocation, made: list[int]) -> None:
-        session, options = self._session, self._options(invocation)
-        self._repeat.cut, self._repeat.is_from_nothing = self._cut(made), invocation.is_from_nothing
-        if self._repeat.cut and self._repeat.cut.inner:
-            options.live = [*options.live, *self._tools_that_enter()]
+    def _run_through(self, stretch: Stretch) -> None:
+        """A failure that was continued from is continued from again, unless today's code does not have it."""
+        invocation, options = stretch.invocation, self._options(stretch.invocation)
+        self._repeat.cut, self._repeat.is_from_nothing = self._script.cut(stretch.made), invocation.is_from_nothing
+        if self._repeat.cut:  # it can be left inside a subagent only if that is entered
+            options.live = [*options.live, *self._script.tools_around(stretch.made[-1])]
+        count_before = len(self.new.snapshots) if self.new else 0
+        self.new = self._invoke(invocation, options)
+        for _ in range(stretch.retries):
+            if self.new.status != "failed":
+                return
+            self._repeat.cut = self._script.cut(stretch.made[len(self.new.snapshots) - count_before :])
+            self.new = go_on(self._session, Continue(self._cursor(invocation), options=options))
+
+    def _invoke(self, invocation: Invocation, options: Options) -> Run:
+        session = self._session
         given = self._value(invocation.input, invocation.first) if invocation.input else None
         if self.new is None:
-            self.new = start(session, Start(self._target(invocation), input=given, options=options))
-            return
+            return start(session, Start(self._target(invocation), input=given, options=options))
         request = Continue(self._cursor(invocation), options=options)
         if invocation.kind == "resume":
             if not self.new.outcome.interrupts:  # it was asked before the recording began
@@ -163,45 +145,32 @@ class _Repeating:
             request.answer = Answer(self._answer(invocation, given))
         elif invocation.kind != "continue":
             request.input = given
-        self.new = go_on(session, request)
+        return go_on(session, request)
 
     def _answer(self, invocation: Invocation, given: Any) -> Any:
         """An interrupt's id differs from run to run."""
         assert self.new is not None
         asked, now = self._old.question_at(invocation.first - 1), self.new.question_at(len(self.new.snapshots) - 1)
-        ids = dict(zip(*([item.id for item in halt.interrupts] if halt else [] for halt in (asked, now)), strict=False))
+        pairs = zip(asked.interrupts if asked else [], now.interrupts if now else [], strict=False)
+        ids = {old.id: new.id for old, new in pairs}
         if isinstance(given, dict) and given and given.keys() <= ids.keys():
             return {ids[id]: answer for id, answer in given.items()}
         return given
-
-    def _cut(self, made: list[int]) -> Cut | None:
-        """Where it was left by a pause, a branch or a stop; None if it came to an end of its own."""
-        old = self._old
-        if not made or self._halted_by_itself(made[-1]):
-            return None
-        last = old.outline[made[-1]]
-        if last.task is None and not last.next:
-            return None
-        counts = Counter(old.outline[index].task for index in made)
-        under_way = [item for item in live_snapshots(old, made[-1]) if item.task and last.task and counts[item.task]]
-        innermost = [item for item in under_way if not any(other.parent_task == item.task for other in under_way)]
-        return Cut(counts[None], {(tuple(item.path), tuple(item.sends)): counts[item.task] for item in innermost})
-
-    def _tools_that_enter(self) -> set[str]:
-        return {tool.name for item in self._old.snapshots for task in item.tasks for tool in task.tools if tool.entered}
 
     def _edit(self, invocation: Invocation, snapshot: Snapshot) -> None:
         assert snapshot.edit is not None
         update = {name: self._value(ref, snapshot.index, snapshot.task) for name, ref in snapshot.edit.update.items()}
         if update:
             request = ApplyEdit(self._cursor(invocation), Edit("update", value=update), self._options(invocation))
-            self.new = apply_edit(self._session, request)
+            try:
+                self.new = apply_edit(self._session, request)
+            except Barred:  # a router or a reducer calls a model or a tool, and an edit's calls are not recorded
+                if snapshot.task:
+                    raise
+                self._take_as_it_was(invocation, snapshot)
 
-    def _from_the_program(self, invocation: Invocation, snapshot: Snapshot) -> None:
-        """What the graph did not make cannot be made again, so it is taken as it is."""
-        assert snapshot.edit is not None
-        if snapshot.edit.origin == "fork":
-            return
+    def _take_as_it_was(self, invocation: Invocation, snapshot: Snapshot) -> None:
+        """For a snapshot that cannot be made again."""
         store, old, new = self._session.store, self._old, self.new or self._begin_unseen(invocation)
         self._repeat.has_copied_state = True
         copy = from_json(Snapshot, to_json(snapshot))

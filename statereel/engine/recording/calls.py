@@ -16,6 +16,7 @@ from pydantic import BaseModel
 
 from statereel.adapter.loop import namespace_around
 from statereel.adapter.names import NODE_KEY, Writes
+from statereel.adapter.nodes import called_task_number
 from statereel.adapter.tool_use import ToolUse, is_runtime
 from statereel.adapter.watcher import Given, Missed
 from statereel.codec.encoder import Encoder
@@ -69,6 +70,7 @@ class Calls(Activity):
         opened = OpenCall(call, self.task_of(metadata), metadata, use, outer=_tool.get())
         record = opened.task.record
         call.order = len(record.calls) + len(record.tools)
+        call.task_number = called_task_number(metadata)
         if isinstance(call, ModelCall):
             record.calls.append(call)
         else:
@@ -80,7 +82,9 @@ class Calls(Activity):
         opened.call.ms = round((time.perf_counter() - opened.started) * 1000, 1)
         if isinstance(error, Exception) and not isinstance(error, GraphBubbleUp):
             text = without_key(str(error), self.secret, error)
-            opened.call.error = Raised(type(error).__name__, text, module=type(error).__module__)
+            opened.call.error = Raised(
+                type(error).__name__, text, module=type(error).__module__, numbers=_numbers(error)
+            )
         elif isinstance(error, Missed):
             opened.task.has_missed = True
         self.under_way.discard(opened)
@@ -214,6 +218,14 @@ class Calls(Activity):
             elif isinstance(error, GraphInterrupt) and use.has_asked and error.args[0]:
                 run.question = self.encoder.put(error.args[0][0].value, "interrupt")
         self._close(opened, error)
+
+
+def _numbers(error: Exception) -> dict[str, int]:
+    response = vars(error).get("response")
+    attributes = {"status_code": getattr(response, "status_code", None), **vars(error)}
+    if isinstance(error, OSError):
+        attributes["errno"] = error.errno
+    return {name: value for name, value in attributes.items() if type(value) is int and value.bit_length() < 32}
 
 
 def _params(params: dict[str, Any]) -> dict[str, Any]:

@@ -29,7 +29,7 @@ def endpoint_trouble(error: BaseException) -> tuple[str, str] | None:
     if openai is None:
         return None
     found: tuple[str, str] | None
-    if isinstance(error, openai.APIError):
+    if isinstance(error, openai.APIError) and hasattr(error, "request"):  # a replayed error has none
         url, found = error.request.url, _failed_request(error, openai)
     elif client := _client_in_use(error):
         url, found = client.base_url, _unusable_answer(error)

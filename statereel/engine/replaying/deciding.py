@@ -82,6 +82,8 @@ def _reply(run: Run, call: ModelCall, value: Any) -> AIMessage:
     if isinstance(value, str) and value.lstrip().startswith("{") and ('"tool_calls"' in value or '"content"' in value):
         parsed = jsontext.parse(value, "The reply")
         value = parsed if "tool_calls" in parsed or parsed.keys() == {"content"} else value
+    if is_structured and isinstance(value, dict) and "tool_calls" not in value and value.keys() != {"content"}:
+        value = jsontext.dumps(value)
     given = {"content": value} if isinstance(value, str) else value
     if not isinstance(given, dict) or not given.keys() <= {"content", "tool_calls", "type", "role"}:
         raise Refused(f"That is not a model's reply. {_REPLY_SHAPE}")

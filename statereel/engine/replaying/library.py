@@ -1,42 +1,24 @@
-"""The recorded answers that an invocation can draw on: those of its run, and of that run's branches.
+"""The recorded calls that an invocation can draw on: those of its run, and of that run's branches."""
 
-Each run's calls with one request form a queue. The timeline that is being made takes from every queue in turn, also for
-the calls that it has inherited. So the third identical call gets the third answer, and one too many gets none.
-"""
-
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable
-from contextlib import suppress
-from difflib import SequenceMatcher
+from collections.abc import Hashable
 from functools import cached_property
-from typing import NamedTuple
 
 from langgraph.pregel import Pregel
 
 from statereel.engine.loading.schemas import declared_classes
 from statereel.engine.recording.position import Position
+from statereel.engine.replaying.matching import Fits, distance, own_answer, request_key
 from statereel.engine.replaying.recorded import Address, Recorded, recorded_in, recorded_in_halt, was_cut
+from statereel.engine.replaying.shelf import Shelf
 from statereel.errors import Refused
-from statereel.model.calls import Call, ModelCall, ToolRun, name_of, request_view
-from statereel.model.jsontext import dumps
-from statereel.model.misses import DECIDING_PARAMS, meant_in
+from statereel.model.calls import Call, ToolRun
+from statereel.model.misses import meant_in
 from statereel.model.run import Run
-from statereel.model.steady import Steady
+from statereel.model.steady import Steady, generated_in, is_time
 from statereel.model.values import Values
 from statereel.store import Store
 
-Queues = dict[Hashable, list[Recorded]]
-_MOST_COMPARED, _COMPARED_CHARS = 200, 1000
-
-
-class _Shelf(NamedTuple):
-    queues: list[Queues]
-    everything: list[Recorded]
-    unusual: list[Recorded]
-
-
-def _is_unusual(item: Recorded) -> bool:
-    return isinstance(item.call, ToolRun) and bool(item.call.question or item.call.entered)
+_MOST_COMPARED = 200
 
 
 class Library:
@@ -46,142 +28,142 @@ class Library:
         """`run` is the timeline, as it stands before its first new call. `sources` name runs, the best first."""
         self._store, self._run, self._graph = store, run, graph
         self._sources = [*(id for id in sources if id), run.id]
-        self._length, self._halts = len(run.snapshots), len(run.halts)
+        self._snapshot_count, self._halt_count = len(run.snapshots), len(run.halts)
         self._halted: list[Recorded] = []
+        self._times_given: dict[str, set[str]] = {}
 
     def resume(self, run: Run, position: Position) -> None:
-        """The step that halted runs again, and gets the answers that it had."""
-        halt = position.halt
-        halts = [other for other in run.halts if halt and other.last == halt.last and was_cut(other)]
-        fullest = [list(recorded_in_halt(run, other, finished=False)) for other in (*halts, halt) if other]
-        self._halted = max(reversed(fullest), key=lambda calls: sum(item.is_answer for item in calls), default=[])
-        self._run = run
+        """The step that halted runs again, and gets the answers of the try at it that got furthest."""
+        self._run, self._halted = run, []
+        self._times_given.pop(run.id, None)
+        if position.halt is None:
+            return
+        cut_here = [halt for halt in run.halts if halt.last == position.halt.last and was_cut(halt)]
+        latest_first = [position.halt, *reversed(cut_here)]
+        tries = [list(recorded_in_halt(run, halt, finished=False)) for halt in latest_first]
+        self._halted = max(tries, key=lambda calls: sum(item.is_answer for item in calls))
+
+    # What it holds
 
     @cached_property
     def _runs(self) -> list[Run]:
         runs: dict[str, Run] = {}
-        for id in (id for id in self._sources if id not in runs):
-            with suppress(Refused):  # it has been deleted
-                first, *others = self._store.load_family(id)
-                if first.invocations[0].foreign or first.invocations[0].has_foreign_data:
-                    first.table.classes = declared_classes(self._graph)
-                first.table.modules = self._run.table.modules
-                family = {run.id: run for run in others}
-                runs[first.id] = run = first
-                while run.parent and run.parent.run in family:
-                    run = runs.setdefault(run.parent.run, family[run.parent.run])
-                for other in reversed(others):
-                    runs.setdefault(other.id, other)
+        for id in self._sources:
+            if id not in runs:
+                for run in self._family(id):
+                    runs.setdefault(run.id, run)
         return [run for run in runs.values() if not run.view_only]
+
+    def _family(self, id: str) -> list[Run]:
+        """The run, those that it branched from, then the others with the newest first."""
+        try:
+            first, *others = self._store.load_family(id)
+        except Refused:  # it has been deleted
+            return []
+        if first.invocations[0].foreign or first.invocations[0].has_foreign_data:
+            first.table.classes = declared_classes(self._graph)
+        first.table.modules = self._run.table.modules
+        by_id, line = {run.id: run for run in others}, [first]
+        while (parent := line[-1].parent) and parent.run in by_id:
+            line.append(by_id.pop(parent.run))
+        return [*line, *reversed(by_id.values())]
 
     @cached_property
     def steady(self) -> Steady:
         return Steady(meant_in([self._run, *self._runs]))
 
     @cached_property
-    def _shelf(self) -> "_Shelf":
-        queues: list[Queues] = []
-        everything: list[Recorded] = []
-        inherited: list[Recorded] = []
-        for run in self._runs:
-            if run.id == self._run.id:  # as it was: the store may have some of this invocation by now
-                run.snapshots, run.halts = run.snapshots[: self._length], run.halts[: self._halts]
-            found = list(recorded_in(run))
-            if run.id == self._run.id:
-                inherited = list(found)
-            elif run.halts and run.halts[-1].last == len(run.snapshots) - 1 and was_cut(run.halts[-1]):
-                found += recorded_in_halt(run, run.halts[-1], finished=False)
-            queues.append(self._by_request(item for item in found if item.is_answer))
-            everything += found
-        for item in (item for item in inherited if item.is_answer):
-            self._take_from(queues, self.request(item.table, item.call), item.address, item.call, lambda other: True)
-        return _Shelf(queues, everything, list(filter(_is_unusual, everything)))
+    def _shelf(self) -> Shelf:
+        """The calls that the timeline has inherited count as made."""
+        calls = {run.id: self._calls_of(run) for run in self._runs}
+        shelf = Shelf(self.steady, list(calls.values()))
+        for item in calls.get(self._run.id, ()):
+            if item.is_answer:
+                shelf.use_up(item)
+        return shelf
 
-    def _by_request(self, found: Iterable[Recorded]) -> Queues:
-        queues: Queues = defaultdict(list)
-        for item in found:
-            queues[self.request(item.table, item.call)].append(item)
-        return queues
+    def _calls_of(self, run: Run) -> list[Recorded]:
+        if run.id == self._run.id:  # as it was: the store may have some of this invocation by now
+            run.snapshots, run.halts = run.snapshots[: self._snapshot_count], run.halts[: self._halt_count]
+            return list(recorded_in(run))
+        calls = list(recorded_in(run))
+        if run.halts and run.halts[-1].last == len(run.snapshots) - 1 and was_cut(run.halts[-1]):
+            calls += recorded_in_halt(run, run.halts[-1], finished=False)
+        return calls
 
-    def request(self, table: Values, call: Call) -> Hashable:
-        """The same for two calls that ask the same."""
-        steady = self.steady
-        if isinstance(call, ToolRun):
-            return call.name, steady.fingerprint(table, call.args)
-        params = table.view(call.params) if call.params else {}
-        deciding = steady.view({key: params[key] for key in sorted(params.keys() & DECIDING_PARAMS)})
-        return (
-            call.model,
-            steady.fingerprint(table, call.messages),
-            steady.fingerprint(table, call.tools),
-            dumps(deciding),
-        )
-
-    def unusual(self) -> list[Recorded]:
+    def asking_or_entering(self) -> list[Recorded]:
         """The tool calls that asked a question or called a graph, whether or not they ended."""
-        return [*filter(_is_unusual, self._halted), *self._shelf.unusual]
+        return [*(item for item in self._halted if item.asks_or_enters), *self._shelf.asking_or_entering]
 
-    def take(self, table: Values, call: Call, address: Address, fits: Callable[[Recorded], bool]) -> Recorded | None:
-        request = self.request(table, call)
-        found = self._take_from(self._shelf.queues, request, address, call, fits)
-        again = [item for item in self._halted if item.is_answer and self.request(item.table, item.call) == request]
-        if halted := _best(again, address, call, fits):
+    # Finding an answer
+
+    def key(self, table: Values, call: Call) -> Hashable:
+        return request_key(self.steady, table, call)
+
+    def asks_the_same(self, table: Values, call: Call, item: Recorded) -> bool:
+        return self.key(table, call) == self.key(item.table, item.call) and not self._means_another(table, call, item)
+
+    def _means_another(self, table: Values, call: Call, item: Recorded) -> bool:
+        """Whether an id or a time in a tool's arguments, which differs from the recorded one, was chosen.
+
+        It was if a tool has offered it, as one of several orders or free hours. A time was also if the person has named
+        another since, which a model spells in its own way.
+        """
+        if not isinstance(call, ToolRun) or call.args == item.tool.args:
+            return False
+        now, then = _ids_and_times(table, call), _ids_and_times(item.table, item.tool)
+        if (now - then) & self._offered_by_tools:
+            return True
+        return any(map(is_time, now - then)) and bool(self._times_in(self._run) - self._times_in(item.run))
+
+    @cached_property
+    def _offered_by_tools(self) -> set[str]:
+        tools = [item for item in self._shelf.everything if isinstance(item.call, ToolRun)]
+        results = [item.table.view(item.tool.result) for item in tools if item.tool.result]
+        return {token for result in results for token in generated_in(result)}
+
+    def _times_in(self, run: Run) -> set[str]:
+        if run.id not in self._times_given:
+            self._times_given[run.id] = set(filter(is_time, meant_in([run])))
+        return self._times_given[run.id]
+
+    def take(self, table: Values, call: Call, address: Address, fits: Fits) -> Recorded | None:
+        def answers_it(item: Recorded) -> bool:
+            return not self._means_another(table, call, item) and fits(item)
+
+        key = self.key(table, call)
+        shelved = self._shelf.take(key, call, address, answers_it)
+        tried = [item for item in self._halted if item.is_answer and self.key(item.table, item.call) == key]
+        if halted := own_answer(tried, call, address, answers_it):
             self._halted.remove(halted)
-        return found or halted
+        return shelved or halted
 
-    def _take_from(
-        self, queues: list[Queues], request: Hashable, address: Address, call: Call, fits: Callable[[Recorded], bool]
-    ) -> Recorded | None:
-        taken = []
-        for queue in (each.get(request, []) for each in queues):
-            if best := _best(queue, address, call, fits):
-                queue.remove(best)
-                taken.append(best)
-        return taken[0] if taken else None
+    def take_nearest(self, table: Values, call: Call, node: str) -> Recorded | None:
+        left = [item for item in self._of_its_kind(call, node) if self._shelf.is_left(item)]
+        same = [item for item in left if self.asks_the_same(table, call, item)]
+        if found := self._closest(table, call, same or left):
+            self._shelf.use_up(found)
+        return found
 
-    def is_left(self, item: Recorded) -> bool:
-        return any(item in each.get(self.request(item.table, item.call), ()) for each in self._shelf.queues)
+    def nearest(self, table: Values, call: Call, node: str) -> Recorded | None:
+        """One with the same request comes first, and then one that is left."""
+        alike = self._of_its_kind(call, node)
+        same = [item for item in alike if self.asks_the_same(table, call, item)]
+        if same:
+            return self._closest(table, call, list(filter(self._shelf.is_left, same)) or same[-1:])
+        return self._closest(table, call, list(filter(self._shelf.is_left, alike)) or alike)
 
-    def use_up(self, item: Recorded) -> None:
-        self._take_from(
-            self._shelf.queues, self.request(item.table, item.call), item.address, item.call, lambda other: True
-        )
-
-    def nearest(self, table: Values, call: Call, node: str, only_left: bool = False) -> Recorded | None:
-        """Of the same tool or, for a model, of the same node if it has any. One that is left comes first."""
-        alike = [
-            item
-            for item in (*self._halted, *self._shelf.everything)
-            if item.is_answer and type(item.call) is type(call)
-        ]
+    def _of_its_kind(self, call: Call, node: str) -> list[Recorded]:
+        """The answers of the same tool or, for a model, those of the same node if it has any."""
+        answers = [item for item in (*self._halted, *self._shelf.everything) if item.is_answer]
+        alike = [item for item in answers if type(item.call) is type(call)]
         if isinstance(call, ToolRun):
-            alike = [item for item in alike if name_of(item.call) == call.name]
-        else:
-            alike = [item for item in alike if item.address[2] == node] or alike
-        request = self.request(table, call)
-        same = [item for item in alike if self.request(item.table, item.call) == request]
-        left = [item for item in alike if self.is_left(item)]
-        candidates = [item for item in same if item in left] or (left if only_left else same[-1:] or left or alike)
-        return min(candidates[:_MOST_COMPARED], key=lambda item: self._distance(table, call, item), default=None)
+            return [item for item in alike if item.tool.name == call.name]
+        return [item for item in alike if item.address.node == node] or alike
 
-    def _distance(self, table: Values, call: Call, item: Recorded) -> float:
-        other = item.call
-        if isinstance(call, ModelCall) and isinstance(other, ModelCall):
-            sent = {self.steady.fingerprint(table, ref) for ref in table.items(call.messages)}
-            return len(sent ^ {self.steady.fingerprint(item.table, ref) for ref in item.table.items(other.messages)})
-        now, then = dumps(request_view(table, call)), dumps(request_view(item.table, other))
-        return -SequenceMatcher(None, now[:_COMPARED_CHARS], then[:_COMPARED_CHARS]).ratio()
+    def _closest(self, table: Values, call: Call, candidates: list[Recorded]) -> Recorded | None:
+        return min(candidates[:_MOST_COMPARED], key=lambda item: distance(self.steady, table, call, item), default=None)
 
 
-def _best(queue: list[Recorded], address: Address, call: Call, fits: Callable[[Recorded], bool]) -> Recorded | None:
-    """Parallel calls arrive in any order, so each takes its own: by its id, its very arguments, then its place."""
-
-    def rank(item: Recorded) -> tuple[bool, bool, bool]:
-        other = item.call
-        if isinstance(call, ToolRun) and isinstance(other, ToolRun):
-            return call.call_id == other.call_id, call.args == other.args, item.address == address
-        return True, True, item.address == address
-
-    if queue and all(rank(queue[0])) and fits(queue[0]):  # as it mostly is
-        return queue[0]
-    return next(filter(fits, sorted(queue, key=rank, reverse=True)), None)
+def _ids_and_times(table: Values, call: ToolRun) -> set[str]:
+    return set(generated_in(table.view(call.args))) if call.args else set()

@@ -21,11 +21,22 @@ def fields_in(table: Values, parameter: str, ref: Ref) -> dict[str, Ref]:
     return table.entries(ref) if table.kind(ref) == "dict" else {parameter: ref}
 
 
+def offered_fields(table: Values, run: ToolRun) -> dict[str, Ref]:
+    return {name: ref for item in run.offered.items() for name, ref in fields_in(table, *item).items()}
+
+
+def has_same_answers(steady: Steady, recorded: Recorded, table: Values, run: ToolRun) -> bool:
+    """To the questions that the tool has asked."""
+    then = [steady.fingerprint(recorded.table, ref) for ref in recorded.tool.answers]
+    return then == [steady.fingerprint(table, ref) for ref in run.answers]
+
+
 class ToolReads:
     """What one call would read. A tool that hands its state on to other code is taken to read all of it."""
 
-    def __init__(self, use: ToolUse, run: ToolRun, encoder: Encoder, invocation: Invocation) -> None:
+    def __init__(self, use: ToolUse, run: ToolRun, encoder: Encoder, invocation: Invocation, steady: Steady) -> None:
         self._use, self._run, self._encoder, self._invocation = use, run, encoder, invocation
+        self._steady = steady
         function = function_of(use.tool) or use.tool._run
         code = getattr(inspect.unwrap(function), "__code__", None)
         names = {*code.co_names, *code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]} if code else set()
@@ -43,22 +54,20 @@ class ToolReads:
         if names & {"config", "get_config", "ensure_config"}:
             self._settings.append("config")
 
-    def changed(self, recorded: Recorded, steady: Steady) -> dict[str, tuple[Ref | None, Ref | None]]:
+    def changed(self, recorded: Recorded) -> dict[str, tuple[Ref | None, Ref | None]]:
         """Each part as it was, in the recording's table, and as it is now."""
-        table = self._encoder.table
-        return {
+        table, steady = self._encoder.table, self._steady
+        changed = {
             name: (then, now)
             for name, (then, now) in self._parts(recorded).items()
             if then != now and steady.fingerprint(recorded.table, then) != steady.fingerprint(table, now)
         }
-
-    def state(self) -> dict[str, Ref]:
-        table = self._encoder.table
-        return {name: ref for item in self._run.offered.items() for name, ref in fields_in(table, *item).items()}
+        if not has_same_answers(steady, recorded, table, self._run):
+            changed["answer"] = _last(recorded.tool.answers), _last(self._run.answers)
+        return changed
 
     def _parts(self, recorded: Recorded) -> dict[str, tuple[Ref | None, Ref | None]]:
-        earlier, table = recorded.call, self._encoder.table
-        assert isinstance(earlier, ToolRun)
+        earlier, table = recorded.tool, self._encoder.table
         parts: dict[str, tuple[Ref | None, Ref | None]] = {}
         for parameter, fields in self._fields.items():
             now = fields_in(table, parameter, self._run.offered[parameter])
@@ -81,3 +90,7 @@ class ToolReads:
         if parameter in now:  # one field, under the parameter's name. Which one is not known
             return {parameter: now[parameter]} if now[parameter] in state.values() else {}
         return state
+
+
+def _last(refs: list[Ref]) -> Ref | None:
+    return refs[-1] if refs else None

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from statereel.model.calls import Call, ToolRun
 from statereel.model.messages import calls_of
@@ -9,19 +10,40 @@ from statereel.model.records import Halt, Invocation, Snapshot, StoreAccess, Tas
 from statereel.model.run import Run
 from statereel.model.values import EMPTY_LIST, Ref, Values
 
-Address = tuple[tuple[str, ...], tuple[int | None, ...], str, int | None]
-"""A task's place in the graph: its subgraph's path and Sends, then its node and its own Send."""
+
+class Address(NamedTuple):
+    """A task's place: its subgraph's path and Sends, then its node and its own Send."""
+
+    path: tuple[str, ...]
+    sends: tuple[int | None, ...]
+    node: str
+    send: int | None
 
 
 @dataclass(eq=False)
 class Recorded:
-    table: Values
+    run: Run
     call: Call
     address: Address
     invocation: Invocation
     puts: list[StoreAccess] = field(default_factory=list)
     state: dict[str, Ref] | None = None
     """For a tool result that was taken from the messages: the state that its step began with."""
+    was_interrupted: bool = False
+    """Its task ended with a question."""
+
+    @property
+    def table(self) -> Values:
+        return self.run.table
+
+    @property
+    def tool(self) -> ToolRun:
+        assert isinstance(self.call, ToolRun)
+        return self.call
+
+    @property
+    def asks_or_enters(self) -> bool:
+        return isinstance(self.call, ToolRun) and bool(self.call.question or self.call.entered)
 
     @property
     def is_answer(self) -> bool:
@@ -60,11 +82,12 @@ def recorded_in_halt(run: Run, halt: Halt, finished: bool | None) -> Iterator[Re
 def _of_task(run: Run, snapshot: Snapshot, task: Task) -> Iterator[Recorded]:
     if task.reused:
         return
-    address = tuple(snapshot.path), tuple(snapshot.sends), task.node, task.send
+    address = Address(tuple(snapshot.path), tuple(snapshot.sends), task.node, task.send)
+    invocation = run.invocations[snapshot.invocation]
     for call in task.all_calls:
         if not isinstance(call, ToolRun) or call.args is not None:
             puts = [item for item in task.store if item.tool == call.order and item.op in ("put", "delete")]
-            yield Recorded(run.table, call, address, run.invocations[snapshot.invocation], puts)
+            yield Recorded(run, call, address, invocation, puts, was_interrupted=bool(task.interrupts))
 
 
 class _FromMessages:
@@ -108,5 +131,5 @@ class _FromMessages:
                 str(asked.get("name")), args=table.add_json(asked.get("args")), call_id=asked.get("id"), result=ref
             )
             call.sent = others if snapshot.source == "step" else []
-            address = tuple(snapshot.path), tuple(snapshot.sends), "".join(snapshot.nodes[:1]), None
-            yield Recorded(table, call, address, invocation, state=before)
+            address = Address(tuple(snapshot.path), tuple(snapshot.sends), "".join(snapshot.nodes[:1]), send=None)
+            yield Recorded(run, call, address, invocation, state=before)

@@ -3,6 +3,7 @@
 import sys
 from copy import copy
 from dataclasses import replace
+from types import SimpleNamespace
 from typing import Any
 
 from langchain_core.messages import BaseMessage, ToolMessage
@@ -37,7 +38,14 @@ def error_from(raised: Raised) -> Exception:
     """Of the same class if that is loaded, so that the same handlers take it. Nothing is imported or initialized."""
     kind = vars(sys.modules[raised.module]).get(raised.type) if raised.module in sys.modules else None
     bases = [kind] if isinstance(kind, type) and issubclass(kind, Exception) else []
-    members = {"__str__": lambda error: raised.message, "__module__": raised.module}
+    members: dict[str, Any] = {
+        "__str__": lambda error: raised.message,
+        "__module__": raised.module,
+        "message": raised.message,
+    }
+    members |= raised.numbers
+    if "status_code" in raised.numbers:
+        members["response"] = SimpleNamespace(status_code=raised.numbers["status_code"], headers={})
     for base in (*bases, Exception):
         try:
             made: Any = type(raised.type, (base,), members)
