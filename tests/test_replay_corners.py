@@ -17,6 +17,7 @@ from langgraph.types import Send
 import statereel
 from statereel.errors import Refused
 from statereel.model.steady import Steady
+from tests.support.features import needs
 from tests.support.graphs import State, asks, chain, last
 from tests.test_replay import Model, in_a_node, miss_of, nothing_called_yet, poll, real, shop  # noqa: F401
 
@@ -83,7 +84,7 @@ def test_a_tool_after_a_subgraph_is_not_taken_for_its_caller():
     assert (run.invoke(at=2, replay="all").status, real) == ("done", {"poll": 1})
 
 
-def test_a_pause_in_a_subagent_does_not_make_its_tool_run_again():
+def with_an_expert(**options):
     inner = shop()
 
     @tool
@@ -92,7 +93,24 @@ def test_a_pause_in_a_subagent_does_not_make_its_tool_run_again():
         real["expert"] += 1
         return inner.invoke({"messages": [HumanMessage("poll")]})["messages"][-1].content
 
-    paused = statereel.run(shop(expert), prompt="expert", pause_before="tools").invoke(pause_before="tools")
+    return shop(expert, **options)
+
+
+@needs("langgraph.checkpoint.sqlite", "SqliteSaver")
+def test_an_opened_thread_goes_on_inside_a_subagent(tmp_path, cli):
+    from langgraph.checkpoint.sqlite import SqliteSaver
+
+    with SqliteSaver.from_conn_string(str(tmp_path / "threads.sqlite")) as saver:
+        with_an_expert(checkpointer=saver).invoke({"messages": ["expert"]}, {"configurable": {"thread_id": "t"}})
+    [opened] = cli("open", tmp_path / "threads.sqlite")
+    run = statereel.load(opened["id"], with_an_expert())
+    within = next(item.index for item in run.snapshots if item.path and item.next == ["tools"])
+    real.clear()
+    assert (run.invoke(at=within, replay="tools").status, real) == ("done", {"expert": 1, "model": 2})
+
+
+def test_a_pause_in_a_subagent_does_not_make_its_tool_run_again():
+    paused = statereel.run(with_an_expert(), prompt="expert", pause_before="tools").invoke(pause_before="tools")
     assert paused.snapshots[-1].path
     run = paused.invoke()
     real.clear()
@@ -177,6 +195,16 @@ def test_tasks_with_one_request_keep_their_own_replies():
     assert [run.replay().report for _ in range(3)] == [""] * 3
 
 
+def test_a_node_does_not_get_the_answer_of_a_call_inside_a_replayed_tool():
+    @tool
+    def outer() -> str:
+        """Calls another tool."""
+        return poll.invoke({})
+
+    run = statereel.run(in_a_node(lambda state: [outer.invoke({}), poll.invoke({})]), {"value": 0})
+    assert run.replay().report == ""
+
+
 def test_a_replayed_error_keeps_its_status_code():
     @tool
     def fetch() -> str:
@@ -194,6 +222,7 @@ def test_a_replayed_error_keeps_its_status_code():
     assert statereel.run(in_a_node(work), {"value": 0}).replay().report == ""
 
 
+@needs("langchain_openai", "ChatOpenAI")
 def test_an_endpoints_failure_is_replayed_and_a_structured_reply_can_be_typed(server):
     from langchain_openai import ChatOpenAI
 

@@ -34,6 +34,8 @@ class ModelCall:
     """Its place among its task's model and tool calls."""
     task_number: int | None = None
     """In a `@task`: which of its caller's it is."""
+    within: str | None = None
+    """The name of the tool that made it."""
 
 
 @dataclass
@@ -49,6 +51,7 @@ class ToolRun:
     answered: Answered = "live"
     order: int = 0
     task_number: int | None = None
+    within: str | None = None
     # The rest tells whether the result still holds, and lets the call be given again with all that it did.
     offered: dict[str, Ref] = field(default_factory=dict)
     """By parameter, the state that was injected. Its source tells which parts the tool reads."""

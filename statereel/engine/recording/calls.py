@@ -26,7 +26,7 @@ from statereel.codec.view import members
 from statereel.engine.recording.activity import Activity, OpenTask, callback
 from statereel.engine.recording.commands import commands_in, updates_in
 from statereel.engine.recording.failures import without_key
-from statereel.model.calls import Call, ModelCall, Raised, ToolRun
+from statereel.model.calls import Call, ModelCall, Raised, ToolRun, name_of
 from statereel.model.values import Node, Ref
 
 _USAGE = ("input_tokens", "output_tokens", "total_tokens")
@@ -71,6 +71,7 @@ class Calls(Activity):
         record = opened.task.record
         call.order = len(record.calls) + len(record.tools)
         call.task_number = called_task_number(metadata)
+        call.within = name_of(opened.outer.call) if opened.outer else None
         if isinstance(call, ModelCall):
             record.calls.append(call)
         else:

@@ -29,7 +29,9 @@ def endpoint_trouble(error: BaseException) -> tuple[str, str] | None:
     if openai is None:
         return None
     found: tuple[str, str] | None
-    if isinstance(error, openai.APIError) and hasattr(error, "request"):  # a replayed error has none
+    if isinstance(error, openai.APIError) and not hasattr(error, "request"):
+        return None  # it was replayed
+    if isinstance(error, openai.APIError):
         url, found = error.request.url, _failed_request(error, openai)
     elif client := _client_in_use(error):
         url, found = client.base_url, _unusable_answer(error)

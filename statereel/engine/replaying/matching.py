@@ -29,7 +29,7 @@ def own_answer(queue: list[Recorded], call: Call, address: Address, fits: Fits) 
     """Parallel calls arrive in any order, so each takes its own: by its id, its very arguments, then its place."""
 
     def likeness(item: Recorded) -> tuple[bool, ...]:
-        place = item.address == address, item.call.task_number == call.task_number
+        place = item.call.within == call.within, item.address == address, item.call.task_number == call.task_number
         if isinstance(call, ToolRun):
             return item.tool.call_id == call.call_id, item.tool.args == call.args, *place
         return place

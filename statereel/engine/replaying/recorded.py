@@ -104,32 +104,46 @@ class _FromMessages:
         invocation, before = run.invocations[snapshot.invocation], self._states.get(snapshot.task, {})
         self._states[snapshot.task] = snapshot.state
         is_opened = invocation.kind == "open"
-        if not is_opened and invocation.keeps_calls:
+        if invocation.keeps_calls and not is_opened:
             return
+        results, writes = self._results(snapshot, is_opened), _other_writes(snapshot, is_opened)
+        if writes and len(results) > 1:
+            return  # which of them wrote what is not known
+        address = Address(tuple(snapshot.path), tuple(snapshot.sends), "".join(snapshot.nodes[:1]), send=None)
+        for asked, ref in results:
+            args = table.add_json(asked.get("args"))
+            call = ToolRun(str(asked.get("name")), args=args, call_id=asked.get("id"), result=ref, sent=writes)
+            yield Recorded(run, call, address, invocation, state=before)
+
+    def _results(self, snapshot: Snapshot, is_opened: bool) -> list[tuple[dict, Ref]]:
+        """The tool calls that this snapshot answers, each with its message."""
         ran = {tool.name for task in snapshot.tasks for tool in task.tools if tool.args is None}
         results = []
-        for change in (change for change in snapshot.changes if change.messages):
-            for ref in table.delta(change.before or EMPTY_LIST, change.after or EMPTY_LIST)[1]:
-                message = table.parsed(ref) if table.kind(ref) == "message" else {}
-                self._asked |= {str(call.get("id")): call for call in calls_of(message)}
-                asked = self._asked.get(str(message.get("tool_call_id")))
-                # An error may be a middleware's, which a person's rejection is too.
-                is_own = asked and (message.get("status") != "error" if is_opened else asked.get("name") in ran)
-                if asked and is_own and snapshot.source != "edit" and str(asked.get("id")) not in self._answered:
-                    self._answered.add(str(asked.get("id")))
-                    results.append((asked, ref))
-        others = [
-            (change.field, write.value) for change in snapshot.changes if not change.messages for write in change.writes
-        ]
-        if not is_opened:
-            wrote = {name for task in snapshot.tasks for tool in task.tools for name in tool.wrote}
-            others = [write for write in others if write[0] in wrote]
-        if others and len(results) > 1 and snapshot.source == "step":
-            return  # which of them wrote what is not known
-        for asked, ref in results:
-            call = ToolRun(
-                str(asked.get("name")), args=table.add_json(asked.get("args")), call_id=asked.get("id"), result=ref
-            )
-            call.sent = others if snapshot.source == "step" else []
-            address = Address(tuple(snapshot.path), tuple(snapshot.sends), "".join(snapshot.nodes[:1]), send=None)
-            yield Recorded(run, call, address, invocation, state=before)
+        for ref, message in _new_messages(self._run.table, snapshot):
+            self._asked |= {str(call.get("id")): call for call in calls_of(message)}
+            id = str(message.get("tool_call_id"))
+            asked = self._asked.get(id)
+            if not asked or id in self._answered or snapshot.source == "edit":
+                continue
+            # An error may be a middleware's, which a person's rejection is too.
+            is_the_tools = message.get("status") != "error" if is_opened else asked.get("name") in ran
+            if is_the_tools:
+                self._answered.add(id)
+                results.append((asked, ref))
+        return results
+
+
+def _new_messages(table: Values, snapshot: Snapshot) -> Iterator[tuple[Ref, dict]]:
+    for change in snapshot.changes:
+        if change.messages:
+            added = table.delta(change.before or EMPTY_LIST, change.after or EMPTY_LIST)[1]
+            yield from ((ref, table.parsed(ref)) for ref in added if table.kind(ref) == "message")
+
+
+def _other_writes(snapshot: Snapshot, is_opened: bool) -> list[tuple[str, Ref]]:
+    """What the step's tools wrote besides their messages. Saved data does not tell them from its nodes."""
+    if snapshot.source != "step":
+        return []
+    by_tools = {name for task in snapshot.tasks for tool in task.tools for name in tool.wrote}
+    changes = [change for change in snapshot.changes if not change.messages and (is_opened or change.field in by_tools)]
+    return [(change.field, write.value) for change in changes for write in change.writes]

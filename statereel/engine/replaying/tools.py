@@ -70,7 +70,7 @@ class ToolReplayer:
         snapshot = self._stood_within.get(opened.task.record.id)
         if snapshot is None:
             return False
-        invocation = self._finder.run.invocation_at(snapshot)
+        invocation = self._finder.run.invocations[snapshot.invocation]
         if invocation.kind == "open" or not invocation.keeps_calls:
             # Such a recording does not say which tool it was. A Send has only one.
             return self._finder.address(opened).send is not None
