@@ -11,7 +11,6 @@ from langchain_core.messages import HumanMessage
 from langchain_core.tools import tool
 from langgraph.func import entrypoint, task
 from langgraph.graph import START, StateGraph
-from langgraph.prebuilt import ToolNode
 from langgraph.types import Send
 
 import statereel
@@ -152,14 +151,15 @@ def test_an_id_in_a_changed_config_counts():
     assert miss_of(run.invoke(at=0, replay="tools", config={"user": OTHER})).reason == "differs"
 
 
-def test_a_choice_goes_to_the_call_that_was_shown():
-    def ask(state):
-        calls = [*asks("c1", name="book", what=ONE).tool_calls, *asks("c2", name="book", what=OTHER).tool_calls]
-        return {"messages": [asks("c1", name="book").model_copy(update={"tool_calls": calls})]}
-
-    missed = statereel.run(chain(ask=ask, tools=ToolNode([book])).compile(), {"value": 0}, replay="tools")
-    shown = missed.view(miss_of(missed).wanted.args)["what"]
-    assert miss_of(missed.invoke(on_miss="live")) and real == {shown: 1}
+def test_a_choice_goes_to_the_call_that_was_shown_whichever_comes_first():
+    history = [asks("c1", name="book", what=ONE), asks("c2", name="book", what=OTHER)]
+    arriving = [message.tool_calls[0] for message in history]
+    graph = in_a_node(lambda state: [book.invoke(call).content for call in arriving])
+    missed = statereel.run(graph, {"messages": history}, replay="tools")
+    arriving.reverse()
+    missed = missed.invoke(on_miss="live")
+    assert (miss_of(missed).wanted.call_id, real) == ("c2", {})
+    assert (missed.invoke(on_miss="live").status, real) == ("done", {ONE: 1, OTHER: 1})
 
 
 @pytest.mark.parametrize(
