@@ -11,9 +11,10 @@ from functools import cache, partial, wraps
 from typing import Any
 
 from langchain_core.runnables.config import var_child_runnable_config
-from langgraph.store.base import GetOp, ListNamespacesOp, Op, PutOp, SearchOp
+from langgraph.store.base import BaseStore, GetOp, ListNamespacesOp, Op, PutOp, SearchOp
 
 from statereel.adapter.loop import task_id_in
+from statereel.adapter.surrounding import watcher_of
 from statereel.adapter.watcher import watcher_in
 
 _within: ContextVar[bool] = ContextVar("statereel_within_store", default=False)
@@ -32,6 +33,14 @@ def watch_class(kind: type) -> None:
     for name in (*_OPS, "batch"):
         for method in (name, f"a{name}"):
             setattr(kind, method, _watched(name, getattr(kind, method)))
+
+
+def watch_every_class(base: type = BaseStore) -> None:
+    """A node may use a store that its graph was not compiled with."""
+    for kind in base.__subclasses__():
+        if not inspect.isabstract(kind):
+            watch_class(kind)
+        watch_every_class(kind)
 
 
 def _watched(name: str, original: Callable[..., Any]) -> Callable[..., Any]:
@@ -54,7 +63,8 @@ class _Use:
     def __init__(self, name: str, store: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         self._name, self._store, self.args, self.kwargs = name, store, args, kwargs
         self._config = var_child_runnable_config.get() or {}
-        self._watcher = None if _within.get() else watcher_in(self._config.get("callbacks"))
+        watcher = watcher_in(self._config.get("callbacks")) if self._config else watcher_of(None)
+        self._watcher = None if _within.get() else watcher
         if self._watcher and name == "batch":  # the operations may be a generator, which can be read only once
             self.args = tuple(map(list, args))
             self.kwargs = {key: list(ops) for key, ops in kwargs.items()}
@@ -73,7 +83,7 @@ class _Use:
         return getattr(stand_in, f"a{self._name}" if inspect.iscoroutinefunction(original) else self._name)
 
     def gave(self, result: Any) -> Any:
-        if self._watcher:
+        if self._watcher and self._config:  # a bare thread names no task
             self._watcher.guarded(self._report, result)
         return result
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from langgraph.store.base import BaseStore, GetOp, ListNamespacesOp, Op, PutOp, Result, SearchOp
 
+from statereel.adapter.store_hooks import watch_every_class
 from statereel.engine.loading.stores import SuppliedStore
 
 
@@ -14,9 +15,10 @@ class Shield:
         """`memory` is what the graph's `store` held at the snapshot, as far as the run shows."""
         self._overlays = {} if store is None else {id(store): _Overlay(store, memory)}
         self._lock = threading.Lock()
+        watch_every_class()
 
     def stand_in_for(self, store: BaseStore) -> BaseStore | None:
-        if isinstance(store, SuppliedStore):
+        if isinstance(store, SuppliedStore | _Overlay):
             return None
         with self._lock:
             if id(store) not in self._overlays:
