@@ -20,6 +20,7 @@ SAID, WRITING = ".said", ".writing"
 _START_SECONDS = 30
 
 _folder = os.environ.get(FOLDER_VARIABLE)
+_open = open  # a test may mock the builtin, and count its calls
 _said: set[str] = set()
 
 
@@ -37,7 +38,7 @@ def write(name: str, text: str = "", mode: str = "w") -> bool:
     if _folder is None:
         return False
     try:
-        with open(Path(_folder, name), mode, encoding="utf-8", errors="replace") as file:
+        with _open(Path(_folder, name), mode, encoding="utf-8", errors="replace") as file:
             file.write(text)
     except OSError:
         return False

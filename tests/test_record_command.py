@@ -208,6 +208,22 @@ def test_under_pytest_each_run_is_named_after_its_test(record, write):
     assert [run.name for run in runs()] == ["test_app.py::test_it[a]", "test_app.py::test_it[b]"]
 
 
+MOCKING = """
+from unittest import mock
+
+with mock.patch("builtins.open") as opened, mock.patch("subprocess.Popen") as started:
+    with mock.patch.dict(os.environ, clear=True):
+        make_builder().compile().invoke({})
+print(opened.mock_calls, started.mock_calls)
+"""
+
+
+def test_a_programs_mocks_neither_see_the_recorder_nor_hinder_it(record, write):
+    done = record(sys.executable, write("app.py", GRAPH + MOCKING))
+    assert done.stdout == "[] []\n"
+    assert f"Recorded run {runs()[0].id}" in done.stderr
+
+
 ORIGINS = """
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.func import entrypoint
@@ -257,6 +273,9 @@ if __name__ == "__main__":
     flow.invoke(1)
     with_key("abc123def456").invoke({})
     with_object(object()).invoke({})
+    with_object("sk-abc123def456ghi789jkl012").invoke({})
+    os.environ["SHOP_API_KEY"] = "abc123def456"
+    with_object(["abc123def456"]).invoke({})
     answer()
     start_up()
     late.invoke({})
@@ -278,7 +297,7 @@ def test_a_target_is_remembered_only_where_importing_it_runs_no_program(record, 
         "get_graph",
         "builder",
         "flow",
-        *[None] * 5,
+        *[None] * 7,
     ]
     assert [run.graph for run in found[:2]] == ["unguarded.py:graph", "app.py:plain"]
     assert b"abc123def456" not in b"".join(file.read_bytes() for file in home.iterdir())

@@ -5,6 +5,7 @@ In order: an Agent Server's langgraph.json, a module's variable, the function th
 
 import ast
 import os
+import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -17,7 +18,7 @@ from weakref import WeakKeyDictionary
 from langgraph.pregel import Pregel
 
 from statereel.adapter.graph_hooks import identity_of
-from statereel.codec.keys import keys_in_text
+from statereel.codec.keys import keys_in, keys_in_text
 from statereel.engine.loading.factories import roles_of
 from statereel.engine.loading.sources import is_users_file
 from statereel.engine.watching import source_facts
@@ -29,6 +30,7 @@ from statereel.target_syntax import Call
 
 _UNNAMED = "LangGraph"
 _MOST_SITES = 256
+_RANDOM_WORD = re.compile(r"(?=[A-Za-z]*\d)[A-Za-z\d]{20,}")
 _FOLDER = os.getcwd()
 
 Variable = tuple[ModuleType, str]
@@ -154,10 +156,17 @@ def _arguments(function: Any, place: Place, call: ast.Call | None) -> list[str] 
         is_supplied = role in ("checkpointer", "store", "runtime") or (role == "config" and argument.is_dict)
         if is_supplied or argument.is_default or name not in given:
             continue
-        if argument.literal is None or keys_in_text(name, argument.literal.strip("'\"")):
+        if argument.literal is None or _may_hold_a_key(name, argument.literal):
             return None
         written.append(f"{name}={argument.literal}")
     return written
+
+
+def _may_hold_a_key(name: str, literal: str) -> bool:
+    """A target is shown and exported as it is, and a key may be passed under any name."""
+    if keys_in_text(name, literal.strip("'\"")) or _RANDOM_WORD.search(literal):
+        return True
+    return any(key in literal for key in keys_in(os.environ))
 
 
 def _given_by(call: ast.Call | None, parameters: list[str]) -> set[str | None]:

@@ -23,7 +23,8 @@ from statereel.model.events import Event, Flush, framed
 
 _BY_PLACE = str(Path(__file__).parents[2] / "by_place.py")
 _INTAKE = "import runpy, sys; runpy.run_path(sys.argv[1]); from statereel.intake.process import main; main()"
-_OWN_PYTHON = os.environ.get(notices.PYTHON_VARIABLE)
+_ENVIRONMENT = dict(os.environ)  # a test may have cleared it by the time of its first call
+_OWN_PYTHON = _ENVIRONMENT.get(notices.PYTHON_VARIABLE)
 _PATIENCE_SECONDS = 5
 _FLUSH_SECONDS = 60
 _PIPE_BYTES = 1 << 20
@@ -165,7 +166,7 @@ def _start_intake() -> "Popen[bytes]":
     marker = f"{os.getpid()}{notices.WRITING}"
     notices.write(marker)
     command = [*python, "-c", _INTAKE, _BY_PLACE, marker]
-    intake = Popen(command, stdin=PIPE, stdout=PIPE, bufsize=0, start_new_session=True)
+    intake = Popen(command, stdin=PIPE, stdout=PIPE, bufsize=0, env=_ENVIRONMENT, start_new_session=True)
     if sys.platform == "linux" and intake.stdin:
         import fcntl
 
