@@ -5,6 +5,7 @@ from typing import Self
 
 from statereel.adapter.selfcheck import check
 from statereel.api import Run, load
+from statereel.errors import Refused, StoreError
 from statereel.model.events import Flush
 from statereel.store import home
 
@@ -52,7 +53,15 @@ class Recording:
     def runs(self) -> list[Run]:
         """Those that the calls inside have started or extended, oldest first. It waits until they are stored."""
         self._flush()
-        return [load(id) for id in dict.fromkeys(self._ids)]
+        runs = []
+        for id in dict.fromkeys(self._ids):
+            try:
+                runs.append(load(id))
+            except StoreError:
+                raise
+            except Refused:
+                continue  # it has been deleted since
+        return runs
 
 
 def record() -> Recording:

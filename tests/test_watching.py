@@ -17,6 +17,7 @@ from langgraph.config import get_store
 from langgraph.func import entrypoint, task
 from langgraph.graph import START, StateGraph
 from langgraph.runtime import Runtime
+from langgraph.store.base import BaseStore
 from langgraph.store.memory import InMemoryStore
 from langgraph.types import Command, interrupt
 
@@ -210,6 +211,44 @@ def test_time_travel_is_a_branch_which_later_turns_extend(update):
     assert last(branch)["log"] == ["1", "a", "b", "2", "a", "b"]
 
 
+def test_time_travel_into_a_subgraph_is_a_branch_too():
+    def travel():
+        ran = []
+        inner = chain(a=lambda state: ran.append("a"), b=lambda state: ran.append("b")).compile()
+        graph = chain(first=logs("first"), inner=inner, last=logs("last")).compile(checkpointer=InMemorySaver())
+        graph.invoke({"log": []}, on("t"))
+        outer = next(state for state in graph.get_state_history(on("t")) if state.next == ("inner",))
+        place = next(state for state in graph.get_state_history(outer.tasks[0].state) if state.next == ("b",))
+        graph.invoke(None, place.config)
+        return ran
+
+    with statereel.record() as recording:
+        ran = travel()
+    main, branch = recording.runs
+    assert ran == travel()
+    assert (story(main)[-1], branch.parent.run, branch.parent.at) == ("last", main.id, 1)
+    assert "unseen" not in story(branch)
+
+
+def test_a_thread_whose_run_was_deleted_starts_another(cli):
+    graph = logging()
+    with statereel.record() as recording:
+        graph.invoke({"log": ["1"]}, on("t"))
+        cli("delete", recording.runs[0].id)
+        graph.invoke({"log": ["2"]}, on("t"))
+    assert [story(run) for run in recording.runs] == [["earlier", "input", "a", "b"]]
+
+
+def test_a_plain_call_on_an_event_loop_is_not_taken_for_an_async_one():
+    async def cell():  # as in a notebook
+        logging().invoke({}, on("plain"))
+        await logging().ainvoke({}, on("awaited"))
+
+    with statereel.record() as recording:
+        asyncio.run(cell())
+    assert [run.target_info(run.invocations[0]).is_async for run in recording.runs] == [False, True]
+
+
 def asking_twice():
     def ask(state):
         return {"log": [interrupt("first?"), interrupt("second?")]}
@@ -380,6 +419,25 @@ def test_going_on_reads_the_programs_store_as_it_was_and_never_writes_it():
         else:
             assert last(run.invoke())["log"] == ["drink=tea", "name=Ada", "tea", "drink=wine", "wine=new", "wine"]
     assert [(item.key, item.value) for item in store.search(("u",))] == held
+
+
+def test_going_on_writes_no_store_from_a_bare_thread_nor_one_that_the_graph_was_not_given():
+    class Side(BaseStore):
+        abatch, written = None, []
+
+        def batch(self, ops):
+            return [self.written.append(op.key) for op in ops]
+
+    def remember(state):
+        with ThreadPoolExecutor() as pool:
+            pool.submit(get_store().put, ("u",), state["value"], {}).result()
+        Side().put(("u",), state["value"], {})
+
+    graph = chain(remember=remember).compile(store=InMemoryStore())
+    with statereel.record() as recording:
+        graph.invoke({"value": "real"})
+    assert statereel.load(recording.runs[0].id, graph).edit({"value": "tried"}, at=0).invoke().status == "done"
+    assert [item.key for item in graph.store.search(("u",))] == Side.written == ["real"]
 
 
 def test_going_on_never_writes_the_checkpointer_of_a_graph_that_a_node_calls():

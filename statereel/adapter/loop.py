@@ -108,7 +108,13 @@ class Loop:
 
     @property
     def is_time_travel(self) -> bool:
-        return bool(self._loop.config[names.CONF].get("checkpoint_id"))
+        """A caller that names a subgraph's checkpoint names those of the graphs around it in a map."""
+        configurable = self._loop.config[names.CONF]
+        return bool(configurable.get("checkpoint_id") or "" in configurable.get("checkpoint_map", ()))
+
+    @property
+    def is_async(self) -> bool:
+        return isinstance(self._loop, _loop.AsyncPregelLoop)
 
     @property
     def parent_checkpoint_id(self) -> str | None:
@@ -157,8 +163,7 @@ class Loop:
         """What it has read from its own checkpointer stays."""
         loop = self._loop
         loop.checkpointer = saver
-        is_async = isinstance(loop, _loop.AsyncPregelLoop)
-        loop.checkpointer_put_writes = saver.aput_writes if is_async else saver.put_writes
+        loop.checkpointer_put_writes = saver.aput_writes if self.is_async else saver.put_writes
 
     def pause_before(self, nodes: list[str]) -> None:
         own = self._loop.interrupt_before

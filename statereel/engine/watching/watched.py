@@ -37,7 +37,7 @@ class WatchedCall(Recorder):
     def __init__(self, loop: Loop, graph: Pregel, home: str | None, block: int | None) -> None:
         super().__init__(Values(), Position([]), count=0)
         self._id, self._run_id, self._outbox = next(_numbers), loop.run_id, outbox()
-        self._may_wait = not is_on_event_loop()
+        self._is_async = loop.is_async
         configurable, thread = loop.configurable(), loop.configurable().get("thread_id")
         began = Began(
             graph="",
@@ -84,7 +84,7 @@ class WatchedCall(Recorder):
     ) -> Event:
         """This part reads source files, so it is left to the outbox's thread."""
         origin, invocation = origin_of(graph, calling, served_as), began.invocation
-        invocation.info, described_in = described(graph, is_async=not self._may_wait, has_store=has_store)
+        invocation.info, described_in = described(graph, is_async=self._is_async, has_store=has_store)
         began.graph, invocation.target, invocation.module = origin.name, origin.target, origin.module
         invocation.versions = versions()
         return Event(self._id, began, nodes | described_in)
@@ -112,7 +112,7 @@ class WatchedCall(Recorder):
 
     def _wait_if_allowed(self) -> None:
         """So that a script which is killed in its next node has this much stored, and a fast one cannot run ahead."""
-        if self._may_wait and not is_on_event_loop():
+        if not self._is_async and not is_on_event_loop():
             self._outbox.wait_until_sent()
 
     # Its end
