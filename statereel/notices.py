@@ -14,7 +14,7 @@ FOLDER_VARIABLE = "STATEREEL_RECORDING"
 PYTHON_VARIABLE = "STATEREEL_RECORDING_PYTHON"
 
 # The names of the files. statereel/startup/sitecustomize.py writes the first, and has its own copy of that name.
-STARTED, HOOKED, RUNS = "started", "hooked", "runs"
+STARTED, HOOKED, CALLED, RUNS = "started", "hooked", "called", "runs"
 SAID, WRITING = ".said", ".writing"
 
 _START_SECONDS = 30

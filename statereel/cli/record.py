@@ -123,6 +123,8 @@ class _Folder:
             tell(f"Recorded {which}. To look, start `statereel` and go to Runs.")
         elif self._repeated:
             return
+        elif (self.path / notices.CALLED).exists():
+            tell(f"Nothing was recorded: {program} was killed just after it first called a graph.")
         elif (self.path / notices.HOOKED).exists():
             tell(f"Nothing was recorded: {program} imported LangGraph but called no graph.")
         elif (self.path / notices.STARTED).exists():

@@ -164,6 +164,7 @@ def _start_intake() -> "Popen[bytes]":
     # statereel's own interpreter must not follow the program's PYTHONPATH.
     python = [_OWN_PYTHON, "-I"] if _OWN_PYTHON else [sys.executable, "-P"]
     marker = f"{os.getpid()}{notices.WRITING}"
+    notices.write(notices.CALLED)
     notices.write(marker)
     command = [*python, "-c", _INTAKE, _BY_PLACE, marker]
     intake = Popen(command, stdin=PIPE, stdout=PIPE, bufsize=0, env=_ENVIRONMENT, start_new_session=True)
