@@ -429,8 +429,7 @@ def test_going_on_writes_no_store_from_a_bare_thread_nor_one_that_the_graph_was_
             return [self.written.append(op.key) for op in ops]
 
     def remember(state):
-        with ThreadPoolExecutor() as pool:
-            pool.submit(get_store().put, ("u",), state["value"], {}).result()
+        in_a_pool(get_store().put, ("u",), state["value"], {})
         Side().put(("u",), state["value"], {})
 
     graph = chain(remember=remember).compile(store=InMemoryStore())
@@ -438,6 +437,33 @@ def test_going_on_writes_no_store_from_a_bare_thread_nor_one_that_the_graph_was_
         graph.invoke({"value": "real"})
     assert statereel.load(recording.runs[0].id, graph).edit({"value": "tried"}, at=0).invoke().status == "done"
     assert [item.key for item in graph.store.search(("u",))] == Side.written == ["real"]
+
+
+def in_a_pool(action, *args):
+    with ThreadPoolExecutor() as pool:
+        pool.submit(action, *args).result()
+
+
+WRITES = {
+    "update_state": lambda helper, thread: helper.update_state(on(thread), {"value": 1}, as_node="a"),
+    "aupdate_state": lambda helper, thread: asyncio.run(helper.aupdate_state(on(thread), {"value": 1}, as_node="a")),
+    "delete_thread": lambda helper, thread: helper.checkpointer.delete_thread(thread),
+    "bare thread": lambda helper, thread: in_a_pool(helper.invoke, {}, on(thread)),
+}
+
+
+@pytest.mark.parametrize("write", WRITES.values(), ids=WRITES)
+def test_going_on_never_writes_a_checkpointer_that_a_node_reaches_by_itself(write):
+    helper = logging()
+    graph = chain(call=lambda state: write(helper, state["value"]) and None).compile()
+    with statereel.record() as recording:
+        graph.invoke({"value": "real"})
+    helper.invoke({}, on("other"))
+    saved = list(helper.checkpointer.list(None))
+    assert statereel.load(recording.runs[0].id, graph).edit({"value": "other"}, at=0).invoke().status == "done"
+    assert list(helper.checkpointer.list(None)) == saved
+    graph.invoke({"value": "other"})
+    assert list(helper.checkpointer.list(None)) != saved
 
 
 def test_going_on_never_writes_the_checkpointer_of_a_graph_that_a_node_calls():

@@ -13,6 +13,7 @@ from langgraph.pregel import _loop
 
 from statereel.adapter.call_hooks import wrap_calls
 from statereel.adapter.loop import Loop
+from statereel.adapter.saver import RestoringSaver
 from statereel.adapter.selfcheck import check
 from statereel.adapter.watcher import Observer, Watcher, watcher_in
 
@@ -59,6 +60,9 @@ def _attach(loop: Any) -> tuple[Watcher, Observer] | None:
     if watcher is None:
         for other in list(Watcher.active):
             other.guarded(other.missed)
+            if other.is_shielding and other.claims_this_thread() and loop.checkpointer:
+                Loop(loop).save_to(RestoringSaver(lambda ns: None))
+                return None
     if _for_unwatched and loop.manager and (watcher is None or watcher.is_over):
         watcher = _for_unwatched(Loop(loop))
         if watcher:

@@ -14,6 +14,7 @@ from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.store.base import BaseStore, GetOp, ListNamespacesOp, Op, PutOp, SearchOp
 
 from statereel.adapter.loop import task_id_in
+from statereel.adapter.subclasses import subclasses_of
 from statereel.adapter.surrounding import watcher_of
 from statereel.adapter.watcher import watcher_in
 
@@ -35,12 +36,11 @@ def watch_class(kind: type) -> None:
             setattr(kind, method, _watched(name, getattr(kind, method)))
 
 
-def watch_every_class(base: type = BaseStore) -> None:
+def watch_every_class() -> None:
     """A node may use a store that its graph was not compiled with."""
-    for kind in base.__subclasses__():
+    for kind in subclasses_of(BaseStore):
         if not inspect.isabstract(kind):
             watch_class(kind)
-        watch_every_class(kind)
 
 
 def _watched(name: str, original: Callable[..., Any]) -> Callable[..., Any]:

@@ -85,6 +85,11 @@ class Watcher(BaseCallbackHandler):
         """The store that is to get a task's calls of this one, if any."""
         return None
 
+    @property
+    def is_shielding(self) -> bool:
+        """Whether its nodes are kept from writing to any checkpointer."""
+        return False
+
     def missed(self) -> None:
         """A graph was called in this process with none of the watchers' callbacks."""
 

@@ -111,6 +111,10 @@ class Driver(Recorder):
     def stand_in_for(self, store: BaseStore) -> BaseStore | None:
         return self.shield.stand_in_for(store) if self.shield else None
 
+    @property
+    def is_shielding(self) -> bool:
+        return self.shield is not None
+
     def observe(self, loop: Loop) -> Lane | None:
         if self not in self.active:
             return None  # a thread that outlived the call

@@ -1,4 +1,4 @@
-"""Keeps an experiment on a recorded run from writing to the program's own long-term store."""
+"""Keeps an experiment on a recorded run from writing to the program's own long-term store and checkpointer."""
 
 import threading
 from collections.abc import Iterable
@@ -6,6 +6,7 @@ from typing import Any
 
 from langgraph.store.base import BaseStore, GetOp, ListNamespacesOp, Op, PutOp, Result, SearchOp
 
+from statereel.adapter.saver_hooks import guard_every_saver
 from statereel.adapter.store_hooks import watch_every_class
 from statereel.engine.loading.stores import SuppliedStore
 
@@ -16,6 +17,7 @@ class Shield:
         self._overlays = {} if store is None else {id(store): _Overlay(store, memory)}
         self._lock = threading.Lock()
         watch_every_class()
+        guard_every_saver()
 
     def stand_in_for(self, store: BaseStore) -> BaseStore | None:
         if isinstance(store, SuppliedStore | _Overlay):
