@@ -1,6 +1,7 @@
 """`with statereel.record()`: the calls that a program makes itself, on its own checkpointer."""
 
 import asyncio
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -172,6 +173,20 @@ def test_async_code_records_without_its_neighbours():
         return (await asyncio.gather(inside(), graph.ainvoke({"log": ["beside"]})))[0]
 
     assert sorted(last(run)["log"][0] for run in asyncio.run(main()).runs) == ["one", "two"]
+
+
+@pytest.mark.parametrize("is_notebook", [True, False])
+def test_on_an_event_loop_only_a_notebook_records_new_threads(monkeypatch, is_notebook):
+    monkeypatch.setitem(sys.modules, "ipykernel.kernelapp", None)
+    if not is_notebook:
+        del sys.modules["ipykernel.kernelapp"]
+
+    async def cell():
+        with statereel.record() as recording:
+            in_a_pool(logging().invoke, {}, on("t"))
+        return recording
+
+    assert bool(asyncio.run(cell()).runs) == is_notebook
 
 
 def test_what_was_not_seen_being_made_shows_as_such():

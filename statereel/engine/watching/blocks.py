@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 import threading
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -66,11 +67,17 @@ def record_everything() -> None:
 def enter(home: str) -> Block:
     _install()
     block = Block(home, outer=_open(_inside.get()))
-    if threading.current_thread() is threading.main_thread() and not is_on_event_loop():
+    if _is_all_that_runs():
         block.earlier_threads = set(threading.enumerate())
         _with_threads.append(block)
     _inside.set(block)
     return block
+
+
+def _is_all_that_runs() -> bool:
+    """As in a script or a notebook's cell. In a service, a new thread may be another request's."""
+    is_notebook = "ipykernel.kernelapp" in sys.modules
+    return threading.current_thread() is threading.main_thread() and (is_notebook or not is_on_event_loop())
 
 
 def leave(block: Block) -> None:
