@@ -109,16 +109,9 @@ def test_calls_are_recorded_and_their_messages_are_stored_once():
     assert (paid["name"], paid["node"], paid["request"]) == ("refund", "tools", {"n": 5})
     history = last(run)["messages"]
     assert (model["response"], paid["response"]["content"]) == (history[1], history[2]["content"])
-    kept = [node.text for node in run.table.nodes.values() if node.kind == "message"]
+    kept = {ref for ref, node in run.table.nodes.items() if node.kind == "message"}
     written = [write.value for item in run.snapshots for change in item.changes for write in change.writes]
-    assert (
-        len(kept)
-        == len(
-            run.table.reachable([*written, run.snapshots[-1].state["messages"]])
-            & {ref for ref, node in run.table.nodes.items() if node.kind == "message"}
-        )
-        + 1
-    )  # the input, before it had an id
+    assert kept <= run.table.reachable([run.invocations[0].input, *written, run.snapshots[-1].state["messages"]])
 
 
 def test_a_reply_that_the_node_changes_is_recorded_as_it_came():
@@ -503,7 +496,7 @@ def test_a_programs_thread_with_unseen_state_and_a_command_is_replayed_from_a_re
         graph.invoke(Command(update={"messages": []}), config)
         graph.update_state(config, {"messages": [AIMessage("by hand")]})
         graph.invoke({"messages": [{"role": "user", "content": "bye"}]}, config)
-    recording.runs[0].export(tmp_path / "bug.reel")
+    recording.runs[0].export(tmp_path / "bug.reel", mask=False)
     real.clear()
     again = statereel.load(tmp_path / "bug.reel").replay(graph)
     assert (again.report, real, said(last(again))) == ("", {}, said(last(recording.runs[0])))
