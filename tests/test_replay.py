@@ -502,6 +502,19 @@ def test_a_programs_thread_with_unseen_state_and_a_command_is_replayed_from_a_re
     assert (again.report, real, said(last(again))) == ("", {}, said(last(recording.runs[0])))
 
 
+def test_a_programs_update_inside_a_subgraph_is_replayed():
+    inner = chain(a=lambda state: {"value": 1}, b=lambda state: {"other": state["value"]}).compile(
+        interrupt_before=["b"]
+    )
+    graph, config = chain(inner=inner).compile(checkpointer=InMemorySaver()), {"configurable": {"thread_id": "t"}}
+    with statereel.record() as recording:
+        graph.invoke({"value": 0}, config)
+        graph.update_state(graph.get_state(config, subgraphs=True).tasks[0].state.config, {"value": 5})
+        graph.invoke(None, config)
+    again = recording.runs[0].replay(graph)
+    assert (again.report, last(again)["other"]) == ("", 5)
+
+
 def test_a_reply_that_the_history_has_already_is_given_under_new_ids():
     model = Model().bind_tools([poll])
     run = statereel.run(chain(speak=lambda state: {"messages": [model.invoke("poll")]}).compile(), {"value": 0})

@@ -125,7 +125,7 @@ def parts_text(parts: list[Part]) -> str:
 def miss_headline(miss: Miss) -> str:
     name = name_of(miss.wanted)
     what = f"the model {name}" if isinstance(miss.wanted, ModelCall) else f"the tool {name}"
-    who = miss.node or "A reducer, or other code outside the nodes,"
+    who = f"The node {miss.node}" if miss.node else "A reducer, or other code outside the nodes,"
     return {
         "nothing": f"{who} calls {what}, for which no answer is recorded.",
         "differs": f"{who} calls {what} with a request that differs from the recorded one.",

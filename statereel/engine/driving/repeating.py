@@ -9,6 +9,7 @@ from statereel.engine.driving.memory import as_found
 from statereel.engine.driving.script import Script, Stretch
 from statereel.engine.driving.session import Repeat, Session
 from statereel.engine.driving.settings import Recorded, uncalled_endpoint
+from statereel.engine.driving.standing import live_snapshots
 from statereel.engine.driving.thread import revive_named
 from statereel.engine.loading.load import Settings, load
 from statereel.engine.loading.schemas import declared_classes
@@ -175,6 +176,8 @@ class _Repeating:
         self._repeat.has_copied_state = True
         copy = from_json(Snapshot, to_json(snapshot))
         new.table.take(old.table, refs_in(to_json(copy).decode()))
+        if copy.task:
+            _move_to_its_call(copy, new)
         earlier = new.indexes_in(copy.task, end=len(new.snapshots))
         before = new.snapshots[earlier[-1]].state if earlier else {}
         copy.changes = changes_between(new.table, before, copy.state, {}, lambda name: "unknown")
@@ -193,3 +196,10 @@ class _Repeating:
         new.invocations.append(attached)
         self._session.store.create(new)
         return new
+
+
+def _move_to_its_call(snapshot: Snapshot, new: Run) -> None:
+    """A subgraph call's namespace holds a task id, which is another in the new run."""
+    for other in live_snapshots(new, len(new.snapshots) - 1):
+        if (other.path, other.sends) == (snapshot.path, snapshot.sends) and snapshot.checkpoint and other.checkpoint:
+            snapshot.task, snapshot.checkpoint.parents = other.task, other.checkpoint.parents
