@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+from functools import partial
 
 import pytest
 from langgraph.checkpoint.postgres import PostgresSaver
@@ -133,9 +134,9 @@ def test_a_server_that_ends_by_raising_its_signal_again_loses_nothing(record, wr
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
 def test_a_signal_reaches_the_program(write, tmp_path, number):
     command = [*RECORD, sys.executable, write("app.py", SCRIPT), "hang"]
-    with subprocess.Popen(
-        command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, start_new_session=True
-    ) as process:
+    as_in_the_foreground = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a background job ignores it
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL, "start_new_session": True}
+    with subprocess.Popen(command, preexec_fn=as_in_the_foreground, **options) as process:
         assert process.stdout.readline() == b"hanging\n"
         process.send_signal(number)
         assert process.wait() == -number

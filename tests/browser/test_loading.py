@@ -75,7 +75,11 @@ def test_an_import_that_hangs_can_be_stopped_reloaded_and_mended(visit, write, t
         write("prompt.txt", "New")
         answers(screen, "New answer")
         assert (tmp_path / "imports").read_text() == "xx"
+        screen.settle()
         screen.sidebar.get_by_text("Settings", exact=True).click()
+        # While it opens, a click can land beside the button.
+        expect(screen.button("Run, and play the model")).to_be_in_viewport(ratio=1)
+        screen.page.wait_for_function("document.getAnimations().every(item => item.playState !== 'running')")
         screen.click("Reload code")
         until(lambda: (tmp_path / "imports").read_text() == "xxx")
 

@@ -38,7 +38,7 @@ def programs(tmp_path_factory):
 
 def test_each_demo_does_what_it_does_on_the_newest_or_says_what_it_needs(programs, tmp_path):
     lowest, newest = (
-        json.loads(subprocess.check_output([python, "-c", DEMOS], cwd=tmp_path))
+        json.loads(subprocess.check_output([python, "-c", DEMOS], cwd=tmp_path).splitlines()[-1])  # a demo prints
         for python in (programs / "python", sys.executable)
     )
     for name in DEMO_NAMES:
