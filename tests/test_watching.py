@@ -221,7 +221,9 @@ def test_time_travel_is_a_branch_which_later_turns_extend(update):
     main, branch = recording.runs
     assert story(main) == ["input", "a", "b"]
     assert (branch.parent.run, branch.parent.at, branch.thread) == (main.id, 1, "t")
-    assert [part for part in story(branch) if part not in ("fork", "unseen")] == ["input", "a", "b"] * 2
+    # On LangGraph 0.6 an update takes in what `b` wrote the first time, so that `b` does not run again.
+    assert (story(branch)[:2], story(branch)[-3:]) == (["input", "a"], ["input", "a", "b"])
+    assert ("unseen" in story(branch)) == bool(update)
     assert last(branch).get("value") == (update and "changed")
     assert last(branch)["log"] == ["1", "a", "b", "2", "a", "b"]
 

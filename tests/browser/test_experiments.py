@@ -138,9 +138,9 @@ def test_a_failed_preview_request_leaves_apply_usable(screen):
 
 
 def test_space_plays_after_a_click_on_run(screen):
-    first = screen.open().run
+    screen.open().type("Prompt", "3 plus 4")
     screen.click("Run")
-    expect(screen.page).not_to_have_url(re.compile(first))
+    screen.shows("is 7", screen.cards.last)  # the address changes before the new run is on screen
     expect(screen.status).to_have_text("done")
     screen.settle()
     second = screen.run
