@@ -50,8 +50,7 @@ def _inside_tools(run: Run) -> set[str]:
     """The subgraph calls that a replayed tool does not make."""
     if not any(item.task for item in run.outline):
         return set()
-    tasks = [task for snapshot in run.snapshots for task in snapshot.tasks]
-    tasks += [task for halt in run.halts for step in halt.steps for task in step.tasks]
+    tasks = run.all_tasks()
     return {namespace for task in tasks for tool in task.tools for namespace in tool.entered}
 
 

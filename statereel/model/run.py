@@ -180,6 +180,15 @@ class Run(RunSummary):
         """By snapshot, the tasks of the latest following step that did not finish."""
         return {step.at: step.tasks for halt in self.halts for step in halt.steps if step.tasks and not step.carried}
 
+    def all_tasks(self) -> list[Task]:
+        """Those of every snapshot, then those of the steps that did not finish. This reads the whole run."""
+        finished = [task for snapshot in self.snapshots for task in snapshot.tasks]
+        return finished + [task for halt in self.halts for step in halt.steps for task in step.tasks]
+
+    def note_loaded_as(self, module: str) -> None:
+        """The name that the graph's file has now, where its recorded classes are to be looked for."""
+        self.table.modules = {item.module: module for item in self.invocations if item.module not in ("", module)}
+
     def indexes_in(self, task: str | None, end: int) -> list[int]:
         """Of one lane's snapshots before `end`."""
         return [index for index, item in enumerate(self.outline[:end]) if item.task == task]

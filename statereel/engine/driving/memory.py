@@ -49,8 +49,7 @@ def as_program_found(store: Store, run: Run) -> list[PutOp]:
 
 def as_found(run: Run) -> list[PutOp]:
     """Each item of the store as the run first came upon it."""
-    tasks = [task for snapshot in run.snapshots for task in snapshot.tasks]
-    tasks += [task for halt in run.halts for step in halt.steps for task in step.tasks]
+    tasks = run.all_tasks()
     first: dict[tuple[tuple[str, ...], str], PutOp] = {}
     for access in sorted((access for task in tasks for access in task.store), key=lambda access: access.order):
         for put in _shown_by(run, access) if access.order else ():  # an older recording does not place its reads

@@ -74,8 +74,7 @@ class _Repeating:
         old, first = self._old, self._old.invocations[0]
         definition = self._session.definition(self._target(first))
         if definition.module:
-            now = definition.module.__name__
-            old.table.modules = {item.module: now for item in old.invocations if item.module not in ("", now)}
+            old.note_loaded_as(definition.module.__name__)
         if first.foreign or first.has_foreign_data:
             old.table.classes = set()
             settings = Settings(

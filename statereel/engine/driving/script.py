@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from statereel.engine.driving.driver import Cut
 from statereel.engine.driving.standing import live_snapshots
 from statereel.engine.replaying.recorded import was_cut
-from statereel.model.records import Halt, Invocation, Snapshot, Task
+from statereel.model.records import Halt, Invocation, Snapshot
 from statereel.model.requests import Options
 from statereel.model.run import Run
 
@@ -89,12 +89,8 @@ class Script:
         namespace = self._run.outline[index].task
         if namespace is None:
             return set()
-        tools = [tool for task in self._tasks() for tool in task.tools]
+        tools = [tool for task in self._run.all_tasks() for tool in task.tools]
         return {tool.name for tool in tools if namespace.startswith(tuple(tool.entered))}
-
-    def _tasks(self) -> list[Task]:
-        finished = [task for snapshot in self._run.snapshots for task in snapshot.tasks]
-        return finished + [task for halt in self._run.halts for step in halt.steps for task in step.tasks]
 
     def _halts_at(self, index: int) -> list[Halt]:
         return [halt for halt in self._run.halts if halt.last == index]

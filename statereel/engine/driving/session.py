@@ -80,8 +80,7 @@ class Session:
         earlier = run.invocation_at(snapshot)
         definition = self.definition(cursor.target or earlier.target)
         if definition.module:
-            now = definition.module.__name__
-            run.table.modules = {item.module: now for item in run.invocations if item.module not in ("", now)}
+            run.note_loaded_as(definition.module.__name__)
         endpoint = options.endpoint
         if endpoint is None and not options.offline and definition.takes_model and not earlier.foreign:
             endpoint = earlier.endpoint

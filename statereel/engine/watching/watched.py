@@ -38,7 +38,8 @@ class WatchedCall(Recorder):
         super().__init__(Values(), Position([]), count=0)
         self._id, self._run_id, self._outbox = next(_numbers), loop.run_id, outbox()
         self._is_async = loop.is_async
-        configurable, thread = loop.configurable(), loop.configurable().get("thread_id")
+        configurable = loop.configurable()
+        thread = configurable.get("thread_id")
         began = Began(
             graph="",
             invocation=self._invocation(loop, graph, configurable),
