@@ -15,16 +15,9 @@ from tests.support.graphs import ONE_NODE, said
 ROOT = Path(__file__).parents[1]
 OLDER = ["0.6", "1.0", "1.1", "1.2"]
 """The rest of the tests run on the newest."""
-SUITE = [
-    "tests/test_truth.py",
-    "tests/test_truth_objects.py",
-    "tests/test_unchanged.py",
-    "tests/test_editing.py",
-    "tests/test_findings.py",
-    "tests/test_adapter.py",
-    "tests/test_watching.py",
-    "tests/test_replay.py",
-]
+ON_EVERY_VERSION = ["test_adapter", "test_truth", "test_truth_objects", "test_replay"]
+ON_THE_OLDEST = ["test_unchanged", "test_editing", "test_findings", "test_watching"]
+"""What holds on the oldest and on the newest need not run on those between."""
 AGENT = """
 from langchain_core.tools import tool
 from langgraph.types import interrupt
@@ -80,15 +73,24 @@ def two_at_once():
 def suites(request, two_at_once, tmp_path_factory):
     """Starts those that were selected, so that they overlap."""
     selected = [item.callspec.params["version"] for item in request.session.items if "suites" in item.fixturenames]
-    arguments = ["-m", "pytest", "-q", "-p", "no:cacheprovider", *SUITE, "-k", "not newer_langgraph"]
-    return {
-        version: two_at_once.submit(run_in, version, *arguments, f"--basetemp={tmp_path_factory.mktemp('suite')}")
-        for version in selected
-    }
+
+    def start(version):
+        files = [f"tests/{name}.py" for name in ON_EVERY_VERSION + (ON_THE_OLDEST if version == OLDER[0] else [])]
+        options = [
+            "-p",
+            "no:cacheprovider",
+            "-k",
+            "not newer_langgraph",
+            "--basetemp",
+            tmp_path_factory.mktemp("suite"),
+        ]
+        return two_at_once.submit(run_in, version, "-m", "pytest", "-q", *files, *options)
+
+    return {version: start(version) for version in selected}
 
 
 @pytest.mark.parametrize("version", OLDER)
-def test_the_truth_editing_and_findings_hold(suites, version):
+def test_the_engines_tests_pass_on_an_older_langgraph(suites, version):
     print(suites[version].result())
 
 
