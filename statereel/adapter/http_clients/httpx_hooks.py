@@ -1,0 +1,128 @@
+"""httpx and httpx2, hooked at their network transports. Redirects, cookies and decoding happen above those."""
+
+from collections.abc import AsyncIterator, Iterator
+from typing import Any
+
+from statereel.adapter.http_clients.bodies import multipart, peeked
+from statereel.adapter.http_clients.exchange import (
+    Exchange,
+    Interception,
+    Response,
+    Tape,
+    ending,
+    hook,
+    offer,
+    sent_body,
+    watch,
+)
+
+
+class _Watched:
+    def __init__(self, stream: Any, tape: Tape) -> None:
+        self._stream, self._tape = stream, tape
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(object.__getattribute__(self, "_stream"), name)
+
+    def __iter__(self) -> Iterator[bytes]:
+        try:
+            for piece in self._stream:
+                self._tape.add(piece)
+                yield piece
+        except Exception as error:
+            self._tape.fail(error)
+            raise
+        self._tape.has_ended = True
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        try:
+            async for piece in self._stream:
+                self._tape.add(piece)
+                yield piece
+        except Exception as error:
+            self._tape.fail(error)
+            raise
+        self._tape.has_ended = True
+
+    def close(self) -> None:
+        self._stream.close()
+
+    async def aclose(self) -> None:
+        await self._stream.aclose()
+
+
+class _Replayed:
+    def __init__(self, exchange: Exchange, answer: Response) -> None:
+        self._exchange, self._answer = exchange, answer
+
+    def __iter__(self) -> Iterator[bytes]:
+        if body := sent_body(self._exchange, self._answer):
+            yield body
+        if (error := ending(self._exchange, self._answer)) is not None:
+            raise error
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        for piece in self:
+            yield piece
+
+
+def _body(stream: Any) -> bytes | None:
+    kind = type(stream).__name__
+    if kind == "MultipartStream":
+        return multipart(stream.boundary, ((field.render_headers(), _content(field)) for field in stream.fields))
+    return peeked(stream._stream) if kind in ("ByteStream", "IteratorByteStream") else None
+
+
+def _content(field: Any) -> bytes | None:
+    return peeked(field.file, start=0) if hasattr(field, "file") else field.render_data()
+
+
+def _offer(request: Any) -> Interception | None:
+    return offer(
+        request.headers.get("upgrade"),
+        lambda: (request.method, request.url, request.headers.raw),
+        lambda: _body(request.stream),
+    )
+
+
+def hook_httpx(httpx: Any) -> None:
+    # A client checks the class of a stream.
+    watched_sync = type("WatchedStream", (_Watched, httpx.SyncByteStream), {})
+    watched_async = type("WatchedStream", (_Watched, httpx.AsyncByteStream), {})
+    replayed_stream = type("ReplayedStream", (_Replayed, httpx.SyncByteStream, httpx.AsyncByteStream), {})
+
+    def replayed(exchange: Exchange, answer: Response) -> Any:
+        return httpx.Response(
+            answer.status,
+            headers=[(name.encode("latin-1"), value.encode("latin-1")) for name, value in answer.headers],
+            stream=replayed_stream(exchange, answer),
+            extensions={"http_version": b"HTTP/1.1", "reason_phrase": answer.reason.encode("latin-1")},
+        )
+
+    def watched(exchange: Exchange, response: Any, watched_stream: type) -> Any:
+        tape = Tape()
+
+        def attach() -> None:
+            tape.begin(response.status_code, response.reason_phrase, response.headers.raw)
+            response.stream = watched_stream(response.stream, tape)
+
+        watch(exchange, tape, attach)
+        return response
+
+    @hook(httpx.HTTPTransport, "handle_request")
+    def handle_request(original: Any, transport: Any, request: Any) -> Any:
+        if (interception := _offer(request)) is None:
+            return original(transport, request)
+        with interception as exchange:
+            if exchange.answer is not None:
+                return replayed(exchange, exchange.answer)
+            return watched(exchange, original(transport, request), watched_sync)
+
+    @hook(httpx.AsyncHTTPTransport, "handle_async_request")
+    async def handle_async_request(original: Any, transport: Any, request: Any) -> Any:
+        if (interception := _offer(request)) is None:
+            return await original(transport, request)
+        async with interception as exchange:
+            if exchange.answer is not None:
+                return replayed(exchange, exchange.answer)
+            return watched(exchange, await original(transport, request), watched_async)
