@@ -68,7 +68,7 @@ class Choices:
         options = self.model_options()
         options.context, options.config = self.context_value(), jsontext.parse(self.config, "The config")
         live = reusing.live if reusing.replay in ("tools", "all") else []
-        return replace(options, replay=reusing.replay, live=live)
+        return replace(options, replay=reusing.replay or "none", also_live=live)
 
     def context_value(self) -> Any:
         return jsontext.parse(self.context, "The context")

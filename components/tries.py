@@ -1,7 +1,7 @@
 """The "Try this" steps of a graph's guide, in the sidebar."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import streamlit as st
@@ -12,7 +12,6 @@ from statereel.model.graph import TargetInfo
 from statereel.model.records import EditNote, Target
 from statereel.model.requests import Cursor, Options, Try
 from statereel.model.run import Run, RunSummary
-from statereel.worker.interpreters import is_demo
 from statereel.worker.pool import POOL
 
 
@@ -38,7 +37,7 @@ def show(target: Target, info: TargetInfo, id: str, options: Callable[[], Option
     if chosen is not None:
         label = info.tries[chosen].label
         with refusals():
-            made = POOL.call(Try(cursor, chosen, replace(options(), replay=None if is_demo(target) else "tools")))
+            made = POOL.call(Try(cursor, chosen, options()))
             with library.reading(made) as run:
                 session.put(f"tried {made}", _Pressed(tried | {label}, _detour(shown, run, label)))
             session.move(made)

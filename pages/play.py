@@ -8,8 +8,8 @@ from components import browser_parts, dialogs, exporting, frame, library, sessio
 from components.going_on import account
 from components.sidebar import OnScreen, sidebar
 from components.text import plain
+from statereel.demos import is_harmless_demo
 from statereel.errors import Refused, StoreError
-from statereel.worker.interpreters import is_demo
 
 
 def page() -> None:
@@ -45,7 +45,7 @@ def page() -> None:
         return
     with library.reading(id) as run:
         using = account(run, bar.choices, bar.going_on)
-    is_a_demo = bar.going_on is not None and is_demo(bar.going_on.target)
+    is_a_demo = bar.going_on is not None and is_harmless_demo(bar.going_on.target.location)
     event = browser_parts.player(id, at, bar.choices, using, is_a_demo)
     match event.get("name"):
         case "source":

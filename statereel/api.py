@@ -11,10 +11,9 @@ from statereel import checks
 from statereel.adapter.selfcheck import check
 from statereel.errors import Refused
 from statereel.model import requests
-from statereel.model.calls import ReplayMode
 from statereel.model.records import Endpoint, Finding, Snapshot, stopped
-from statereel.model.replays import replay_report
-from statereel.model.requests import DEFAULT_MAX_STEPS, Cursor, Edit, Options, item_edit
+from statereel.model.replays import OLDER_RECORDING, is_older_recording, replay_report
+from statereel.model.requests import DEFAULT_MAX_STEPS, Cursor, Edit, Options, Reuse, item_edit
 from statereel.model.run import Run as StoredRun
 from statereel.model.values import Ref
 from statereel.reels import run_id_for
@@ -34,7 +33,7 @@ def _options(
     base_url: str | None = None,
     model: str | None = None,
     api_key: str | None = None,
-    replay: ReplayMode | None = None,
+    replay: Reuse | None = None,
     live: str | list[str] | None = None,
 ) -> Options:
     if (base_url is None) != (model is None):
@@ -75,7 +74,7 @@ def _perform(request: Any, graph: Any, live: dict[Ref, Any]) -> Any:
             return result
         run = Run(**vars(store.load_to_keep(result.id)), attached=graph, live=session.live)
     if isinstance(result, requests.Replayed):
-        run.differences = result.differences
+        run.differences, run.excused = result.differences, result.excused
     return run
 
 
@@ -98,6 +97,8 @@ class Run(StoredRun):
     """The contexts and configs that the caller gave, which may hold what no record can, such as a connection."""
     differences: list[dict[str, Any]] = field(default_factory=list, compare=False)
     """For what `replay` returns: the changes in the first snapshot whose state differs."""
+    excused: list[dict[str, Any]] = field(default_factory=list, compare=False)
+    """For what `replay` returns: the differences that it let pass, each with the reason."""
     report: str = field(default="", compare=False)
     """For what `replay` returns: how it differs, for people to read. Empty if it was the same."""
 
@@ -189,16 +190,21 @@ class Run(StoredRun):
         self,
         graph: Any = None,
         *,
-        replay: ReplayMode = "all",
+        replay: Reuse = "all",
         live: list[str] | None = None,
+        ignore: str | list[str] | None = None,
         accept: bool = False,
         **options: Any,
     ) -> Self:
-        """Repeats this whole run on today's code, as a new run with `differences` and a `report`."""
+        """Repeats this whole run on today's code, as a new run with `differences`, `excused` and a `report`."""
         target, thing = _split(self.attached if graph is None else graph)
-        request = requests.Replay(Cursor(self.id, target=target), _options(replay=replay, live=live, **options), accept)
+        ignored = [ignore] if isinstance(ignore, str) else list(ignore or [])
+        given = _options(replay=replay, live=live, **options)
+        request = requests.Replay(Cursor(self.id, target=target), given, accept, ignored)
         again: Self = _perform(request, thing, self.live)
         again.report = replay_report(self, again, again.differences)
+        if again.report and is_older_recording(self) and OLDER_RECORDING not in again.report:
+            again.report += f"\n{OLDER_RECORDING}"
         return again
 
     def export(

@@ -20,6 +20,10 @@ JSON_VALUES = 5_000_000
 UNSTORED_BYTES = 64_000_000
 """What a recorded program holds while storing is behind, and the same again in the process that stores."""
 
+READINGS = 1_000
+GENERATED_IDS = 20_000
+"""Of one source in one task: readings of a clock or of `random`, and ids from `uuid4`. Further ones are not kept."""
+
 PRINTED_CHARS = 50_000
 PRINTED_ENTRIES = 500
 """Of one attempt of a node. An entry is a log record, or consecutive writes to one stream."""

@@ -3,12 +3,8 @@
 import pytest
 
 import statereel
-from statereel.engine.driving.guide import try_step
-from statereel.engine.driving.session import Session
 from statereel.errors import Refused
-from statereel.model.requests import Cursor, Options, Try
 from statereel.offline.refunds import read_refund
-from statereel.store import Store
 from tests.test_demos import pressed
 from tests.test_guides import refunds
 
@@ -28,13 +24,19 @@ def test_only_a_plain_request_is_read_as_a_refund(prompt, arguments):
     assert read_refund(prompt) == arguments
 
 
-def test_a_step_takes_the_replay_of_its_options_only_where_it_goes_back():
-    def first_step_on(run):
-        with Store() as store:
-            return statereel.load(try_step(Session(store), Try(Cursor(run.id), 0, Options(replay="tools"))).id)
+def test_a_step_that_names_no_replay_holds_tools_back_only_where_it_goes_back(write):
+    source = """
+from statereel.demos.refund import graph
+GUIDE = {"prompt": "Refund $3 for order 1", "try": [{"label": "Again", "at": 1, "continue": True}]}
+"""
+    target = f"{write('again.py', source)}:graph"
+    assert refunds(pressed(statereel.run(target), 0)) == ["recorded"]
+    assert refunds(pressed(statereel.run(target, pause_before="tools"), 0)) == ["live"]
 
-    assert refunds(first_step_on(statereel.run("refund"))) == ["recorded"]
-    assert refunds(first_step_on(statereel.run("refund", pause_before="tools"))) == ["live"]
+
+def test_going_back_in_this_demo_pays_nothing_and_other_demos_stay_live():
+    assert refunds(statereel.run("refund").invoke(at=1)) == ["recorded"]
+    assert statereel.run("calculator").invoke(at=1).snapshots[2].calls[0]["answered"] == "live"
 
 
 def test_a_step_with_an_unknown_replay_is_refused(write):

@@ -5,7 +5,6 @@ import itertools
 import uuid
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from datetime import datetime, timedelta
 from typing import Annotated, Any
 
 import pytest
@@ -25,7 +24,6 @@ from langgraph.types import Command, RetryPolicy, Send, interrupt
 import statereel
 from statereel.demos import DEMO_NAMES
 from statereel.errors import Refused
-from statereel.model.steady import Steady
 from tests.support.features import agent, needs
 from tests.support.graphs import State, asks, chain, last, said
 from tests.test_truth import STAGES, UPDATES, build, recorded
@@ -202,30 +200,6 @@ def test_every_way_to_call_is_replayed(way):
     assert {mark for _, mark in marks(again)} == {"recorded"}
 
 
-def test_generated_ids_and_times_are_left_aside_but_a_persons_date_is_not():
-    clock = (datetime(2026, 1, 5, 9) + timedelta(days=40 * n, seconds=n) for n in itertools.count())
-
-    def speak(state):
-        now = next(clock)
-        system = SystemMessage(f"It is {now.isoformat()}, {now:%A, %B %d, %Y}. Request {uuid.uuid4()}.")
-        return {
-            "messages": [Model().invoke([system, *state["messages"]])],
-            "value": {"at": now, "id": uuid.uuid4().hex},
-        }
-
-    run = statereel.run(chain(speak=speak).compile(), prompt="Book 2027-03-01")
-    assert run.replay().report == ""
-    moved = run.edit(replace=(last(run)["messages"][0]["id"], "Book 2027-04-02"), at=0).invoke(replay="all")
-    assert miss_of(moved).reason == "differs"
-    assert '- "Book 2027-03-01"' in moved.error.message and '+ "Book 2027-04-02"' in moved.error.message
-    assert real["model"] == 1
-
-
-@pytest.mark.parametrize("kept", ["order 1234567890", "12.5.1", "SKU-2024", "costs 1800000000000000", "at 3 or 4"])
-def test_what_only_looks_like_a_time_or_an_id_counts(kept):
-    assert Steady().view(kept + " x") == kept + " x"
-
-
 def with_tools(*tools, **options):
     builder = StateGraph(State).add_node(
         "model", lambda state: {"messages": [Model().bind_tools(tools).invoke(state["messages"])]}
@@ -318,7 +292,9 @@ def test_a_subagent_in_a_tool_is_skipped_or_entered():
     entered = run.replay(live=["expert"])
     assert (entered.report, real, len(entered.snapshots)) == ("", {"expert": 1}, len(run.snapshots))
     within = next(item.index for item in run.snapshots if item.path and item.next == ["tools"])
-    from_within = run.invoke(at=within, replay="all")
+    asking = run.invoke(at=within, replay="all")
+    assert (miss_of(asking).reason, real) == ("enters", {"expert": 1})
+    from_within = asking.invoke(on_miss="live")
     assert (said(last(from_within)), real) == (said(last(run)), {"expert": 2})
     assert from_within.replay().report == ""
 
@@ -388,7 +364,7 @@ def test_after_a_miss_one_calls_for_real_or_uses_the_recorded_answer_or_types_on
     at = len(missed.snapshots) - 1
     assert "- 5" in missed.error.message and "+ 6" in missed.error.message
     anyway = missed.invoke(on_miss="recorded")
-    assert (said(last(anyway))[2], marks(anyway)[1]) == (said(last(run))[2], ("tool", "recorded"))
+    assert (said(last(anyway))[2], marks(anyway)[1]) == (said(last(run))[2], ("tool", "borrowed"))
     other = run.edit(replace=(last(run)["messages"][0]["id"], "refund 7"), at=0).invoke(replay="tools")
     typed = other.invoke(answer="paid by hand")
     assert (said(last(typed))[2], marks(typed)[1], real["refund"]) == ("paid by hand", ("tool", "typed"), 1)

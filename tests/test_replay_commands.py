@@ -42,13 +42,11 @@ def shop(write, server, tmp_path):
 
 
 @pytest.mark.parametrize("command", [["continue", "--at", 0, "--replay", "all"], ["replay"]])
-def test_a_misspelt_live_tool_is_named(cli, shop, command):
+def test_a_misspelt_live_tool_is_refused(cli, shop, command):
     run = cli("run", shop(), "--prompt", "Refund 5")
-    cli(*command, run["id"], "--live", "refnud")
-    assert "--live refnud had no effect" in cli.stderr and "Did you mean 'refund'?" in cli.stderr
+    assert "Did you mean 'refund'?" in cli.refusal(*command, run["id"], "--live", "refnud")
     assert shop.ledger.read_text() == "5\n"
     cli(*command, run["id"], "--live", "refund")
-    assert "no effect" not in cli.stderr
     assert shop.ledger.read_text() == "5\n5\n"
 
 
@@ -66,7 +64,7 @@ def test_a_miss_is_shown_and_then_decided(cli, shop, server):
     assert shop.ledger.read_text() == "5\n"
     assert "live or recorded" in cli.refusal("continue", missed["id"], "--on-miss", "maybe")
     assert "tools, models or all" in cli.refusal("continue", missed["id"], "--replay", "everything")
-    assert "--replay tools" in cli.refusal("continue", missed["id"], "--live", "refund")
+    assert "--replay tools" in cli.refusal("continue", missed["id"], "--replay", "none", "--live", "refund")
     assert cli("continue", missed["id"], "--on-miss", "live")["status"] == "done"
     assert shop.ledger.read_text() == "5\n6\n"
 

@@ -15,7 +15,6 @@ from langgraph.types import Send
 
 import statereel
 from statereel.errors import Refused
-from statereel.model.steady import Steady
 from tests.support.features import needs
 from tests.support.graphs import State, asks, chain, last
 from tests.test_replay import Model, in_a_node, miss_of, nothing_called_yet, poll, real, shop  # noqa: F401
@@ -105,7 +104,9 @@ def test_an_opened_thread_goes_on_inside_a_subagent(tmp_path, cli):
     run = statereel.load(opened["id"], with_an_expert())
     within = next(item.index for item in run.snapshots if item.path and item.next == ["tools"])
     real.clear()
-    assert (run.invoke(at=within, replay="tools").status, real) == ("done", {"expert": 1, "model": 2})
+    asking = run.invoke(at=within)
+    assert (miss_of(asking).reason, real) == ("enters", {})
+    assert (asking.invoke(on_miss="live").status, real) == ("done", {"expert": 1, "model": 2})
 
 
 def test_a_pause_in_a_subagent_does_not_make_its_tool_run_again():
@@ -129,13 +130,13 @@ def book(what: str) -> str:
     return f"booked {what}"
 
 
-def test_an_id_that_a_tool_offered_counts_and_a_fresh_one_does_not():
+def test_another_id_counts_whether_a_tool_offered_it_or_it_is_new():
     def booking(choose):
         return in_a_node(lambda state: [book.invoke({"what": choose(offers.invoke({}))}), 0][1])
 
     run = statereel.run(booking(lambda ids: ids[0]), {"value": 0})
     assert miss_of(run.replay(booking(lambda ids: ids[1]))).reason == "differs"
-    assert run.replay(booking(lambda ids: str(uuid.uuid4()))).report == ""
+    assert miss_of(run.replay(booking(lambda ids: str(uuid.uuid4())))).reason == "differs"
     assert real == {ONE: 1}
 
 
@@ -160,26 +161,6 @@ def test_a_choice_goes_to_the_call_that_was_shown_whichever_comes_first():
     missed = missed.invoke(on_miss="live")
     assert (miss_of(missed).wanted.call_id, real) == ("c2", {})
     assert (missed.invoke(on_miss="live").status, real) == ("done", {ONE: 1, OTHER: 1})
-
-
-@pytest.mark.parametrize(
-    "kept",
-    [
-        "1234-56-78",
-        "10.0.0.1:22",
-        "1.2.3000",
-        "0x" + "ab12" * 10,
-        "+1750000000",
-        "$1750000000",
-        "3.1750000000",
-        "call_center24",
-        "25:99",
-        "0171-12-24-67",
-        "12.05.1980",
-    ],
-)
-def test_numbers_and_names_are_not_taken_for_ids_or_times(kept):
-    assert Steady().view(f"it is {kept} now") == f"it is {kept} now"
 
 
 def test_tasks_with_one_request_keep_their_own_replies():

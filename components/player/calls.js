@@ -1,4 +1,4 @@
-// Inside a node: its model and tool calls in their order, and what it printed.
+// Inside a node: its model calls, tool calls and HTTP requests in their order, and what it printed.
 import { callText, card, textOf } from "./cards.js";
 import { row } from "./changes.js";
 import { capped, clipped, copy, counted, duration, fold, h, link, plural } from "./dom.js";
@@ -7,11 +7,14 @@ import { tree, valueOf } from "./tree.js";
 /** @typedef {import("./dom.js").Child} Child */
 /** @typedef {import("./types.js").ModelCall} ModelCall */
 /** @typedef {import("./types.js").ToolRun} ToolRun */
+/** @typedef {import("./types.js").HttpCall} HttpCall */
+/** @typedef {import("./types.js").SentMiss["wanted"]} Call */
 /** @typedef {import("./types.js").Task} Task */
 /** @typedef {import("./values.js").Table} Table */
 
 const MARKS = {
   recorded: { word: "replayed", title: "Not called: it got a recorded answer" },
+  borrowed: { word: "borrowed", title: "Not called: it got the answer that was recorded for another request" },
   typed: { word: "typed", title: "Not called: a person typed its answer" },
 };
 
@@ -25,8 +28,8 @@ export function answerMark(answered, count) {
 /** For a heading, since a long list of tasks or calls shows only its start.
  * @param {Task[]} tasks */
 export function answerCounts(tasks) {
-  const calls = tasks.flatMap((task) => [...(task.calls ?? []), ...(task.tools ?? [])]);
-  return /** @type {const} */ (["recorded", "typed"]).map((how) => {
+  const calls = tasks.flatMap((task) => [...(task.calls ?? []), ...(task.tools ?? []), ...(task.requests ?? [])]);
+  return /** @type {const} */ (["recorded", "borrowed", "typed"]).map((how) => {
     const count = calls.filter((call) => call.answered === how).length;
     return count ? answerMark(how, count) : null;
   });
@@ -39,9 +42,39 @@ export function toolSpec(tool) {
   return { name: spec.name ?? spec.type, description: spec.description, schema: spec.parameters ?? spec.input_schema };
 }
 
-/** @param {Table} table @param {ToolRun} call */
-export function toolText(table, { name, args }) {
-  return args ? callText({ name, args: table.view(args, 20) }) : name;
+/** What is asked, on one line.
+ * @param {Table} table @param {Exclude<Call, ModelCall>} call @returns {string} */
+export function callLine(table, call) {
+  if ("effect" in call) return call.detail || call.target;
+  if ("host" in call) {
+    const { method, url } = table.view(call.request, 20);
+    return `${method} ${url}`;
+  }
+  return call.args ? callText({ name: call.name, args: table.view(call.args, 20) }) : call.name;
+}
+
+/** @param {Call} call */
+function answerRef(call) {
+  if ("effect" in call) return undefined;
+  return "model" in call ? call.reply : "host" in call ? call.response : call.result;
+}
+
+/** One side of an HTTP request: its body, and then its headers.
+ * @param {any} side as statereel/codec/http.py keeps it */
+function httpSide(side) {
+  const headers = Array.isArray(side.headers) ? side.headers : Object.entries(side.headers ?? {});
+  const lines = headers.map((/** @type {string[]} */ pair) => pair.join(": ")).join("\n");
+  const data = side.json ?? (side.form && Object.fromEntries(side.form));
+  const unkept = side.is_too_large || side.unread ? "The body was too large, or a stream, and was not kept." : "";
+  return h(
+    "div",
+    "sent",
+    data !== undefined && tree(data),
+    side.text && h("div", "text printed", clipped(side.text, 400)),
+    side.base64 && h("div", "muted", "A body that is not text."),
+    (unkept || side.is_whole === false) && h("div", "muted", unkept || "The node did not read it to its end."),
+    lines && fold("Headers", () => h("pre", {}, lines)),
+  );
 }
 
 /** @param {Table} table @param {ModelCall} call */
@@ -75,32 +108,34 @@ export function requestOf(table, call) {
 }
 
 /** It missed, or was cut short. An older recording has no answers either, but then no times.
- * @param {ModelCall | ToolRun} call */
+ * @param {Call} call */
 function isUnanswered(call) {
-  return call.ms !== undefined && !call.error && !("model" in call ? call.reply : call.result);
+  return call.ms !== undefined && !call.error && !answerRef(call) && !("was_left" in call);
 }
 
 /** What a call gave back, if it ended.
- * @param {Table} table @param {ModelCall | ToolRun} call */
+ * @param {Table} table @param {Call} call */
 export function responseOf(table, call) {
   if (call.error) return h("div", "text error", clipped(`${call.error.type}: ${call.error.message}`, 300));
-  const ref = "model" in call ? call.reply : call.result;
+  const ref = answerRef(call);
   if (!ref) return null;
+  if ("host" in call) return httpSide(table.view(ref));
   return table.kind(ref) === "message"
     ? card(table.message(ref), { copy: true })
     : valueOf(table, ref, undefined, true);
 }
 
-/** @param {Table} table @param {ModelCall | ToolRun} call @param {Child} name @param {Child[]} parts */
+/** @param {Table} table @param {Call} call @param {Child} name @param {Child[]} parts */
 function callBox(table, call, name, ...parts) {
-  const isModel = "model" in call;
-  const ref = isModel ? call.reply : call.result;
-  const label = isModel ? "Reply" : "Result";
+  const ref = answerRef(call);
+  const kind = "model" in call ? "model" : "host" in call ? "http" : "tool";
+  const status = kind === "http" && ref ? table.view(ref).status : "";
+  const label = { model: "Reply", tool: "Result", http: `Response ${status}` }[kind];
   // A message is in the list beside this already.
-  const isFolded = !call.error && ref && table.kind(ref) === "message";
+  const isFolded = !call.error && ref && (kind === "http" || table.kind(ref) === "message");
   return h(
     "div",
-    { class: "wide inner-call", "data-inner-call": isModel ? "model" : "tool" },
+    { class: "wide inner-call", "data-inner-call": kind },
     h(
       "div",
       "call-head",
@@ -111,6 +146,7 @@ function callBox(table, call, name, ...parts) {
         ? h("span", "flag", "no answer")
         : !call.answered && call.ms !== undefined && h("span", "muted", duration(call.ms)),
     ),
+    call.excused && h("div", "text muted", `Let pass: ${call.excused}.`),
     ...parts,
     isFolded ? fold(label, () => responseOf(table, call), label) : responseOf(table, call),
   );
@@ -146,25 +182,48 @@ export function codeLine(code) {
 /** @param {Table} table @param {ToolRun} call @param {import("./types.js").CodeLine | undefined} code */
 function toolCall(table, call, code) {
   const where = code && h("div", {}, codeLine(code));
-  const text = toolText(table, call);
+  const text = callLine(table, call);
   const { args } = call;
   if (!args || text.length <= 100) return callBox(table, call, h("code", {}, text), where);
   const whole = fold("Arguments", () => tree(table.view(args)), "Arguments");
   return callBox(table, call, h("code", {}, `${text.slice(0, 99)}…`), where, whole);
 }
 
+/** @param {Table} table @param {HttpCall} call */
+function httpCall(table, call) {
+  const request = fold("Request", () => httpSide(table.view(call.request)), "http request");
+  return callBox(table, call, h("code", {}, clipped(callLine(table, call), 100)), request);
+}
+
+/** The first time that it read, which in a replay is the recorded one.
+ * @param {Task["readings"]} readings */
+function clockRow(readings = {}) {
+  const [written, seconds] = [readings.datetime?.[0], readings.time?.[0]];
+  if (written === undefined && seconds === undefined) return null;
+  const time = written ?? new Date(Number(seconds) * 1000).toISOString();
+  return row(
+    "clock",
+    h("span", { "data-clock": true }, `read as ${String(time).replace("T", " ").replace(/\.\d+/, "")}`),
+  );
+}
+
 /** @param {Table} table @param {Task} task @param {import("./types.js").NodeInfo} [node] @returns {Child[]} */
-export function callRows(table, { calls = [], tools = [] }, node) {
+export function callRows(table, { calls = [], tools = [], requests = [], effects = [], readings }, node) {
   // An older recording kept only the names of tools.
   const namesOnly = tools.length > 0 && tools.every((tool) => !tool.args && !tool.result && !tool.error);
-  const all = [...calls, ...(namesOnly ? [] : tools)].sort((one, other) => (one.order ?? 0) - (other.order ?? 0));
+  const all = [...calls, ...(namesOnly ? [] : tools), ...requests];
+  all.sort((one, other) => (one.order ?? 0) - (other.order ?? 0));
+  const box = (/** @type {ModelCall | ToolRun | HttpCall} */ call) => {
+    if ("model" in call) return modelCall(table, call);
+    return "host" in call ? httpCall(table, call) : toolCall(table, call, node?.tool_code?.[call.name]);
+  };
   return [
-    namesOnly && row("tools", h("code", {}, counted(tools.map((tool) => tool.name)))),
-    ...capped(
-      all,
-      (call) => ("model" in call ? modelCall(table, call) : toolCall(table, call, node?.tool_code?.[call.name])),
-      20,
+    clockRow(readings),
+    ...effects.map((item) =>
+      row(item.effect === "process" ? "started" : "connected", h("code", {}, callLine(table, item))),
     ),
+    namesOnly && row("tools", h("code", {}, counted(tools.map((tool) => tool.name)))),
+    ...capped(all, box, 20),
   ];
 }
 

@@ -12,7 +12,7 @@ import { wordDiff } from "./worddiff.js";
  * @typedef {object} CardOptions
  * @property {string} [mark] added, replaced or removed
  * @property {Message} [before] the message that this one replaced
- * @property {(call: string) => string} [callState] answered, waiting or missing
+ * @property {(call: string) => string} [callState] answered, waiting or missing; or made, in a step that did not finish
  * @property {boolean} [orphan] a result with no call
  * @property {boolean} [copy] a second showing of a message, which must not count as its card
  * @property {boolean} [isRaw] texts as they were written, with no markdown or JSON drawn
@@ -188,6 +188,8 @@ function callRow(call, options) {
     "error" in call && h("span", "flag", "⚠ invalid arguments"),
     state === "missing" && h("span", "flag", "⚠ no result"),
     state === "waiting" && h("span", "muted", "result to come"),
+    state === "made" &&
+      h("span", { class: "muted", title: "Its result joins the state when the step ends" }, "called for real"),
     folds,
   );
 }

@@ -58,7 +58,7 @@ export class Footer {
     const reusing = player.reuse.now();
     const missed = reel.head.misses[at];
     // With other settings the call is no longer held back, and plain Continue makes it.
-    const miss = missed && holdsBack(reusing, missed.wanted) ? missed : null;
+    const miss = missed && holdsBack(reusing, missed) ? missed : null;
     const key = JSON.stringify([
       reel.head.id,
       reel.running,

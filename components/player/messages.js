@@ -267,6 +267,9 @@ export class MessageList {
       finding.at <= snapshot.index;
     const callState = (/** @type {string} */ call) => {
       const state = unpaired.find((item) => item.call === call)?.state ?? "answered";
+      const tools = (reel.head.pending[snapshot.index] ?? []).flatMap((task) => task.tools ?? []);
+      const isMade = tools.some((tool) => tool.call_id === call && tool.result && !tool.answered);
+      if (state === "waiting" && isMade) return "made";
       // A check has read on, and knows that the result never came.
       return state === "waiting" && reel.findings.some(flagged) ? "missing" : state;
     };

@@ -1,11 +1,14 @@
 // A call that had no recorded answer: how it differs from the nearest, and what the person can do about it.
-import { requestOf, responseOf, toolText } from "./calls.js";
+import { callLine, requestOf, responseOf } from "./calls.js";
 import { button, clipped, fold, h } from "./dom.js";
 import { marked } from "./outcome.js";
 import { replyForm, resultForm } from "./typed.js";
 
 /** @type {Map<string, import("./typed.js").AnswerForm>} by miss; what was typed outlasts scrubbing and refusals */
 const forms = new Map();
+
+/** @type {Record<string, string>} by the kind of call */
+const SUBJECTS = { tool: "tool", http: "host", connection: "host", process: "program" };
 
 /** @param {import("./types.js").PathChange} change */
 function difference({ path, before, after }) {
@@ -23,13 +26,14 @@ function difference({ path, before, after }) {
 }
 
 /** @param {import("./player.js").Player} player @param {import("./types.js").SentMiss} miss */
-export function missBox(player, { headline, wanted, nearest, differences }) {
+export function missBox(player, { headline, wanted, nearest, differences, kind, name, note, choices }) {
   const { reel, reuse } = player;
   const { at, isBusy } = player.state;
   const { table } = reel;
   const isModel = "model" in wanted;
   const key = JSON.stringify([reel.head.id, at, wanted]);
-  const newForm = () => (isModel ? replyForm(wanted.tools ? table.view(wanted.tools) : []) : resultForm());
+  const typedLabel = kind === "http" ? "The response's body" : "The tool's result";
+  const newForm = () => (isModel ? replyForm(wanted.tools ? table.view(wanted.tools) : []) : resultForm(typedLabel));
   // Whoever plays the model comes here to type.
   if (isModel && !nearest && !forms.has(key)) forms.set(key, newForm());
   const form = forms.get(key);
@@ -41,9 +45,8 @@ export function missBox(player, { headline, wanted, nearest, differences }) {
   /** @param {string} how @param {object} [typed] */
   const decide = (how, typed) => player.goOn({ decision: { how, ...typed } });
   const sendTyped = async () => (await decide("typed", form?.read())) && forms.delete(key);
-  /** @param {string} tool */
-  const always = async (tool) => {
-    const live = [...reuse.now().live, tool];
+  const always = async () => {
+    const live = [...reuse.now().live, name];
     if (await player.goOn({ decision: { how: "live" }, live })) reuse.setLive(live);
   };
   /** @param {string} label @param {() => any} act @param {object} [more] */
@@ -51,14 +54,15 @@ export function missBox(player, { headline, wanted, nearest, differences }) {
   return h(
     "div",
     { class: "box miss", role: "group", "aria-label": "A call with no recorded answer" },
-    h("b", "text", `${at === reel.last ? "" : "The run first stopped here: "}${headline} It was not called.`),
+    h("b", "text", `${at === reel.last ? "" : "The run first stopped here: "}${headline}`),
+    note && h("div", "text", note),
     h(
       "div",
       "miss-parts",
       h(
         "div",
         { class: "scroll", tabindex: 0 },
-        !isModel && h("code", {}, clipped(toolText(table, wanted), 300)),
+        !isModel && h("code", {}, clipped(callLine(table, wanted), 300)),
         differences.map(difference),
         isModel && fold("What the model would be sent", () => requestOf(table, wanted), "wanted", !nearest),
       ),
@@ -74,14 +78,15 @@ export function missBox(player, { headline, wanted, nearest, differences }) {
     h(
       "div",
       "top",
-      choice("Call it for real", () => decide("live")),
+      choice("effect" in wanted ? "Allow it" : "Call it for real", () => decide("live")),
       !isModel &&
-        choice("Always for this tool", () => always(wanted.name), {
-          title: `Call ${wanted.name} for real, now and whenever the graph asks for it`,
+        choice(`Always for this ${SUBJECTS[kind]}`, always, {
+          title: `Let ${name} through, now and whenever the graph asks for it`,
         }),
       nearest && choice("Use the recorded answer", () => decide("recorded")),
       h("span", "gap"),
-      form ? choice("Use this answer", sendTyped, { class: "primary" }) : choice("Type the answer", beginTyping),
+      choices.includes("typed") &&
+        (form ? choice("Use this answer", sendTyped, { class: "primary" }) : choice("Type the answer", beginTyping)),
     ),
   );
 }

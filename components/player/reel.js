@@ -105,12 +105,6 @@ export class Reel {
     return line;
   }
 
-  /** Whether this is a branch that has nothing of its own but edits. */
-  get isOnlyEdited() {
-    const at = this.ancestry[0]?.at ?? null;
-    return at !== null && at < this.last && this.outline.findLastIndex(({ source }) => source !== "edit") <= at;
-  }
-
   get last() {
     return this.outline.length - 1;
   }

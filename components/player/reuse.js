@@ -2,10 +2,10 @@
 import { h, link } from "./dom.js";
 
 /** @typedef {import("./types.js").ReplayMode} ReplayMode */
-/** @typedef {{replay: ReplayMode | null, live: string[]}} Reusing as components/choices.py takes it */
+/** @typedef {import("./types.js").Reusing} Reusing */
 
 const NAMES = { "": "nothing", tools: "tools", models: "models", all: "tools and models" };
-const STILL_HAPPENS = "Plain code in a node, and calls that bypass LangChain, still happen.";
+const STILL_HAPPENS = "The code of the nodes still runs, and can write files.";
 
 /** @param {Reusing} reusing */
 const reusesTools = ({ replay }) => replay === "tools" || replay === "all";
@@ -13,16 +13,16 @@ const reusesTools = ({ replay }) => replay === "tools" || replay === "all";
 /** @param {Reusing} reusing */
 const reusesModels = ({ replay }) => replay === "models" || replay === "all";
 
-/** Whether a call would be kept from the real thing.
- * @param {Reusing} reusing @param {import("./types.js").ModelCall | import("./types.js").ToolRun} call */
-export function holdsBack(reusing, call) {
-  return "model" in call ? reusesModels(reusing) : reusesTools(reusing) && !reusing.live.includes(call.name);
+/** Whether the call that missed would be kept from the real thing.
+ * @param {Reusing} reusing @param {import("./types.js").SentMiss} miss */
+export function holdsBack(reusing, { kind, name }) {
+  return kind === "model" ? reusesModels(reusing) : reusesTools(reusing) && !reusing.live.includes(name);
 }
 
 /** @param {Reusing} reusing */
 function promiseOf(reusing) {
   if (!reusesTools(reusing)) return "Models get recorded replies, and a new call asks first. Real tools run again.";
-  return `${reusesModels(reusing) ? "Tools and models get recorded answers" : "Tools get recorded results"}, and a new call asks first.`;
+  return `${reusesModels(reusing) ? "Tools, HTTP requests and models get recorded answers" : "Tools and HTTP requests get recorded results"}, and a new call asks first.`;
 }
 
 /** For a dialog of the page's, which has no controls for this.
@@ -57,18 +57,15 @@ export class Reuse {
     this.player.dispatch({ type: "liveToolsChosen", graph: this.player.reel.head.graph, tools });
   }
 
-  /** A run goes on as it last did. A person's own tools are held back wherever they may have acted already.
+  /** What the person picked, or else the default of statereel/model/going_back.py.
    * @param {boolean} branches going on leaves the run before its end @returns {Reusing} */
   now(branches = this.player.state.at !== this.player.reel.last) {
     const { reel } = this.player;
     const { liveTools, demoRun } = this.player.state;
     const always = Object.hasOwn(liveTools, reel.head.graph) ? liveTools[reel.head.graph] : null;
-    const last = reel.head.invocations.findLast(({ kind }) => kind !== "attach");
-    const before = { replay: last?.replay ?? null, live: always ?? last?.live ?? [] };
-    if (this.choice) return { ...before, replay: this.choice.replay };
-    const isDemo = reel.head.branches.some(({ id }) => id === demoRun);
-    if (isDemo || !(branches || last?.watched || reel.isOnlyEdited)) return before;
-    return { ...before, replay: reusesModels(before) ? "all" : "tools" };
+    const isHarmless = reel.head.branches.some(({ id }) => id === demoRun);
+    const usual = reel.head.reuse[isHarmless ? "harmless" : branches ? "goingBack" : "atEnd"];
+    return { replay: this.choice ? this.choice.replay : usual.replay, live: always ?? usual.live };
   }
 
   /** @param {Reusing} reusing @param {() => void} [changed] */

@@ -20,7 +20,7 @@
  * @property {string} messageField
  * @property {MessageView | null} messageView null until the person chooses
  * @property {import("./host.js").Setting[]} using what going on will use
- * @property {string | null} demoRun a run that goes on with a demo, as its branches then do
+ * @property {string | null} demoRun a run that goes on with a demo whose tools are harmless, as its branches then do
  * @property {Readonly<Record<string, {stamp: string, replay: ReplayMode | null}>>} reuse by run, until it goes on
  * @property {Readonly<Record<string, string[]>>} liveTools by graph, those that are always called for real
  */

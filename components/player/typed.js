@@ -30,9 +30,9 @@ function blank(schema, root = schema, depth = 0) {
 const area = (label, placeholder, value = "") =>
   h("textarea", { "aria-label": label, placeholder, rows: 2, spellcheck: "false", value });
 
-/** @returns {AnswerForm} */
-export function resultForm() {
-  const text = area("The tool's result", "The tool's result: text, or JSON");
+/** @param {string} label @returns {AnswerForm} */
+export function resultForm(label) {
+  const text = area(label, `${label}: text, or JSON`);
   return { element: h("div", "stack", text), read: () => ({ text: text.value }), focus: () => text.focus() };
 }
 

@@ -178,6 +178,21 @@
  */
 
 /**
+ * @typedef {object} Effect
+ * @property {Raised} [error]
+ * @property {number} [ms]
+ * @property {"live" | "recorded" | "borrowed" | "typed"} [answered]
+ * @property {string} [excused]
+ * @property {number} [order]
+ * @property {number} [task_number]
+ * @property {Array<number>} [branch]
+ * @property {string} [within]
+ * @property {"connection" | "process"} effect
+ * @property {string} target
+ * @property {string} [detail]
+ */
+
+/**
  * @typedef {object} Entry
  * @property {"input" | "step" | "edit"} source
  * @property {Array<string>} [path]
@@ -284,6 +299,21 @@
  */
 
 /**
+ * @typedef {object} HttpCall
+ * @property {Raised} [error]
+ * @property {number} [ms]
+ * @property {"live" | "recorded" | "borrowed" | "typed"} [answered]
+ * @property {string} [excused]
+ * @property {number} [order]
+ * @property {number} [task_number]
+ * @property {Array<number>} [branch]
+ * @property {string} [within]
+ * @property {string} host
+ * @property {Ref} request
+ * @property {Ref} [response]
+ */
+
+/**
  * @typedef {object} Interrupt
  * @property {string} id
  * @property {Ref} value
@@ -317,18 +347,24 @@
 
 /**
  * @typedef {object} ModelCall
+ * @property {Raised} [error]
+ * @property {number} [ms]
+ * @property {"live" | "recorded" | "borrowed" | "typed"} [answered]
+ * @property {string} [excused]
+ * @property {number} [order]
+ * @property {number} [task_number]
+ * @property {Array<number>} [branch]
+ * @property {string} [within]
  * @property {string} model
  * @property {Ref} messages
  * @property {Ref} [tools]
  * @property {Record<string, number>} [usage]
  * @property {Ref} [params]
  * @property {Ref} [reply]
- * @property {Raised} [error]
- * @property {number} [ms]
- * @property {"live" | "recorded" | "typed"} [answered]
- * @property {number} [order]
- * @property {number} [task_number]
- * @property {string} [within]
+ * @property {Ref} [alternatives]
+ * @property {Ref} [chunks]
+ * @property {boolean} [was_left]
+ * @property {Array<string>} [own_state]
  */
 
 /**
@@ -473,6 +509,7 @@
  * @property {string} type
  * @property {string} message
  * @property {string} [module]
+ * @property {Ref} [details]
  * @property {Record<string, number>} [numbers]
  */
 
@@ -492,6 +529,7 @@
  * @property {Record<number, Questions>} waiting
  * @property {Record<number, SentMiss>} misses
  * @property {Record<number, Array<string>>} departures
+ * @property {Record<string, Reusing>} reuse
  */
 
 /** @typedef {string} Ref */
@@ -509,6 +547,12 @@
  * @typedef {object} Returned
  * @property {number} line
  * @property {Array<"empty" | "new" | "kept" | "unknown">} [origins]
+ */
+
+/**
+ * @typedef {object} Reusing
+ * @property {"tools" | "models" | "all" | null} replay
+ * @property {Array<string>} live
  */
 
 /**
@@ -553,16 +597,18 @@
  * @property {Record<string, string>} versions
  * @property {string | null} interpreter
  * @property {boolean} watched
- * @property {"tools" | "models" | "all" | null} replay
- * @property {Array<string>} live
  */
 
 /**
  * @typedef {object} SentMiss
  * @property {string} headline
- * @property {ModelCall | ToolRun} wanted
- * @property {ModelCall | ToolRun | null} nearest
+ * @property {ModelCall | ToolRun | HttpCall | Effect} wanted
+ * @property {ModelCall | ToolRun | HttpCall | Effect | null} nearest
  * @property {Array<PathChange>} differences
+ * @property {string} kind
+ * @property {string} name
+ * @property {string} note
+ * @property {Array<string>} choices
  */
 
 /**
@@ -668,6 +714,7 @@
  * @property {string} [id]
  * @property {number} [send]
  * @property {boolean} [called]
+ * @property {number} [number]
  * @property {Ref} [input]
  * @property {Array<Attempt>} [attempts]
  * @property {number} [ran_before]
@@ -681,6 +728,9 @@
  * @property {Ref} [result]
  * @property {Array<ModelCall>} [calls]
  * @property {Array<ToolRun>} [tools]
+ * @property {Array<HttpCall>} [requests]
+ * @property {Array<Effect>} [effects]
+ * @property {Record<string, Array<string | number | number>>} [readings]
  * @property {Array<StoreAccess>} [store]
  * @property {Array<Printed>} [printed]
  * @property {Handoff} [handoff]
@@ -693,18 +743,22 @@
 
 /**
  * @typedef {object} ToolRun
+ * @property {Raised} [error]
+ * @property {number} [ms]
+ * @property {"live" | "recorded" | "borrowed" | "typed"} [answered]
+ * @property {string} [excused]
+ * @property {number} [order]
+ * @property {number} [task_number]
+ * @property {Array<number>} [branch]
+ * @property {string} [within]
  * @property {string} name
  * @property {Array<string>} [wrote]
  * @property {Ref} [args]
  * @property {string} [call_id]
  * @property {Ref} [result]
- * @property {Raised} [error]
- * @property {number} [ms]
- * @property {"live" | "recorded" | "typed"} [answered]
- * @property {number} [order]
- * @property {number} [task_number]
- * @property {string} [within]
+ * @property {Array<Array<number | string>>} [tuples]
  * @property {Record<string, Ref>} [offered]
+ * @property {Array<string>} [untouched]
  * @property {Record<string, Ref | null>} [read]
  * @property {Array<[string, Ref]>} [sent]
  * @property {Array<Ref>} [answers]

@@ -11,11 +11,15 @@ from typing import Any
 from langgraph.errors import GraphInterrupt
 from langgraph.pregel import _loop
 
+from statereel.adapter.bypass_hooks import wrap_bypassing_classes
 from statereel.adapter.call_hooks import wrap_calls
+from statereel.adapter.clock_hooks import wrap_clocks
 from statereel.adapter.graph_hooks import watch_calls
 from statereel.adapter.loop import Loop
+from statereel.adapter.outside_hooks import wrap_outside
 from statereel.adapter.saver import RestoringSaver
 from statereel.adapter.selfcheck import check
+from statereel.adapter.surrounding import working, wrap_threads
 from statereel.adapter.watcher import Observer, Watcher, watcher_in
 
 _for_unwatched: Callable[[Loop], Watcher | None] | None = None
@@ -40,6 +44,10 @@ def install() -> None:
     for name, hook in hooks.items():
         _wrap(name, hook)
     wrap_calls()
+    wrap_bypassing_classes()
+    wrap_threads()
+    wrap_clocks()
+    wrap_outside()
     watch_calls()
 
 
@@ -62,7 +70,7 @@ def _attach(loop: Any) -> tuple[Watcher, Observer] | None:
     if watcher is None:
         for other in list(Watcher.active):
             other.guarded(other.missed)
-            if other.is_shielding and other.claims_this_thread() and loop.checkpointer:
+            if other.is_shielding and other.owns_this_thread() and loop.checkpointer:
                 Loop(loop).save_to(RestoringSaver(lambda ns: None))
                 return None
     if _for_unwatched and loop.manager and (watcher is None or watcher.is_over):
@@ -79,7 +87,8 @@ def _attach(loop: Any) -> tuple[Watcher, Observer] | None:
 
 def _first(watcher: Watcher, observer: Observer, original: Callable[[], Any], loop: Any) -> Any:
     before = loop.checkpoint["id"]
-    updated = original()
+    with working(tape=observer.tape(None)):
+        updated = original()
     watcher.guarded(observer.began, loop.checkpoint["id"] != before)
     return updated
 
@@ -96,7 +105,8 @@ def _put_writes(
     watcher: Watcher, observer: Observer, original: Callable[[], None], loop: Any, task_id: str, writes: Any
 ) -> None:
     returned = list(writes)
-    original()
+    with working(tape=observer.tape(task_id)):
+        original()
     for (_, before), (_, after) in zip(returned, list(writes), strict=False):
         if before is not after:
             watcher.guarded(observer.converted, before, after)
@@ -107,7 +117,8 @@ def _after_tick(watcher: Watcher, observer: Observer, original: Callable[[], Non
     watcher.guarded(observer.before_writes)
     applied = False
     try:
-        original()
+        with working(tape=observer.tape(None)):
+            original()
         applied = True
     except GraphInterrupt:  # interrupt_after: the step itself is complete
         applied = True

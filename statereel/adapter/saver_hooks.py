@@ -5,11 +5,10 @@ from collections.abc import Callable
 from functools import cache, wraps
 from typing import Any
 
-from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.checkpoint.base import BaseCheckpointSaver
 
 from statereel.adapter.subclasses import subclasses_of
-from statereel.adapter.watcher import watcher_in
+from statereel.adapter.surrounding import here
 
 _WRITERS = ("put", "put_writes", "delete_thread", "delete_for_runs", "copy_thread", "prune")
 
@@ -43,6 +42,6 @@ def _guarded(original: Callable[..., Any], returns_config: bool) -> Callable[...
 
 
 def _is_shielded() -> bool:
-    """A bare thread is not claimed here: LangGraph saves any other call's checkpoints from such threads."""
-    watcher = watcher_in((var_child_runnable_config.get() or {}).get("callbacks"))
-    return watcher is not None and watcher.is_shielding
+    """Only for a node, and the threads that it hands work to: any other call's checkpoints are saved on threads too."""
+    origin = here()
+    return bool(origin.metadata) and origin.watcher is not None and origin.watcher.is_shielding

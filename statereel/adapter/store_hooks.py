@@ -6,17 +6,16 @@ method is wrapped, since some stores pass their work to a background task that n
 
 import inspect
 from collections.abc import Callable
+from contextlib import nullcontext
 from contextvars import ContextVar
 from functools import cache, partial, wraps
 from typing import Any
 
-from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.store.base import BaseStore, GetOp, ListNamespacesOp, Op, PutOp, SearchOp
 
 from statereel.adapter.loop import task_id_in
 from statereel.adapter.subclasses import subclasses_of
-from statereel.adapter.surrounding import watcher_of
-from statereel.adapter.watcher import watcher_in
+from statereel.adapter.surrounding import here, watcher_of, working
 
 _within: ContextVar[bool] = ContextVar("statereel_within_store", default=False)
 _OPS: dict[str, Callable[[dict[str, Any]], Op]] = {
@@ -62,18 +61,20 @@ class _Use:
 
     def __init__(self, name: str, store: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         self._name, self._store, self.args, self.kwargs = name, store, args, kwargs
-        self._config = var_child_runnable_config.get() or {}
-        watcher = watcher_in(self._config.get("callbacks")) if self._config else watcher_of(None)
-        self._watcher = None if _within.get() else watcher
+        self._watcher = None if _within.get() else watcher_of(None)
+        self._metadata = here().metadata if self._watcher else {}
+        self._working = working(is_in_a_call=True) if self._watcher else nullcontext()
         if self._watcher and name == "batch":  # the operations may be a generator, which can be read only once
             self.args = tuple(map(list, args))
             self.kwargs = {key: list(ops) for key, ops in kwargs.items()}
 
     def __enter__(self) -> "_Use":
         self._token = _within.set(True)
+        self._working.__enter__()
         return self
 
     def __exit__(self, *_: object) -> None:
+        self._working.__exit__(None, None, None)
         _within.reset(self._token)
 
     def method(self, original: Callable[..., Any]) -> Callable[..., Any]:
@@ -83,7 +84,7 @@ class _Use:
         return getattr(stand_in, f"a{self._name}" if inspect.iscoroutinefunction(original) else self._name)
 
     def gave(self, result: Any) -> Any:
-        if self._watcher and self._config:  # a bare thread names no task
+        if self._watcher and self._metadata:  # a thread that no node handed work to names no task
             self._watcher.guarded(self._report, result)
         return result
 
@@ -95,4 +96,4 @@ class _Use:
             ops, results = given["ops"], result
         else:
             ops, results = [_OPS[self._name](given)], [result]
-        self._watcher.store_used(self._store, task_id_in(self._config.get("metadata")), ops, results)
+        self._watcher.store_used(self._store, task_id_in(self._metadata), ops, results)

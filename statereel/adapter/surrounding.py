@@ -1,61 +1,168 @@
-"""Finds the watcher of a model or tool call, also where the call does not carry its callbacks.
+"""Finds the watcher and the task that running code works for, also where it does not carry their callbacks.
 
-A node may give a chain other callbacks, or call it on a thread of its own, and a reducer has none. Replay must not lose
-sight of such a call, or it would be made for real.
+A node may give a chain other callbacks, or hand work to a thread, and a reducer has no config at all. Replay must not
+lose sight of a call that is made there, or it would be made for real.
 """
 
+import asyncio
+import sys
+import threading
+from collections import Counter
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial, wraps
-from typing import Any
+from itertools import count
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 from langchain_core.runnables.config import var_child_runnable_config
 
+from statereel.adapter.loop import task_id_in
+from statereel.adapter.names import NAMESPACE_KEY
 from statereel.adapter.watcher import Watcher, watcher_in
+from statereel.own_code import is_users_frame, module_of
 
-_surrounding: ContextVar[Watcher | None] = ContextVar("statereel_watcher", default=None)
-_present: list[Watcher] = []
-"""A task or a thread may keep its copy of the context for longer than the watcher is there."""
+
+class Origin(NamedTuple):
+    """On whose behalf code is running."""
+
+    stamp: int = 0
+    """A thread's context and what it was handed may both have an Origin. The later one holds."""
+    watcher: Watcher | None = None
+    tool: Any = None
+    """The watcher's record of the tool call that this is within, also through a subagent."""
+    # The rest starts anew with each task.
+    metadata: dict[str, Any] = {}
+    """That of the task's config."""
+    branch: tuple[int, ...] = ()
+    """The position in each `gather` or thread pool on the way here."""
+    is_in_a_call: bool = False
+    """Within a model call, a tool call, a request or a use of the store, whose inner workings are not recorded."""
+    stream: Any = None
+    """The model's stream that is being read."""
+    tape: Any = None
+    """Where readings go that are not the task's."""
+
+
+class _Handed(threading.local):
+    origin = Origin()
+    """By the code that started this thread, or that submitted the job which it is on."""
+
+
+_origin: ContextVar[Origin] = ContextVar("statereel_origin", default=Origin())  # noqa: B039 (it is immutable)
+_handed = _Handed()
+_stamps = count(1)
+_MOST_SUBMITTERS = 1000
+_submitted: WeakKeyDictionary[Any, Counter[Any]] = WeakKeyDictionary()
+
+
+def here() -> Origin:
+    origin, handed = _origin.get(), _handed.origin
+    if handed.stamp > origin.stamp:
+        origin = handed
+    config = var_child_runnable_config.get()
+    metadata = config.get("metadata") if config else None
+    if not config or not metadata or metadata.get(NAMESPACE_KEY) == origin.metadata.get(NAMESPACE_KEY):
+        return origin
+    watcher = watcher_in(config.get("callbacks"))
+    if watcher is None and not (origin.watcher and origin.watcher.is_running(task_id_in(metadata))):
+        return origin  # a graph that the watcher does not follow
+    return Origin(origin.stamp, watcher or origin.watcher, origin.tool, metadata)
+
+
+def _changed(origin: Origin, **changes: Any) -> Origin:
+    return origin._replace(stamp=next(_stamps), **changes)
+
+
+@contextmanager
+def working(**changes: Any) -> Iterator[None]:
+    """Runs a block with these fields of its Origin changed."""
+    token = _origin.set(_changed(here(), **changes))
+    try:
+        yield
+    finally:
+        _origin.reset(token)
 
 
 @contextmanager
 def surrounded_by(watcher: Watcher) -> Iterator[None]:
-    token = _surrounding.set(watcher)
-    _present.append(watcher)
     try:
-        yield
+        with working(watcher=watcher, tool=None, is_in_a_call=False):
+            yield
     finally:
-        _present.remove(watcher)
-        _surrounding.reset(token)
+        watcher.has_left = True
 
 
 def watcher_of(callbacks: Any) -> Watcher | None:
+    """For a model call, a tool call or a use of the store."""
     inherited = (var_child_runnable_config.get() or {}).get("callbacks")
-    if watcher := watcher_in(callbacks) or watcher_in(inherited):
+    return watcher_in(callbacks) or watcher_in(inherited) or watcher_for(here())
+
+
+def watcher_for(origin: Origin) -> Watcher | None:
+    watcher = origin.watcher
+    if watcher and not watcher.has_left and not watcher.is_over:
         return watcher
-    if _surrounding.get() in _present:
-        return _surrounding.get()
-    return next((other for other in list(Watcher.active) if other.claims_this_thread()), None)
+    if Watcher.active and (
+        claiming := next((item for item in list(Watcher.active) if item.claims_this_thread()), None)
+    ):
+        return claiming
+    # What a replayed node has left running must not become real once the replay is over.
+    return watcher if watcher and watcher.is_replaying and origin.metadata else None
 
 
-def wrap_pools() -> None:
-    """A pool's threads may be older than the call that they work for, and get no context from it."""
-    original: Any = ThreadPoolExecutor.submit
+def wrap_threads() -> None:
+    """A thread gets no context from the code that it works for, so it is handed the Origin. Call this once."""
+    submit: Any = ThreadPoolExecutor.submit
+    start, gather = threading.Thread.start, asyncio.gather
 
-    @wraps(original)
-    def submit(pool: ThreadPoolExecutor, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
-        if watcher := _surrounding.get():
-            function = partial(_call_within, watcher, function)
-        return original(pool, function, *args, **kwargs)
+    @wraps(submit)
+    def submit_with_origin(pool: Any, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
+        if (origin := here()).watcher:
+            branch = origin.branch
+            if origin.metadata and not module_of(sys._getframe(1)).startswith(("asyncio", "uvloop")):
+                branch = (*branch, _position_in(pool, origin))  # asyncio's pool only stands in for a plain call
+            function = partial(_run_as, _changed(origin, branch=branch), function)
+        return submit(pool, function, *args, **kwargs)
 
-    ThreadPoolExecutor.submit = submit  # type: ignore[method-assign, assignment]
+    @wraps(start)
+    def start_with_origin(thread: Any) -> None:
+        # A library's thread may go on to serve other callers, or be a tracer's.
+        if (origin := here()).watcher and origin.metadata and is_users_frame(sys._getframe(1)):
+            thread.run = partial(_run_as, _changed(origin), thread.run)
+        start(thread)
+
+    @wraps(gather)
+    def gather_in_branches(*work: Any, **options: Any) -> Any:
+        origin = here() if len(work) > 1 and asyncio._get_running_loop() else None
+        if origin is None or not origin.metadata or origin.is_in_a_call:
+            return gather(*work, **options)
+        tasks: dict[int, Any] = {}
+        for position, item in enumerate(work):
+            if asyncio.iscoroutine(item) and id(item) not in tasks:
+                with working(branch=(*origin.branch, position)):
+                    tasks[id(item)] = asyncio.ensure_future(item)  # as `gather` would, and a task copies the context
+        return gather(*(tasks.get(id(item), item) for item in work), **options)
+
+    ThreadPoolExecutor.submit = submit_with_origin  # type: ignore[method-assign]
+    threading.Thread.start = start_with_origin  # type: ignore[method-assign, assignment]
+    asyncio.gather = gather_in_branches
 
 
-def _call_within(watcher: Watcher, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    token = _surrounding.set(watcher)
+def _position_in(pool: Any, origin: Origin) -> int:
+    """How many jobs this branch of this task has given the pool before."""
+    counts, who = _submitted.setdefault(pool, Counter()), (origin.metadata.get(NAMESPACE_KEY), origin.branch)
+    if len(counts) > _MOST_SUBMITTERS:
+        counts.clear()
+    counts[who] += 1
+    return counts[who] - 1
+
+
+def _run_as(origin: Origin, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    before, _handed.origin = _handed.origin, origin
     try:
         return function(*args, **kwargs)
     finally:
-        _surrounding.reset(token)
+        _handed.origin = before

@@ -1,8 +1,10 @@
 """One call of a tool, as `BaseTool.run` is given it."""
 
 import dataclasses
+import sys
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from typing import Any
 
 from langchain_core.runnables.config import var_child_runnable_config
@@ -12,6 +14,12 @@ from langgraph.store.base import BaseStore
 from pydantic import BaseModel
 
 from statereel.adapter.names import Writes
+from statereel.own_code import module_of
+
+_RUNTIME_PARTS = ("state", "context")
+_ONLY_PASSING_IT_ON = ("pydantic", "langchain_core", "statereel.adapter", "statereel.engine", "statereel.codec")
+_untouched: dict[int, set[str]] = {}
+"""By the id of a ToolRuntime whose tool is running."""
 
 
 class ToolUse:
@@ -57,6 +65,18 @@ class ToolUse:
         except ValueError as error:
             return type(error).__name__ == "ValidationError"
         return False
+
+    def watch_runtime(self) -> None:
+        """A tool may hand its ToolRuntime on to code that never looks at it, as the tools of an MCP server do."""
+        for runtime in filter(is_runtime, self.injected().values()):
+            kind: type = type(runtime)
+            _note_reads(kind)
+            _untouched[id(runtime)] = set(_RUNTIME_PARTS)
+
+    def untouched(self) -> list[str]:
+        """Ends the watching, and gives the parts of the ToolRuntime that no code has read."""
+        found = [_untouched.pop(id(item), ()) for item in self.injected().values() if is_runtime(item)]
+        return sorted(found[0]) if found else []
 
     # What a tool does through its config
 
@@ -116,6 +136,20 @@ class ToolUse:
             return action()
         finally:
             var_child_runnable_config.reset(token)
+
+
+@cache
+def _note_reads(kind: type) -> None:
+    plain: Any = kind.__getattribute__
+
+    def getattribute(runtime: Any, name: str) -> Any:
+        if name in _RUNTIME_PARTS and id(runtime) in _untouched:
+            caller = sys._getframe(1)
+            if caller.f_code.co_name != "__repr__" and not module_of(caller).startswith(_ONLY_PASSING_IT_ON):
+                _untouched[id(runtime)].discard(name)
+        return plain(runtime, name)
+
+    kind.__getattribute__ = getattribute  # type: ignore[method-assign, assignment]
 
 
 def is_runtime(value: Any) -> bool:

@@ -1,5 +1,7 @@
 """What the hooks call. A watcher is a callback handler, so it reaches each graph that callbacks do."""
 
+import asyncio
+import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any, ClassVar, NamedTuple, Protocol
@@ -7,11 +9,13 @@ from uuid import UUID
 from weakref import WeakSet
 
 from langchain_core.callbacks import BaseCallbackHandler
-from langchain_core.messages import AIMessage
 from langgraph.store.base import BaseStore, Op
 
+from statereel.adapter.http_clients import Interception, Request
 from statereel.adapter.loop import Loop
 from statereel.adapter.tool_use import ToolUse
+
+_POLL_SECONDS = 0.01
 
 
 class Missed(BaseException):
@@ -22,11 +26,30 @@ class Missed(BaseException):
         super().__init__("This call has no recorded answer.")
         self.is_settled = is_settled
 
+    def wait(self) -> None:
+        while not self.is_settled() and asyncio._get_running_loop() is None:
+            time.sleep(_POLL_SECONDS)
+
+    async def await_settled(self) -> None:
+        while not self.is_settled():
+            await asyncio.sleep(_POLL_SECONDS)
+
 
 class Given(NamedTuple):
     """Boxes what a tool call is answered with, which may be None."""
 
     value: Any
+
+
+class Reply(NamedTuple):
+    """What a model call is answered with."""
+
+    messages: list[Any]
+    """One, unless several were asked for."""
+    chunks: list[Any] | None = None
+    """If it was recorded as a stream."""
+    ending: Callable[[], BaseException] | None = None
+    """What to raise after those chunks, if the stream failed or was not read to its end."""
 
 
 class ToolObserver(Protocol):
@@ -38,6 +61,9 @@ class ToolObserver(Protocol):
 
 class Observer(Protocol):
     """Follows one loop. What it raises goes to `Watcher.failed`, and never into the graph."""
+
+    def tape(self, task_id: str | None) -> Any:
+        """For what LangGraph and the reducers read while they handle this task's writes, or the step's."""
 
     def began(self, has_new_checkpoint: bool) -> None: ...
     def tasks_ready(self) -> None: ...
@@ -54,9 +80,14 @@ class Watcher(BaseCallbackHandler):
     active: ClassVar[WeakSet["Watcher"]] = WeakSet()
     """Those that want to hear of `missed` calls."""
 
-    replays_models = False
+    is_replaying = False
+    answers_models = False
+    sends_whole_history = False
+    """Whether the history may differ from the one that a provider has kept of the conversation."""
     is_over = False
     """Its call has ended, though a task that was left behind may still carry it."""
+    has_left = False
+    """The same, for one that `surrounded_by` was given."""
 
     def observe(self, loop: Loop) -> Observer | None:
         raise NotImplementedError
@@ -67,15 +98,34 @@ class Watcher(BaseCallbackHandler):
     def before_applying(self, observer: Any) -> None:
         pass
 
-    def model_answer(self, run_id: UUID) -> AIMessage | None:
+    def model_answer(self, run_id: UUID, model: Any) -> Reply | None:
         """The reply to a call that has started; None to call the model."""
         return None
 
     def tool_call(self, use: Callable[[], ToolUse]) -> AbstractContextManager[ToolObserver]:
         raise NotImplementedError
 
+    def http_call(self, read_request: Callable[[], Request], origin: Any) -> Interception | None:
+        return None
+
+    def effect(self, describe: Callable[[], tuple[str, str, str]], origin: Any) -> None:
+        """A connection is about to be opened, or a program started. `describe` gives its kind, name and detail."""
+
+    def tape_for(self, metadata: dict[str, Any], branch: tuple[int, ...]) -> Any:
+        """Where a task's readings of the clock go."""
+
+    def note_untaped(self, source: str, value: Any) -> None:
+        """A reading was made where there is no tape: within a call, or while the graph is imported or built."""
+
+    def is_running(self, task_id: str) -> bool:
+        return False
+
     def claims_this_thread(self) -> bool:
-        """Whether a call that is made here with no config at all is one of its nodes'."""
+        """Whether a call that is made here, with nothing to say whose it is, counts as one of its nodes'."""
+        return False
+
+    def owns_this_thread(self) -> bool:
+        """The same for a whole graph, whose checkpoints must not be dropped on a guess."""
         return False
 
     def store_used(self, store: BaseStore, task_id: str, ops: list[Op], results: list[Any]) -> None:

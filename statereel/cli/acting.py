@@ -10,10 +10,10 @@ from statereel.checks.history import faults_at
 from statereel.cli.arguments import AsJson, At, Graph, NoWrites, Python, RunId, check_no_writes, read_json
 from statereel.cli.following import follow
 from statereel.cli.output import print_run, print_snapshot, say
-from statereel.cli.pythons import for_going_on, tell, tell_if_langgraph_changed, with_python
+from statereel.cli.pythons import for_going_on, tell_if_langgraph_changed, with_python
 from statereel.cli.stdout import print_json, print_run_json
 from statereel.endpoints import check_endpoint
-from statereel.errors import Refused, nearest
+from statereel.errors import Refused
 from statereel.model import requests
 from statereel.model.contract import snapshot_json
 from statereel.model.python import edit_python
@@ -47,10 +47,13 @@ Temperature = Annotated[float | None, typer.Option(metavar="T", help="The model'
 Replayed = Annotated[
     str | None,
     typer.Option(
-        "--replay", metavar="tools|models|all", help="Give these their recorded answers, and never call them."
+        "--replay", metavar="none|tools|models|all", help="Give these their recorded answers, and never call them."
     ),
 ]
-Live = Annotated[list[str] | None, typer.Option(metavar="TOOL", help="Call this tool for real all the same.")]
+Live = Annotated[
+    list[str] | None,
+    typer.Option(metavar="TOOL_OR_HOST", help="Call this tool, host or program for real all the same."),
+]
 MaxTokens = Annotated[int | None, typer.Option(metavar="N", min=1, help="The longest answer.")]
 
 
@@ -79,9 +82,7 @@ def run(
     options.endpoint = _endpoint(None, base_url=base_url, model=model, temperature=temperature, max_tokens=max_tokens)
     given = read_json(input, "--input")
     request = requests.Start(with_python(parse_target(target), python), prompt, given, options)
-    recorded = invoke(request, timeout)
-    tell_of_unused_live(live, recorded)
-    return _report(recorded, as_json, no_writes)
+    return _report(invoke(request, timeout), as_json, no_writes)
 
 
 def go_on(
@@ -120,7 +121,7 @@ def go_on(
     as_json: AsJson = False,
     no_writes: NoWrites = False,
 ) -> int:
-    """Go on from a snapshot. Without --replay, this calls the graph's real tools again."""
+    """Go on from a snapshot. Going back reuses recorded tool results, unless you give --replay none."""
     check_no_writes(no_writes, as_json)
     with Store() as store:
         stored = store.load(run)
@@ -137,7 +138,6 @@ def go_on(
     request.decision = requests.decision_of(on_miss, None if answer is None else Answer(_typed(answer)))
     continued = invoke(request, timeout)
     tell_if_langgraph_changed(invocation, continued)
-    tell_of_unused_live(live, continued)
     return _report(continued, as_json, no_writes)
 
 
@@ -258,18 +258,6 @@ def finished_run(id: str) -> Run:
         stored = store.load(id)
     POOL.explain(stored)
     return stored
-
-
-def tell_of_unused_live(live: list[str] | None, run: Run) -> None:
-    """A misspelt name leaves its tool replayed, which looks like a real call that gave the same result."""
-    if not live:
-        return
-    called = {tool.name for task in run.all_tasks() for tool in task.tools}
-    for name in dict.fromkeys(live):
-        if name not in called:
-            close = nearest(name, called.difference(live))
-            hint = f" Did you mean {close!r}?" if close else ""
-            tell(f"--live {name} had no effect: this run calls no tool of that name.{hint}")
 
 
 def _report(run: Run, as_json: bool, no_writes: bool) -> int:

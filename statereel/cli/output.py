@@ -9,13 +9,14 @@ from rich.table import Table
 from rich.text import Text
 
 from statereel.cli.stdout import write
-from statereel.model.calls import Call, ToolRun, name_of
+from statereel.model.calls import Call, HttpCall, ToolRun, name_of
 from statereel.model.contract import interpreter_of
 from statereel.model.diff import message_counts
 from statereel.model.excerpts import excerpt
 from statereel.model.graph import GraphInfo
 from statereel.model.jsontext import brief
 from statereel.model.messages import Message, calls_of, text_of
+from statereel.model.misses import call_phrase
 from statereel.model.records import Change, Snapshot, Task
 from statereel.model.reducing import skipped
 from statereel.model.run import Run
@@ -91,7 +92,9 @@ def _print_messages(table: Values, name: str, ref: Ref) -> None:
 
 def _call(table: Values, call: Call) -> str:
     asked = f"({excerpt(table, call.args, 60)})" if isinstance(call, ToolRun) and call.args else ""
-    mark = {"live": "", "recorded": " [recorded answer]", "typed": " [typed answer]"}[call.answered]
+    if isinstance(call, HttpCall):
+        asked = " ({method} {url})".format_map(table.view(call.request))
+    mark = "" if call.answered == "live" else f" [{call.answered} answer]"
     return f"{name_of(call)}{asked}{f', which raised {call.error.type}' if call.error else ''}{mark}"
 
 
@@ -122,6 +125,8 @@ def print_snapshot(snapshot: Snapshot, graph: GraphInfo | None, pending: Sequenc
     for task in snapshot.tasks:
         for call in task.all_calls:
             say(f"  {task.node} called {_call(snapshot.table, call)}", "dim")
+        for effect in task.effects:
+            say(f"  {task.node} {call_phrase(effect)}", "dim")
     for task in snapshot.tasks:
         _print_printed(snapshot.table, task, f"Printed by {task.label}")
     for task in pending:

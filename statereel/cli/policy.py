@@ -1,6 +1,5 @@
 """Which findings a project ignores, and which fail its check: from flags, and from pyproject.toml."""
 
-import tomllib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -10,10 +9,10 @@ import typer
 from statereel.checks.catalog import CODES
 from statereel.errors import Refused, unknown
 from statereel.model.records import Finding
-from statereel.project import read_text
+from statereel.project_settings import settings_table
 
 _SEVERITIES = ("error", "warning", "note")
-_KEYS = ("ignore", "fail-on")
+_KEYS = ("ignore", "fail-on", "replay")
 
 Ignore = Annotated[
     list[str] | None,
@@ -39,27 +38,13 @@ class Policy:
 
 def policy_from(ignore: list[str] | None, fail_on: str | None) -> Policy:
     """The flags add to the file's `ignore`, and replace its `fail-on`."""
-    path, settings = _settings()
+    path, settings = settings_table(Path.cwd())
     try:
         policy = _policy(settings)
     except Refused as error:
         raise Refused(f"In [tool.statereel] of {path}: {error}") from None
     given = _policy({"ignore": ignore or [], "fail-on": policy.fail_on if fail_on is None else fail_on})
     return Policy(policy.ignored + given.ignored, given.fail_on)
-
-
-def _settings() -> tuple[Path | None, Any]:
-    """From the nearest pyproject.toml, here or above, that has the table."""
-    for path in (folder / "pyproject.toml" for folder in (Path.cwd(), *Path.cwd().parents)):
-        if not path.is_file():
-            continue
-        try:
-            tools = tomllib.loads(read_text(path).replace("\r\n", "\n").replace("\r", "\n")).get("tool")
-        except tomllib.TOMLDecodeError as error:
-            raise Refused(f"{path} is not valid TOML: {error}. Mend it, and check again.") from None
-        if isinstance(tools, dict) and "statereel" in tools:
-            return path, tools["statereel"]
-    return None, {}
 
 
 def _policy(settings: Any) -> Policy:

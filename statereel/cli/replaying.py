@@ -7,15 +7,15 @@ from typing import Annotated
 
 import typer
 
-from statereel.cli.acting import Live, Timeout, finished_run, tell_of_unused_live, with_replay
+from statereel.cli.acting import Live, Timeout, finished_run, with_replay
 from statereel.cli.arguments import AsJson, Graph, NoWrites, Python, check_no_writes
 from statereel.cli.following import follow
 from statereel.cli.output import say
-from statereel.cli.pythons import for_going_on
+from statereel.cli.pythons import for_going_on, tell
 from statereel.cli.stdout import print_run_json
 from statereel.errors import Refused
 from statereel.model.records import from_data
-from statereel.model.replays import replay_report
+from statereel.model.replays import OLDER_RECORDING, excused_text, is_older_recording, replay_report
 from statereel.model.requests import KEY_VARIABLE, Cursor, Options, Replay, Replayed
 from statereel.model.run import Run
 from statereel.reels import is_reel_path, run_id_for
@@ -26,9 +26,13 @@ def replay(
     run: Annotated[str, typer.Argument(metavar="RUN|FILE.reel", help="A run's id, or a reel.")],
     graph: Graph = None,
     replayed: Annotated[
-        str, typer.Option("--replay", metavar="tools|models|all", help="What gets its recorded answers.")
+        str, typer.Option("--replay", metavar="none|tools|models|all", help="What gets its recorded answers.")
     ] = "all",
     live: Live = None,
+    ignore: Annotated[
+        list[str] | None,
+        typer.Option(metavar="FIELD", help="Let this field of the state differ, or a part such as order.created."),
+    ] = None,
     accept: Annotated[
         bool, typer.Option("--accept", help="Answer a miss with the nearest recorded answer, and rewrite the reel.")
     ] = False,
@@ -47,7 +51,9 @@ def replay(
         raise Refused("A reel does not say where its graph is. Name it with --graph TARGET.")
     with Store() as store:
         old = store.load(run_id_for(store, run))
-        request = Replay(Cursor(old.id, target=for_going_on(old.invocations[-1], graph, python)), options, accept)
+        request = Replay(
+            Cursor(old.id, target=for_going_on(old.invocations[-1], graph, python)), options, accept, ignore or []
+        )
         try:
             result = follow(request, timeout).wait()
         except Refused:
@@ -57,16 +63,19 @@ def replay(
     # Of a worker that had to be killed, only its run's id is known.
     done = Replayed(result) if isinstance(result, str) else from_data(Replayed, result)
     new, differences = finished_run(done.id), done.differences
-    tell_of_unused_live(live, new)
     report = replay_report(old, new, differences)
     is_accepted = accept and new.status in ("done", "paused")
     if is_accepted and is_reel_path(run):
         _rewrite(Path(run).expanduser(), new, mask=not no_mask)
     if as_json:
-        print_run_json(new, with_writes=not no_writes, more={"differences": differences})
+        print_run_json(new, with_writes=not no_writes, more={"differences": differences, "excused": done.excused})
     else:
         say(f"Run {new.id}: a replay of {run}, {new.status}, {len(new.snapshots)} snapshot(s)", "bold")
-        say(report or "Every state is the same.")
+        say(report or f"Every state is the same{', but for what was let pass' if done.excused else ''}.")
+        if done.excused:
+            say(f"\n{excused_text(done.excused)}", "dim")
+    if is_older_recording(old):
+        tell(OLDER_RECORDING)
     return 0 if is_accepted or (not report and new.status in ("done", "paused")) else 1
 
 

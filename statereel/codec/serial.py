@@ -103,4 +103,7 @@ def message_from_view(view: dict[str, Any]) -> Any:
     parts = {key: part for key, part in view.items() if key != "type"}
     if view["type"] == "remove":
         del parts["content"]
-    return MESSAGE_CLASSES[view["type"]](**parts)
+    # LangChain's cache leaves a usage with no token counts, which its own validation refuses.
+    usage = parts.pop("usage_metadata", None)
+    message = MESSAGE_CLASSES[view["type"]](**parts)
+    return message.model_copy(update={"usage_metadata": usage}) if usage else message

@@ -23,6 +23,13 @@ DEMO_GROUPS = {
 }
 DEMO_NAMES = [name for names in DEMO_GROUPS.values() for name in names]
 _WITH_CREATE_AGENT = DEMO_GROUPS["Agents"]
+_WITH_EFFECTS = ("refund",)
+"""These stand for an agent whose tools change the world, so going back treats them like a person's own graph."""
+
+
+def is_harmless_demo(module: str) -> bool:
+    """Whether this is a demo whose tools may simply be called again."""
+    return module.startswith(f"{__name__}.") and module.rpartition(".")[2] not in _WITH_EFFECTS
 
 
 def check_runs_here(module: str) -> None:

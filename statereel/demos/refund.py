@@ -34,11 +34,12 @@ GUIDE = {
     "prompt": "Refund $30 for order 17.",
     "try": [
         {
-            "label": "Rerun the tool",
+            "label": "Rerun the real tool",
             "expect": "A new refund number: the real tool has paid again.",
             "at": 1,
             "before": "tools",
             "continue": True,
+            "replay": "none",
         },
         {
             "label": "Rerun with recorded answers",

@@ -13,7 +13,7 @@ from statereel.export.leftovers import leftovers, listed, listed_places
 from statereel.export.masking import MASK
 from statereel.export.pieces import cleaned_pieces
 from statereel.export.search import Redacted, Secrets, find_redacted, find_secrets, graphs_in, names_in
-from statereel.model.calls import Call, ToolRun
+from statereel.model.calls import Call, ModelCall, ToolRun
 from statereel.model.graph import TargetInfo
 from statereel.model.misses import MISS, miss_failure
 from statereel.model.records import Change, Invocation, Snapshot, from_data, to_data
@@ -192,7 +192,7 @@ class _Scrubber:
         ]
         made.cause = self._cause(run, made)
         _retell_misses(made)
-        _drop_offered_state(made)
+        _drop_what_only_replay_needs(made)
         return made
 
 
@@ -210,14 +210,27 @@ def _retell_misses(run: Run) -> None:
         run.error.message = message
 
 
-def _drop_offered_state(run: Run) -> None:
-    """It stands under a parameter's name, which hides the field that it came from. Only replay has a use for it."""
-    calls: list[Call | None] = [tool for task in tasks_of([run]) for tool in task.tools]
+def _drop_what_only_replay_needs(run: Run) -> None:
+    """The run is now view-only, and these hold values in forms that a search for copies cannot know again.
+
+    Those are a text cut into chunks, an id as bare digits, and state under the name of a tool's parameter.
+    """
+    tasks = list(tasks_of([run]))
+    calls: list[Call | None] = [call for task in tasks for call in task.all_calls]
     for miss in (halt.miss for halt in run.halts if halt.miss):
         calls += [miss.wanted, miss.nearest, *(choice.call for choice in miss.decided)]
-    for call in calls:
+    for call in filter(None, calls):
+        call.excused = ""
+        if call.error:
+            call.error.details = None
         if isinstance(call, ToolRun):
             call.offered = {}
+        elif isinstance(call, ModelCall):
+            call.chunks = None
+    for task in tasks:
+        task.readings = {}
+    for snapshot in run.snapshots:
+        snapshot.readings = {}
 
 
 def _plain_summary(snapshot: Snapshot) -> str:

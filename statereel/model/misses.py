@@ -5,20 +5,14 @@ from difflib import SequenceMatcher
 from itertools import islice
 from typing import Any
 
-from statereel.model.calls import Call, Miss, ModelCall, call_json, name_of, request_view
+from statereel.model.calls import Call, Effect, HttpCall, Miss, ModelCall, call_json, kind_of, name_of, request_view
 from statereel.model.jsontext import brief, dumps
 from statereel.model.records import Failure
 from statereel.model.run import Run
-from statereel.model.sameness import identical
-from statereel.model.steady import Steady, generated_in
+from statereel.model.sameness import as_sent, identical
 from statereel.model.values import Values
 
 MISS = "ReplayMiss"
-DECIDING_PARAMS = frozenset(
-    """temperature top_p top_k max_tokens max_completion_tokens max_output_tokens stop n seed tool_choice
-    parallel_tool_calls response_format reasoning reasoning_effort thinking""".split()  # noqa: SIM905
-)
-"""Any other, such as `stream` or `timeout`, has no say in what a model answers."""
 
 _ABSENT: Any = object()
 _MOST_PARTS, _AROUND, _WIDTH = 8, 40, 240
@@ -27,44 +21,19 @@ Part = dict[str, str]
 """`path`, with `before` and `after`, each left out where that side has nothing."""
 
 
-def meant_in(runs: list[Run]) -> set[str]:
-    """The ids, dates and times that people gave in these runs."""
-    meant: set[str] = set()
-    for run in runs:
-        edits = [run.snapshots[index].edit for index, item in enumerate(run.outline) if item.has_edit]
-        given = {item.input for item in run.invocations} | {
-            ref for edit in edits if edit for ref in edit.update.values()
-        }
-        meant.update(token for ref in given for token in generated_in(run.view(ref)))
-    return meant | _changed_in_settings(runs)
-
-
-def _changed_in_settings(runs: list[Run]) -> set[str]:
-    """Those that only some of the contexts and configs hold."""
-    settings = {(item.context, item.config): run for run in runs for item in run.invocations}
-    if len(settings) < 2:
-        return set()
-    held = [set(generated_in([run.view(ref) for ref in refs])) for refs, run in settings.items()]
-    return set.union(*held) - set.intersection(*held)
-
-
-def deciding_view(table: Values, call: Call) -> Any:
+def _asked(table: Values, call: Call) -> Any:
     request = request_view(table, call)
-    if isinstance(call, ModelCall):
-        request["parameters"] = {key: part for key, part in request["parameters"].items() if key in DECIDING_PARAMS}
-        request["model"] = call.model
-    return request
+    return request | {"model": call.model} if isinstance(call, ModelCall) else request
 
 
 def miss_parts(run: Run, miss: Miss) -> list[Part]:
-    table, steady = run.table, Steady(meant_in([run]))
     if miss.reason == "reads":
         sides = [{name: run.view(pair[side]) for name, pair in miss.changed.items() if pair[side]} for side in (0, 1)]
-    elif miss.nearest:
-        sides = [deciding_view(table, call) for call in (miss.nearest, miss.wanted)]
+    elif miss.nearest and miss.reason == "differs":
+        sides = [_asked(run.table, call) for call in (miss.nearest, miss.wanted)]
     else:
         return []
-    return parts_between(*map(steady.view, sides)) or parts_between(*sides)
+    return parts_between(*map(as_sent, sides)) or parts_between(*sides)
 
 
 def parts_between(before: Any, after: Any) -> list[Part]:
@@ -122,22 +91,50 @@ def parts_text(parts: list[Part]) -> str:
     return "\n".join(lines)
 
 
+def call_phrase(call: Call) -> str:
+    """What making this call is, to follow "The node"."""
+    verb = {
+        "model": "calls the model",
+        "tool": "calls the tool",
+        "http": "sends an HTTP request to",
+        "connection": "opens a connection to",
+        "process": "starts the program",
+    }[kind_of(call)]
+    return f"{verb} {name_of(call)}"
+
+
 def miss_headline(miss: Miss) -> str:
-    name = name_of(miss.wanted)
-    what = f"the model {name}" if isinstance(miss.wanted, ModelCall) else f"the tool {name}"
     who = f"The node {miss.node}" if miss.node else "A reducer, or other code outside the nodes,"
-    return {
-        "nothing": f"{who} calls {what}, for which no answer is recorded.",
-        "differs": f"{who} calls {what} with a request that differs from the recorded one.",
-        "repeated": f"{who} calls {what} with the same request more often than was recorded.",
-        "reads": f"{who} calls {what} as was recorded, but what the tool reads has changed.",
+    does = f"{who} {call_phrase(miss.wanted)}"
+    if isinstance(miss.wanted, Effect):
+        return f"{does}, which cannot be replayed. That was not done."
+    headline = {
+        "nothing": f"{does}, for which no answer is recorded.",
+        "differs": f"{does}, and the request differs from the recorded one.",
+        "repeated": f"{does}, and makes the same request more often than was recorded.",
+        "reads": f"{does} as was recorded, but what the tool reads has changed.",
+        "lost": f"{does} as was recorded, but needs a part of the answer that could not be kept.",
+        "enters": f"{does}, whose own code has to run to reach its subagent.",
     }[miss.reason]
+    return f"{headline} It was not {'sent' if isinstance(miss.wanted, HttpCall) else 'called'}."
+
+
+def miss_choices(miss: Miss) -> list[str]:
+    """What a person can do besides making the call."""
+    if isinstance(miss.wanted, Effect):
+        return []
+    return ["recorded", "typed"] if miss.nearest else ["typed"]
 
 
 def miss_failure(run: Run, miss: Miss) -> Failure:
-    message = "\n".join(filter(None, [f"{miss_headline(miss)} It was not called.", parts_text(miss_parts(run, miss))]))
-    choices = "--on-miss live, --on-miss recorded" if miss.nearest else "--on-miss live"
-    return Failure(MISS, message, miss.node, advice=f"Continue with {choices} or --answer TEXT.")
+    wanted = miss.wanted
+    detail = f"  {wanted.detail}" if isinstance(wanted, Effect) else parts_text(miss_parts(run, miss))
+    message = "\n".join(filter(None, [miss_headline(miss), detail, miss.note]))
+    flags = {"recorded": "--on-miss recorded", "typed": "--answer TEXT"}
+    advice = f"Continue with {' or '.join(['--on-miss live', *map(flags.__getitem__, miss_choices(miss))])}."
+    if not isinstance(wanted, ModelCall):
+        advice += f" To make every such call for real, add --live {name_of(wanted)}."
+    return Failure(MISS, message, miss.node, advice=advice)
 
 
 def miss_json(run: Run, miss: Miss) -> dict[str, Any]:

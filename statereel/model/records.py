@@ -10,7 +10,18 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import Field, TypeAdapter
 
-from statereel.model.calls import Call, Miss, ModelCall, Printed, ReplayMode, ToolRun, call_json
+from statereel.model.calls import (
+    Call,
+    Effect,
+    HttpCall,
+    Miss,
+    ModelCall,
+    Printed,
+    Readings,
+    ReplayMode,
+    ToolRun,
+    call_json,
+)
 from statereel.model.jsontext import dumps
 from statereel.model.values import Ref, Values
 
@@ -134,6 +145,8 @@ class Task:
     id: str = ""
     send: int | None = None
     called: bool = False
+    number: int | None = None
+    """For a `@task` that has `readings`: which of its caller's it is."""
     input: Ref | None = None
     """None where the node got exactly the state of the snapshot before."""
     attempts: list[Attempt] = field(default_factory=list)
@@ -150,6 +163,9 @@ class Task:
     result: Ref | None = None
     calls: list[ModelCall] = field(default_factory=list)
     tools: list[ToolRun] = field(default_factory=list)
+    requests: list[HttpCall] = field(default_factory=list)
+    effects: list[Effect] = field(default_factory=list)
+    readings: Readings = field(default_factory=dict)
     store: list[StoreAccess] = field(default_factory=list)
     printed: list[Printed] = field(default_factory=list)
     handoff: Handoff | None = None
@@ -168,8 +184,8 @@ class Task:
 
     @property
     def all_calls(self) -> list[Call]:
-        """Of models and tools, in the order of their starting."""
-        calls: list[Call] = [*self.calls, *self.tools]
+        """Its model calls, tool calls and HTTP requests, in the order of their starting."""
+        calls: list[Call] = [*self.calls, *self.tools, *self.requests]
         return sorted(calls, key=lambda call: call.order)
 
     def after(self, earlier: "Task | None", has_result: bool) -> "Task":
@@ -263,6 +279,8 @@ class Snapshot:
     checkpoint: Checkpoint | None = None
     graph: Ref | None = None
     """The TargetInfo of a subgraph that was chosen at run time, which the invocation's does not hold."""
+    readings: Readings = field(default_factory=dict)
+    """Those of its reducers, such as the ids that `add_messages` made."""
 
     def bind(self, table: Values) -> "Snapshot":
         self.table = table
@@ -286,7 +304,7 @@ class Snapshot:
 
     @property
     def calls(self) -> list[dict[str, Any]]:
-        """This step's model and tool calls as plain JSON data."""
+        """This step's model calls, tool calls and HTTP requests as plain JSON data."""
         return [call_json(self.table, task.node, call) for task in self.tasks for call in task.all_calls]
 
     @property
@@ -361,6 +379,16 @@ class Target:
 
 
 @dataclass
+class Clock:
+    """When an invocation was made, in seconds since 1970."""
+
+    started: float
+    loaded: float
+    """When its graph's module was imported, as nearly as is known."""
+    utc_offset: int = 0
+
+
+@dataclass
 class Invocation:
     kind: InvocationKind
     first: int
@@ -393,11 +421,17 @@ class Invocation:
     """Its calls have their arguments and answers, which an earlier release did not record."""
     replay: ReplayMode | None = None
     live: list[str] = field(default_factory=list)
-    """Tools that were called for real, though `replay` names tools."""
+    """Tools, hosts and programs that were called for real, though `replay` names tools."""
     has_foreign_data: bool = False
     """It replays a file, whose values may name any class."""
     answers_from: str | None = None
     """A run of another family, whose recorded answers it drew on as well."""
+    is_shielded: bool = False
+    """It only read the graph's own store, and its writes were kept with the run."""
+    thread_id: str = ""
+    """The one that statereel gave the graph, unless `config` names another."""
+    clock: Clock | None = None
+    """None in a recording that kept no readings and no HTTP requests, and only some of a model's parameters."""
 
 
 @dataclass

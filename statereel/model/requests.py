@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, get_args
 
 from statereel.errors import Refused
-from statereel.model.calls import Answered, ReplayMode
+from statereel.model.calls import Choice, ReplayMode
 from statereel.model.memory import namespace_from
 from statereel.model.records import Endpoint, Snapshot, Target, to_json
 from statereel.model.run import Run
@@ -15,6 +15,7 @@ from statereel.model.values import Kind, Node, Ref, Values, refs_in
 DEFAULT_MAX_STEPS = 1000
 EVERY_NODE = "*"
 KEY_VARIABLE = "OPENAI_API_KEY"
+Reuse = ReplayMode | Literal["none"]
 STAND_IN = Endpoint("http://localhost/v1", "never-called")
 
 
@@ -34,22 +35,33 @@ class Options:
     """With no `api_key`, take OPENAI_API_KEY, which the project's .env may set."""
     call_config: dict[str, Any] | None = None
     """The rest of the RunnableConfig, such as `metadata` and `recursion_limit`; `config` is its `configurable`."""
-    replay: ReplayMode | None = None
-    """What gets recorded answers and is never called. Unlike the rest, None means nothing."""
+    replay: Reuse | None = None
+    """What gets recorded answers and is never called. None asks for the default of statereel/model/going_back.py."""
     live: list[str] = field(default_factory=list)
-    """Tools that are called all the same."""
+    """Tools, hosts and programs that are called all the same. A name that the graph does not have is refused."""
+    also_live: list[str] = field(default_factory=list)
+    """The same, from a lasting choice that may well name what another graph or another run calls."""
+
+    @property
+    def replay_mode(self) -> ReplayMode | None:
+        return None if self.replay == "none" else self.replay
 
     @property
     def replays_models(self) -> bool:
         return self.replay in ("models", "all")
 
+    @property
+    def replays_tools(self) -> bool:
+        """HTTP requests, connections and programs go with the tools."""
+        return self.replay in ("tools", "all")
+
     def replays_tool(self, name: str) -> bool:
-        return self.replay in ("tools", "all") and name not in self.live
+        return self.replays_tools and name not in self.live and name not in self.also_live
 
 
 def check_replay_mode(replay: object) -> None:
-    if replay not in (None, *get_args(ReplayMode)):
-        raise Refused(f"Replay takes tools, models or all, not {replay!r}.")
+    if replay not in (None, "none", *get_args(ReplayMode)):
+        raise Refused(f"Replay takes none, tools, models or all, not {replay!r}.")
 
 
 @dataclass
@@ -80,7 +92,7 @@ class Answer:
 class Decision:
     """For the call that stopped a run with a miss: call it for real, use the nearest recorded answer, or this one."""
 
-    how: Answered
+    how: Choice
     value: Any = None
     """For a tool, its result. For a model, text, or {"content": …, "tool_calls": [{"name": …, "args": {…}}]}."""
 
@@ -120,6 +132,8 @@ class Replay:
     options: Options = field(default_factory=lambda: Options(replay="all"))
     accept: bool = False
     """At a miss, use the nearest recorded answer that is left."""
+    ignore: list[str] = field(default_factory=list)
+    """Fields of the state, or parts of one such as `order.created`, whose differences do not count."""
 
 
 @dataclass
@@ -129,6 +143,8 @@ class Replayed:
     id: str
     """Of the new run."""
     differences: list[dict[str, Any]] = field(default_factory=list)
+    excused: list[dict[str, Any]] = field(default_factory=list)
+    """The differences that were let pass."""
 
 
 @dataclass

@@ -48,7 +48,7 @@ def same_refs(left: Values, one: Ref, right: Values, other: Ref) -> bool:
         return len(items[0]) == len(items[1]) and all(same_refs(left, a, right, b) for a, b in zip(*items, strict=True))
     if not same(left.view(one), right.view(other)):
         return False
-    if kinds == ("object", "object") and _is_cut(left.parsed(one)):
+    if kinds == ("object", "object") and is_cut(left.parsed(one)):
         return left.blob(one) == right.blob(other)
     return True
 
@@ -59,17 +59,22 @@ def class_of(table: Values, ref: Ref) -> str:
     return "" if name in ("dict", "list", "messages") or table.kind(ref) == "message" else name
 
 
-def _is_cut(view: Any) -> bool:
+def is_cut(view: Any) -> bool:
     """Whether a repr in it leaves out a part, as that of long bytes or a large array does."""
     if _is_placeholder(view):
         return view["repr"].endswith("…") or "..." in view["repr"]
     if isinstance(view, dict):
-        return any(map(_is_cut, view.values()))
-    return isinstance(view, list) and any(map(_is_cut, view))
+        return any(map(is_cut, view.values()))
+    return isinstance(view, list) and any(map(is_cut, view))
 
 
 def _is_placeholder(view: Any) -> bool:
     return isinstance(view, dict) and "$type" in view and isinstance(view.get("repr"), str)
+
+
+def without_address(view: Any) -> Any:
+    """A placeholder less the memory address in its repr. Any other value stays as it is."""
+    return view | {"repr": _ADDRESS.sub("", view["repr"])} if _is_placeholder(view) else view
 
 
 def is_message(view: Any) -> bool:
@@ -88,8 +93,7 @@ def same(one: Any, other: Any) -> bool:
         return all(same(a, b) for a, b in rest) and same_messages([a for a, _ in messages], [b for _, b in messages])
     if is_message(one) and is_message(other):
         return same_messages([one], [other])
-    if _is_placeholder(one) and _is_placeholder(other):
-        one, other = (view | {"repr": _ADDRESS.sub("", view["repr"])} for view in (one, other))
+    one, other = without_address(one), without_address(other)
     if isinstance(one, dict):
         return one.keys() == other.keys() and all(same(part, other[key]) for key, part in one.items())
     return bool(one == other)
@@ -144,6 +148,17 @@ def substance(message: Message) -> dict[str, Any]:
     elif isinstance(message.get("content"), list):
         parts["content"] = [_less_langchain_id(block) for block in message["content"]]
     return parts
+
+
+def as_sent(view: Any) -> Any:
+    """A value in its viewing form, with each message reduced to what a model would read of it."""
+    if isinstance(view, list):
+        return [as_sent(item) for item in view]
+    if not isinstance(view, dict):
+        return view
+    if is_message(view):
+        return substance(view)
+    return {key: as_sent(part) for key, part in without_address(view).items()}
 
 
 def _less_langchain_id(block: Any) -> Any:

@@ -144,7 +144,7 @@ def _step(snapshot: Snapshot) -> StepSummary:
     step: StepSummary = {**own.cost}
     if label := step_label(snapshot):
         step["label"] = label
-    if any(call.answered == "recorded" for task in snapshot.tasks for call in task.all_calls):
+    if any(call.answered in ("recorded", "borrowed") for task in snapshot.tasks for call in task.all_calls):
         step["isReplayed"] = True
     if is_quiet(snapshot):
         step["isQuiet"] = True

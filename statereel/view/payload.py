@@ -4,11 +4,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NotRequired, TypedDict, cast
 
-from statereel.model.calls import Call, Miss, ReplayMode
+from statereel.model.calls import Call, Miss, ReplayMode, kind_of, name_of
 from statereel.model.contract import interpreter_of
 from statereel.model.departures import run_departures
+from statereel.model.going_back import default_live, default_replay, goes_back
 from statereel.model.graph import GraphInfo
-from statereel.model.misses import miss_headline, miss_parts
+from statereel.model.misses import miss_choices, miss_headline, miss_parts
 from statereel.model.python import invocation_python
 from statereel.model.records import Failure, Invocation, InvocationKind, Outcome, Snapshot, Task, to_data
 from statereel.model.run import Run, RunSummary
@@ -33,6 +34,9 @@ class SentInvocation(TypedDict):
     versions: dict[str, str]
     interpreter: str | None
     watched: bool
+
+
+class Reusing(TypedDict):
     replay: ReplayMode | None
     live: list[str]
 
@@ -47,6 +51,11 @@ class SentMiss(TypedDict):
     wanted: Call
     nearest: Call | None
     differences: list[PathChange]
+    kind: str
+    name: str
+    """Of the model, the tool, the host or the program."""
+    note: str
+    choices: list[str]
 
 
 class Records(TypedDict):
@@ -59,6 +68,8 @@ class Records(TypedDict):
     waiting: dict[int, Questions]
     misses: dict[int, SentMiss]
     departures: dict[int, list[str]]
+    reuse: dict[str, Reusing]
+    """What Reuse starts as: `atEnd`, `goingBack`, and anywhere in a `harmless` demo."""
 
 
 class Head(TypedDict):
@@ -146,7 +157,16 @@ def _records(run: Run) -> Records:
         "waiting": {at: questions(run, halt) for at, halt in asked.items() if halt},
         "misses": {at: _miss(run, miss) for at in asked if (miss := run.miss_at(at))},
         "departures": run_departures(run),
+        "reuse": {
+            "atEnd": _reusing(run, goes_back(run, len(run.snapshots) - 1)),
+            "goingBack": _reusing(run, is_going_back=True),
+            "harmless": _reusing(run, is_going_back=False),
+        },
     }
+
+
+def _reusing(run: Run, is_going_back: bool) -> Reusing:
+    return {"replay": default_replay(run, is_going_back), "live": default_live(run, is_going_back)}
 
 
 def _miss(run: Run, miss: Miss) -> SentMiss:
@@ -155,6 +175,10 @@ def _miss(run: Run, miss: Miss) -> SentMiss:
         "wanted": to_data(miss.wanted),
         "nearest": to_data(miss.nearest) if miss.nearest else None,
         "differences": cast(list[PathChange], miss_parts(run, miss)),
+        "kind": kind_of(miss.wanted),
+        "name": name_of(miss.wanted),
+        "note": miss.note,
+        "choices": miss_choices(miss),
     }
 
 
@@ -177,8 +201,6 @@ def _invocation(run: Run, invocation: Invocation) -> SentInvocation:
         "versions": invocation.versions,
         "interpreter": interpreter_of(invocation),
         "watched": invocation.watched,
-        "replay": invocation.replay,
-        "live": [] if invocation.foreign else invocation.live,  # a file has no say in what is called for real
     }
 
 

@@ -38,7 +38,7 @@ class SentEdit(EditMark):
     python: str
 
 
-@Extends(Snapshot, without={"checkpoint"})
+@Extends(Snapshot, without={"checkpoint", "readings"})
 class SentSnapshot(TypedDict):
     parent: NotRequired[str]
     departures: NotRequired[list[str]]
@@ -51,7 +51,7 @@ class SentSnapshot(TypedDict):
 
 def sent_snapshot(run: Run, snapshot: Snapshot) -> Any:
     table = snapshot.table
-    data = to_data(snapshot, without={"checkpoint"})
+    data = to_data(snapshot, without={"checkpoint", "readings"})
     if snapshot.parent_task:
         data["parent"] = snapshot.parent_task
     graph = run.graph_at(snapshot)

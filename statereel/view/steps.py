@@ -73,7 +73,7 @@ def is_quiet(snapshot: Snapshot) -> bool:
         return False
     for task in snapshot.tasks:
         has_stored = any(access.op in ("put", "delete") for access in task.store)
-        if has_stored or task.calls or task.tools or task.goto or task.handoff or task.ran_before:
+        if has_stored or task.all_calls or task.effects or task.goto or task.handoff or task.ran_before:
             return False
     return True
 

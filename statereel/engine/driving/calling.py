@@ -2,7 +2,7 @@
 
 import threading
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
@@ -19,12 +19,15 @@ from statereel.engine.loading.load import Loaded, Settings
 from statereel.engine.loading.stores import SuppliedStore, leave_for_next_run
 from statereel.engine.recording.failures import Stopped, failure_of, own_fault
 from statereel.engine.recording.position import Position
+from statereel.engine.replaying.barring import while_loading
 from statereel.engine.replaying.finder import Finder
 from statereel.engine.replaying.keys import stand_in_keys
 from statereel.engine.replaying.library import Library
+from statereel.engine.replaying.readings import RecordedReadings
 from statereel.engine.replaying.replayer import Replayer
 from statereel.errors import StoreError
 from statereel.model.calls import Decided, ModelCall
+from statereel.model.going_back import thread_id_of
 from statereel.model.graph import TargetInfo
 from statereel.model.misses import miss_failure
 from statereel.model.records import Failure, Halt, InvocationKind, Outcome, stopped
@@ -49,7 +52,10 @@ class Call:
     input: Any = None
     """What `invoke` gets."""
     is_shielded: bool = False
-    """Whether the graph is a recorded program's, whose checkpointer and store must not be written."""
+    """Whether the graph's own checkpointer and store must not be written."""
+    goes_back: bool = False
+    always_live: list[str] = field(default_factory=list)
+    """What the project's pyproject.toml names."""
     decided: list[Decided] = field(default_factory=list)
     answers_from: str | None = None
     source: str | None = None
@@ -71,7 +77,8 @@ def record_call(session: Session, run: Run, position: Position, call: Call) -> R
         driver.shield = Shield(loaded.store, call.settings.memory or [])
     driver.other_threads = set() if session.is_alone else set(threading.enumerate())
     driver.cut = session.repeat.cut if session.repeat else None
-    if call.options.replay:
+    driver.sends_whole_history = call.is_shielded or any(item.has_edit for item in run.outline)
+    if call.options.replay_mode or (position.halt and position.halt.miss and not call.goes_back):
         driver.replay_with(_replayer(session, run, call, driver))
     cache = cache_after(run, loaded.graph.cache)
     graph = loaded.graph.copy({"checkpointer": driver.saver, "store": loaded.store, "cache": cache})
@@ -87,6 +94,13 @@ def record_call(session: Session, run: Run, position: Position, call: Call) -> R
         raise
     except Missed:
         outcome = None
+    except BaseExceptionGroup as group:
+        if group.subgroup(Missed):  # a task group wraps what its tasks raise
+            outcome = None
+        elif isinstance(group, Exception):
+            outcome = Outcome("failed", error=failure_of(group, secret=call.settings.api_key))
+        else:
+            raise
     except (Exception, SystemExit) as error:
         failure = failure_of(error, secret=call.settings.api_key)
         outcome = Outcome("stopped" if isinstance(error, Stopped) else "failed", error=failure)
@@ -99,19 +113,42 @@ def record_call(session: Session, run: Run, position: Position, call: Call) -> R
 
 
 def _replayer(session: Session, run: Run, call: Call, driver: Driver) -> Replayer:
-    repeat = session.repeat
-    library = repeat.library if repeat else None
-    if library is None:
-        library = Library(session.load_family, run, sources=[call.source, call.answers_from], graph=call.loaded.graph)
+    repeat, clock = session.repeat, run.invocations[-1].clock
+    assert clock is not None
+    sources = [call.source, call.answers_from]
+    library = (repeat and repeat.library) or Library(
+        session.load_family, run, sources, call.loaded.graph, repeat.excuses if repeat else clock
+    )
+    excuses, on_load = library.matcher.excuses, while_loading(call.definition.target)
+    excuses.new_ids.outside_nodes |= on_load.ids
+    excuses.read_the_clock_on_load = on_load.has_read_the_clock
+    library.resume(run, driver.position.halt)
     if repeat:
-        repeat.library = library
+        repeat.library, readings = library, repeat.readings
         run.table.modules = repeat.source.table.modules  # the answers name classes as the source did
-    library.resume(run, driver.position)
+    else:
+
+        def same_thread() -> list[Run]:
+            """On another thread an id that is given again would name two things."""
+            line = library.own_line if call.options.replay_mode else []
+            return [other for other in line if thread_id_of(other) == thread_id_of(run)]
+
+        readings = RecordedReadings(same_thread, lambda: library.timeline)
+    readings.resume(run, library.last_try)
     store = call.loaded.store
     # A recorded put is made again only where that is nothing real.
     own_store = store if call.is_shielded or isinstance(store, SuppliedStore) else None
-    finder = Finder(driver, run, library, call.decided, accept=bool(repeat and repeat.accept))
-    return Replayer(finder, call.options, own_store)
+    finder = Finder(
+        driver,
+        run,
+        library,
+        call.decided,
+        goes_back=call.goes_back,
+        repeats_a_run=repeat is not None,
+        accept=bool(repeat and repeat.accept),
+    )
+    options = replace(call.options, also_live=[*call.options.also_live, *call.always_live])
+    return Replayer(finder, options, own_store, readings, set_back=repeat.set_back if repeat else 0)
 
 
 def _config(session: Session, run: Run, call: Call, driver: Driver) -> RunnableConfig:
@@ -121,7 +158,7 @@ def _config(session: Session, run: Run, call: Call, driver: Driver) -> RunnableC
     given: Any = call.served.call_config
     config: Any = given | {
         "callbacks": merge_configs({"callbacks": given.get("callbacks")}, ours)["callbacks"],
-        "configurable": {"thread_id": run.tree, **call.served.config},
+        "configurable": {"thread_id": thread_id_of(run), **call.served.config},
     }
     limit = (call.loaded.graph.config or {}).get("recursion_limit", _DEFAULT_RECURSION_LIMITS)
     if call.options.max_steps >= limit >= _DEFAULT_RECURSION_LIMITS:

@@ -7,6 +7,8 @@ from typing import Any
 from uuid import UUID
 
 from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.messages import BaseMessage
+from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.checkpoint.base import CheckpointTuple
 from langgraph.errors import GraphInterrupt, ParentCommand
 from langgraph.store.base import BaseStore
@@ -14,7 +16,9 @@ from langgraph.types import Command
 
 from statereel.adapter.hooks import install
 from statereel.adapter.loop import Loop
+from statereel.adapter.names import NODE_KEY
 from statereel.adapter.saver import RestoringSaver
+from statereel.adapter.surrounding import here
 from statereel.adapter.watcher import Given, Missed
 from statereel.engine.driving.shield import Shield
 from statereel.engine.driving.standing import outlasts_its_step
@@ -22,7 +26,8 @@ from statereel.engine.driving.thread import checkpoint_at, revive_named
 from statereel.engine.recording.calls import OpenCall
 from statereel.engine.recording.failures import Stopped, own_fault
 from statereel.engine.recording.lane import Lane
-from statereel.engine.recording.position import Position, checkpoint_of
+from statereel.engine.recording.position import Place, Position, checkpoint_of
+from statereel.engine.recording.readings import Source
 from statereel.engine.recording.recorder import Recorder
 from statereel.engine.replaying.replayer import Replayer
 from statereel.model.messages import text_of
@@ -72,7 +77,7 @@ class Driver(Recorder):
         self.replayer: Replayer | None = None
         self.cut: Cut | None = None
         self.other_threads: set[threading.Thread] = set()
-        """Those that may be running something else."""
+        """Those that were there before it, and may be running another graph."""
 
     def __enter__(self) -> "Driver":
         install()
@@ -95,18 +100,41 @@ class Driver(Recorder):
             raise Stopped(own_fault(self.fault))
 
     def replay_with(self, replayer: Replayer) -> None:
-        self.replayer, self.replays_models = replayer, self._options.replays_models
+        self.replayer, self.is_replaying, self.answers_models = replayer, True, replayer.answers_models
 
-    def answer(self, opened: OpenCall | None) -> Given | None:
-        return self.replayer.answer(opened) if self.replayer else None
+    def answer(self, opened: OpenCall | None, sent: Any = None) -> Given | None:
+        return self.replayer.answer(opened, sent) if self.replayer else None
+
+    def source_of_readings(self, place: Place, task_number: int | None) -> Source:
+        found = self.guarded(self.replayer.source_of_readings, (place, task_number)) if self.replayer else None
+        return found or Source()
+
+    def note_real_reply(self, reply: BaseMessage) -> None:
+        if self.replayer:
+            self.replayer.new_ids.note_reply(vars(reply))
+
+    def note_untaped(self, source: str, value: Any) -> None:
+        if self.replayer and source == "uuid":
+            self.replayer.new_ids.outside_nodes.add(value)
 
     def claims_this_thread(self) -> bool:
-        return self.is_in_a_node and threading.current_thread() not in self.other_threads
+        """A node may have handed work to any thread through a queue, also to one that is older than this call."""
+        if threading.current_thread() not in self.other_threads:
+            return self.is_in_a_node or self.is_replaying
+        is_in_another_graph = NODE_KEY in ((var_child_runnable_config.get() or {}).get("metadata") or {})
+        return (self.is_in_a_node or self.is_replaying) and not is_in_another_graph
+
+    def owns_this_thread(self) -> bool:
+        return self.is_in_a_node and (here().watcher is self or threading.current_thread() not in self.other_threads)
 
     def before_applying(self, observer: Lane) -> None:
         """A node may have caught even what a miss raises."""
-        if self.replayer and any(self.open_task(task.id).has_missed for task in observer.loop.tasks()):
-            raise Missed(lambda: True)
+        if self.replayer is None:
+            return
+        for task in observer.loop.tasks():
+            self.replayer.check_writes(task.id, task.writes)
+            if self.open_task(task.id).has_missed:
+                raise Missed(lambda: True)
 
     def stand_in_for(self, store: BaseStore) -> BaseStore | None:
         return self.shield.stand_in_for(store) if self.shield else None

@@ -144,11 +144,9 @@ class _Guide:
         return ApplyEdit(cursor, edit, self.options, step["label"])
 
     def _act(self, step: Step, run: Run, cursor: Cursor) -> Run:
-        # At the end of a run of our own, nothing has happened yet that the step could repeat.
-        may_repeat = cursor.at != len(run.snapshots) - 1 or run.is_watched
-        replay = step.get("replay", self.options.replay if may_repeat else None)
-        if replay not in (None, *get_args(ReplayMode)):
-            raise Refused(f'The `replay` of "{step["label"]}" must be "tools", "models", "all" or None. Change GUIDE.')
+        replay = step["replay"] or "none" if "replay" in step else self.options.replay
+        if replay not in (None, "none", *get_args(ReplayMode)):
+            raise Refused(f'The `replay` of "{step["label"]}" must be none, tools, models or all. Change GUIDE.')
         if step.keys() & _EDIT_KEYS:
             run = apply_edit(self.session, self._edit(step, cursor))
             cursor = Cursor(run.id)

@@ -1,12 +1,14 @@
 """Starts a run, or goes on from a snapshot: checks the request, and finds the run to write to."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from langgraph.types import Command
 
 from statereel.adapter.hooks import install
 from statereel.codec.encoder import Encoder
+from statereel.demos import is_harmless_demo
 from statereel.engine.driving.adopt import adopt
 from statereel.engine.driving.calling import Call, record_call
 from statereel.engine.driving.crossing import check_can_go_on
@@ -22,19 +24,22 @@ from statereel.engine.loading.load import Loaded, Settings, load
 from statereel.engine.loading.stores import SuppliedStore
 from statereel.engine.recording.position import Position
 from statereel.engine.replaying.barring import calls_barred
-from statereel.engine.replaying.deciding import as_it_missed, check_replay, decided_at
+from statereel.engine.replaying.deciding import decided_at, invocation_that_missed
+from statereel.engine.replaying.live_names import check_live_names
 from statereel.errors import Refused, unknown
 from statereel.model.approvals import answers_name
+from statereel.model.going_back import default_live, default_replay, goes_back, is_experiment, thread_id_of
 from statereel.model.graph import GraphInfo
 from statereel.model.naming import difference_name, prompt_in, short
 from statereel.model.records import Halt, Invocation, Outcome, to_data
-from statereel.model.requests import EVERY_NODE, STAND_IN, Continue, Start
+from statereel.model.requests import EVERY_NODE, STAND_IN, Answer, Continue, Options, Start, check_replay_mode
 from statereel.model.run import Run
+from statereel.project_settings import replay_settings
 from statereel.store.runs import new_run
 
 
 def start(session: Session, request: Start) -> Run:
-    with calls_barred(request.options):
+    with calls_barred(request.options, request.target):
         return _start(session, request)
 
 
@@ -63,6 +68,7 @@ def _start(session: Session, request: Start) -> Run:
     )
     with load(definition, as_served(settings, definition.target)) as loaded:
         call = _prepare(definition, loaded, settings, request)
+        check_live_names(options.live, call.info.graph, recordings=list)
         graph = call.info.graph
         if repeat:
             call.input = call.shown = given
@@ -80,14 +86,30 @@ def go_on(session: Session, request: Continue) -> Run:
         if request.prompt is None and request.input is None:
             raise Refused("A new thread starts with no state. Give it a prompt or an input.")
         request = replace(request, fresh=True)
+    run = session.store.load(request.cursor.run)
+    request = _with_replay(session, run, request)
+    with calls_barred(request.options, request.cursor.target or run.invocations[-1].target):
+        return _go_on(session, run, request)
+
+
+def _with_replay(session: Session, run: Run, request: Continue) -> Continue:
+    """Fills in what is replayed, where the request does not say."""
+    options, snapshot = request.options, run.at(request.cursor.at)
+    check_replay_mode(options.replay)
     if request.decision:
-        request = replace(request, options=as_it_missed(session.store, request))
-    with calls_barred(request.options):
-        return _go_on(session, request)
+        missed = invocation_that_missed(run, snapshot.index)
+        if options.replay is None:
+            options = replace(options, replay=missed.replay, also_live=[] if missed.foreign else missed.live)
+    elif options.replay is None:
+        target = request.cursor.target or (run.invocation_at(snapshot).target if session.graph is None else None)
+        is_careful = goes_back(run, snapshot.index) and not (target and is_harmless_demo(target.location))
+        replay = default_replay(run, is_careful) or "none"
+        options = replace(options, replay=replay, also_live=default_live(run, is_careful))
+    return replace(request, options=options)
 
 
-def _go_on(session: Session, request: Continue) -> Run:
-    point = session.starting_point(request.cursor, request.options)
+def _go_on(session: Session, run: Run, request: Continue) -> Run:
+    point = session.starting_point(request.cursor, request.options, run=run)
     run, at = point.run, point.snapshot.index
     is_turn = request.prompt is not None or request.input is not None
     if request.answer and (is_turn or request.fresh):
@@ -97,13 +119,20 @@ def _go_on(session: Session, request: Continue) -> Run:
         halt = run.question_at(at)
     elif not is_turn and not request.fresh:
         halt = run.halt_at(at)
-    position = Position(live_snapshots(run, at), halt)
     decided = decided_at(run, at, request.decision) if request.decision else []
     if decided and (is_turn or request.fresh or request.answer):
         raise Refused("A choice for a missed call goes on with that step. Leave out the prompt, input or answer.")
+    if decided and halt and halt.miss and halt.miss.reason == "enters" and (asked := run.question_at(at)):
+        # The miss came before the subagent was reached, so its question, and any answer to it, are still unused.
+        halt, missed = asked, invocation_that_missed(run, at)
+        if missed.kind == "resume" and missed.input:
+            request = replace(request, answer=Answer(revive_named(run.table, "The answer", missed.input)))
+    position = Position(live_snapshots(run, at), halt)
     with load(point.definition, as_served(point.settings, point.definition.target)) as loaded:
         call = _prepare(point.definition, loaded, point.settings, request)
-        call.is_shielded = call.is_shielded or run.is_watched
+        check_live_names(request.options.live, call.info.graph, partial(session.store.load_family, run.id))
+        call.goes_back = goes_back(run, at) and not session.repeat
+        call.is_shielded = call.is_shielded or call.goes_back or is_experiment(run)
         call.decided, call.source = decided, run.id
         call.answers_from = next((item.answers_from for item in run.invocations if item.answers_from), None)
         _check_endpoint_is_real(call)
@@ -111,7 +140,7 @@ def _go_on(session: Session, request: Continue) -> Run:
         adopt(run, list(position.latest.values()), loaded, call.served)
         if request.fresh:
             call.input = call.shown = _fresh_input(graph, position, request)
-            call.answers_from = run.id if request.options.replay else None
+            call.answers_from = run.id if request.options.replay_mode else None
             return _begin(session, call)
         check_can_go_on(run, position, loaded.graph, runs_next=not is_turn, answers=request.answer is not None)
         check_revivable(position)
@@ -137,14 +166,21 @@ def _prepare(definition: Definition, loaded: Loaded, settings: Settings, request
         raise Refused('The config must be a JSON object, such as {"user_id": "7"}.')
     served = as_served(settings, definition.target, schema)
     served.context = check_context(info.graph, schema, served.context)
-    check_replay(options)
+    _check_replay(options)
     if options.max_steps < 1:
         raise Refused("The step limit must be 1 or more.")
     if strangers := set(options.pause_before) - {EVERY_NODE, *info.graph.node_names()}:
         raise unknown("node", min(strangers), info.graph.node_names())
     call = Call(definition, loaded, info, settings=settings, served=served, options=options, guide=request.guide)
     call.is_shielded = bool(definition.target and definition.target.is_programs)
+    call.always_live = replay_settings(definition.target).live if options.replays_tools else []
     return call
+
+
+def _check_replay(options: Options) -> None:
+    check_replay_mode(options.replay)
+    if options.live and options.replay_mode is None:
+        raise Refused("Nothing is replayed here, so every tool is live. Add --replay tools, or leave out --live.")
 
 
 def _check_endpoint_is_real(call: Call) -> None:
@@ -256,19 +292,20 @@ def _invocation(session: Session, run: Run, call: Call, first: int) -> Invocatio
     )
     invocation.input = None if call.kind == "continue" else encoder.put(call.shown, "input")
     invocation.pause_before, invocation.guide = call.options.pause_before, call.guide
-    invocation.replay, invocation.live, invocation.answers_from = (
-        call.options.replay,
-        call.options.live,
-        call.answers_from,
-    )
+    invocation.replay, invocation.answers_from = call.options.replay_mode, call.answers_from
+    invocation.live = list(dict.fromkeys([*call.options.live, *call.options.also_live]))
+    invocation.thread_id = thread_id_of(session.repeat.source if session.repeat else run)
     if repeat := session.repeat:
         call.is_shielded, call.answers_from = True, repeat.source.id
         invocation.answers_from, invocation.is_from_nothing = repeat.source.id, repeat.is_from_nothing
         invocation.has_foreign_data = repeat.source.table.classes is not None
+    invocation.is_shielded = call.is_shielded
     if call.loaded.store is not None:
         invocation.store = "supplied" if isinstance(call.loaded.store, SuppliedStore) else "own"
     if call.kind == "start" and isinstance(call.loaded.store, SuppliedStore):
         invocation.memory = starting_items(encoder, call.loaded.store)
+    elif call.kind == "start" and call.source and call.is_shielded and call.loaded.store is not None:
+        invocation.memory = starting_items(encoder, SuppliedStore(settings.memory or []))  # no store has these writes
     given = {
         invocation.context: settings.context,
         invocation.config: settings.config,

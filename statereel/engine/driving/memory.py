@@ -30,9 +30,10 @@ def puts_until(run: Run, snapshot: Snapshot) -> list[PutOp]:
     return [put_of(run.table, access) for access in (*run.invocations[0].memory, *made)]
 
 
-def as_program_found(store: Store, run: Run) -> list[PutOp]:
-    """A recorded program's store before its run, as far as that run shows."""
-    if not run.is_watched or not run.target_info(run.invocations[0]).has_store:
+def as_run_found(store: Store, run: Run) -> list[PutOp]:
+    """A store that is the graph's own or its program's, as it was before the run, as far as the run shows."""
+    first = run.invocations[0]
+    if not (first.watched or first.store == "own") or not run.target_info(first).has_store:
         return []
     ids = {other.id for other in store.summaries(tree=run.tree)}
     while not run.invocations[-1].watched and run.parent and run.parent.run in ids:

@@ -1,8 +1,11 @@
 """Repeats a whole run as a new one: its inputs, edits and answers in order, each on today's code."""
 
+import time
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+from statereel.codec.messages import to_message
 from statereel.engine.driving.edit import apply_edit
 from statereel.engine.driving.invoke import go_on, start
 from statereel.engine.driving.memory import as_found
@@ -11,31 +14,76 @@ from statereel.engine.driving.session import Repeat, Session
 from statereel.engine.driving.settings import Recorded, uncalled_endpoint
 from statereel.engine.driving.standing import live_snapshots
 from statereel.engine.driving.thread import revive_named
+from statereel.engine.loading.importing import clock_now
 from statereel.engine.loading.load import Settings, load
 from statereel.engine.loading.schemas import declared_classes
 from statereel.engine.replaying.barring import Barred, calls_barred
+from statereel.engine.replaying.live_names import check_live_names
+from statereel.engine.replaying.readings import RecordedReadings
 from statereel.engine.replaying.reviving import id_changes, put_of, with_ids
-from statereel.errors import Refused, StoreError
+from statereel.errors import Refused, StoreError, unknown
 from statereel.model.diff import changes_between
-from statereel.model.misses import meant_in
+from statereel.model.excuses import Excuses, Suspects
 from statereel.model.records import Failure, Invocation, Outcome, Snapshot, Target, from_json, to_json
-from statereel.model.replays import check_replayable, first_differences
+from statereel.model.replays import check_replayable, first_differences, is_older_recording
 from statereel.model.requests import Answer, ApplyEdit, Continue, Cursor, Edit, Options, Replay, Replayed, Start
 from statereel.model.run import Run
-from statereel.model.steady import Steady
+from statereel.model.times import started_at
 from statereel.model.values import Ref, refs_in
+from statereel.project_settings import replay_settings
 from statereel.store.runs import new_run
 
 
 def replay(session: Session, request: Replay) -> Replayed:
+    """If a difference might be noise, the run is replayed a second time to find out, and only that replay is kept."""
     old, *relatives = session.store.load_family(request.cursor.run)
-    check_replayable(old, with_models=request.options.replays_models)
+    options = request.options
+    check_replayable(old, with_models=options.replays_models)
+    _check_ignored(old, request.ignore)
+    target = request.cursor.target or old.invocations[-1].target
+    settings = replay_settings(None if session.graph is not None else target)
+    check_live_names(options.live, old.target_info(old.invocations[-1]).graph, lambda: [old, *relatives])
+    options = replace(options, live=[], also_live=options.live)
+    request = replace(request, options=options, ignore=[*request.ignore, *settings.ignore])
+    # A first replay runs on past a request that might be noise, which must lead to nothing real.
+    may_run_on = options.replay == "all" and not (options.also_live or settings.live or request.accept)
+    first, suspects = _replay_once(session, [old, *relatives], request, may_run_on=may_run_on)
+    if not suspects:
+        return first
+    try:
+        return _replay_once(session, [old, *relatives], request, after=(session.store.load(first.id), suspects))[0]
+    finally:
+        session.store.delete(first.id)
+
+
+def _check_ignored(old: Run, names: list[str]) -> None:
+    fields = dict.fromkeys(name for snapshot in old.snapshots for name in snapshot.state) if names else {}
+    for name in names:
+        if name.partition(".")[0] not in fields:
+            raise unknown("field", name.partition(".")[0], fields)
+
+
+def _replay_once(
+    session: Session,
+    family: list[Run],
+    request: Replay,
+    may_run_on: bool = False,
+    after: tuple[Run, Suspects] | None = None,
+) -> tuple[Replayed, Suspects]:
+    """`after` is a first replay, with the words in it that might be noise. This gives those of its own."""
+    old, *relatives = family
     has_store = old.target_info(old.invocations[0]).has_store
     memory = [*(as_found(old) if has_store else []), *(put_of(old.table, item) for item in old.invocations[0].memory)]
-    repeat = Repeat(source=old, relatives=relatives, accept=request.accept, memory=memory)
+    target = request.cursor.target or old.invocations[-1].target
+    excuses = Excuses(lambda: [old], clock_now(target), request.ignore)
+    excuses.is_probing, excuses.earlier_suspects = may_run_on, after[1] if after else {}
+    # A reading that the recording would have kept, and does not have, is new code. It must not look like noise.
+    read_from = [after[0], old] if after and not is_older_recording(old) else [old]
+    readings = RecordedReadings(lambda: read_from, timeline=lambda: None)
+    repeat = Repeat(old, relatives, request.accept, memory, excuses, readings)
     repeating = _Repeating(replace(session, repeat=repeat), old, request)
     try:
-        with calls_barred(request.options):
+        with calls_barred(request.options, target):
             repeating.all()
     except StoreError:
         raise
@@ -47,9 +95,13 @@ def replay(session: Session, request: Replay) -> Replayed:
         session.store.set_outcome(repeating.new, Outcome("stopped", error=failure))
     new = repeating.new
     assert new is not None
-    # Matching the calls has read most of the values already.
-    steady = repeat.library.steady if repeat.library else Steady(meant_in([old, new]))
-    return Replayed(new.id, first_differences(old, new, steady))
+    excuses.is_probing = may_run_on or (after is None and not request.accept and not _made_a_real_call(new))
+    differences = first_differences(old, new, excuses)
+    return Replayed(new.id, differences, list(excuses.listed.values())), excuses.suspects
+
+
+def _made_a_real_call(run: Run) -> bool:
+    return any(task.effects or any(call.answered == "live" for call in task.all_calls) for task in run.all_tasks())
 
 
 class _Repeating:
@@ -61,6 +113,8 @@ class _Repeating:
 
     def all(self) -> None:
         self._fit_table()
+        if self._session.graph is None:  # importing it has told when it was imported
+            self._repeat.excuses.now = clock_now(self._target(self._old.invocations[-1]))
         for stretch in self._script.stretches():
             if self._has_stopped():
                 return
@@ -129,8 +183,8 @@ class _Repeating:
         """A failure that was continued from is continued from again, unless today's code does not have it."""
         invocation, options = stretch.invocation, self._options(stretch.invocation)
         self._repeat.cut, self._repeat.is_from_nothing = self._script.cut(stretch.made), invocation.is_from_nothing
-        if self._repeat.cut:  # it can be left inside a subagent only if that is entered
-            options.live = [*options.live, *self._script.tools_around(stretch.made[-1])]
+        started = started_at(self._old, invocation)
+        self._repeat.set_back = time.time() - started if started else 0
         count_before = len(self.new.snapshots) if self.new else 0
         self.new = self._invoke(invocation, options)
         for _ in range(stretch.retries):
@@ -142,6 +196,8 @@ class _Repeating:
     def _invoke(self, invocation: Invocation, options: Options) -> Run:
         session = self._session
         given = self._value(invocation.input, invocation.first) if invocation.input else None
+        if invocation.kind in ("start", "turn"):
+            given = _with_message_ids(given, next(self._inputs_of(invocation), None))
         if self.new is None:
             return start(session, Start(self._target(invocation), input=given, options=options))
         request = Continue(self._cursor(invocation), options=options)
@@ -152,6 +208,11 @@ class _Repeating:
         elif invocation.kind != "continue":
             request.input = given
         return go_on(session, request)
+
+    def _inputs_of(self, invocation: Invocation) -> Iterator[Snapshot]:
+        """The snapshot that its input made. State that was only found may come before it."""
+        places = range(invocation.first, min(invocation.first + 3, len(self._old.snapshots)))
+        return (self._old.snapshots[at] for at in places if self._old.outline[at].source == "input")
 
     def _answer(self, invocation: Invocation, given: Any) -> Any:
         """An interrupt's id differs from run to run."""
@@ -171,7 +232,11 @@ class _Repeating:
             edit = Edit("put" if item.value else "delete", namespace=item.labels, key=item.key, value=value)
             self.new = apply_edit(self._session, ApplyEdit(self._cursor(invocation), edit, self._options(invocation)))
         elif update:
-            request = ApplyEdit(self._cursor(invocation), Edit("update", value=update), self._options(invocation))
+            request = ApplyEdit(
+                self._cursor(invocation),
+                Edit("update", value=_with_message_ids(update, snapshot)),
+                self._options(invocation),
+            )
             try:
                 self.new = apply_edit(self._session, request)
             except Barred:  # a router or a reducer calls a model or a tool, and an edit's calls are not recorded
@@ -205,6 +270,25 @@ class _Repeating:
         new.invocations.append(attached)
         self._session.store.create(new)
         return new
+
+
+def _with_message_ids(given: Any, made: Snapshot | None) -> Any:
+    """An input or an update whose messages have the ids that they got in the recording, where no reading has those."""
+    if made is None or made.readings or not isinstance(given, dict):
+        return given
+    given = dict(given)
+    for change in (change for change in made.changes if change.messages and change.field in given):
+        written = given[change.field]
+        items = list(written) if isinstance(written, list) else [written]
+        ids = [item.get("id") if isinstance(item, dict) else getattr(item, "id", None) for item in items]
+        own = set(ids)
+        generated = [id for id in change.added if id not in own]
+        lacking = [position for position, id in enumerate(ids) if id is None]
+        if lacking and len(lacking) == len(generated):
+            for position, id in zip(lacking, generated, strict=True):
+                items[position] = to_message(items[position]).model_copy(update={"id": id})
+            given[change.field] = items
+    return given
 
 
 def _move_to_its_call(snapshot: Snapshot, new: Run) -> None:

@@ -55,6 +55,12 @@ class Script:
     def _takes_up(self, invocation: Invocation, stretch: Stretch) -> bool:
         """Whether it went on, with nothing changed, from a place where a replay need not stop."""
         first, last = stretch.invocation, invocation.first - 1
+        if invocation.kind == first.kind == "resume" and (invocation.first, invocation.input) == (
+            first.first,
+            first.input,
+        ):
+            # The answer was given again, since the first time replay asked before it entered the subagent's tool.
+            return any(halt.miss and halt.miss.reason == "enters" for halt in self._halts_at(last))
         if invocation.kind != "continue" or first.kind == "attach" or self._run.outline[last].has_edit:
             return False
         if (invocation.context, invocation.config, invocation.target) != (first.context, first.config, first.target):

@@ -7,13 +7,15 @@ from langgraph.pregel import Pregel
 from langgraph.store.base import PutOp
 
 from statereel.engine.driving.driver import Cut, Progress
-from statereel.engine.driving.memory import as_program_found, puts_until
+from statereel.engine.driving.memory import as_run_found, puts_until
 from statereel.engine.driving.previewed import Previewed
 from statereel.engine.driving.settings import Recorded, key_for, uncalled_endpoint
 from statereel.engine.loading.definition import Definition
 from statereel.engine.loading.load import Settings
 from statereel.engine.replaying.library import Library
+from statereel.engine.replaying.readings import RecordedReadings
 from statereel.errors import Refused
+from statereel.model.excuses import Excuses
 from statereel.model.records import Snapshot, Target
 from statereel.model.requests import Cursor, Options
 from statereel.model.run import Run
@@ -39,6 +41,10 @@ class Repeat:
     relatives: list[Run]
     accept: bool
     memory: list[PutOp]
+    excuses: Excuses
+    readings: RecordedReadings
+    set_back: float = 0.0
+    """How many seconds ago the invocation that is being repeated was made."""
     library: Library | None = None
     cut: Cut | None = None
     is_from_nothing: bool = False
@@ -76,8 +82,12 @@ class Session:
             return [self.repeat.source, *self.repeat.relatives]
         return self.store.load_family(id)
 
-    def starting_point(self, cursor: Cursor, options: Options, runs_nodes: bool = True) -> StartingPoint:
-        run = self.previewed.load(self.store, cursor.run) if self.previewed else self.store.load(cursor.run)
+    def starting_point(
+        self, cursor: Cursor, options: Options, runs_nodes: bool = True, run: Run | None = None
+    ) -> StartingPoint:
+        """`run` is the cursor's, if the caller has loaded it."""
+        if run is None:
+            run = self.previewed.load(self.store, cursor.run) if self.previewed else self.store.load(cursor.run)
         if run.view_only:
             raise Refused(f"Run {run.id} is view-only. {run.view_only}")
         is_own_state = self.repeat is not None and not self.repeat.has_copied_state
@@ -101,10 +111,10 @@ class Session:
             api_key=key_for(options),
             call_config=recorded.call_config(options.call_config or {}, earlier.call_config),
             memory=[
-                *(self.repeat.memory if self.repeat else as_program_found(self.store, run)),
+                *(self.repeat.memory if self.repeat else as_run_found(self.store, run)),
                 *puts_until(run, snapshot),
             ],
-            needs_store=(run.is_watched or self.repeat is not None) and run.target_info(earlier).has_store,
+            needs_store=(run.invocations[0].watched or self.repeat is not None) and run.target_info(earlier).has_store,
         )
         return StartingPoint(run, snapshot, definition, settings)
 

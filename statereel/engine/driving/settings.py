@@ -9,6 +9,7 @@ from statereel.codec.encoder import Encoder
 from statereel.codec.serial import Lost, revive
 from statereel.codec.view import is_json, members
 from statereel.engine.loading.definition import Definition
+from statereel.engine.loading.importing import clock_now
 from statereel.engine.loading.load import Settings
 from statereel.engine.loading.schemas import hints_of
 from statereel.errors import Refused
@@ -57,6 +58,7 @@ def invocation_with(
         endpoint=settings.endpoint,
         versions=versions(),
         keeps_calls=True,
+        clock=None if kind == "attach" else clock_now(target),
     )
 
 

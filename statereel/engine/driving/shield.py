@@ -1,5 +1,6 @@
-"""Keeps an experiment on a recorded run from writing to the program's own long-term store and checkpointer."""
+"""Keeps an experiment from writing to the graph's own long-term store and checkpointer."""
 
+import math
 import threading
 from collections.abc import Iterable
 from typing import Any
@@ -28,13 +29,22 @@ class Shield:
             return self._overlays[id(store)]
 
 
+def _index_of(real: BaseStore) -> dict[str, Any] | None:
+    """So that what an experiment puts is scored by the same embeddings as the real store's items."""
+    config, embeddings = getattr(real, "index_config", None), getattr(real, "embeddings", None)
+    if not config or embeddings is None:
+        return None
+    fields = config.get("fields") or config.get("text_fields")
+    return {"dims": config.get("dims"), "embed": embeddings, "fields": fields}
+
+
 class _Overlay(BaseStore):
     """Keeps what is put or deleted, and reads everything else from the real store."""
 
     supports_ttl = True
 
     def __init__(self, real: BaseStore, memory: list[PutOp]) -> None:
-        self._real, self._own = real, SuppliedStore(memory)
+        self._real, self._own = real, SuppliedStore(memory, _index_of(real))
         self._known = {(put.namespace, put.key) for put in memory}
 
     def batch(self, ops: Iterable[Op]) -> list[Result]:
@@ -68,10 +78,13 @@ class _Overlay(BaseStore):
         if isinstance(op, ListNamespacesOp):
             return sorted({*real, *own})[op.offset :][: op.limit]
         # What the real store still has as it was keeps its rank and score there.
-        values = {(item.namespace, item.key): item.value for item in own}
+        values = {(item.namespace, item.key): item.value for item in self._own.items()}
         kept = [item for item in real if self._holds(item, values)]
         places = {(item.namespace, item.key) for item in kept}
-        return [*(item for item in own if (item.namespace, item.key) not in places), *kept][op.offset :][: op.limit]
+        found = [*(item for item in own if (item.namespace, item.key) not in places), *kept]
+        if op.query:
+            found.sort(key=lambda item: -math.inf if item.score is None else item.score, reverse=True)
+        return found[op.offset :][: op.limit]
 
     def _holds(self, item: Any, own_values: dict[Any, Any]) -> bool:
         place = item.namespace, item.key

@@ -8,9 +8,9 @@ from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
-from statereel.engine.loading.sources import is_users_file
 from statereel.engine.loading.syntax import function_of
 from statereel.model.graph import CodeLine
+from statereel.own_code import is_users_file
 from statereel.parsing import module_tree
 
 

@@ -5,6 +5,7 @@ import importlib
 import importlib.util
 import os
 import sys
+import time
 import traceback
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -15,9 +16,19 @@ from statereel.demos import check_runs_here
 from statereel.engine.loading.sources import SOURCES, last_own_line
 from statereel.engine.loading.variables import advising_on, variable_advice
 from statereel.errors import Refused
-from statereel.model.records import Target
+from statereel.model.records import Clock, Target
+from statereel.model.times import local_utc_offset
 from statereel.project import Project
 from statereel.targets import is_project, project_graph, project_targets
+
+_imported_at: dict[str | None, float] = {None: time.time()}
+"""By a target's location. Any other graph was imported at about the time that statereel was."""
+
+
+def clock_now(target: Target | None) -> Clock:
+    """For an invocation that starts now."""
+    loaded = _imported_at.get(target.location if target else None, _imported_at[None])
+    return Clock(round(time.time(), 3), round(loaded), local_utc_offset())
 
 
 @contextmanager
@@ -74,6 +85,7 @@ def import_target(target: Target) -> tuple[ModuleType, str | None]:
         _extend_path(project.import_path())
         location, attribute = project_graph(project, name)
     with advising_on(target), users_code(f"Importing {location}"):
+        _imported_at.setdefault(target.location, time.time())
         is_file = location.lower().endswith(".py")
         return (_import_file(Path(location)) if is_file else importlib.import_module(location)), attribute
 

@@ -5,9 +5,9 @@ import inspect
 from collections.abc import Iterable
 from typing import Any
 
-from statereel.engine.loading.sources import is_users_file
 from statereel.engine.loading.syntax import own_nodes
 from statereel.model.graph import Origin, Returned
+from statereel.own_code import is_users_file
 
 
 def returned_by(

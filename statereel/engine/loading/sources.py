@@ -3,35 +3,15 @@
 import importlib.util
 import os
 import sys
-import sysconfig
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from functools import lru_cache
-from pathlib import Path, PurePath
+from pathlib import Path
 from typing import Any
 
-_PACKAGE = Path(__file__).parents[2]
-_LIBRARY_FOLDERS = {
-    *(sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "purelib", "platlib")),
-    os.path.dirname(os.__file__),
-    str(_PACKAGE / "adapter"),
-    str(_PACKAGE / "engine"),
-    str(_PACKAGE / "worker"),
-    str(_PACKAGE / "actions.py"),
-}
-_DEMOS = str(_PACKAGE / "demos") + os.sep
-_NEVER_WATCHED = ("/proc/", "/sys/", "/dev/", str(_PACKAGE) + os.sep)
+from statereel.own_code import is_users_file
 
-
-@lru_cache(maxsize=20_000)  # each newly recorded graph asks about every loaded module
-def is_users_file(path: str | None) -> bool:
-    if path and path.startswith(_DEMOS):  # they stand for the person's own code, wherever statereel is installed
-        return True
-    if not path or "site-packages" in path or "dist-packages" in path:
-        return False
-    file = PurePath(path)  # compares as the system does: Windows has both Lib and lib
-    return file.is_absolute() and not any(map(file.is_relative_to, _LIBRARY_FOLDERS))
+_NEVER_WATCHED = ("/proc/", "/sys/", "/dev/", str(Path(__file__).parents[2]) + os.sep)
 
 
 def last_own_line(frames: traceback.StackSummary) -> str:

@@ -13,7 +13,7 @@ from langchain_core.tools import BaseTool
 from langgraph.pregel import Pregel
 
 from statereel.adapter.nodes import NodeFunction, ToolNode, injected_state, timeout_of
-from statereel.engine.loading.sources import is_users_file
+from statereel.own_code import is_users_file
 
 _MOST_PARTS = 20_000
 # What a subclass of a tool, a chat model or any Runnable writes: the sync method, and its async twin.

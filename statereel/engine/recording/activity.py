@@ -18,6 +18,7 @@ from statereel.codec.encoder import Encoder
 from statereel.codec.view import members
 from statereel.engine.recording.failures import without_key
 from statereel.engine.recording.printing import Transcript
+from statereel.engine.recording.readings import Tape
 from statereel.model.records import Attempt, StoreAccess, Task
 from statereel.model.values import Ref
 
@@ -31,6 +32,9 @@ class OpenTask:
     returned: Any = None
     unsettled: list[Callable[[], None]] = field(default_factory=list)
     """What completes its record, once its writes are known."""
+    tape: Tape | None = None
+    running: int = 0
+    """How many of its attempts are under way."""
     has_missed: bool = False
     has_handed_off: bool = False
     """LangGraph then runs its routers under the node's own tags, which is no new attempt."""
@@ -43,6 +47,14 @@ class _Attempt:
     input: Any
     namespace: str
     transcript: Transcript
+
+
+def plain_branch(branch: tuple[int, ...]) -> list[int]:
+    """Less its last zeros: a single item goes through a pool in a sync graph, and through nothing in an async one."""
+    kept = list(branch)
+    while kept and not kept[-1]:
+        kept.pop()
+    return kept
 
 
 def callback(method: Callable[..., None]) -> Callable[..., None]:
@@ -71,6 +83,10 @@ class Activity(Watcher):
     @property
     def is_in_a_node(self) -> bool:
         return bool(self._attempts)
+
+    def is_running(self, task_id: str) -> bool:
+        task = self._tasks.get(task_id)
+        return task is not None and task.running > 0
 
     def task_of(self, metadata: Any) -> OpenTask:
         """A call from a bare thread names none, and is given to the node that started last."""
@@ -102,6 +118,7 @@ class Activity(Watcher):
                 if task.inputs is None:
                     task.record.input = self.encoder.put(inputs, "input", namespace)
             task.record.attempts.append(Attempt())
+            task.running += 1
             self._attempts[run_id] = _Attempt(
                 task,
                 started=time.perf_counter(),
@@ -129,6 +146,7 @@ class Activity(Watcher):
         if attempt is None:
             return
         task = attempt.task
+        task.running -= 1
         task.record.attempts[-1].ms = round((time.perf_counter() - attempt.started) * 1000, 1)
         if error is not None and not isinstance(error, GraphBubbleUp | Missed):
             task.record.attempts[-1].error = without_key(f"{type(error).__name__}: {error}", self.secret, error)

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
+from copy import deepcopy
 from dataclasses import dataclass, field, is_dataclass
 from functools import partial
 from typing import Any
@@ -14,24 +14,26 @@ from langchain_core.outputs import LLMResult
 from langgraph.errors import GraphBubbleUp, GraphInterrupt
 from pydantic import BaseModel
 
-from statereel.adapter.loop import namespace_around
+from statereel.adapter.loop import namespace_around, task_id_in
 from statereel.adapter.names import NODE_KEY, Writes
 from statereel.adapter.nodes import called_task_number
+from statereel.adapter.surrounding import here, working
 from statereel.adapter.tool_use import ToolUse, is_runtime
-from statereel.adapter.watcher import Given, Missed
+from statereel.adapter.watcher import Given, Missed, Reply
 from statereel.codec.encoder import Encoder
-from statereel.codec.keys import keys_in_text
+from statereel.codec.exceptions import exception_data
 from statereel.codec.leaves import leaf_of
 from statereel.codec.view import members
-from statereel.engine.recording.activity import Activity, OpenTask, callback
+from statereel.engine.recording.activity import Activity, OpenTask, callback, plain_branch
 from statereel.engine.recording.commands import commands_in, updates_in
-from statereel.engine.recording.failures import without_key
-from statereel.model.calls import Call, ModelCall, Raised, ToolRun, name_of
+from statereel.engine.recording.failures import key_remover
+from statereel.engine.recording.parameters import parameters_of, settings_of
+from statereel.model.calls import Call, Effect, HttpCall, ModelCall, Raised, ToolRun, name_of
 from statereel.model.values import Node, Ref
 
 _USAGE = ("input_tokens", "output_tokens", "total_tokens")
-_NOT_PARAMS = ("_type", "model", "model_name", "tools", "stream", "streaming", "stream_options")
 _SET_LATER = ("id", "name")
+_DEEPEST_TUPLE = 5
 
 
 @dataclass(eq=False)
@@ -45,6 +47,19 @@ class OpenCall:
     started: float = field(default_factory=time.perf_counter)
     is_answered: bool = False
     """Whether it has been decided who answers it."""
+    was_given: bool = False
+    """Whether it gets an answer in place of being made."""
+
+
+@dataclass
+class _OpenModel:
+    opened: OpenCall
+    call: ModelCall
+    reported: dict[str, Any]
+    model: Any = None
+    """Callbacks are not given it, so it comes a moment after the call has started."""
+    settings: dict[str, Any] = field(default_factory=dict)
+    chunks: list[dict[str, Any]] | None = None
 
 
 @dataclass
@@ -53,42 +68,54 @@ class _Tool:
     gave: Callable[[Any], Any] = lambda result: result
 
 
-_tool: ContextVar[OpenCall | None] = ContextVar("statereel_tool", default=None)
-
-
 class Calls(Activity):
     def __init__(self, encoder: Encoder, secret: str | None) -> None:
         super().__init__(encoder, secret)
         self.under_way: set[OpenCall] = set()
-        self._models: dict[UUID, OpenCall] = {}
+        self._models: dict[UUID, _OpenModel] = {}
 
-    def answer(self, opened: OpenCall | None) -> Given | None:
-        """What to give in place of making the call. It is None if the call could not be recorded."""
+    def answer(self, opened: OpenCall | None, sent: Any = None) -> Given | None:
+        """What to give in place of making the call. `opened` is None if the call could not be recorded.
+
+        `sent` is an HTTP request as it would leave, credentials and all.
+        """
         return None
 
-    def _open(self, call: Call, metadata: dict[str, Any], use: ToolUse | None = None) -> OpenCall:
-        opened = OpenCall(call, self.task_of(metadata), metadata, use, outer=_tool.get())
+    def note_real_reply(self, reply: BaseMessage) -> None:
+        pass
+
+    def open_call(self, call: Call, metadata: dict[str, Any], use: ToolUse | None = None) -> OpenCall:
+        origin = here()
+        if not self.is_running(task_id_in(metadata)) and origin.watcher is self:
+            metadata = origin.metadata or metadata
+        opened = OpenCall(call, self.task_of(metadata), metadata, use, outer=origin.tool)
         record = opened.task.record
-        call.order = len(record.calls) + len(record.tools)
-        call.task_number = called_task_number(metadata)
+        call.order = len(record.calls) + len(record.tools) + len(record.requests)
+        call.task_number, call.branch = called_task_number(metadata), plain_branch(origin.branch)
         call.within = name_of(opened.outer.call) if opened.outer else None
         if isinstance(call, ModelCall):
             record.calls.append(call)
-        else:
+        elif isinstance(call, HttpCall):
+            record.requests.append(call)
+        elif isinstance(call, ToolRun):
             record.tools.append(call)
-        self.under_way.add(opened)
+        if not isinstance(call, Effect):
+            self.under_way.add(opened)
         return opened
 
-    def _close(self, opened: OpenCall, error: BaseException | None = None) -> None:
+    def close_call(self, opened: OpenCall, error: BaseException | None = None) -> None:
         opened.call.ms = round((time.perf_counter() - opened.started) * 1000, 1)
-        if isinstance(error, Exception) and not isinstance(error, GraphBubbleUp):
-            text = without_key(str(error), self.secret, error)
-            opened.call.error = Raised(
-                type(error).__name__, text, module=type(error).__module__, numbers=_numbers(error)
-            )
-        elif isinstance(error, Missed):
-            opened.task.has_missed = True
         self.under_way.discard(opened)
+        if isinstance(error, Missed):
+            opened.task.has_missed = True
+        elif isinstance(error, Exception) and not isinstance(error, GraphBubbleUp):
+            opened.call.error = self.raised(error)
+
+    def raised(self, error: Exception) -> Raised:
+        details = exception_data(error, clean=key_remover(self.secret, error))
+        with self.lock:
+            ref = self.encoder.table.add_json(details)
+        return Raised(type(error).__name__, details["str"], module=type(error).__module__, details=ref)
 
     def _keep_response(self, opened: OpenCall, value: Any, name: str) -> None:
         """A message is about to get an id and to join the state. Kept only then, it is stored once."""
@@ -113,57 +140,97 @@ class Calls(Activity):
     def on_chat_model_start(self, serialized: Any, messages: list[Any], *, run_id: UUID, **kwargs: Any) -> None:
         metadata, params = kwargs.get("metadata") or {}, kwargs.get("invocation_params") or {}
         name = params.get("model") or params.get("model_name") or metadata.get("ls_model_name") or params.get("_type")
-        role, tools, rest = f"sent by {metadata.get(NODE_KEY)}", params.get("tools"), _params(params)
+        role, tools = f"sent by {metadata.get(NODE_KEY)}", params.get("tools")
         with self.lock:
             call = ModelCall(
                 model=str(name or (serialized or {}).get("name")),
                 messages=self.encoder.put(list(messages[0]), "messages", namespace_around(metadata), role),
                 tools=self.encoder.put(tools, "tools", role=role) if tools else None,
-                params=self.encoder.put(rest, "params", role=role) if rest else None,
             )
-            self._models[run_id] = self._open(call, metadata)
+            started = self._models[run_id] = _OpenModel(self.open_call(call, metadata), call, params)
+        if (stream := here().stream) and not stream.has_started:
+            stream.has_started = True
+            self._note_parameters(started, stream.model)
+            stream.saw = self._chunk_keeper(started)
 
     def on_llm_start(self, serialized: Any, prompts: list[str], **kwargs: Any) -> None:
-        self.on_chat_model_start(serialized, [[HumanMessage(prompts[0])]], **kwargs)
+        self.on_chat_model_start(serialized, [[HumanMessage(prompts[0], id=None)]], **kwargs)
 
-    def model_answer(self, run_id: UUID) -> AIMessage | None:
-        opened = self._models.get(run_id)
-        if not self.replays_models or (opened and opened.is_answered):
+    def _note_parameters(self, started: _OpenModel, model: Any) -> None:
+        if started.model is None:
+            started.model, started.settings = model, settings_of(model)
+            if parameters := parameters_of(started.reported, started.settings):
+                with self.lock:
+                    started.call.params = self.encoder.put(parameters, "params")
+
+    def _chunk_keeper(self, started: _OpenModel) -> Callable[[Any], None]:
+        chunks, before = list[dict[str, Any]](), dict[str, Any]()
+        started.chunks = chunks
+
+        def keep(chunk: Any) -> None:
+            parts = {"text": chunk} if isinstance(chunk, str) else vars(chunk)
+            changed = {name: part for name, part in parts.items() if name not in before or before[name] != part}
+            chunks.append(deepcopy(changed))  # the node may change what it is given
+            before.update(chunks[-1])
+
+        def settle() -> None:
+            started.call.chunks = self.encoder.put(chunks, "chunks") if chunks else None
+            # Its code may still hold the stream, and then no callback has told of the end.
+            started.call.was_left = started.call.was_left or started.opened in self.under_way
+            self.under_way.discard(started.opened)
+
+        started.opened.task.unsettled.append(settle)
+        return partial(self.guarded, keep)
+
+    def model_answer(self, run_id: UUID, model: Any) -> Reply | None:
+        started = self._models.get(run_id)
+        if started:
+            self.guarded(self._note_parameters, started, model)
+        if not self.answers_models or (started and started.opened.is_answered):
             return None
-        given = self.answer(opened)
+        given = self.answer(started.opened if started else None)
         return given.value if given else None
 
     @callback
     def on_llm_end(self, response: LLMResult, *, run_id: UUID, **kwargs: Any) -> None:
-        opened = self._models.pop(run_id, None)
-        first = next((item for batch in response.generations for item in batch), None)
-        if opened is None or first is None or not isinstance(opened.call, ModelCall):
+        if (started := self._models.pop(run_id, None)) is None:
             return
-        reply = message_chunk_to_message(getattr(first, "message", None) or AIMessage(first.text))
-        if usage := getattr(reply, "usage_metadata", None):
-            opened.call.usage = {key: int(usage[key]) for key in _USAGE if usage.get(key) is not None}
-        with self.lock:
-            self._keep_response(opened, reply, "reply")
-        self._close(opened)
+        generations = [item for batch in response.generations for item in batch]
+        replies = [
+            message_chunk_to_message(getattr(item, "message", None) or AIMessage(item.text, id=None))
+            for item in generations
+        ]
+        call = started.call
+        if replies:
+            if usage := getattr(replies[0], "usage_metadata", None):
+                call.usage = {key: int(usage[key]) for key in _USAGE if usage.get(key) is not None}
+            with self.lock:
+                self._keep_response(started.opened, replies[0], "reply")
+                call.alternatives = self.encoder.put(replies[1:], "alternatives") if replies[1:] else None
+            if call.answered == "live":
+                self.note_real_reply(replies[0])
+        self._model_ended(started, None)
 
     @callback
     def on_llm_error(self, error: BaseException, *, run_id: UUID, **kwargs: Any) -> None:
-        if opened := self._models.pop(run_id, None):
-            self._close(opened, error)
+        if started := self._models.pop(run_id, None):
+            started.call.was_left = bool(started.chunks) and not isinstance(error, Exception)
+            self._model_ended(started, error)
+
+    def _model_ended(self, started: _OpenModel, error: BaseException | None) -> None:
+        if started.model is None:
+            self._note_parameters(started, object)
+        elif started.call.answered == "live" and (now := settings_of(started.model)) != started.settings:
+            then = started.settings
+            started.call.own_state = sorted(name for name in {*then, *now} if then.get(name) != now.get(name))
+        self.close_call(started.opened, error)
 
     # Tools
 
     def tool_within(self, task_id: str) -> ToolRun | None:
         """The tool that this code runs in, if it is that task's."""
-        opened = _tool.get()
-        if (
-            opened in self.under_way
-            and opened
-            and opened.task.record.id == task_id
-            and isinstance(opened.call, ToolRun)
-        ):
-            return opened.call
-        return None
+        opened = here().tool
+        return opened.call if opened in self.under_way and opened.task.record.id == task_id else None
 
     @contextmanager
     def tool_call(self, use: Callable[[], ToolUse]) -> Iterator[_Tool]:
@@ -171,14 +238,12 @@ class Calls(Activity):
         if opened is None:
             yield _Tool(self.answer(None))
             return
-        token = _tool.set(opened)
         try:
-            yield _Tool(self.answer(opened), gave=partial(self._tool_gave, opened))
+            with working(watcher=self, tool=opened, is_in_a_call=True, stream=None):
+                yield _Tool(self.answer(opened), gave=partial(self._tool_gave, opened))
         except BaseException as error:
             self.guarded(self._tool_ended, opened, error)
             raise
-        finally:
-            _tool.reset(token)
 
     def _tool_began(self, use: ToolUse) -> OpenCall:
         namespace = namespace_around(use.metadata)
@@ -187,7 +252,8 @@ class Calls(Activity):
             for parameter, value in use.injected().items():
                 run.offered[parameter] = self._offered(value.state if is_runtime(value) else value, namespace)
             use.watch(partial(self.guarded, self._read, run, namespace), partial(self.guarded, self._sent, run))
-            return self._open(run, use.metadata, use)
+            use.watch_runtime()
+            return self.open_call(run, use.metadata, use)
 
     def _offered(self, value: Any, namespace: str) -> Ref:
         fields = members(value) if type(value) is dict or isinstance(value, BaseModel) or is_dataclass(value) else None
@@ -211,29 +277,25 @@ class Calls(Activity):
     def _tool_ended(self, opened: OpenCall, error: BaseException | None, result: Any = None) -> None:
         run, use = opened.call, opened.use
         assert isinstance(run, ToolRun) and use is not None
+        untouched = use.untouched()
+        if not opened.was_given:  # else its code has not run, and the recorded call has said what it reads
+            run.untouched = untouched
         with self.lock:
             run.answers = [self.encoder.put(answer, "answer") for answer in use.answers()]
             if error is None:
                 run.wrote = list(updates_in(commands_in(result)))
+                run.tuples = list(_tuples_in(result, []))
                 self._keep_response(opened, result, "result")
             elif isinstance(error, GraphInterrupt) and use.has_asked and error.args[0]:
                 run.question = self.encoder.put(error.args[0][0].value, "interrupt")
-        self._close(opened, error)
+        self.close_call(opened, error)
 
 
-def _numbers(error: Exception) -> dict[str, int]:
-    response = vars(error).get("response")
-    attributes = {"status_code": getattr(response, "status_code", None), **vars(error)}
-    if isinstance(error, OSError):
-        attributes["errno"] = error.errno
-    return {name: value for name, value in attributes.items() if type(value) is int and value.bit_length() < 32}
-
-
-def _params(params: dict[str, Any]) -> dict[str, Any]:
-    """Less what is recorded elsewhere, and what may hold a key."""
-    kept = {}
-    for name, value in params.items():
-        is_secret = "header" in name or (isinstance(value, str) and keys_in_text(name, value))
-        if name not in _NOT_PARAMS and value is not None and not is_secret:
-            kept[name] = value.__name__ if isinstance(value, type) else value
-    return kept
+def _tuples_in(value: Any, path: list[int | str]) -> Iterator[list[int | str]]:
+    kind = type(value)
+    if kind is tuple:
+        yield path
+    if kind in (list, tuple, dict) and len(path) < _DEEPEST_TUPLE:
+        for key, part in value.items() if kind is dict else enumerate(value):
+            if type(part) in (list, tuple, dict) and type(key) in (int, str):
+                yield from _tuples_in(part, [*path, key])

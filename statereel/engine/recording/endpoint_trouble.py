@@ -30,7 +30,7 @@ def endpoint_trouble(error: BaseException) -> tuple[str, str] | None:
         return None
     found: tuple[str, str] | None
     if isinstance(error, openai.APIError) and not hasattr(error, "request"):
-        return None  # it was replayed
+        return None  # it was replayed from a recording that kept no request
     if isinstance(error, openai.APIError):
         url, found = error.request.url, _failed_request(error, openai)
     elif client := _client_in_use(error):

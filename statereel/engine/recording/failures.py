@@ -3,6 +3,8 @@
 import re
 import traceback
 from bdb import BdbQuit
+from collections.abc import Callable
+from functools import partial
 
 from langgraph.errors import GraphBubbleUp
 from pydantic import ValidationError
@@ -25,11 +27,15 @@ class Stopped(GraphBubbleUp):
         self.failure = failure
 
 
-def without_key(text: str, secret: str | None, error: BaseException) -> str:
-    """Some servers quote the key that they reject."""
+def key_remover(secret: str | None, error: BaseException) -> Callable[[str], str]:
+    """For the texts of this error. Some servers quote the key that they reject."""
     # The client that raised is in one of the innermost frames, wherever the graph keeps it.
     clients = [frame.f_locals.get("self") for frame, _ in traceback.walk_tb(error.__traceback__)][-6:]
-    return without_keys(text, {secret or "", *keys_in(clients)})
+    return partial(without_keys, keys={secret or "", *keys_in(clients)})
+
+
+def without_key(text: str, secret: str | None, error: BaseException) -> str:
+    return key_remover(secret, error)(text)
 
 
 def own_fault(error: BaseException) -> Failure:

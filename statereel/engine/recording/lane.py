@@ -16,7 +16,8 @@ from statereel.adapter.names import ERROR, INTERRUPT, NULL_TASK, RESUME, Writes
 from statereel.adapter.nodes import routers_of
 from statereel.engine.recording.commands import places_in
 from statereel.engine.recording.failures import failure_of
-from statereel.engine.recording.position import checkpoint_of
+from statereel.engine.recording.position import Place, checkpoint_of
+from statereel.engine.recording.readings import Tape
 from statereel.engine.recording.state import as_saved, encode_state, record_control, untracked_fields
 from statereel.engine.recording.tasks import LiveWrite, TaskReader
 from statereel.engine.recording.validation import faults_by_field, type_faults
@@ -77,6 +78,7 @@ class Lane:
         self._watching = ExitStack()
         self._last_control: Control | None = None
         self._error: BaseException | None = None
+        self._tape = self._new_tape()
         # As restored, not as stored: rebuilding may reorder keys or fill in a default, and that is no change.
         self._state: dict[str, Ref] = (self.last.state if self.last else {}) | self._encode()
 
@@ -92,7 +94,19 @@ class Lane:
         channels = self.loop.state
         return record_control(self._encoder, channels.bookkeeping(), self.address.ns, channels)
 
+    def place(self, node: str = "", send: int | None = None) -> Place:
+        return Place(tuple(self.address.path), tuple(self.address.sends), node, send)
+
+    def _new_tape(self) -> Tape:
+        return Tape({}, partial(self._recorder.source_of_readings, self.place(), None))
+
     # What the loop reports
+
+    def tape(self, task_id: str | None) -> Tape:
+        task = self.loop.find_task(task_id) if task_id else None
+        if task is None or task.name == START:
+            return self._tape
+        return self._recorder.tape_of(self._recorder.open_task(task.id))
 
     def began(self, has_new_checkpoint: bool) -> None:
         loop, command = self.loop, self.loop.input
@@ -213,8 +227,9 @@ class Lane:
             edit=step.note,
             checkpoint=checkpoint,
             graph=self.address.graph,
+            readings=self._tape.taken,
         )
-        self._state = state
+        self._state, self._tape = state, self._new_tape()
         if step.source != "edit":
             self.made += 1
         self._recorder.add(self.last)
@@ -236,6 +251,7 @@ class Lane:
             tasks=records,
             rejected={},
             edit=None,
+            readings={},
             checkpoint=replace(checkpoint_of(self.last), parents=self.address.parents),
         )
         self._recorder.add(self.last)

@@ -1,7 +1,18 @@
 """Where a run stands: the newest snapshot of the graph and of each subgraph call, and the steps that did not finish."""
 
+from typing import NamedTuple
+
 from statereel.errors import Refused
 from statereel.model.records import Checkpoint, Halt, Snapshot
+
+
+class Place(NamedTuple):
+    """Where a task is: its subgraph's path and Sends, then its node and its own Send. Reducers have no node."""
+
+    path: tuple[str, ...]
+    sends: tuple[int | None, ...]
+    node: str
+    send: int | None
 
 
 def checkpoint_of(snapshot: Snapshot) -> Checkpoint:

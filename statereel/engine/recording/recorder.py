@@ -4,20 +4,22 @@ from typing import Any
 
 from langgraph.store.base import BaseStore, Op
 
-from statereel.adapter.loop import Loop
-from statereel.adapter.names import INTERRUPT
-from statereel.adapter.nodes import send_index
+from statereel.adapter.loop import Loop, task_id_in
+from statereel.adapter.names import INTERRUPT, NODE_KEY, START
+from statereel.adapter.nodes import called_task_number, send_index
 from statereel.adapter.store_hooks import watch_class
 from statereel.codec.encoder import Encoder
+from statereel.engine.recording.activity import OpenTask, plain_branch
 from statereel.engine.recording.called_graphs import description_of
-from statereel.engine.recording.calls import Calls
 from statereel.engine.recording.lane import Address, Lane
-from statereel.engine.recording.position import Position
+from statereel.engine.recording.outside import OutsideCalls
+from statereel.engine.recording.position import Place, Position
+from statereel.engine.recording.readings import Source, Tape
 from statereel.model.records import Failure, Halt, Interrupt, Outcome, Snapshot, calls_in
 from statereel.model.values import Values
 
 
-class Recorder(Calls):
+class Recorder(OutsideCalls):
     """Put it among the callbacks of a call. After a fault of its own it records no more."""
 
     def __init__(self, table: Values, position: Position, count: int, secret: str | None = None) -> None:
@@ -75,6 +77,33 @@ class Recorder(Calls):
     def _send_index(self, task_id: str) -> int | None:
         found = (lane.loop.find_task(task_id) for lane in self.lanes.values())
         return next((send_index(task) for task in found if task), None)
+
+    def place_of(self, task_id: str, metadata: dict[str, Any]) -> Place:
+        for lane in list(self.lanes.values()):
+            if task := lane.loop.find_task(task_id):
+                return lane.place(task.name, send_index(task))
+        return Place(path=(), sends=(), node=str(metadata.get(NODE_KEY, "")), send=None)
+
+    def source_of_readings(self, place: Place, task_number: int | None) -> Source:
+        return Source()
+
+    def tape_for(self, metadata: dict[str, Any], branch: tuple[int, ...]) -> Tape | None:
+        id = task_id_in(metadata)
+        if self.is_running(id):
+            task = self.open_task(id)
+            task.record.number = called_task_number(metadata)
+            return self.tape_of(task).for_branch(plain_branch(branch))
+        if metadata.get(NODE_KEY) == START:  # its routers belong to the input's snapshot
+            return next((lane.tape(id) for lane in list(self.lanes.values()) if lane.loop.find_task(id)), None)
+        return None
+
+    def tape_of(self, task: OpenTask) -> Tape:
+        record = task.record
+        with self.lock:
+            task.tape = task.tape or Tape(
+                record.readings, lambda: self.source_of_readings(self.place_of(record.id, {}), record.number)
+            )
+        return task.tape
 
     def store_used(self, store: BaseStore, task_id: str, ops: list[Op], results: list[Any]) -> None:
         root = self.lanes.get("")

@@ -5,19 +5,38 @@ No recording has them, so where replay names them they are refused.
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass, field
 from typing import Any
 from uuid import UUID
 
+from statereel.adapter.clock_hooks import WALL_CLOCKS
 from statereel.adapter.hooks import install
 from statereel.adapter.surrounding import surrounded_by
 from statereel.adapter.tool_use import ToolUse
 from statereel.adapter.watcher import Given, Watcher
 from statereel.errors import Refused
+from statereel.model.records import Target
 from statereel.model.requests import Options
 
 
 class Barred(BaseException):
     """As with a miss, no handler of the graph's takes it for a failure."""
+
+
+@dataclass
+class WhileLoading:
+    """What a graph's code has read while it was imported and built. A replay cannot give it recorded values there."""
+
+    ids: set[str] = field(default_factory=set)
+    has_read_the_clock: bool = False
+
+
+_by_location: dict[str, WhileLoading] = {}
+"""For as long as the process lives, since a module is imported only once."""
+
+
+def while_loading(target: Target | None) -> WhileLoading:
+    return _by_location.setdefault(target.location, WhileLoading()) if target else WhileLoading()
 
 
 class _LiveTool:
@@ -28,14 +47,25 @@ class _LiveTool:
 
 
 class _Barrier(Watcher):
-    def __init__(self, options: Options) -> None:
-        self._options, self.replays_models = options, options.replays_models
+    def __init__(self, options: Options, seen: WhileLoading) -> None:
+        self._seen = seen
+        self._options, self.answers_models = options, options.replays_models
+
+    @property
+    def has_failed(self) -> bool:
+        return False
+
+    def note_untaped(self, source: str, value: Any) -> None:
+        if source == "uuid":
+            self._seen.ids.add(value)
+        elif source in WALL_CLOCKS:
+            self._seen.has_read_the_clock = True
 
     def on_chat_model_start(self, *arguments: Any, **details: Any) -> None:
         pass
 
-    def model_answer(self, run_id: UUID) -> None:
-        if self.replays_models:
+    def model_answer(self, run_id: UUID, model: Any) -> None:
+        if self.answers_models:
             raise Barred("a model")
 
     def tool_call(self, use: Callable[[], ToolUse]) -> AbstractContextManager[_LiveTool]:
@@ -46,18 +76,18 @@ class _Barrier(Watcher):
 
 
 @contextmanager
-def calls_barred(options: Options) -> Iterator[None]:
+def calls_barred(options: Options, target: Target | None) -> Iterator[None]:
     """A driver inside it answers for its own calls."""
-    if options.replay is None:
+    if options.replay_mode is None:
         yield
         return
     install()
     try:
-        with surrounded_by(_Barrier(options)):
+        with surrounded_by(_Barrier(options, while_loading(target))):
             yield
     except Barred as what:
         raise Refused(
             f"This graph calls {what} outside its steps: as it is built, or in a router or a reducer that has to be "
             "asked anew. Such a call has no recorded answer, so it was not made. Move it into a node, or do not "
-            "replay it."
+            "replay it: --replay none, or Reuse in the app."
         ) from None

@@ -6,22 +6,18 @@ from typing import Any
 
 from langchain_core.messages import AIMessage
 
+from statereel.adapter.http_clients import Request, Response
 from statereel.codec.encoder import Encoder
+from statereel.codec.http import response_data
 from statereel.engine.replaying.reviving import new_call_id
 from statereel.errors import Refused, unknown
 from statereel.model import jsontext
-from statereel.model.calls import Call, Decided, Miss, ModelCall, ToolRun
-from statereel.model.requests import Continue, Decision, Options, check_replay_mode
+from statereel.model.calls import Call, Decided, Effect, HttpCall, Miss, ModelCall, ToolRun
+from statereel.model.records import Invocation
+from statereel.model.requests import Decision
 from statereel.model.run import Run
-from statereel.store import Store
 
 _REPLY_SHAPE = 'Write text, or {"content": "…", "tool_calls": [{"name": "…", "args": {…}}]}.'
-
-
-def check_replay(options: Options) -> None:
-    check_replay_mode(options.replay)
-    if options.live and options.replay is None:
-        raise Refused("Without replay every tool is live. Add --replay tools, or leave out --live.")
 
 
 def _miss_at(run: Run, at: int) -> Miss:
@@ -31,38 +27,43 @@ def _miss_at(run: Run, at: int) -> Miss:
     return miss
 
 
-def as_it_missed(store: Store, request: Continue) -> Options:
-    """The request's options, with the replay that led to the miss."""
-    run = store.load(request.cursor.run)
-    at = run.at(request.cursor.at).index
+def invocation_that_missed(run: Run, at: int) -> Invocation:
     _miss_at(run, at)
-    missed = next(item for item in reversed(run.invocations) if item.replay and item.first <= at + 1)
-    options = request.options
-    return replace(
-        options,
-        replay=options.replay or missed.replay,
-        live=options.live if options.replay else [*missed.live, *options.live],
-    )
+    return next(item for item in reversed(run.invocations) if item.replay and item.first <= at + 1)
 
 
 def decided_at(run: Run, at: int, decision: Decision) -> list[Decided]:
     miss = _miss_at(run, at)
-    wanted = miss.wanted
+    wanted, put = miss.wanted, Encoder(run.table).put
+    if isinstance(wanted, Effect) and decision.how != "live":
+        raise Refused("A connection or a program has no answer that could be given in its place. Let it run, or stop.")
     if decision.how == "recorded":
         wanted = _with_answer_of(wanted, miss.nearest)
     elif decision.how == "typed" and isinstance(wanted, ModelCall):
-        wanted = replace(wanted, reply=Encoder(run.table).put(_reply(run, wanted, decision.value)))
+        wanted = replace(wanted, reply=put(_reply(run, wanted, decision.value)))
     elif decision.how == "typed" and isinstance(wanted, ToolRun):
-        wanted = replace(wanted, result=Encoder(run.table).put(_result(wanted, decision.value)))
-    return [*miss.decided, Decided(decision.how, wanted)]
+        wanted = replace(wanted, result=put(_result(wanted, decision.value)))
+    elif decision.how == "typed" and isinstance(wanted, HttpCall):
+        wanted = replace(wanted, response=put(_response(decision.value)))
+    return [*miss.decided, Decided(decision.how, wanted, overrides=miss.reason == "lost")]
 
 
 def _with_answer_of(wanted: Call, nearest: Call | None) -> Call:
     if isinstance(wanted, ModelCall) and isinstance(nearest, ModelCall):
-        return replace(wanted, reply=nearest.reply, error=nearest.error)
+        return replace(nearest, model=wanted.model, messages=wanted.messages, tools=wanted.tools, params=wanted.params)
     if isinstance(wanted, ToolRun) and isinstance(nearest, ToolRun):
         return replace(nearest, args=wanted.args)
+    if isinstance(wanted, HttpCall) and isinstance(nearest, HttpCall):
+        return replace(nearest, request=wanted.request)
     raise Refused("No answer is recorded for anything like this call. Call it for real, or type the answer.")
+
+
+def _response(body: Any) -> dict[str, Any]:
+    """What was typed is the body of a 200."""
+    text = body if isinstance(body, str) else jsontext.dumps(body)
+    kind = "application/json" if text.lstrip().startswith(("{", "[")) else "text/plain; charset=utf-8"
+    response = Response(200, "OK", [("Content-Type", kind)], text.encode(errors="replace"))
+    return response_data(response, Request("GET", "", [], b""))
 
 
 def _result(call: ToolRun, value: Any) -> Any:

@@ -4,37 +4,61 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 from statereel.adapter.loop import namespace_around
-from statereel.adapter.names import NODE_KEY
-from statereel.adapter.nodes import send_index
 from statereel.adapter.watcher import Missed
 from statereel.engine.recording.calls import OpenCall
+from statereel.engine.recording.position import Place
 from statereel.engine.recording.recorder import Recorder
 from statereel.engine.replaying.library import Library
+from statereel.engine.replaying.matching import request_name
 from statereel.engine.replaying.reads import ToolReads
-from statereel.engine.replaying.recorded import Address, Recorded
-from statereel.model.calls import Call, Decided, Miss, ToolRun
+from statereel.engine.replaying.recorded import Recorded
+from statereel.model.calls import Answered, Call, Decided, Effect, HttpCall, Miss, ModelCall, ToolRun, name_of
+from statereel.model.excuses import Passed
+from statereel.model.jsontext import brief
 from statereel.model.messages import calls_of, messages_in
 from statereel.model.records import calls_in, to_json
+from statereel.model.replays import OLDER_RECORDING, is_older_recording
 from statereel.model.run import Run
-from statereel.model.values import refs_in
+from statereel.model.values import Ref, refs_in
 
 _SETTLING_SECONDS = 120
 
 
 class Finder:
-    def __init__(self, recorder: Recorder, run: Run, library: Library, decided: list[Decided], accept: bool) -> None:
+    def __init__(
+        self,
+        recorder: Recorder,
+        run: Run,
+        library: Library,
+        decided: list[Decided],
+        *,
+        goes_back: bool,
+        repeats_a_run: bool,
+        accept: bool,
+    ) -> None:
         """With `accept`, a miss takes the nearest answer that is left."""
-        self.recorder, self.run, self.library = recorder, run, library
-        self._decided, self._accept = list(decided), accept
+        self._repeats_a_run = repeats_a_run
+        self.recorder, self.run, self.library, self.goes_back = recorder, run, library, goes_back
+        self._matcher, self._decided, self._accept = library.matcher, list(decided), accept
         self._miss: Miss | None = None
+        self._about_to_be_made: dict[OpenCall, Decided] = {}
+        self._allowed: dict[str, list[Decided]] = {}
+        """By task id, the connections and programs that a person has let through."""
 
     @property
     def miss(self) -> Miss | None:
         """The first one, with the choices that no call has used yet."""
-        return self._miss and replace(self._miss, decided=self._decided)
+        return self._miss and replace(self._miss, decided=[*self._miss.decided, *self._decided])
+
+    @property
+    def continues_a_miss(self) -> bool:
+        """Whether its step starts again only because replay stopped it, right here in this run."""
+        halt = self.library.last_try
+        return not self.goes_back and halt is not None and halt.miss is not None
 
     @contextmanager
     def working_on(self, opened: OpenCall) -> Iterator[None]:
@@ -46,72 +70,160 @@ class Finder:
             self.recorder.failed(error)
             raise self.missed(opened) from None
 
-    def find(self, opened: OpenCall, reads: ToolReads | None = None) -> Recorded | None:
-        """Marks the call as answered. None where it is to be made for real."""
-        found = self._answer(opened, reads)
-        if found:
-            opened.call.answered = "typed" if found.call.answered == "typed" else "recorded"
-        return found
+    def place(self, opened: OpenCall) -> Place:
+        return self.recorder.place_of(opened.task.record.id, opened.metadata)
 
-    def _answer(self, opened: OpenCall, reads: ToolReads | None) -> Recorded | None:
-        call, table, address = opened.call, self.run.table, self.address(opened)
-        if found := self.library.take(table, call, address, fits=lambda item: not (reads and reads.changed(item))):
-            return found
-        if decided := self._take_decided(call):
-            if decided.how == "live":
-                return None
-            return Recorded(self.run, replace(decided.call, answered=decided.how), address, self.run.invocations[-1])
+    def find(self, opened: OpenCall, is_replayed: bool, reads: ToolReads | None = None) -> Recorded | None:
+        """Marks the call as answered. None where it is to be made for real.
+
+        A call that is not replayed still gets the answer that it had before a miss made its node start again.
+        """
+        call, table, place, library = opened.call, self.run.table, self.place(opened), self.library
+
+        def fits(item: Recorded) -> bool:
+            return not (reads and reads.changed(item))
+
+        shelved = library.take(table, call, place, fits) if is_replayed else None
+        tried = library.take_tried(table, call, place, fits) if is_replayed or self.continues_a_miss else None
+        if decided := self.take_decided(call, only_overriding=bool(shelved or tried)):
+            return self.as_decided(opened, decided)
+        if tried and self.continues_a_miss:
+            return self._given(opened, tried, tried.call.answered)
+        if found := shelved or tried:
+            return self._given(opened, found)
+        if not is_replayed:
+            return None
+        if excused := library.take_excused(table, call, place, fits):
+            self._note(call, request_name(call), excused[1])
+            return self._given(opened, excused[0])
         if opened.use and opened.use.is_refused_by_its_schema():
             return None
-        if self._accept and (found := self.library.take_nearest(table, call, address.node)):
-            return found
-        self._miss = self._miss or self._explained(opened, address.node, reads)
-        raise self.missed(opened)
+        if self._accept and (found := library.take_nearest(table, call, place.node)):
+            return self._given(opened, found, "borrowed")
+        raise self.stop(opened, self._explained(opened, place.node, reads))
 
-    def _take_decided(self, call: Call) -> Decided | None:
+    def _given(self, opened: OpenCall, found: Recorded, answered: Answered | None = None) -> Recorded:
+        call, then = opened.call, found.call
+        call.answered = answered or (then.answered if then.answered in ("typed", "borrowed") else "recorded")
+        opened.was_given = True
+        if isinstance(call, ModelCall) and isinstance(then, ModelCall):
+            call.own_state = then.own_state
+        elif isinstance(call, ToolRun) and isinstance(then, ToolRun):
+            call.untouched = then.untouched
+        return found
+
+    def alike(self, item: Recorded, then: Ref | None, now: Ref | None, name: str) -> bool:
+        """Whether a value that a tool reads counts as the same."""
+        passed = self._matcher.between(item, then, self.run.table, now, name)
+        self._matcher.excuses.note(self.recorder.count, name, passed or [])
+        return passed is not None
+
+    def _note(self, call: Call, name: str, passed: list[Passed]) -> None:
+        self._matcher.excuses.note(self.recorder.count, name, passed)
+        shown = [f"{brief(item.before, 40)} is now {brief(item.after, 40)}: {item.why}" for item in passed[:3]]
+        call.excused = "; ".join(shown)
+
+    # What a person chose
+
+    def take_decided(self, call: Call, only_overriding: bool = False) -> Decided | None:
         for decided in self._decided:
-            if self._is_about(decided.call, call):
+            if (decided.overrides or not only_overriding) and self._is_about(decided.call, call):
                 self._decided.remove(decided)
                 return decided
         return None
 
+    def as_decided(self, opened: OpenCall, decided: Decided) -> Recorded | None:
+        if decided.how == "live":
+            self._about_to_be_made[opened] = decided
+            return None
+        found = Recorded(self.run, decided.call, self.place(opened), self.run.invocations[-1])
+        return self._given(opened, found, "typed" if decided.how == "typed" else "borrowed")
+
+    def keep_choice_for(self, opened: OpenCall) -> None:
+        """The call is not made after all, so a choice to make it holds for the next try."""
+        if decided := self._about_to_be_made.pop(opened, None):
+            self._decided.append(decided)
+
     def _is_about(self, chosen: Call, call: Call) -> bool:
-        """Of two calls in the history that differ only in an id or a time, a choice is for the one that was shown."""
-        table = self.run.table
-        if self.library.key(table, chosen) != self.library.key(table, call):
-            return False
-        if not isinstance(chosen, ToolRun) or not isinstance(call, ToolRun) or chosen.args == call.args:
-            return True
+        """Of two calls in the history with the same arguments, a choice is for the one that was shown."""
+        if isinstance(chosen, Effect) and isinstance(call, Effect):
+            # A command line may name a temporary file, which is another when the node starts again.
+            return chosen.target == call.target and (call.effect == "process" or chosen.detail == call.detail)
+        table, shown = self.run.table, Recorded(self.run, chosen, Place((), (), "", None), self.run.invocations[-1])
+        if isinstance(chosen, ModelCall):  # its own counters may have moved on, and nothing has told of them yet
+            is_same = self._matcher.key(table, chosen) == self._matcher.key(table, call)
+        else:
+            is_same = self._matcher.is_exact(table, call, shown)
+        if not is_same or not isinstance(chosen, ToolRun) or not isinstance(call, ToolRun):
+            return is_same
         history = {asked.get("id") for message in self.messages() for asked in calls_of(message)}
-        return call.call_id in (None, chosen.call_id) or call.call_id not in history
+        return call.call_id in (None, chosen.call_id) or not {call.call_id, chosen.call_id} <= history
+
+    def is_chosen_live(self, tool: str) -> bool:
+        chosen = [item.call for item in self._decided if item.how == "live"]
+        return any(isinstance(call, ToolRun) and call.name == tool for call in chosen)
+
+    def allow_or_stop(self, opened: OpenCall) -> None:
+        """For a connection or a program. A person's leave holds for the rest of its task."""
+        allowed = self._allowed.setdefault(opened.task.record.id, [])
+        if not any(self._is_about(item.call, opened.call) for item in allowed):
+            if (decided := self.take_decided(opened.call)) is None:
+                raise self.stop(opened, Miss(self.place(opened).node, wanted=replace(opened.call)))
+            allowed.append(decided)
+
+    def claim_id(self, id: str | None) -> bool:
+        """Whether an answer's message can keep its recorded id. In a replay of a whole run, each does what it did."""
+        if id is None or self._repeats_a_run:
+            return True
+        is_free = id not in self._message_ids
+        self._message_ids.add(id)
+        return is_free
+
+    @cached_property
+    def _message_ids(self) -> set[str]:
+        return {message["id"] for message in self.messages()}
 
     def messages(self) -> list[dict[str, Any]]:
         """Those in the state of each graph that is under way."""
         refs = [ref for snapshot in self.recorder.position.latest.values() for ref in snapshot.state.values()]
         return [message for ref in refs for message in messages_in(self.run.table, ref)]
 
-    def is_chosen_live(self, tool: str) -> bool:
-        chosen = [item.call for item in self._decided if item.how == "live"]
-        return any(isinstance(call, ToolRun) and call.name == tool for call in chosen)
-
-    def address(self, opened: OpenCall) -> Address:
-        for lane in list(self.recorder.lanes.values()):
-            if task := lane.loop.find_task(opened.task.record.id):
-                return Address(tuple(lane.address.path), tuple(lane.address.sends), task.name, send_index(task))
-        return Address(path=(), sends=(), node=str(opened.metadata.get(NODE_KEY, "")), send=None)
+    # A miss
 
     def _explained(self, opened: OpenCall, node: str, reads: ToolReads | None) -> Miss:
         call, table = opened.call, self.run.table
         nearest = self.library.nearest(table, call, node)
         if nearest is None:
-            return Miss(node, wanted=replace(call))
-        miss = Miss(node, wanted=replace(call), reason="differs", nearest=nearest.call)
-        if self.library.asks_the_same(table, call, nearest):
+            is_older = isinstance(call, HttpCall) and any(map(is_older_recording, self.library.own_line))
+            return Miss(node, wanted=replace(call), note=OLDER_RECORDING if is_older else "")
+        miss = Miss(node, wanted=replace(call), reason="differs", nearest=self.taken_over(nearest))
+        if self._matcher.is_exact(table, call, nearest):
             miss.changed = reads.changed(nearest) if reads else {}
             miss.reason = "reads" if miss.changed else "repeated"
-        read_then = [then for then, _ in miss.changed.values() if then]
-        table.take(nearest.table, [*refs_in(to_json(nearest.call).decode()), *read_then])
+        table.take(nearest.table, [then for then, _ in miss.changed.values() if then])
         return miss
+
+    def taken_over(self, item: Recorded) -> Call:
+        """Its call, with its values brought into this run's table."""
+        self.run.table.take(item.table, refs_in(to_json(item.call).decode()))
+        return item.call
+
+    def lost(self, opened: OpenCall, what: str) -> Missed:
+        """For a call whose recorded answer lacks something. `what` is a sentence that says what."""
+        wanted = replace(opened.call, answered="live", error=None)
+        with self.recorder.lock:
+            return self.stop(opened, Miss(self.place(opened).node, wanted, reason="lost", note=what))
+
+    def stop(self, opened: OpenCall, miss: Miss) -> Missed:
+        if self._miss is None:
+            self._miss, record = miss, opened.task.record
+            miss.decided = self._allowed.get(record.id, [])
+            again = [name_of(effect) for effect in record.effects]
+            again += [name_of(opened.outer.call)] if opened.outer and not opened.outer.was_given else []
+            if again:
+                repeated = f"Going on starts the node again, and so also repeats {', '.join(again)}."
+                miss.note = f"{miss.note} {repeated}".strip()
+        return self.missed(opened)
 
     def missed(self, opened: OpenCall) -> Missed:
         """Marks the tasks around the call, so that their steps are not applied even if a node catches this."""

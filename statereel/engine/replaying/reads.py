@@ -1,6 +1,7 @@
 """Whether what a tool reads is as it was when its result was recorded."""
 
 import inspect
+from collections.abc import Callable
 from typing import Any
 
 from statereel.adapter.tool_use import ToolUse, is_runtime
@@ -10,7 +11,6 @@ from statereel.engine.loading.syntax import function_of
 from statereel.engine.replaying.recorded import Recorded
 from statereel.model.calls import ToolRun
 from statereel.model.records import Invocation
-from statereel.model.steady import Steady
 from statereel.model.values import Ref, Values
 
 _MANAGED = ("remaining_steps", "is_last_step")
@@ -25,23 +25,31 @@ def offered_fields(table: Values, run: ToolRun) -> dict[str, Ref]:
     return {name: ref for item in run.offered.items() for name, ref in fields_in(table, *item).items()}
 
 
-def has_same_answers(steady: Steady, recorded: Recorded, table: Values, run: ToolRun) -> bool:
+Alike = Callable[[Recorded, Ref | None, Ref | None, str], bool]
+"""Whether a recorded value and a new one, under this name, count as the same."""
+
+
+def has_same_answers(alike: Alike, recorded: Recorded, run: ToolRun) -> bool:
     """To the questions that the tool has asked."""
-    then = [steady.fingerprint(recorded.table, ref) for ref in recorded.tool.answers]
-    return then == [steady.fingerprint(table, ref) for ref in run.answers]
+    then, now = recorded.tool.answers, run.answers
+    return len(then) == len(now) and all(alike(recorded, *pair, "answer") for pair in zip(then, now, strict=True))
 
 
 class ToolReads:
-    """What one call would read. A tool that hands its state on to other code is taken to read all of it."""
+    """What one call would read. A tool that hands its state on to other code is taken to read all of it.
 
-    def __init__(self, use: ToolUse, run: ToolRun, encoder: Encoder, invocation: Invocation, steady: Steady) -> None:
+    That is unless the recording saw that no code looked at the state.
+    """
+
+    def __init__(self, use: ToolUse, run: ToolRun, encoder: Encoder, invocation: Invocation, alike: Alike) -> None:
         self._use, self._run, self._encoder, self._invocation = use, run, encoder, invocation
-        self._steady = steady
+        self._alike = alike
         function = function_of(use.tool) or use.tool._run
         code = getattr(inspect.unwrap(function), "__code__", None)
         names = {*code.co_names, *code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]} if code else set()
         self._fields: dict[str, list[str] | None] = {}
         """By parameter; None for all."""
+        self._runtimes = {parameter for parameter, value in use.injected().items() if is_runtime(value)}
         hands_on = False
         for parameter, value in use.injected().items():
             state = value.state if is_runtime(value) else value
@@ -56,13 +64,8 @@ class ToolReads:
 
     def changed(self, recorded: Recorded) -> dict[str, tuple[Ref | None, Ref | None]]:
         """Each part as it was, in the recording's table, and as it is now."""
-        table, steady = self._encoder.table, self._steady
-        changed = {
-            name: (then, now)
-            for name, (then, now) in self._parts(recorded).items()
-            if then != now and steady.fingerprint(recorded.table, then) != steady.fingerprint(table, now)
-        }
-        if not has_same_answers(steady, recorded, table, self._run):
+        changed = {name: pair for name, pair in self._parts(recorded).items() if not self._alike(recorded, *pair, name)}
+        if not has_same_answers(self._alike, recorded, self._run):
             changed["answer"] = _last(recorded.tool.answers), _last(self._run.answers)
         return changed
 
@@ -70,6 +73,8 @@ class ToolReads:
         earlier, table = recorded.tool, self._encoder.table
         parts: dict[str, tuple[Ref | None, Ref | None]] = {}
         for parameter, fields in self._fields.items():
+            if fields is None and parameter in self._runtimes and "state" in earlier.untouched:
+                continue
             now = fields_in(table, parameter, self._run.offered[parameter])
             then = self._then(recorded, earlier, parameter, now)
             names = [name for name in {**then, **now} if name not in _MANAGED] if fields is None else fields
@@ -78,9 +83,8 @@ class ToolReads:
             value: Any = self._use.read(channel)
             parts[channel] = then_read, None if value is None else self._encoder.put(value, channel, role="read")
         if recorded.invocation.kind != "open":  # saved data does not say what they were
-            parts |= {
-                name: (getattr(recorded.invocation, name), getattr(self._invocation, name)) for name in self._settings
-            }
+            settings = [name for name in self._settings if name not in earlier.untouched]
+            parts |= {name: (getattr(recorded.invocation, name), getattr(self._invocation, name)) for name in settings}
         return parts
 
     def _then(self, recorded: Recorded, earlier: ToolRun, parameter: str, now: dict[str, Ref]) -> dict[str, Ref]:

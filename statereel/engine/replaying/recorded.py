@@ -2,35 +2,27 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
-from statereel.model.calls import Call, ToolRun
+from statereel.engine.recording.position import Place
+from statereel.model.calls import Call, ModelCall, ToolRun, response_of
 from statereel.model.messages import calls_of
 from statereel.model.records import Halt, Invocation, Snapshot, StoreAccess, Task
 from statereel.model.run import Run
 from statereel.model.values import EMPTY_LIST, Ref, Values
 
 
-class Address(NamedTuple):
-    """A task's place: its subgraph's path and Sends, then its node and its own Send."""
-
-    path: tuple[str, ...]
-    sends: tuple[int | None, ...]
-    node: str
-    send: int | None
-
-
 @dataclass(eq=False)
 class Recorded:
     run: Run
     call: Call
-    address: Address
+    place: Place
     invocation: Invocation
     puts: list[StoreAccess] = field(default_factory=list)
     state: dict[str, Ref] | None = None
     """For a tool result that was taken from the messages: the state that its step began with."""
     was_interrupted: bool = False
     """Its task ended with a question."""
+    task: Task | None = None
 
     @property
     def table(self) -> Values:
@@ -48,7 +40,9 @@ class Recorded:
     @property
     def is_answer(self) -> bool:
         call = self.call
-        return call.has_ended if isinstance(call, ToolRun) else call.reply is not None or call.error is not None
+        return (
+            response_of(call) is not None or call.error is not None or (isinstance(call, ModelCall) and call.was_left)
+        )
 
 
 def was_cut(halt: Halt) -> bool:
@@ -56,38 +50,53 @@ def was_cut(halt: Halt) -> bool:
     return halt.error is not None and not halt.error.traceback
 
 
-def recorded_in(run: Run) -> Iterator[Recorded]:
-    """Less the calls of a step that was cut, which going on makes again."""
+def tasks_in(run: Run) -> Iterator[tuple[Snapshot, list[Task], bool]]:
+    """Each snapshot with its tasks and True, then with False those of any step after it that did not finish.
+
+    Left out are the tasks that a miss or a stop cut short, since going on runs them again.
+    """
     halts: dict[int, list[Halt]] = {}
     for halt in run.halts:
         halts.setdefault(halt.last, []).append(halt)
-    from_messages = _FromMessages(run)
     for snapshot in run.snapshots:
-        for task in snapshot.tasks:
-            yield from _of_task(run, snapshot, task)
-        yield from from_messages.see(snapshot)
+        yield snapshot, [task for task in snapshot.tasks if not task.reused], True
         for halt in halts.get(snapshot.index, ()):
-            yield from recorded_in_halt(run, halt, finished=True if was_cut(halt) else None)
+            for at, task in tasks_in_halt(run, halt, finished=True if was_cut(halt) else None):
+                yield at, [task], False
 
 
-def recorded_in_halt(run: Run, halt: Halt, finished: bool | None) -> Iterator[Recorded]:
-    """Of the tasks that finished, of those that did not, or of both."""
+def tasks_in_halt(run: Run, halt: Halt, finished: bool | None) -> Iterator[tuple[Snapshot, Task]]:
+    """Those that finished, those that did not, or both."""
     for step in halt.steps:
         kept = {task_id for task_id, channel, _ in step.saved if not channel.startswith("__")}
         for task in step.tasks:
-            if (finished is False or not step.carried) and finished in (None, task.id in kept):
-                yield from _of_task(run, run.snapshots[step.at], task)
+            if (finished is False or not step.carried) and finished in (None, task.id in kept) and not task.reused:
+                yield run.snapshots[step.at], task
 
 
-def _of_task(run: Run, snapshot: Snapshot, task: Task) -> Iterator[Recorded]:
-    if task.reused:
-        return
-    address = Address(tuple(snapshot.path), tuple(snapshot.sends), task.node, task.send)
-    invocation = run.invocations[snapshot.invocation]
+def recorded_in(run: Run) -> Iterator[Recorded]:
+    from_messages = _FromMessages(run)
+    for snapshot, tasks, is_applied in tasks_in(run):
+        for task in tasks:
+            yield from calls_of_task(run, snapshot, task)
+        if is_applied:
+            yield from from_messages.see(snapshot)
+
+
+def unfinished_calls(run: Run, halt: Halt) -> list[Recorded]:
+    return [item for pair in tasks_in_halt(run, halt, finished=False) for item in calls_of_task(run, *pair)]
+
+
+def place_of(snapshot: Snapshot, task: Task | None = None) -> Place:
+    return Place(tuple(snapshot.path), tuple(snapshot.sends), task.node if task else "", task.send if task else None)
+
+
+def calls_of_task(run: Run, snapshot: Snapshot, task: Task) -> Iterator[Recorded]:
+    place, invocation = place_of(snapshot, task), run.invocations[snapshot.invocation]
     for call in task.all_calls:
         if not isinstance(call, ToolRun) or call.args is not None:
-            puts = [item for item in task.store if item.tool == call.order and item.op in ("put", "delete")]
-            yield Recorded(run, call, address, invocation, puts, was_interrupted=bool(task.interrupts))
+            puts = [item for item in task.store if item.tool == call.order and item.is_write]
+            yield Recorded(run, call, place, invocation, puts, was_interrupted=bool(task.interrupts), task=task)
 
 
 class _FromMessages:
@@ -109,11 +118,11 @@ class _FromMessages:
         results, writes = self._results(snapshot, is_opened), _other_writes(snapshot, is_opened)
         if writes and len(results) > 1:
             return  # which of them wrote what is not known
-        address = Address(tuple(snapshot.path), tuple(snapshot.sends), "".join(snapshot.nodes[:1]), send=None)
+        place = place_of(snapshot)._replace(node="".join(snapshot.nodes[:1]))
         for asked, ref in results:
             args = table.add_json(asked.get("args"))
             call = ToolRun(str(asked.get("name")), args=args, call_id=asked.get("id"), result=ref, sent=writes)
-            yield Recorded(run, call, address, invocation, state=before)
+            yield Recorded(run, call, place, invocation, state=before)
 
     def _results(self, snapshot: Snapshot, is_opened: bool) -> list[tuple[dict, Ref]]:
         """The tool calls that this snapshot answers, each with its message."""

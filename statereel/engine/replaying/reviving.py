@@ -2,6 +2,7 @@
 
 import sys
 import uuid
+from collections.abc import Callable, Container
 from copy import copy
 from dataclasses import replace
 from types import SimpleNamespace
@@ -12,11 +13,15 @@ from langgraph.store.base import PutOp
 from langgraph.types import Command, Send
 
 from statereel.adapter.optional import Overwrite
+from statereel.codec.exceptions import exception_from
 from statereel.codec.serial import Lost, message_from_view, revive
+from statereel.codec.view import is_json, view_of
+from statereel.engine.replaying.recorded import Recorded
 from statereel.model.calls import Raised
 from statereel.model.jsontext import dumps
 from statereel.model.messages import calls_of, messages_in
 from statereel.model.records import StoreAccess
+from statereel.model.sameness import class_of, same
 from statereel.model.values import Ref, Values
 
 
@@ -30,13 +35,52 @@ def revived(table: Values, ref: Ref | None) -> Any:
         return message_from_view(table.view(ref)) if table.kind(ref) == "message" else table.view(ref)
 
 
+def revived_exactly(table: Values, ref: Ref | None, tuples: list[list[Any]] | None = None) -> Any:
+    """For an answer. Raises Lost unless it comes back as it was. `tuples` are the paths to those in it."""
+    if ref is None:
+        return None
+    value = revive(table, ref)
+    for path in sorted(tuples or (), key=len, reverse=True):
+        value = _with_tuple(value, path)
+    if table.kind(ref) in ("json", "message") or (is_json(value) and not class_of(table, ref)):
+        return value
+    # LangGraph's serializer gives a dict, or None, for an instance of a class that it cannot import.
+    name = class_of(table, ref)
+    if (name and name != type(value).__name__) or not same(table.view(ref), view_of(value)):
+        raise Lost(name or "value")
+    return value
+
+
+def _with_tuple(value: Any, path: list[Any]) -> Any:
+    """LangGraph's serializer turns tuples into lists."""
+    if not path:
+        return tuple(value)
+    whole = list(value) if isinstance(value, tuple) else value
+    whole[path[0]] = _with_tuple(whole[path[0]], path[1:])
+    return whole
+
+
 def put_of(table: Values, access: StoreAccess) -> PutOp:
     namespace = tuple(access.labels or access.namespace.split("/"))
     return PutOp(namespace, access.key, revived(table, access.value), access.index)
 
 
-def error_from(raised: Raised) -> Exception:
-    """Of the same class if that is loaded, so that the same handlers take it. Nothing is imported or initialized."""
+def not_kept(what: str, lost: Lost) -> str:
+    return f"Its {what} holds a {lost}, which could not be saved."
+
+
+def recorded_error(found: Recorded, stop: Callable[[str], BaseException]) -> Exception | None:
+    """Reading an attribute of it that was not kept raises what `stop` makes of a sentence that says so."""
+    if (raised := found.call.error) is None:
+        return None
+    if raised.details is None:
+        return _older_error(raised)
+    sentence = f"The code reads an attribute of the {raised.type} that it raised, which could not be saved."
+    return exception_from(found.table.view(raised.details), lambda: stop(sentence))
+
+
+def _older_error(raised: Raised) -> Exception:
+    """From a recording that kept only its class, its text and its numbers."""
     kind = vars(sys.modules[raised.module]).get(raised.type) if raised.module in sys.modules else None
     bases = [kind] if isinstance(kind, type) and issubclass(kind, Exception) else []
     members: dict[str, Any] = {
@@ -96,27 +140,34 @@ def with_ids(value: Any, changes: dict[str, str]) -> Any:
     return value
 
 
-def as_result(value: Any, name: str, call_id: str | None) -> Any:
-    """A tool gives a message if it was called with an id, and else its bare result."""
+def as_result(value: Any, name: str, call_id: str | None, later_ids: Container[str]) -> Any:
+    """A tool gives a message if it was called with an id, and else its bare result.
+
+    A message loses an id that is among `later_ids`: it got that one only after the tool had returned.
+    """
     if isinstance(value, ToolMessage) and call_id is None:
         return value.content
     if isinstance(value, ToolMessage):
-        return value.model_copy(update={"id": None, "tool_call_id": call_id})
+        return _without_ids(value, later_ids).model_copy(update={"tool_call_id": call_id})
     if isinstance(value, Command) and isinstance(value.update, dict):
-        return replace(value, update={key: _own_result_anew(part, call_id) for key, part in value.update.items()})
-    is_whole = isinstance(value, Command) or (
-        isinstance(value, list) and value and isinstance(value[0], Command | ToolMessage)
-    )
-    if call_id is None or is_whole:
+        return replace(value, update={key: _without_ids(part, later_ids) for key, part in value.update.items()})
+    if isinstance(value, list) and value and isinstance(value[0], Command | ToolMessage):
+        return [
+            _without_ids(item, later_ids)
+            if isinstance(item, ToolMessage)
+            else as_result(item, name, call_id, later_ids)
+            for item in value
+        ]
+    if call_id is None or isinstance(value, Command):
         return value
     return ToolMessage(value if isinstance(value, str) else dumps(value), tool_call_id=call_id, name=name)
 
 
-def _own_result_anew(written: Any, call_id: str | None) -> Any:
-    """Under its recorded id it might replace a message of the history."""
-    if not isinstance(written, list):
-        return written
-    return [
-        item.model_copy(update={"id": None}) if isinstance(item, ToolMessage) and item.tool_call_id == call_id else item
-        for item in written
-    ]
+def _without_ids(written: Any, ids: Container[str]) -> Any:
+    if isinstance(written, list):
+        return [_without_ids(item, ids) for item in written]
+    return (
+        written.model_copy(update={"id": None})
+        if isinstance(written, BaseMessage) and (written.id or "") in ids
+        else written
+    )

@@ -5,43 +5,57 @@ the third identical call gets the third answer, and one too many gets none.
 """
 
 from collections import defaultdict
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
+from itertools import islice
 
-from statereel.engine.replaying.matching import Fits, own_answer, request_key
-from statereel.engine.replaying.recorded import Address, Recorded
-from statereel.model.calls import Call
-from statereel.model.steady import Steady
+from statereel.engine.recording.position import Place
+from statereel.engine.replaying.matching import Fits, Matcher, own_answer
+from statereel.engine.replaying.recorded import Recorded
+from statereel.model.calls import Call, name_of
 
 
 class Shelf:
-    def __init__(self, steady: Steady, calls_by_run: list[list[Recorded]]) -> None:
+    def __init__(self, matcher: Matcher, calls_by_run: list[list[Recorded]]) -> None:
         """The run whose answers are preferred comes first."""
-        self._steady = steady
+        self._matcher = matcher
         self.everything = [item for calls in calls_by_run for item in calls]
         self.asking_or_entering = [item for item in self.everything if item.asks_or_enters]
-        self._queues = [self._by_request(calls) for calls in calls_by_run]
+        self._queues: list[dict[Hashable, list[Recorded]]] = []
+        self._left: dict[str, dict[tuple[Place, str], dict[Recorded, None]]] = defaultdict(lambda: defaultdict(dict))
+        """By run, then by where a call was made and what it called, in their order."""
+        for calls in calls_by_run:
+            self._queues.append(defaultdict(list))
+            for item in (item for item in calls if item.is_answer):
+                self._queues[-1][matcher.key(item.table, item.call)].append(item)
+                self._left_beside(item)[item] = None
 
-    def _by_request(self, calls: list[Recorded]) -> dict[Hashable, list[Recorded]]:
-        queues = defaultdict(list)
-        for item in calls:
-            if item.is_answer:
-                queues[self._key(item)].append(item)
-        return queues
+    def _left_beside(self, item: Recorded) -> dict[Recorded, None]:
+        return self._left[item.run.id][item.place, name_of(item.call)]
 
-    def _key(self, item: Recorded) -> Hashable:
-        return request_key(self._steady, item.table, item.call)
-
-    def take(self, key: Hashable, call: Call, address: Address, fits: Fits) -> Recorded | None:
+    def take(self, key: Hashable, call: Call, place: Place, fits: Fits) -> list[Recorded]:
+        """From each run, the next answer to this request."""
         taken = []
         for queues in self._queues:
-            if found := own_answer(queues.get(key, []), call, address, fits):
+            if found := own_answer(queues.get(key, []), call, place, fits):
                 queues[key].remove(found)
+                del self._left_beside(found)[found]
                 taken.append(found)
-        return taken[0] if taken else None
+        return taken
 
     def use_up(self, item: Recorded) -> None:
-        self.take(self._key(item), item.call, item.address, fits=lambda other: True)
+        """And its like in the other runs."""
+
+        def is_its_like(other: Recorded) -> bool:
+            if other.run is item.run and self.is_left(item):
+                return other is item
+            return self._matcher.has_same_parameters(item.table, item.call, other)
+
+        self.take(self._matcher.key(item.table, item.call), item.call, item.place, is_its_like)
 
     def is_left(self, item: Recorded) -> bool:
-        key = self._key(item)
-        return any(item in queues.get(key, ()) for queues in self._queues)
+        return item in self._left_beside(item)
+
+    def next_at(self, place: Place, call: Call, most: int) -> Iterator[Recorded]:
+        """Of each run, the first answers that are left of this model, tool or host at this place."""
+        for by_place in self._left.values():
+            yield from islice(by_place.get((place, name_of(call)), ()), most)

@@ -20,11 +20,11 @@ from langgraph.pregel import Pregel
 from statereel.adapter.graph_hooks import identity_of
 from statereel.codec.keys import keys_in, keys_in_text
 from statereel.engine.loading.factories import roles_of
-from statereel.engine.loading.sources import is_users_file
 from statereel.engine.watching import source_facts
 from statereel.engine.watching.sites import Calling, Place, Site, function_at, site_of
 from statereel.errors import Refused
 from statereel.model.records import Target
+from statereel.own_code import is_users_file
 from statereel.project import PROJECT_FILE, Project
 from statereel.target_syntax import Call
 

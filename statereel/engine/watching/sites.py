@@ -13,7 +13,7 @@ from weakref import WeakKeyDictionary
 from langgraph.pregel import Pregel
 
 from statereel.adapter.graph_hooks import identity_of
-from statereel.engine.loading.sources import is_users_file
+from statereel.own_code import is_users_file
 
 MODULE_LEVEL = "<module>"
 _MOST_PLACES = 8

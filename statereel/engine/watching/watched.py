@@ -19,6 +19,7 @@ from statereel.adapter.loop import Loop
 from statereel.adapter.versions import versions
 from statereel.codec.view import members
 from statereel.engine.loading.descriptions import described
+from statereel.engine.loading.importing import clock_now
 from statereel.engine.recording.failures import failure_of, own_fault
 from statereel.engine.recording.lane import Lane
 from statereel.engine.recording.position import Position, checkpoint_of
@@ -77,6 +78,7 @@ class WatchedCall(Recorder):
             pause_before=[node for node in loop.pauses_before if node not in graph.interrupt_before_nodes],
             watched=True,
             keeps_calls=True,
+            clock=clock_now(None),
             is_from_nothing=not loop.has_checkpointer,
         )
 

@@ -1,0 +1,203 @@
+"""Lets a watcher keep what a node reads from the clock, from `uuid4` and from `random`, and give it back in a replay.
+
+Outside a watched task each function does just what it did. A name that was imported before these hooks came, as by
+`from time import time`, still means the plain function.
+"""
+
+import ctypes
+import datetime as dt
+import gc
+import importlib
+import importlib.util
+import os
+import random
+import sys
+import time
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from types import FrameType, MethodType
+from typing import Any, Protocol
+
+from statereel.adapter.surrounding import here
+from statereel.own_code import is_users_frame, module_of
+
+WALL_CLOCKS = ("time", "time_ns", "datetime")
+STOPWATCHES = ("monotonic", "monotonic_ns", "perf_counter", "perf_counter_ns")
+_OF_A_MOMENT = {"localtime": 0, "gmtime": 0, "ctime": 0, "asctime": 0, "strftime": 1}
+"""Functions of `time` that mean now when they get no more than this many arguments."""
+_TRACERS = ("langchain_core.callbacks", "langchain_core.tracers", "langchain_core.runnables", "langsmith", "statereel")
+"""Their ids name a trace or a run of ours, and are not the graph's."""
+
+_real_time, _real_localtime = time.time, time.localtime
+_in_place: list[tuple[Any, str, Any, Any]] = []
+"""Each hook's owner and name, the plain attribute, and the hook."""
+
+
+class Tape(Protocol):
+    def read(self, source: str, real: Any) -> Any:
+        """The value that the code is to get, where the source has just given `real`."""
+
+    def note_seeded(self) -> None: ...
+
+
+def _tape() -> Tape | None:
+    origin = here()
+    if origin.tape:
+        return origin.tape
+    if origin.watcher is None or origin.is_in_a_call or not origin.metadata:
+        return None
+    return origin.watcher.guarded(origin.watcher.tape_for, origin.metadata, origin.branch)
+
+
+def _read(source: str, real: Any, caller: FrameType) -> Any:
+    """Libraries keep the real clock: they time out and sign requests by it."""
+    if not is_users_frame(caller):
+        return real
+    if tape := _tape():
+        return tape.read(source, real)
+    if watcher := here().watcher:
+        watcher.note_untaped(source, real)
+    return real
+
+
+def wrap_clocks() -> None:
+    """Call this once."""
+    _make_way_for_time_machine()
+    for name in ("time", "time_ns", *STOPWATCHES):
+        _hook(time, name, partial(_clock, name))
+    for name, most in _OF_A_MOMENT.items():
+        _hook(time, name, partial(_of_a_moment, name, most))
+    for owner, name in ((dt.datetime, "now"), (dt.datetime, "utcnow"), (dt.date, "today")):
+        # A test's frozen clock may have put a subclass in the module, so the class is found by what defines it.
+        real = next(kind for kind in reversed(owner.__mro__) if name in vars(kind))
+        _in_place.append((real, name, vars(real)[name], _now(name, vars(real)[name])))
+    generator = random.random.__self__  # type: ignore[attr-defined]
+    for holder in (random, generator):  # the other functions of the module call these two on its generator
+        _hook(holder, "random", _random)
+        _hook(holder, "getrandbits", _random)
+    _hook(random, "seed", _seed)
+    _in_place.append((uuid, "os", os, _OsForUuid()))
+    _switch(on=True)
+
+
+def _hook(owner: Any, name: str, make: Callable[[Any], Callable[..., Any]]) -> None:
+    plain = getattr(owner, name)
+    function = make(plain)
+    function.__name__ = function.__qualname__ = name
+    function.__doc__ = plain.__doc__
+    # Like a builtin, and unlike a function, a bound method can be kept in a class without getting a `self`.
+    _in_place.append((owner, name, plain, MethodType(function, owner)))
+
+
+def _switch(on: bool) -> None:
+    for owner, name, plain, hook in _in_place:
+        if isinstance(owner, type):
+            # A class that is written in C refuses `setattr`, so its dictionary is changed, and Python is told.
+            gc.get_referents(vars(owner))[0][name] = hook if on else plain
+            ctypes.pythonapi.PyType_Modified(ctypes.py_object(owner))
+        else:
+            setattr(owner, name, hook if on else plain)
+
+
+def _clock(name: str, plain: Callable[[], Any]) -> Callable[..., Any]:
+    def clock(_: Any) -> Any:
+        caller = sys._getframe(0).f_back
+        return _read(name, plain(), caller) if caller else plain()
+
+    return clock
+
+
+def _of_a_moment(name: str, most: int, plain: Callable[..., Any]) -> Callable[..., Any]:
+    def of_a_moment(_: Any, *args: Any) -> Any:
+        caller = sys._getframe(0).f_back
+        if caller and len(args) == most:
+            real = _real_time()
+            if (moment := _read("time", real, caller)) != real:
+                args = (*args, _real_localtime(moment) if name in ("asctime", "strftime") else moment)
+        return plain(*args)
+
+    return of_a_moment
+
+
+def _now(name: str, plain: Any) -> Any:
+    def now(kind: Any, *args: Any, **kwargs: Any) -> Any:
+        real, caller = plain(kind, *args, **kwargs), sys._getframe(0).f_back
+        if caller is None or not is_users_frame(caller):
+            return real
+        text = real.isoformat()
+        given = _read("datetime", text, caller)
+        return real if given == text else _like(real, dt.datetime.fromisoformat(given))
+
+    now.__name__ = now.__qualname__ = name
+    return classmethod(now)
+
+
+def _like(real: Any, moment: dt.datetime) -> Any:
+    """The moment, in the class and the time zone of the value that the code asked for."""
+    if not hasattr(real, "hour"):
+        return type(real)(moment.year, moment.month, moment.day)
+    if real.tzinfo or moment.tzinfo:
+        moment = moment.astimezone(real.tzinfo)
+    return type(real).combine(moment.date(), moment.time(), real.tzinfo)
+
+
+def _random(plain: Callable[..., Any]) -> Callable[..., Any]:
+    def draw(_: Any, *bits: int) -> Any:
+        real, caller = plain(*bits), sys._getframe(0).f_back
+        while caller and module_of(caller) == "random":
+            caller = caller.f_back
+        if caller is None or (bits and bits[0] > 53):  # JSON holds no more
+            return real
+        return _read(f"random {bits[0]} bits" if bits else "random", real, caller)
+
+    return draw
+
+
+def _seed(plain: Callable[..., None]) -> Callable[..., Any]:
+    def seed(_: Any, *args: Any, **kwargs: Any) -> None:
+        plain(*args, **kwargs)
+        if any(item is not None for item in (*args[:1], kwargs.get("a"))) and (tape := _tape()):
+            tape.note_seeded()
+
+    return seed
+
+
+class _OsForUuid:
+    """What the `uuid` module has for `os`. That reaches `uuid4` under every name that it was imported by."""
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(os, name)
+
+    def urandom(self, size: int) -> bytes:
+        real, within = os.urandom(size), sys._getframe(1)
+        caller = within.f_back
+        if within.f_code.co_name != "uuid4" or caller is None:
+            return real
+        module, is_own = module_of(caller), is_users_frame(caller)
+        if not is_own and module.startswith(_TRACERS):
+            return real
+        if (tape := _tape()) is None:
+            if watcher := here().watcher:
+                watcher.note_untaped("uuid", uuid.UUID(bytes=real, version=4).hex)
+            return real
+        source = "uuid" if is_own else f"uuid of {module.partition('.')[0]}"
+        return bytes.fromhex(tape.read(source, uuid.UUID(bytes=real, version=4).hex))
+
+
+def _make_way_for_time_machine() -> None:
+    """That package looks these functions up by name, and writes into them as C structures. Ours would crash it."""
+    if importlib.util.find_spec("_time_machine") is None:
+        return
+    module: Any = importlib.import_module("_time_machine")
+
+    @contextmanager
+    def unhooked() -> Iterator[None]:
+        _switch(on=False)
+        try:
+            yield
+        finally:
+            _switch(on=True)
+
+    module.patch, module.unpatch = unhooked()(module.patch), unhooked()(module.unpatch)
