@@ -59,13 +59,13 @@ def test_an_entrypoint_shows_its_input_and_output(served):
 def test_an_agents_call_is_approved_or_edited_in_our_copy(served):
     read, own = opened(served, "agent", graphs.agent), recorded("agent")
     assert [(s.nodes, s.next) for s in read.snapshots] == [(s.nodes, s.next) for s in own.snapshots]
-    assert said(read.invoke(resume={"decisions": [{"type": "approve"}]}).output)[-1] == "It is 3."
+    assert said(read.invoke(resume={"decisions": [{"type": "approve"}]}, replay="none").output)[-1] == "It is 3."
     approved = opened(served, "approved", graphs.agent)
     at = next(s.index for s in approved.snapshots if s.next == ["tools"])
     assert said(approved.invoke(at=at).output)[-1] == "It is 3."
     call = approved.snapshots[at].values["messages"][-1]
     edited = AIMessage("", id=call["id"], tool_calls=[call["tool_calls"][0] | {"args": {"a": 40, "b": 2}}])
-    assert said(approved.edit({"messages": [edited]}, at=at).invoke().output)[-1] == "It is 42."
+    assert said(approved.edit({"messages": [edited]}, at=at).invoke(replay="none").output)[-1] == "It is 42."
 
 
 @pytest.mark.parametrize("name", ["loop", "nested", "fan"])

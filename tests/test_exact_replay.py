@@ -21,14 +21,23 @@ from langgraph.config import get_store
 from langgraph.graph import START, StateGraph
 from langgraph.prebuilt import ToolRuntime
 from langgraph.store.memory import InMemoryStore
-from langgraph.types import interrupt
+from langgraph.types import Command, interrupt
 from pydantic import BaseModel, Field, ValidationError
 
 import statereel
 from statereel.errors import Refused
 from tests.support.graphs import State, chain, last, said
 from tests.support.web import WebServer, way_named
-from tests.test_replay import Model, in_a_node, marks, miss_of, nothing_called_yet, real, refund, shop  # noqa: F401
+from tests.test_replay import (
+    Model,
+    in_a_node,
+    marks,
+    miss_of,
+    numbers,
+    real,
+    shop,
+    with_tools,
+)
 
 WEEK = dt.timedelta(days=7)
 
@@ -320,6 +329,22 @@ def test_a_tool_that_hands_its_runtime_to_code_that_never_reads_it_replays_after
 
     assert (edited("mcp 1").status, real["mcp"]) == ("done", 1)
     assert (miss_of(edited("mcp 10")).reason, real["mcp"]) == ("reads", 2)
+
+
+def test_what_a_tool_changed_in_the_state_that_it_was_given_is_changed_again():
+    @tool
+    def prepare(runtime: ToolRuntime) -> str:
+        """Leaves a note for the middleware around it."""
+        runtime.state["other"] = {"sandbox": next(numbers)}
+        runtime.state["value"].append("used")
+        return "ok"
+
+    def around(request, call):
+        result = call(request)
+        return Command(update={"messages": [result], "other": request.runtime.state["other"]})
+
+    run = statereel.run(with_tools(prepare, wrap_tool_call=around), {"value": []}, prompt="prepare")
+    assert (run.replay().report, last(run.replay())["value"], "sandbox" in last(run)["other"]) == ("", ["used"], True)
 
 
 # Answers come back as they were

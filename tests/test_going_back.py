@@ -260,7 +260,7 @@ def test_a_connection_or_a_program_asks_first(web, effect):
 def test_a_miss_after_a_program_says_that_going_on_repeats_it(web):
     run = recorded(lambda state: EFFECTS["a program"](web) and refund.invoke({"n": state["other"]}))
     missed = run.edit({"other": 2}, at=0).invoke().invoke(on_miss="live")
-    assert "also repeats python" in missed.error.message
+    assert "once more starts the program python" in missed.error.message
     assert missed.invoke(on_miss="live").status == "done"
 
 

@@ -50,7 +50,7 @@ class Trial:
 
     def sent(self, edited):
         """The history that the model gets next, as JSON text in which a call's arguments read alike everywhere."""
-        done = edited.invoke() if edited.snapshots[-1].next else edited.invoke(prompt="Next.")
+        done = edited.invoke(replay="none") if edited.snapshots[-1].next else edited.invoke(prompt="Next.")
         assert done.status == "done", done.error
         return json.dumps(self.server.histories[-1]).replace('\\"', '"').replace(" ", "")
 

@@ -458,6 +458,15 @@ def test_a_branch_with_an_edit_and_another_turn_replays_as_it_was(stages, where,
     ]
 
 
+@pytest.mark.parametrize("is_nested", [False, True])
+def test_messages_get_their_recorded_ids_also_where_a_router_reads_them_first(is_nested):
+    builder = chain(speak=lambda state: {"messages": [AIMessage("hi", id=None), ("user", "hello")]})
+    graph = builder.add_conditional_edges("speak", lambda state: "__end__").compile()
+    run = statereel.run(chain(inner=graph).compile() if is_nested else graph, {"messages": [("user", "go")]})
+    again = run.replay()
+    assert (last(again), again.excused) == (last(run), [])
+
+
 def test_an_edit_by_a_generated_id_is_repeated_on_the_new_id():
     run = statereel.run(shop(), prompt="poll")
     run = run.edit(replace=(last(run)["messages"][0]["id"], "changed")).edit(remove=last(run)["messages"][-1]["id"])

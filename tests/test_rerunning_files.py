@@ -109,7 +109,9 @@ def test_after_each_message_comes_what_came_when_the_agent_itself_wrote_it(agent
     question, request, result = run.snapshots[2].values["messages"]
     request["tool_calls"][0]["args"]["a"] = 100
     edits = [question | {"content": "1 plus 2"}, request, result | {"content": "99"}]
-    answers = [said(run.edit({"messages": [edit]}, at=at).invoke().output)[-1] for at, edit in enumerate(edits)]
+    answers = [
+        said(run.edit({"messages": [edit]}, at=at).invoke(replay="none").output)[-1] for at, edit in enumerate(edits)
+    ]
     assert answers == ["1 plus 2 is 3.", "100 plus 8 is 108.", "12 plus 8 is 99."]
     with pytest.raises(statereel.Refused, match="Nothing is next"):
         run.invoke(at=3)

@@ -759,6 +759,8 @@
  * @property {Array<Array<number | string>>} [tuples]
  * @property {Record<string, Ref>} [offered]
  * @property {Array<string>} [untouched]
+ * @property {Record<string, Ref>} [assigned]
+ * @property {Record<string, Ref>} [mutated]
  * @property {Record<string, Ref | null>} [read]
  * @property {Array<[string, Ref]>} [sent]
  * @property {Array<Ref>} [answers]

@@ -19,7 +19,7 @@ from statereel.adapter.loop import Loop
 from statereel.adapter.outside_hooks import wrap_outside
 from statereel.adapter.saver import RestoringSaver
 from statereel.adapter.selfcheck import check
-from statereel.adapter.surrounding import working, wrap_threads
+from statereel.adapter.surrounding import working, wrap_nodes, wrap_threads
 from statereel.adapter.watcher import Observer, Watcher, watcher_in
 
 _for_unwatched: Callable[[Loop], Watcher | None] | None = None
@@ -45,6 +45,7 @@ def install() -> None:
         _wrap(name, hook)
     wrap_calls()
     wrap_bypassing_classes()
+    wrap_nodes()
     wrap_threads()
     wrap_clocks()
     wrap_outside()

@@ -28,7 +28,7 @@ NAMES = {
         BaseChatModel._get_invocation_params BaseLLM._generate_helper BaseLLM._agenerate_helper""",
     "langchain_core.tools": "BaseTool._to_args_and_kwargs",
     "langgraph._internal._config": "DEFAULT_RECURSION_LIMIT",
-    "langgraph._internal._runnable": "RunnableCallable",
+    "langgraph._internal._runnable": "RunnableCallable RunnableSeq.invoke RunnableSeq.ainvoke",
     "langgraph._internal._typing": "MISSING",
     "langgraph.channels.untracked_value": "UntrackedValue",
     "langgraph.graph._branch": "BranchSpec",

@@ -10,7 +10,7 @@ import threading
 from collections import Counter
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from functools import partial, wraps
 from itertools import count
@@ -18,6 +18,7 @@ from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 from langchain_core.runnables.config import var_child_runnable_config
+from langgraph._internal._runnable import RunnableSeq
 
 from statereel.adapter.loop import task_id_in
 from statereel.adapter.names import NAMESPACE_KEY
@@ -64,7 +65,8 @@ def here() -> Origin:
         origin = handed
     config = var_child_runnable_config.get()
     metadata = config.get("metadata") if config else None
-    if not config or not metadata or metadata.get(NAMESPACE_KEY) == origin.metadata.get(NAMESPACE_KEY):
+    # Between the parts of a subgraph's node, the config is still that of the task around it.
+    if not config or not metadata or origin.metadata.get(NAMESPACE_KEY, "").startswith(metadata.get(NAMESPACE_KEY, "")):
         return origin
     watcher = watcher_in(config.get("callbacks"))
     if watcher is None and not (origin.watcher and origin.watcher.is_running(task_id_in(metadata))):
@@ -149,6 +151,30 @@ def wrap_threads() -> None:
     ThreadPoolExecutor.submit = submit_with_origin  # type: ignore[method-assign]
     threading.Thread.start = start_with_origin  # type: ignore[method-assign, assignment]
     asyncio.gather = gather_in_branches
+
+
+def wrap_nodes() -> None:
+    """LangGraph sets no config while it reads the state for a node's routers, which calls reducers. Call this once."""
+    invoke, ainvoke = RunnableSeq.invoke, RunnableSeq.ainvoke
+
+    @wraps(invoke)
+    def invoke_as_task(node: Any, input: Any, config: Any = None, **options: Any) -> Any:
+        with _as_task(config):
+            return invoke(node, input, config, **options)
+
+    @wraps(ainvoke)
+    async def ainvoke_as_task(node: Any, input: Any, config: Any = None, **options: Any) -> Any:
+        with _as_task(config):
+            return await ainvoke(node, input, config, **options)
+
+    RunnableSeq.invoke, RunnableSeq.ainvoke = invoke_as_task, ainvoke_as_task  # type: ignore[method-assign, assignment]
+
+
+def _as_task(config: Any) -> AbstractContextManager[None]:
+    watcher = watcher_in(config.get("callbacks")) if config else None
+    if watcher is None or NAMESPACE_KEY not in (metadata := config.get("metadata") or {}):
+        return nullcontext()
+    return working(watcher=watcher, metadata=metadata, branch=(), is_in_a_call=False, stream=None, tape=None)
 
 
 def _position_in(pool: Any, origin: Origin) -> int:

@@ -66,6 +66,11 @@ class ToolUse:
             return type(error).__name__ == "ValidationError"
         return False
 
+    def state(self) -> dict[str, Any]:
+        """The whole state, if the tool is given that as a dict."""
+        given = (value.state if is_runtime(value) else value for value in self.injected().values())
+        return next((state for state in given if type(state) is dict), {})
+
     def watch_runtime(self) -> None:
         """A tool may hand its ToolRuntime on to code that never looks at it, as the tools of an MCP server do."""
         for runtime in filter(is_runtime, self.injected().values()):

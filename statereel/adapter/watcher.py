@@ -21,6 +21,10 @@ _POLL_SECONDS = 0.01
 class Missed(BaseException):
     """Ends a call that may not be made. No retry, fallback or `except Exception` takes it for a failure."""
 
+    # Before it raises this again, an older LangChain's `agenerate` reads it as a result, since it is no Exception.
+    generations: tuple[Any, ...] = ()
+    llm_output = None
+
     def __init__(self, is_settled: Callable[[], bool]) -> None:
         """It is held back until `is_settled()`, or it would cancel the real calls beside it and lose their results."""
         super().__init__("This call has no recorded answer.")

@@ -224,7 +224,7 @@ def _drop_what_only_replay_needs(run: Run) -> None:
         if call.error:
             call.error.details = None
         if isinstance(call, ToolRun):
-            call.offered = {}
+            call.offered, call.assigned, call.mutated = {}, {}, {}
         elif isinstance(call, ModelCall):
             call.chunks = None
     for task in tasks:

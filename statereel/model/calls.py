@@ -77,6 +77,10 @@ class ToolRun(_AnyCall):
     """By parameter, the state that was injected. Its source tells which parts the tool reads."""
     untouched: list[str] = field(default_factory=list)
     """Of its ToolRuntime's `state` and `context`, those that no code looked at during the call."""
+    assigned: dict[str, Ref] = field(default_factory=dict)
+    """The fields that it set in the injected state, where middleware around it may look."""
+    mutated: dict[str, Ref] = field(default_factory=dict)
+    """The fields whose list or dict it changed in place, with what it made of them."""
     read: dict[str, Ref | None] = field(default_factory=dict)
     """The channels that it read through its config, as the files of deepagents are."""
     sent: list[tuple[str, Ref]] = field(default_factory=list)

@@ -47,6 +47,8 @@ class OpenCall:
     started: float = field(default_factory=time.perf_counter)
     is_answered: bool = False
     """Whether it has been decided who answers it."""
+    state: dict[str, Any] = field(default_factory=dict)
+    """For a tool, the fields of the state that it was given, as they were."""
     was_given: bool = False
     """Whether it gets an answer in place of being made."""
 
@@ -253,7 +255,9 @@ class Calls(Activity):
                 run.offered[parameter] = self._offered(value.state if is_runtime(value) else value, namespace)
             use.watch(partial(self.guarded, self._read, run, namespace), partial(self.guarded, self._sent, run))
             use.watch_runtime()
-            return self.open_call(run, use.metadata, use)
+            opened = self.open_call(run, use.metadata, use)
+            opened.state = dict(use.state())
+            return opened
 
     def _offered(self, value: Any, namespace: str) -> Ref:
         fields = members(value) if type(value) is dict or isinstance(value, BaseModel) or is_dataclass(value) else None
@@ -274,6 +278,20 @@ class Calls(Activity):
         self.guarded(self._tool_ended, opened, None, result)
         return result
 
+    def _note_changes(self, opened: OpenCall, run: ToolRun, state: dict[str, Any]) -> None:
+        table, namespace = self.encoder.table, namespace_around(opened.metadata)
+        offered = {
+            name: ref
+            for part in run.offered.values()
+            if table.kind(part) == "dict"
+            for name, ref in table.entries(part).items()
+        }
+        with self.encoder.moment():
+            for name, value in list(state.items()):
+                is_the_same_object = name in opened.state and opened.state[name] is value
+                if (ref := self.encoder.put(value, name, namespace)) != offered.get(name):
+                    (run.mutated if is_the_same_object else run.assigned)[name] = ref
+
     def _tool_ended(self, opened: OpenCall, error: BaseException | None, result: Any = None) -> None:
         run, use = opened.call, opened.use
         assert isinstance(run, ToolRun) and use is not None
@@ -281,6 +299,8 @@ class Calls(Activity):
         if not opened.was_given:  # else its code has not run, and the recorded call has said what it reads
             run.untouched = untouched
         with self.lock:
+            if opened.state and ("state" not in untouched or opened.was_given):
+                self._note_changes(opened, run, use.state())
             run.answers = [self.encoder.put(answer, "answer") for answer in use.answers()]
             if error is None:
                 run.wrote = list(updates_in(commands_in(result)))

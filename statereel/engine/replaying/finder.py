@@ -16,10 +16,11 @@ from statereel.engine.replaying.library import Library
 from statereel.engine.replaying.matching import request_name
 from statereel.engine.replaying.reads import ToolReads
 from statereel.engine.replaying.recorded import Recorded
-from statereel.model.calls import Answered, Call, Decided, Effect, HttpCall, Miss, ModelCall, ToolRun, name_of
+from statereel.model.calls import Answered, Call, Decided, Effect, HttpCall, Miss, ModelCall, ToolRun
 from statereel.model.excuses import Passed
 from statereel.model.jsontext import brief
 from statereel.model.messages import calls_of, messages_in
+from statereel.model.misses import call_phrase
 from statereel.model.records import calls_in, to_json
 from statereel.model.replays import OLDER_RECORDING, is_older_recording
 from statereel.model.run import Run
@@ -218,10 +219,10 @@ class Finder:
         if self._miss is None:
             self._miss, record = miss, opened.task.record
             miss.decided = self._allowed.get(record.id, [])
-            again = [name_of(effect) for effect in record.effects]
-            again += [name_of(opened.outer.call)] if opened.outer and not opened.outer.was_given else []
+            again = [call_phrase(effect) for effect in record.effects]
+            again += [call_phrase(opened.outer.call)] if opened.outer and not opened.outer.was_given else []
             if again:
-                repeated = f"Going on starts the node again, and so also repeats {', '.join(again)}."
+                repeated = f"Going on starts the node again, so it once more {' and '.join(again)}."
                 miss.note = f"{miss.note} {repeated}".strip()
         return self.missed(opened)
 

@@ -71,6 +71,7 @@ class ToolReplayer:
             try:
                 result = self._result(found, call)
                 sent = [(channel, revived_exactly(found.table, ref)) for channel, ref in found.tool.sent]
+                _change_as_it_did(use.state(), found)
             except Lost as lost:
                 raise finder.lost(opened, not_kept("result", lost)) from None
             error = recorded_error(found, partial(finder.lost, opened))
@@ -139,3 +140,15 @@ class ToolReplayer:
             if is_own and not self._finder.claim_id(item.id):
                 dropped.add(item.id)
         return dropped
+
+
+def _change_as_it_did(state: dict[str, Any], found: Recorded) -> None:
+    for name, ref in (found.tool.assigned | found.tool.mutated).items():
+        value, old = revived_exactly(found.table, ref), state.get(name)
+        if name in found.tool.mutated and type(old) is type(value) is list:
+            old[:] = value
+        elif name in found.tool.mutated and type(old) is type(value) is dict:
+            old.clear()
+            old.update(value)
+        else:
+            state[name] = value
