@@ -26,11 +26,9 @@ def is_users_file(path: str | None) -> bool:
 
 
 def is_users_frame(frame: FrameType) -> bool:
-    """Code that was typed at a prompt has no file, but its module is `__main__`."""
-    path = frame.f_code.co_filename
-    if is_users_file(path):
-        return True
-    return path[:1] == "<" and (module_of(frame) == "__main__" or is_users_file(frame.f_globals.get("__file__")))
+    """Code that was typed at a prompt or in a notebook has no file, and its module is `__main__`."""
+    file = frame.f_globals.get("__file__")
+    return is_users_file(file) if type(file) is str else module_of(frame) == "__main__"
 
 
 def module_of(frame: FrameType) -> str:

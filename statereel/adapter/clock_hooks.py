@@ -30,6 +30,9 @@ _OF_A_MOMENT = {"localtime": 0, "gmtime": 0, "ctime": 0, "asctime": 0, "strftime
 _TRACERS = ("langchain_core.callbacks", "langchain_core.tracers", "langchain_core.runnables", "langsmith", "statereel")
 """Their ids name a trace or a run of ours, and are not the graph's."""
 
+_VERSION_4 = uuid.UUID(int=0, version=4).int
+_FIXED_BITS = 0xF000_C000 << 48
+
 _real_time, _real_localtime = time.time, time.localtime
 _in_place: list[tuple[Any, str, Any, Any]] = []
 """Each hook's owner and name, the plain attribute, and the hook."""
@@ -45,7 +48,7 @@ class Tape(Protocol):
 def _tape() -> Tape | None:
     origin = here()
     if origin.tape:
-        return origin.tape
+        return origin.tape()
     if origin.watcher is None or origin.is_in_a_call or not origin.metadata:
         return None
     return origin.watcher.guarded(origin.watcher.tape_for, origin.metadata, origin.branch)
@@ -104,7 +107,7 @@ def _switch(on: bool) -> None:
 def _clock(name: str, plain: Callable[[], Any]) -> Callable[..., Any]:
     def clock(_: Any) -> Any:
         caller = sys._getframe(0).f_back
-        return _read(name, plain(), caller) if caller else plain()
+        return _read(name, plain(), caller) if caller and is_users_frame(caller) else plain()
 
     return clock
 
@@ -178,12 +181,12 @@ class _OsForUuid:
         module, is_own = module_of(caller), is_users_frame(caller)
         if not is_own and module.startswith(_TRACERS):
             return real
-        if (tape := _tape()) is None:
-            if watcher := here().watcher:
-                watcher.note_untaped("uuid", uuid.UUID(bytes=real, version=4).hex)
-            return real
-        source = "uuid" if is_own else f"uuid of {module.partition('.')[0]}"
-        return bytes.fromhex(tape.read(source, uuid.UUID(bytes=real, version=4).hex))
+        digits = f"{int.from_bytes(real) & ~_FIXED_BITS | _VERSION_4:032x}"  # the id that uuid4 makes of these bytes
+        if tape := _tape():
+            return bytes.fromhex(tape.read("uuid" if is_own else f"uuid of {module.partition('.')[0]}", digits))
+        if watcher := here().watcher:
+            watcher.note_untaped("uuid", digits)
+        return real
 
 
 def _make_way_for_time_machine() -> None:

@@ -88,7 +88,7 @@ def _attach(loop: Any) -> tuple[Watcher, Observer] | None:
 
 def _first(watcher: Watcher, observer: Observer, original: Callable[[], Any], loop: Any) -> Any:
     before = loop.checkpoint["id"]
-    with working(tape=observer.tape(None)):
+    with working(tape=observer.tape):
         updated = original()
     watcher.guarded(observer.began, loop.checkpoint["id"] != before)
     return updated
@@ -106,7 +106,7 @@ def _put_writes(
     watcher: Watcher, observer: Observer, original: Callable[[], None], loop: Any, task_id: str, writes: Any
 ) -> None:
     returned = list(writes)
-    with working(tape=observer.tape(task_id)):
+    with working(tape=partial(observer.tape, task_id)):
         original()
     for (_, before), (_, after) in zip(returned, list(writes), strict=False):
         if before is not after:
@@ -118,7 +118,7 @@ def _after_tick(watcher: Watcher, observer: Observer, original: Callable[[], Non
     watcher.guarded(observer.before_writes)
     applied = False
     try:
-        with working(tape=observer.tape(None)):
+        with working(tape=observer.tape):
             original()
         applied = True
     except GraphInterrupt:  # interrupt_after: the step itself is complete

@@ -95,7 +95,8 @@ class Loop:
 
     def tasks(self) -> list[PregelExecutableTask]:
         """In the order that their writes are applied."""
-        return sorted(getattr(self._loop, "tasks", {}).values(), key=lambda task: _algo.task_path_str(task.path))
+        tasks = list(getattr(self._loop, "tasks", {}).values())
+        return sorted(tasks, key=lambda task: _algo.task_path_str(task.path)) if len(tasks) > 1 else tasks
 
     def find_task(self, id: str) -> PregelExecutableTask | None:
         return getattr(self._loop, "tasks", {}).get(id)

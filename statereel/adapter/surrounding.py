@@ -12,9 +12,10 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
+from dataclasses import dataclass, field
 from functools import partial, wraps
 from itertools import count
-from typing import Any, NamedTuple
+from typing import Any
 from weakref import WeakKeyDictionary
 
 from langchain_core.runnables.config import var_child_runnable_config
@@ -26,8 +27,9 @@ from statereel.adapter.watcher import Watcher, watcher_in
 from statereel.own_code import is_users_frame, module_of
 
 
-class Origin(NamedTuple):
-    """On whose behalf code is running."""
+@dataclass(slots=True)
+class Origin:
+    """On whose behalf code is running. It is shared, so it is never changed."""
 
     stamp: int = 0
     """A thread's context and what it was handed may both have an Origin. The later one holds."""
@@ -35,7 +37,7 @@ class Origin(NamedTuple):
     tool: Any = None
     """The watcher's record of the tool call that this is within, also through a subagent."""
     # The rest starts anew with each task.
-    metadata: dict[str, Any] = {}
+    metadata: dict[str, Any] = field(default_factory=dict)
     """That of the task's config."""
     branch: tuple[int, ...] = ()
     """The position in each `gather` or thread pool on the way here."""
@@ -43,8 +45,8 @@ class Origin(NamedTuple):
     """Within a model call, a tool call, a request or a use of the store, whose inner workings are not recorded."""
     stream: Any = None
     """The model's stream that is being read."""
-    tape: Any = None
-    """Where readings go that are not the task's."""
+    tape: Callable[[], Any] | None = None
+    """Gives the tape for what LangGraph and the reducers read between tasks."""
 
 
 class _Handed(threading.local):
@@ -52,7 +54,7 @@ class _Handed(threading.local):
     """By the code that started this thread, or that submitted the job which it is on."""
 
 
-_origin: ContextVar[Origin] = ContextVar("statereel_origin", default=Origin())  # noqa: B039 (it is immutable)
+_origin: ContextVar[Origin] = ContextVar("statereel_origin", default=Origin())  # noqa: B039 (it is never changed)
 _handed = _Handed()
 _stamps = count(1)
 _MOST_SUBMITTERS = 1000
@@ -74,18 +76,27 @@ def here() -> Origin:
     return Origin(origin.stamp, watcher or origin.watcher, origin.tool, metadata)
 
 
-def _changed(origin: Origin, **changes: Any) -> Origin:
-    return origin._replace(stamp=next(_stamps), **changes)
+def _changed(old: Origin, **changes: Any) -> Origin:
+    """As `dataclasses.replace`, which is too slow for several calls in each step."""
+    new = Origin(next(_stamps), old.watcher, old.tool, old.metadata, old.branch, old.is_in_a_call, old.stream, old.tape)
+    for name, value in changes.items():
+        setattr(new, name, value)
+    return new
 
 
-@contextmanager
-def working(**changes: Any) -> Iterator[None]:
-    """Runs a block with these fields of its Origin changed."""
-    token = _origin.set(_changed(here(), **changes))
-    try:
-        yield
-    finally:
-        _origin.reset(token)
+class working:
+    """A context manager that runs its block with these fields of the Origin changed."""
+
+    __slots__ = ("_changes", "_token")
+
+    def __init__(self, **changes: Any) -> None:
+        self._changes = changes
+
+    def __enter__(self) -> None:
+        self._token = _origin.set(_changed(here(), **self._changes))
+
+    def __exit__(self, *exception: object) -> None:
+        _origin.reset(self._token)
 
 
 @contextmanager

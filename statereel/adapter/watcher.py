@@ -66,7 +66,7 @@ class ToolObserver(Protocol):
 class Observer(Protocol):
     """Follows one loop. What it raises goes to `Watcher.failed`, and never into the graph."""
 
-    def tape(self, task_id: str | None) -> Any:
+    def tape(self, task_id: str | None = None) -> Any:
         """For what LangGraph and the reducers read while they handle this task's writes, or the step's."""
 
     def began(self, has_new_checkpoint: bool) -> None: ...

@@ -1,9 +1,7 @@
 """Puts live values into a table, and encodes only what has changed since it last saw them."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from itertools import count
-from typing import Any
+from typing import Any, Self
 from weakref import WeakValueDictionary
 
 from statereel.codec.encoded import Encoded
@@ -41,16 +39,17 @@ class Encoder:
         keys = self.table.add_list([self.table.add_json(key) for key in refs])
         return self.table.add_dict(keys, self.table.add_list(list(refs.values())))
 
-    @contextmanager
-    def moment(self, same: bool = False) -> Iterator[None]:
-        """Within one moment each value is checked once. `same` says that none can have changed since the last."""
+    def moment(self, same: bool = False) -> Self:
+        """For `with`. Within one moment each value is checked once. `same` says that none can have changed since."""
         if not same:
             self._last_moment = next(self._clock)
+        return self
+
+    def __enter__(self) -> None:
         self._moment = self._last_moment
-        try:
-            yield
-        finally:
-            self._moment = None
+
+    def __exit__(self, *exception: object) -> None:
+        self._moment = None
 
     def forget(self, ns: str) -> None:
         """Lets go of the values of a subgraph call that has ended."""

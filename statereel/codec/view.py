@@ -60,6 +60,8 @@ def placeholder(value: Any, text: str | None = None, keys: set[str] | None = Non
 
 def members(value: Any) -> dict[str, Any] | None:
     """The named parts of a mapping, a Pydantic model or a dataclass."""
+    if type(value) is dict:  # as most states are, and asking for a BaseModel is slow
+        return dict(value) if set(map(type, value)) <= {str} else None
     if isinstance(value, BaseModel):
         fields, declared = vars(value), type(value).__pydantic_fields__
         if len(fields) > len(declared):  # a cached_property keeps its result there too

@@ -4,7 +4,8 @@ import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, is_dataclass
-from functools import wraps
+from functools import partial, wraps
+from time import perf_counter
 from typing import Any
 from uuid import UUID
 
@@ -62,7 +63,7 @@ def callback(method: Callable[..., None]) -> Callable[..., None]:
 
     @wraps(method)
     def guarded(self: "Activity", *args: Any, **kwargs: Any) -> None:
-        self.guarded(lambda: method(self, *args, **kwargs))
+        self.guarded(partial(method, self, *args, **kwargs))
 
     return guarded
 
@@ -121,7 +122,7 @@ class Activity(Watcher):
             task.running += 1
             self._attempts[run_id] = _Attempt(
                 task,
-                started=time.perf_counter(),
+                started=perf_counter(),
                 input=inputs,
                 namespace=namespace,
                 transcript=Transcript(self, task_id_in(metadata)),
@@ -147,7 +148,7 @@ class Activity(Watcher):
             return
         task = attempt.task
         task.running -= 1
-        task.record.attempts[-1].ms = round((time.perf_counter() - attempt.started) * 1000, 1)
+        task.record.attempts[-1].ms = round((perf_counter() - attempt.started) * 1000, 1)
         if error is not None and not isinstance(error, GraphBubbleUp | Missed):
             task.record.attempts[-1].error = without_key(f"{type(error).__name__}: {error}", self.secret, error)
         task.has_handed_off = isinstance(error, ParentCommand)

@@ -1,11 +1,11 @@
 """The model and tool calls of each task: what was asked, and what came back."""
 
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import dataclass, field, is_dataclass
 from functools import partial
+from time import perf_counter
 from typing import Any
 from uuid import UUID
 
@@ -44,7 +44,7 @@ class OpenCall:
     use: ToolUse | None = None
     outer: "OpenCall | None" = None
     """The tool call that it is made within."""
-    started: float = field(default_factory=time.perf_counter)
+    started: float = field(default_factory=perf_counter)
     is_answered: bool = False
     """Whether it has been decided who answers it."""
     state: dict[str, Any] = field(default_factory=dict)
@@ -106,7 +106,7 @@ class Calls(Activity):
         return opened
 
     def close_call(self, opened: OpenCall, error: BaseException | None = None) -> None:
-        opened.call.ms = round((time.perf_counter() - opened.started) * 1000, 1)
+        opened.call.ms = round((perf_counter() - opened.started) * 1000, 1)
         self.under_way.discard(opened)
         if isinstance(error, Missed):
             opened.task.has_missed = True
@@ -161,9 +161,9 @@ class Calls(Activity):
     def _note_parameters(self, started: _OpenModel, model: Any) -> None:
         if started.model is None:
             started.model, started.settings = model, settings_of(model)
-            if parameters := parameters_of(started.reported, started.settings):
-                with self.lock:
-                    started.call.params = self.encoder.put(parameters, "params")
+            parameters = parameters_of(started.reported, started.settings)
+            with self.lock:
+                started.call.params = self.encoder.table.add_json(parameters) if parameters else None
 
     def _chunk_keeper(self, started: _OpenModel) -> Callable[[Any], None]:
         chunks, before = list[dict[str, Any]](), dict[str, Any]()

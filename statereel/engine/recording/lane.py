@@ -78,7 +78,7 @@ class Lane:
         self._watching = ExitStack()
         self._last_control: Control | None = None
         self._error: BaseException | None = None
-        self._tape = self._new_tape()
+        self._tape: Tape | None = None
         # As restored, not as stored: rebuilding may reorder keys or fill in a default, and that is no change.
         self._state: dict[str, Ref] = (self.last.state if self.last else {}) | self._encode()
 
@@ -97,14 +97,12 @@ class Lane:
     def place(self, node: str = "", send: int | None = None) -> Place:
         return Place(tuple(self.address.path), tuple(self.address.sends), node, send)
 
-    def _new_tape(self) -> Tape:
-        return Tape({}, partial(self._recorder.source_of_readings, self.place(), None))
-
     # What the loop reports
 
-    def tape(self, task_id: str | None) -> Tape:
+    def tape(self, task_id: str | None = None) -> Tape:
         task = self.loop.find_task(task_id) if task_id else None
         if task is None or task.name == START:
+            self._tape = self._tape or Tape({}, partial(self._recorder.source_of_readings, self.place(), None))
             return self._tape
         return self._recorder.tape_of(self._recorder.open_task(task.id))
 
@@ -227,9 +225,9 @@ class Lane:
             edit=step.note,
             checkpoint=checkpoint,
             graph=self.address.graph,
-            readings=self._tape.taken,
+            readings=self._tape.taken if self._tape else {},
         )
-        self._state, self._tape = state, self._new_tape()
+        self._state, self._tape = state, None
         if step.source != "edit":
             self.made += 1
         self._recorder.add(self.last)

@@ -1,5 +1,6 @@
 """All that a model call asks besides its messages and tools: the call's keywords, and the model's own settings."""
 
+import math
 import re
 from contextlib import suppress
 from enum import Enum
@@ -68,8 +69,8 @@ def _counting_fields(kind: Any) -> list[tuple[str, Any]]:
 
 def _as_data(value: Any, strict: bool = False, depth: int = 0) -> Any:
     """An object that is no data, such as a client, goes by its class's name; or if `strict`, it raises."""
-    if isinstance(value, Enum):
-        return str(value.value)
+    if isinstance(value, Enum) or (isinstance(value, float) and not math.isfinite(value)):
+        return str(getattr(value, "value", value))
     if isinstance(value, _SCALARS):
         return value
     if isinstance(value, type):
