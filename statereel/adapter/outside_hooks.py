@@ -4,8 +4,8 @@ What a model, a tool, a tracer, a checkpointer, a cache or a store does on the w
 """
 
 import os
-import shlex
 import socket
+import subprocess
 import sys
 from collections.abc import Callable, Iterator
 from functools import cache, wraps
@@ -111,7 +111,7 @@ def _process(command: Any) -> tuple[str, str, str]:
     words = [os.fsdecode(part) for part in parts]
     if len(words) == 3 and os.path.basename(words[0]) in _SHELLS:
         words = words[2:]
-    line = words[0] if len(words) == 1 else shlex.join(words)
+    line = words[0] if len(words) == 1 else subprocess.list2cmdline(words)
     first = words[0] if len(words) > 1 or os.path.exists(line) else "".join(line.split()[:1])
     return "process", os.path.basename(first.strip("\"'")), line
 

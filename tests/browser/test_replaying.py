@@ -6,6 +6,7 @@ from playwright.sync_api import expect
 import statereel
 from tests.support.app import serving
 from tests.support.graphs import last, said
+from tests.support.web import WebServer
 
 SHOP = """
 import logging
@@ -101,7 +102,7 @@ def test_what_ran_shows_calls_and_prints_and_marks_replayed_ones_in_an_export_to
 def test_going_back_in_ones_own_graph_reuses_tool_results_until_told_otherwise(shop):
     screen = shop.open(at=1)
     expect(shop.reuse).to_have_value("tools")
-    screen.shows("Plain code in a node, and calls that bypass LangChain, still happen.", shop.footer)
+    screen.shows("The code of the nodes still runs, and can write files.", shop.footer)
     expect(shop.footer).not_to_contain_text("Real tools run again")
     screen.click("Step")
     screen.is_at(2)
@@ -117,13 +118,15 @@ def test_going_back_in_ones_own_graph_reuses_tool_results_until_told_otherwise(s
     shop.ends("payment 2 of 30")
 
 
-def test_chatting_at_the_end_and_going_back_in_a_demo_call_real_tools(shop):
+def test_chatting_at_the_end_and_going_back_in_a_harmless_demo_call_real_tools(shop):
     screen = shop.open()
     expect(shop.reuse).to_have_value("")
     screen.type("Follow-up prompt", "Refund $5 for order 2")
     screen.click("Re-invoke")
     shop.ends("payment 2 of 5", branch=False)
     screen.open(statereel.run("refund"), 1)
+    expect(shop.reuse).to_have_value("tools")  # its tool stands for a payment
+    screen.open(statereel.run("calculator"), 1)
     expect(shop.reuse).to_have_value("")
     expect(screen.page.locator("[data-reusing]")).to_have_count(0)
 
@@ -131,7 +134,7 @@ def test_chatting_at_the_end_and_going_back_in_a_demo_call_real_tools(shop):
 def test_a_miss_shows_the_difference_and_takes_each_choice(shop):
     screen = shop.open()
     shop.edit_amount("45")
-    screen.shows("Tools get recorded results, and a new call asks first.", screen.editor)
+    screen.shows("Tools and HTTP requests get recorded results, and a new call asks first.", screen.editor)
     expect(screen.editor).not_to_contain_text("real tools")
     screen.apply("Rerun from here")
     expect(shop.miss.locator("[data-differs=amount] code")).to_have_text(["30", "45"])
@@ -141,6 +144,7 @@ def test_a_miss_shows_the_difference_and_takes_each_choice(shop):
         expect(choice).to_be_in_viewport(ratio=1)
     screen.click("Use the recorded answer")
     shop.ends("payment 1 of 30")
+    expect(marks(screen.cards)).to_have_text(["borrowed"])
 
     def miss_again(amount):
         shop.back()
@@ -181,7 +185,7 @@ def test_the_editor_the_footer_and_the_dialog_share_one_setting(shop):
     expect(shop.reuse).to_have_value("tools")  # the end of a branch, but nothing has run on it
     screen.settle()
     screen.click("Re-invoke with…")
-    screen.shows("Tools get recorded results", screen.page.get_by_role("dialog"))
+    screen.shows("Tools and HTTP requests get recorded results", screen.page.get_by_role("dialog"))
     screen.click("Invoke")
     screen.shows("amount=45", shop.miss)
 
@@ -226,3 +230,80 @@ def test_a_person_plays_the_model_of_a_graph_that_wants_a_key(visit, write, serv
         run = statereel.load(screen.run)
     assert said(last(run)) == ["I want my money back", "One moment.", "payment 1 of 9", "It is paid."]
     assert server.requests == []
+
+
+ORDERS = """
+import datetime, subprocess, sys
+from typing import TypedDict
+import httpx
+from langgraph.graph import START, StateGraph
+
+class State(TypedDict, total=False):
+    amount: int
+    charge: dict
+    receipt: str
+
+def charge(state):
+    body = {"amount": state["amount"], "day": str(datetime.date.today()), "api_key": "hunter2"}
+    return {"charge": httpx.post("ADDRESS/count", json=body).json()}
+
+def receipt(state):
+    return {"receipt": subprocess.check_output([sys.executable, "-c", "print('printed')"], text=True)}
+
+graph = StateGraph(State).add_sequence([charge, receipt]).add_edge(START, "charge").compile()
+"""
+
+
+def test_a_nodes_request_and_program_are_shown_and_asked_about(shop, write):
+    with WebServer() as web:
+        run = statereel.run(f"{write('orders.py', ORDERS.replace('ADDRESS', web.url))}:graph", {"amount": 5})
+        screen = shop.screen.open(run, 1)
+        request = screen.why.locator("[data-inner-call=http]")
+        screen.shows(f"POST {web.url}/count", request)
+        request.get_by_text("Request", exact=True).click()
+        request.get_by_text("Response 200").click()
+        request.get_by_text("Headers").first.click()
+        for text in ("[credential not recorded]", '{"count": 1}', "content-type: application/json"):
+            screen.shows(text, request)
+        screen.shows("read as 20", screen.why.locator("[data-clock]"))
+
+        screen.open(run.edit({"amount": 6}, at=0), 1)
+        screen.click("Continue")
+        expect(shop.miss.locator("[data-differs='json.amount'] code")).to_have_text(["5", "6"])
+        screen.click("Type the answer")
+        screen.type("The response's body", '{"count": 7}')
+        screen.click("Use this answer")
+        screen.shows("starts the program python", shop.miss)
+        expect(shop.miss.locator("> .top button")).to_have_text(["Allow it", "Always for this program"])
+        screen.click("Allow it")
+        expect(screen.status).to_have_text("done")
+        screen.shows("startedpython", screen.why)
+        assert len(web.heard) == 1
+
+        screen.open(run.edit({"amount": 7}, at=0), 1)
+        screen.click("Continue")
+        screen.click("Always for this host")
+        screen.click("Always for this program")
+        expect(screen.status).to_have_text("done")
+        screen.shows("127.0.0.1 is always real", shop.footer)
+        assert len(web.heard) == 2
+
+
+def test_a_call_that_was_made_before_the_next_miss_says_so_and_is_not_made_again(shop, write):
+    source = SHOP.replace(
+        "graph = create_agent(OfflineModel(), [refund])",
+        """
+from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.prebuilt import ToolNode
+graph = StateGraph(MessagesState).add_node("tools", ToolNode([refund])).add_edge(START, "tools").compile()
+""",
+    )
+    calls = [{"name": "refund", "args": {"order": 1, "amount": amount}, "id": f"c{amount}"} for amount in (1, 2)]
+    given = {"messages": [{"type": "ai", "content": "", "tool_calls": calls}]}
+    screen = shop.screen.open(statereel.run(f"{write('shop.py', source)}:graph", given, replay="tools"))
+    screen.click("Call it for real")
+    screen.shows("called for real", screen.cards.first)
+    screen.click("Always for this tool")
+    expect(screen.status).to_have_text("done")
+    expect(marks(screen.page)).to_have_count(0)
+    assert sorted(shop.paid) == ["1", "2"]

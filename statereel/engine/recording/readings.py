@@ -69,7 +69,7 @@ class Tape:
             value = real
         # A library may draw its ids in another order when it streams, so each of those counts as new.
         if is_id and (value is real or source != "uuid"):
-            shared.source.note_new_id(value)
+            shared.source.note_new_id(str(value))
         if position < (GENERATED_IDS if is_id else READINGS):
             self.taken.setdefault(key, []).append(value)
         return value
