@@ -1,7 +1,9 @@
 """A replay lets a difference pass only on evidence, and all of a request counts."""
 
+import copy
 import datetime as dt
 import operator
+import pickle
 import random
 import secrets
 import time
@@ -9,6 +11,7 @@ import uuid
 from collections import Counter
 from contextlib import nullcontext
 from typing import Annotated
+from zoneinfo import ZoneInfo
 
 import pytest
 import time_machine
@@ -28,17 +31,19 @@ import statereel
 from statereel.errors import Refused
 from tests.support.graphs import State, chain, last, said
 from tests.support.web import WebServer, way_named
-from tests.test_replay import (
+from tests.test_replay import (  # noqa: F401
     Model,
     in_a_node,
     marks,
     miss_of,
+    nothing_called_yet,
     numbers,
     real,
     shop,
     with_tools,
 )
 
+HELD_SINCE_IMPORT = time.time
 WEEK = dt.timedelta(days=7)
 
 
@@ -77,7 +82,7 @@ READINGS = {
     "a stopwatch": lambda: f"{time.perf_counter() - time.perf_counter():.9f} {time.monotonic()}",
     "part of an id": lambda: uuid.uuid4().hex[:4],
     "a model's default": lambda: str(Order().id.int % 1000),
-    "chance": lambda: str([random.choice("ab"), random.sample(range(9), 3), random.random()]),
+    "chance": lambda: str([random.choice("ab"), random.sample(range(9), 3), random.random(), random.getrandbits(128)]),
 }
 
 
@@ -129,7 +134,7 @@ def test_a_date_that_was_read_while_the_graph_was_built_is_let_pass_and_listed(f
 
 def test_a_second_replay_tells_noise_from_a_change_and_only_it_is_kept(cli):
     def work(amount):
-        return lambda: [book.invoke(f"{secrets.token_hex(8)} for {amount}"), secrets.randbelow(10**12), amount]
+        return lambda: [book.invoke(f"{secrets.token_hex(8)} for {amount}"), 10**12 + secrets.randbelow(10**12), amount]
 
     run = recorded(work(1_000_000))
     again = replayed(run, work(1_000_000))
@@ -166,6 +171,52 @@ def test_what_a_module_reads_on_import_is_let_pass_in_a_new_process(cli, write):
     assert {item["why"] for item in again["excused"]} == {"the id was generated anew", "it is the time of each run"}
     assert "Let pass:" in cli.text("replay", run["id"], "--graph", f"{write('third/greeting.py', source)}:graph")
     assert "Did you mean 'messages'" in cli.refusal("replay", run["id"], "--ignore", "message")
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda n: f"{['refund', 'charge'][n]}-{secrets.token_hex(4)}",
+        lambda n: 1000**n * (100 + secrets.randbelow(10**9) / 1e9),
+    ],
+    ids=["a prefix", "a scale"],
+)
+def test_what_two_replays_agree_on_is_no_noise(make):
+    run = recorded(lambda: make(0))
+    assert (replayed(run, lambda: make(0)).report, bool(replayed(run, lambda: make(1)).report)) == ("", True)
+
+
+def test_local_time_that_becomes_utc_differs():
+    with time_machine.travel(dt.datetime.now(ZoneInfo("America/New_York"))):
+        run = recorded(lambda: str(dt.datetime.now()))
+        assert replayed(run, lambda: str(dt.datetime.utcnow())).report
+
+
+def test_an_id_is_given_once_in_a_branch_that_begins_with_an_edit():
+    graph = chain(speak=lambda state: {"messages": [("ai", "re")]}).compile()
+    branch = statereel.run(graph, {"messages": [("user", "1")]}).edit({"messages": [("user", "E")]}, at=0)
+    branch = branch.invoke({"messages": [("user", "Z")]})
+    assert (branch.replay().report, said(last(branch.invoke({"messages": [("user", "N")]}, at=0)))) == (
+        "",
+        ["1", "N", "re"],
+    )
+
+
+def test_parallel_calls_of_one_subgraph_keep_their_own_readings_and_replies():
+    def work(state):
+        time.sleep(secrets.randbelow(20) / 1000)
+        return [uuid.uuid4().hex[:5], Model().invoke("go").content]
+
+    inner = in_a_node(work)
+    run = recorded(lambda: [state["value"] for state in inner.batch([{"value": 0}] * 4)])
+    assert [run.replay().report for _ in range(3)] == [""] * 3
+
+
+def test_the_hooked_functions_can_still_be_pickled_and_copied():
+    before = time.get_clock_info, HELD_SINCE_IMPORT
+    recorded(lambda: 0)
+    for function in (*before, time.monotonic, random.random, dt.datetime.now, len, [].append):
+        assert callable(pickle.loads(pickle.dumps(function))) and callable(copy.deepcopy(function))
 
 
 def test_another_seed_differs():

@@ -2,13 +2,18 @@
 
 import asyncio
 import json
+import multiprocessing
 import os
+import secrets
 import socket
 import sqlite3
 import subprocess
 import sys
 import threading
+import time
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing
+from multiprocessing.pool import ThreadPool
 
 import httpx
 import pytest
@@ -384,3 +389,82 @@ def test_what_an_experiment_puts_is_ranked_by_the_real_index():
     store.put(("notes",), "pasta", {"text": "pasta"})
     run = statereel.run(chain(work=work).compile(store=store), {"other": "tea"})
     assert last(run.edit({"other": "volvo"}, at=0).invoke())["value"] == [["pasta", True]]
+
+
+def test_an_edit_and_its_preview_repeat_nothing_that_a_router_does(web, tmp_path, monkeypatch):
+    def route(state, runtime):
+        httpx.post(f"{web.url}/audit")
+        runtime.store.put(("routes",), "last", {"other": state["other"]})
+        return "b" if state["other"] == 1 else "__end__"
+
+    store, builder = InMemoryStore(), chain(a=lambda state: {}).add_node("b", lambda state: {"value": 1})
+    run = statereel.run(builder.add_conditional_edges("a", route).compile(store=store), {"other": 1})
+    preview = run.preview({"other": 2}, at=1)
+    assert (preview.next, "sends an HTTP request to 127.0.0.1" in preview.edit.routing) == (["b"], True)
+    assert (run.edit({"other": 2}, at=1).invoke().replay().report, len(web.heard)) == ("", 1)
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "pyproject.toml").write_text('[tool.statereel.replay]\nlive = ["127.0.0.1"]')
+    assert (run.preview({"other": 2}, at=1).next, store.get(("routes",), "last").value) == ([], {"other": 1})
+
+
+def test_work_for_a_pool_of_multiprocessing_is_held_back(web):
+    def in_threads(state):
+        with ThreadPool(2) as pool:
+            return [reply.status_code for reply in pool.map(httpx.post, [f"{web.url}/text"] * 2)]
+
+    def in_a_process(state):
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+            return pool.submit(abs, -1).result()
+
+    assert (recorded(in_threads).replay().report, len(web.heard)) == ("", 2)
+    assert miss_of(recorded(in_a_process).invoke(at=0)).wanted.target == "multiprocessing"
+
+
+def test_a_node_that_starts_again_with_other_noise_keeps_its_calls_and_the_choice(web):
+    def work(state):
+        reply = Model().invoke(f"at {time.clock_gettime(time.CLOCK_MONOTONIC)}").content
+        return [reply, httpx.post(f"{web.url}/text", json=[secrets.token_hex(8), state["other"]]).status_code]
+
+    done = recorded(work).edit({"other": 2}, at=0).invoke().invoke(on_miss="live")
+    assert (done.status, real["model"], len(web.heard)) == ("done", 2, 2)
+
+
+@pytest.mark.parametrize("values", [("ETH", "BTC"), ("0x" + "a1" * 20, "0x" + "b2" * 20)], ids=["symbol", "address"])
+def test_a_token_that_is_data_still_counts(web, values):
+    graph = in_a_node(lambda state: httpx.get(f"{web.url}/count", params={"token": state["other"]}).json())
+    run = statereel.run(graph, {"other": values[0]})
+    assert run.replay().report == ""
+    assert miss_of(run.edit({"other": values[1]}, at=0).invoke()).reason == "differs"
+
+
+def test_credentials_in_an_error_and_in_a_command_line_are_not_stored(home):
+    import requests
+
+    def work(state):
+        with socket.socket() as unused, pytest.raises(requests.ConnectionError):
+            unused.bind(("127.0.0.1", 0))
+            requests.get(f"http://127.0.0.1:{unused.getsockname()[1]}/?api_key=SECRET-key")
+
+    def start(state):
+        subprocess.run([sys.executable, "-c", "", "-H", "Authorization: Bearer SECRET-a", "--password", "SECRET-b"])
+
+    recorded(work)
+    message = recorded(start).invoke(at=0).error.message
+    assert "--password" in message and "SECRET" not in message + all_that_is_stored(home)
+
+
+def test_a_call_that_timed_out_times_out_again():
+    @tool
+    async def slow() -> str:
+        """Never answers in time."""
+        real["slow"] += 1
+        await asyncio.sleep(60)
+
+    async def work(state):
+        try:
+            return {"value": await asyncio.wait_for(slow.ainvoke({}), 0.2)}
+        except TimeoutError:
+            return {"value": "gave up"}
+
+    run = statereel.run(chain(work=work).compile(), {"value": 0})
+    assert (run.replay().report, run.replay().replay().report, real) == ("", "", {"slow": 1})

@@ -198,7 +198,10 @@ function httpCall(table, call) {
 /** The first time that it read, which in a replay is the recorded one.
  * @param {Task["readings"]} readings */
 function clockRow(readings = {}) {
-  const [written, seconds] = [readings.datetime?.[0], readings.time?.[0]];
+  const [written, seconds] = [
+    Object.entries(readings).find(([source]) => source.startsWith("datetime"))?.[1][0],
+    readings.time?.[0],
+  ];
   if (written === undefined && seconds === undefined) return null;
   const time = written ?? new Date(Number(seconds) * 1000).toISOString();
   return row(

@@ -180,6 +180,7 @@
 /**
  * @typedef {object} Effect
  * @property {Raised} [error]
+ * @property {boolean} [was_cancelled]
  * @property {number} [ms]
  * @property {"live" | "recorded" | "borrowed" | "typed"} [answered]
  * @property {string} [excused]
@@ -301,6 +302,7 @@
 /**
  * @typedef {object} HttpCall
  * @property {Raised} [error]
+ * @property {boolean} [was_cancelled]
  * @property {number} [ms]
  * @property {"live" | "recorded" | "borrowed" | "typed"} [answered]
  * @property {string} [excused]
@@ -311,6 +313,7 @@
  * @property {string} host
  * @property {Ref} request
  * @property {Ref} [response]
+ * @property {Array<string>} [digests]
  */
 
 /**
@@ -348,6 +351,7 @@
 /**
  * @typedef {object} ModelCall
  * @property {Raised} [error]
+ * @property {boolean} [was_cancelled]
  * @property {number} [ms]
  * @property {"live" | "recorded" | "borrowed" | "typed"} [answered]
  * @property {string} [excused]
@@ -659,6 +663,7 @@
  * @property {Array<string>} [path]
  * @property {string} [task]
  * @property {Array<number | null>} [sends]
+ * @property {Array<number>} [branch]
  * @property {Array<string>} [nodes]
  * @property {Array<string>} [next]
  * @property {Array<Change>} [changes]
@@ -744,6 +749,7 @@
 /**
  * @typedef {object} ToolRun
  * @property {Raised} [error]
+ * @property {boolean} [was_cancelled]
  * @property {number} [ms]
  * @property {"live" | "recorded" | "borrowed" | "typed"} [answered]
  * @property {string} [excused]

@@ -4,12 +4,14 @@ Outside a watched task each function does just what it did. A name that was impo
 `from time import time`, still means the plain function.
 """
 
+import copyreg
 import ctypes
 import datetime as dt
 import gc
 import importlib
 import importlib.util
 import os
+import pkgutil
 import random
 import sys
 import time
@@ -17,13 +19,13 @@ import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from types import FrameType, MethodType
+from types import BuiltinFunctionType, FrameType
 from typing import Any, Protocol
 
 from statereel.adapter.surrounding import here
 from statereel.own_code import is_users_frame, module_of
 
-WALL_CLOCKS = ("time", "time_ns", "datetime")
+WALL_CLOCKS = ("time", "time_ns", "datetime", "datetime aware", "datetime utcnow", "datetime today")
 STOPWATCHES = ("monotonic", "monotonic_ns", "perf_counter", "perf_counter_ns")
 _OF_A_MOMENT = {"localtime": 0, "gmtime": 0, "ctime": 0, "asctime": 0, "strftime": 1}
 """Functions of `time` that mean now when they get no more than this many arguments."""
@@ -33,7 +35,11 @@ _TRACERS = ("langchain_core.callbacks", "langchain_core.tracers", "langchain_cor
 _VERSION_4 = uuid.UUID(int=0, version=4).int
 _FIXED_BITS = 0xF000_C000 << 48
 
+_MOST_BITS = 1024
+
 _real_time, _real_localtime = time.time, time.localtime
+_places: dict[int, str] = {}
+"""By the id of each plain function of `time`, its name."""
 _in_place: list[tuple[Any, str, Any, Any]] = []
 """Each hook's owner and name, the plain attribute, and the hook."""
 
@@ -82,16 +88,33 @@ def wrap_clocks() -> None:
         _hook(holder, "getrandbits", _random)
     _hook(random, "seed", _seed)
     _in_place.append((uuid, "os", os, _OsForUuid()))
+    copyreg.pickle(BuiltinFunctionType, _pickle_builtin)
     _switch(on=True)
 
 
 def _hook(owner: Any, name: str, make: Callable[[Any], Callable[..., Any]]) -> None:
     plain = getattr(owner, name)
     function = make(plain)
-    function.__name__ = function.__qualname__ = name
-    function.__doc__ = plain.__doc__
-    # Like a builtin, and unlike a function, a bound method can be kept in a class without getting a `self`.
-    _in_place.append((owner, name, plain, MethodType(function, owner)))
+    place = f"{'time' if owner is time else 'random'}:{name}"
+    # Like a builtin, and unlike a function, this can be kept in a class without getting a `self`.
+    members = {
+        "__call__": function,
+        "__name__": name,
+        "__doc__": plain.__doc__,
+        "__reduce__": lambda _: _by_name(place),
+    }
+    _in_place.append((owner, name, plain, type(name, (), members)()))
+    if owner is time:
+        _places[id(plain)] = place
+
+
+def _by_name(place: str) -> tuple[Any, ...]:
+    return pkgutil.resolve_name, (place,)
+
+
+def _pickle_builtin(function: Any) -> Any:
+    """Pickle refuses a function that is no longer the one which its module has under that name."""
+    return _by_name(_places[id(function)]) if id(function) in _places else function.__reduce__()
 
 
 def _switch(on: bool) -> None:
@@ -129,8 +152,10 @@ def _now(name: str, plain: Any) -> Any:
         real, caller = plain(kind, *args, **kwargs), sys._getframe(0).f_back
         if caller is None or not is_users_frame(caller):
             return real
-        text = real.isoformat()
-        given = _read("datetime", text, caller)
+        source = f"datetime {name}" if name != "now" else "datetime aware" if real.tzinfo else "datetime"
+        # With its time of day, so that a clock which is set back by less than a day gives the right date.
+        text = (real if hasattr(real, "hour") else dt.datetime.now()).isoformat()
+        given = _read(source, text, caller)
         return real if given == text else _like(real, dt.datetime.fromisoformat(given))
 
     now.__name__ = now.__qualname__ = name
@@ -141,7 +166,7 @@ def _like(real: Any, moment: dt.datetime) -> Any:
     """The moment, in the class and the time zone of the value that the code asked for."""
     if not hasattr(real, "hour"):
         return type(real)(moment.year, moment.month, moment.day)
-    if real.tzinfo or moment.tzinfo:
+    if real.tzinfo:
         moment = moment.astimezone(real.tzinfo)
     return type(real).combine(moment.date(), moment.time(), real.tzinfo)
 
@@ -151,7 +176,7 @@ def _random(plain: Callable[..., Any]) -> Callable[..., Any]:
         real, caller = plain(*bits), sys._getframe(0).f_back
         while caller and module_of(caller) == "random":
             caller = caller.f_back
-        if caller is None or (bits and bits[0] > 53):  # JSON holds no more
+        if caller is None or (bits and bits[0] > _MOST_BITS):
             return real
         return _read(f"random {bits[0]} bits" if bits else "random", real, caller)
 

@@ -9,6 +9,7 @@ import subprocess
 import sys
 from collections.abc import Callable, Iterator
 from functools import cache, wraps
+from multiprocessing.process import BaseProcess
 from types import FrameType
 from typing import Any
 
@@ -18,7 +19,7 @@ from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.store.base import BaseStore
 
 from statereel.adapter.http_clients import Interception, Request, wrap_http_clients
-from statereel.adapter.surrounding import Origin, here, watcher_for
+from statereel.adapter.surrounding import Origin, here, watcher_for, working
 from statereel.adapter.watcher import Missed, Watcher
 from statereel.own_code import is_users_frame, module_of
 
@@ -48,6 +49,15 @@ def wrap_outside() -> None:
         return found
 
     socket.getaddrinfo = getaddrinfo
+    start = BaseProcess.start
+
+    @wraps(start)
+    def start_process(process: BaseProcess) -> None:
+        _audited("multiprocessing", ())  # Python has no audit event for a process that it spawns
+        with working(is_in_a_call=True):
+            start(process)
+
+    BaseProcess.start = start_process  # type: ignore[method-assign, assignment]
 
     def audit(event: str, arguments: tuple[Any, ...]) -> None:
         if event in _EVENTS:  # each id() comes through here
@@ -128,6 +138,7 @@ _EVENTS: dict[str, Callable[[tuple[Any, ...]], tuple[str, str, str]]] = {
     "os.posix_spawn": lambda given: _process(given[1]),
     "os.spawn": lambda given: _process(given[2]),
     "os.exec": lambda given: _process(given[1]),
+    "multiprocessing": lambda given: ("process", "multiprocessing", "a process of multiprocessing"),
     "os.fork": lambda given: ("process", "fork", "a copy of this process"),
 }
 

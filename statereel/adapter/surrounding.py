@@ -15,6 +15,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import partial, wraps
 from itertools import count
+from types import FrameType
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -143,7 +144,7 @@ def wrap_threads() -> None:
     @wraps(start)
     def start_with_origin(thread: Any) -> None:
         # A library's thread may go on to serve other callers, or be a tracer's.
-        if (origin := here()).watcher and origin.metadata and is_users_frame(sys._getframe(1)):
+        if (origin := here()).watcher and origin.metadata and _is_started_by_own_code(sys._getframe(1)):
             thread.run = partial(_run_as, _changed(origin), thread.run)
         start(thread)
 
@@ -186,6 +187,12 @@ def _as_task(config: Any) -> AbstractContextManager[None]:
     if watcher is None or NAMESPACE_KEY not in (metadata := config.get("metadata") or {}):
         return nullcontext()
     return working(watcher=watcher, metadata=metadata, branch=(), is_in_a_call=False, stream=None, tape=None)
+
+
+def _is_started_by_own_code(caller: FrameType | None) -> bool:
+    while caller and module_of(caller).startswith("multiprocessing"):  # its ThreadPool has no `submit`
+        caller = caller.f_back
+    return caller is not None and is_users_frame(caller)
 
 
 def _position_in(pool: Any, origin: Origin) -> int:

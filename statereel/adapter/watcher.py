@@ -39,6 +39,10 @@ class Missed(BaseException):
             await asyncio.sleep(_POLL_SECONDS)
 
 
+class Stalled(Missed):
+    """Holds up a call that was cancelled in the recording. It is a miss only if nobody cancels it again."""
+
+
 class Given(NamedTuple):
     """Boxes what a tool call is answered with, which may be None."""
 

@@ -4,6 +4,7 @@ A credential is text under a name such as `api_key`, or the recurring value of a
 with such a name. It is replaced where it stands, so the rest of a body keeps its bytes.
 """
 
+import hashlib
 import html
 import json
 import os
@@ -27,13 +28,19 @@ _QUOTED_WITHHELD = re.compile(rf"(?:\[|%(?:25)*5[Bb]){_WITHHELD_WORDS.pattern}(?
 # These three are for names in snake_case.
 _CREDENTIAL = re.compile(
     r"(?:(?:api|access|secret|private|subscription|admin|account|app|application|auth|client|consumer|encryption|"
-    r"functions|license|master|signing)_?key|secret|passw(?:or)?d|passphrase|(?<!allow_)credentials?|cookies?|"
+    r"functions|goog|license|master|signing)_?keys?|secret|passw(?:or)?d|passphrase|(?<![a-z])(?:pwd|pass|appid)|"
+    r"authentication|(?<!allow_)credentials?|cookies?|"
     r"authorization|(?<![a-z])auth|auth_header|jwt|token)(?:_?value)?$"
 )
 _ORDINARY_TOKEN = re.compile(  # a place in a list, a mark against doing a thing twice, or a piece of a model's text
     r"(?:page|paging|pagination|next|prev|previous|continuation|continue|cursor|scroll|sync|delta|skip|resume|"
     r"resumption|idempotency|(?<![a-z])(?:bos|eos|pad|unk|sep|cls|mask|stop|start|end))_?token$"
 )
+_MAY_BE_DATA = re.compile(  # a currency is a token too, and a file has a key
+    r"key|(?!.*(?:access|refresh|auth|api|bearer|session|secret|private|security|bot|csrf|xsrf|(?<![a-z])id)).*token"
+)
+_LONGEST_SYMBOL = 5
+_OPTION = re.compile(r"""(--?([\w-]+)[= ]|([\w-]+): *)(?:(?:Bearer|Basic) )?("[^"]*"|'[^']*'|[^\s"']+)""")
 _SIGNATURE = re.compile(r"signature$|(?<![a-z])sig$")
 _LONG_AND_RANDOM = re.compile(r"(?=\D*\d|.{32})(?:[\w:-]{16,}|[\w+/]{16,}=+)")
 _RECURS_BY_CHANCE = re.compile(r".{0,5}|[A-Za-z]{6,8}")  # a stand-in such as "none", "ollama" or "postgres"
@@ -133,6 +140,8 @@ class _Hider:
         self._known = sorted(known, key=lambda secret: (-len(secret), secret))
         self.found: set[str] = set()
         """The values that were withheld for their names."""
+        self.doubtful: set[str] = set()
+        """Those of them whose name may as well be that of data."""
 
     def text(self, text: str) -> str:
         for secret in self._known:
@@ -185,20 +194,24 @@ class _Hider:
                 done = value.end()
         return "".join([*pieces, text[done:]])
 
-    def _withhold(self, value: str) -> str:
+    def _withhold(self, value: str, name: str = "") -> str:
+        if name and _MAY_BE_DATA.fullmatch(_snake_case(name)) and not _WITHHELD_WORDS.search(value):
+            if len(value) <= _LONGEST_SYMBOL and value.isalpha() and value.isupper():
+                return value
+            self.doubtful.add(value)
         self.found.add(value)
         return WITHHELD if value else ""
 
     def _whole(self, name: re.Match[str], value: re.Match[str]) -> str:
-        return self._withhold(value[0])
+        return self._withhold(value[0], name[1])
 
     def _parameter(self, name: re.Match[str], value: re.Match[str]) -> str:
-        return self._withhold(unquote_plus(value[0])) if _authenticates(name[1], value[0]) else value[0]
+        return self._withhold(unquote_plus(value[0]), name[1]) if _authenticates(name[1], value[0]) else value[0]
 
     def _member(self, name: re.Match[str], value: re.Match[str]) -> str:
         if name[1] == "token" and _is_logprob(name.string, name, value.end()):
             return value[0]
-        return _STRING.sub(lambda string: f'"{self._withhold(string[1])}{string[2]}', value[0])
+        return _STRING.sub(lambda string: f'"{self._withhold(string[1], name[1])}{string[2]}', value[0])
 
     def _userinfo(self, match: re.Match[str]) -> str:
         if ":" not in match[1] and not match.string.endswith(("http", "https"), 0, match.start()):
@@ -262,6 +275,26 @@ def request_data(request: Request) -> dict[str, Any]:
     if request.body is None:
         return data | {"unread": True}
     return data | _request_body(text, kind.lower(), hider) if text else data
+
+
+def request_digests(request: Request) -> list[str]:
+    """Of the withheld values that may be data, so that those can be compared. They are too short to give one away."""
+    hider = _Hider()
+    hider.query(request.url)
+    hider.query(_text((request.body or b"")[:20_000]))
+    values = hider.doubtful - _environment_secrets() - _header_secrets(request.headers)
+    return sorted({hashlib.sha256(value.encode(errors="replace")).hexdigest()[:4] for value in values})
+
+
+def command_without_credentials(line: str) -> str:
+    """Less the values of options such as `--password`, and of headers."""
+
+    def option(found: re.Match[str]) -> str:
+        if _is_credential(found[2] or found[3]):
+            return found[1] + WITHHELD
+        return found[1] + _OPTION.sub(option, found[0].removeprefix(found[1]))
+
+    return _Hider().text(_OPTION.sub(option, line))
 
 
 def response_data(response: Response, request: Request) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from statereel.export.leftovers import leftovers, listed, listed_places
 from statereel.export.masking import MASK
 from statereel.export.pieces import cleaned_pieces
 from statereel.export.search import Redacted, Secrets, find_redacted, find_secrets, graphs_in, names_in
-from statereel.model.calls import Call, ModelCall, ToolRun
+from statereel.model.calls import Call, HttpCall, ModelCall, ToolRun
 from statereel.model.graph import TargetInfo
 from statereel.model.misses import MISS, miss_failure
 from statereel.model.records import Change, Invocation, Snapshot, from_data, to_data
@@ -227,6 +227,8 @@ def _drop_what_only_replay_needs(run: Run) -> None:
             call.offered, call.assigned, call.mutated = {}, {}, {}
         elif isinstance(call, ModelCall):
             call.chunks = None
+        elif isinstance(call, HttpCall):
+            call.digests = []
     for task in tasks:
         task.readings = {}
     for snapshot in run.snapshots:

@@ -152,6 +152,10 @@ def _given(place: Place | None) -> Hashable:
     return frozenset((change.field, said(write.value)) for change in snapshot.changes for write in change.writes)
 
 
+def _branch(place: Place | None) -> Hashable:
+    return place and tuple(place.read().branch)
+
+
 def _in_order(left: list[T], right: list[T], key: Callable[[T], Hashable]) -> Iterator[tuple[T | None, T | None]]:
     """Pairs like items as early as it can, so that a loop's first rounds meet. What lies between goes side by side."""
     keys = [key(item) for item in left], [key(item) for item in right]
@@ -183,6 +187,7 @@ def _next_meeting(left: list[Hashable], right: list[Hashable], i: int, j: int) -
 def _counterparts(left: list[_Call], right: list[_Call]) -> list[tuple[_Call | None, _Call | None]]:
     """Calls of one node pair by their Send index. Their input decides among those that share one."""
     likenesses: list[Callable[[_Call], Hashable]] = [
+        lambda call: (call.node, call.send, _given(call.turns[0][0].place), _branch(call.turns[0][0].place)),
         lambda call: (call.node, call.send, _given(call.turns[0][0].place)),
         lambda call: (call.node, call.send),
         lambda call: call.node,

@@ -29,6 +29,8 @@ class Raised:
 @dataclass(kw_only=True)
 class _AnyCall:
     error: Raised | None = None
+    was_cancelled: bool = False
+    """Its caller gave it up, as on a timeout."""
     ms: float = 0.0
     answered: Answered = "live"
     excused: str = ""
@@ -104,6 +106,8 @@ class HttpCall(_AnyCall):
     host: str
     request: Ref
     response: Ref | None = None
+    digests: list[str] = field(default_factory=list)
+    """Of the values that were left out of the request for a name such as `token`, and yet may be data."""
 
 
 @dataclass
@@ -135,6 +139,8 @@ class Decided:
     how: Choice
     call: Call
     """The request; and unless it is to be live, the answer too."""
+    task: str = ""
+    """The id of the task that made the call."""
     overrides: bool = False
     """The call has a recorded answer, which turned out to lack something."""
 
@@ -152,6 +158,7 @@ class Miss:
     """For "reads": each part that the tool reads, as it was then and as it is now."""
     decided: list[Decided] = field(default_factory=list)
     """Earlier choices in this step, whose calls this miss came before."""
+    task: str = ""
     note: str = ""
     """What else a person should know before choosing."""
 

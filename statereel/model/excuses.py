@@ -1,5 +1,6 @@
 """Decides whether a value differs from the recorded one only in ways for which there is evidence, and lists those."""
 
+import math
 import re
 import time
 from collections import defaultdict
@@ -13,14 +14,14 @@ from statereel.model.messages import calls_of
 from statereel.model.records import Clock
 from statereel.model.run import Run
 from statereel.model.sameness import as_sent, class_of, identical, is_cut, is_message, without_address
-from statereel.model.times import TIME, Period, periods_of
+from statereel.model.times import TIME, Period, periods_of, time_of_day
 from statereel.model.values import Ref, Values
 
 _ID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|(?<![0-9a-f])[0-9a-f]{32}(?![0-9a-f])")
 _WORD = re.compile(r"[\w-]+(?:\.\d+)?")
 _LANGCHAINS = ("lc_", "lc_run--")
 _SHORTEST_SUSPECT = 6
-_CLOCK_SLACK = 5
+_CLOCK_SLACK, _LONGEST_REPLAY = 5, 3600
 _MOST_LISTED = 200
 
 _IGNORED = "this field is ignored"
@@ -69,6 +70,7 @@ class Excuses:
         """What the recorded step or task that is being compared read. The caller keeps this up to date."""
         self.is_probing = False
         """If set, a word that might be noise passes for now, and is added to `suspects`."""
+        self.suspects_any_number = False
         self.suspects: Suspects = defaultdict(set)
         self.earlier_suspects: Suspects = {}
         """Those of a first replay, if this is the second."""
@@ -130,25 +132,34 @@ class Excuses:
         return new in self.new_ids.generated and (self._is_older or old in self._generated_then)
 
     def _is_time_of_each_run(self, before: re.Match[str], after: re.Match[str]) -> bool:
-        if (dumps(before[0]), dumps(after[0])) in self.listed:
-            return True
-        clock = "time" if before["epoch"] else "datetime"
-        if not self.read_the_clock_on_load and any(source.startswith(clock) for source in self.sources_in_step):
-            return False  # the step got the recorded time again, so another date is more likely another term
         running, importing = self._periods_then
         now = Period(self.now.started, time.time(), self.now.utc_offset)
         pairs = [(then, now) for then in running]
         pairs += [(then, _at_import(self.now)) for then in importing or running]
         # A reading that was not kept is replayed by a clock that is set back to the start of the recording.
-        pairs += [(then, then._replace(utc_offset=now.utc_offset)) for then in running if self._is_older]
-        return any(then.is_named_by(before) and later.is_named_by(after) for then, later in pairs)
+        pairs += [(then, then._replace(utc_offset=now.utc_offset)) for then in running]
+        return any(
+            then.is_named_by(before, in_utc) and later.is_named_by(after, in_utc)
+            for then, later in pairs
+            for in_utc in (False, True)
+        )
+
+    def _is_enough(self, times: list[Passed]) -> bool:
+        """Whether these pieces of one text, each of which names the time of its run, show that a clock was read."""
+        new = [item for item in times if (dumps(item.before), dumps(item.after)) not in self.listed]
+        if not new or any(time_of_day(item.before) != time_of_day(item.after) for item in times):
+            return True
+        # A step that got the recorded date again has more likely changed a term, by just the time that has passed.
+        was_given = any(source.startswith("datetime") for source in self.sources_in_step)
+        is_only_a_weekday = all(item.before.isalpha() for item in times)
+        return not is_only_a_weekday and (self.read_the_clock_on_load or not was_given)
 
     def _has_moved_with_the_clock(self, before: str, after: str) -> bool:
         """For two counts of seconds since 1970, or of a finer unit: whether they are as far apart as the runs."""
         moved, now = int(after[:10]) - int(before[:10]), time.time()
         running = self._periods_then[0]
         gaps = [(self.now.started - then.end, now - then.start) for then in running]
-        gaps += [(then.start - then.end, then.end - then.start) for then in running if self._is_older]
+        gaps += [(then.start - then.end, then.end - then.start) for then in running]
         return any(least - _CLOCK_SLACK <= moved <= most + _CLOCK_SLACK for least, most in gaps)
 
 
@@ -242,8 +253,8 @@ class _Comparison:
         if before != after:
             count = len(self.passed)
             after = self._put_back(TIME, before, after, self._excuse_time)
-            if self.passed[count:] and all(item.before.isalpha() for item in self.passed[count:]):
-                return False  # a weekday with no date beside it is too little evidence
+            if not self._excuses._is_enough(self.passed[count:]):
+                return False
         if before != after:
             after = self._put_back(_WORD, before, after, lambda old, new: self._excuse_word(old, new, path))
         return before == after
@@ -279,23 +290,44 @@ class _Comparison:
     def _excuse_word(self, before: re.Match[str], after: re.Match[str], path: Path) -> str:
         """Noise is a word that a second replay has in yet another form, though the code is the same."""
         place, old, new = (path, before.string, before.start()), before[0], after[0]
-        is_a_time = all((found := TIME.fullmatch(word)) and found["epoch"] for word in (old, new))
-        if is_a_time and not self._excuses._has_moved_with_the_clock(old, new):
-            return ""
         if self._excuses.is_probing:
             if not self._may_be_noise(old, new):
                 return ""
             self.suspects.append((place, new))
             return _NOISE
         earlier = self._excuses.earlier_suspects.get(place)
-        return _NOISE if earlier and new not in earlier and self._may_be_noise(old, new) else ""
+        if not earlier or new in earlier or not self._may_be_noise(old, new):
+            return ""
+        if _is_a_clock(old, new, min(earlier)):
+            return _CLOCK if self._excuses._has_moved_with_the_clock(old, new) else ""
+        return _NOISE if _is_like(old, new, min(earlier)) else ""
 
     def _may_be_noise(self, old: str, new: str) -> bool:
         """Only to save a second replay where it could not help: this alone excuses nothing."""
         if _is_number(old) and _is_number(new):
             # A suspect request is answered, so the graph runs on past it. A changed amount should stop it at once.
-            return not self._is_request or min(len(old), len(new)) >= _SHORTEST_SUSPECT
+            return (
+                not self._is_request
+                or self._excuses.suspects_any_number
+                or min(len(old), len(new)) >= _SHORTEST_SUSPECT
+            )
         return len(old) == len(new) >= _SHORTEST_SUSPECT and not (old + new).isalpha()
+
+
+def _is_a_clock(old: str, new: str, other: str) -> bool:
+    """Whether these are counts of seconds since 1970, of which those of the two replays lie close together."""
+    are_counts = all((found := TIME.fullmatch(word)) and found["epoch"] for word in (old, new, other))
+    return are_counts and abs(int(new[:10]) - int(other[:10])) < _LONGEST_REPLAY
+
+
+def _is_like(old: str, new: str, other: str) -> bool:
+    """What two replays agree on is no noise, so the recorded word has to have it too."""
+    try:
+        then, now, also = abs(float(old)), abs(float(new)), abs(float(other))
+    except ValueError:
+        parts = [re.split("[-_]", word) for word in (old, new, other)]
+        return all(one == two for one, two, three in zip(*parts, strict=False) if two == three and len(two) > 2)
+    return not math.isclose(now, also, rel_tol=0.02) or now / 10 <= then <= now * 10
 
 
 def _is_number(word: str) -> bool:

@@ -267,6 +267,8 @@ class Snapshot:
     task: str | None = None
     """The subgraph's checkpoint namespace, which tells parallel workers apart."""
     sends: list[int | None] = field(default_factory=list)
+    branch: list[int] = field(default_factory=list)
+    """The position of its subgraph's call in each `batch`, `gather` or thread pool on the way to it."""
     nodes: list[str] = field(default_factory=list)
     next: list[str] = field(default_factory=list)
     changes: list[Change] = field(default_factory=list)

@@ -45,12 +45,12 @@ class Period(NamedTuple):
     end: float
     utc_offset: int
 
-    def is_named_by(self, found: re.Match[str]) -> bool:
-        """Whether what TIME found lies in this period, in local time or in UTC."""
-        start, end = self.start - _SLACK, self.end + _SLACK
+    def is_named_by(self, found: re.Match[str], in_utc: bool) -> bool:
+        """Whether what TIME found lies in this period."""
+        start, end, offset = self.start - _SLACK, self.end + _SLACK, 0 if in_utc else self.utc_offset
         if found["epoch"]:
             return start <= int(found[0][:10]) <= end
-        return any(_lies_within(found, start + offset, end + offset) for offset in {0, self.utc_offset})
+        return _lies_within(found, start + offset, end + offset)
 
 
 def _lies_within(found: re.Match[str], start: float, end: float) -> bool:
@@ -81,6 +81,22 @@ def _days(start: float, end: float) -> Iterator[datetime]:
     while day.timestamp() <= end:
         yield day
         day += timedelta(days=1)
+
+
+def time_of_day(text: str) -> str:
+    """The part of what TIME found that names no day."""
+    found = TIME.fullmatch(text)
+    if found is None or found["date"] or found["weekday"]:
+        return ""
+    return (
+        text[8:]
+        if found["compact"]
+        else text.split(",", 3)[-1]
+        if text.count(",") > 2
+        else ""
+        if found["repr"]
+        else text
+    )
 
 
 def local_utc_offset() -> int:

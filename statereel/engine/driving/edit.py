@@ -23,10 +23,22 @@ from statereel.engine.loading.stores import leave_for_next_run
 from statereel.engine.recording.position import checkpoint_of
 from statereel.engine.recording.state import encode_state, record_control
 from statereel.engine.recording.validation import all_faults
+from statereel.engine.replaying.barring import NotRepeated, nothing_repeated
 from statereel.errors import Refused
 from statereel.model.diff import changes_between
 from statereel.model.naming import edit_name
-from statereel.model.records import Change, EditNote, Halt, Invocation, Outcome, Snapshot, Status, Write, to_data
+from statereel.model.records import (
+    Change,
+    EditNote,
+    Halt,
+    Invocation,
+    Outcome,
+    Snapshot,
+    Status,
+    Target,
+    Write,
+    to_data,
+)
 from statereel.model.requests import ApplyEdit, Edit
 from statereel.model.run import Run
 
@@ -85,7 +97,9 @@ def _edit_store(session: Session, request: ApplyEdit) -> _Edited:
         adopt(run, [old], loaded, as_served(point.settings, point.definition.target, loaded.graph.context_schema))
         attachment = _attachment(point, loaded, encoder, is_named=bool(request.cursor.target or session.graph))
     note, at = replace(item.note, guide=request.guide), old.index + 1
-    snapshot = replace(old, index=at, source="edit", nodes=[], changes=[], tasks=[], rejected={}, edit=note)
+    snapshot = replace(
+        old, index=at, source="edit", nodes=[], changes=[], tasks=[], rejected={}, readings={}, edit=note
+    )
     if halt := run.question_at(old.index) or run.halt_at(old.index):
         steps = [replace(step, at=at, carried=True) if step.at == old.index else step for step in halt.steps]
         halt = Halt(at, steps, halt.interrupts)
@@ -110,7 +124,7 @@ def _edit_state(session: Session, request: ApplyEdit) -> _Edited:
         version = revive_named(run.table, "The message", request.edit.version) if request.edit.version else None
         update = update_for(request.edit, channels, describe_graph(graph), version)
         writes = {name: [Write(None, encoder.put(value, "write"))] for name, value in update.items()}
-        _apply(graph, channels, update)
+        _apply(graph, channels, update, loaded.target)
         state = encode_state(encoder, channels, ns)
         routing = Router(loaded, graph, served, encoder).after_edit(channels, old, saved, list(update))
         upcoming = Channels.restore(graph, make_checkpoint(saved.id, _keyed(channels), routing.bookkeeping)).next()
@@ -138,6 +152,7 @@ def _edit_state(session: Session, request: ApplyEdit) -> _Edited:
         tasks=[],
         invalid=invalid,
         rejected={},
+        readings={},
         edit=note,
         checkpoint=replace(saved, control=control, routes=routing.routes),
     )
@@ -186,10 +201,16 @@ def _overwritten(snapshot: Snapshot, edit: Edit) -> tuple[str, ...]:
     return tuple(name for name, parts in refs.items() if any(table.nodes[ref].is_lost for ref in parts))
 
 
-def _apply(graph: Any, channels: Channels, update: dict[str, Any]) -> None:
+def _apply(graph: Any, channels: Channels, update: dict[str, Any], target: Target | None) -> None:
     for name, value in update.items():
         try:
-            channels.apply(graph, [("", [], [(channels.key_of(name), value)])])
+            with nothing_repeated(target):
+                channels.apply(graph, [("", [], [(channels.key_of(name), value)])])
+        except NotRepeated as what:
+            raise Refused(
+                f"The reducer of {name} cannot be called: {what}. To allow that, name it under `live` in "
+                "[tool.statereel.replay] of pyproject.toml."
+            ) from None
         except Exception as error:
             raise Refused(
                 f"The reducer of {name}, {channels.reducer(name)}, rejects this write. "

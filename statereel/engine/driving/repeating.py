@@ -77,9 +77,8 @@ def _replay_once(
     target = request.cursor.target or old.invocations[-1].target
     excuses = Excuses(lambda: [old], clock_now(target), request.ignore)
     excuses.is_probing, excuses.earlier_suspects = may_run_on, after[1] if after else {}
-    # A reading that the recording would have kept, and does not have, is new code. It must not look like noise.
-    read_from = [after[0], old] if after and not is_older_recording(old) else [old]
-    readings = RecordedReadings(lambda: read_from, timeline=lambda: None)
+    first = after[0] if after and not is_older_recording(old) else None
+    readings = RecordedReadings(lambda: [old], timeline=lambda: None, first_replay=first)
     repeat = Repeat(old, relatives, request.accept, memory, excuses, readings)
     repeating = _Repeating(replace(session, repeat=repeat), old, request)
     try:

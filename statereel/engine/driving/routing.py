@@ -15,8 +15,10 @@ from statereel.adapter.names import SENDS, TRIGGER, Writes
 from statereel.adapter.nodes import edge_count, routers_of, takes_runtime, unmapped_choice
 from statereel.codec.encoder import Encoder
 from statereel.engine.driving.settings import lasting
+from statereel.engine.driving.shield import Shield
 from statereel.engine.driving.thread import revive_control, revive_named
 from statereel.engine.loading.load import Loaded, Settings
+from statereel.engine.replaying.barring import NotRepeated, nothing_repeated
 from statereel.model.records import Checkpoint, Route, Snapshot
 from statereel.model.values import Ref, Values
 
@@ -46,6 +48,7 @@ class Router:
                 routes = [replace(saved.routes[0], routed=detour.routed)]
                 return Routing(routes, self._replay(saved, routes, kept.bookkeeping, edited), as_node=detour.node)
             cause = f"{type(error).__name__}: {str(error).splitlines()[0] if str(error) else ''}"
+            cause = str(error) if isinstance(error, NotRepeated) else cause
             kept.note = (
                 "" if saved.finished else f"The router could not decide ({cause}), so what is next stays as it was."
             )
@@ -85,7 +88,8 @@ class Router:
             if route.node not in asked:
                 config: Any = edited.router_config(chosen, step, self._runtime(), self._settings.config)
                 for router in routers_of(self._graph.nodes[route.node]):
-                    self._loaded.call(router, None, lasting(self._settings.call_config) | config)
+                    with nothing_repeated(self._loaded.target):
+                        self._loaded.call(router, None, lasting(self._settings.call_config) | config)
             asked.add(route.node)
             fresh.append(replace(route, routed=[(key, self._encoder.put(value, "send")) for key, value in chosen]))
         return fresh
@@ -95,9 +99,10 @@ class Router:
         is_class = isinstance(schema, type) and (
             issubclass(schema, BaseModel) or hasattr(schema, "__dataclass_fields__")
         )
+        store = self._loaded.store
         return Runtime(
             context=schema(**context) if schema and is_class and isinstance(context, dict) else context,
-            store=self._loaded.store,
+            store=store and (Shield(store, []).stand_in_for(store) or store),  # asking again must write nothing
         )
 
     def _replay(self, saved: Checkpoint, routes: list[Route], now: Bookkeeping, edited: Channels) -> Bookkeeping:

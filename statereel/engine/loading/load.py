@@ -22,7 +22,7 @@ from statereel.engine.loading.stores import SuppliedStore, supplied_store
 from statereel.engine.loading.survey import needs_async, needs_store, needs_sync
 from statereel.engine.loading.variables import advising_on
 from statereel.errors import Refused
-from statereel.model.records import Endpoint
+from statereel.model.records import Endpoint, Target
 from statereel.targets import is_project
 
 # A factory that keeps its graph hands it back with the store of an earlier load.
@@ -51,6 +51,7 @@ class Loaded:
     is_async: bool
     store: BaseStore | None
     loop: EventLoop
+    target: Target | None = None
 
     def call(self, runnable: Any, *args: Any, **kwargs: Any) -> Any:
         """`invoke`, or `ainvoke` where the caller is async or the graph has async-only parts."""
@@ -80,6 +81,7 @@ def load(definition: Definition, settings: Settings) -> Iterator[Loaded]:
             is_async=build.awaited or needs_async(graph) or (loop.is_callers and not needs_sync(graph)),
             store=supplied if _gets_our_store(definition, graph, settings) else graph.store,
             loop=loop,
+            target=definition.target,
         )
 
 

@@ -1,5 +1,6 @@
 """The model and tool calls of each task: what was asked, and what came back."""
 
+import asyncio
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from copy import deepcopy
@@ -19,9 +20,10 @@ from statereel.adapter.names import NODE_KEY, Writes
 from statereel.adapter.nodes import called_task_number
 from statereel.adapter.surrounding import here, working
 from statereel.adapter.tool_use import ToolUse, is_runtime
-from statereel.adapter.watcher import Given, Missed, Reply
+from statereel.adapter.watcher import Given, Missed, Reply, Stalled
 from statereel.codec.encoder import Encoder
 from statereel.codec.exceptions import exception_data
+from statereel.codec.http import without_credentials
 from statereel.codec.leaves import leaf_of
 from statereel.codec.view import members
 from statereel.engine.recording.activity import Activity, OpenTask, callback, plain_branch
@@ -108,13 +110,18 @@ class Calls(Activity):
     def close_call(self, opened: OpenCall, error: BaseException | None = None) -> None:
         opened.call.ms = round((perf_counter() - opened.started) * 1000, 1)
         self.under_way.discard(opened)
-        if isinstance(error, Missed):
+        if isinstance(error, asyncio.CancelledError | Stalled):
+            opened.call.was_cancelled = True
+        elif isinstance(error, Missed):
             opened.task.has_missed = True
         elif isinstance(error, Exception) and not isinstance(error, GraphBubbleUp):
-            opened.call.error = self.raised(error)
+            opened.call.error = self.raised(error, opened.call)
 
-    def raised(self, error: Exception) -> Raised:
-        details = exception_data(error, clean=key_remover(self.secret, error))
+    def raised(self, error: Exception, call: Call) -> Raised:
+        remove_keys = key_remover(self.secret, error)
+        # The error of a request quotes its URL.
+        clean = (lambda text: without_credentials(remove_keys(text))) if isinstance(call, HttpCall) else remove_keys
+        details = exception_data(error, clean)
         with self.lock:
             ref = self.encoder.table.add_json(details)
         return Raised(type(error).__name__, details["str"], module=type(error).__module__, details=ref)

@@ -38,6 +38,7 @@ class Address:
     ns: str
     path: list[str] = field(default_factory=list)
     sends: list[int | None] = field(default_factory=list)
+    branch: list[int] = field(default_factory=list)
     parents: dict[str, str] = field(default_factory=dict)
     """The checkpoint id of each graph around it, by namespace."""
     root: str = ""
@@ -95,7 +96,7 @@ class Lane:
         return record_control(self._encoder, channels.bookkeeping(), self.address.ns, channels)
 
     def place(self, node: str = "", send: int | None = None) -> Place:
-        return Place(tuple(self.address.path), tuple(self.address.sends), node, send)
+        return Place(tuple(self.address.path), tuple(self.address.sends), node, send, tuple(self.address.branch))
 
     # What the loop reports
 
@@ -216,6 +217,7 @@ class Lane:
             path=self.address.path,
             task=self.address.ns or None,
             sends=self.address.sends,
+            branch=self.address.branch,
             nodes=[task.node for task in step.tasks if not task.called and task.node != START],
             next=upcoming,
             changes=changes_between(self._encoder.table, self._state, state, step.writes, channels.reducer),

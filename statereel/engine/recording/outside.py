@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 from statereel.adapter.http_clients import Request, Response
 from statereel.adapter.surrounding import Origin, working
 from statereel.adapter.watcher import Missed
-from statereel.codec.http import request_data, response_data, without_credentials
+from statereel.codec.http import command_without_credentials, request_data, request_digests, response_data
 from statereel.engine.recording.calls import Calls, OpenCall
 from statereel.model.calls import Effect, HttpCall
 
@@ -36,7 +36,7 @@ class OutsideCalls(Calls):
         with self.lock:
             opened = self.open_call(effect, origin.metadata)
         # A command line may hold anything, so it is kept only where a person has to decide on it.
-        opened.call = replace(effect, detail=without_credentials(detail[:_LONGEST_DETAIL]))
+        opened.call = replace(effect, detail=command_without_credentials(detail[:_LONGEST_DETAIL]))
         if not self.is_replaying:
             note_effect(opened)
         return opened
@@ -100,6 +100,7 @@ class _Exchange:
         data, calls = request_data(request), self._calls
         with calls.lock:
             call = HttpCall(urlsplit(request.url).hostname or "", calls.encoder.put(data, "request"))
+            call.digests = request_digests(request)
             return calls.open_call(call, self._origin.metadata)
 
     def responded(self, so_far: Callable[[], Response]) -> None:
@@ -113,6 +114,6 @@ class _Exchange:
             assert isinstance(call, HttpCall)
             call.response = calls.encoder.put(response_data(response, request), "response body")
             if isinstance(response.error, Exception):
-                call.error = calls.raised(response.error)
+                call.error = calls.raised(response.error, call)
 
         opened.task.unsettled.append(keep)

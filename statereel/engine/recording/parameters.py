@@ -19,7 +19,7 @@ from statereel.codec.view import members
 _RECORDED_ELSEWHERE = {"_type", "model", "model_name", "tools"}
 _CANNOT_MATTER = re.compile(
     r"stream.*|.*timeout.*|.*retries|.*headers?|.*proxy|.*client.*|.*_(?:url|base|endpoint)|endpoint|.*organization|"
-    r"http_.*|keep_alive|validate_model_on_init|default_metadata|ls_.*"
+    r"http_.*|keep_alive|validate_model_on_init|default_metadata|default_query|ls_.*"
 )
 """How the request travels, where it goes and who pays. None has a say in what the model answers."""
 _OF_EVERY_MODEL = {*BaseChatModel.model_fields, *BaseLLM.model_fields} - {"output_version"}

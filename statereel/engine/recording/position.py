@@ -13,6 +13,8 @@ class Place(NamedTuple):
     sends: tuple[int | None, ...]
     node: str
     send: int | None
+    branch: tuple[int, ...] = ()
+    """As a snapshot's."""
 
 
 def checkpoint_of(snapshot: Snapshot) -> Checkpoint:

@@ -76,7 +76,7 @@ class Tape:
 
 
 def _seconds(source: str, value: Any) -> float:
-    if source == "datetime":
+    if source.startswith("datetime"):
         return datetime.fromisoformat(value).timestamp()
     return float(value / 1e9 if source.endswith("_ns") else value)
 
@@ -84,6 +84,6 @@ def _seconds(source: str, value: Any) -> float:
 def _earlier(source: str, value: Any, seconds: float) -> Any:
     if not seconds:
         return value
-    if source == "datetime":
+    if source.startswith("datetime"):
         return (datetime.fromisoformat(value) - timedelta(seconds=seconds)).isoformat()
     return value - (round(seconds * 1e9) if source.endswith("_ns") else seconds)

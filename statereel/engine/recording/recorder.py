@@ -8,6 +8,7 @@ from statereel.adapter.loop import Loop, task_id_in
 from statereel.adapter.names import INTERRUPT, NODE_KEY, START
 from statereel.adapter.nodes import called_task_number, send_index
 from statereel.adapter.store_hooks import watch_class
+from statereel.adapter.surrounding import here
 from statereel.codec.encoder import Encoder
 from statereel.engine.recording.activity import OpenTask, plain_branch
 from statereel.engine.recording.called_graphs import description_of
@@ -66,6 +67,7 @@ class Recorder(OutsideCalls):
             ns=ns,
             path=[node for node, _ in calls_in(ns)],
             sends=[self._send_index(task_id) for _, task_id in calls_in(ns)],
+            branch=[*around.branch, *plain_branch(here().branch)],
             parents=around.parents | {around.ns: parent.checkpoint_id},
             root=root,
             is_restored=around.is_restored

@@ -4,19 +4,22 @@ No recording has them, so where replay names them they are refused.
 """
 
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from typing import Any
+from urllib.parse import urlsplit
 from uuid import UUID
 
 from statereel.adapter.clock_hooks import WALL_CLOCKS
 from statereel.adapter.hooks import install
-from statereel.adapter.surrounding import surrounded_by
+from statereel.adapter.http_clients import Request
+from statereel.adapter.surrounding import surrounded_by, watcher_of, working
 from statereel.adapter.tool_use import ToolUse
 from statereel.adapter.watcher import Given, Watcher
 from statereel.errors import Refused
 from statereel.model.records import Target
 from statereel.model.requests import Options
+from statereel.project_settings import replay_settings
 
 
 class Barred(BaseException):
@@ -46,6 +49,12 @@ class _LiveTool:
         return result
 
 
+@contextmanager
+def _live_tool() -> Iterator[_LiveTool]:
+    with working(is_in_a_call=True):
+        yield _LiveTool()
+
+
 class _Barrier(Watcher):
     def __init__(self, options: Options, seen: WhileLoading) -> None:
         self._seen = seen
@@ -72,7 +81,49 @@ class _Barrier(Watcher):
         name = use().tool.name
         if self._options.replays_tool(name):
             raise Barred(f"the tool {name}")
-        return nullcontext(_LiveTool())
+        return _live_tool()
+
+
+class _Held(BaseException):
+    """The argument says what the code was about to do."""
+
+
+class NotRepeated(Exception):
+    """A router or a reducer was about to do something real that it has done before."""
+
+
+class _EditBarrier(_Barrier):
+    def __init__(self, options: Options) -> None:
+        super().__init__(options, WhileLoading())
+
+    def tool_call(self, use: Callable[[], ToolUse]) -> AbstractContextManager[_LiveTool]:
+        self._hold("calls the tool", use().tool.name)
+        return _live_tool()
+
+    def http_call(self, read_request: Callable[[], Request], origin: Any) -> None:
+        address = urlsplit(read_request().url)
+        self._hold("sends an HTTP request to", address.hostname or "", address.netloc)
+
+    def effect(self, describe: Callable[[], tuple[str, str, str]], origin: Any) -> None:
+        kind, target, detail = describe()
+        self._hold("starts the program" if kind == "process" else "opens a connection to", target, detail)
+
+    def _hold(self, does: str, *names: str) -> None:
+        if all(map(self._options.replays_tool, names)):
+            raise _Held(f"it {does} {names[0]}, which an edit does not repeat")
+
+
+@contextmanager
+def nothing_repeated(target: Target | None) -> Iterator[None]:
+    """For the routers and reducers that an edit, or each preview of one, calls again. Raises NotRepeated."""
+    install()
+    outer = watcher_of(None)
+    options = Options(replay="all" if outer and outer.answers_models else "tools", live=replay_settings(target).live)
+    try:
+        with surrounded_by(_EditBarrier(options)):
+            yield
+    except _Held as held:
+        raise NotRepeated(str(held)) from None
 
 
 @contextmanager

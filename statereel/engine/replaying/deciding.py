@@ -38,14 +38,14 @@ def decided_at(run: Run, at: int, decision: Decision) -> list[Decided]:
     if isinstance(wanted, Effect) and decision.how != "live":
         raise Refused("A connection or a program has no answer that could be given in its place. Let it run, or stop.")
     if decision.how == "recorded":
-        wanted = _with_answer_of(wanted, miss.nearest)
+        wanted = replace(_with_answer_of(wanted, miss.nearest), order=wanted.order, branch=wanted.branch)
     elif decision.how == "typed" and isinstance(wanted, ModelCall):
         wanted = replace(wanted, reply=put(_reply(run, wanted, decision.value)))
     elif decision.how == "typed" and isinstance(wanted, ToolRun):
         wanted = replace(wanted, result=put(_result(wanted, decision.value)))
     elif decision.how == "typed" and isinstance(wanted, HttpCall):
         wanted = replace(wanted, response=put(_response(decision.value)))
-    return [*miss.decided, Decided(decision.how, wanted, overrides=miss.reason == "lost")]
+    return [*miss.decided, Decided(decision.how, wanted, miss.task, overrides=miss.reason == "lost")]
 
 
 def _with_answer_of(wanted: Call, nearest: Call | None) -> Call:
@@ -54,7 +54,7 @@ def _with_answer_of(wanted: Call, nearest: Call | None) -> Call:
     if isinstance(wanted, ToolRun) and isinstance(nearest, ToolRun):
         return replace(nearest, args=wanted.args)
     if isinstance(wanted, HttpCall) and isinstance(nearest, HttpCall):
-        return replace(nearest, request=wanted.request)
+        return replace(nearest, request=wanted.request, digests=wanted.digests)
     raise Refused("No answer is recorded for anything like this call. Call it for real, or type the answer.")
 
 

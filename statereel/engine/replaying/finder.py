@@ -1,5 +1,6 @@
 """Finds each call's answer: a recorded one, or the person's choice. A call with neither is a miss."""
 
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,7 +9,8 @@ from functools import cached_property
 from typing import Any
 
 from statereel.adapter.loop import namespace_around
-from statereel.adapter.watcher import Missed
+from statereel.adapter.surrounding import here
+from statereel.adapter.watcher import Missed, Stalled
 from statereel.engine.recording.calls import OpenCall
 from statereel.engine.recording.position import Place
 from statereel.engine.recording.recorder import Recorder
@@ -27,6 +29,7 @@ from statereel.model.run import Run
 from statereel.model.values import Ref, refs_in
 
 _SETTLING_SECONDS = 120
+_STALLING_SECONDS = 5
 
 
 class Finder:
@@ -86,7 +89,9 @@ class Finder:
 
         shelved = library.take(table, call, place, fits) if is_replayed else None
         tried = library.take_tried(table, call, place, fits) if is_replayed or self.continues_a_miss else None
-        if decided := self.take_decided(call, only_overriding=bool(shelved or tried)):
+        if self.continues_a_miss and not (shelved or tried):
+            tried = library.take_made_again(table, call, opened.task.record.id)
+        if decided := self.take_decided(opened, only_overriding=bool(shelved or tried)):
             return self.as_decided(opened, decided)
         if tried and self.continues_a_miss:
             return self._given(opened, tried, tried.call.answered)
@@ -107,11 +112,24 @@ class Finder:
         call, then = opened.call, found.call
         call.answered = answered or (then.answered if then.answered in ("typed", "borrowed") else "recorded")
         opened.was_given = True
+        if then.was_cancelled:
+            raise self._stalled(opened, then.ms / 1000)
         if isinstance(call, ModelCall) and isinstance(then, ModelCall):
             call.own_state = then.own_state
         elif isinstance(call, ToolRun) and isinstance(then, ToolRun):
             call.untouched = then.untouched
         return found
+
+    def _stalled(self, opened: OpenCall, seconds: float) -> Stalled:
+        """The call gives no answer, as it gave none then, so that its caller gives it up again."""
+        deadline = time.monotonic() + 2 * seconds + _STALLING_SECONDS
+
+        def has_waited_too_long() -> bool:
+            if is_over := time.monotonic() > deadline:
+                self.lost(opened, "The recorded call was cancelled before it answered, and this one was not.")
+            return is_over
+
+        return Stalled(has_waited_too_long)
 
     def alike(self, item: Recorded, then: Ref | None, now: Ref | None, name: str) -> bool:
         """Whether a value that a tool reads counts as the same."""
@@ -126,9 +144,11 @@ class Finder:
 
     # What a person chose
 
-    def take_decided(self, call: Call, only_overriding: bool = False) -> Decided | None:
+    def take_decided(self, opened: OpenCall, only_overriding: bool = False) -> Decided | None:
         for decided in self._decided:
-            if (decided.overrides or not only_overriding) and self._is_about(decided.call, call):
+            if (decided.overrides or not only_overriding) and (
+                self._is_about(decided.call, opened.call) or self._is_made_again(decided, opened)
+            ):
                 self._decided.remove(decided)
                 return decided
         return None
@@ -145,12 +165,19 @@ class Finder:
         if decided := self._about_to_be_made.pop(opened, None):
             self._decided.append(decided)
 
+    def _as_recorded(self, call: Call) -> Recorded:
+        return Recorded(self.run, call, Place((), (), "", None), self.run.invocations[-1])
+
+    def _is_made_again(self, decided: Decided, opened: OpenCall) -> bool:
+        is_its_task = decided.task == opened.task.record.id and not isinstance(decided.call, Effect)
+        return is_its_task and self._matcher.is_made_again(self.run.table, opened.call, self._as_recorded(decided.call))
+
     def _is_about(self, chosen: Call, call: Call) -> bool:
         """Of two calls in the history with the same arguments, a choice is for the one that was shown."""
         if isinstance(chosen, Effect) and isinstance(call, Effect):
             # A command line may name a temporary file, which is another when the node starts again.
             return chosen.target == call.target and (call.effect == "process" or chosen.detail == call.detail)
-        table, shown = self.run.table, Recorded(self.run, chosen, Place((), (), "", None), self.run.invocations[-1])
+        table, shown = self.run.table, self._as_recorded(chosen)
         if isinstance(chosen, ModelCall):  # its own counters may have moved on, and nothing has told of them yet
             is_same = self._matcher.key(table, chosen) == self._matcher.key(table, call)
         else:
@@ -168,7 +195,7 @@ class Finder:
         """For a connection or a program. A person's leave holds for the rest of its task."""
         allowed = self._allowed.setdefault(opened.task.record.id, [])
         if not any(self._is_about(item.call, opened.call) for item in allowed):
-            if (decided := self.take_decided(opened.call)) is None:
+            if (decided := self.take_decided(opened)) is None:
                 raise self.stop(opened, Miss(self.place(opened).node, wanted=replace(opened.call)))
             allowed.append(decided)
 
@@ -201,6 +228,8 @@ class Finder:
         if self._matcher.is_exact(table, call, nearest):
             miss.changed = reads.changed(nearest) if reads else {}
             miss.reason = "reads" if miss.changed else "repeated"
+        elif isinstance(call, HttpCall) and isinstance(nearest.call, HttpCall) and call.request == nearest.call.request:
+            miss.note = "It differs in a value that is named like a credential, and so is not recorded."
         table.take(nearest.table, [then for then, _ in miss.changed.values() if then])
         return miss
 
@@ -218,12 +247,16 @@ class Finder:
     def stop(self, opened: OpenCall, miss: Miss) -> Missed:
         if self._miss is None:
             self._miss, record = miss, opened.task.record
-            miss.decided = self._allowed.get(record.id, [])
+            miss.task, miss.decided = record.id, self._allowed.get(record.id, [])
             again = [call_phrase(effect) for effect in record.effects]
             again += [call_phrase(opened.outer.call)] if opened.outer and not opened.outer.was_given else []
+            if here().watcher is not self.recorder:
+                thread = threading.current_thread().name
+                miss.note += f" It came from the thread {thread}, which the node may have handed work to."
             if again:
                 repeated = f"Going on starts the node again, so it once more {' and '.join(again)}."
-                miss.note = f"{miss.note} {repeated}".strip()
+                miss.note += f" {repeated}"
+            miss.note = miss.note.strip()
         return self.missed(opened)
 
     def missed(self, opened: OpenCall) -> Missed:

@@ -128,6 +128,13 @@ class Library:
             self.tried.remove(found)
         return found
 
+    def take_made_again(self, table: Values, call: Call, task_id: str) -> Recorded | None:
+        """The same, where its request holds something that is another each time."""
+        own = (item for item in self.tried if item.is_answer and item.task and item.task.id == task_id)
+        if found := next((item for item in own if self.matcher.is_made_again(table, call, item)), None):
+            self.tried.remove(found)
+        return found
+
     def take(self, table: Values, call: Call, place: Place, fits: Fits) -> Recorded | None:
         """The next answer to exactly this request. One that a real call gave comes before a typed or borrowed one."""
 

@@ -42,6 +42,8 @@ class Matcher:
 
     def has_same_parameters(self, table: Values, call: Call, item: Recorded) -> bool:
         then = item.call
+        if isinstance(call, HttpCall) and isinstance(then, HttpCall):
+            return set(call.digests) <= set(then.digests)  # a replayed credential is a placeholder, and has none
         if not isinstance(call, ModelCall) or not isinstance(then, ModelCall) or call.params == then.params:
             return True
         return identical(*self._parameters(table, call, item))
@@ -63,11 +65,27 @@ class Matcher:
         """What has to be let pass for the two requests to be the same; None if they really differ."""
         if (kind_of(call), name_of(call)) != (kind_of(item.call), name_of(item.call)):
             return None
+        if isinstance(call, HttpCall) and not self.has_same_parameters(table, call, item):
+            return None
         passed = self.excuses.between_data(*self._parameters(table, call, item), request_name(call))
         for then, now in zip(_parts(item.call), _parts(call), strict=True):
             more = None if passed is None else self.between(item, then, table, now, request_name(call))
             passed = None if passed is None or more is None else passed + more
         return passed
+
+    def is_made_again(self, table: Values, call: Call, item: Recorded) -> bool:
+        """Whether a node that has started again is making the call that it made at this point before.
+
+        Its code and its state are the same, so a time or a random word in the request may well be another.
+        """
+        then = item.call
+        if (call.order, call.branch, call.within) != (then.order, then.branch, then.within):
+            return False
+        if isinstance(call, ToolRun) and isinstance(then, ToolRun) and call.call_id != then.call_id:
+            return False
+        lenient = Excuses(lambda: [item.run], self.excuses.now)
+        lenient.is_probing = lenient.suspects_any_number = True
+        return Matcher(lenient).excused(table, call, item) is not None
 
     def between(
         self, item: Recorded, then: Ref | None, table: Values, now: Ref | None, name: str

@@ -27,8 +27,15 @@ def _readings_in(run: Run) -> dict[Key, list[Readings]]:
 class RecordedReadings:
     """The third time that a node reads anything, it gets what it read the third time in the recording."""
 
-    def __init__(self, sources: Callable[[], list[Run]], timeline: Callable[[], Run | None]) -> None:
-        """Neither is asked for until something is read. What the timeline has already counts as used."""
+    def __init__(
+        self, sources: Callable[[], list[Run]], timeline: Callable[[], Run | None], first_replay: Run | None = None
+    ) -> None:
+        """Neither is asked for until something is read. What the timeline has already counts as used.
+
+        A second replay also gets the ids and random numbers of the first. The recording would have kept those, so where
+        it lacks them the code is new, and must not look like noise.
+        """
+        self._first_replay = _readings_in(first_replay) if first_replay else {}
         self._sources, self._timeline = sources, timeline
         self._tried: dict[Key, Readings] = {}
         self._was_cut = False
@@ -52,6 +59,10 @@ class RecordedReadings:
         position, tried = self._used[key], self._tried.pop(key, {})
         self._used[key] += 1
         found = next((run[key][position] for run in self._recorded if position < len(run.get(key, ()))), {})
+        for earlier in self._first_replay.get(key, [])[position : position + 1]:
+            found = {
+                source: values for source, values in earlier.items() if source.startswith(("uuid", "random"))
+            } | found
         if not self._was_cut:
             return found or tried
         return found | {source: [*values, *found.get(source, [])[len(values) :]] for source, values in tried.items()}

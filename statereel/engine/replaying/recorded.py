@@ -41,7 +41,10 @@ class Recorded:
     def is_answer(self) -> bool:
         call = self.call
         return (
-            response_of(call) is not None or call.error is not None or (isinstance(call, ModelCall) and call.was_left)
+            call.was_cancelled
+            or response_of(call) is not None
+            or call.error is not None
+            or (isinstance(call, ModelCall) and call.was_left)
         )
 
 
@@ -84,11 +87,14 @@ def recorded_in(run: Run) -> Iterator[Recorded]:
 
 
 def unfinished_calls(run: Run, halt: Halt) -> list[Recorded]:
-    return [item for pair in tasks_in_halt(run, halt, finished=False) for item in calls_of_task(run, *pair)]
+    """Less those that were cancelled, which may be what the halt itself did to them."""
+    calls = (item for pair in tasks_in_halt(run, halt, finished=False) for item in calls_of_task(run, *pair))
+    return [item for item in calls if not item.call.was_cancelled]
 
 
 def place_of(snapshot: Snapshot, task: Task | None = None) -> Place:
-    return Place(tuple(snapshot.path), tuple(snapshot.sends), task.node if task else "", task.send if task else None)
+    node, send = (task.node, task.send) if task else ("", None)
+    return Place(tuple(snapshot.path), tuple(snapshot.sends), node, send, tuple(snapshot.branch))
 
 
 def calls_of_task(run: Run, snapshot: Snapshot, task: Task) -> Iterator[Recorded]:

@@ -85,7 +85,7 @@ class ToolReplayer:
     def _instead_of_entering(self, opened: OpenCall, same: list[Recorded]) -> Recorded | None:
         """None where the tool's own code may run: a person has said so, or this goes on with a real call of it."""
         finder = self._finder
-        if decided := finder.take_decided(opened.call):
+        if decided := finder.take_decided(opened):
             return finder.as_decided(opened, decided)
         if not finder.goes_back and any(item in self._library.tried and item.tool.entered for item in same):
             return None
