@@ -4,7 +4,7 @@ import os
 import sysconfig
 from functools import lru_cache
 from pathlib import Path, PurePath
-from types import FrameType
+from types import FrameType, FunctionType
 
 _PACKAGE = Path(__file__).parent
 _LIBRARY_FOLDERS = {
@@ -26,9 +26,17 @@ def is_users_file(path: str | None) -> bool:
 
 
 def is_users_frame(frame: FrameType) -> bool:
+    return _is_users_module(frame.f_globals)
+
+
+def is_users_function(function: object) -> bool:
+    return type(function) is FunctionType and _is_users_module(function.__globals__)
+
+
+def _is_users_module(names: dict[str, object]) -> bool:
     """Code that was typed at a prompt or in a notebook has no file, and its module is `__main__`."""
-    file = frame.f_globals.get("__file__")
-    return is_users_file(file) if type(file) is str else module_of(frame) == "__main__"
+    file = names.get("__file__")
+    return is_users_file(file) if type(file) is str else names.get("__name__") == "__main__"
 
 
 def module_of(frame: FrameType) -> str:

@@ -3,6 +3,7 @@
 import operator
 import sqlite3
 import threading
+from collections import deque, namedtuple
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Annotated, Any, TypedDict
@@ -17,13 +18,16 @@ from langgraph.graph import END, START, MessagesState, StateGraph
 from langgraph.managed import RemainingSteps
 from langgraph.store.memory import InMemoryStore
 from langgraph.types import Command, Send, interrupt
-from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+from pydantic import BaseModel, ConfigDict, Field, computed_field, field_validator, model_validator
 
 import statereel
 from statereel.actions import perform
+from statereel.codec.encoder import Encoder
+from statereel.codec.serial import revive
 from statereel.engine.driving.session import Session
 from statereel.model.departures import departures, run_departures
 from statereel.model.requests import ApplyEdit, Cursor, Edit, Options
+from statereel.model.values import Values
 from statereel.store import Store
 from tests.support.graphs import State, chain, codes, last, said, side_by_side
 
@@ -407,3 +411,101 @@ def test_a_fork_has_none_of_the_later_turns_where_langgraphs_does():
     fork = plain.get_state(THREAD).config
     plain.invoke({"messages": ["two"]}, THREAD)
     assert "two" in plain.invoke({"messages": ["other"]}, fork)["messages"][-1].content
+
+
+# The code of a value's class
+
+CALLED = []
+
+
+class Lazy:
+    def __init__(self):
+        self.table, self._rows = "orders", None
+
+    def __repr__(self):
+        self._rows = CALLED.append("repr")
+        return "Lazy"
+
+    def __getattr__(self, name):
+        CALLED.append(name)
+        raise AttributeError(name)
+
+
+class Box:
+    def __init__(self, item):
+        self.item = item
+
+    def __repr__(self):
+        return f"<{type(self).__name__} of {self.item}>"
+
+
+class Basket(BaseModel):
+    prices: list[int] = [1, 2]
+
+    @computed_field
+    def total(self) -> int:
+        CALLED.append("total")
+        return sum(self.prices)
+
+
+class Till(Basket):
+    drawer: str = Field("", exclude=True)
+
+
+@dataclass
+class Row:
+    cell: Any = 1
+    __getattr__ = Lazy.__getattr__
+
+
+class Settings(dict):
+    __getattr__ = Lazy.__getattr__
+
+
+Pair = namedtuple("Pair", "left right")
+
+
+class Shop(BaseModel):
+    value: Any = None
+    step: int = 0
+
+    @computed_field
+    def busy(self) -> bool:
+        return CALLED.append("busy") is None
+
+
+def shop_with(value):
+    return chain(Shop, fill=lambda s: {"value": value}, copy=lambda s: Shop(value=s.value, step=1)).compile()
+
+
+@pytest.mark.parametrize(
+    ("value", "shown"),
+    [
+        (Lazy(), "Lazy(table='orders')"),
+        (Box(Lazy()), "Box(item=Lazy(table='orders'))"),
+        ({1: Lazy(), 2: Basket()}, "{1: Lazy(table='orders'), 2: Basket(prices=[1, 2])}"),
+        (Box(Box(3)), "<Box of <Box of 3>>"),
+    ],
+    ids=["own repr", "inside another", "inside a dict", "only formats"],
+)
+def test_a_repr_is_called_only_if_it_does_nothing_but_format(value, shown):
+    graph = shop_with(value)
+    CALLED.clear()
+    run = statereel.run(graph, {})
+    assert CALLED == []
+    assert run.snapshots[-1].values["value"]["repr"] == shown
+
+
+@pytest.mark.parametrize(
+    "value",
+    [Basket(), Till(), Row(), Row(Basket()), Settings(a=1), deque([Basket()]), Pair(Row(), 2), {1: [Basket()]}],
+    ids=lambda value: type(value).__name__,
+)
+def test_no_computed_field_or_getattr_runs_and_the_value_comes_back(value):
+    graph = shop_with(value)
+    CALLED.clear()
+    run = statereel.run(graph, {})
+    assert CALLED == []
+    table = Values()
+    assert revive(table, Encoder(table).put(value)) == value
+    assert run.status == "done"

@@ -137,7 +137,7 @@ class _Freezer:
             own = [part for part in (vars(value), value.__pydantic_extra__) if part is not None]
             return [Guard(self._fields(part), part) for part in own]
         if isinstance(value, BaseModel) or dataclasses.is_dataclass(value):
-            if hasattr(value, "__dict__") and not hasattr(value, "__slots__"):
+            if not hasattr(type(value), "__slots__"):
                 return [Guard(self._fields(vars(value)), vars(value))]
             return [Guard(_reads_as(members, self._fields(members(value) or {})), value)]
         if isinstance(value, set | frozenset):

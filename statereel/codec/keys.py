@@ -94,7 +94,7 @@ def keys_in(value: Any) -> set[str]:
                 if room < 0:
                     continue
             skipped = _PLAIN if in_object else _PLAIN_DATA
-            todo.extend([(key, item, in_object) for key, item in _parts(name, part) if type(item) not in skipped])
+            todo.extend([(key, item, in_object) for key, item in held_by(part, name) if type(item) not in skipped])
     return found - {""}
 
 
@@ -130,7 +130,7 @@ def keys_in_text(name: str, value: str | bytes) -> set[str]:
     return keys
 
 
-def _parts(name: str, value: Any) -> list[tuple[str, Any]]:
+def held_by(value: Any, name: str = "") -> list[tuple[str, Any]]:
     """What a value holds, each with the name that it stands under. No property is called."""
     if isinstance(value, Mapping):
         try:

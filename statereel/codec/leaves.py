@@ -7,7 +7,7 @@ from pydantic_core import PydanticSerializationError, to_json
 
 from statereel.codec.foreign import foreign
 from statereel.codec.guards import is_array
-from statereel.codec.serial import find_flaw, reveals, serialize
+from statereel.codec.serial import find_flaw, reveals, serialize, serialize_object
 from statereel.codec.view import (
     MESSAGE_CLASSES,
     TOO_TANGLED,
@@ -77,7 +77,7 @@ def _with_blob(value: Any, kind: Kind, look: Look) -> Node:
         # A set's own order changes as it grows, and from process to process.
         blob = serialize(foreign("builtins", name, look.view, by_keyword=False))
     else:
-        blob = serialize(value)
+        blob = serialize_object(value)
     if blob is None:
         return Node(kind, text, name, flaw=find_flaw(value))
     if len(blob) > VALUE_BYTES:

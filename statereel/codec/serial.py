@@ -13,6 +13,7 @@ from statereel.adapter.names import OVERWRITE
 from statereel.adapter.optional import Overwrite
 from statereel.adapter.packed import with_modules
 from statereel.codec.foreign import foreign
+from statereel.codec.stand_ins import for_serializer
 from statereel.codec.view import MESSAGE_CLASSES, members
 from statereel.model.values import Ref, Values
 
@@ -32,6 +33,14 @@ def serialize(value: Any) -> bytes | None:
     return kind.encode() + b":" + data
 
 
+def serialize_object(value: Any) -> bytes | None:
+    """For what may hold objects of the person's classes."""
+    try:
+        return serialize(for_serializer(value))
+    except Exception:
+        return None
+
+
 def reveals(blob: bytes, keys: set[str]) -> bool:
     """Whether a serialized value holds one of these keys, or a secret that its view did not come upon."""
     return bool(_SECRET_CLASS.search(blob)) or any(key.encode(errors="replace") in blob for key in keys)
@@ -46,7 +55,7 @@ def find_flaw(value: Any, depth: int = 0) -> str:
         else:
             parts = {f".{key}": part for key, part in (members(value) or {}).items()}
     for step, part in parts.items():
-        if depth < 8 and serialize(part) is None:
+        if depth < 8 and serialize_object(part) is None:
             return step + find_flaw(part, depth + 1)
     return f" {type(value).__name__}"
 

@@ -45,7 +45,7 @@ def parts_of(value: Any) -> Parts | None:
         return _named({"node": value.node, "arg": value.arg, **timeout}, "Send")
     if kind is Overwrite:
         return _named({OVERWRITE: value.value}, "Overwrite")
-    if _is_record_class(kind) and not is_client(value) and not is_secret(value):
+    if is_record_class(kind) and not is_client(value) and not is_secret(value):
         with suppress(Exception):  # a field's own code
             return _named(members(value) or {}, kind.__name__, kind.__module__)
     return None
@@ -68,7 +68,7 @@ def _named(parts: dict[Any, Any], type_name: str, module: str = "") -> Parts | N
 
 
 @lru_cache(maxsize=512)
-def _is_record_class(kind: type) -> bool:
+def is_record_class(kind: type) -> bool:
     """A model or a dataclass that LangGraph stores as just its fields."""
     if issubclass(kind, BaseMessage | RootModel):
         return False

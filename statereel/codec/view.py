@@ -22,6 +22,7 @@ from pydantic import BaseModel
 
 from statereel.codec.foreign import Foreign
 from statereel.codec.keys import is_client, is_data, is_secret, keys_in, keys_in_addresses, without_keys
+from statereel.codec.reprs import text_of
 from statereel.limits import NESTING, TANGLE_LINKS
 
 TOO_TANGLED = "<objects that point at each other too often to record>"
@@ -45,7 +46,7 @@ def placeholder(value: Any, text: str | None = None, keys: set[str] | None = Non
     """Shows `text`, or else the value's repr less the keys that it holds, which are added to `keys`."""
     try:
         if text is None:
-            text, held = repr(value), keys_in(value)
+            text, held = text_of(value), keys_in(value)
             if not is_data(value):
                 held |= keys_in_addresses(text[: 2 * _REPR_CHARS])
             if keys is not None:
