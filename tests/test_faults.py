@@ -94,6 +94,45 @@ def test_a_full_disk(cli):
     assert len(cli("continue", cut["id"])["output"]["messages"]) == 500
 
 
+ON_A_SMALL_DISK = """
+import contextlib, os, pathlib, shutil, subprocess, sys
+import statereel
+from statereel.errors import StoreError
+from statereel.store import Store
+from tests.support.graphs import chain
+
+disk, filler, how = pathlib.Path(os.environ["STATEREEL_HOME"]), *sys.argv[1:]
+subprocess.run(["mount", "-t", "tmpfs", "-o", "size=12m", "tmpfs", disk], check=True)
+small = chain(write=lambda state: {"value": "kept"}).compile()
+large = chain(write=lambda state: {"value": os.urandom(400_000).hex()}).compile()
+first, kept = statereel.run(large, {}).id, statereel.run(small, {}).id
+with contextlib.suppress(StoreError, OSError), open(disk / "other", "wb", buffering=0) as other:
+    while filler == "statereel" and statereel.run(large, {}).status == "done":
+        pass
+    while other.write(bytes(4096)):
+        pass
+assert shutil.disk_usage(disk).free == 0 or filler == "statereel"
+before = shutil.disk_usage(disk).free
+with Store() as store:
+    store.delete(first) if how == "one" else store.delete_older_than(0)
+assert shutil.disk_usage(disk).free > before + 300_000
+assert how != "one" or statereel.load(kept).snapshots[-1].values["value"] == "kept"
+assert statereel.run(small, {}).status == "done"
+"""
+
+
+@pytest.mark.parametrize(
+    ("filler", "how"), [("another program", "one"), ("another program", "all"), ("statereel", "one")]
+)
+def test_deleting_frees_space_on_a_full_disk(home, filler, how):
+    if not shutil.which("unshare") or subprocess.run(["unshare", "-rm", "true"]).returncode:
+        pytest.skip("needs a mount namespace")
+    home.mkdir(exist_ok=True)
+    command = ["unshare", "-rm", sys.executable, "-c", ON_A_SMALL_DISK, filler, how]
+    done = subprocess.run(command, capture_output=True, text=True, cwd=Path(__file__).parents[1])
+    assert done.returncode == 0, done.stderr
+
+
 @posix
 def test_a_read_only_data_folder_can_be_read_and_says_why_it_cannot_be_written(cli, home):
     run = cli("run", "qa")

@@ -1,6 +1,7 @@
 """`statereel record -- COMMAND`, on real programs."""
 
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -171,6 +172,25 @@ def test_a_full_disk_marks_the_run_incomplete_and_the_program_goes_on(record, wr
     [run] = runs()
     assert (done.stdout, done.stderr.count("disk is full")) == ("2\n", 1)
     assert (run.status, run.error.type) == ("stopped", "Incomplete")
+
+
+@pytest.mark.parametrize("calls_after", [0, 1])
+def test_runs_that_were_deleted_with_the_data_folder_are_not_counted(record, write, calls_after):
+    main = f"""
+    import shutil
+    def remove(state):
+        listed = os.path.join(os.environ["STATEREEL_RECORDING"], "runs")
+        while not os.path.exists(listed) or len(open(listed).readlines()) < 2: time.sleep(0.05)
+        shutil.rmtree(os.environ["STATEREEL_HOME"])
+    graph = make_builder().compile()
+    graph.invoke({{}})
+    StateGraph(State).add_sequence([first, remove]).add_edge(START, "first").compile().invoke({{}})
+    for _ in range({calls_after}): graph.invoke({{}})
+    """
+    done = record(sys.executable, write("app.py", GRAPH + MAIN + main))
+    assert "2 runs were recorded, and then deleted or moved" in done.stderr
+    assert [run.status for run in runs()] == ["done"] * calls_after
+    assert re.findall(r"Recorded (.*?)\. ", done.stderr) == [f"run {run.id}" for run in runs()]
 
 
 def test_a_thread_is_one_run_across_restarts_and_children(record, write):

@@ -142,15 +142,31 @@ class _Folder:
                 return
             time.sleep(0.02)
 
+    def _runs(self) -> dict[str, str]:
+        """Each run's id, and its data folder."""
+        file = self.path / notices.RUNS
+        lines = file.read_text(encoding="utf-8").splitlines() if file.exists() else []
+        return dict(line.partition(" ")[::2] for line in lines)
+
     def run_ids(self) -> list[str]:
-        runs = self.path / notices.RUNS
-        return list(dict.fromkeys(runs.read_text().split())) if runs.exists() else []
+        """Of the runs that are still there."""
+        runs, kept = self._runs(), set()
+        for folder in map(Path, set(runs.values())):
+            with suppress(Refused):
+                if folder.is_dir():  # opening a store would make it again
+                    with Store(folder) as store:
+                        kept |= {summary.id for summary in store.summaries()}
+        return [id for id in runs if id in kept]
 
     def sum_up(self, program: str) -> None:
-        if ids := self.run_ids():
+        ids = self.run_ids()
+        if gone := len(self._runs()) - len(ids):
+            which = "1 run was" if gone == 1 else f"{gone:,} runs were"
+            tell(f"{which} recorded, and then deleted or moved before {program} ended.")
+        if ids:
             which = f"run {ids[0]}" if len(ids) == 1 else f"{len(ids):,} runs, the last {ids[-1]}"
             tell(f"Recorded {which}. To look, start `statereel` and go to Runs.")
-        elif self._repeated:
+        elif gone or self._repeated:
             return
         elif (self.path / notices.CALLED).exists():
             tell(f"Nothing was recorded: {program} was killed just after it first called a graph.")

@@ -87,14 +87,14 @@ class Intake:
             if call.is_waiting and began.thread:
                 held_up.add((began.thread, began.graph))
             if call.run and not had_run:
-                notices.write(notices.RUNS, call.run.id + "\n", mode="a")
+                notices.write(notices.RUNS, f"{call.run.id} {began.home or home()}\n", mode="a")
                 if began.block is not None:
                     self._runs_of[began.block][call.run.id] = None
             if call.is_finished:
                 del self.calls[id]
 
     def _store(self, folder: str | None) -> Store:
-        if folder not in self.stores:
+        if folder not in self.stores or not self.stores[folder].is_in_place():
             self.stores[folder] = Store(Path(folder) if folder else home())
         return self.stores[folder]
 

@@ -2,11 +2,12 @@
 
 import json
 import os
+import shutil
 import sqlite3
 import threading
 import time
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path, PurePath
@@ -20,8 +21,15 @@ from statereel.store.migrations import MIGRATIONS
 
 _WAIT_SECONDS = 30
 _WAIT_FOR_MIGRATION_SECONDS = 600
+_ELSEWHERE = "or set STATEREEL_HOME to another folder."
+_SPARE_BYTES = 256_000
+_FULL = ("SQLITE_FULL", "SQLITE_IOERR")
 _UNREADABLE = (zlib.error, json.JSONDecodeError, UnicodeDecodeError, ValidationError)
 _TROUBLE = (sqlite3.DatabaseError, OSError, *_UNREADABLE)
+
+
+class DiskFull(StoreError):
+    pass
 
 
 def home() -> Path:
@@ -83,7 +91,8 @@ class Database:
 
     def __init__(self, folder: Path) -> None:
         self.path = folder.absolute() / "runs.sqlite"
-        self._cannot_write = ""
+        self._cannot_write: StoreError | None = None
+        self._is_deleting, self._pages, self._inode = False, 0, 0
         self._lock = threading.RLock()
         self._copy: _Copy | None = None
         self._is_connected = False
@@ -119,7 +128,7 @@ class Database:
 
     def _connect(self, query: str) -> int:
         self._db = _connection(sqlite_uri(self.path) + query)
-        self._is_connected = True
+        self._is_connected, self._inode = True, os.stat(self.path).st_ino
         try:
             self._db.execute("PRAGMA foreign_keys = ON")
             self._db.execute("PRAGMA synchronous = NORMAL")
@@ -180,27 +189,86 @@ class Database:
                 if is_brief:
                     self._reopen()
                 if write and self._cannot_write:
-                    raise StoreError(self._cannot_write)
+                    raise self._cannot_write.with_traceback(None)
                 if self._db.in_transaction:
                     yield self._db
                     return
                 try:
                     self._db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
                     yield self._db
+                    if write:
+                        if not self.is_in_place():
+                            raise self._gone()
+                        self._check_room()
                     self._db.execute("COMMIT")
                 finally:
                     if self._db.in_transaction:
                         self._db.execute("ROLLBACK")
             except _TROUBLE as error:
-                raise StoreError(self._explain(error)) from error
+                raise self._explain(error) from error
             finally:
                 if is_brief:
                     self._disconnect()
 
     def _reopen(self) -> None:
         if not self.path.is_file():
-            raise Gone(f"This run can no longer be read: {self.path} has been deleted or moved.")
+            raise self._gone()
         self._open("?mode=rw")
+
+    def is_in_place(self) -> bool:
+        """False once the open file has been deleted or replaced. SQLite would go on writing, to a file with no name."""
+        try:
+            return not self._is_connected or os.stat(self.path).st_ino == self._inode
+        except FileNotFoundError:
+            return False
+
+    def _gone(self) -> Gone:
+        return Gone(f"{self.path} has been deleted or moved, and this run with it.")
+
+    def _check_room(self) -> None:
+        """Nothing can be deleted until the log has been moved into the file, so new pages need room in both."""
+        pages = self._db.execute("PRAGMA page_count").fetchone()[0]
+        if pages > self._pages and not self._is_deleting:
+            growth = pages * self._db.execute("PRAGMA page_size").fetchone()[0] - self.path.stat().st_size
+            if growth > 0 and shutil.disk_usage(self.path.parent).free < 2 * growth + _SPARE_BYTES:
+                raise self._full("too little room is left")
+        self._pages = pages
+
+    def even_if_full(self, delete: Callable[[], None]) -> None:
+        """Deleting writes a log too. With no room for that, it is done again with the log in memory."""
+        with self._lock:
+            self._is_deleting = True
+            try:
+                delete()
+            except DiskFull:
+                if self._copy:  # it has to be migrated first, which takes room
+                    raise
+                with self.explained(), self._without_log():
+                    delete()
+            finally:
+                self._is_deleting = False
+
+    @contextmanager
+    def _without_log(self) -> Iterator[None]:
+        self._disconnect()
+        self._db, self._is_connected = _connection(sqlite_uri(self.path) + "?mode=rw"), True
+        self._cannot_write = None
+        try:
+            for pragma in (
+                "locking_mode = EXCLUSIVE",
+                "journal_mode = MEMORY",
+                "temp_store = MEMORY",
+                "foreign_keys = ON",
+            ):
+                self._db.execute(f"PRAGMA {pragma}")
+            try:
+                yield
+                self.shrink()
+            finally:
+                self._db.execute("PRAGMA journal_mode = WAL")
+        finally:
+            self._disconnect()
+            self._open("?mode=rw")
 
     def shrink(self) -> None:
         with self._lock, self.explained():
@@ -211,15 +279,18 @@ class Database:
         try:
             yield
         except _TROUBLE as error:
-            raise StoreError(self._explain(error)) from error
+            raise self._explain(error) from error
 
-    def _explain(self, error: Exception) -> str:
+    def _full(self, cause: object) -> DiskFull:
+        advice = "Free some space" if self._is_deleting else "Free some space, for example with `statereel delete`"
+        return DiskFull(f"Cannot write {self.path}: the disk is full or failing ({cause}). {advice}, {_ELSEWHERE}")
+
+    def _explain(self, error: Exception) -> StoreError:
         name = getattr(error, "sqlite_errorname", "")
-        elsewhere = "or set STATEREEL_HOME to another folder."
-        if name.startswith(("SQLITE_FULL", "SQLITE_IOERR")):
-            return f"Cannot write {self.path}: the disk is full or failing ({error}). Free some space, {elsewhere}"
+        if name.startswith(_FULL):
+            return self._full(error)
         if name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")) or isinstance(error, _UNREADABLE):
-            return f"{self.path} is damaged ({error}). Move it aside to start a new one, {elsewhere}"
+            return StoreError(f"{self.path} is damaged ({error}). Move it aside to start a new one, {_ELSEWHERE}")
         if name.startswith("SQLITE_BUSY"):
-            return f"Another program keeps {self.path} locked. Close that program, {elsewhere}"
-        return f"Cannot use {self.path} ({error}). Make the folder writable, {elsewhere}"
+            return StoreError(f"Another program keeps {self.path} locked. Close that program, {_ELSEWHERE}")
+        return StoreError(f"Cannot use {self.path} ({error}). Make the folder writable, {_ELSEWHERE}")

@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -73,6 +74,9 @@ class Store:
 
     def __exit__(self, *_: object) -> None:
         self._database.close()
+
+    def is_in_place(self) -> bool:
+        return self._database.is_in_place()
 
     # Reading
 
@@ -304,12 +308,15 @@ class Store:
 
     def delete(self, id: str) -> None:
         """Branches keep every snapshot that they inherited, and move up to the deleted run's parent."""
+        self._database.even_if_full(partial(self._delete, id))
+        self._database.even_if_full(self._database.shrink)
+
+    def _delete(self, id: str) -> None:
         with self._database.transaction(write=True) as db:
             run = self.summary(id)
             if run.status == "running":
                 raise Refused(f"Run {id} is still running. Stop it, then delete it.")
             self._delete_relatives(db, [id])
-        self._database.shrink()
 
     def older_than(self, days: float) -> list[str]:
         """The runs that were last written to more than so many days ago, and are not running."""
@@ -322,21 +329,24 @@ class Store:
 
     def delete_older_than(self, days: float) -> list[str]:
         """In several transactions, so that a program that is being recorded does not wait long."""
-        before, ids, deleted = time.time() - days * _DAY, self.older_than(days), []
+        before, ids = time.time() - days * _DAY, self.older_than(days)
+        deleted: list[str] = []
         for start in range(0, len(ids), _DELETED_AT_ONCE):
             some = ids[start : start + _DELETED_AT_ONCE]
-            with self._database.transaction(write=True) as db:
-                families = defaultdict(list)
-                # One of them may have gone on since.
-                query = f"SELECT tree, id FROM runs WHERE +updated < ? AND id IN ({','.join('?' * len(some))})"
-                for tree, id in db.execute(query, (before, *some)):
-                    families[tree].append(id)
-                for relatives in families.values():
-                    self._delete_relatives(db, relatives)
-                    deleted += relatives
+            self._database.even_if_full(partial(self._delete_unless_written_since, before, some, deleted))
         if deleted:
-            self._database.shrink()
+            self._database.even_if_full(self._database.shrink)
         return deleted
+
+    def _delete_unless_written_since(self, moment: float, ids: list[str], deleted: list[str]) -> None:
+        with self._database.transaction(write=True) as db:
+            families = defaultdict(list)
+            query = f"SELECT tree, id FROM runs WHERE +updated < ? AND id IN ({','.join('?' * len(ids))})"
+            for tree, id in db.execute(query, (moment, *ids)):
+                families[tree].append(id)
+            for relatives in families.values():
+                self._delete_relatives(db, relatives)
+        deleted += [id for relatives in families.values() for id in relatives]
 
     def _delete_relatives(self, db: sqlite3.Connection, ids: list[str]) -> None:
         freed: list[Stretch] = []
