@@ -215,10 +215,12 @@ class Run(StoredRun):
         mask: bool = True,
         form: Literal["pytest"] | None = None,
         graph: str | os.PathLike[str] | None = None,
+        force: bool = False,
     ) -> list[str]:
         """Write an .html, .reel, .py or .json file, or with `form` a test and its reel. Returns what was done.
 
-        `graph` is the target for a script or a test, where the run has none.
+        `graph` is the target for a script or a test, where the run has none. A file that is not an earlier export
+        is replaced only with `force`.
         """
         from statereel.export import Scrub
         from statereel.export.writing import export_to
@@ -227,7 +229,7 @@ class Run(StoredRun):
         if thing is not None:
             raise Refused("An export cannot name a graph object. Give its target, such as graph='agent.py:graph'.")
         with Store() as store:
-            return export_to(Path(path), store, self.id, Scrub(redact or [], mask), target, form).report
+            return export_to(Path(path), store, self.id, Scrub(redact or [], mask), target, form, force).report
 
     def _repr_html_(self) -> str:
         from statereel.export import Scrub, render

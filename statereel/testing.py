@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
-from statereel import api
+from statereel import api, tool
 from statereel.errors import Refused
-from statereel.export import save
-from statereel.export.saved_test import ACCEPT, reel_for_test
-from statereel.store import Store
+from statereel.export.accepting import check_holds_one_run
+from statereel.export.saved_test import ACCEPT
+from statereel.store import Store, home
 from statereel.targets import split_spec
 
 # A project's .env may turn tracing on, which would send the replay to a server.
@@ -67,10 +67,12 @@ def _failure(reel: Path, graph: Any, mask: bool, options: dict[str, Any]) -> str
         return ""
     if not is_accepting:
         return f"{report}\n\nIf this is meant, accept it, which rewrites {reel.name}: {ACCEPT}=1 pytest"
+    with Store() as store:
+        check_holds_one_run(store, recorded, reel.name)
     again = recorded.replay(graph, accept=True, **options)
     if again.error and again.report and not (again.status == recorded.status == "failed"):
         advice = "Mend the code, or record the run and save the test again."
         return f"{again.report}\n\nA replay that ends so is not accepted. {advice}"
-    with Store() as store:
-        save(reel, [reel_for_test(store.load(again.id), mask)])
+    # The search for keys takes a library that the project may lack.
+    tool.call("statereel.export.accepting", "rewrite_reel", str(home()), again.id, str(reel), mask)
     return ""

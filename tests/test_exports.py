@@ -5,6 +5,7 @@ import json
 import re
 import subprocess
 import sys
+from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -209,8 +210,99 @@ def test_a_failed_export_leaves_the_old_file_and_no_other(tmp_path, monkeypatch)
     (folder / "a.json").write_text("old")
     monkeypatch.setattr("os.fsync", full)
     with pytest.raises(statereel.Refused, match="No space left"):
-        run.export(folder / "a.json")
+        run.export(folder / "a.json", force=True)
     assert {path.name: path.read_text() for path in folder.iterdir()} == {"a.json": "old"}
+
+
+@pytest.mark.parametrize("suffix", [".html", ".reel", ".py", ".json"])
+def test_only_an_earlier_export_is_replaced_unasked(cli, write, tmp_path, suffix):
+    first, second = statereel.run("qa"), statereel.run("counter")
+    mine = {".html": "<!doctype html><title>Mine</title>", ".json": '{"id":1}'}.get(suffix, ONE_NODE)
+    path = write(f"agent{suffix}", mine)
+    assert "--force" in cli.refusal("export", first.id, "--to", path)
+    with pytest.raises(statereel.Refused, match="not an export"):
+        first.export(path)
+    assert path.read_text() == mine and not list(tmp_path.glob("*.part"))
+    cli("export", first.id, "--to", path, "--force")
+    assert "qa" in everything_in(path)
+    second.export(path)
+    assert "counter" in everything_in(path)
+
+
+def test_a_script_that_was_worked_on_is_kept_as_is_the_file_behind_a_link(write, tmp_path):
+    run, script, link = statereel.run("qa"), tmp_path / "again.py", tmp_path / "link.py"
+    run.export(script)
+    script.write_text(edited := script.read_text().replace("indent=2", "indent=4"))
+    link.symlink_to(script)
+    for path in (script, link):
+        with pytest.raises(statereel.Refused, match="changed since"):
+            run.export(path)
+    assert script.read_text() == edited
+    (tmp_path / "folder.json").mkdir()
+    with pytest.raises(statereel.Refused, match="a folder"):
+        run.export(tmp_path / "folder.json", force=True)
+    run.export(write("empty.json", ""))
+
+
+def test_accepting_drops_no_branch_of_a_reel_unasked(cli, tmp_path):
+    run, path = statereel.run("calculator"), tmp_path / "both.reel"
+    run.edit(append="Hello", at=0)
+    run.export(path)
+    before, accept = path.read_bytes(), ("replay", path, "--graph", "calculator", "--accept")
+    assert "1 other branch" in cli.refusal(*accept) and path.read_bytes() == before
+    cli(*accept, "--force")
+    assert len(cli("open", path)) == 1
+
+
+SMALL_MODELS = """
+from dataclasses import dataclass
+from datetime import date, datetime, timedelta
+from decimal import Decimal
+from enum import Enum
+from typing import TypedDict
+from uuid import UUID
+from langgraph.graph import START, StateGraph
+from pydantic import BaseModel
+
+class Size(Enum):
+    BIG = "big"
+
+class Leg(BaseModel):
+    at: datetime
+    takes: timedelta
+
+class Trip(BaseModel):
+    day: date
+    price: Decimal
+    size: Size
+    legs: list[Leg]
+    seats: dict[int, bytes]
+
+@dataclass
+class Ticket:
+    id: UUID
+    day: date
+
+class State(TypedDict, total=False):
+    trip: Trip
+    tickets: list[Ticket]
+    days: dict[str, date]
+    text: str
+
+graph = StateGraph(State).add_node("tell", lambda state: {"text": repr(state)}).add_edge(START, "tell").compile()
+day = date(2021, 2, 3)
+legs = [Leg(at=datetime(2021, 2, 3, 4), takes=timedelta(hours=2))]
+trip = Trip(day=day, price=Decimal("49.90"), size=Size.BIG, legs=legs, seats={1: b"a"})
+given = {"trip": trip, "tickets": [Ticket(UUID(int=7), day)], "days": {"first": day}}
+"""
+
+
+def test_a_script_rebuilds_dates_and_the_like_inside_small_models(write, tmp_path, monkeypatch):
+    path = write("small_models.py", SMALL_MODELS)
+    monkeypatch.syspath_prepend(tmp_path)
+    run = statereel.run(f"{path}:graph", import_module("small_models").given)
+    assert "datetime.date(2021, 2, 3)" in last(run)["text"]
+    assert script_state(run, tmp_path)["text"] == last(run)["text"]
 
 
 AWKWARD = """

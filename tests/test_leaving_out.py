@@ -193,7 +193,7 @@ def test_a_copy_of_a_redacted_value_is_gone_or_named(seed):
     )
     run = planted_run(places | {"state"}, carrier(text), text, value)
     for suffix, whole, made in exports(run, redact=["value"]):
-        assert trace.lower() not in whole.lower() or f'"{trace}"' in "".join(made.warnings), suffix
+        assert trace.lower() not in whole.lower() or f'"{trace}"' in "".join(made.report), suffix
 
 
 # Each is stored as a patch of the version before.

@@ -1,8 +1,12 @@
 """What is kept from inside a node obeys masking and redaction, and a reel with it opens again."""
 
+import gzip
 import logging
+import shlex
+from base64 import b64encode
 from dataclasses import replace
 from typing import Annotated
+from urllib.parse import quote_plus
 
 import pytest
 from langchain_core.language_models import GenericFakeChatModel
@@ -16,7 +20,7 @@ from statereel import readers
 from statereel.codec.encoder import Encoder
 from statereel.export import FORMATS, Scrub, reel, script
 from statereel.export.scrub import scrubbed
-from statereel.model.calls import Decided, Miss, ModelCall, Printed, Raised, ToolRun
+from statereel.model.calls import Decided, Effect, HttpCall, Miss, ModelCall, Printed, Raised, ToolRun
 from statereel.model.misses import miss_failure
 from statereel.model.records import Halt, Outcome, Task, Unfinished
 from statereel.readers.reel import read_reel, unpack
@@ -50,6 +54,15 @@ def plant(run, put, place, text):
     tool, model = ToolRun("lookup", args=put({})), ModelCall("tiny", put([]))
     said = put(f"It is {text}.")
     on_model = {"params": put({"user": text}), "reply": put(AIMessage(text))}
+    on_model["chunks"] = put([{"content": text}])
+    post = HttpCall("shop.test", put({"method": "POST", "url": "https://shop.test/", "headers": {}}))
+    sides = {
+        "url": {"url": f"https://shop.test/?q={quote_plus(text)}"},
+        "headers": {"headers": {"x-for": text}},
+        "json": {"json": {"to": [text]}},
+        "form": {"form": [["to", text]]},
+        "text": {"text": f"<p>{text.replace(' ', '&nbsp;')}</p>"},
+    }
     on_tool = {
         "args": put({"who": text}),
         "result": said,
@@ -65,6 +78,7 @@ def plant(run, put, place, text):
         "wanted": Miss("agent", asking, "differs", tool),
         "nearest": Miss("agent", tool, "differs", replace(asking, result=said)),
         "changed": Miss("agent", tool, "reads", tool, {"files": (said, None)}),
+        "command": Miss("agent", Effect("process", "mail", f"mail {shlex.quote(text)}")),
         "decided": Miss("agent", tool, decided=[Decided("typed", replace(tool, result=said))]),
     }
     task = run.snapshots[1].tasks[0]
@@ -72,13 +86,22 @@ def plant(run, put, place, text):
         task.calls.append(replace(model, **{place: on_model[place]}))
     elif place in on_tool:
         task.tools.append(replace(tool, **{place: on_tool[place]}))
+    elif place in sides:
+        task.requests.append(replace(post, request=put(run.view(post.request) | sides[place])))
+    elif place == "response":
+        task.requests.append(replace(post, response=put({"status": 200, "headers": [["to", text]], "text": text})))
+    elif place == "details":
+        task.tools.append(replace(tool, error=Raised("ValueError", "No", details=put({"args": [text]}))))
     elif place in misses:
         stop(run, misses[place])
     else:
         task.printed.append(Printed(place, said))
 
 
-PLACES = "params reply args result error offered read sent answers question wanted nearest changed decided stdout log"
+PLACES = (
+    "params reply args result error offered read sent answers question wanted nearest changed decided stdout log "
+    "chunks url headers json form text response details command"
+)
 
 
 def written(run, scrub):
@@ -102,6 +125,36 @@ def test_a_key_or_a_copy_of_a_redacted_field_leaves_every_format(place):
     texts, clean = written(run, Scrub(redact=["question"]))
     assert [suffix for suffix, text in texts.items() if KEY in text or "Quince" in text] == []
     assert clean.warnings == []
+
+
+@pytest.mark.parametrize(
+    ("body", "choices"),
+    [
+        (b"\xff" + KEY.encode(), Scrub()),
+        (KEY.encode("utf-16"), Scrub()),
+        (gzip.compress(PRIVATE.encode() * 50, mtime=0), Scrub(redact=["question"])),
+    ],
+    ids=["binary", "utf-16", "packed"],
+)
+def test_a_body_that_is_not_text_is_searched_for_keys_and_left_out(body, choices):
+    run, put = recorded(PRIVATE)
+    encoded = b64encode(body).decode()
+    request = put({"method": "POST", "url": "https://shop.test/", "headers": {}, "base64": encoded})
+    response = put({"status": 200, "reason": "OK", "headers": [], "base64": encoded})
+    run.snapshots[1].tasks[0].requests.append(HttpCall("shop.test", request, response))
+    assert encoded in written(run, Scrub(mask=False))[0][".reel"]
+    texts, clean = written(run, choices)
+    assert [suffix for suffix, text in texts.items() if encoded[8:24] in text] == []
+    assert "https://shop.test/" in texts[".reel"] and "Left out 2 HTTP body(s)" in " ".join(clean.done)
+
+
+def test_a_key_in_the_chunks_of_a_stream_that_broke_off_is_masked():
+    run, put = recorded()
+    chunks = put([{"content": KEY[at : at + 2]} for at in range(0, len(KEY), 2)])
+    run.snapshots[1].tasks[0].calls.append(ModelCall("tiny", put([]), chunks=chunks, was_left=True))
+    assert '"kl\\' in written(run, Scrub(mask=False))[0][".reel"]
+    texts, clean = written(run, Scrub())
+    assert '"kl\\' not in texts[".reel"] and "Masked 1" in clean.done[0]
 
 
 def test_a_redacted_field_leaves_a_miss_and_its_diff_however_short_its_value():

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 from pydantic import SecretStr
+from uv import find_uv_bin
 
 import statereel
 from statereel.export import reel
@@ -131,7 +132,7 @@ def test_each_kind_of_target_is_found_after_the_project_has_moved(cli, write, tm
 def test_a_demo_is_saved_as_a_tidy_test_that_leaves_the_data_folder_alone(cli, tmp_path, demo):
     path = tmp_path / "test_My-demo.py"
     made = save(cli, statereel.run(demo).id, path)
-    assert Path(made["reel"]).is_file() and len(path.read_text().splitlines()) < 20
+    assert Path(made["reel"]).is_file() and len(path.read_text().splitlines()) < 45
     for command in (["check", "--select", "E,F,W,I,B,UP,N,PT"], ["format", "--check"]):
         subprocess.run([sys.executable, "-m", "ruff", *command, "--isolated", "--no-cache", path], check=True)
     before = cli("runs")
@@ -212,15 +213,117 @@ def test_a_run_of_a_graph_object_needs_its_graph_named(cli, tmp_path):
     run_here(path)
 
 
-def test_it_runs_in_a_project_on_an_older_langgraph(cli, write, tmp_path, monkeypatch):
-    python = environment("0.6", "psutil", "platformdirs", "python-dotenv", NO_BYTECODE, test_tools=True)
-    write("counting.py", COUNTING)
-    write("step.txt", "1")
+BARE = """
+import os
+
+from langchain_core.language_models import FakeListChatModel
+from langgraph.graph import START, MessagesState, StateGraph
+
+
+def answer(state):
+    return {"messages": [FakeListChatModel(responses=["**Hello**"]).invoke(state["messages"]), os.environ["WORD"]]}
+
+
+graph = StateGraph(MessagesState).add_node(answer).add_edge(START, "answer").compile()
+"""
+
+IN_THIS_PROCESS = """
+import sys
+from importlib.util import find_spec
+
+
+def test_the_graph_ran_here_and_nothing_else_was_brought_in():
+    assert "bare" in sys.modules and "statereel" in sys.modules
+    assert not any(map(find_spec, ["psutil", "dotenv", "platformdirs", "kingfisher_sdk", "typer", "components"]))
+"""
+
+
+def test_it_runs_in_a_project_that_has_only_langgraph_and_pytest(cli, write, tmp_path, monkeypatch):
+    python = environment("0.6", NO_BYTECODE, test_tools=True)
+    write("bare.py", BARE)
+    write(".env", "WORD=first")
+    write("langgraph.json", '{"graphs": {"bare": "./bare.py:graph"}, "env": ".env"}')
+    write("test_last.py", IN_THIS_PROCESS)
+    (tmp_path / "statereel").mkdir()  # a folder that could be taken for the package
     monkeypatch.chdir(tmp_path)
-    run = cli("run", "counting.py:graph", "--input", '{"n": 1}', "--python", python)
-    assert str(python) in " ".join(save(cli, run["id"], tmp_path / "test_count.py")["report"])
-    status, printed = pytest_offline(cwd=tmp_path, python=python, PYTHONPATH=str(Path(statereel.__file__).parents[1]))
-    assert status == 0, printed
+    run = cli("run", "langgraph.json", "--prompt", "Hi", "--python", python)
+    assert str(python) in " ".join(save(cli, run["id"], tmp_path / "test_bare.py")["report"])
+    (tool := tmp_path / "tool").mkdir()
+    root = str(Path(statereel.__file__).parents[1])
+    main = f"import sys\nsys.path.insert(0, {root!r})\nfrom statereel.cli import main\nmain()\n"
+    (command := tool / "statereel").write_text(f"#!{sys.executable}\n{main}")
+    command.chmod(0o755)
+
+    def tested(**variables):
+        return pytest_offline(cwd=tmp_path, python=python, **{"PYTHONPATH": "", "PATH": ""} | variables)[1]
+
+    assert "Install statereel as a tool, or set STATEREEL_COMMAND" in tested()
+    write(".env", "WORD=second")
+    assert '+ "second"' in (printed := tested(PATH=str(command.parent))) and "1 failed, 1 passed" in printed, printed
+    assert "2 passed" in (printed := tested(STATEREEL_COMMAND=str(command), STATEREEL_ACCEPT="1")), printed
+    assert statereel.load(tmp_path / "test_bare.reel").output["messages"][-1]["content"] == "second"
+
+
+EARLIER_TEST = """from statereel.testing import assert_replays
+
+
+def test_sum():
+    assert_replays(
+        __file__,
+        graph="statereel.demos.counter:graph",
+    )
+"""
+
+
+def test_the_test_of_an_earlier_release_still_runs_and_gets_a_new_reel(cli, write):
+    path = write("test_sum.py", EARLIER_TEST)
+    assert "was there already" in save(cli, statereel.run("counter").id, path)["report"][0]
+    assert path.read_text() == EARLIER_TEST
+    run_here(path)
+
+
+REACHING_OUT = """
+import subprocess
+
+from langchain_core.tools import tool
+from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.types import interrupt
+
+asker = StateGraph(MessagesState).add_node("ask", lambda state: {"messages": [interrupt("Sure?")]})
+asker = asker.add_edge(START, "ask").compile()
+
+
+@tool
+def delegate() -> str:
+    "Asks."
+    return asker.invoke({"messages": []})["messages"][-1].content
+
+
+@tool
+def look() -> int:
+    "Is replayed, with the program that it starts."
+    return subprocess.call(["git", "version"], stdout=subprocess.DEVNULL)
+
+
+def work(state):
+    subprocess.run(["uv", "--version"], executable=UV, capture_output=True)
+    return {"messages": [str(look.invoke({}))]}
+
+
+graph = StateGraph(MessagesState).add_node(work).add_node("hand_on", lambda state: {"messages": [delegate.invoke({})]})
+graph = graph.add_edge(START, "work").add_edge("work", "hand_on").compile()
+"""
+
+
+def test_a_test_that_needs_something_to_run_live_says_what(write, tmp_path):
+    graph = write("reaching_out.py", REACHING_OUT.replace("UV", repr(find_uv_bin())))
+    run, path = statereel.run(graph, prompt="Hi").invoke(resume="Yes"), tmp_path / "test_out.py"
+    assert 'add live=["delegate", "uv"] to it' in run.export(path, form="pytest")[-1]
+    with pytest.raises(AssertionError, match="starts the program uv"):
+        run_here(path)
+    path.write_text(path.read_text().replace("# live=", "live="))
+    assert "was there already" in run.export(path, form="pytest")[0]
+    run_here(path)
 
 
 def older_reel(run, tmp_path):
@@ -268,6 +371,10 @@ def test_only_its_own_reel_is_replaced(cli, write, tmp_path):
         taken = write(name, "mine")
         assert name in cli.refusal("export", id, "--to", taken.with_suffix(".py"), "--as", "pytest")
         assert [path.read_text() for path in tmp_path.glob(f"{taken.stem}.*")] == ["mine"]
+    save(cli, id, tmp_path / "test_mine.py", "--force")
+    run_here(tmp_path / "test_mine.py")
+    write("test_mine.reel", "mine")
+    assert "not an export" in cli.refusal("export", id, "--to", tmp_path / "test_mine.py", "--as", "pytest")
     save(cli, id, tmp_path / "test_new.py")
     assert "Replaced test_new.reel" in save(cli, id, tmp_path / "test_new.py")["report"][0]
 

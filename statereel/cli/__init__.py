@@ -29,6 +29,7 @@ app.command()(looking.diff)
 app.command()(checking.check)
 app.command("open")(transfer.open_source)
 app.command()(transfer.export)
+app.command(hidden=True)(transfer.test_loader)
 app.command()(looking.delete)
 
 

@@ -2,7 +2,6 @@
 
 import os
 import sys
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -17,9 +16,8 @@ from statereel.errors import Refused
 from statereel.model.records import from_data
 from statereel.model.replays import OLDER_RECORDING, excused_text, is_older_recording, replay_report
 from statereel.model.requests import KEY_VARIABLE, Cursor, Options, Replay, Replayed
-from statereel.model.run import Run
 from statereel.reels import is_reel_path, run_id_for
-from statereel.store import Store
+from statereel.store import Store, home
 
 
 def replay(
@@ -39,12 +37,17 @@ def replay(
     no_mask: Annotated[
         bool, typer.Option("--no-mask", help="Rewrite it even with values that look like keys.")
     ] = False,
+    force: Annotated[
+        bool, typer.Option("--force", help="Rewrite it even though it then loses its other branches.")
+    ] = False,
     timeout: Timeout = None,
     python: Python = None,
     as_json: AsJson = False,
     no_writes: NoWrites = False,
 ) -> int:
     """Repeat a whole run on today's code, with its recorded answers, and show the first state that differs."""
+    from statereel.export.accepting import check_holds_one_run, rewrite_reel
+
     check_no_writes(no_writes, as_json)
     options = with_replay(Options(api_key=os.environ.get(KEY_VARIABLE)), replayed, live)
     if is_reel_path(run) and graph is None:
@@ -55,6 +58,8 @@ def replay(
             Cursor(old.id, target=for_going_on(old.invocations[-1], graph, python)), options, accept, ignore or []
         )
         try:
+            if accept and is_reel_path(run) and not force:
+                check_holds_one_run(store, old, run)
             result = follow(request, timeout).wait()
         except Refused:
             for opened in store.summaries(tree=old.tree) if is_reel_path(run) else ():
@@ -66,7 +71,8 @@ def replay(
     report = replay_report(old, new, differences)
     is_accepted = accept and new.status in ("done", "paused")
     if is_accepted and is_reel_path(run):
-        _rewrite(Path(run).expanduser(), new, mask=not no_mask)
+        rewrite_reel(str(home()), new.id, os.path.expanduser(run), mask=not no_mask)
+        print(f"Rewrote {run}", file=sys.stderr)
     if as_json:
         print_run_json(new, with_writes=not no_writes, more={"differences": differences, "excused": done.excused})
     else:
@@ -77,12 +83,3 @@ def replay(
     if is_older_recording(old):
         tell(OLDER_RECORDING)
     return 0 if is_accepted or (not report and new.status in ("done", "paused")) else 1
-
-
-def _rewrite(path: Path, run: Run, mask: bool) -> None:
-    from statereel.export import save
-    from statereel.export.saved_test import reel_for_test
-
-    with Store() as store:
-        save(path, [reel_for_test(store.load(run.id), mask)])
-    print(f"Rewrote {path}", file=sys.stderr)

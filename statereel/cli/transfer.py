@@ -109,6 +109,7 @@ def export(
         str | None, typer.Option("--as", metavar="pytest", help="Write a test that replays the run, and its reel.")
     ] = None,
     graph: Graph = None,
+    force: Annotated[bool, typer.Option("--force", help="Replace the file even if it is not an export.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Write a run to a file, or save it as a test."""
@@ -118,7 +119,7 @@ def export(
     path = to.expanduser().absolute()
     scrub = Scrub(redact or [], mask=not no_mask, texts=redact_text or [])
     with Store() as store:
-        made = export_to(path, store, run, scrub, parse_target(graph) if graph else None, form)
+        made = export_to(path, store, run, scrub, parse_target(graph) if graph else None, form, force)
     if as_json:
         reel = {"reel": str(path.with_suffix(".reel"))} if form else {}
         print_json({"path": str(path), **reel, "report": made.report, "warnings": made.warnings})
@@ -128,3 +129,8 @@ def export(
         print(line, file=sys.stderr)
     for line in made.warnings:
         typer.secho(f"Warning: {line} Remove it with --redact-text TEXT.", fg="yellow", bold=True, err=True)
+
+
+def test_loader() -> None:
+    """Tell a saved test how to import this statereel."""
+    print_json({"loader": str(Path(__file__).parents[1] / "tool_loader.py"), "python": sys.executable})

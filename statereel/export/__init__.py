@@ -1,13 +1,10 @@
 """A run as a file to hand on. Each format is one module, and reads runs alone."""
 
-import os
-import secrets
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 
-from statereel.errors import Refused, unknown
+from statereel.errors import unknown
 from statereel.export import data, page, reel, script
 from statereel.export.contents import tasks_of
 from statereel.export.scrub import Scrub, scrubbed
@@ -15,7 +12,7 @@ from statereel.model.records import Target
 from statereel.model.run import Run
 from statereel.store import Store
 
-__all__ = ["FORMATS", "Export", "Scrub", "render", "save"]
+__all__ = ["FORMATS", "Export", "Scrub", "render"]
 
 
 @dataclass
@@ -81,19 +78,3 @@ def render(store: Store, id: str, suffix: str, scrub: Scrub, target: Target | No
         clean.done.append(notice)
     content = FORMATS[suffix].write(clean.runs)
     return Export([content] if isinstance(content, bytes) else content, clean.done, clean.warnings)
-
-
-def save(path: Path, pieces: Iterable[bytes]) -> None:
-    """All of it or nothing: the file appears under its name only once it is whole."""
-    draft = path.with_name(f".statereel-{secrets.token_hex(4)}.part")
-    try:
-        with draft.open("xb") as file:
-            file.writelines(pieces)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    except OSError as error:
-        raise Refused(f"Cannot write {path}: {error.strerror}. Choose another place.") from None
-    finally:
-        if draft.parent.is_dir() and draft.exists():
-            draft.unlink()

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from statereel.export.bodies import without_body
 from statereel.export.contents import EarlierDicts, is_vector
 from statereel.export.hiding import Hider
 from statereel.export.masking import MASK
@@ -20,12 +21,15 @@ _FIXED_IN_A_MESSAGE = ("type", "status", "usage_metadata")
 class Cleaner:
     """No node is carried over as it is stored, so nothing gets into the new table as a base of something else."""
 
-    def __init__(self, old: Values, hider: Hider, fields: set[str], whole: set[Ref]) -> None:
-        """What stands under one of `fields`, and each of `whole`, goes altogether."""
+    def __init__(self, old: Values, hider: Hider, fields: set[str], whole: set[Ref], binary: set[Ref]) -> None:
+        """What stands under one of `fields` goes altogether, as does each of `whole`.
+
+        `binary` are HTTP messages that lose their body, since a file or an archive cannot be searched.
+        """
         self.old, self.new = old, Values()
         self.gone = self.new.add_leaf(Node("object", dumps(REDACTED), "redacted"))
         self.altered: set[Ref] = set()
-        self._hider, self._fields, self._whole = hider, fields, whole
+        self._hider, self._fields, self._whole, self._binary = hider, fields, whole, binary
         messages = (old.view(ref) for ref in whole if old.kind(ref) == "message")
         self._calls = {dumps(call) for message in messages for call in calls_of(message)}
         self._passwords = {"=" + dumps(word): word for word in hider.words}
@@ -42,6 +46,8 @@ class Cleaner:
         if ref in self._passwords and self._hider.is_password(self._passwords[ref], key):
             self.altered.add(ref)
             return self.new.add_json(MASK)
+        if ref in self._binary:
+            return self.new.add_json(self.data(without_body(self.old.view(ref))))
         if ref not in self._done:
             kind = self.old.kind(ref)
             if kind == "list":

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import ormsgpack
 
+from statereel.model.calls import Call
 from statereel.model.patches import common_length
 from statereel.model.records import Snapshot, Task
 from statereel.model.run import Run
@@ -32,6 +33,14 @@ def unfinished_writes(runs: list[Run]) -> list[tuple[str, Ref]]:
 
 def tasks_of(runs: list[Run]) -> list[Task]:
     return [*(task for snapshot in snapshots_of(runs) for task in snapshot.tasks), *unfinished_tasks(runs)]
+
+
+def calls_in(runs: list[Run]) -> list[Call]:
+    """Those that tasks made, and those that a miss names."""
+    calls: list[Call | None] = [call for task in tasks_of(runs) for call in task.all_calls]
+    for miss in (halt.miss for run in runs for halt in run.halts if halt.miss):
+        calls += [miss.wanted, miss.nearest, *(choice.call for choice in miss.decided)]
+    return list(filter(None, calls))
 
 
 def with_parts(table: Values, roots: Iterable[Ref], beyond: Container[Ref] = (), bases: bool = True) -> list[Ref]:

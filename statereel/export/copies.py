@@ -1,37 +1,77 @@
-"""Finds copies of some texts in others: whole, escaped, in another case, or cut short."""
+"""Finds copies of some texts in others: whole, escaped, formatted, in another case, or cut short."""
 
 import json
 import re
 from bisect import bisect_left
 from collections.abc import Collection, Iterable, Iterator
+from decimal import Decimal
 from urllib.parse import quote
 
+from statereel.export.escapes import Rewritten, as_words, base64_texts, unescaped
 from statereel.export.masking import Span
+from statereel.export.numbers import Numbers, number_in
 
 # Prose shares long phrases by chance, and a key does not.
 PROSE_WINDOW, KEY_WINDOW = 24, 12
-REACH = 100
+REACH = 240
 """No text further than this from a place has a say in whether a copy stands there."""
 
 _ELLIPSIS = re.compile(r"…|\.\.\.")
 _SHORTEST_CUT, _SHORTEST_TELLING = 3, 6
+_SHORTEST_UNFINISHED = 5
+_SHORTEST_IN_WORDS = 4  # less its punctuation, "C++" would be any c
 _SHORTEST_IN_A_WORD = 10  # a shorter text inside a longer word, number or id is there by chance
 _MOST_WINDOWS = 500_000  # beyond this they overlap less, to bound memory
 _FEW = 200  # so few are found faster one by one than by looking up every position
 _ESCAPE_BEFORE = re.compile(r"(?:\\[nrt]|\\x[0-9a-f]{2}|%[0-9a-f]{2})$")
-_PLAIN_WORDS = re.compile(r"[A-Z]?[a-z -]*")
+_PLAIN_WORDS = re.compile(r"[A-Z]?[a-z ]*")
+_MORE_OF_A_KEY = re.compile(r"[\w/+=-]|[.:]\S")
 _WORD = re.compile(r"[a-z0-9]*")
 
 
 class Copies:
-    def __init__(self, texts: Iterable[str], window: int, excerpts: Iterable[str] = ()) -> None:
+    def __init__(
+        self, texts: Collection[str], window: int, excerpts: Collection[str] = (), numbers: Collection[Decimal] = ()
+    ) -> None:
+        """Texts are looked for as they are, and by their words alone. `numbers` are looked for by value."""
+        self._exact = _Pieces(_all_forms(texts), _all_forms(excerpts), window)
+        self._words = _Pieces(set(map(_words_of, texts)), set(map(_words_of, excerpts)), window)
+        self._numbers = Numbers(numbers)
+        self._is_empty = not (texts or excerpts or numbers)
+
+    def spans(self, text: str) -> Iterator[Span]:
+        if self._is_empty:
+            return
+        yield from self._spans(text)
+        yield from (span for span, decoded in base64_texts(text) if any(self._spans(decoded)))
+
+    def unfinished(self, text: str) -> Iterator[Span]:
+        return self._exact.unfinished(text)
+
+    def _spans(self, text: str) -> Iterator[Span]:
+        plain = unescaped(text)
+        words = as_words(plain)
+        yield from self._exact.spans(text)
+        yield from (words.original(*span) for span in self._words.spans(words.text))
+        for reading in [plain] if plain.text == text else [plain, Rewritten(text)]:
+            for start, end in self._numbers.spans(reading.text):
+                if _is_edge(reading.text, start) and _is_edge(reading.text, end):
+                    yield reading.original(start, end)
+
+
+def _words_of(text: str) -> str:
+    """Nothing for a number, which is not its words: 5.0 is no copy of "5, 0"."""
+    words = as_words(unescaped(text)).text.strip()
+    return words if len(words) >= min(len(text), _SHORTEST_IN_WORDS) and number_in(text) is None else ""
+
+
+class _Pieces:
+    def __init__(self, texts: set[str], excerpts: set[str], window: int) -> None:
         """Any `window` characters in a row of a text count as a copy. Shorter pieces count only at its ends.
 
         `excerpts` are from inside a text, so how they start tells nothing.
         """
-        whole, inner = (
-            {_lower(form) for text in some for form in _forms(text.strip()) if form} for some in (texts, excerpts)
-        )
+        whole, inner = ({_lower(text) for text in some if text} for some in (texts, excerpts))
         forms = whole | inner
         self._window = window
         self._windows: set[str] = set()
@@ -65,13 +105,14 @@ class Copies:
                     yield mark.end(), end
 
     def unfinished(self, text: str) -> Iterator[Span]:
-        """The start of one of the texts at the very end, where a later version may go on, unless it is plain words."""
-        if not self._ends:
-            return
-        ending = _lower(text[-self._window :])
-        for length in range(_SHORTEST_TELLING, min(len(text) + 1, self._window)):
-            if _begins_any(ending[-length:], self._starts) and not _PLAIN_WORDS.fullmatch(text[-length:]):
-                yield len(text) - length, len(text)
+        """Where one of the texts starts and breaks off, as a key that came piece by piece, unless it is plain words."""
+        lower = _lower(text) if self._ends else ""
+        for start in self._candidates(lower) if lower else ():
+            for end in range(start + _SHORTEST_UNFINISHED, min(len(text) + 1, start + self._window)):
+                if not _begins_any(lower[start:end], self._starts):
+                    break
+                if not _MORE_OF_A_KEY.match(text, end) and not _PLAIN_WORDS.fullmatch(text, start, end):
+                    yield start, end
 
     def _ends_from(self, text: str, start: int) -> Iterator[int]:
         """Where a short text, or the telling start of any, ends if it begins here."""
@@ -97,6 +138,10 @@ class Copies:
 def _begins_any(piece: str, ordered: list[str]) -> bool:
     at = bisect_left(ordered, piece)
     return at < len(ordered) and ordered[at].startswith(piece)
+
+
+def _all_forms(texts: Iterable[str]) -> set[str]:
+    return {form for text in texts for form in _forms(text.strip())}
 
 
 def _forms(text: str) -> set[str]:

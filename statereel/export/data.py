@@ -1,6 +1,7 @@
 """The run as the command line prints it, with every snapshot's values."""
 
 from collections.abc import Iterator
+from typing import BinaryIO
 
 from statereel import limits
 from statereel.errors import Refused
@@ -8,6 +9,13 @@ from statereel.model.contract import run_head, run_snapshots
 from statereel.model.jsontext import dumps
 from statereel.model.run import Run
 from statereel.model.sizes import in_bytes, state_sizes
+
+_SNAPSHOTS = ',"snapshots":[\n'
+
+
+def is_ours(file: BinaryIO) -> bool:
+    head = file.readline(limits.UNPACKED_BYTES) if file.read(6) == b'{"id":' else b""
+    return head.endswith(_SNAPSHOTS.encode()) and b'"interpreter":' in head and b'"notes":' in head
 
 
 def write(runs: list[Run]) -> Iterator[bytes]:
@@ -23,7 +31,7 @@ def write(runs: list[Run]) -> Iterator[bytes]:
 
 
 def _texts(run: Run) -> Iterator[str]:
-    yield dumps(run_head(run) | {"notes": run.notes}).removesuffix("}") + ',"snapshots":[\n'
+    yield dumps(run_head(run) | {"notes": run.notes}).removesuffix("}") + _SNAPSHOTS
     for index, snapshot in enumerate(run_snapshots(run, with_values=True)):
         yield (",\n" if index else "") + dumps(snapshot)
     yield "\n]}\n"

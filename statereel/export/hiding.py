@@ -32,7 +32,7 @@ class Hider:
         self.copied_in: set[int] = set()
         """The hash of each text that had a copy."""
         self._secrets = Copies(secrets - self.words, KEY_WINDOW)
-        self._copies = Copies(redacted.texts, PROSE_WINDOW, redacted.excerpts)
+        self._copies = Copies(redacted.texts, PROSE_WINDOW, redacted.excerpts, redacted.numbers)
         self._vector_items = redacted.vector_items
         self._floats = {float(text) for text in (*secrets, *redacted.texts) if _FLOAT.fullmatch(text)}
         self._short = {name: name for name in names}
@@ -51,8 +51,8 @@ class Hider:
     def scalar(self, value: Any, key: str | None) -> Any:
         if isinstance(value, str):
             return MASK if self.is_password(value, key) else self.text(value)
-        if type(value) in (int, float) and self.text(str(value)) in (MASK, COPY):
-            return self.text(str(value))
+        if type(value) in (int, float) and (cleaned := self.text(str(value)).removeprefix("-")) in (MASK, COPY):
+            return cleaned
         return value
 
     def is_password(self, value: Any, key: str | None) -> bool:

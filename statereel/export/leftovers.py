@@ -8,7 +8,8 @@ from itertools import chain
 from typing import Any
 
 from statereel.export.contents import snapshots_of, texts_in, with_parts
-from statereel.export.copies import REACH, Copies
+from statereel.export.copies import REACH
+from statereel.export.traces import Traces
 from statereel.export.versions import LONG, Reader
 from statereel.model.messages import calls_of
 from statereel.model.run import Run
@@ -18,19 +19,21 @@ from statereel.model.walk import contents_of
 _MOST_PLACES, _MOST_TEXTS = 6, 6
 
 
-def leftovers(runs: list[Run], copies: Copies, marks: list[str]) -> tuple[list[str], list[str]]:
-    """Which copies are still there, and where. `marks` stand for what has gone."""
-    table = runs[0].table
+def leftovers(runs: list[Run], texts: set[str], marks: list[str]) -> tuple[list[str], list[str]]:
+    """What is still there of these texts, and where. `marks` stand for what has gone."""
+    if not texts:
+        return [], []
+    table, traces = runs[0].table, Traces(texts)
     found: set[str] = set()
     places: dict[str, str] = {}
     seen: dict[str, set[Ref]] = defaultdict(set)
     readers: dict[str, Reader] = defaultdict(lambda: Reader(table, REACH))
 
     @lru_cache(maxsize=50_000)
-    def copies_in(text: str) -> list[str]:
+    def copies_in(text: str) -> set[str]:
         for mark in marks:
-            text = text.replace(mark, "\n")
-        return [text[start:end] for start, end in copies.spans(text)]
+            text = text.replace(mark, " ")
+        return traces.found_in(text)
 
     for place, where, record in _places(runs):
         named, said = contents_of([record])

@@ -37,6 +37,11 @@ _CONSTANT = re.compile(r"[A-Z][A-Z0-9]*(?:_[A-Z0-9]+)+")
 _EXPRESSION = re.compile(r"[*&]*_*[A-Za-z][A-Za-z\d]*(?:[._]+[A-Za-z][A-Za-z\d]*)+|.*[(\[{<`].*")
 _ESCAPE = re.compile(r"\\{1,8}(?:[nrt]|x[0-9a-f]{2})")
 
+# All that there is of a key whose stream broke off. A locale such as sk-SK is none.
+_UNFINISHED_KEY = (
+    r"(?:sk-|[sr]k_(?:live|test)_|gh[pousr]_|github_pat_|glpat-|lsv2_|gsk_|tvly-|xox[abprs]-|AIza)"
+    r"(?![A-Z]{2}\Z)(?=[a-z_-]{0,14}[\dA-Z])[A-Za-z0-9_-]{2,15}"
+)
 # In each pattern the first group is what goes. The rule set has the exact shapes; these are looser.
 # A pattern is slow, so it is tried only on a text that has one of the words before it, in any case.
 _SHAPES = [
@@ -47,6 +52,7 @@ _SHAPES = [
             r"(?<![A-Za-z0-9])((?:gh[pousr]_|github_pat_|glpat-|hf_|lsv2_|gsk_|tvly-|xox[abprs]-|AIza)"
             r"(?=[\w-]{0,200}?[\dA-Z])[A-Za-z0-9_-]{16,})"
         ),
+        "k- k_ gh git glpat- lsv2_ tvly- xox aiza": rf"(?<![A-Za-z0-9_-])({_UNFINISHED_KEY})\Z",
         "akia asia": r"(?<![A-Za-z0-9])((?:AKIA|ASIA)[A-Z0-9]{16})",
         "eyj": r"(?<![A-Za-z0-9_-])(eyJ[\w-]{8,}\.[\w-]{8,}\.[A-Za-z0-9_-]{8,})",
         "-----begin": (
@@ -84,6 +90,10 @@ _SETTING_BEFORE, _SETTING_AFTER = re.compile(r"\w=[\w.]+ $"), re.compile(r" \w+=
 def is_word(secret: str) -> bool:
     """Such a password is masked only where it stands as one, because prose has the same word."""
     return bool(re.fullmatch(r"[A-Z]?[a-z]{1,11}", secret))
+
+
+def is_unfinished_key(secret: str) -> bool:
+    return bool(re.fullmatch(_UNFINISHED_KEY, secret))
 
 
 def is_secret_name(name: str) -> bool:

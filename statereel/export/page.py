@@ -4,7 +4,7 @@ import gzip
 import html
 import re
 from base64 import b64encode
-from typing import Any
+from typing import Any, BinaryIO
 
 from statereel import checks
 from statereel.model.jsontext import dumps
@@ -49,6 +49,11 @@ show(document.querySelector("main"), "{data}");
 </script>
 </html>
 """
+
+
+def is_ours(file: BinaryIO) -> bool:
+    head = file.read(4_000)
+    return head.startswith(_PAGE.partition("<title>")[0].encode()) and " · statereel</title>".encode() in head
 
 
 def _modules() -> dict[str, str]:

@@ -1,8 +1,10 @@
 """Writes a .reel file: a header line and a body, both JSON, in gzip."""
 
 import gzip
+import zlib
 from base64 import b64encode
 from dataclasses import replace
+from typing import BinaryIO
 
 from statereel.export.contents import with_parts
 from statereel.model.jsontext import dumps
@@ -10,6 +12,13 @@ from statereel.model.records import to_data
 from statereel.model.reelfile import FORMAT, VERSION, ReelBody, ReelNode, ReelRun, checksum
 from statereel.model.run import Run
 from statereel.model.walk import refs_of
+
+
+def is_ours(file: BinaryIO) -> bool:
+    try:
+        return f'"{FORMAT}"'.encode() in zlib.decompressobj(wbits=31).decompress(file.read(4_000), 100)
+    except zlib.error:
+        return False
 
 
 def write(runs: list[Run]) -> bytes:

@@ -13,11 +13,13 @@ from statereel.export.contents import with_parts
 from statereel.export.masking import secrets_in
 from statereel.export.scrub import Scrub
 from statereel.export.search import find_secrets
+from statereel.model.calls import ToolRun
 from statereel.model.misses import MISS
 from statereel.model.python import Source
 from statereel.model.records import Target
 from statereel.model.replays import check_replayable
 from statereel.model.run import Run
+from statereel.project_settings import replay_settings
 from statereel.store import Store
 
 ACCEPT = "STATEREEL_ACCEPT"
@@ -27,19 +29,43 @@ _TEST = '''"""Replays the .reel of this name on today's code. No model or tool i
 To accept a change, which rewrites the reel: {accept}=1 pytest
 """
 
-from statereel.testing import assert_replays
+import json
+import os
+import runpy
+import shutil
+import subprocess
+from importlib import import_module
+
+import pytest
 
 
 def {function}():
-    assert_replays(
-        __file__,
-{arguments}    )
+    load_statereel().{call}{more}    )
+
+
+def load_statereel():
+    """From this environment, or else from where the statereel command is installed."""
+    try:
+        return import_module("statereel.testing")
+    except ModuleNotFoundError:
+        name = os.environ.get("STATEREEL_COMMAND", "statereel")
+    if not (command := shutil.which(name)):
+        pytest.fail(
+            f"This test needs statereel, and there is no command {{name}}. Install "
+            "statereel as a tool, or set STATEREEL_COMMAND to its path.",
+            pytrace=False,
+        )
+    tool = json.loads(subprocess.check_output([command, "test-loader"]))
+    runpy.run_path(tool["loader"], tool)
+    return import_module("statereel.testing")
 '''
 
 
 @dataclass
 class SavedTest:
     source: str
+    call: str
+    """The part of the source that says which graph is replayed. Earlier releases wrote it too."""
     reel: bytes
     notes: list[str] = field(default_factory=list)
 
@@ -72,13 +98,39 @@ def saved_test(store: Store, id: str, folder: Path, name: str, scrub: Scrub, tar
         )
     if scrub.mask and secrets_in([chosen.attribute or ""]):
         raise _would_hold_secrets("The graph's target holds a value that looks")
-    arguments = _whereabouts(chosen, path.parent) | ({} if scrub.mask else {"mask": False})
-    source = _TEST.format(
-        accept=ACCEPT,
-        function="test_" + re.sub(r"[^A-Za-z0-9]", "_", path.stem).removeprefix("test_").lower(),
-        arguments="".join(f"        {key}={Source(run.table).data(value)},\n" for key, value in arguments.items()),
+    data, live = Source(run.table).data, _names_to_run_live(run, chosen)
+    arguments = (f"        {key}={data(value)},\n" for key, value in _whereabouts(chosen, path.parent).items())
+    call = f"assert_replays(\n        __file__,\n{''.join(arguments)}"
+    more, notes = "" if scrub.mask else "        mask=False,\n", _notes(run, path, chosen)
+    if live:
+        argument = f"live=[{', '.join(map(data, live))}]"
+        more += f"        # These cannot be replayed. To pass, let them really run:\n        # {argument},\n"
+        notes.append(
+            "The run opened a connection, started a program, or used a tool whose subagent asked a question. That "
+            f"cannot be replayed, so the test fails until you add {argument} to it. Those then really run in each test."
+        )
+    function = "test_" + re.sub(r"[^A-Za-z0-9]", "_", path.stem).removeprefix("test_").lower()
+    source = _TEST.format(accept=ACCEPT, function=function, call=call, more=more)
+    return SavedTest(source, call, reel_for_test(run, scrub.mask), notes)
+
+
+def _names_to_run_live(run: Run, target: Target) -> list[str]:
+    """The hosts, programs and tools at which a replay stops, unless the project's settings let them run."""
+    tasks = [(snapshot.task, task) for snapshot in run.snapshots for task in snapshot.tasks]
+    steps = [step for halt in run.halts for step in halt.steps]
+    tasks += [(run.snapshots[step.at].task, task) for step in steps for task in step.tasks]
+    asked = {tool.name for _, task in tasks if task.interrupts for tool in task.tools if _was_left_inside(tool)}
+    tools = (tool for _, task in tasks for tool in task.tools if tool.name not in asked)
+    replayed_whole = tuple(namespace for tool in tools for namespace in tool.entered)
+    effects = (
+        effect for inside, task in tasks if not (inside or "").startswith(replayed_whole) for effect in task.effects
     )
-    return SavedTest(source, reel_for_test(run, scrub.mask), _notes(run, path, chosen))
+    names = asked | {effect.target for effect in effects}
+    return sorted(names - set(replay_settings(target).live))
+
+
+def _was_left_inside(tool: ToolRun) -> bool:
+    return bool(tool.entered) and not tool.has_ended
 
 
 def reel_for_test(run: Run, mask: bool) -> bytes:
@@ -126,7 +178,7 @@ def _notes(run: Run, path: Path, target: Target) -> list[str]:
     if not (path.stem.startswith("test_") or path.stem.endswith("_test")):
         notes.append("By itself, pytest finds only files named test_*.py or *_test.py.")
     if target.python:
-        notes.append(f"The graph ran on {target.python}. The test needs statereel and pytest installed there.")
+        notes.append(f"The graph ran on {target.python}. Run pytest there.")
     settings = (ref for item in run.invocations for ref in (item.context, item.config) if ref)
     parts = with_parts(run.table, settings, bases=False)
     if any(run.table.kind(ref) == "object" and run.table.blob(ref) is None for ref in parts):

@@ -1,7 +1,9 @@
 """A plain LangGraph script that repeats a run: its input, edits and re-invokes, in order."""
 
+import hashlib
 from collections import Counter
 from collections.abc import Iterable
+from typing import BinaryIO
 
 from statereel.adapter.names import START
 from statereel.errors import Refused
@@ -14,6 +16,8 @@ from statereel.model.python import Source, bracket, store_source
 from statereel.model.records import Invocation, Snapshot, Task
 from statereel.model.run import Run
 from statereel.targets import is_project
+
+_LAST_LINE = b"# A new export replaces this file only while it is unchanged. Checksum: "
 
 
 def write(runs: list[Run]) -> bytes:
@@ -41,7 +45,17 @@ def write(runs: list[Run]) -> bytes:
                 f"Snapshot {snapshot.index} is in a node's second call of a subgraph, where plain LangGraph cannot "
                 "stop or edit. Export a .reel."
             )
-    return _Script(run).text().encode()
+    return _signed(_Script(run).text().encode())
+
+
+def is_ours(file: BinaryIO) -> bool:
+    """A script that a person has worked on is theirs."""
+    script = file.read().replace(b"\r\n", b"\n")
+    return script == _signed(script.rpartition(_LAST_LINE)[0])
+
+
+def _signed(script: bytes) -> bytes:
+    return script + _LAST_LINE + hashlib.sha256(script).hexdigest()[:12].encode() + b"\n"
 
 
 def replay_notice(tasks: Iterable[Task]) -> str:

@@ -5,21 +5,23 @@ from functools import cache
 from typing import Any
 
 from statereel.errors import unknown
+from statereel.export.bodies import LEFT_OUT, binary_messages
 from statereel.export.cleaning import REDACTED, Cleaner
-from statereel.export.contents import snapshots_of, tasks_of, unfinished_writes, with_parts
-from statereel.export.copies import KEY_WINDOW, PROSE_WINDOW, Copies
+from statereel.export.contents import calls_in, snapshots_of, tasks_of, unfinished_writes, with_parts
 from statereel.export.hiding import COPY, Hider
 from statereel.export.leftovers import leftovers, listed, listed_places
 from statereel.export.masking import MASK
 from statereel.export.pieces import cleaned_pieces
-from statereel.export.search import Redacted, Secrets, find_redacted, find_secrets, graphs_in, names_in
-from statereel.model.calls import Call, HttpCall, ModelCall, ToolRun
+from statereel.export.search import Redacted, Secrets, find_redacted, find_secrets, graphs_in, names_in, numbers_among
+from statereel.model.calls import HttpCall, ModelCall, ToolRun
 from statereel.model.graph import TargetInfo
 from statereel.model.misses import MISS, miss_failure
 from statereel.model.records import Change, Invocation, Snapshot, from_data, to_data
 from statereel.model.run import Run
 from statereel.model.values import Ref
 from statereel.model.walk import rebuilt
+
+_MARKS = [MASK, COPY, REDACTED["repr"], LEFT_OUT]
 
 
 @dataclass
@@ -50,6 +52,7 @@ def scrubbed(runs: list[Run], scrub: Scrub) -> Scrubbed:
         return Scrubbed(runs)
     redacted = find_redacted(runs, scrub.redact) if scrub.redact else Redacted()
     redacted.texts |= texts
+    redacted.numbers |= numbers_among(texts)
     done = []
     if scrub.redact:
         done.append(f"Redacted {', '.join(scrub.redact)}.")
@@ -63,7 +66,11 @@ def scrubbed(runs: list[Run], scrub: Scrub) -> Scrubbed:
         done.append(f"Removed copies from {len(scrubber.hider.copied_in)} other text(s).")
     elif texts:
         done.append("The text to remove was not found.")
+    if scrubber.binary:
+        done.append(f"Left out {len(scrubber.binary)} HTTP body(s) that are not text, and so cannot be searched.")
     del scrubber  # the check below needs as much room again
+    if kept := leftovers(clean, redacted.key_names - texts, _MARKS)[0]:
+        done.append(f"Kept the names of its keys where other text has them: {listed(kept)}.")
     return Scrubbed(clean, done, _warnings(clean, redacted, secrets))
 
 
@@ -74,18 +81,16 @@ def redactable(runs: list[Run]) -> list[str]:
 
 
 def _warnings(clean: list[Run], redacted: Redacted, secrets: Secrets) -> list[str]:
-    warnings, marks = [], [MASK, COPY, REDACTED["repr"]]
-    if texts := redacted.common | redacted.texts:
-        found, places = leftovers(clean, Copies(texts, PROSE_WINDOW, redacted.excerpts), marks)
-        if found:
-            warnings.append(
-                f"Redacted text is still in the export, being too short or common to remove safely: {listed(found)}. "
-                f"It is in: {listed_places(places)}."
-            )
-    if secrets.texts:
-        found, places = leftovers(clean, Copies(secrets.texts, KEY_WINDOW), marks)
-        if found:
-            warnings.append(f"A masked password also stands as ordinary text in: {listed_places(places)}.")
+    warnings = []
+    found, places = leftovers(clean, redacted.common | redacted.texts | redacted.excerpts, _MARKS)
+    if found:
+        warnings.append(
+            "Redacted text is still in the export, being too short, common or altered to remove safely: "
+            f"{listed(found)}. It is in: {listed_places(places)}."
+        )
+    found, places = leftovers(clean, secrets.texts, _MARKS)
+    if found:
+        warnings.append(f"A masked password also stands as ordinary text in: {listed_places(places)}.")
     return warnings
 
 
@@ -93,7 +98,8 @@ class _Scrubber:
     def __init__(self, runs: list[Run], fields: list[str], redacted: Redacted, secrets: set[str]) -> None:
         self.old, self.fields = runs[0].table, set(fields)
         self.hider = Hider(secrets, redacted, names_in(runs))
-        self.values = Cleaner(self.old, self.hider, self.fields, redacted.whole)
+        self.binary = binary_messages(runs)
+        self.values = Cleaner(self.old, self.hider, self.fields, redacted.whole, self.binary)
         self.new, self.text, self._gone = self.values.new, self.hider.text, self.values.gone
         self._pieces = cleaned_pieces(runs, self.hider, self.fields)
         self._info = cache(self._cleaned_info)  # each snapshot of a called graph names it
@@ -215,11 +221,7 @@ def _drop_what_only_replay_needs(run: Run) -> None:
 
     Those are a text cut into chunks, an id as bare digits, and state under the name of a tool's parameter.
     """
-    tasks = list(tasks_of([run]))
-    calls: list[Call | None] = [call for task in tasks for call in task.all_calls]
-    for miss in (halt.miss for halt in run.halts if halt.miss):
-        calls += [miss.wanted, miss.nearest, *(choice.call for choice in miss.decided)]
-    for call in filter(None, calls):
+    for call in calls_in([run]):
         call.excused = ""
         if call.error:
             call.error.details = None
@@ -229,7 +231,7 @@ def _drop_what_only_replay_needs(run: Run) -> None:
             call.chunks = None
         elif isinstance(call, HttpCall):
             call.digests = []
-    for task in tasks:
+    for task in tasks_of([run]):
         task.readings = {}
     for snapshot in run.snapshots:
         snapshot.readings = {}

@@ -4,10 +4,12 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from decimal import Decimal
 from itertools import chain
 from typing import Any
 
 from statereel.export import copies, masking
+from statereel.export.bodies import hidden_texts
 from statereel.export.contents import (
     EarlierDicts,
     is_vector,
@@ -17,7 +19,8 @@ from statereel.export.contents import (
     unfinished_writes,
     with_parts,
 )
-from statereel.export.masking import is_secret_name, name_within, named_secrets, secrets_in
+from statereel.export.masking import is_secret_name, is_unfinished_key, name_within, named_secrets, secrets_in
+from statereel.export.numbers import number_in
 from statereel.export.versions import LONG, Excerpt, Reader
 from statereel.model.graph import GraphInfo
 from statereel.model.messages import calls_of
@@ -31,7 +34,7 @@ _MOST_SEARCHED_NUMBERS = 20_000
 # What messages and records are made of. Without these words a run could not be shown.
 _OWN_WORDS = (
     "type id content name args text repr human ai system tool function chat remove tool_call tool_calls tool_call_id "
-    "invalid_tool_calls success error additional_kwargs node arg unknown float __start__ __end__"
+    "invalid_tool_calls success error additional_kwargs node arg unknown float url headers __start__ __end__"
 )
 
 
@@ -48,10 +51,14 @@ class Redacted:
     """To be removed wherever they stand."""
     excerpts: set[str] = field(default_factory=set)
     """Likewise. They are from inside texts that had many versions."""
+    numbers: set[Decimal] = field(default_factory=set)
+    """To be removed however they are written, unless that is in one or two digits."""
     vector_items: set[float] = field(default_factory=set)
     """Too many to search for as texts: they are removed where they stand whole."""
     common: set[str] = field(default_factory=set)
     """Too short or too common for that: they are only looked for."""
+    key_names: set[str] = field(default_factory=set)
+    """Keys that read like a field's name, such as "city". They say what a value is, and stay."""
     whole: set[Ref] = field(default_factory=set)
     """Messages and other compound values, which also travel alone: to a model, or in a Send."""
 
@@ -69,6 +76,7 @@ def find_secrets(runs: list[Run]) -> Secrets:
 
     def all_texts() -> Iterator[str]:
         yield from texts
+        yield from hidden_texts(runs)
         for value in chain(defaults, _values_with_text(table, leaves)):
             found.update(named_secrets(value))
             yield from texts_in(value)
@@ -126,13 +134,13 @@ def _under_secret_names(table: Values, named: Iterable[tuple[str | None, Ref]]) 
 
 
 def _distinct(found: set[str]) -> set[str]:
-    """Less each copy that an ellipsis cut short, which would be counted twice."""
+    """Less each copy that was cut short, which would be counted twice."""
     ordered = sorted(found)
     return {one for one, following in zip(ordered, [*ordered[1:], ""], strict=False) if not _is_cut(one, following)}
 
 
 def _is_cut(short: str, long: str) -> bool:
-    return len(short) >= 12 and long.startswith(short)
+    return (len(short) >= 12 or is_unfinished_key(short)) and long.startswith(short)
 
 
 def find_redacted(runs: list[Run], fields: list[str]) -> Redacted:
@@ -149,23 +157,31 @@ def find_redacted(runs: list[Run], fields: list[str]) -> Redacted:
             found.excerpts.add(item)
         else:
             said.add((item, is_key))
+    found.numbers = numbers_among(text.strip() for text, _ in said)
     if len(found.vector_items) <= _MOST_SEARCHED_NUMBERS:
         said.update(entry for number in found.vector_items for entry in _said(number))
     names = {name.lower() for name in names_in(runs)}
     for text, is_key in said:
         text = text.strip()
         is_short = len(text) < (3 if text.isascii() else 2)
-        if is_short or text.lower() in names or (is_key and _FIELD_LIKE.fullmatch(text)):
+        if is_key and (_FIELD_LIKE.fullmatch(text) or text.lower() in names):
+            found.key_names.add(text)
+        elif is_short or text.lower() in names:
             found.common.add(text)
         else:
             found.texts.add(text)
     found.common = {text for text in found.common - found.texts if text}
+    found.key_names -= found.texts | found.common
     found.whole = {ref for ref in parts if table.kind(ref) == "message"}
     for ref in values:
         is_empty = ref in ("={}", "=[]")
         if not (is_empty or table.is_scalar(ref) or table.is_messages(ref)):
             found.whole.add(ref)
     return found
+
+
+def numbers_among(texts: Iterable[str]) -> set[Decimal]:
+    return {number for number in map(number_in, texts) if number is not None}
 
 
 def _said_by(table: Values, leaves: list[Ref]) -> Iterator[tuple[Any, bool]]:

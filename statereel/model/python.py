@@ -1,11 +1,15 @@
 """Recorded values as Python source, for "The same in Python" and exported scripts."""
 
 import keyword
+import math
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
+import ormsgpack
+
 from statereel.adapter.names import REMOVE_ALL
-from statereel.adapter.packed import ALLOWLIST, is_harmless
+from statereel.adapter.packed import ALLOWLIST, BY_KEYWORD, is_harmless
 from statereel.model.records import EditNote, Invocation, Snapshot, StoreAccess
 from statereel.model.run import Run
 from statereel.model.values import Ref, Values
@@ -34,6 +38,22 @@ def bracket(opening: str, parts: list[str], closing: str) -> str:
     if len(line) <= _WIDTH and "\n" not in line:
         return line
     return opening + "\n" + "".join("    " + part.replace("\n", "\n    ") + ",\n" for part in parts) + closing
+
+
+@dataclass(frozen=True)
+class _Object:
+    """An instance as LangGraph packs it: its module, its class and what to call that with."""
+
+    code: int
+    data: bytes
+
+    @property
+    def argument(self) -> Any:
+        return _unpacked(self.data)[2]
+
+
+def _unpacked(data: bytes) -> Any:
+    return ormsgpack.unpackb(data, ext_hook=_Object, option=ormsgpack.OPT_NON_STR_KEYS)
 
 
 class Source:
@@ -80,6 +100,8 @@ class Source:
             return self._message(view)
         if isinstance(view, dict) and "$type" in view and (packed := self._packed(ref)):
             return packed
+        if kind == "object" and '"$type"' in table.text(ref) and (exact := self._exact(ref, name)):
+            return exact
         if kind == "object" and name != "dict" and name.isidentifier():
             if isinstance(view, list):
                 return f"{name}({self.data(view)})"
@@ -99,20 +121,52 @@ class Source:
             entries = table.entries(ref).items()
             return bracket("{", [f"{self.data(key)}: {self._plain(item)}" for key, item in entries], "}")
         if kind == "object":
-            packed = self._packed(ref) if '"$type"' in table.text(ref) else None
+            packed = self._exact(ref) if '"$type"' in table.text(ref) else None
             return packed or self.data(table.parsed(ref))
         return self.ref(ref)
 
+    def _blob(self, ref: Ref) -> bytes | None:
+        table = self._table
+        blob = table.blob(ref) if table.kind(ref) == "object" and table.type(ref) != "float" else None
+        return blob.removeprefix(b"msgpack:") if blob and blob.startswith(b"msgpack:") else None
+
     def _packed(self, ref: Ref) -> str | None:
         """For an object that its view cannot rebuild."""
-        table = self._table
-        blob = table.blob(ref) if table.kind(ref) == "object" else None
-        if not blob or not blob.startswith(b"msgpack:") or table.type(ref) == "float":
-            return None
+        data = self._blob(ref)
+        return self._loaded(data) if data else None
+
+    def _loaded(self, data: bytes) -> str:
         # A repr is not trusted to be code, nor the data to name any class. An older reader has no strict mode.
-        data = blob.removeprefix(b"msgpack:")
         strict = "" if is_harmless(data) else f"{ALLOWLIST}=None"
         return f'{self.use("JsonPlusSerializer")}({strict}).loads_typed(("msgpack", {data!r}))'
+
+    def _exact(self, ref: Ref, class_name: str = "") -> str | None:
+        """For an object with a part that its view shows only as a repr, such as a date. Made from the stored form."""
+        data = self._blob(ref)
+        if not data:
+            return None
+        try:
+            if is_harmless(data):
+                return self._loaded(data)
+            value = _unpacked(data)
+            if class_name.isidentifier() and isinstance(value, _Object) and value.code in BY_KEYWORD:
+                return self._instance_of(class_name, {key: self._part(part) for key, part in value.argument.items()})
+            return self._part(value)
+        except (ValueError, TypeError, LookupError, AttributeError, RecursionError):  # from someone else's reel
+            return None
+
+    def _part(self, value: Any) -> str:
+        """As in `_plain`, a model within a model is given as its fields, and an enum as its value."""
+        if isinstance(value, _Object):
+            data = ormsgpack.packb(ormsgpack.Ext(value.code, value.data))
+            return self._loaded(data) if is_harmless(data) else self._part(value.argument)
+        if isinstance(value, dict):
+            return bracket("{", [f"{self._part(key)}: {self._part(part)}" for key, part in value.items()], "}")
+        if isinstance(value, list):
+            return bracket("[", [self._part(part) for part in value], "]")
+        if isinstance(value, float) and not math.isfinite(value):
+            return f'float("{value}")'
+        return self.data(value)
 
     def data(self, value: Any) -> str:
         if isinstance(value, dict) and value.keys() == {"$type", "repr"}:
