@@ -73,8 +73,9 @@ def test_dialog(id: str, going_on: Graph | None) -> None:
     with report, refusals(), Store() as store:
         with st.spinner("Looking through the run…"):
             test = saved_test(store, id, folder, f"{name}.py", Scrub(mask=mask), going_on.target)
-        st.info(plain(" ".join([f"Unpack both files into {folder}, and run pytest.", *test.notes])))
-        st.code(test.source, language="python")
+        how = f"Unpack both files into {folder}, and run pytest. The project needs no other package."
+        st.info(plain(" ".join([how, *test.notes])))
+        st.code(test.function, language="python")
         if is_asked:
             _download(test.zipped(name), f"{name}.zip", "application/zip")
 

@@ -52,7 +52,8 @@ class Copies:
         plain = unescaped(text)
         words = as_words(plain)
         yield from self._exact.spans(text)
-        yield from (words.original(*span) for span in self._words.spans(words.text))
+        for start, end in self._words.spans(words.text):  # a space at either end stands for punctuation, which stays
+            yield words.original(start + (words.text[start] == " "), end - (words.text[end - 1] == " "))
         for reading in [plain] if plain.text == text else [plain, Rewritten(text)]:
             for start, end in self._numbers.spans(reading.text):
                 if _is_edge(reading.text, start) and _is_edge(reading.text, end):

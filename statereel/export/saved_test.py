@@ -69,6 +69,11 @@ class SavedTest:
     reel: bytes
     notes: list[str] = field(default_factory=list)
 
+    @property
+    def function(self) -> str:
+        """The test itself, without the lines that find statereel."""
+        return self.source.split("\n\n\n")[1]
+
     def zipped(self, name: str) -> bytes:
         data = io.BytesIO()
         with zipfile.ZipFile(data, "w") as archive:
