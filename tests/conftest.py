@@ -27,6 +27,8 @@ SLOW = (
     "tests/test_faults.py",
     "tests/test_projects.py",
     "tests/test_debugger.py",
+    "tests/test_like_the_server.py",
+    "tests/test_platforms.py::test_every_dependency",
     "tests/test_guides.py::test_steps_work_in_any_order_on_any_run",
 )
 QUICK_ALL_THE_SAME = ("tests/browser/test_findings.py", "tests/browser/test_scrubbing.py")

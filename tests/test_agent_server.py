@@ -164,6 +164,19 @@ def test_a_token_goes_as_authorization(served):
     assert "x-api-key" not in requests[0].headers
 
 
+def test_a_key_that_may_not_read_assistants_opens_a_thread_with_no_diagram(cli, served, monkeypatch):
+    def answer(request):
+        if request.url.path.startswith("/assistants"):
+            return httpx.Response(403, json={"detail": "Forbidden"})
+        return onward.request(request.method, request.url, content=request.content)
+
+    monkeypatch.setattr("sys.stdin", io.StringIO(f"{KEY}\n"))
+    with httpx.Client(base_url=served.address, trust_env=False) as onward, stand_in(answer) as (address, _):
+        printed = cli.text("open", address, "--ask-key", "--thread", served.threads["chat"]) + cli.stderr
+    assert "a key that may read assistants" in printed
+    assert story(statereel.load(cli("runs")[0]["id"])) == story(opened(served, "chat"))
+
+
 def test_it_only_reads_and_keeps_no_key(cli, served, monkeypatch, home):
     monkeypatch.setattr("sys.stdin", io.StringIO(f"{KEY}\n"))
     with locked(served.address) as (address, requests):

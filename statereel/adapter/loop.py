@@ -149,6 +149,8 @@ class Loop:
         metadata = _callers_own(config.get("metadata") or {})
         if metadata.get("thread_id") == config[names.CONF].get("thread_id"):
             metadata.pop("thread_id", None)  # LangGraph copies it there
+        if "graph_id" in config[names.CONF] and isinstance(run_id := config[names.CONF].get("run_id"), str):
+            metadata["run_id"] = run_id  # an Agent Server's, which a replay gives the graph again
         limit = config.get("recursion_limit")
         given = {
             "metadata": {key: value for key, value in metadata.items() if key not in _LIBRARY_METADATA},

@@ -1,14 +1,18 @@
 """What a compiled node or a task is made of."""
 
 import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
 from types import SimpleNamespace
 from typing import Any
 
 from langchain_core.runnables import Runnable
+from langchain_core.runnables.config import var_child_runnable_config
 from langgraph._internal import _constants as names
 from langgraph._internal._runnable import RunnableCallable
 from langgraph.graph import _branch
 from langgraph.pregel._write import ChannelWrite, ChannelWriteEntry
+from langgraph.runtime import Runtime
 from langgraph.types import PregelExecutableTask
 
 from statereel.adapter.names import PATH_KEY
@@ -23,6 +27,17 @@ ToolNode: Any = find("langgraph.prebuilt", "ToolNode") or type("ToolNode", (), {
 def ServerRuntime(**parts: Any) -> Any:
     """What the Agent Server gives a factory's `runtime` parameter. An older server has no such class."""
     return (find("langgraph_sdk.runtime", "_ExecutionRuntime") or SimpleNamespace)(**parts)
+
+
+@contextmanager
+def current_config(config: Any, store: Any) -> Iterator[None]:
+    """Lets `get_config()` and `get_store()` work outside a graph, as an Agent Server does for a factory."""
+    configurable = config["configurable"] | {names.CONFIG_KEY_RUNTIME: Runtime(store=store)}
+    token = var_child_runnable_config.set(config | {"configurable": configurable})
+    try:
+        yield
+    finally:
+        var_child_runnable_config.reset(token)
 
 
 def takes_runtime(branch: Any) -> bool:

@@ -3,10 +3,13 @@
 What a model, a tool, a tracer, a checkpointer, a cache or a store does on the way is left out.
 """
 
+import ntpath
 import os
+import re
 import socket
 import subprocess
 import sys
+from asyncio.proactor_events import BaseProactorEventLoop
 from collections.abc import Callable, Iterator
 from functools import cache, wraps
 from multiprocessing.process import BaseProcess
@@ -28,7 +31,9 @@ _EXPORTERS = ("langsmith._internal", "langsmith.run_trees", "opentelemetry.sdk",
 _LOOKING_AT_THE_MACHINE = ("platform", "ctypes.util", "uuid", "multiprocessing.resource_tracker")
 """Python's own modules that start a program once, to learn such things as the processor's name."""
 _ABOVE_THE_WORK = ("langgraph.pregel", "asyncio.events", "statereel.engine.driving")
-_SHELLS = ("sh", "bash", "zsh", "dash", "cmd.exe")
+_SHELLS = ("sh", "bash", "zsh", "dash")
+_WINDOWS_SHELL = re.compile(r'(?:"?[a-z]:[^"]*?\\)?cmd(?:\.exe)?"? /c "(.*)"', re.IGNORECASE | re.DOTALL)
+_FIRST_WORD = re.compile(r"""\s*(?:"([^"]*)"|'([^']*)'|(\S*))""")
 _MOST_NAMES = 1000
 _host_names: dict[str, str] = {}
 """By IP address, the name that led to it. A connection is made to the address, and people know the name."""
@@ -58,6 +63,14 @@ def wrap_outside() -> None:
             start(process)
 
     BaseProcess.start = start_process  # type: ignore[method-assign, assignment]
+    connect = BaseProactorEventLoop.sock_connect
+
+    @wraps(connect)
+    async def sock_connect(loop: BaseProactorEventLoop, sock: socket.socket, address: Any) -> None:
+        _audited("socket.connect", (sock, address))  # the event loop of Windows connects with no audit event
+        return await connect(loop, sock, address)
+
+    BaseProactorEventLoop.sock_connect = sock_connect  # type: ignore[method-assign, assignment]
 
     def audit(event: str, arguments: tuple[Any, ...]) -> None:
         if event in _EVENTS:  # each id() comes through here
@@ -121,9 +134,14 @@ def _process(command: Any) -> tuple[str, str, str]:
     words = [os.fsdecode(part) for part in parts]
     if len(words) == 3 and os.path.basename(words[0]) in _SHELLS:
         words = words[2:]
+    elif len(words) == 1 and (inner := _WINDOWS_SHELL.fullmatch(words[0])):  # Windows reports one line, never a list
+        words = [inner[1]]
     line = words[0] if len(words) == 1 else subprocess.list2cmdline(words)
-    first = words[0] if len(words) > 1 or os.path.exists(line) else "".join(line.split()[:1])
-    return "process", os.path.basename(first.strip("\"'")), line
+    first = words[0] if len(words) > 1 or os.path.exists(line) else "".join(_FIRST_WORD.findall(line)[0])
+    if re.match(r"\w+=", first):  # a shell script that begins by setting a variable
+        first = "sh"
+    # One name on every system, since a project's settings and its recordings move between them.
+    return "process", re.sub(r"(?i)\.exe$", "", ntpath.basename(first)), line
 
 
 _EVENTS: dict[str, Callable[[tuple[Any, ...]], tuple[str, str, str]]] = {

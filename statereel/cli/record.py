@@ -1,6 +1,7 @@
 """record: runs a command as it is, with a recorder in each Python under it."""
 
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -23,8 +24,8 @@ from statereel.errors import Refused
 from statereel.store import Store, home
 
 _STARTUP = Path(__file__).parents[1] / "startup"
-_PASSED_ON = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2", "SIGALRM")
-_FROM_THE_KEYBOARD = ("SIGINT", "SIGQUIT")
+_PASSED_ON = ("SIGINT", "SIGBREAK", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2", "SIGALRM")
+_FROM_THE_KEYBOARD = ("SIGINT", "SIGBREAK", "SIGQUIT")
 _POLL_SECONDS = 0.2
 _STORING_SECONDS = 60
 
@@ -77,7 +78,8 @@ def _start(command: list[str], folder: Path) -> "subprocess.Popen[bytes]":
         notices.PYTHON_VARIABLE: sys.executable,
     }
     try:
-        return subprocess.Popen(command, env=environment, close_fds=False)
+        # Left to itself, Windows looks beside our own Python before it looks on the PATH.
+        return subprocess.Popen(command, executable=shutil.which(command[0]), env=environment, close_fds=False)
     except OSError as error:
         advice = "Check its name, and that its environment is active."
         if command[0].endswith(".py"):
@@ -117,7 +119,7 @@ def _same_status(status: int) -> int:
         with suppress(OSError):  # SIGKILL has no handler to reset
             signal.signal(-status, signal.SIG_DFL)
         os.kill(os.getpid(), -status)
-    return status
+    return status - 2**32 if status >= 2**31 else status  # Windows reports it unsigned, and takes it signed
 
 
 class _Folder:

@@ -1,5 +1,6 @@
 """Standard output, whose reader may go away, as `head` does. The command then ends quietly, with its own status."""
 
+import errno
 import json
 import os
 import sys
@@ -17,7 +18,9 @@ def write(pieces: Iterable[str]) -> None:
     try:
         sys.stdout.writelines(pieces)
         sys.stdout.flush()
-    except BrokenPipeError:
+    except OSError as error:
+        if not isinstance(error, BrokenPipeError) and error.errno != errno.EINVAL:  # as Windows reports it
+            raise
         # What is still in the buffer would fail again as Python exits.
         with open(os.devnull, "w", encoding="utf-8") as nowhere:
             os.dup2(nowhere.fileno(), sys.stdout.fileno())

@@ -1,5 +1,6 @@
 """The connection to an Agent Server. It goes to that one address, and each way of failing is one message."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -9,6 +10,7 @@ from langgraph_sdk.client import SyncLangGraphClient
 from statereel.errors import Refused
 
 CONNECT_SECONDS, ANSWER_SECONDS = 5.0, 30.0
+_ABOUT_AN_ASSISTANT = re.compile(r"/assistants/[^/]+/(graph|schemas)$")
 _HOW_TO_GIVE_A_KEY = "with --ask-key, or in the Key box on the Runs page"
 
 
@@ -40,6 +42,9 @@ def _headers(key: str) -> dict[str, str]:
 @contextmanager
 def connect(name: str, key: str) -> Iterator[SyncLangGraphClient]:
     def check(response: httpx.Response) -> None:
+        # A key may read threads and not assistants. The thread then opens with no diagram.
+        if response.status_code == 403 and _ABOUT_AN_ASSISTANT.search(response.url.path):
+            return
         if response.status_code in (401, 403):
             if key:
                 raise Refused(f"{name} refused the key. Check that it is this server's, and may read threads.")

@@ -192,7 +192,9 @@ class AgentServer(ThreadSource):
                 graph = graph_of(self._client.assistants.get_graph(assistant, xray=True))
                 schema = self._client.assistants.get_schemas(assistant).get("context_schema") or {}
                 keys = list(schema["properties"]) if "properties" in schema else None
-            except httpx.HTTPStatusError:
-                notes.append(f"The server did not describe the graph of assistant {assistant}. It may be deleted.")
+            except httpx.HTTPStatusError as error:
+                is_barred = error.response.status_code == 403
+                why = "That takes a key that may read assistants." if is_barred else "It may be deleted."
+                notes.append(f"The server did not describe the graph of assistant {assistant}. {why}")
             self._graphs[assistant] = graph, keys
         return self._graphs[assistant]

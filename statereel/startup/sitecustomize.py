@@ -53,7 +53,7 @@ class _AfterLangGraph:
 
 def _note(name: str, text: str = "") -> None:
     try:
-        with open(os.path.join(_FOLDER or "", name), "w") as file:
+        with open(os.path.join(_FOLDER or "", name), "w", encoding="utf-8", errors="replace") as file:
             file.write(text)
     except OSError:
         pass  # `record` has ended, and this process outlived it

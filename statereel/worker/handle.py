@@ -15,6 +15,8 @@ from typing import Any
 import platformdirs
 import psutil
 
+from statereel.detached import detached
+
 _BOOT = Path(__file__).with_name("boot.py")
 
 
@@ -42,7 +44,7 @@ class Worker:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env=_environment(python),
-            start_new_session=True,
+            **detached(),
         )
         threading.Thread(target=self._end_orphans, daemon=True).start()
         self._sending = threading.Lock()

@@ -35,6 +35,8 @@ def main(preload: list[str]) -> None:
     nothing = os.open(os.devnull, os.O_RDWR)
     os.dup2(nothing, 0)
     os.dup2(2, 1)
+    # Python set it up for a pipe, whose encoding on Windows lacks most characters.
+    sys.stdout = open(1, "w", buffering=1, encoding=sys.stderr.encoding, errors="backslashreplace", closefd=False)  # noqa: SIM115
     if sys.platform != "win32":
         # A forked child that kept the pipe would hide this process's end from its parent.
         os.register_at_fork(after_in_child=partial(os.dup2, nothing, outgoing.fileno(), inheritable=False))

@@ -15,7 +15,7 @@ from statereel.adapter.http_clients import exchange
 from statereel.adapter.http_clients.aiohttp_hooks import hook_aiohttp
 from statereel.adapter.http_clients.exchange import Exchange, Intercept, Interception, Request, Response
 from statereel.adapter.http_clients.http_client_hooks import hook_requests, hook_urllib
-from statereel.adapter.http_clients.httpx_hooks import hook_httpx
+from statereel.adapter.http_clients.httpx_hooks import hook_agent_server, hook_httpx
 
 __all__ = ["Exchange", "Intercept", "Interception", "Request", "Response", "wrap_http_clients"]
 
@@ -23,6 +23,7 @@ _HOOKS: dict[str, Callable[[Any], None]] = {
     "aiohttp": hook_aiohttp,
     "httpx": hook_httpx,
     "httpx2": hook_httpx,
+    "langgraph_api.asgi_transport": hook_agent_server,
     "requests": hook_requests,
     "urllib.request": hook_urllib,
 }

@@ -1,20 +1,31 @@
-"""httpx and httpx2, hooked at their network transports. Redirects, cookies and decoding happen above those."""
+"""httpx and httpx2, hooked at their network transports. Redirects, cookies and decoding happen above those.
 
+The transport by which `langgraph_sdk.get_client()` reaches an Agent Server in the same process counts as one.
+"""
+
+import json
+import sys
 from collections.abc import AsyncIterator, Iterator
+from contextlib import suppress
 from typing import Any
 
 from statereel.adapter.http_clients.bodies import multipart, peeked
 from statereel.adapter.http_clients.exchange import (
     Exchange,
     Interception,
+    Request,
     Response,
     Tape,
     ending,
     hook,
     offer,
     sent_body,
+    text_pairs,
     watch,
 )
+from statereel.adapter.http_clients.in_process import ROOT_PATH, NotServed, StandIn, stand_in
+
+_WRITES = ("PUT", "PATCH", "DELETE")
 
 
 class _Watched:
@@ -85,7 +96,12 @@ def _offer(request: Any) -> Interception | None:
     )
 
 
-def hook_httpx(httpx: Any) -> None:
+def hook_agent_server(module: Any) -> None:
+    """The server has a transport of its own, which does not call httpx's."""
+    hook_httpx(sys.modules["httpx"], module.ASGITransport)
+
+
+def hook_httpx(httpx: Any, in_process: type | None = None) -> None:
     # A client checks the class of a stream.
     watched_sync = type("WatchedStream", (_Watched, httpx.SyncByteStream), {})
     watched_async = type("WatchedStream", (_Watched, httpx.AsyncByteStream), {})
@@ -118,7 +134,6 @@ def hook_httpx(httpx: Any) -> None:
                 return replayed(exchange, exchange.answer)
             return watched(exchange, original(transport, request), watched_sync)
 
-    @hook(httpx.AsyncHTTPTransport, "handle_async_request")
     async def handle_async_request(original: Any, transport: Any, request: Any) -> Any:
         if (interception := _offer(request)) is None:
             return await original(transport, request)
@@ -126,3 +141,26 @@ def hook_httpx(httpx: Any) -> None:
             if exchange.answer is not None:
                 return replayed(exchange, exchange.answer)
             return watched(exchange, await original(transport, request), watched_async)
+
+    async def from_stand_in(server: StandIn, sent: Request, request: Any) -> Any:
+        try:
+            status, data = await server.answer(sent)
+        except NotServed as reason:
+            raise httpx.ConnectError(str(reason), request=request) from None
+        return httpx.Response(status, content=b"" if status == 204 else json.dumps(data, default=str).encode())
+
+    async def handle_in_process(original: Any, transport: Any, request: Any) -> Any:
+        if transport.root_path != ROOT_PATH:
+            return await original(transport, request)
+        if transport.app is not None or (server := stand_in.get()) is None:
+            return await handle_async_request(original, transport, request)
+        sent = Request(request.method, str(request.url), text_pairs(request.headers.raw), await request.aread())
+        if not server.is_recorded(sent):
+            return await from_stand_in(server, sent, request)
+        if request.method in _WRITES:  # a later read may have no recorded answer
+            with suppress(NotServed):
+                await server.answer(sent)
+        return await handle_async_request(lambda *_: from_stand_in(server, sent, request), transport, request)
+
+    hook(httpx.AsyncHTTPTransport, "handle_async_request")(handle_async_request)
+    hook(in_process or httpx.ASGITransport, "handle_async_request")(handle_in_process)

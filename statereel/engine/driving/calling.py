@@ -3,13 +3,18 @@
 import threading
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
+from urllib.parse import urlsplit
 
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import merge_configs
 
+from statereel.adapter.http_clients import Request
 from statereel.adapter.surrounding import surrounded_by
 from statereel.adapter.watcher import Missed
+from statereel.codec.encoder import Encoder
+from statereel.codec.http import request_data, request_digests
 from statereel.engine.driving.caching import cache_after
 from statereel.engine.driving.driver import Driver, Tokens
 from statereel.engine.driving.session import Session
@@ -26,13 +31,14 @@ from statereel.engine.replaying.library import Library
 from statereel.engine.replaying.readings import RecordedReadings
 from statereel.engine.replaying.replayer import Replayer
 from statereel.errors import StoreError
-from statereel.model.calls import Decided, ModelCall
+from statereel.model.calls import Decided, HttpCall, ModelCall
 from statereel.model.going_back import thread_id_of
 from statereel.model.graph import TargetInfo
 from statereel.model.misses import miss_failure
 from statereel.model.records import Failure, Halt, InvocationKind, Outcome, stopped
 from statereel.model.requests import Options
 from statereel.model.run import Run
+from statereel.model.values import Values
 
 _DEFAULT_RECURSION_LIMITS = 9_999  # from here up a limit is LangGraph's or create_agent's, not the author's
 
@@ -84,7 +90,7 @@ def record_call(session: Session, run: Run, position: Position, call: Call) -> R
     graph = loaded.graph.copy({"checkpointer": driver.saver, "store": loaded.store, "cache": cache})
     if isinstance(loaded.store, SuppliedStore) and not session.repeat:
         leave_for_next_run(call.definition, loaded.store)
-    config = _config(session, run, call, driver)
+    config = _config(session, call, driver)
     try:
         with driver, surrounded_by(driver), stand_in_keys(call.options.replays_models and not call.has_live_model):
             # The recorder saves each step itself, so LangGraph need not build checkpoints on the way.
@@ -148,18 +154,26 @@ def _replayer(session: Session, run: Run, call: Call, driver: Driver) -> Replaye
         accept=bool(repeat and repeat.accept),
     )
     options = replace(call.options, also_live=[*call.options.also_live, *call.always_live])
+    call.loaded.server.is_recorded = partial(_is_recorded, library, driver)
     return Replayer(finder, options, own_store, readings, set_back=repeat.set_back if repeat else 0)
 
 
-def _config(session: Session, run: Run, call: Call, driver: Driver) -> RunnableConfig:
+def _is_recorded(library: Library, driver: Driver, request: Request) -> bool:
+    """With no answer left, a request to the graph's own Agent Server is no miss: its stand-in does nothing real."""
+    table = Values()
+    call = HttpCall(urlsplit(request.url).hostname or "", Encoder(table).put(request_data(request), "request"))
+    call.digests = request_digests(request)
+    with driver.lock:
+        found = library.nearest(table, call, node="")
+        return found is not None and library.matcher.is_exact(table, call, found) and library._shelf.is_left(found)
+
+
+def _config(session: Session, call: Call, driver: Driver) -> RunnableConfig:
     ours: RunnableConfig = {"callbacks": [driver]}
     if session.progress.token:
         ours = {"callbacks": [driver, Tokens(session.progress.token)]}
-    given: Any = call.served.call_config
-    config: Any = given | {
-        "callbacks": merge_configs({"callbacks": given.get("callbacks")}, ours)["callbacks"],
-        "configurable": {"thread_id": thread_id_of(run), **call.served.config},
-    }
+    config = call.served.runnable_config()
+    config["callbacks"] = merge_configs({"callbacks": config.get("callbacks")}, ours)["callbacks"]
     limit = (call.loaded.graph.config or {}).get("recursion_limit", _DEFAULT_RECURSION_LIMITS)
     if call.options.max_steps >= limit >= _DEFAULT_RECURSION_LIMITS:
         config.setdefault("recursion_limit", call.options.max_steps + 2)

@@ -6,7 +6,6 @@ from typing import Any
 
 from langgraph.types import Command
 
-from statereel.adapter.hooks import install
 from statereel.codec.encoder import Encoder
 from statereel.demos import is_harmless_demo
 from statereel.engine.driving.adopt import adopt
@@ -15,7 +14,14 @@ from statereel.engine.driving.crossing import check_can_go_on
 from statereel.engine.driving.inputs import build_input, check_context, check_removals
 from statereel.engine.driving.memory import starting_items
 from statereel.engine.driving.session import Session, StartingPoint
-from statereel.engine.driving.settings import as_served, invocation_with, key_for, uncalled_endpoint
+from statereel.engine.driving.settings import (
+    as_served,
+    for_new_run,
+    invocation_with,
+    key_for,
+    new_thread_id,
+    uncalled_endpoint,
+)
 from statereel.engine.driving.standing import live_snapshots
 from statereel.engine.driving.thread import check_revivable, revive_named
 from statereel.engine.loading.definition import Definition
@@ -57,6 +63,7 @@ def _start(session: Session, request: Start) -> Run:
     if example and not repeat and definition.guide.get("empty_store"):
         is_example = (prompt, given or {}, context or {}) == (example.prompt, example.input, example.context)
         memory = [] if is_example else None
+    run = new_run(definition.name)
     settings = Settings(
         context=context,
         config=options.config or {},
@@ -65,20 +72,23 @@ def _start(session: Session, request: Start) -> Run:
         needs_store=bool(repeat and repeat.source.target_info(repeat.source.invocations[0]).has_store),
         api_key=key_for(options),
         call_config=options.call_config or {},
+        thread_id=thread_id_of(repeat.source) if repeat else new_thread_id(run, definition.target),
     )
+    if not repeat:
+        settings = for_new_run(settings, definition.target)
     with load(definition, as_served(settings, definition.target)) as loaded:
         call = _prepare(definition, loaded, settings, request)
         check_live_names(options.live, call.info.graph, recordings=list)
         graph = call.info.graph
         if repeat:
             call.input = call.shown = given
-            return _begin(session, call)
+            return _begin(session, run, call)
         chat = graph.find_field(graph.prompt_field or "")
         if prompt is None and given is None and chat and chat.kind == "messages":
             raise Refused(f"{definition.name} needs a prompt. Give one, or give its input as JSON.")
         call.input = call.shown = build_input(graph, given, prompt, example.message_id if example else None)
         _check_input_removals(graph, call.input, {})
-        return _begin(session, call, pristine=example is not None and request == Start(request.target))
+        return _begin(session, run, call, pristine=example is not None and request == Start(request.target))
 
 
 def go_on(session: Session, request: Continue) -> Run:
@@ -119,6 +129,12 @@ def _go_on(session: Session, run: Run, request: Continue) -> Run:
         halt = run.question_at(at)
     elif not is_turn and not request.fresh:
         halt = run.halt_at(at)
+    target = point.definition.target
+    fresh = new_run(point.definition.name) if request.fresh else None
+    if fresh:
+        point.settings.thread_id = new_thread_id(fresh, target)
+    if (is_turn or fresh or request.answer) and not session.repeat:
+        point.settings = for_new_run(point.settings, target)
     decided = decided_at(run, at, request.decision) if request.decision else []
     if decided and (is_turn or request.fresh or request.answer):
         raise Refused("A choice for a missed call goes on with that step. Leave out the prompt, input or answer.")
@@ -128,7 +144,7 @@ def _go_on(session: Session, run: Run, request: Continue) -> Run:
         if missed.kind == "resume" and missed.input:
             request = replace(request, answer=Answer(revive_named(run.table, "The answer", missed.input)))
     position = Position(live_snapshots(run, at), halt)
-    with load(point.definition, as_served(point.settings, point.definition.target)) as loaded:
+    with load(point.definition, as_served(point.settings, target)) as loaded:
         call = _prepare(point.definition, loaded, point.settings, request)
         check_live_names(request.options.live, call.info.graph, partial(session.store.load_family, run.id))
         call.goes_back = goes_back(run, at) and not session.repeat
@@ -138,10 +154,10 @@ def _go_on(session: Session, run: Run, request: Continue) -> Run:
         _check_endpoint_is_real(call)
         graph = call.info.graph
         adopt(run, list(position.latest.values()), loaded, call.served)
-        if request.fresh:
+        if fresh:
             call.input = call.shown = _fresh_input(graph, position, request)
             call.answers_from = run.id if request.options.replay_mode else None
-            return _begin(session, call)
+            return _begin(session, fresh, call)
         check_can_go_on(run, position, loaded.graph, runs_next=not is_turn, answers=request.answer is not None)
         check_revivable(position)
         if is_turn and session.repeat:
@@ -160,10 +176,7 @@ def _go_on(session: Session, run: Run, request: Continue) -> Run:
 
 
 def _prepare(definition: Definition, loaded: Loaded, settings: Settings, request: Start | Continue) -> Call:
-    install()  # so that a LangGraph which cannot be recorded is refused before anything is stored
     info, options, schema = describe(definition, loaded), request.options, loaded.graph.context_schema
-    if not isinstance(settings.config, dict):
-        raise Refused('The config must be a JSON object, such as {"user_id": "7"}.')
     served = as_served(settings, definition.target, schema)
     served.context = check_context(info.graph, schema, served.context)
     _check_replay(options)
@@ -250,8 +263,7 @@ def _is_by_id(answer: Any, halt: Halt | None) -> bool:
     return isinstance(answer, dict) and bool(answer) and answer.keys() <= ids
 
 
-def _begin(session: Session, call: Call, pristine: bool = False) -> Run:
-    run = new_run(call.definition.name)
+def _begin(session: Session, run: Run, call: Call, pristine: bool = False) -> Run:
     run.pristine, call.kind = pristine, "start"
     if session.repeat:
         run.name = f"replay of {session.repeat.source.id}"
@@ -294,7 +306,7 @@ def _invocation(session: Session, run: Run, call: Call, first: int) -> Invocatio
     invocation.pause_before, invocation.guide = call.options.pause_before, call.guide
     invocation.replay, invocation.answers_from = call.options.replay_mode, call.answers_from
     invocation.live = list(dict.fromkeys([*call.options.live, *call.options.also_live]))
-    invocation.thread_id = thread_id_of(session.repeat.source if session.repeat else run)
+    invocation.thread_id = settings.thread_id
     if repeat := session.repeat:
         call.is_shielded, call.answers_from = True, repeat.source.id
         invocation.answers_from, invocation.is_from_nothing = repeat.source.id, repeat.is_from_nothing

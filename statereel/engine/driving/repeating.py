@@ -11,7 +11,7 @@ from statereel.engine.driving.invoke import go_on, start
 from statereel.engine.driving.memory import as_found
 from statereel.engine.driving.script import Script, Stretch
 from statereel.engine.driving.session import Repeat, Session
-from statereel.engine.driving.settings import Recorded, uncalled_endpoint
+from statereel.engine.driving.settings import Recorded, as_served, uncalled_endpoint
 from statereel.engine.driving.standing import live_snapshots
 from statereel.engine.driving.thread import revive_named
 from statereel.engine.loading.importing import clock_now
@@ -24,6 +24,7 @@ from statereel.engine.replaying.reviving import id_changes, put_of, with_ids
 from statereel.errors import Refused, StoreError, unknown
 from statereel.model.diff import changes_between
 from statereel.model.excuses import Excuses, Suspects
+from statereel.model.going_back import thread_id_of
 from statereel.model.records import Failure, Invocation, Outcome, Snapshot, Target, from_json, to_json
 from statereel.model.replays import check_replayable, first_differences, is_older_recording
 from statereel.model.requests import Answer, ApplyEdit, Continue, Cursor, Edit, Options, Replay, Replayed, Start
@@ -139,7 +140,8 @@ class _Repeating:
             settings = Settings(
                 old.view(first.context), old.view(first.config) or {}, uncalled_endpoint(definition, None)
             )
-            with load(definition, settings) as loaded:
+            settings.thread_id = thread_id_of(old)
+            with load(definition, as_served(settings, definition.target)) as loaded:
                 old.table.classes = declared_classes(loaded.graph)
 
     # Settings

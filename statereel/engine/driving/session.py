@@ -16,6 +16,7 @@ from statereel.engine.replaying.library import Library
 from statereel.engine.replaying.readings import RecordedReadings
 from statereel.errors import Refused
 from statereel.model.excuses import Excuses
+from statereel.model.going_back import thread_id_of
 from statereel.model.records import Snapshot, Target
 from statereel.model.requests import Cursor, Options
 from statereel.model.run import Run
@@ -115,6 +116,7 @@ class Session:
                 *puts_until(run, snapshot),
             ],
             needs_store=(run.invocations[0].watched or self.repeat is not None) and run.target_info(earlier).has_store,
+            thread_id=thread_id_of(run),
         )
         return StartingPoint(run, snapshot, definition, settings)
 

@@ -3,6 +3,7 @@
 import os
 from dataclasses import replace
 from typing import Any
+from uuid import uuid4
 
 from statereel.adapter.versions import versions
 from statereel.codec.encoder import Encoder
@@ -12,6 +13,7 @@ from statereel.engine.loading.definition import Definition
 from statereel.engine.loading.importing import clock_now
 from statereel.engine.loading.load import Settings
 from statereel.engine.loading.schemas import hints_of
+from statereel.engine.loading.server_config import server_keys, with_new_run_id
 from statereel.errors import Refused
 from statereel.model.forms import holds_placeholder
 from statereel.model.jsontext import dumps
@@ -116,11 +118,30 @@ def _is_copy(given: Any, shown: Any) -> bool:
 
 
 def as_served(settings: Settings, target: Target | None, context_schema: Any = None) -> Settings:
-    """An Agent Server shows the context in `configurable` too, and the other way round. Projects rely on either."""
+    """An Agent Server shows the context in `configurable` too, and the other way round. Projects rely on either.
+
+    It also adds the ids of the graph, the thread and the run.
+    """
     if target is None or not is_project(target.location) or not isinstance(settings.config, dict):
         return settings
-    context = {} if settings.context is None else settings.context
-    if not isinstance(context, dict):
+    config, context = settings.config, settings.context
+    if context is None or isinstance(context, dict):
+        declared = {key: value for key, value in config.items() if key in hints_of(context_schema)}
+        config, context = (context or {}) | config, declared | (context or {}) or context
+    metadata = settings.call_config.get("metadata") or {}
+    thread_id = str(config.get("thread_id") or settings.thread_id)
+    for_config, for_metadata = server_keys(str(target.attribute), thread_id, metadata)
+    call_config = settings.call_config | {"metadata": for_metadata | metadata}
+    return replace(settings, context=context, config=for_config | config, call_config=call_config)
+
+
+def for_new_run(settings: Settings, target: Target | None) -> Settings:
+    """To an Agent Server, each prompt, input or answer starts a run with an id of its own."""
+    if target is None or not is_project(target.location):
         return settings
-    declared = {key: value for key, value in settings.config.items() if key in hints_of(context_schema)}
-    return replace(settings, context=declared | context or settings.context, config=context | settings.config)
+    return replace(settings, call_config=with_new_run_id(settings.call_config))
+
+
+def new_thread_id(run: Run, target: Target | None) -> str:
+    """An Agent Server's is a UUID, and a project may parse it as one."""
+    return str(uuid4()) if target and is_project(target.location) else run.id

@@ -187,21 +187,29 @@ class CallersLoop(EventLoop):
 def current_loop() -> EventLoop:
     if lent := getattr(_this_thread, "loop", None):
         return lent
-    if threading.current_thread() is threading.main_thread() and not _main_loop().is_running:
-        return _main_loop()
+    # A project may set a policy as it is imported, as async psycopg needs on Windows. Each kind gets its own loop.
+    policy: Any = type(_event_loop_policy())
+    if threading.current_thread() is threading.main_thread() and not _main_loop(policy).is_running:
+        return _main_loop(policy)
     with _making_loop:
-        return _background_loop()
+        return _background_loop(policy)
+
+
+def _event_loop_policy() -> object:
+    """Python 3.14 warns of the public name, and 3.16 has no policies."""
+    quiet = getattr(asyncio.events, "_get_event_loop_policy", None)
+    return (quiet or getattr(asyncio, "get_event_loop_policy", object))()
 
 
 @cache
-def _main_loop() -> _MainLoop:
+def _main_loop(policy: type) -> _MainLoop:
     loop = _MainLoop(asyncio.new_event_loop())
     atexit.register(loop.close)
     return loop
 
 
 @cache
-def _background_loop() -> _BackgroundLoop:
+def _background_loop(policy: type) -> _BackgroundLoop:
     loop = asyncio.new_event_loop()
 
     def keep_running() -> None:

@@ -27,6 +27,8 @@ _left_by_object: WeakKeyDictionary[Any, "SuppliedStore"] = WeakKeyDictionary()
 class SuppliedStore(InMemoryStore):
     """What it starts with is embedded at the first search by meaning, since embedding may cost a request."""
 
+    supports_ttl = True  # as under `langgraph dev`, a time to live is accepted and nothing expires
+
     def __init__(self, items: list[PutOp], index: Any = None) -> None:
         super().__init__(index=index)
         self._lock = threading.Lock()

@@ -17,6 +17,7 @@ from pydantic import BaseModel
 
 from statereel.adapter.loop import Loop
 from statereel.adapter.versions import versions
+from statereel.codec.encoder import Encoder
 from statereel.codec.view import members
 from statereel.engine.loading.descriptions import described
 from statereel.engine.loading.importing import clock_now
@@ -28,6 +29,7 @@ from statereel.engine.watching.origins import origin_of
 from statereel.engine.watching.outbox import FALLEN_BEHIND, is_on_event_loop, outbox, own_fault_notice
 from statereel.engine.watching.sites import Calling, calling_now
 from statereel.model.events import Began, Ended, Event, Restored
+from statereel.model.forms import holds_placeholder
 from statereel.model.records import Failure, Halt, Invocation, InvocationKind, Outcome, Snapshot, stopped
 from statereel.model.values import Node, Ref, Values
 
@@ -200,8 +202,18 @@ def _restored(loop: Loop) -> Restored:
     )
 
 
+def _is_plumbing(name: Any, value: Any) -> bool:
+    """A server hands its own live objects to one call under `__` names. Kept, they would bar going on."""
+    if not isinstance(name, str) or not name.startswith("__"):
+        return False
+    table = Values()
+    return holds_placeholder(table.view(Encoder(table).put(value, name)))
+
+
 def _as_given(context: Any, schema: Any) -> Any:
     """LangGraph has made the context an instance of its schema. As a dict it fits a form, and needs no class."""
+    if type(context) is dict:
+        return {name: part for name, part in context.items() if not _is_plumbing(name, part)}
     if type(context) is not schema:
         return context
     if isinstance(context, BaseModel):
