@@ -1,6 +1,7 @@
 """A project gets from statereel what it gets from a real `langgraph dev`."""
 
 import json
+import subprocess
 import sys
 import threading
 from uuid import UUID
@@ -13,6 +14,8 @@ import statereel
 from tests.support.agent_server import agent_server
 
 PROJECT = """
+import asyncio
+from contextvars import Context
 from typing import TypedDict
 from langgraph.config import get_config, get_store
 from langgraph.graph import START, StateGraph
@@ -39,7 +42,7 @@ async def make(config):
     if not built["for_execution"]:
         return StateGraph(State).add_node("placeholder", lambda state: {}).add_edge(START, "placeholder")
     thread = built["thread_id"]
-    await client.threads.update(thread, metadata={"sandbox": "box-1"})
+    await asyncio.create_task(client.threads.update(thread, metadata={"sandbox": "box-1"}), context=Context())
 
     def look(state, config):
         ids = {key: config["metadata"][key] for key in ("thread_id", "run_id", "graph_id", "assistant_id")}
@@ -136,6 +139,24 @@ def test_an_event_loop_policy_that_is_set_on_import_is_used(cli, write):
             return type(asyncio.get_running_loop()).__name__
     """
     assert cli.values(cli("run", write("policy.py", source), "--input", "{}"))["output"] == "Own"
+
+
+def test_a_miss_in_a_background_task_prints_no_traceback(cli, write):
+    source = """
+        import asyncio, gc, os
+        from langgraph.func import entrypoint
+
+        async def errand():
+            os.system("exit 0")
+
+        @entrypoint()
+        async def graph(given):
+            await asyncio.wait([asyncio.create_task(errand())])
+            gc.collect()
+    """
+    run = cli("run", write("errand.py", source), "--input", "{}")
+    done = subprocess.run([sys.executable, "-m", "statereel", "replay", run["id"]], capture_output=True, text=True)
+    assert "starts the program exit" in done.stdout and "Traceback" not in done.stderr
 
 
 def test_live_objects_under_private_names_in_a_context_do_not_bar_going_on():

@@ -152,7 +152,7 @@ def hook_httpx(httpx: Any, in_process: type | None = None) -> None:
     async def handle_in_process(original: Any, transport: Any, request: Any) -> Any:
         if transport.root_path != ROOT_PATH:
             return await original(transport, request)
-        if transport.app is not None or (server := stand_in.get()) is None:
+        if transport.app is not None or (server := stand_in()) is None:
             return await handle_async_request(original, transport, request)
         sent = Request(request.method, str(request.url), text_pairs(request.headers.raw), await request.aread())
         if not server.is_recorded(sent):

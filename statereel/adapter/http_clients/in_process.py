@@ -25,13 +25,21 @@ class StandIn(Protocol):
         """The status and the JSON. Raises NotServed."""
 
 
-stand_in: ContextVar[StandIn | None] = ContextVar("statereel_agent_server", default=None)
+_current: ContextVar[StandIn | None] = ContextVar("statereel_agent_server", default=None)
+_serving: list[StandIn] = []
 
 
 @contextmanager
 def served_by(server: StandIn) -> Iterator[None]:
-    token = stand_in.set(server)
+    token = _current.set(server)
+    _serving.append(server)
     try:
         yield
     finally:
-        stand_in.reset(token)
+        _serving.remove(server)
+        _current.reset(token)
+
+
+def stand_in() -> StandIn | None:
+    """A task that was started with an empty context gets that of the latest graph."""
+    return _current.get() or next(iter(_serving[-1:]), None)

@@ -15,6 +15,8 @@ from contextvars import copy_context
 from functools import cache
 from typing import Any, TypeVar
 
+from statereel.adapter.watcher import Missed
+
 T = TypeVar("T")
 _this_thread = threading.local()
 _making_loop = threading.Lock()
@@ -201,16 +203,26 @@ def _event_loop_policy() -> object:
     return (quiet or getattr(asyncio, "get_event_loop_policy", object))()
 
 
+def _new_loop() -> asyncio.AbstractEventLoop:
+    def report(loop: asyncio.AbstractEventLoop, about: dict[str, Any]) -> None:
+        if not isinstance(about.get("exception"), Missed):  # in a node's background task; the run itself tells of it
+            loop.default_exception_handler(about)
+
+    loop = asyncio.new_event_loop()
+    loop.set_exception_handler(report)
+    return loop
+
+
 @cache
 def _main_loop(policy: type) -> _MainLoop:
-    loop = _MainLoop(asyncio.new_event_loop())
+    loop = _MainLoop(_new_loop())
     atexit.register(loop.close)
     return loop
 
 
 @cache
 def _background_loop(policy: type) -> _BackgroundLoop:
-    loop = asyncio.new_event_loop()
+    loop = _new_loop()
 
     def keep_running() -> None:
         while True:
