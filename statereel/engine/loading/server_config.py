@@ -12,18 +12,17 @@ _ASSISTANTS = UUID("6ba7b821-9dad-11d1-80b4-00c04fd430c8")
 
 def server_keys(graph: str, thread_id: str, metadata: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     """For `configurable` and for `metadata`, as when nobody has signed in. `metadata` is the call's own."""
-    ids = {"graph_id": graph, "assistant_id": str(uuid5(_ASSISTANTS, graph))}
-    if not thread_id:
-        return ids, ids
-    run_id = metadata.get("run_id") or str(uuid5(NAMESPACE_URL, thread_id))
-    ids |= {"thread_id": thread_id, "run_id": run_id}
-    nobody = {
+    run_id = metadata.get("run_id") or str(uuid5(NAMESPACE_URL, thread_id))  # an opened thread has none
+    ids = {"graph_id": graph, "assistant_id": str(uuid5(_ASSISTANTS, graph)), "thread_id": thread_id, "run_id": run_id}
+    configurable = {
+        **ids,
         "user_id": "",
         "langgraph_auth_user": None,
         "langgraph_auth_user_id": "",
         "langgraph_auth_permissions": [],
+        "langgraph_request_id": run_id,
     }
-    return ids | nobody | {"langgraph_request_id": run_id}, ids
+    return configurable, ids
 
 
 def with_new_run_id(call_config: dict[str, Any]) -> dict[str, Any]:
