@@ -14,7 +14,7 @@ def server_keys(graph: str, thread_id: str, metadata: dict[str, Any]) -> tuple[d
     """For `configurable` and for `metadata`, as when nobody has signed in. `metadata` is the call's own."""
     run_id = metadata.get("run_id") or str(uuid5(NAMESPACE_URL, thread_id))  # an opened thread has none
     ids = {"graph_id": graph, "assistant_id": str(uuid5(_ASSISTANTS, graph)), "thread_id": thread_id, "run_id": run_id}
-    configurable = {
+    configurable: dict[str, Any] = {
         **ids,
         "user_id": "",
         "langgraph_auth_user": None,
