@@ -24,7 +24,7 @@ class LocalServer:
 
     async def answer(self, request: Request) -> tuple[int, Any]:
         url = urlsplit(request.url)
-        given = dict(parse_qsl(url.query)) | (json.loads(request.body) if request.body else {})
+        given: dict[str, Any] = dict(parse_qsl(url.query)) | (json.loads(request.body) if request.body else {})
         if url.path == f"/threads/{self._thread_id}" and request.method in ("GET", "PATCH"):
             self._metadata |= given.get("metadata") or {}
             times = {"created_at": _NO_TIME, "updated_at": _NO_TIME}
