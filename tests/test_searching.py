@@ -5,6 +5,7 @@ import shutil
 import sqlite3
 import time
 from contextlib import closing
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, TypedDict
 
@@ -201,3 +202,29 @@ def test_the_lookout_opens_the_store_only_after_a_change(home, monkeypatch):
         store.create(new_run("not begun"))
         store.set_outcome(store.load(older.id), Outcome("done"))
         assert lookout.look().run == older.id
+
+
+@dataclass
+class Caller:
+    user_id: str
+    notes: list[str]
+
+
+def test_runs_are_found_by_the_context_and_configurable_of_any_turn(cli):
+    run = replying(AIMessage("ok"), context=Caller("Åsa-41", [FILLER, "vip"]), config={"org": {"id": 90210}})
+    branch = run.edit(at=0, append="early")
+    run.invoke(prompt="more", context={"user_id": "bo-2"})
+    replying(AIMessage("ok"), context={"user_id": "other \ud83d"})
+    assert found("åsa-41") == dict.fromkeys([run.id, branch.id], "context: user_id=Åsa-41")
+    assert found("user_id=bo-2") == {run.id: "context: user_id=bo-2"}
+    assert found("vip")[run.id] == "context: notes=vip"
+    assert {row["match"] for row in cli("runs", "--search", "90210")} == {"configurable: org.id=90210"}
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_runs_of_earlier_releases_are_found_by_their_context(home, cli, version):
+    home.mkdir()
+    shutil.copy(Path(__file__).parent / "formats" / f"store-{version}.sqlite", home / "runs.sqlite")
+    context = '={"user_id":"u-41"}'  # none of the fixtures' runs has one
+    sql(home, "UPDATE records SET body = json_set(body, '$.context', ?) WHERE kind = 'Invocation'", context)
+    assert found("u-41") == {row["id"]: "context: user_id=u-41" for row in cli("runs")} != {}

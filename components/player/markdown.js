@@ -22,6 +22,19 @@ export function richText(text, { isRaw = false, limit = 700 } = {}) {
   return element;
 }
 
+/** The words on screen, without the signs of their markup. Null for a text that is shown as written.
+ * @param {string} text */
+export function drawnText(text) {
+  const steps = stepsOf(text);
+  if (!steps) return null;
+  let [at, drawn] = [0, ""];
+  for (const [, sign, count = 0] of steps.matchAll(STEP)) {
+    if (sign === "+") drawn += text.slice(at, at + Number(count));
+    at += Number(count);
+  }
+  return drawn + text.slice(at);
+}
+
 /** Says whether all of the text fitted.
  * @param {HTMLElement} root @param {string} text @param {string} steps @param {number} limit */
 function draw(root, text, steps, limit) {
@@ -66,6 +79,7 @@ function opened(parent, letter, argument) {
       return item;
     }
     case "K":
+      parent.closest("li")?.classList.add("task");
       return add(h("span", { role: "img", "aria-label": argument ? "done" : "not done" }, argument ? "☑ " : "☐ "));
     case "T":
       return add(h("div", { class: "table", tabindex: 0 })).appendChild(h("table", { "data-sides": argument }));

@@ -69,7 +69,7 @@ def _scan(db: sqlite3.Connection, phrase: Phrase, trees: set[int]) -> dict[int, 
             if match := _in_short_items(decoded, phrase) if kind == _LIST else _in_json(decoded, phrase):
                 found[tree] = match
     for tree in patches.keys() - found.keys():
-        table = Values(_Nodes(db, tree))
+        table = Values(TreeNodes(db, tree))
         for text in filter(phrase.may_be_in, map(table.text, patches[tree])):
             mentioned.add(tree)
             if match := _in_json(text, phrase):
@@ -129,7 +129,7 @@ def _first(matches: Iterable[str]) -> str:
     return next(filter(None, matches), "")
 
 
-class _Nodes(dict[Ref, Node]):
+class TreeNodes(dict[Ref, Node]):
     """One tree's nodes without their serializations, read one at a time: a search needs few of each tree."""
 
     def __init__(self, db: sqlite3.Connection, tree: int) -> None:
@@ -148,7 +148,7 @@ class _Family:
 
     def __init__(self, db: sqlite3.Connection, tree: int, phrase: Phrase) -> None:
         self._db, self._tree, self._phrase = db, tree, phrase
-        self._table = Values(_Nodes(db, tree))
+        self._table = Values(TreeNodes(db, tree))
         self._values: dict[Ref, str] = {}
         self._lines: dict[int, tuple[int, str]] = {}
 

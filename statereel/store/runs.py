@@ -43,6 +43,7 @@ from statereel.store.searching import (
     latest_metadata,
     matches_in_metadata,
     matches_in_names,
+    matches_in_settings,
 )
 from statereel.store.snapshots import StoredSnapshots
 from statereel.store.sweeping import sweep_snapshots, sweep_values
@@ -93,10 +94,10 @@ class Store:
             return int(db.execute("SELECT count(*) FROM runs").fetchone()[0])
 
     def search(self, text: str) -> dict[str, str]:
-        """The ids of the runs that have this text in a name, in metadata or in a message, each with where it is."""
+        """The ids of the runs that have this text in a name, a setting or a message, each with where it is."""
         phrase = Phrase(text)
         with self._database.transaction() as db:
-            matches = matches_in_metadata(db, phrase) | matches_in_names(db, phrase)
+            matches = matches_in_settings(db, phrase) | matches_in_metadata(db, phrase) | matches_in_names(db, phrase)
             return matches_in_messages(db, phrase, known=matches) | matches
 
     def listed(self, ids: Iterable[str] | None = None, limit: int = -1) -> list[Listed]:

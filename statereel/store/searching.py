@@ -1,14 +1,16 @@
-"""Finding runs by their names and metadata, which are kept beside them so that a search need open no run."""
+"""Finding runs by their names, metadata, context and `configurable`, without opening any run."""
 
 import hashlib
 import json
 import sqlite3
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from statereel.model.jsontext import dumps
 from statereel.model.run import RunSummary
 from statereel.model.values import Ref, Values
+from statereel.store.message_search import TreeNodes
 from statereel.store.phrase import Phrase
 from statereel.store.rows import column_text
 
@@ -42,12 +44,20 @@ def latest_metadata(db: sqlite3.Connection, run: str) -> str:
     return _as_pairs(json.loads(row[0])) if row else ""
 
 
-def _as_pairs(value: Any, key: str = "") -> str:
+def _as_pairs(value: Any) -> str:
+    return ", ".join(_pairs(value))
+
+
+def _pairs(value: Any, key: str = "") -> Iterator[str]:
     if isinstance(value, dict) and value:
-        return ", ".join(_as_pairs(item, f"{key}.{name}" if key else name) for name, item in value.items())
-    if isinstance(value, list) and value:
-        return ", ".join(_as_pairs(item, key) for item in value)
-    return f"{key}={value if isinstance(value, str) else dumps(value)}"
+        for name, item in value.items():
+            yield from _pairs(item, f"{key}.{name}" if key else name)
+    elif isinstance(value, list) and value:
+        for item in value:
+            yield from _pairs(item, key)
+    else:
+        text = value if isinstance(value, str) else dumps(value)
+        yield f"{key}={text}" if key else text
 
 
 def matches_in_names(db: sqlite3.Connection, phrase: Phrase) -> dict[str, str]:
@@ -70,4 +80,25 @@ def matches_in_metadata(db: sqlite3.Connection, phrase: Phrase) -> dict[str, str
     for run, text in db.execute(query, phrase.parameters):
         if run not in found and (around := phrase.around(_as_pairs(json.loads(text))) or phrase.around(text)):
             found[run] = f"metadata: {around}"
+    return found
+
+
+def matches_in_settings(db: sqlite3.Connection, phrase: Phrase) -> dict[str, str]:
+    """By run, in the context and `configurable` of any invocation. Runs that share a value have it read once."""
+    query = """
+        SELECT run, tree, records.body FROM records JOIN runs ON runs.id = run
+        WHERE kind = 'Invocation' AND (instr(records.body, '"context"') OR instr(records.body, '"config"'))
+            AND json_valid(records.body)"""
+    found: dict[str, str] = {}
+    matches: dict[Ref, str] = {}
+    for run, tree, body in db.execute(query):
+        invocation = json.loads(body)
+        for key, name in (("context", "context"), ("config", "configurable")):
+            if run in found or not (ref := invocation.get(key)):
+                continue
+            if ref not in matches:
+                pairs = _pairs(Values(TreeNodes(db, tree)).view(ref))
+                matches[ref] = next(filter(None, map(phrase.around, pairs)), "")
+            if matches[ref]:
+                found[run] = f"{name}: {matches[ref]}"
     return found
