@@ -1,6 +1,7 @@
 """Which texts are drawn as markdown, and what their layouts cost."""
 
 import json
+import random
 import re
 
 import pyromark
@@ -22,7 +23,7 @@ TRACEBACK = """Traceback (most recent call last):
 TypeError: __init__() takes `2` arguments"""
 PLAIN = [
     "2 * 3 * 4, 2*3*4 and 2**3**4",
-    "snake_case_names, __init__ and _private_",
+    "snake_case_names, __init__ and _private_name_",
     "one line\nand the next\n\nand more",
     "log:\n\n    12:00 * started *\n      12:01 # done",
     "src/**/*.py, a/*/b/*/c and *.js",
@@ -71,8 +72,13 @@ def test_text_that_only_looks_like_markdown_has_no_steps(text):
         ("a **b**\n\n**c**\n---", "P⟨a B⟨b⟩⟩P⟨B⟨c⟩\n---⟩"),
         ("# T\n\n    a\n      b", "H⟨T⟩P⟨    a\n      b⟩"),
         ("```py\nimport os\n**never closed", "F⟨import os\n**never closed⟩"),
+        (r"**In** C:\Users\_me\*.txt, \\host\a", r"P⟨B⟨In⟩ C:\Users\_me\*.txt, \\host\a⟩"),
+        ("**注意：**粗体，和**“引号”**里**(a)**或**`b`**的", "P⟨B⟨注意：⟩粗体，和B⟨“引号”⟩里B⟨(a)⟩或B⟨C⟨b⟩⟩的⟩"),
+        ("an _italic_ word", "P⟨an I⟨italic⟩ word⟩"),
+        ("- [ ] a\n\n- [x] b", "U⟨L⟨P⟨K⟨⟩a⟩⟩L⟨P⟨K⟨⟩b⟩⟩⟩"),
+        ('[a](https://b "its title")\n``` see this\nc\n```', 'P⟨A⟨a "its title"⟩⟩F⟨see this\nc\n⟩'),
     ],
-    ids=range(8),
+    ids=range(13),
 )
 def test_markup_is_drawn_and_nothing_else_is_lost(text, expected):
     assert drawn(text) == expected
@@ -94,6 +100,50 @@ def test_broken_markdown_closes_its_elements_and_keeps_its_words(pieces):
     assert shown.count("⟨") == shown.count("⟩")
     if "](" not in text and "```" not in text:  # an address and a fence's language are not shown
         assert shown.count("ж") == text.count("ж")
+
+
+WORDS = [
+    "ж",
+    "é😀",
+    "粗体",
+    "：",
+    "“",
+    r"C:\Users\_me\*.txt",
+    r"\(x\)",
+    r"\d+\.",
+    "\\",
+    "a_b",
+    "&amp;",
+    "<b>",
+    "$5",
+    "?",
+]
+SIGNS = [
+    *"*_`|>#[] \t\n\n",
+    "**",
+    "~~",
+    "- ",
+    "- [ ] ",
+    "## ",
+    "\n```",
+    "\n|-|-|\n",
+    "\r\n",
+    "[ж](https://x)",
+    "\n---\n",
+]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_only_the_signs_of_markup_are_ever_hidden(seed):
+    def words(text):
+        return re.sub(r"\(https://x\)|[-*_`|>#~\[\]\s]|[A-Z]⟨|⟩", "", text)
+
+    chance = random.Random(seed)
+    for _ in range(1_500):
+        start = "## a\n\n" + "x" * chance.choice([1, 1_970]) + "\n\n"
+        text = start + "".join(chance.choices(WORDS + SIGNS, k=chance.randint(1, 30)))
+        if not re.search(r"```\s*a_b", text):  # the name of a language
+            assert words(drawn(text)) == words(text), repr(text[len(start) :])
 
 
 @pytest.mark.parametrize("line", ["| {n} | **b** |\n", "- item {n}\n", "plain words {n}\n"])

@@ -36,6 +36,9 @@ _PROGRAM = re.compile(
 # The parser hides a line such as "[1]: https://…", which is often all that names a source.
 _DEFINITION = re.compile(r"\]:(?!\d+[/)>])")
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_STARRED = re.compile(r"(\*{1,3})([^\s*][^*\n]*)(?<!\s)\1")
+_LINK_TITLE = re.compile(rb"""\s["'(].*["')](?=\s*\)\Z)""", re.DOTALL)
+_LANGUAGE = re.compile(rb"(?:`+|~+|)[ \t]*(?:[A-Za-z][\w+#.-]*[ \t\r]*$)?", re.MULTILINE)
 _INDENT = re.compile(rb"[ \t]*")
 _BULLET = re.compile(rb"\s*((\d+)[.)]|[-*+]|)")
 _INSIDE_A_WORD = re.compile(rb"[\w/.)\]]")
@@ -88,7 +91,7 @@ class _Piece(NamedTuple):
 @lru_cache(maxsize=512)
 def _piece(lead: str, window: str, is_last: bool) -> _Piece | None:
     """As far as the last place from which parsing can go on. None if there is no such place."""
-    parsed = _DEFINITION.sub("];", _SURROGATE.sub("\ufffd", lead + window))
+    parsed = _with_cjk_emphasis(_DEFINITION.sub("];", _SURROGATE.sub("\ufffd", lead + window)))
     walk = _Walk(parsed.encode(), start=len(lead.encode()))
     for event, span in _events(parsed):
         walk.follow(event, span["start"], span["end"])
@@ -101,6 +104,25 @@ def _piece(lead: str, window: str, is_last: bool) -> _Piece | None:
         return None
     count, at, next_lead = walk.cut
     return _Piece("".join(walk.steps[:count]), len(walk.source[walk.start : at].decode()), next_lead.decode())
+
+
+def _with_cjk_emphasis(text: str) -> str:
+    """CommonMark ignores asterisks between a punctuation mark and a letter, and CJK text has no spaces to put there.
+
+    So the parser gets a stand-in for one of the two, of the same length in bytes.
+    """
+    if text.isascii():
+        return text
+    chars = list(text)
+    for match in _STARRED.finditer(text):
+        for inner, outer in ((match.start(2), match.start() - 1), (match.end(2) - 1, match.end())):
+            if text[inner].isalnum() or not 0 <= outer < len(text) or not text[outer].isalnum():
+                continue
+            if len(text[inner].encode()) == 3:
+                chars[inner] = "字"
+            elif len(text[outer].encode()) == 3:
+                chars[outer] = "。"
+    return "".join(chars)
 
 
 class _Open(NamedTuple):
@@ -124,6 +146,9 @@ class _Walk:
 
     def follow(self, event: Any, start: int, end: int) -> None:
         name, detail = _named(event)
+        # The parser drops the backslash of an escape, but in a path, a regex or a formula it is part of the text.
+        if start > self._shown and self.source[start - 1 : start] == b"\\":
+            self._show(start - 1, start)
         if name == "Start":
             self._begin(*_named(detail), start, end)
         elif name == "End":
@@ -134,7 +159,8 @@ class _Walk:
         elif name == "Rule":
             self._element("X", end, end)
         elif name == "TaskListMarker":
-            self._element("K'x'" if detail else "K", end, end)
+            self.skip_to(end)  # in a loose list its paragraph has begun already, and starts after it
+            self._add("K'x'." if detail else "K.")
         elif name in ("SoftBreak", "HardBreak") and len(self.open) == 1:
             self._show(start, end)
             self._may_cut(end, lead=b"x\n")
@@ -165,9 +191,18 @@ class _Walk:
             self._show(start, end)
         elif is_plain:
             self._show(start, _match(_INDENT, source, start).end())
+        elif step == "F":
+            self._show_info(start)
         elif not step:
             self._show(start, end)
         self.open.append(_Open(name, start, is_drawn=bool(step)))
+
+    def _show_info(self, fence: int) -> None:
+        """What follows an opening fence, unless it only names a language."""
+        start = _match(_LANGUAGE, self.source, fence).end()
+        end = self.source.find(b"\n", start) + 1 or len(self.source)
+        if self.source[start:end].strip():
+            self._show(start, end)
 
     def _opening(self, name: str, detail: Any, start: int, end: int) -> str:
         """Empty for what is shown as it was written, with all that is in it."""
@@ -207,7 +242,7 @@ class _Walk:
         written = self.source[start:end]
         if written.startswith(b"~"):
             return not written.startswith(b"~~")
-        is_name = written.startswith(b"_") and b" " not in written
+        is_name = written.startswith(b"_") and b" " not in written and b"_" in written[1:-1]
         return is_name or self._is_in_a_word(start) or written.lstrip(b"*").startswith((b"/", b"."))
 
     def _end(self, end: int) -> None:
@@ -217,6 +252,8 @@ class _Walk:
         rest = self.source[self._shown : end]
         if name == "Heading" and b"\n" in rest.rstrip():  # its underline
             self._show(self._shown + rest.index(b"\n"), self._shown + len(rest.rstrip()))
+        elif name in ("Link", "Image") and (title := _LINK_TITLE.search(rest)):
+            self._show(self._shown + title.start(), self._shown + title.end())
         elif name == "TableRow" and rest.strip(b"| \t\r\n"):  # the parser drops cells that have no heading
             self._element("D", end - len(rest.lstrip(b"| \t")), self._shown + len(rest.rstrip(b"| \t\r\n")))
         self._add(".")

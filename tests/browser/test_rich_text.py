@@ -155,3 +155,15 @@ def test_no_word_is_broken_and_nothing_sticks_out(play):
     assert screen.page.evaluate(BROKEN_WORDS) == []
     assert screen.page.evaluate(TOO_WIDE) == []
     assert 0 < screen.page.locator(".card td").count() < 300
+
+
+def test_paths_cjk_emphasis_and_task_lists_are_drawn_and_found_as_they_read(play):
+    text = "**注意：**粗体 in C:\\Users\\_me\\*.txt is _very_ odd\n\n- [x] seen\n- plain"
+    screen = play({"say": {"messages": [AIMessage(text)]}})
+    card = screen.cards.first
+    screen.shows("注意：粗体 in C:\\Users\\_me\\*.txt is very odd", card)
+    expect(card.locator("strong, em")).to_have_text(["注意：", "very"])
+    expect(card.locator("li").first).to_have_css("list-style-type", "none")
+    expect(card.locator("li").last).to_have_css("list-style-type", "disc")
+    screen.type("Search text, ids and nodes", "is very odd")
+    screen.shows("found at 1 snapshot")
