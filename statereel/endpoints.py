@@ -1,6 +1,7 @@
-"""Addresses that people type: model endpoints and hosts."""
+"""Addresses that people type: model endpoints with their keys, and hosts."""
 
 import ipaddress
+import unicodedata
 from urllib.parse import urlsplit
 
 from statereel.errors import Refused
@@ -28,6 +29,20 @@ def check_base_url(url: str) -> None:
         raise Refused("The base URL is not a web address. Give one such as http://localhost:11434/v1.")
     if parts.password:
         raise Refused("The base URL holds a password, which would be stored. Give it as the API key instead.")
+
+
+def key_fault(key: str) -> str:
+    """Why the key cannot go into an HTTP header, without quoting it. Empty if it can."""
+    for position, char in enumerate(key, 1):
+        if not " " <= char <= "~":
+            name = unicodedata.name(char, f"U+{ord(char):04X}").lower()
+            return f"Character {position} of the API key ({name}) cannot be sent: a key is plain ASCII."
+    return ""
+
+
+def check_key(key: str | None) -> None:
+    if fault := key_fault(key or ""):
+        raise Refused(f"{fault} Copy the key again from where it was issued.")
 
 
 def check_endpoint(endpoint: Endpoint) -> None:

@@ -1,5 +1,8 @@
 """The model switch, and repairs, against a server that speaks OpenAI's protocol."""
 
+import re
+import socket
+
 import pytest
 
 import statereel
@@ -98,7 +101,7 @@ class Verdict(BaseModel):
 
 def graph(config):
     settings = config["configurable"]
-    model = ChatOpenAI(base_url=settings.get("url"), api_key="k", model="tiny", max_retries=0)
+    model = ChatOpenAI(base_url=settings.get("url"), api_key=settings.get("key", "k"), model="tiny", max_retries=0)
 
     async def ask(state):
         match settings["how"]:
@@ -132,6 +135,37 @@ def test_a_graphs_own_model_blames_the_endpoint_only_for_its_faults(write, serve
 def test_the_command_line_reports_a_web_page_by_its_title(cli, server):
     server.fault = "page"
     assert 'sent a web page titled "Sign in"' in cli("run", "calculator", *server.flags, status=1)["error"]["message"]
+
+
+def test_a_rejected_key_points_to_where_that_model_gets_it(write, server):
+    server.key = KEY
+    own = statereel.run(f"{write('own.py', OWN_MODEL)}:graph", prompt="hi", config={"url": server.url, "how": "plain"})
+    assert "(401)" in own.error.message and "where its code reads it" in own.error.advice
+    assert "key box" not in own.error.advice
+    request = Start(demo_target("calculator"), "hello", options=Options(endpoint=Endpoint(server.url, "tiny")))
+    for streamed in (False, True):
+        assert "key box" in statereel.load(POOL.submit(request, tokens=streamed).wait()).error.advice
+
+
+def test_a_key_that_is_not_ascii_is_named_and_not_quoted(write, server):
+    key, fault = "sk-secret\u200b123", r"Character 10 of the API key \(zero width space\) cannot be sent"
+    with pytest.raises(statereel.Refused, match=fault):
+        statereel.run("calculator", base_url=server.url, model="tiny", api_key=key)
+    with pytest.raises(statereel.Refused, match=fault):
+        list_models(server.url, key)
+    config = {"url": server.url, "how": "plain", "key": key}
+    error = statereel.run(f"{write('own.py', OWN_MODEL)}:graph", prompt="hi", config=config).error
+    assert re.match(fault, error.message) and "secret" not in str(error)
+
+
+def test_listing_tells_a_server_that_hangs_from_one_that_is_down(monkeypatch):
+    monkeypatch.setattr("statereel.model_list._TIMEOUT_SECONDS", 0.3)
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        url = f"http://127.0.0.1:{silent.getsockname()[1]}/v1"
+        with pytest.raises(statereel.Refused, match="did not answer within"):
+            list_models(url, None)
+    with pytest.raises(statereel.Refused, match="could not be reached"):
+        list_models(url, None)
 
 
 def test_listing_models(server):

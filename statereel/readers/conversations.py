@@ -1,6 +1,7 @@
 """Message files: JSON or JSON Lines that hold conversations, or an Agent Server thread's history."""
 
 import json
+import re
 from collections import Counter
 from typing import Any
 
@@ -21,6 +22,7 @@ from statereel.readers.providers import as_chat, exchanged_items, system_prompt
 from statereel.readers.streams import as_chunk, join_chunks, without_envelope
 
 _WRAPPERS = ("messages", "history", "values", "conversation", "data")
+_MOST_NAMED = 5
 EXPECTED = (
     "statereel opens a SqliteSaver database, a .reel, or JSON or JSON Lines that hold messages in LangChain, "
     'OpenAI, Anthropic or Gemini form, such as [{"role": "user", "content": "Hi"}].'
@@ -40,14 +42,16 @@ def read_conversations(text: str, name: str, skipped: Counter[str], notes: list[
         else:
             loose.append(item)
     runs = []
+    strays: list[Any] = []
     for wrapper, inner in conversations:
-        messages, nodes = _messages(wrapper, inner, skipped)
+        messages, nodes = _messages(wrapper, inner, strays)
         if pair_results(messages):
             notes.append("Tool results that name no call were matched to their calls by the tool's name and by order.")
         if messages:
             runs.append(_conversation(name, wrapper, messages, nodes))
     if not runs:
         raise Refused(f"{name} holds no messages. {EXPECTED}")
+    _note_skipped(skipped, "item that is no message", [jsontext.brief(item, 40) for item in strays])
     return runs
 
 
@@ -68,18 +72,26 @@ def _items(text: str, name: str, skipped: Counter[str]) -> list[Any]:
 
 def _lines(text: str, skipped: Counter[str]) -> list[Any]:
     # Not splitlines(): JSON strings may hold U+2028 and its like unescaped.
-    lines = [line.strip().lstrip("\ufeff") for line in text.replace("\r", "\n").split("\n") if line.strip()]
-    if lines and lines[0] in ("[", "{"):
+    numbered = enumerate(re.split(r"\r*\n|\r", text), 1)
+    lines = [(number, line.strip().lstrip("\ufeff")) for number, line in numbered if line.strip()]
+    if lines and lines[0][1] in ("[", "{"):
         return []  # one broken document: reading those of its lines that happen to parse would mislead
-    items = []
-    for line in lines:
+    items, unread = [], []
+    for number, line in lines:
         if line.startswith(("event:", "id:", ":")):  # the framing of server-sent events
             continue
         try:
             items.append(json.loads(line.removeprefix("data:").rstrip(",")))
         except ValueError:
-            skipped["line"] += 1
+            unread.append(f"line {number}")
+    _note_skipped(skipped, "line that is not JSON", unread)
     return items
+
+
+def _note_skipped(skipped: Counter[str], kind: str, names: list[str]) -> None:
+    if names:
+        more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
+        skipped[f"{kind} ({', '.join(names[:_MOST_NAMED])}{more})"] += len(names)
 
 
 def _plain(items: list[Any]) -> list[Any]:
@@ -96,16 +108,14 @@ def _inner(item: Any) -> list[Any]:
     return next((found for key in _WRAPPERS if (found := _inner(data.get(key)))), []) or _plain(exchanged_items(data))
 
 
-def _messages(
-    wrapper: dict[str, Any], items: list[Any], skipped: Counter[str]
-) -> tuple[list[BaseMessage], dict[str, str]]:
-    """The messages, and by message id the node that a stream says made it."""
+def _messages(wrapper: dict[str, Any], items: list[Any], strays: list[Any]) -> tuple[list[BaseMessage], dict[str, str]]:
+    """The messages, and by message id the node that a stream says made it. `strays` gains the other items."""
     messages: list[BaseMessage] = []
     nodes = {}
     for item in items:
         read = read_message(item)
         if not read:
-            skipped["item that is no message"] += 1
+            strays.append(item)
             continue
         if isinstance(node := lowered(item).get(NODE_KEY), str) and read[0].id:
             nodes[read[0].id] = node

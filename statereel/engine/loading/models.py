@@ -2,8 +2,9 @@
 
 import sys
 from typing import Any
+from weakref import WeakSet
 
-from statereel.endpoints import check_endpoint, is_loopback
+from statereel.endpoints import check_endpoint, check_key, is_loopback
 from statereel.errors import Refused
 from statereel.model.records import Endpoint
 
@@ -14,10 +15,13 @@ _LATER_OPTIONS: dict[str, Any] = {
     "require_finish_signal": True,
     "use_responses_api": False,
 }
+SWITCH_CLIENTS: WeakSet[Any] = WeakSet()
+"""The OpenAI clients of the models made here. Any other has its key from the graph's own code."""
 
 
 def chat_model(endpoint: Endpoint, api_key: str | None) -> Any:
     check_endpoint(endpoint)
+    check_key(api_key)
     # Imported late: it takes seconds, and the offline model does not need it.
     try:
         import openai
@@ -44,4 +48,6 @@ def chat_model(endpoint: Endpoint, api_key: str | None) -> Any:
     }
     # An older ChatOpenAI would send an option that it lacks to the server, as a part of each request.
     known = {name: value for name, value in _LATER_OPTIONS.items() if name in ChatOpenAI.model_fields}
-    return ChatOpenAI(**settings, **known)
+    model = ChatOpenAI(**settings, **known)
+    SWITCH_CLIENTS.add(model.root_client)
+    return model

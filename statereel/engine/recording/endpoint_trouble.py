@@ -8,8 +8,12 @@ import traceback
 from collections.abc import Iterator
 from typing import Any
 
+from statereel.endpoints import key_fault
+from statereel.engine.loading.models import SWITCH_CLIENTS
+
 _SEE_LOG = "Look at the server's log, then continue."
 _CHECK_URL = "Check that the base URL is that of an OpenAI-compatible API, most often ending in /v1, then continue."
+_OWN_KEY = "The graph builds this model itself. Put the right key where its code reads it, such as OPENAI_API_KEY."
 _BY_STATUS = {
     400: ("rejected the request", "Check the messages that the model was sent, edit them, and continue."),
     401: ("rejected the API key", "Put the right key in OPENAI_API_KEY or the app's key box, then continue."),
@@ -34,6 +38,8 @@ def endpoint_trouble(error: BaseException) -> tuple[str, str] | None:
     if isinstance(error, openai.APIError):
         url, found = error.request.url, _failed_request(error, openai)
     elif client := _client_in_use(error):
+        if isinstance(error, UnicodeEncodeError) and (fault := key_fault(str(client.api_key))):
+            return fault, _OWN_KEY
         url, found = client.base_url, _unusable_answer(error)
     else:
         return None
@@ -73,6 +79,8 @@ def _failed_request(error: Any, openai: Any) -> tuple[str, str]:
     status, body = getattr(error, "status_code", None), error.body
     said = str(body.get("message", body) if isinstance(body, dict) else body or error)
     what, advice = _BY_STATUS.get(status or 0, ("failed", _SEE_LOG))
+    if status == 401 and _client_in_use(error) not in SWITCH_CLIENTS:
+        advice = _OWN_KEY
     if status:
         what += f" ({status})"
     return f"{what}: {_web_page(said) or said[:500]}", advice
