@@ -14,7 +14,7 @@ from components.api import Body, _route
 from statereel.errors import Refused
 from statereel.model.jsontext import dumps
 from statereel.model.run import Run
-from statereel.store import home
+from statereel.store import Store, home
 from statereel.view.sheets import Address, Apart, Clients, Opening, SheetKind, Sheets, SheetSubject, Together
 
 T = TypeVar("T")
@@ -91,4 +91,14 @@ def _likenesses(id: str, body: Body) -> Any:
         return [[likeness, len(list(group))] for likeness, group in groupby(map(sheets.likeness, positions))]
 
 
-ROUTES = [_route("POST", "/sheets", _sheets), _route("POST", "/likenesses", _likenesses)]
+def _stored(id: str, body: Body) -> Any:
+    wanted = set(body["subject"]["runs"])
+    with Store() as store:
+        return {"all": len(store.listed(wanted)) == len(wanted)}
+
+
+ROUTES = [
+    _route("POST", "/sheets", _sheets),
+    _route("POST", "/likenesses", _likenesses),
+    _route("POST", "/stored", _stored),
+]

@@ -24,6 +24,8 @@ def page() -> None:
         left = pick_run("Left run", runs, ids[0], lambda id: _choose_runs(id, ids[1]))
     with columns[1]:
         right = pick_run("Right run", runs, ids[1], lambda id: _choose_runs(ids[0], id))
+    if left is None or right is None:
+        return
     sources = [run.target_info(run.invocations[0]).source for run in (left, right)]
     if lines := differing_lines(*sources):
         st.code(encodable("\n".join([f"# {left.graph} → {right.graph}: the code differs here", *lines])), "diff")
@@ -39,7 +41,10 @@ def page() -> None:
 def _first_choice(id: str | None, other: str | None) -> tuple[dict[str, RunSummary], tuple[str, str]]:
     """The cursor's run and the other one, or else its nearest relative. Of two in one family the original is left."""
     runs = runs_on_offer(id, other)
-    run = runs[id] if id else next(iter(runs.values()))
+    newest = next(iter(runs))
+    if any(named and named not in runs for named in (id, other)):
+        return runs, (id or newest, other or newest)
+    run = runs[id or newest]
     if not other:
         relatives = [item.id for item in runs.values() if item.tree == run.tree and item.id != run.id]
         if run.parent and run.parent.run in relatives:

@@ -25,12 +25,14 @@ def page() -> None:
     left, right = st.columns([2, 1])
     with left:
         run = pick_run("Run", runs, id or next(iter(runs)), session.move)
+    if run is None:
+        return
     snapshot = run.at(at if at is not None and 0 <= at < len(run.snapshots) else None)
     paths = list({item.path: None for item in run.outline})
     if len(paths) > 1:
         with right:
             pick("Graph", paths, tuple(snapshot.path), _graph_name, lambda path: _enter(run, snapshot, list(path)))
-    design = Design(run, snapshot.path, _survey(run, snapshot.path, (run.id, run.length)))
+    design = Design(run, snapshot.path, _survey(run, snapshot.path, (run.id, run.length)), snapshot.index)
     tables.show(design.field_rows(), "fields", column_config={"written by": st.column_config.Column(help=_WRITERS)})
     clients, checklist, steps = st.tabs(["What a client gets", "Checklist", "Writes and size"])
     with clients:

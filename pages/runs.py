@@ -14,6 +14,7 @@ from statereel.errors import Refused
 from statereel.model.records import Status
 from statereel.store import Store
 from statereel.store.searching import Listed
+from statereel.view.branches import branch_name
 
 Row = dict[str, object]
 
@@ -45,8 +46,8 @@ def _row(item: Listed, match: str = "") -> Row:
         "match": match,
         "prompt": run.prompt,
         "metadata": item.metadata,
-        "branch": run.title if run.parent else "",
-        "name": "" if run.parent else run.name,
+        "branch": branch_name(run),
+        "name": "" if branch_name(run) else run.name,
         "status": run.status,
         "findings": "  ".join(
             f"{sign} {run.tally[name]}" for name, sign in _SIGNS.items() if run.tally and name in run.tally
@@ -106,7 +107,7 @@ def _stored() -> None:
 
     _say_what_was_deleted()
     bar = st.container(horizontal=True, vertical_alignment="bottom")
-    typed = bar.text_input("Filter", placeholder="Thread, metadata, message text, status…", live=True, width=340)
+    typed = bar.text_input("Filter", placeholder="Thread, user id, message text, status…", live=True, width=340)
     typed = typed.strip()
     listing = _listing(typed, None if session.get("all runs") else _MOST_ROWS, tables.has_selection)
     browser_parts.rerun_on_news(listing.stamp, is_held=tables.has_selection(listing.key))

@@ -7,13 +7,14 @@ from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import END, START, StateGraph
 from langgraph.prebuilt import ToolNode
-from langgraph.types import Command, interrupt
+from langgraph.types import Command, Send, interrupt
 from pydantic import BaseModel
 
 import statereel
 from statereel.engine.loading.describe import describe_graph
 from statereel.view.clients import client_views, pause_views
 from statereel.view.design import Design
+from statereel.view.sheets import Clients
 from tests.support.graphs import State, chain, side_by_side
 
 
@@ -155,6 +156,7 @@ def shown(run, entries):
     return [
         (name, [item["value"] for item in run.view(ref)] if name == "__interrupt__" else run.view(ref))
         for _, name, ref in entries or ()
+        if name
     ]
 
 
@@ -189,3 +191,35 @@ def test_invoke_returns_what_finished_beside_the_pause():
     views = pause_views(run, run.at())
     assert shown(run, views["invoke"]) == flat(real)
     assert shown(run, views["updates"]) == [("log", [2]), ("__interrupt__", ["q"])]
+
+
+def test_a_subgraph_reads_what_its_nodes_read_of_what_it_is_given():
+    assert column(statereel.run("incident"), "read by")["rca_analyses_list"] == "report"
+    inner = chain(reads=lambda state: {"other": state.get("value")}).compile()
+    read_by = column(statereel.run(chain(outer=chain(inner=inner).compile()), {}), "read by")
+    assert (read_by["value"], read_by["log"]) == ("outer", "")
+    sending = StateGraph(State).add_node("worker", inner)
+    sending.add_conditional_edges(START, lambda state: [Send("worker", {"log": []})], ["worker"])
+    assert column(statereel.run(sending, {"value": 1}), "read by")["value"] == ""
+
+
+def test_fields_and_reducers_are_those_of_the_snapshots_own_graph(cli):
+    def fields(id, at):
+        return {row["field"]: row["reducer"] for row in Design(statereel.load(id), [], at=at).field_rows()}
+
+    id = cli("continue", statereel.run("evolve").id, "--graph", "evolve-v2")["id"]
+    assert fields(id, 1).keys() ^ fields(id, 2).keys() == {"fax", "priority"} and "fax" in fields(id, 1)
+    id = cli("continue", statereel.run("parallel").id, "--graph", "parallel-add")["id"]
+    assert (fields(id, 0), fields(id, 1)) == ({"count": "none"}, {"count": "operator.add"})
+
+
+@pytest.mark.parametrize("pauses", [False, True])
+def test_a_node_that_writes_nothing_has_none_for_its_update(pauses):
+    builder = side_by_side(quiet=lambda state: None, work=lambda state: {"value": interrupt("q") if pauses else 1})
+    run = statereel.run(builder, {"log": []})
+    graph = builder.compile(checkpointer=InMemorySaver())
+    real = list(graph.stream({"log": []}, {"configurable": {"thread_id": "1"}}, stream_mode="updates"))
+    updates = (pause_views if pauses else client_views)(run, run.at())["updates"]
+    assert len(updates) == len(real) and {"quiet": None} in real
+    assert [{node: run.view(ref)} for node, name, ref in updates if not name] == [{"quiet": None}]
+    assert {"note": '{"quiet": None}'} in Clients(run, []).sheet(run.at().index)["sections"][0]["rows"][0][2]["stack"]

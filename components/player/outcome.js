@@ -12,7 +12,7 @@ export function marked(old, now, side) {
 }
 
 /** @param {import("./player.js").Player} player @param {import("./types.js").Outcomes} outcomes */
-export function outcomeBox(player, { original, title, rows, more }) {
+export function outcomeBox(player, { original, title, turn, rows, more }) {
   const oldName = title === "main" ? "original" : "before";
   return h(
     "div",
@@ -20,7 +20,7 @@ export function outcomeBox(player, { original, title, rows, more }) {
     h(
       "div",
       "top wide",
-      h("b", {}, "How it ends"),
+      h("b", {}, turn ? `How turn ${turn} ends` : "How it ends"),
       h("span", "gap"),
       link("Compare", () => player.host.tell?.("compare", { other: original })),
     ),

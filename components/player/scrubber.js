@@ -1,6 +1,7 @@
 // Sheets under Play's slider, for the Compare and Design pages. A move only draws what has been fetched ahead.
 import { button, fill, h, reason } from "./dom.js";
 import { listen } from "./keys.js";
+import { News } from "./news.js";
 import { Sheets } from "./sheets.js";
 import { drawSheet } from "./sides.js";
 import { Transport } from "./transport.js";
@@ -32,6 +33,8 @@ class Scrubber {
     this.place = place;
     /** @type {import("./types.js").Sheet} on screen, which lags while that of the thumbs is fetched */
     this.sheet = sheet;
+    /** The graph that the rest of the page describes. */
+    this.graph = sheet.graph;
     this.transports = opening.sliders.map((_, slider) => this.#transport(slider));
     this.nextButton = button("Next difference", () => this.#jump(this.sheets.differenceAfter(this.place[0])));
     this.playButtons = ["left", "right"].map((side, i) => button(`Play ${side}`, () => this.#play(i)));
@@ -59,6 +62,7 @@ class Scrubber {
    * @param {Opening} opening @param {Component} component */
   update({ first }, component) {
     this.component = component;
+    this.graph = first.sheets[0][1].graph;
     if (location.search === this.#written) return;
     this.#written = this.#announced = location.search;
     this.sheets.add(first);
@@ -114,11 +118,24 @@ class Scrubber {
       if (!(/** @type {Element} */ (event.target).closest("[data-testid=stElementContainer]:not(:has(.scrubber))")))
         return;
       if (this.#addressTimer) this.#writeAddress();
-      if (location.search !== this.#announced) dispatchEvent(new PopStateEvent("popstate"));
-      this.#announced = location.search;
+      if (location.search !== this.#announced) this.#rerunPage();
     };
     for (const name of ["pointerdown", "focusin", "keydown"])
       document.addEventListener(name, announce, { signal, capture: true });
+    const news = new News(this.element, () => (this.#rerunIfDeleted(), true));
+    signal.addEventListener("abort", () => news.close());
+  }
+
+  #rerunPage() {
+    this.#announced = location.search;
+    dispatchEvent(new PopStateEvent("popstate"));
+  }
+
+  /** The page then says which run is gone, and offers the others. */
+  async #rerunIfDeleted() {
+    if (!(await this.sheets.isDeleted()) || this.listening.signal.aborted) return;
+    this.#writeAddress();
+    this.#rerunPage();
   }
 
   // Moving
@@ -181,6 +198,9 @@ class Scrubber {
     sliders.forEach(({ parameter }, slider) => address.set(parameter, String(this.#numberOn(slider))));
     history.replaceState(history.state, "", `?${address}`);
     this.#written = location.search;
+    if (this.sheet.graph === this.graph) return;
+    this.graph = this.sheet.graph;
+    this.#rerunPage();
   }
 
   // Drawing

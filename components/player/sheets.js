@@ -91,6 +91,12 @@ export class Sheets {
     return span && Math.max(span.from, position + 1);
   }
 
+  /** Whether one of the runs has been deleted. While the app does not answer, none is taken to be. */
+  async isDeleted() {
+    const stored = await this.#post("stored", {}).catch(() => null);
+    return stored?.all === false;
+  }
+
   /** Outwards from the cursor.
    * @param {number} position */
   #near(position) {

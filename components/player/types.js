@@ -425,6 +425,7 @@
  * @typedef {object} Outcomes
  * @property {string} original
  * @property {string} title
+ * @property {number | null} turn
  * @property {Array<OutcomeRow>} rows
  * @property {number} more
  */
@@ -622,6 +623,7 @@
  * @property {Array<number | null>} [indexes]
  * @property {string} [label]
  * @property {string} [caption]
+ * @property {string} [graph]
  */
 
 /**

@@ -15,6 +15,11 @@ class Branch(TypedDict):
     status: str
 
 
+def branch_name(run: RunSummary) -> str:
+    """Empty for a run that is no branch. A branch stays one when the run that it left is deleted."""
+    return run.title if run.parent or run.cause else ""
+
+
 def branch_tree(family: list[RunSummary]) -> list[Branch]:
     """Depth first, oldest first."""
     ids = {run.id for run in family}

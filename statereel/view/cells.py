@@ -50,6 +50,8 @@ class Sheet(TypedDict):
     label: NotRequired[str]
     """A word or two for the slider."""
     caption: NotRequired[str]
+    graph: NotRequired[str]
+    """Differs between snapshots that different graphs made."""
 
 
 def story(snapshot: Snapshot | None) -> str:

@@ -1,17 +1,21 @@
 """What the caller of a graph gets at a snapshot: from invoke(), and from each kind of stream."""
 
+from collections import defaultdict
 from typing import NamedTuple
 
-from statereel.adapter.names import INTERRUPT
-from statereel.model.records import Halt, Snapshot, Task
+from statereel.adapter.names import INTERRUPT, RESUME
+from statereel.model.records import Halt, Snapshot, Unfinished
 from statereel.model.run import Run
 from statereel.model.values import Ref
+
+_NONE = "=null"
 
 
 class Entry(NamedTuple):
     node: str
     """Empty for a field's whole value; else the node whose write this is."""
     field: str
+    """Empty where the node wrote nothing that is streamed, so that its update is None."""
     value: Ref
 
 
@@ -31,7 +35,8 @@ def client_views(run: Run, snapshot: Snapshot) -> Views:
     if _streamed(run, snapshot, writes):
         views["values"] = _streamed(run, snapshot, state)
     if snapshot.source == "step":
-        views["updates"] = sorted(_streamed(run, snapshot, writes), key=lambda entry: entry.node)
+        updates = _streamed(run, snapshot, writes) + _empty_updates(run, snapshot)
+        views["updates"] = sorted(updates, key=lambda entry: entry.node)
     if _returned(run, snapshot, writes):
         views["output_keys"] = views["invoke"]
     return views
@@ -42,14 +47,21 @@ def pause_views(run: Run, snapshot: Snapshot) -> Views | None:
     pause = _pause_after(run, snapshot)
     if pause is None:
         return None
-    halt, tasks = pause
+    halt, step = pause
+    tasks = [task for task in step.tasks if not task.called]
     state = [Entry("", name, ref) for name, ref in snapshot.state.items()]
     asked = {item.id: run.view(item.value) for task in tasks for item in task.interrupts}
     interrupt = Entry("", INTERRUPT, run.table.add_json([{"value": value, "id": id} for id, value in asked.items()]))
     # Nodes that finished beside the one that paused are in no snapshot yet, but LangGraph reports them.
     finished = [Entry(task.node, name, ref) for task in tasks if not task.reused for name, ref in task.writes]
     views: Views = {"invoke": None, "values": None, "updates": None, "output_keys": None}
-    if updates := _streamed(run, snapshot, finished) + ([interrupt] if asked or not snapshot.path else []):
+    ended = {id for id, channel, _ in step.saved if channel not in (INTERRUPT, RESUME)}
+    empty = [
+        Entry(task.node, "", _NONE)
+        for task in tasks
+        if task.id in ended and not task.reused and not _is_streamed(run, snapshot, [name for name, _ in task.writes])
+    ]
+    if updates := _streamed(run, snapshot, finished) + empty + ([interrupt] if asked or not snapshot.path else []):
         views["updates"] = updates
     if asked:
         views["values"] = [*_streamed(run, snapshot, state), interrupt, *_streamed(run, snapshot, finished)]
@@ -60,11 +72,27 @@ def pause_views(run: Run, snapshot: Snapshot) -> Views | None:
     return views
 
 
-def _pause_after(run: Run, snapshot: Snapshot) -> tuple[Halt, list[Task]] | None:
+def _empty_updates(run: Run, snapshot: Snapshot) -> list[Entry]:
+    written: dict[tuple[str | None, int | None], list[str]] = defaultdict(list)
+    for change in snapshot.changes:
+        for write in change.writes:
+            written[write.node, write.send].append(change.field)
+    return [
+        Entry(task.node, "", _NONE)
+        for task in snapshot.tasks
+        if not (task.called or task.handoff or _is_streamed(run, snapshot, written[task.node, task.send]))
+    ]
+
+
+def _is_streamed(run: Run, snapshot: Snapshot, fields: list[str]) -> bool:
+    return bool(_streamed(run, snapshot, [Entry("", name, _NONE) for name in fields]))
+
+
+def _pause_after(run: Run, snapshot: Snapshot) -> tuple[Halt, Unfinished] | None:
     for halt in reversed(run.halts):
         for step in halt.steps:
             if step.at == snapshot.index and not step.carried and halt.error is None:
-                return halt, [task for task in step.tasks if not task.called]
+                return halt, step
     return None
 
 

@@ -9,6 +9,7 @@ from statereel.model.records import Change, Snapshot
 from statereel.model.run import Run
 from statereel.model.sameness import class_of, same, same_refs
 from statereel.model.values import EMPTY_LIST, Ref, Values
+from statereel.view.branches import branch_name
 from statereel.view.cells import Cell, Sheet, SheetSection, label_of, story
 from statereel.view.chats import ChatMatcher
 
@@ -129,8 +130,7 @@ def _are_chats(*sides: tuple[Values, Ref | None]) -> bool:
 
 
 def _heading(run: Run, snapshot: Snapshot | None) -> str:
-    name = f"{run.graph} · {run.title}" if run.parent else run.graph
-    return f"{name} · {story(snapshot)}"
+    return " · ".join(filter(None, [run.graph, branch_name(run), story(snapshot)]))
 
 
 def _alone(snapshot: Snapshot | None) -> Cell:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from statereel.model.graph import FieldInfo, GraphInfo
+from statereel.model.graph import FieldInfo, GraphInfo, NodeInfo, Reads
 from statereel.model.run import Run
 from statereel.view.survey import Survey
 
@@ -17,13 +17,25 @@ def _grouped(groups: dict[str, list[str]]) -> str:
     )
 
 
-class Design:
-    """Of the graph itself, or of the subgraph at `path`."""
+def _own_reads(node: NodeInfo, name: str) -> list[Reads | None]:
+    """The code in a node that is given this field. For a subgraph, that of its own nodes and routers."""
+    if name not in node.receives:
+        return []
+    if not (node.is_graph and node.subgraph):
+        return [node.reads]
+    inner = [reads for part in node.subgraph.nodes for reads in (*_own_reads(part, name), part.router)]
+    return [node.subgraph.start_router, *inner]
 
-    def __init__(self, run: Run, path: list[str], survey: Survey | None = None) -> None:
+
+class Design:
+    """Of the graph itself, or of the subgraph at `path`, as it was at snapshot `at` or else at its last."""
+
+    def __init__(self, run: Run, path: list[str], survey: Survey | None = None, at: int | None = None) -> None:
         self.run, self.path = run, path
         self.survey = survey or Survey(run, path)
-        self.graph = run.graph_at(run.at(self.survey.indexes[-1])) or GraphInfo()
+        # Saved data has no schema, so the graph that was attached to it later stands in.
+        graphs = (run.graph_at(run.at(index)) for index in (at, self.survey.indexes[-1]) if index is not None)
+        self.graph = next((graph for graph in graphs if graph and graph.fields), GraphInfo())
         self.known = bool(self.graph.fields)
         self.fields = self.graph.fields or [
             FieldInfo(name, "unknown", reducer="unknown") for name in self.survey.fields
@@ -33,7 +45,8 @@ class Design:
         """The nodes whose source reads the field, and those whose source cannot tell."""
         sources = {"START's router": [self.graph.start_router]}
         for node in self.graph.nodes:
-            sources[node.name] = [node.reads if name in node.receives else None, node.router]
+            own = _own_reads(node, name) if self._may_be_given(node, name) else []
+            sources[node.name] = [*own, node.router]
         sure, unsure = [], []
         for reader, reads in sources.items():
             if any(name in item.fields for item in reads if item):
@@ -41,6 +54,12 @@ class Design:
             elif not all(item.complete for item in reads if item):
                 unsure.append(reader)
         return sure, unsure
+
+    def _may_be_given(self, node: NodeInfo, name: str) -> bool:
+        """A node that only Sends start gets their keys, and not the state."""
+        sent = self.survey.sent.get(node.name)
+        has_edge = any(edge.target == node.name and (edge.is_plain or edge.waits) for edge in self.graph.edges)
+        return sent is None or has_edge or name in sent
 
     def writers_by_evidence(self, name: str) -> dict[str, list[str]]:
         """Each writer once, under the best evidence that there is for it."""

@@ -5,7 +5,7 @@ from typing import TypedDict
 from statereel.model.compare import Side, differences
 from statereel.model.jsontext import brief
 from statereel.model.messages import Message, calls_of, messages_in, text_of
-from statereel.model.records import Snapshot
+from statereel.model.records import Snapshot, Status
 from statereel.model.run import Run
 from statereel.model.values import Ref
 
@@ -22,6 +22,8 @@ class OutcomeRow(TypedDict):
 class Outcomes(TypedDict):
     original: str
     title: str
+    turn: int | None
+    """The last turn that both runs have, counted from 1. None if it is the last of each."""
     rows: list[OutcomeRow]
     more: int
 
@@ -34,20 +36,48 @@ def outcomes(original: Run, branch: Run) -> Outcomes | None:
         return None
     if branch.miss_at(len(branch.outline) - 1):
         return None
-    sides = Side(original, _end(original)), Side(branch, _end(branch))
+    old_ends, new_ends = _turn_ends(original), _turn_ends(branch)
+    turn = min(len(old_ends), len(new_ends))
+    old_end, new_end = old_ends[turn - 1], new_ends[turn - 1]
+    if new_end <= branch.parent.at + 1 and turn < len(new_ends):
+        return None  # all that it did is in turns that the original does not have
+    sides = Side(original, _last(original, old_end)), Side(branch, _last(branch, new_end))
     rows: list[OutcomeRow] = []
-    if original.status != branch.status:
-        rows.append({"field": "status", "old": original.status, "new": branch.status})
+    old_status, new_status = _status(original, old_end), _status(branch, new_end)
+    if old_status != new_status:
+        rows.append({"field": "status", "old": old_status, "new": new_status})
     found = sorted(differences(*sides), key=lambda difference: difference.matches is None)
     for difference in found[:_MOST_FIELDS]:
         old, new = _said(original, difference.left), _said(branch, difference.right)
         rows.append({"field": difference.field, "old": old, "new": new})
-    return {"original": original.id, "title": original.title, "rows": rows, "more": len(found[_MOST_FIELDS:])}
+    return {
+        "original": original.id,
+        "title": original.title,
+        "turn": None if len(old_ends) == len(new_ends) else turn,
+        "rows": rows,
+        "more": len(found[_MOST_FIELDS:]),
+    }
 
 
-def _end(run: Run) -> Snapshot | None:
-    outermost = run.indexes_in(None, len(run.snapshots))
+def _turn_ends(run: Run) -> list[int]:
+    """For each turn, the index that follows its last snapshot."""
+    inputs = [index for index, item in enumerate(run.outline) if index and item.source == "input" and not item.task]
+    return [*inputs, len(run.outline)]
+
+
+def _last(run: Run, end: int) -> Snapshot | None:
+    outermost = run.indexes_in(None, end)
     return run.snapshots[outermost[-1]] if outermost else None
+
+
+def _status(run: Run, end: int) -> Status:
+    """As the run stood before snapshot `end` was made."""
+    if end == len(run.outline):
+        return run.status
+    halt = next((halt for halt in reversed(run.halts) if halt.last == end - 1), None)
+    if halt and halt.error:
+        return "failed" if halt.error.traceback else "stopped"
+    return "paused" if halt or run.outline[end - 1].next else "done"
 
 
 def _said(run: Run, ref: Ref | None) -> str:

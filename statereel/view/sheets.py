@@ -8,6 +8,7 @@ from typing import Literal, TypedDict
 from statereel.errors import Refused
 from statereel.model.alignment import Row, align
 from statereel.model.compare import first_parting
+from statereel.model.jsontext import dumps
 from statereel.model.run import Run
 from statereel.model.values import Ref
 from statereel.view.cells import Cell, Sheet, SheetSection, label_of, story
@@ -206,6 +207,7 @@ class Clients(Sheets):
             "indexes": [snapshot.index],
             "label": label_of(snapshot),
             "caption": caption,
+            "graph": snapshot.graph or run.invocations[snapshot.invocation].info,
         }
 
 
@@ -214,6 +216,8 @@ def _columns(views: Views, private: set[str]) -> list[Cell]:
     for entries in views.values():
         cells: list[Cell] = [
             {"value": ref, "label": f"{node} → {name}" if node else name, "private": name in private}
+            if name
+            else {"note": f"{{{dumps(node)}: None}}"}
             for node, name, ref in entries or ()
         ]
         columns.append({"stack": cells} if cells else {"note": "Nothing is sent." if entries is None else "No field."})

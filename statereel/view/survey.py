@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import accumulate
 from typing import Any
 
-from statereel.model.records import Snapshot
+from statereel.model.records import Snapshot, Task
 from statereel.model.run import Run
 from statereel.model.sizes import state_sizes
 
@@ -23,6 +23,14 @@ def _writer(snapshot: Snapshot, node: str | None) -> str:
     return node or ("you" if snapshot.source == "edit" else "input")
 
 
+def _sent_keys(snapshot: Snapshot, task: Task) -> set[str] | None:
+    if task.send is None or task.input is None:
+        return None
+    table = snapshot.table
+    payload = table.entries(task.input) if table.kind(task.input) == "dict" else table.view(task.input)
+    return set(payload) if isinstance(payload, dict) else None
+
+
 class Survey:
     """Of the graph itself, or of the subgraph at `path`. Its dicts of None are sets in order of appearance."""
 
@@ -31,6 +39,8 @@ class Survey:
         self.fields: dict[str, None] = {}
         self.writers: dict[str, dict[str, None]] = {}
         self.ran_again: dict[str, None] = {}
+        self.sent: dict[str, set[str] | None] = {}
+        """By node, the keys of its Sends. None once it was given the state, or a Send whose keys are not known."""
         self._cells: dict[tuple[str, int], dict[str, Any]] = {}
         totals = [sum(sizes.values()) for sizes in state_sizes(run.table, self._noted(run))]
         stored = list(accumulate(totals))
@@ -57,6 +67,9 @@ class Survey:
         for task in snapshot.tasks:
             if task.ran_before + len(task.attempts) > 1 and not task.reused:
                 self.ran_again[task.node] = None
+            if not task.called and (earlier := self.sent.get(task.node, set())) is not None:
+                keys = _sent_keys(snapshot, task)
+                self.sent[task.node] = None if keys is None else earlier | keys
         for change in snapshot.changes:
             if not change.writes:
                 continue

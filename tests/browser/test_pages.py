@@ -46,7 +46,35 @@ def test_comparing_any_two_runs_shows_context_and_model(screen, server):
     screen.click("Play right")
     screen.shows("The server heard", screen.cards.last)
     screen.page.goto(f"{screen.url}compare?run=nope")
-    screen.shows(two.id, screen.page.get_by_role("alert"))
+    screen.shows("Run nope has been deleted, or was never in", screen.page.get_by_role("alert"))
+
+
+def test_a_run_that_is_deleted_while_it_is_open_gives_way_to_a_picker(screen, cli):
+    run, other = statereel.run("calculator"), statereel.run("counter")
+    branch = run.edit(at=1, append="a wallaby")
+    screen.open(branch, page="compare").shows("They first part")
+    cli("delete", run.id)
+    screen.shows(f"Run {run.id} has been deleted", screen.page.get_by_role("alert"))
+    screen.choose("Left run", other.id)
+    screen.shows(f"calculator · {branch.title}", screen.page.locator(".sides > .name").last)
+    screen.open(page="runs").type("Filter", "a wallaby")
+    screen.has_cell(branch.title)
+    screen.open(other, page="design").shows("At snapshot")
+    cli("delete", other.id)
+    screen.shows(f"Run {other.id} has been deleted", screen.page.get_by_role("alert"))
+    screen.choose("Run", branch.id)
+    screen.has_cell("add_messages")
+
+
+def test_designs_table_follows_the_slider_into_another_graph(screen, cli):
+    run = statereel.run("evolve")
+    cli("continue", run.id, "--graph", "evolve-v2")
+    screen.open(run, 1, page="design").has_cell("fax")
+    slider = screen.page.get_by_role("slider", name="Cursor")
+    slider.press("End")
+    screen.has_cell("priority")
+    slider.press("Home")
+    screen.has_cell("fax")
 
 
 def test_the_original_is_on_the_left_and_the_address_keeps_the_choice(screen):
@@ -189,7 +217,7 @@ def test_uploading_and_pasting_then_going_on_with_a_graph(screen):
     screen.shows("pasted text is not valid JSON")
     screen.type("Or paste messages", '{"role": "user", "content": "pasted"}\nstray')
     screen.click("Open the text")
-    screen.shows("Skipped, because it could not be read: 1 × line")
+    screen.shows("Skipped, because it could not be read: 1 × line that is not JSON (line 2)")
     screen.shows("pasted", screen.cards)
     screen.open(page="runs")
     page.get_by_role("tab", name="Open a file").click()
