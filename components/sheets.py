@@ -62,7 +62,12 @@ def opening(kind: SheetKind, runs: list[Run], address: Address, path: Iterable[s
         had: set[str] = set()
         first = sheets.batch([sheets.start(address)], had)
     return Opening(
-        subject=subject, sliders=sheets.sliders, parting=sheets.parting, first=first, receipt=receipts.issue(had)
+        subject=subject,
+        sliders=sheets.sliders,
+        parting=sheets.parting,
+        first=first,
+        receipt=receipts.issue(had),
+        stamp=library.latest().stamp,
     )
 
 

@@ -122,7 +122,10 @@ class Scrubber {
     };
     for (const name of ["pointerdown", "focusin", "keydown"])
       document.addEventListener(name, announce, { signal, capture: true });
-    const news = new News(this.element, () => (this.#rerunIfDeleted(), true));
+    const news = new News(this.element, ({ stamp }) => {
+      if (stamp !== this.opening.stamp) this.#rerunIfDeleted();
+      return true;
+    });
     signal.addEventListener("abort", () => news.close());
   }
 

@@ -404,6 +404,7 @@
  * @property {number | null} parting
  * @property {SheetBatch} first
  * @property {string} receipt
+ * @property {string} stamp
  */
 
 /**

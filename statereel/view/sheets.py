@@ -59,6 +59,8 @@ class Opening(TypedDict):
     parting: int | None
     first: SheetBatch
     receipt: str
+    stamp: str
+    """Of the list of stored runs, as it was when the page was drawn."""
 
 
 class Sheets(ABC):
