@@ -19,7 +19,8 @@ def page() -> None:
         ids = address["left"], address["right"]
     else:
         runs, ids = _first_choice(id, address.get("other"))
-    columns = st.columns([5, 5, 2.4], vertical_alignment="bottom")
+    # A picker whose run is gone has a notice below it.
+    columns = st.columns([5, 5, 2.4], vertical_alignment="bottom" if runs.keys() >= set(ids) else "top")
     with columns[0]:
         left = pick_run("Left run", runs, ids[0], lambda id: _choose_runs(id, ids[1]))
     with columns[1]:
