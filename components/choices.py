@@ -1,8 +1,6 @@
 """The settings for going on. The sidebar owns them, and they travel with each request from the player."""
 
-import os
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Any
 
 from components import library
@@ -11,19 +9,19 @@ from statereel.errors import Refused, unknown
 from statereel.model import jsontext
 from statereel.model.calls import ReplayMode
 from statereel.model.records import Endpoint, Target
-from statereel.model.requests import DEFAULT_MAX_STEPS, KEY_VARIABLE, Cursor, Options
-from statereel.project import Project
+from statereel.model.requests import DEFAULT_MAX_STEPS, Cursor, Options
+from statereel.model_key import environment_key
 from statereel.serving import SERVING
 from statereel.targets import is_project
 
 
 def key_from_environment(target: Target | None) -> str | None:
     # Whoever has a shared link could name their own server as the endpoint, and read the key there.
-    if SERVING.token:
-        return None
-    if target and is_project(target.location) and not os.environ.get(KEY_VARIABLE):
-        return Project.read(Path(target.location)).environment().get(KEY_VARIABLE)
-    return os.environ.get(KEY_VARIABLE)
+    return None if SERVING.token else environment_key(target, _served_project())
+
+
+def _served_project() -> str | None:
+    return next((target.location for target in SERVING.targets if is_project(target.location)), None)
 
 
 @dataclass
@@ -60,6 +58,7 @@ class Choices:
             pause_before=self.pause_before,
             max_steps=self.max_steps,
             key_from_environment=SERVING.token is None,
+            project=_served_project(),
         )
 
     def options(self, reusing: Reusing) -> Options:

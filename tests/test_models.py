@@ -6,13 +6,15 @@ import socket
 import pytest
 
 import statereel
+from components.choices import Choices, key_from_environment
 from statereel.checks.history import faults_at
 from statereel.checks.mends import mends_for
 from statereel.checks.providers import objections
 from statereel.model.records import Endpoint
 from statereel.model.requests import ApplyEdit, Cursor, Options, Start
 from statereel.model_list import list_models
-from statereel.targets import demo_target
+from statereel.serving import SERVING
+from statereel.targets import demo_target, parse_target
 from statereel.worker.pool import POOL
 from tests.support.graphs import answers, asks, codes, last, said
 from tests.support.model_server import RAW
@@ -135,6 +137,26 @@ def test_a_graphs_own_model_blames_the_endpoint_only_for_its_faults(write, serve
 def test_the_command_line_reports_a_web_page_by_its_title(cli, server):
     server.fault = "page"
     assert 'sent a web page titled "Sign in"' in cli("run", "calculator", *server.flags, status=1)["error"]["message"]
+
+
+def test_a_demo_takes_its_key_from_the_projects_env(write, server, monkeypatch, home):
+    server.key, demo = KEY, demo_target("calculator")
+    project = write("shop/langgraph.json", '{"graphs": {"shop": "./shop.py:graph"}, "env": ".env"}')
+    write("shop/.env", f"OPENAI_API_KEY={KEY}")
+    monkeypatch.setattr(SERVING, "targets", [parse_target(str(project))])
+
+    def status_in_the_app():
+        options = Choices(Endpoint(server.url, "tiny")).model_options()
+        return statereel.load(POOL.call(Start(demo, "hello", options=options))).status
+
+    assert (key_from_environment(demo), status_in_the_app()) == (KEY, "done")
+    monkeypatch.setattr(SERVING, "token", "of-a-shared-link")
+    assert (key_from_environment(demo), status_in_the_app()) == (None, "failed")
+    monkeypatch.chdir(project.parent)
+    assert statereel.run("calculator", base_url=server.url, model="tiny").invoke(prompt="more").status == "done"
+    assert KEY.encode() not in stored(home)
+    project.write_text("{")
+    assert statereel.run("calculator").status == "done"
 
 
 def test_a_rejected_key_points_to_where_that_model_gets_it(write, server):

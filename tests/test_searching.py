@@ -102,7 +102,7 @@ def test_a_phrase_is_found_across_the_seams_of_a_patch(home):
     assert list(found("the grey fox")) == [first.id] != [early.id]
 
 
-def test_a_branch_matches_only_what_it_has():
+def test_a_branch_matches_only_what_it_has(cli):
     trunk = replying(*(AIMessage(f"shared {n}") for n in range(12)), AIMessage(f"{FILLER} red", id="a"))
     trunk = trunk.edit(append=HumanMessage("only in the trunk"))
     late = trunk.edit(at=1, replace=("a", f"{FILLER} blue"))
@@ -115,6 +115,7 @@ def test_a_branch_matches_only_what_it_has():
         store.delete(trunk.id)
     assert found("only in the trunk") == {}
     assert set(found("shared 3")) == {late.id}
+    assert early.title in cli.text("runs")
 
 
 def test_a_removed_message_still_finds_its_run():

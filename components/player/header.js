@@ -145,7 +145,7 @@ export class Header {
     const [own, ...earlier] = player.reel.ancestry;
     const original = earlier.at(-1);
     this.thread.textContent = this.thread.title = head.thread === null ? "" : `thread ${head.thread}`;
-    this.branch.textContent = this.branch.title = head.branches.length > 1 ? own.title : "";
+    this.branch.textContent = this.branch.title = head.branches.length > 1 || own.title !== "main" ? own.title : "";
     this.branches.element.hidden = head.branches.length < 2;
     this.branches.control.textContent = `${head.branches.length} branches ▾`;
     fill(

@@ -20,6 +20,7 @@ from statereel.model.run import RunSummary
 from statereel.model.sameness import class_of
 from statereel.store import Store
 from statereel.targets import demo_lesson, parse_target
+from statereel.view.branches import branch_name
 from statereel.worker.pool import POOL
 
 _MOST_MATCHES = 50
@@ -60,12 +61,14 @@ def _cells(run: RunSummary) -> list[str]:
 def _about(run: RunSummary) -> str:
     if run.parent:
         return f"{run.title} (branch of {run.parent.run} at {run.parent.at})"
+    if name := branch_name(run):
+        return f"{name} (branch of a deleted run)"
     return f"thread {run.thread} {run.name}".strip() if run.thread else run.name or " ".join(run.prompt.split())[:60]
 
 
 def runs(
     search: Annotated[
-        str | None, typer.Option(metavar="TEXT", help="Only runs with this in a thread id, name, metadata or message.")
+        str | None, typer.Option(metavar="TEXT", help="Only runs with this in a thread id, name, setting or message.")
     ] = None,
     as_json: AsJson = False,
 ) -> None:

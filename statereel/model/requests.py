@@ -33,6 +33,8 @@ class Options:
     max_steps: int = DEFAULT_MAX_STEPS
     key_from_environment: bool = True
     """With no `api_key`, take OPENAI_API_KEY, which the project's .env may set."""
+    project: str | None = None
+    """The langgraph.json whose .env has that key for a demo. None for the one in the current folder."""
     call_config: dict[str, Any] | None = None
     """The rest of the RunnableConfig, such as `metadata` and `recursion_limit`; `config` is its `configurable`."""
     replay: Reuse | None = None

@@ -59,6 +59,7 @@ def test_a_run_that_is_deleted_while_it_is_open_gives_way_to_a_picker(screen, cl
     screen.shows(f"calculator · {branch.title}", screen.page.locator(".sides > .name").last)
     screen.open(page="runs").type("Filter", "a wallaby")
     screen.has_cell(branch.title)
+    screen.open(branch, 0).shows(branch.title, screen.page.get_by_title(branch.title, exact=True).first)
     screen.open(other, page="design").shows("At snapshot")
     cli("delete", other.id)
     screen.shows(f"Run {other.id} has been deleted", screen.page.get_by_role("alert"))

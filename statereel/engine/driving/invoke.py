@@ -70,7 +70,7 @@ def _start(session: Session, request: Start) -> Run:
         endpoint=options.endpoint or (uncalled_endpoint(definition, None) if options.replays_models else None),
         memory=memory,
         needs_store=bool(repeat and repeat.source.target_info(repeat.source.invocations[0]).has_store),
-        api_key=key_for(options),
+        api_key=key_for(options, definition.target),
         call_config=options.call_config or {},
         thread_id=thread_id_of(repeat.source) if repeat else new_thread_id(run, definition.target),
     )

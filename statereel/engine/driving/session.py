@@ -109,7 +109,7 @@ class Session:
             context=recorded.setting("context", options.context, earlier.context),
             config=recorded.setting("config", options.config, earlier.config) or {},
             endpoint=endpoint,
-            api_key=key_for(options),
+            api_key=key_for(options, definition.target),
             call_config=recorded.call_config(options.call_config or {}, earlier.call_config),
             memory=[
                 *(self.repeat.memory if self.repeat else as_run_found(self.store, run)),

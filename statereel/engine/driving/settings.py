@@ -1,6 +1,5 @@
 """What a graph is called with: recording those settings, reading them back, and mirroring them as a server does."""
 
-import os
 from dataclasses import replace
 from typing import Any
 from uuid import uuid4
@@ -18,20 +17,21 @@ from statereel.errors import Refused
 from statereel.model.forms import holds_placeholder
 from statereel.model.jsontext import dumps
 from statereel.model.records import Endpoint, Invocation, InvocationKind, Target
-from statereel.model.requests import KEY_VARIABLE, STAND_IN, Options
+from statereel.model.requests import STAND_IN, Options
 from statereel.model.run import Run
 from statereel.model.values import Ref
+from statereel.model_key import environment_key
 from statereel.targets import is_project
 
 # Callbacks and a run id belong to one call.
 _LASTING = ("tags", "metadata", "run_name", "max_concurrency", "recursion_limit")
 
 
-def key_for(options: Options) -> str | None:
-    """Ask once the target is imported, which loads its project's .env."""
+def key_for(options: Options, target: Target | None) -> str | None:
+    """Ask once the target is imported, since its code may load a .env."""
     if options.api_key or not options.key_from_environment:
         return options.api_key
-    return os.environ.get(KEY_VARIABLE)
+    return environment_key(target, options.project)
 
 
 def uncalled_endpoint(definition: Definition, recorded: Endpoint | None) -> Endpoint | None:
