@@ -181,8 +181,9 @@ def test_real_agents_record_edit_and_continue(cli, agents, server, name):
     assert run["status"] == "done" and any(snapshot["path"] for snapshot in run["snapshots"])
     assert cli.values(run)["messages"] == run["output"]["messages"]
     assert [item for item in cli("check", run["id"]) if item["severity"] != "note"] == []
+    subagents = ["--live", "task"] if name == "deep" else []
     for at in range(len(run["snapshots"]) - 1):
-        assert said(cli("continue", run["id"], "--at", at)["output"]) == said(run["output"])
+        assert said(cli("continue", run["id"], "--at", at, *subagents)["output"]) == said(run["output"])
     edited = cli("edit", run["id"], "--replace", run["output"]["messages"][0]["id"], "edited")
     assert edited["snapshots"][-1]["changes"][0]["replaced"] == [run["output"]["messages"][0]["id"]]
     after = cli("continue", run["id"], "--prompt", "again")["output"]

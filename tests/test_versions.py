@@ -105,7 +105,7 @@ def test_an_agent_with_an_interrupt_is_run_edited_and_resumed(cli, write, versio
     request = cli.values(run, at=1)["messages"][1]
     request["tool_calls"][0]["args"]["amount"] = 50
     edited = cli("edit", run["id"], "--at", 1, "--update", json.dumps({"messages": [request]}))
-    assert [item["value"] for item in cli("continue", edited["id"])["interrupts"]] == ["Refund 50?"]
+    assert [item["value"] for item in cli("continue", edited["id"], "--live", "refund")["interrupts"]] == ["Refund 50?"]
     assert said(cli("continue", edited["id"], "--resume", '"paid"')["output"])[-1] == "Done: 50 paid"
 
 

@@ -138,6 +138,8 @@ def substance(message: Message) -> dict[str, Any]:
     extra = parts["additional_kwargs"] = dict(message.get("additional_kwargs") or {})
     if message.get("type") == "tool":
         parts.setdefault("status", "success")
+    if parts.get("example") is False:  # every message has it before LangChain 1.0
+        del parts["example"]
     if message.get("type") == "ai":
         parts["content"] = _less_generated(message.get("content"))
         for key, part in list(extra.items()):

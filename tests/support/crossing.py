@@ -161,7 +161,7 @@ def record():
 def edit_and_go_on(run, at):
     messages = run.snapshots[at].values.get("messages")
     edited = run.edit({"messages": [messages[0] | {"content": "edited"}]} if messages else {"other": "edited"}, at=at)
-    return edited.invoke() if edited.status == "paused" and not edited.interrupts else edited
+    return edited.invoke(replay="none") if edited.status == "paused" and not edited.interrupts else edited
 
 
 def take_up(home):

@@ -165,7 +165,7 @@ def _is_recorded(library: Library, driver: Driver, request: Request) -> bool:
     call.digests = request_digests(request)
     with driver.lock:
         found = library.nearest(table, call, node="")
-        return found is not None and library.matcher.is_exact(table, call, found) and library._shelf.is_left(found)
+        return found is not None and library.matcher.is_exact(table, call, found) and library.is_left(found)
 
 
 def _config(session: Session, call: Call, driver: Driver) -> RunnableConfig:

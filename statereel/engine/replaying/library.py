@@ -162,6 +162,9 @@ class Library:
             self._shelf.use_up(found)
         return found
 
+    def is_left(self, item: Recorded) -> bool:
+        return self._shelf.is_left(item)
+
     def nearest(self, table: Values, call: Call, node: str) -> Recorded | None:
         """One with the same request comes first, and then one that is left."""
         alike = self._of_its_kind(call, node)

@@ -19,6 +19,7 @@ from pathlib import Path
 from subprocess import PIPE, Popen, TimeoutExpired
 
 from statereel import limits, notices
+from statereel.detached import detached
 from statereel.model.events import Event, Flush, framed
 
 _BY_PLACE = str(Path(__file__).parents[2] / "by_place.py")
@@ -167,7 +168,7 @@ def _start_intake() -> "Popen[bytes]":
     notices.write(notices.CALLED)
     notices.write(marker)
     command = [*python, "-c", _INTAKE, _BY_PLACE, marker]
-    intake = Popen(command, stdin=PIPE, stdout=PIPE, bufsize=0, env=_ENVIRONMENT, start_new_session=True)
+    intake = Popen(command, stdin=PIPE, stdout=PIPE, bufsize=0, env=_ENVIRONMENT, **detached())
     if sys.platform == "linux" and intake.stdin:
         import fcntl
 
