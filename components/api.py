@@ -16,7 +16,7 @@ from components.choices import Choices, Reusing
 from components.decisions import decision_from
 from statereel import checks
 from statereel.checks.mends import mends_for
-from statereel.errors import Refused
+from statereel.errors import Refused, StoreError
 from statereel.model import jsontext, requests
 from statereel.model.records import from_data, stopped, to_data
 from statereel.serving import ui_folder
@@ -111,12 +111,22 @@ def _continue(id: str, body: Body) -> Any:
 
 def _stop(id: str, body: Body) -> Any:
     if job := POOL.job_of(id):
-        job.stop(stopped("You stopped the run."))
+        job.stop(stopped("The run was stopped with the Stop button."))
         return {}
     with Store() as store:
         if store.summary(id).status == "running":
             raise Refused("Another program is recording this run. Stop it there.")
     return {}
+
+
+def _note(store: Store, id: str, body: Body) -> None:
+    store.set_note(id, body["at"], body["text"], body.get("replacing", ""))
+
+
+def _refusal(id: str, refusal: Refused) -> Response:
+    is_gone = not isinstance(refusal, StoreError) and not library.is_stored(id)
+    text = "That run has been deleted." if is_gone else str(refusal)
+    return Response(jsontext.dumps({"error": text}), 410 if is_gone else 400, media_type="application/json")
 
 
 def _in_store(action: Callable[[Store, str, Body], None]) -> Callable[[str, Body], Any]:
@@ -135,7 +145,7 @@ def _route(method: str, name: str, handle: Callable[[str, Body], Any]) -> Route:
             text = await run_in_threadpool(lambda: jsontext.dumps(handle(request.path_params["run"], given)))
             return Response(text, media_type="application/json", headers=_HEADERS)
         except Refused as refusal:
-            return Response(jsontext.dumps({"error": str(refusal)}), 400, media_type="application/json")
+            return await run_in_threadpool(_refusal, request.path_params["run"], refusal)
 
     return Route(f"/reel/runs/{{run}}{name}", endpoint, methods=[method])
 
@@ -162,6 +172,6 @@ ROUTES = [
     _route("POST", "/continue", _continue),
     _route("POST", "/stop", _stop),
     _route("POST", "/rename", _in_store(lambda store, id, body: store.rename(id, body["name"]))),
-    _route("POST", "/note", _in_store(lambda store, id, body: store.set_note(id, body["at"], body["text"]))),
+    _route("POST", "/note", _in_store(_note)),
     _route("POST", "/delete", _in_store(lambda store, id, body: store.delete(id))),
 ]

@@ -44,13 +44,16 @@ class Form:
         """A long form shows what is required, and folds the rest."""
         is_long = len(self.fields) > _MOST_UNFOLDED
         folded = [item for item in self.fields if is_long and not item.required]
+        noun = "field" if len(folded) == 1 else "fields"
+        self.draw_folding(folded, f"{self.what} · {len(folded)} optional {noun}")
+
+    def draw_folding(self, folded: list[FormField], label: str) -> None:
         for item in self.fields:
             if item not in folded:
                 self._draw(item)
-        noun = "field" if len(folded) == 1 else "fields"
-        replace(self, fields=folded).draw_folded(f"{self.what} · {len(folded)} optional {noun}")
+        replace(self, fields=folded)._draw_folded(label)
 
-    def draw_folded(self, label: str) -> None:
+    def _draw_folded(self, label: str) -> None:
         if not self.fields:
             return
         if changed := sum(map(self._differs, self.fields)):

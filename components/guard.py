@@ -13,6 +13,7 @@ from statereel.serving import SERVING
 
 # No image in a message may be fetched, and no other site may frame the app to borrow a click.
 _POLICY = "img-src 'self' data: blob:; frame-ancestors 'self'"
+_RECONNECTING = ("/_stcore/health", "/_stcore/host-config")
 
 
 class Guard:
@@ -66,4 +67,7 @@ def _turn_away(request: HTTPConnection) -> Response | None:
         return response
     if _is_token(request.cookies.get(cookie)):
         return None
+    if cookie in request.cookies and request.scope["path"] in _RECONNECTING:
+        # Streamlit shows the text of any refusal but a 403, which it blames on CORS.
+        return PlainTextResponse("statereel was restarted and has a new token. Open the link that it printed.", 401)
     return PlainTextResponse("This statereel needs its token. Open the link that it printed when it started.", 403)

@@ -140,10 +140,14 @@ class InputPart(Part):
             label = "Prompt" if name == "messages" else plain(f"Prompt · {name}")
             start = encodable(self.start.prompt or "")
             st.text_area(label, start, height=74, key=f"{self.key} prompt", persist_state="session")
-            # Beside a prompt, the other input fields are mostly the graph's own to fill.
-            form.draw_folded("Other input fields")
+            form.draw_folding([item for item in form.fields if not self._is_needed(item)], "Other input fields")
         else:
             form.draw()
+
+    def _is_needed(self, item: FormField) -> bool:
+        """A field with a reducer starts empty by itself, however it is declared."""
+        declared = self._graph.find_field(item.name)
+        return item.required and not (declared and declared.reducer)
 
     def read(self, strict: bool = True) -> Input:
         if self.raw:

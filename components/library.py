@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from statereel.demos import DEMO_NAMES, check_runs_here
-from statereel.errors import Refused
+from statereel.errors import Refused, StoreError
 from statereel.model.records import Invocation, Target, from_data
 from statereel.model.requests import ListGraphs, Start
 from statereel.model.run import Run, RunSummary
@@ -39,6 +39,17 @@ def reading(id: str) -> Iterator[Run]:
                 _runs.popitem(last=False)
         with turn:
             yield store.refresh(run)
+
+
+def is_stored(id: str | None) -> bool:
+    try:
+        with Store() as store:
+            store.summary(id or "")
+    except StoreError:
+        raise  # no other run would open either
+    except Refused:
+        return False
+    return True
 
 
 def load(id: str) -> Run:
@@ -89,6 +100,13 @@ def target_of(invocation: Invocation) -> Target | None:
     if not invocation.versions:  # older than the record of interpreters
         return next((offered for offered in targets().values() if is_same(offered, target)), target)
     return target
+
+
+def last_changed(target: Target) -> str | None:
+    """The newest run of this graph that is not its untouched example."""
+    with Store() as store:
+        recent = store.summaries(graph=target.name, limit=_RECENT)
+        return next((run.id for run in recent if not run.pristine and is_same(store.target_of(run.id), target)), None)
 
 
 def run_to_show(target: Target) -> str | None:

@@ -5,6 +5,7 @@ from statereel.checks.history import faults_at
 from statereel.checks.mends import mends_for
 from statereel.checks.providers import objections
 from statereel.model import jsontext
+from statereel.model.forms import holds_placeholder, wanted_instead
 from statereel.model.graph import FieldInfo, GraphInfo
 from statereel.model.messages import calls_of, messages_in
 from statereel.model.provenance import added_at, position_of
@@ -22,6 +23,7 @@ def preview_of(run: Run, cursor: Snapshot, edited: Snapshot, draft: Draft) -> Pr
     return {
         **preview_payload(run, edited, cursor),
         "objections": [{"problem": item.problem, "verdict": item.verdict} for item in found],
+        "mistyped": _mistyped(run, graph, edited) if graph else [],
         "mendable": bool(faults.get(draft["field"]) and mends_for(run, edited, draft["field"])),
         "offerOverwrite": any(
             _could_overwrite(graph, change, draft["op"]) for change in edited.changes if change.writes
@@ -31,6 +33,20 @@ def preview_of(run: Run, cursor: Snapshot, edited: Snapshot, draft: Draft) -> Pr
         "notRunAgain": [name for change in chats for name in _answered_calls(edited, change)],
         "rerun": _rerun(run, cursor, edited, draft),
     }
+
+
+def _mistyped(run: Run, graph: GraphInfo, edited: Snapshot) -> list[str]:
+    """LangGraph checks no types in a TypedDict or a dataclass, so nothing else would say so."""
+    found = []
+    choices = {item.name: item.choices for item in graph.input_form}
+    for change in edited.changes:
+        field = graph.find_field(change.field)
+        if field is None or field.kind in ("json", "messages") or field.name in edited.invalid:
+            continue
+        value = run.view(change.after)
+        if not holds_placeholder(value) and (wanted := wanted_instead(value, field.kind, choices.get(field.name, ()))):
+            found.append(f"{field.name} is declared as {field.type}, and {jsontext.brief(value, 60)} is not {wanted}.")
+    return found
 
 
 def _could_overwrite(graph: GraphInfo | None, change: Change, op: str) -> bool:

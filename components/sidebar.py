@@ -42,6 +42,7 @@ class OnScreen:
     endpoint: Endpoint | None
     seed: Seed
     is_watched: bool
+    is_example: bool
 
     @classmethod
     def of(cls, run: Run) -> "OnScreen":
@@ -58,6 +59,7 @@ class OnScreen:
             endpoint=None if used.foreign else used.endpoint,
             seed=Seed(run.tree, given, settings.view(used.context), settings.view(used.config)),
             is_watched=run.is_watched,
+            is_example=run.pristine,
         )
 
 
@@ -171,6 +173,8 @@ def _draw(bar: Sidebar, target: Target | None, shown: OnScreen | None) -> None:
         if not is_demo(graphs[-1].target):
             loading.reload_button(graphs[-1].target)
     with form:
+        if given:
+            st.markdown("**Start a new run**")
         for part in parts:
             part.draw()
             part.remember()
@@ -182,7 +186,7 @@ def _draw(bar: Sidebar, target: Target | None, shown: OnScreen | None) -> None:
     _read(bar.choices, context, config)
     if bar.picked and given:
         with button:
-            reusing = _run_buttons(bar.picked.target, settings)
+            reusing = _run_buttons(bar.picked.target, settings, stands_out=not (shown and shown.is_example))
         if reusing:
             with button, refusals():
                 _run(bar.picked, given.read(), _for_graph(bar.choices, bar.picked, graphs), reusing)
@@ -191,6 +195,15 @@ def _draw(bar: Sidebar, target: Target | None, shown: OnScreen | None) -> None:
     if shown and shown.first and bar.picked and library.is_same(shown.first.target, bar.picked.target):
         with guide, refusals():
             tries.show(bar.picked.target, bar.picked.info, shown.id, bar.choices.model_options)
+            if shown.is_example:
+                _offer_last_run(bar.picked.target)
+
+
+def _offer_last_run(target: Target) -> None:
+    last = library.last_changed(target)
+    if last and st.button("Back to your last run", icon=":material/history:", width="stretch"):
+        session.move(last)
+        st.rerun()
 
 
 def _lesson(text: str) -> None:
@@ -201,10 +214,12 @@ def _lesson(text: str) -> None:
         st.caption(plain(text))
 
 
-def _run_buttons(target: Target, settings: DeltaGenerator) -> Reusing | None:
+def _run_buttons(target: Target, settings: DeltaGenerator, stands_out: bool) -> Reusing | None:
     """How to start a run, if one was pressed. A new run has no recorded reply, so replaying models asks for each."""
     has_keys = not loading.is_without_keys(target)
-    runs = st.button("Run", type="primary" if has_keys else "secondary", width="stretch")
+    runs = st.button(
+        "Run", key="start run", type="primary" if has_keys and stands_out else "secondary", width="stretch"
+    )
     plays = (settings if has_keys else st).button(
         "Run, and play the model",
         type="secondary" if has_keys else "primary",

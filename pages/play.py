@@ -1,15 +1,12 @@
 """Play: run a graph, scrub its state, edit it and go on."""
 
-from contextlib import suppress
-
 import streamlit as st
 
-from components import browser_parts, dialogs, exporting, frame, library, session
+from components import browser_parts, deleted, dialogs, exporting, frame, library, session
 from components.going_on import account
 from components.sidebar import OnScreen, sidebar
 from components.text import plain
 from statereel.demos import is_harmless_demo
-from statereel.errors import Refused, StoreError
 
 
 def page() -> None:
@@ -19,8 +16,15 @@ def page() -> None:
     for line in session.take("report") or ():
         notices.info(plain(line))
     (id, at), shown = session.cursor(), None
+    if id and not library.is_stored(id):
+        session.put("graph", None)
+        with st.sidebar:
+            sidebar(None)
+        deleted.offer_others(id)
+        return
     if id:
         with library.reading(id) as run:
+            deleted.remember_parent(run)
             shown = OnScreen.of(run)
     with st.sidebar:
         bar = sidebar(shown)
@@ -60,32 +64,18 @@ def page() -> None:
             frame.go("Compare", run=event["other"], other=id)
 
 
-def _is_stored(id: str | None) -> bool:
-    with suppress(Refused), library.reading(id or ""):
-        return True
-    return False
-
-
 def _settle_cursor() -> None:
-    """Leaves the cursor on a run that exists, or on none where the chosen graph has none."""
+    """Moves the cursor only where the person has asked for another graph, or has no run yet."""
     target, (id, _) = session.take("switch to"), session.cursor()
-    if session.is_following() and not target and not _is_stored(st.query_params.get("run")):
+    if session.is_following() and not target and not library.is_stored(st.query_params.get("run")):
         session.move(library.latest().run, follow=True)
         return
-    if id and not target:
-        try:
-            with library.reading(id):
-                return
-        except StoreError:
-            raise  # no other run would open either
-        except Refused as refusal:
-            st.error(plain(str(refusal)))
-    if target or id or session.get("graph") not in library.targets():
+    if target or (not id and session.get("graph") not in library.targets()):
         target = target or next(iter(library.targets().values()))
         session.move(None)
         session.put("graph", target.name)
         left, at = session.get(f"left {target!r}", (None, None))
-        with suppress(Refused), library.reading(left or ""):  # it may have been deleted since
+        if library.is_stored(left):
             session.move(left, at)
             return
         with st.spinner(plain(f"Opening {target.name}…")):

@@ -28,6 +28,7 @@ from statereel.readers.addresses import split_password
 from statereel.readers.postgres import open_postgres
 from statereel.store import Store
 from statereel.store.database import sqlite_uri
+from statereel.view.steps import step_label
 from tests.support.graphs import State, chain, last, said
 from tests.support.postgres import PASSWORD
 
@@ -122,6 +123,7 @@ def test_forks_subgraphs_interrupts_and_failures(cli, database):
     main, branch = (statereel.load(item["id"]) for item in cli("open", source, "--thread", "forked"))
     assert (branch.parent.run, branch.parent.at, last(main), last(branch)) == (main.id, 1, {"count": 2}, {"count": 12})
     assert [snapshot.source for snapshot in branch.snapshots] == ["input", "step", "edit", "step"]
+    assert step_label(branch.snapshots[2]) == "the program called update_state"
     runs = {item["thread"]: statereel.load(item["id"]) for item in cli("open", source)}
     inner = [snapshot for snapshot in runs["nested"].snapshots if snapshot.path]
     assert sorted(s.sends for s in inner) == [[0]] * 3 + [[1]] * 3 and inner[-1].index == 7

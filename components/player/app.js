@@ -84,9 +84,13 @@ async function call(path, body) {
     : {};
   const response = await fetch(`/reel/runs/${path}`, options).catch(() => null);
   if (!response) throw new Error(NO_ANSWER);
+  if (response.status === 403) throw new Error(await response.text());
   const data = await response
     .json()
     .catch(() => ({ error: `The app answered with status ${response.status}. Reload this page.` }));
+  // The run has been deleted. If it is the one on screen, the page offers others in its place.
+  if (response.status === 410 && path.split(/[/?]/)[0] === onPage.player?.reel?.head.id)
+    onPage.player.host.tell?.("moved");
   if (!response.ok) throw response.status === 400 ? new Refusal(data.error) : new Error(data.error);
   return data;
 }

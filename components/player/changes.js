@@ -136,9 +136,11 @@ export function equation(table, snapshot, change, graph) {
       write.node
         ? withSend(write.node, write.send)
         : snapshot.source === "edit"
-          ? snapshot.edit?.origin === "command"
-            ? "Command"
-            : "you"
+          ? snapshot.edit?.origin === "person"
+            ? "you"
+            : snapshot.edit?.label === "command"
+              ? "Command"
+              : "program"
           : snapshot.source === "input"
             ? "input"
             : "a node",

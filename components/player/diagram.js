@@ -60,7 +60,8 @@ export class DiagramView {
         "ran",
         name === "__start__" ? snapshot.source === "input" : Boolean(snapshot.nodes?.includes(name)),
       );
-      node.classList.toggle("next", name === "__end__" ? isEnd : Boolean(snapshot.next?.includes(name)));
+      node.classList.toggle("next", Boolean(snapshot.next?.includes(name)));
+      node.classList.toggle("reached", name === "__end__" && isEnd);
     }
   }
 

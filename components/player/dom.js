@@ -1,4 +1,5 @@
 // Elements are built from nodes and text, never from markup, so users' text stays text.
+import { remember, restore } from "./preserve.js";
 
 /** @typedef {Node | string | number | false | null | undefined} Leaf */
 /** @typedef {Leaf | Leaf[] | Leaf[][]} Child */
@@ -21,7 +22,9 @@ function build(element, attributes, children) {
     else if (name === "value") /** @type {any} */ (element).value = value;
     else if (value !== false && value != null) element.setAttribute(name, value === true ? "" : value);
   }
-  element.append(...nodes(children));
+  const content = nodes(children);
+  for (const child of content) if (child instanceof Node && child.isConnected) remember(child);
+  element.append(...content);
   return element;
 }
 
@@ -39,18 +42,21 @@ export function svg(tag, attributes, ...children) {
   return build(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 }
 
-/** Replaces the content. A control that had the keyboard keeps it, if its like is still there.
+/** Replaces the content, and keeps the focus, the selection and what is scrolled.
  * @param {Element} element @param {Child[]} children */
 export function fill(element, ...children) {
-  const active = element.contains(document.activeElement) ? document.activeElement : null;
-  element.replaceChildren(...nodes(children));
-  if (!(active instanceof HTMLElement) || active === element) return;
-  /** @param {Element} control */
-  const name = (control) => control.getAttribute("aria-label") ?? control.textContent;
-  const twin = active.isConnected
-    ? active
-    : [...element.querySelectorAll(active.tagName)].find((other) => name(other) === name(active));
-  if (twin instanceof HTMLElement) twin.focus({ preventScroll: true });
+  const content = nodes(children);
+  if (element.isConnected) remember(element);
+  // A child that stays is not touched: even a moment off the page would end an input method's composition.
+  const staying = new Set(content.filter((child) => child instanceof Node && child.parentNode === element));
+  for (const child of [...element.childNodes]) if (!staying.has(child)) child.remove();
+  let next = element.firstChild;
+  for (const child of content) {
+    if (child === next) next = next.nextSibling;
+    else if (next) next.before(child);
+    else element.append(child);
+  }
+  restore();
 }
 
 /** @param {Child} label @param {(event: MouseEvent) => any} onclick @param {Record<string, any>} attributes */

@@ -1,6 +1,6 @@
 // The state's other fields, and the context, which is not state.
 import { MARKS } from "./cards.js";
-import { h, link } from "./dom.js";
+import { fold, h, link, plural } from "./dom.js";
 import { findingBadges } from "./findings.js";
 import { tree, valueOf } from "./tree.js";
 import { extentOf, partsOf } from "./readable.js";
@@ -78,9 +78,21 @@ export function fieldBoxes(player, snapshot, skip, roomy) {
     const label = fallback ? `${name} (default ${fallback})` : name;
     return player.canEdit ? link(label, () => set(name), { "aria-label": `Set ${name}` }) : h("span", {}, label);
   };
+  // Such as an agent's jump_to, which a library or a middleware keeps, and which no caller can pass in.
+  const internal = absent.filter((name) =>
+    declared.some((field) => field.name === name && !field.code && field.in_input === false),
+  );
+  const own = absent.filter((name) => !internal.includes(name));
+  const chips = (/** @type {string[]} */ fields) => h("div", "absent muted", "Not set: ", fields.map(chip));
   return [
     ...names.filter((name) => !absent.includes(name)).map(box),
-    absent.length > 0 && h("div", "absent muted", "Not set: ", absent.map(chip)),
+    own.length > 0 && chips(own),
+    internal.length > 0 &&
+      fold(
+        h("span", "muted", plural(internal.length, "unused internal field")),
+        () => chips(internal),
+        "internal fields",
+      ),
   ];
 }
 

@@ -47,6 +47,11 @@ export class Header {
     this.status = h("span", "status");
     this.thread = h("span", "chip thread");
     this.branch = h("span", "chip branch-name");
+    this.example = h(
+      "span",
+      { class: "chip example", title: "A recording of this graph's example input" },
+      "example run",
+    );
     this.cost = h("span", {
       class: "total muted",
       title: "The whole run. Pauses are not counted, and parallel work is counted once.",
@@ -75,7 +80,7 @@ export class Header {
     this.element = h(
       "div",
       "header",
-      h("div", "where", this.name, this.thread, this.branch, this.status, this.cost, this.story),
+      h("div", "where", this.name, this.example, this.thread, this.branch, this.status, this.cost, this.story),
       h(
         "div",
         "tools",
@@ -104,11 +109,7 @@ export class Header {
     return [
       item("Present full screen", () => player.screen.present(true)),
       location.protocol !== "about:" && item("Copy a link to this moment", () => copy(address(), this.share.control)),
-      player.host.act &&
-        item(
-          player.state.at in player.reel.head.notes ? "Edit this snapshot's note" : "Add a note to this snapshot",
-          () => this.notes.begin(),
-        ),
+      player.host.act && item("Add a note to this snapshot", () => this.notes.begin()),
       player.host.tell && item("Export…", () => player.host.tell?.("export")),
       player.host.tell && item("Save as test…", () => player.host.tell?.("test")),
     ];
@@ -131,6 +132,7 @@ export class Header {
     const { player } = this;
     const { head, findings } = player.reel;
     this.name.textContent = head.graph;
+    this.example.hidden = !head.isExample;
     this.status.textContent = head.outcome.status ?? "";
     this.status.className = `status ${head.outcome.status}`;
     const worst = /** @type {const} */ (["error", "warning", "note"]).find((severity) =>
@@ -167,7 +169,6 @@ export class Header {
     const place = snapshot?.task ? `in ${placeOf(player.reel.outline[at])}, ` : "";
     this.story.textContent = this.story.title = snapshot ? `snapshot ${at} · ${place}${storyOf(snapshot)}` : "";
     if (!marked?.isSearch && document.activeElement !== this.search) this.search.value = "";
-    const note = player.reel.head.notes[at];
     this.marks.draw();
     fill(
       this.messages,
@@ -180,7 +181,7 @@ export class Header {
           link("Dismiss", () => player.say("")),
         ),
       marked && this.marks.element,
-      note && h("div", "caption", note),
+      this.notes.captions(),
     );
   }
 }

@@ -1,4 +1,5 @@
 // The keys that work anywhere on the page.
+import { isTextBoxAway } from "./preserve.js";
 
 /** @typedef {Record<string, (() => void) | undefined>} Keys by `event.key` */
 
@@ -22,6 +23,7 @@ export function listen(signal, keysAt) {
   const press = (/** @type {KeyboardEvent} */ event) => {
     const target = /** @type {HTMLElement} */ (event.target);
     const isTyping =
+      isTextBoxAway() ||
       target.closest("input, textarea, select, [role=combobox], [role=listbox]") ||
       document.querySelector("dialog[open], [role=dialog]");
     if (isTyping || event.defaultPrevented || event.altKey || event.ctrlKey || event.metaKey) return;

@@ -83,6 +83,8 @@ export class MessageList {
     this.range = [0, 0];
     this.shown = "";
     this.placedAt = -1;
+    /** The person has scrolled, so a cursor that moves by itself leaves the list where it is. */
+    this.isHeld = false;
     this.field = "";
     /** @type {MessageView} */
     this.view = "full";
@@ -95,6 +97,8 @@ export class MessageList {
     this.size = { width: innerWidth, height: innerHeight };
     new ResizeObserver(([{ contentRect }]) => this.resize(contentRect)).observe(this.list);
     this.list.addEventListener("wheel", (event) => this.reachEdge(event.deltaY), { passive: true });
+    for (const name of ["wheel", "touchmove", "pointerdown"])
+      this.list.addEventListener(name, () => (this.isHeld = true), { passive: true });
     for (const name of ["pointerover", "focusin"]) this.list.addEventListener(name, (event) => this.lightPair(event));
   }
 
@@ -150,6 +154,12 @@ export class MessageList {
         editable && button("+ Append", () => player.edit({ op: "append", field })),
       ),
     );
+    if (this.isHeld && (player.reel.running || player.screen.timeline.transport.isPlaying) && !this.isAtBottom) {
+      const [start, end] = this.range.map((row) => Math.min(row, this.rows.length));
+      this.range = [start, Math.max(end, Math.min(this.rows.length, start + MORE))];
+      return this.refill();
+    }
+    if (hasMoved) this.isHeld = false;
     // The panels around may have grown since, so a list that the person has left alone is placed again.
     if (!hasMoved && (this.list.scrollTop !== this.placedAt || player.reel.head.liveText)) return this.refill();
     const id = player.state.marked?.messageId;
@@ -157,6 +167,11 @@ export class MessageList {
     const marked = sought >= 0 ? sought : this.rows.findLastIndex((row) => row.mark);
     this.scrollTo(marked >= 0 ? marked : this.rows.length - 1);
     this.placedAt = this.list.scrollTop;
+  }
+
+  get isAtBottom() {
+    const { scrollTop, scrollHeight, clientHeight } = this.list;
+    return scrollHeight - scrollTop - clientHeight < LINE_PX;
   }
 
   /** Opens a message of the snapshot on screen, and brings it into view.
@@ -312,6 +327,7 @@ export class MessageList {
     const [start, end] = this.range;
     const later = this.rows.length - end;
     const { liveText } = this.player.reel.head;
+    const followsText = liveText && (!this.isHeld || this.isAtBottom);
     fill(
       this.list,
       start > 0 && link(`↑ ${plural(start, "earlier message")}`, () => this.widen(-1), { class: "link wide" }),
@@ -327,7 +343,7 @@ export class MessageList {
           h("div", "text", liveText),
         ),
     );
-    if (liveText) this.list.scrollTop = this.list.scrollHeight;
+    if (followsText) this.list.scrollTop = this.list.scrollHeight;
   }
 
   /** Keeps the scroll position. Reading it costs a layout, which a move of the cursor does without. */

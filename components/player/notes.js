@@ -1,7 +1,7 @@
 // Writing a note. It stays with the run and the snapshot that it was begun on, wherever the cursor goes meanwhile.
-import { button, fill, h } from "./dom.js";
+import { button, fill, h, link } from "./dom.js";
 
-/** @typedef {{run: string, at: number, label: string, box: HTMLInputElement}} Unsaved */
+/** @typedef {{run: string, at: number, replacing: string, label: string, box: HTMLInputElement}} Unsaved */
 
 /** @type {Unsaved[]} these outlast the player, which a visit to another page takes away */
 let unsaved = [];
@@ -14,17 +14,42 @@ export class NoteForms {
     this.draw();
   }
 
-  begin() {
+  /** The notes of the snapshot on screen. */
+  captions() {
+    const { reel, state, host } = this.player;
+    return (reel.head.notes[state.at]?.split("\n") ?? []).map((text, i) =>
+      h(
+        "div",
+        "note-row",
+        h("div", "caption", text),
+        host.act &&
+          h(
+            "span",
+            "actions",
+            link("Edit", () => this.begin(text), { "aria-label": `Edit note ${i + 1}` }),
+          ),
+      ),
+    );
+  }
+
+  /** @param {string} replacing the note to change, if not a new one */
+  begin(replacing = "") {
     const { reel } = this.player;
     const { at } = this.player.state;
-    const { id, notes, branches, graph } = reel.head;
+    const { id, branches, graph } = reel.head;
     const box = h("input", {
       "aria-label": "Note",
-      placeholder: "Shown as a caption while playing",
-      value: notes[at] ?? "",
+      placeholder: replacing ? "Save it empty to remove the note" : "Shown as a caption while playing",
+      value: replacing,
     });
     const label = `Note on snapshot ${at} of ${branches.length > 1 ? `“${reel.ancestry[0].title}”` : graph}`;
-    const begun = unsaved.find((note) => note.run === id && note.at === at) ?? { run: id, at, label, box };
+    const begun = unsaved.find((note) => note.run === id && note.at === at && note.replacing === replacing) ?? {
+      run: id,
+      at,
+      replacing,
+      label,
+      box,
+    };
     unsaved = [...unsaved.filter((note) => note !== begun && note.box.value), begun];
     this.draw();
     begun.box.focus();
@@ -41,12 +66,14 @@ export class NoteForms {
   form(note) {
     const end = () => {
       unsaved = unsaved.filter((other) => other !== note);
+      if (document.activeElement === note.box) note.box.blur();
       this.draw();
       this.player.sync();
     };
     const save = async (/** @type {Event} */ event) => {
       event.preventDefault();
-      if (await this.player.request("note", { at: note.at, text: note.box.value }, note.run)) end();
+      if (await this.player.request("note", { at: note.at, text: note.box.value, replacing: note.replacing }, note.run))
+        end();
     };
     return h(
       "form",

@@ -106,6 +106,7 @@ export function previewPanel(reel, cursor, intent, preview) {
       warning(h("b", {}, `⚠ ${problem}`), h("div", {}, `${verdict} You may apply it all the same.`)),
     ),
     Object.entries(snapshot.invalid ?? {}).map(([name, why]) => warning(`⚠ The schema rejects ${name}: ${why}`)),
+    preview.mistyped.map((text) => warning(`⚠ ${text} You may apply it all the same.`)),
     ...capped(rows, (row) => card(table.message(row.ref), { mark: row.mark, before: row.before, copy: true }), 3),
     changes.map((change) => equation(table, snapshot, change, reel.graph(cursor))),
     !rerun && h("p", "muted", `Next: ${now}${was === now ? "" : ` (it was ${was})`}. ${snapshot.edit?.routing ?? ""}`),

@@ -1,7 +1,7 @@
 // What a paused run is waiting for: a decision on each tool call, or the answer to any other interrupt.
 import { Review } from "./approval.js";
 import { Mistake } from "./arguments.js";
-import { capped, fill, h, link } from "./dom.js";
+import { capped, clipped, fill, h, link } from "./dom.js";
 import { richText } from "./markdown.js";
 import { placeOf } from "./reel.js";
 import { tree } from "./tree.js";
@@ -88,6 +88,15 @@ export class QuestionBox {
             ? "A decision acts on the calls in the edited state. "
             : "An answer acts on the edited state. ",
           player.canEdit && askAgain,
+        ),
+      waiting.answers.length > 0 &&
+        h(
+          "div",
+          "flag answered",
+          "This was answered with ",
+          waiting.answers.map((answer, i) => [i > 0 && ", then ", h("code", {}, clipped(answer, 200))]).flat(),
+          ".",
+          player.canEdit && " Another answer starts a branch.",
         ),
       waiting.answerFailed &&
         h("div", "flag", "⚠ The run did not get past your last answer.", player.canEdit && " You can answer again."),

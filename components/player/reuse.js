@@ -4,7 +4,7 @@ import { h, link } from "./dom.js";
 /** @typedef {import("./types.js").ReplayMode} ReplayMode */
 /** @typedef {import("./types.js").Reusing} Reusing */
 
-const NAMES = { "": "nothing", tools: "tools", models: "models", all: "tools and models" };
+const NAMES = { "": "no recorded answers", tools: "tool results", models: "model replies", all: "results and replies" };
 const STILL_HAPPENS = "The code of the nodes still runs, and can write files.";
 
 /** @param {Reusing} reusing */
@@ -21,7 +21,7 @@ export function holdsBack(reusing, { kind, name }) {
 
 /** @param {Reusing} reusing */
 function promiseOf(reusing) {
-  if (!reusesTools(reusing)) return "Models get recorded replies, and a new call asks first. Real tools run again.";
+  if (!reusesTools(reusing)) return "Models get recorded replies, and a new call asks first. Tools will be called.";
   return `${reusesModels(reusing) ? "Tools, HTTP requests and models get recorded answers" : "Tools and HTTP requests get recorded results"}, and a new call asks first.`;
 }
 

@@ -96,6 +96,10 @@ export class Transport {
     this.#play();
   }
 
+  get isPlaying() {
+    return Boolean(this.#timer);
+  }
+
   #play() {
     const { track } = this;
     const tick = () => {

@@ -294,6 +294,7 @@
  * @property {Outcome} outcome
  * @property {Record<number, string>} notes
  * @property {string} viewOnly
+ * @property {boolean} isExample
  * @property {Array<Branch>} branches
  * @property {string} stamp
  * @property {string} [liveText]
@@ -478,6 +479,7 @@
  * @property {Snapshot} snapshot
  * @property {EditedItem | null} item
  * @property {Array<Objection>} objections
+ * @property {Array<string>} mistyped
  * @property {boolean} mendable
  * @property {boolean} offerOverwrite
  * @property {boolean} branches
@@ -508,6 +510,7 @@
  * @property {Array<Question>} interrupts
  * @property {boolean} predateEdit
  * @property {boolean} answerFailed
+ * @property {Array<string>} answers
  */
 
 /**

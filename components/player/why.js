@@ -81,12 +81,12 @@ export function whyColumn(player, snapshot) {
       : []),
     ...(output
       ? [
-          title("invoke() returned"),
+          title("The run's output"),
           h(
             "div",
             { class: "box", "data-output": true },
             keys
-              ? fold(h("code", {}, `{${keys}}`), () => valueOf(table, output, undefined, true))
+              ? fold(["A dict with ", h("code", {}, keys)], () => valueOf(table, output, undefined, true))
               : valueOf(table, output, "output", true),
           ),
         ]
@@ -102,7 +102,9 @@ export function whyColumn(player, snapshot) {
         ? `Next: ${counted(snapshot.next)}`
         : snapshot.task
           ? "Next: the graph around this one."
-          : "Nothing is next.",
+          : invocation.kind === "open"
+            ? "Nothing is next."
+            : "The graph has reached its end.",
     ),
   ];
 }

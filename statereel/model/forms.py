@@ -1,9 +1,10 @@
 """Checks the plain values of an input or a context against its form."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from statereel.errors import Refused
-from statereel.model.graph import FormField
+from statereel.model.graph import FormField, InputKind
 
 _TYPES: dict[str, tuple[tuple[type, ...], str]] = {
     "text": ((str,), "text"),
@@ -14,18 +15,24 @@ _TYPES: dict[str, tuple[tuple[type, ...], str]] = {
 
 
 def check_values(form: list[FormField], values: dict[str, Any], what: str) -> None:
-    """Only scalars and choices: annotations on containers are often looser than the code that uses them."""
     for item in form:
         value = values.get(item.name)
-        if type(value) not in (str, int, float, bool, list, dict):
-            continue
-        if item.kind == "choice" and value not in item.choices:
-            wanted = "one of " + ", ".join(map(repr, item.choices))
-        elif item.kind in _TYPES and type(value) not in _TYPES[item.kind][0]:
-            wanted = _TYPES[item.kind][1]
-        else:
-            continue
-        raise Refused(f"The {what} field {item.name!r} takes {wanted}, not {value!r:.60}. Change it and try again.")
+        if wanted := wanted_instead(value, item.kind, item.choices):
+            raise Refused(f"The {what} field {item.name!r} takes {wanted}, not {value!r:.60}. Change it and try again.")
+
+
+def wanted_instead(value: Any, kind: InputKind, choices: Sequence[Any] = ()) -> str | None:
+    """What a field of this kind takes, if the value is something else.
+
+    Only scalars and choices are judged: annotations on containers are often looser than the code that uses them.
+    """
+    if type(value) not in (str, int, float, bool, list, dict):
+        return None
+    if kind == "choice" and choices and value not in choices:
+        return "one of " + ", ".join(map(repr, choices))
+    if kind in _TYPES and type(value) not in _TYPES[kind][0]:
+        return _TYPES[kind][1]
+    return None
 
 
 def holds_placeholder(value: Any) -> bool:

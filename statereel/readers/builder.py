@@ -138,9 +138,10 @@ class Builder:
         )
         if source == "edit":
             update = {name: made[-1].value for name, made in writes.items()}
-            snapshot.edit = EditNote(
-                saved.source, "forked the thread" if saved.source == "fork" else "called update_state", update
-            )
+            if saved.source == "fork":
+                snapshot.edit = EditNote("fork", "the program forked the thread", update, origin="fork")
+            else:
+                snapshot.edit = EditNote("update", "the program called update_state", update, origin="command")
         run.snapshots.append(snapshot.bind(run.table))
         return snapshot
 

@@ -297,11 +297,19 @@ class Store:
     def rename(self, id: str, name: str) -> None:
         self._amend(id, lambda run: replace(run, name=name.strip()[:200]))
 
-    def set_note(self, id: str, at: int, text: str) -> None:
-        def noted(run: RunSummary) -> RunSummary:
-            return replace(run, notes={index: note for index, note in (run.notes | {at: text.strip()}).items() if note})
+    def set_note(self, id: str, at: int, text: str, replacing: str = "") -> None:
+        """Adds a note to a snapshot, or changes or removes one. Each is a line, and other people's lines stay."""
 
-        self._amend(id, noted)
+        def noted(run: RunSummary) -> RunSummary:
+            lines = run.notes.get(at, "").split("\n")
+            lines = [text.strip() if line == replacing else line for line in lines] + [text.strip()]
+            notes = run.notes | {at: "\n".join(dict.fromkeys(filter(None, lines)))}
+            return replace(run, notes={index: note for index, note in notes.items() if note})
+
+        with self._database.transaction(write=True) as db:
+            self._amend(id, noted)
+            # Open pages watch the newest run's time. Moving it a little tells them, and makes no other run the newest.
+            db.execute("UPDATE runs SET updated = updated + 1e-5 WHERE id = ?", (latest_in(db).run,))
 
     def _amend(self, id: str, change: Callable[[RunSummary], RunSummary]) -> None:
         with self._database.transaction(write=True) as db:

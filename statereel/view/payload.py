@@ -79,6 +79,7 @@ class Head(TypedDict):
     outcome: Outcome
     notes: dict[int, str]
     viewOnly: str
+    isExample: bool
     branches: list[Branch]
     stamp: str
     liveText: NotRequired[str]
@@ -116,6 +117,7 @@ def run_payload(run: Run, family: list[RunSummary], held: Held | None = None, ne
         outcome=to_data(run.outcome) | {"status": run.status},
         notes=run.notes,
         viewOnly=run.view_only,
+        isExample=run.pristine,
         branches=branch_tree(family),
         stamp=f"{run.status} {len(run.invocations)} {len(run.halts)}",
     )

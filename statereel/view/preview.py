@@ -35,6 +35,8 @@ class Edited(Valued):
 
 class Preview(Edited):
     objections: list[Objection]
+    mistyped: list[str]
+    """A sentence for each field whose new value is not of its declared type."""
     mendable: bool
     offerOverwrite: bool
     branches: bool

@@ -2,6 +2,7 @@
 
 from typing import TypedDict
 
+from statereel.model import jsontext
 from statereel.model.approvals import Action, Approval, DecisionType, approval_in
 from statereel.model.forms import holds_placeholder
 from statereel.model.records import Halt, Interrupt
@@ -37,6 +38,8 @@ class Questions(TypedDict):
     interrupts: list[Question]
     predateEdit: bool
     answerFailed: bool
+    answers: list[str]
+    """As JSON, those with which the run went on from here."""
 
 
 def questions(run: Run, halt: Halt) -> Questions:
@@ -44,7 +47,20 @@ def questions(run: Run, halt: Halt) -> Questions:
         interrupts=[_question(run, halt, item) for item in halt.interrupts],
         predateEdit=halt.is_carried,
         answerFailed=halt is not run.halt_at(halt.last),
+        answers=[jsontext.dumps(answer) for answer in _answers(run, halt)],
     )
+
+
+def _answers(run: Run, halt: Halt) -> list[object]:
+    if halt.last == len(run.snapshots) - 1:
+        return []
+    ids, found = [item.id for item in halt.interrupts], []
+    for invocation in run.invocations:
+        if invocation.kind == "resume" and invocation.first == halt.last + 1:
+            given = run.view(invocation.input)
+            by_id = [given[id] for id in ids if id in given] if isinstance(given, dict) else []
+            found += by_id or [given]
+    return found
 
 
 def _question(run: Run, halt: Halt, item: Interrupt) -> Question:

@@ -24,6 +24,15 @@ def test_a_first_start_opens_on_a_demo_and_a_run_survives_a_refresh_and_a_restar
     with serving(tmp_path / "new", port=port) as app:
         screen = visit(app.url).open()
         expect(screen.cards).to_have_count(4)
+        expect(screen.page.get_by_text("example run")).to_be_visible()
+        screen.shows("Start a new run", screen.sidebar)
+        expect(screen.page.get_by_placeholder("continue this run")).to_be_visible()
+        expect(screen.page.locator(".node.reached")).to_have_attribute("data-node", "__end__")
+        expect(screen.page.locator(".node.next")).to_have_count(0)
+        expect(screen.page.get_by_text("jump_to")).to_have_count(0)
+        screen.page.get_by_text("2 unused internal fields").click()
+        expect(screen.button("Set jump_to")).to_be_visible()
+        expect(screen.button("Back to your last run")).to_have_count(0)
         screen.type("Prompt", "算一下 1.5 加 2")
         screen.click("Run")
         screen.shows("1.5 加 2 等于 3.5")
@@ -39,6 +48,10 @@ def test_a_first_start_opens_on_a_demo_and_a_run_survives_a_refresh_and_a_restar
         again.page.goto(address)
         again.is_at(2)
         again.shows("3.5", again.cards.last)
+        later = visit(app.url).open()
+        later.click("Back to your last run")
+        later.shows("3.5", later.cards.last)
+        expect(later.page.get_by_text("example run")).to_be_hidden()
 
 
 def test_scrubbing_asks_the_server_for_nothing(screen):
@@ -347,7 +360,7 @@ def test_a_projects_graphs_forms_stop_and_reload(visit, write, tmp_path):
         expect(screen.status).to_have_text("running")
         screen.page.reload()
         screen.click("Stop", screen.page.locator(".footer"))
-        screen.shows("You stopped the run.")
+        screen.shows("The run was stopped with the Stop button.")
         path.write_text(ONE_NODE.format(body="return {'text': 'new code'}") + FORM)
         screen.click("Continue")
         screen.shows("new code", screen.page.locator("[data-field=text]"))

@@ -103,7 +103,7 @@ def test_going_back_in_ones_own_graph_reuses_tool_results_until_told_otherwise(s
     screen = shop.open(at=1)
     expect(shop.reuse).to_have_value("tools")
     screen.shows("The code of the nodes still runs, and can write files.", shop.footer)
-    expect(shop.footer).not_to_contain_text("Real tools run again")
+    expect(shop.footer).not_to_contain_text("Tools will be called")
     screen.click("Step")
     screen.is_at(2)
     expect(shop.reuse).to_have_value("tools")
@@ -113,7 +113,7 @@ def test_going_back_in_ones_own_graph_reuses_tool_results_until_told_otherwise(s
 
     screen.open(shop.run, 1)
     shop.reuse.select_option("")
-    screen.shows("Real tools run again, on a new branch.", shop.footer)
+    screen.shows("Tools will be called, on a new branch.", shop.footer)
     screen.click("Continue")
     shop.ends("payment 2 of 30")
 

@@ -250,6 +250,8 @@ def test_beyond_loopback_everything_needs_the_token_and_the_hosts_key_stays_home
     screen.page.goto(f"{shared.url}&run={run.id}&at=2")
     screen.is_at(2)
     assert "token" not in screen.page.url
+    old_cookie = f"statereel-{urlsplit(shared.url).port}=from-before-a-restart"
+    assert status(shared.url, "/_stcore/health", Cookie=old_cookie) == 401, "Streamlit would blame a 403 on CORS"
     screen.choose("Model", "OpenAI-compatible endpoint")
     screen.type("Base URL", server.url)
     screen.click("List its models")

@@ -22,6 +22,31 @@ PROMPTS = ["What is 3 plus 4?", "Greet me", "算一下 5 加 6", "Who was greete
 NAMES = ["Ada", "小红", "Bo"]
 SEEDS, STEPS = range(int(os.environ.get("STATEREEL_WALKS", "2"))), 30
 
+# Draws every part anew, once with the keyboard in a box and once with text selected, and says what was kept.
+REDRAW = """async () => {
+    const { screen } = (await import("/reel/player/app.js")).onPage.player;
+    const frames = () => new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)));
+    const redraw = async () => (await frames(), screen.refresh(), screen.footer.drawAgain(), await frames());
+    const box = document.querySelector(".footer input"), typed = box.value;
+    box.value = "half a thought";
+    box.focus();
+    box.setSelectionRange(2, 6);
+    await redraw();
+    const caret = document.activeElement === box && box.selectionStart === 2 && box.selectionEnd === 6;
+    box.value = typed;
+    box.blur();
+    getSelection().selectAllChildren(document.querySelector(".messages .card .top b"));
+    const text = String(getSelection());
+    const scrolling = () => [...document.querySelectorAll(".reel :is(.why, .left, .awaited .scroll, .code pre)")];
+    for (const element of scrolling()) element.scrollTo(15, 15);
+    const places = () => scrolling().map(element => [element.scrollLeft, element.scrollTop]).join();
+    const before = places();
+    await redraw();
+    const selection = text !== "" && String(getSelection()) === text;
+    getSelection().removeAllRanges();
+    return { caret, selection, scroll: places() === before };
+}"""
+
 
 def live(snapshot):
     return {name: revive(snapshot.table, ref) for name, ref in snapshot.state.items()}
@@ -109,6 +134,7 @@ class Walk:
         )
         assert shown == [[message["id"], text_of(message["content"])] for message in messages]
         assert screen.button("Resume").count() == (run.question_at(self.at) is not None)
+        assert self.page.evaluate(REDRAW) == {"caret": True, "selection": True, "scroll": True}
         states = [snapshot.state for snapshot in run.snapshots]
         earlier = self.history.setdefault(run.id, states)
         assert states[: len(earlier)] == earlier, "nothing is overwritten"
@@ -117,7 +143,24 @@ class Walk:
             self.checked.add((run.id, run.length))
             check_against_langgraph(run)
 
+    def type_on(self, label, keys, expected):
+        """As a person does: the keys go wherever the keyboard is by then. Space and f are hotkeys outside a box."""
+        box = self.page.get_by_label(label, exact=True)
+        box.focus()
+        self.page.keyboard.type(keys, delay=30)
+        expect(box).to_be_focused()
+        expect(box).to_have_value(expected)
+
     # The actions
+
+    def play(self):
+        self.screen.slider.press("Home")
+        self.screen.type("Follow-up prompt", "")
+        self.page.get_by_label("Speed").select_option(index=self.page.locator("[aria-label=Speed] option").count() - 1)
+        self.screen.click("Play", self.page.locator(".reel"))
+        self.type_on("Follow-up prompt", "fast and free", "fast and free")
+        self.screen.is_at(self.stored.length - 1)
+        expect(self.page.get_by_label("Follow-up prompt")).to_be_focused()
 
     def run(self):
         prompt, name = self.random.choice(PROMPTS), self.random.choice(NAMES)
@@ -173,14 +216,16 @@ class Walk:
     def follow_up(self):
         at, prompt = self.at, self.random.choice(PROMPTS)
         self.screen.type("Follow-up prompt", prompt)
-        run = self.made(lambda: self.screen.click("Re-invoke"))
+        run = self.made(lambda: self.type_on("Follow-up prompt", "\nfor a friend", "for a friend"))
+        expect(self.page.get_by_label("Follow-up prompt")).to_be_focused()
         assert run.snapshots[at + 1].values["messages"][-1]["content"] == prompt
 
     def answer(self):
         if not self.screen.button("Resume").count():
             raise NotOffered
         answer = self.random.choice(["yes", "no"])
-        self.screen.type("Answer", answer)
+        self.screen.type("Answer", "")
+        self.type_on("Answer", f"\n{answer}", answer)  # the empty answer is refused
         run = self.made(lambda: self.screen.click("Resume"))
         assert ("was not sent" in run.output["messages"][-1]["content"]) == (answer == "no")
 
@@ -215,7 +260,7 @@ class Walk:
 @pytest.mark.parametrize("seed", SEEDS)
 def test_a_random_walk(screen, seed):
     walk = Walk(screen.open(statereel.run(GRAPHS[seed % len(GRAPHS)])), seed)
-    actions = [walk.run, walk.append, walk.follow_up, walk.switch_graph, walk.reload]
+    actions = [walk.run, walk.append, walk.follow_up, walk.switch_graph, walk.reload, walk.play]
     actions += [walk.scrub, walk.edit, walk.go_on, walk.try_this, walk.branch] * 2 + [walk.answer] * 4
     done = []
     while len(done) < STEPS:
