@@ -111,7 +111,8 @@ export class Footer {
     if (!snapshot) return fill(this.element);
     const isMissOpen = miss && at === reel.last;
     const mayGoOn = next && (!waiting || waiting.answerFailed) && !isMissOpen;
-    const note = [waiting && DROPS_QUESTION, reuseText(reusing)].filter(Boolean).join(" ");
+    const isUnanswered = waiting && !waiting.answers.length;
+    const note = [isUnanswered && DROPS_QUESTION, reuseText(reusing)].filter(Boolean).join(" ");
     const reinvoke = () => player.host.tell?.("reinvoke", { prompt: prompt.value, reusing, note });
     const branching = at === reel.last ? "" : "On a new branch.";
     fill(
@@ -133,8 +134,8 @@ export class Footer {
       this.element,
       miss && missBox(player, miss),
       waiting && !isMissOpen && new QuestionBox(player, waiting).element,
+      isUnanswered && takesPrompt && h("div", "flag drops-question", `⚠ ${DROPS_QUESTION}`),
       this.form,
-      waiting && takesPrompt && h("div", "flag drops-question", `⚠ ${DROPS_QUESTION}`),
       h(
         "div",
         "muted hint going-on",

@@ -43,7 +43,7 @@ def test_two_people_write_on_one_snapshot_and_each_sees_both_notes(visit, app):
 def test_typing_goes_on_after_a_refusal_and_an_answer_is_shown_on_going_back(screen):
     run, page = statereel.run("approval"), screen.page
     screen.open(run)
-    asked_at, answer, warning = run.length - 1, page.get_by_label("Answer"), page.get_by_text("dropped unanswered")
+    asked_at, answer, warning = run.length - 1, page.get_by_label("Answer", exact=True), page.get_by_text("unanswered")
     expect(warning).to_be_hidden()
     screen.type("Follow-up prompt", "never mind")
     expect(warning).to_be_visible()
