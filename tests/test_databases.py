@@ -124,6 +124,9 @@ def test_forks_subgraphs_interrupts_and_failures(cli, database):
     assert (branch.parent.run, branch.parent.at, last(main), last(branch)) == (main.id, 1, {"count": 2}, {"count": 12})
     assert [snapshot.source for snapshot in branch.snapshots] == ["input", "step", "edit", "step"]
     assert step_label(branch.snapshots[2]) == "the program called update_state"
+    attached = statereel.load(branch.id, "counter-add")
+    assert attached.invoke(at=2).output == {"count": 12}
+    assert attached.edit({"count": 100}, at=2).invoke().output == {"count": 112}
     runs = {item["thread"]: statereel.load(item["id"]) for item in cli("open", source)}
     inner = [snapshot for snapshot in runs["nested"].snapshots if snapshot.path]
     assert sorted(s.sends for s in inner) == [[0]] * 3 + [[1]] * 3 and inner[-1].index == 7
