@@ -54,7 +54,7 @@ def test_an_exported_page_plays_from_disk_with_no_network(visit, tmp_path, schem
         page.keyboard.press("ArrowRight")
     page.keyboard.press("ArrowLeft")
     expect(page).to_have_url(re.compile("#at=6$"))
-    screen.shows("</script><script>", page.locator(".caption"))
+    screen.shows("</script><script>", page.locator(".caption").first)
     expect(page.locator("[data-finding]")).to_be_visible()
     expect(page.locator(".node")).to_have_count(4)
     expect(screen.button("Edit")).to_have_count(0)
