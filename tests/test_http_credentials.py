@@ -44,6 +44,22 @@ def test_any_text_under_a_credentials_name_goes(name):
     assert stored(headers=[(name, "x")])["headers"] == [[name, WITHHELD]]
 
 
+@pytest.mark.parametrize("name", ["tokens", "credentials", "auth", "apiKeys"])
+def test_what_looks_random_in_an_object_with_a_credentials_name_goes(name):
+    def body(secret):
+        held = {
+            "type": "bearer",
+            "until": "2026-01-01T00:00:00Z",
+            "count": 3,
+            "access": secret,
+            "refresh": {"v": secret},
+        }
+        return {name: held, "order": RANDOM + "0"}
+
+    assert json.loads(stored(json.dumps(body(RANDOM)))["text"]) == body(WITHHELD)
+    assert request_data(request(body=json.dumps(body(RANDOM)), kind=JSON))["json"] == body(WITHHELD)
+
+
 @pytest.mark.parametrize(
     "template",
     [

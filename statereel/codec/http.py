@@ -56,6 +56,8 @@ _NAME = r"([\w.:%\[\]-]{1,80})"
 _IN_QUOTES = r'[^"\\\n]*(?:\\.[^"\\\n]*)*'
 _STRING = re.compile(rf'"({_IN_QUOTES})("?)')
 _MEMBER = re.compile(r'"([\w.: -]{1,80})"\s*:\s*(?=["\[])'), re.compile(rf'"{_IN_QUOTES}"?|\[(?:\s*"{_IN_QUOTES}",?)*')
+_GROUP = re.compile(r'"([\w.: -]{1,80})"\s*:\s*(?=\{)'), re.compile(r"\{(?:[^{}]++|\{[^{}]*+\}?)*+")
+_RANDOM_VALUE = re.compile(r'(:\s*")((?=[^"\d]*\d)[\w.+/=~-]{16,})(?="|\Z)')
 _PARAMETER = re.compile(rf"(?:^|[?&;#]){_NAME}=")
 _IN_QUERY = _PARAMETER, re.compile(r"[^&]*")
 _IN_TEXT = _PARAMETER, re.compile(rf"""{re.escape(WITHHELD)}|(?!['"])[^\s&"<>#\\]*(?<!['),.;])""")
@@ -85,6 +87,11 @@ def _snake_case(name: str) -> str:
 def _is_credential(name: str) -> bool:
     name = _snake_case(name)
     return bool(_CREDENTIAL.search(name)) and not _ORDINARY_TOKEN.search(name)
+
+
+def _holds_credentials(name: str) -> bool:
+    """For a JSON object, such as `tokens`, whose members have names that do not say so again."""
+    return _is_credential(name) or _is_credential(name.removesuffix("s"))
 
 
 @lru_cache(maxsize=4096)
@@ -150,6 +157,7 @@ class _Hider:
             if "\\" in text:
                 text = _STRING.sub(self._in_json_string, text)
             text = self._named(text, *_MEMBER, _is_credential, self._member)
+            text = self._named(text, *_GROUP, _holds_credentials, self._group)
         if "@" in text:
             text = _USERINFO.sub(self._userinfo, text)
         if "=" in text:
@@ -212,6 +220,10 @@ class _Hider:
         if name[1] == "token" and _is_logprob(name.string, name, value.end()):
             return value[0]
         return _STRING.sub(lambda string: f'"{self._withhold(string[1], name[1])}{string[2]}', value[0])
+
+    def _group(self, name: re.Match[str], value: re.Match[str]) -> str:
+        """It also holds a type, a scope or a user's name, which are not random."""
+        return _RANDOM_VALUE.sub(lambda found: found[1] + self._withhold(found[2]), value[0])
 
     def _userinfo(self, match: re.Match[str]) -> str:
         if ":" not in match[1] and not match.string.endswith(("http", "https"), 0, match.start()):
