@@ -5,7 +5,7 @@ from urllib.parse import urlencode
 
 from starlette.datastructures import MutableHeaders
 from starlette.requests import HTTPConnection
-from starlette.responses import PlainTextResponse, RedirectResponse, Response
+from starlette.responses import JSONResponse, PlainTextResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from statereel.endpoints import is_loopback_host
@@ -68,6 +68,6 @@ def _turn_away(request: HTTPConnection) -> Response | None:
     if _is_token(request.cookies.get(cookie)):
         return None
     if cookie in request.cookies and request.scope["path"] in _RECONNECTING:
-        # Streamlit shows the text of any refusal but a 403, which it blames on CORS.
-        return PlainTextResponse("statereel was restarted and has a new token. Open the link that it printed.", 401)
+        # Streamlit blames a 403 on CORS. It shows the body of another refusal, if that is JSON.
+        return JSONResponse("statereel was restarted and has a new token.\nOpen the link that it printed.", 401)
     return PlainTextResponse("This statereel needs its token. Open the link that it printed when it started.", 403)

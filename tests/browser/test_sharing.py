@@ -237,7 +237,7 @@ def shared(home):
         yield running
 
 
-def test_beyond_loopback_everything_needs_the_token_and_the_hosts_key_stays_home(shared, visit, server):
+def test_beyond_loopback_everything_needs_the_token_and_the_hosts_key_stays_home(shared, visit, server, home):
     run, token = statereel.run("calculator"), urlsplit(shared.url).query
     paths = ["/", "/runs", "/_stcore/health", "/reel/player/app.js", f"/reel/runs/{run.id}"]
     assert {status(shared.url, path + query) for path in paths for query in ("", "?token=wrong", "?token=%C3%A9")} == {
@@ -250,8 +250,6 @@ def test_beyond_loopback_everything_needs_the_token_and_the_hosts_key_stays_home
     screen.page.goto(f"{shared.url}&run={run.id}&at=2")
     screen.is_at(2)
     assert "token" not in screen.page.url
-    old_cookie = f"statereel-{urlsplit(shared.url).port}=from-before-a-restart"
-    assert status(shared.url, "/_stcore/health", Cookie=old_cookie) == 401, "Streamlit would blame a 403 on CORS"
     screen.choose("Model", "OpenAI-compatible endpoint")
     screen.type("Base URL", server.url)
     screen.click("List its models")
@@ -263,6 +261,11 @@ def test_beyond_loopback_everything_needs_the_token_and_the_hosts_key_stays_home
     screen.go("Runs")
     screen.page.get_by_role("tab", name="Open a database").click()
     screen.shows("This app is shared")
+
+    shared.process.kill()
+    shared.process.wait()
+    with serving(home, "--host", "0.0.0.0", port=urlsplit(shared.url).port):
+        expect(screen.page.get_by_text("statereel was restarted and has a new token")).to_be_visible(timeout=90_000)
 
 
 def test_ten_people_keep_their_own_cursor_and_draft_and_every_edit(shared, visit):
