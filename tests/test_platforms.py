@@ -78,7 +78,7 @@ def effects_of(graph):
         ("git status", "git"),
         (r'"C:\Program Files\Git\cmd\git.exe" status', "git"),
         (r'C:\WINDOWS\system32\cmd.exe /c "git log | more"', "git"),
-        ("R=/work/calc; cd $R", "sh"),
+        ("R=/srv/calc; cd $R", "sh"),
     ],
 )
 def test_a_program_is_named_from_its_command_line(line, name):
