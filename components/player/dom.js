@@ -49,6 +49,13 @@ export function fill(element, ...children) {
   if (element.isConnected) remember(element);
   // A child that stays is not touched: even a moment off the page would end an input method's composition.
   const staying = new Set(content.filter((child) => child instanceof Node && child.parentNode === element));
+  if (staying.size) fillAround(element, staying, content);
+  else element.replaceChildren(...content);
+  restore();
+}
+
+/** @param {Element} element @param {Set<Node | string>} staying @param {(Node | string)[]} content */
+function fillAround(element, staying, content) {
   for (const child of [...element.childNodes]) if (!staying.has(child)) child.remove();
   let next = element.firstChild;
   for (const child of content) {
@@ -56,7 +63,6 @@ export function fill(element, ...children) {
     else if (next) next.before(child);
     else element.append(child);
   }
-  restore();
 }
 
 /** @param {Child} label @param {(event: MouseEvent) => any} onclick @param {Record<string, any>} attributes */

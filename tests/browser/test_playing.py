@@ -198,7 +198,7 @@ def test_text_stays_text_and_only_inline_images_are_drawn(screen):
     page.goto(f"{screen.url}?run={typed}")
     screen.shows(typed, page.get_by_role("alert"))
     expect(page.get_by_role("alert").locator("a, img")).to_have_count(0)
-    expect(screen.slider).to_be_visible()
+    screen.shows("Open another run")
     assert page.evaluate("window.hit") is None
     screen.open(run, 99).shows("no snapshot 99. It has 0 to 1")
     screen.click("Dismiss")
