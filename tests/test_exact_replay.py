@@ -545,6 +545,22 @@ def sources(number):
     ]
 
 
+@pytest.mark.parametrize("days_ago", [0, 7])
+@pytest.mark.parametrize(
+    "deadline",
+    [lambda seconds: f"{time.time() + seconds:.0f}", lambda seconds: str(dt.datetime.now() + dt.timedelta(0, seconds))],
+    ids=["seconds", "datetime"],
+)
+def test_a_deadline_that_moved_by_seconds_is_a_change(deadline, days_ago):
+    def graph(seconds):
+        return chain(plan=lambda state: {"value": deadline(seconds)})
+
+    with time_machine.travel(dt.datetime.now(dt.UTC) - dt.timedelta(days_ago)):
+        run = statereel.run(graph(10), {})
+    assert run.replay(graph(10)).report == ""
+    assert run.replay(graph(30)).report
+
+
 class Generated(State):
     notes: Annotated[list, operator.add]
 

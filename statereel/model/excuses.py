@@ -14,7 +14,7 @@ from statereel.model.messages import calls_of
 from statereel.model.records import Clock
 from statereel.model.run import Run
 from statereel.model.sameness import as_sent, class_of, identical, is_cut, is_message, without_address
-from statereel.model.times import TIME, Period, periods_of, time_of_day
+from statereel.model.times import TIME, Period, periods_of
 from statereel.model.values import Ref, Values
 
 _ID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|(?<![0-9a-f])[0-9a-f]{32}(?![0-9a-f])")
@@ -147,12 +147,13 @@ class Excuses:
     def _is_enough(self, times: list[Passed]) -> bool:
         """Whether these pieces of one text, each of which names the time of its run, show that a clock was read."""
         new = [item for item in times if (dumps(item.before), dumps(item.after)) not in self.listed]
-        if not new or any(time_of_day(item.before) != time_of_day(item.after) for item in times):
+        if not new:
             return True
-        # A step that got the recorded date again has more likely changed a term, by just the time that has passed.
-        was_given = any(source.startswith("datetime") for source in self.sources_in_step)
-        is_only_a_weekday = all(item.before.isalpha() for item in times)
-        return not is_only_a_weekday and (self.read_the_clock_on_load or not was_given)
+        # A step that was given the recorded time again has more likely changed a term, by about the time that passed.
+        kinds = ("datetime", "time") if any(_is_number(item.before) for item in new) else ("datetime",)
+        if not self.read_the_clock_on_load and any(source.startswith(kinds) for source in self.sources_in_step):
+            return False
+        return not all(item.before.isalpha() for item in times)  # a weekday alone comes round too often
 
     def _has_moved_with_the_clock(self, before: str, after: str) -> bool:
         """For two counts of seconds since 1970, or of a finer unit: whether they are as far apart as the runs."""
@@ -252,9 +253,11 @@ class _Comparison:
         after = self._put_back(_ID, before, after, self._excuse_id)
         if before != after:
             count = len(self.passed)
-            after = self._put_back(TIME, before, after, self._excuse_time)
-            if not self._excuses._is_enough(self.passed[count:]):
-                return False
+            with_recorded_times = self._put_back(TIME, before, after, self._excuse_time)
+            if self._excuses._is_enough(self.passed[count:]):
+                after = with_recorded_times
+            else:
+                del self.passed[count:]
         if before != after:
             after = self._put_back(_WORD, before, after, lambda old, new: self._excuse_word(old, new, path))
         return before == after

@@ -83,22 +83,6 @@ def _days(start: float, end: float) -> Iterator[datetime]:
         day += timedelta(days=1)
 
 
-def time_of_day(text: str) -> str:
-    """The part of what TIME found that names no day."""
-    found = TIME.fullmatch(text)
-    if found is None or found["date"] or found["weekday"]:
-        return ""
-    return (
-        text[8:]
-        if found["compact"]
-        else text.split(",", 3)[-1]
-        if text.count(",") > 2
-        else ""
-        if found["repr"]
-        else text
-    )
-
-
 def local_utc_offset() -> int:
     return time.localtime().tm_gmtoff
 

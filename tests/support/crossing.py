@@ -130,7 +130,9 @@ def answered(run, graph, times=5):
     """Answers each question by its id, with the question itself, until none is left."""
     for _ in range(times):
         if run.interrupts:
-            run = run.invoke(graph=graph, resume={item["id"]: f"re {item['value']}" for item in run.interrupts})
+            run = run.invoke(
+                graph=graph, replay="none", resume={item["id"]: f"re {item['value']}" for item in run.interrupts}
+            )
     return run
 
 
