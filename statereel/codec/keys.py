@@ -37,7 +37,7 @@ _MOST_PARTS = 3_000  # of one value's objects, nearest first: a client can reach
 _PLAIN = frozenset({type(None), bool, int, float, date, datetime, time, timedelta, Decimal, UUID})
 _PLAIN_DATA = _PLAIN | {str, bytes}
 _NO_PARTS = (type, ModuleType, FunctionType, Enum, PurePath)
-_SEQUENCES = (list, tuple, set, frozenset, deque)
+SEQUENCES = (list, tuple, set, frozenset, deque)
 
 
 def is_secret(value: Any) -> bool:
@@ -112,7 +112,7 @@ def without_keys(text: str, keys: Iterable[str]) -> str:
 
 
 def is_data(value: Any) -> bool:
-    if type(value) in _PLAIN or isinstance(value, (bytes, bytearray, dict, Foreign, *_SEQUENCES)):
+    if type(value) in _PLAIN or isinstance(value, (bytes, bytearray, dict, Foreign, *SEQUENCES)):
         return True
     return (isinstance(value, BaseModel) or dataclasses.is_dataclass(value)) and not is_client(value)
 
@@ -137,7 +137,7 @@ def held_by(value: Any, name: str = "") -> list[tuple[str, Any]]:
             return [(key if isinstance(key, str) else "", item) for key, item in list(value.items())]
         except Exception:  # a mapping's own code
             return []
-    if isinstance(value, _SEQUENCES):
+    if isinstance(value, SEQUENCES):
         items = list(value)
         if isinstance(value, tuple) and len(items) == 2 and isinstance(items[0], str | bytes):
             if _KEY_NAME.search(name):

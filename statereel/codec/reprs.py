@@ -5,7 +5,6 @@ otherwise.
 """
 
 import dis
-from collections import deque
 from collections.abc import Iterator
 from enum import Enum
 from functools import lru_cache
@@ -14,11 +13,10 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from statereel.codec.keys import held_by
+from statereel.codec.keys import SEQUENCES, held_by
 from statereel.own_code import is_users_function
 
 _PLAIN = frozenset({type(None), bool, int, float, str, bytes})
-_SEQUENCES = (list, tuple, set, frozenset, deque)
 _MOST_PARTS, _DEEPEST = 3_000, 4
 _FORMATTING_BUILTINS = {"type", "len", "repr", "str", "vars"}
 _FORMATTING_ATTRIBUTES = {"__class__", "__name__", "__qualname__", "__dict__", "join", "format", "items"}
@@ -36,7 +34,7 @@ def text_of(value: Any, depth: int = 0) -> str:
     if issubclass(kind, dict):
         pairs = [f"{text_of(key, depth + 1)}: {text_of(part, depth + 1)}" for key, part in dict.items(value)]
         return "{" + ", ".join(pairs) + "}"
-    if issubclass(kind, _SEQUENCES):
+    if issubclass(kind, SEQUENCES):
         return "[" + ", ".join(text_of(part, depth + 1) for part in value) + "]"
     fields = [f"{name}={text_of(part, depth + 1)}" for name, part in held_by(value) if not name.startswith("_")]
     return f"{kind.__name__}({', '.join(fields)})"

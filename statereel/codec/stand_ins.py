@@ -3,14 +3,13 @@
 It computes each computed field, and asks each object for five methods that it may lack, which calls `__getattr__`.
 """
 
-from collections import deque
 from typing import Any
 
 from pydantic import BaseModel
 
 from statereel.codec.encoded import are_same_objects
 from statereel.codec.foreign import foreign
-from statereel.codec.keys import is_secret
+from statereel.codec.keys import SEQUENCES, is_secret
 from statereel.codec.reprs import has_computed_fields
 from statereel.codec.splitting import is_record_class
 from statereel.codec.view import members
@@ -23,7 +22,7 @@ def for_serializer(value: Any) -> Any:
         return value
     if issubclass(kind, dict):
         return _with_fields(value, dict(dict.items(value)), _has_getattr(kind))
-    if issubclass(kind, list | tuple | set | frozenset | deque):
+    if issubclass(kind, SEQUENCES):
         return _with_items(value, list(value))
     if is_record_class(kind):  # type: ignore[arg-type]
         has_own_code = has_computed_fields(kind) if issubclass(kind, BaseModel) else _has_getattr(kind)
