@@ -130,7 +130,7 @@ def _switch(on: bool) -> None:
 def _clock(name: str, plain: Callable[[], Any]) -> Callable[..., Any]:
     def clock(_: Any) -> Any:
         caller = sys._getframe(0).f_back
-        return _read(name, plain(), caller) if caller and is_users_frame(caller) else plain()
+        return _read(name, plain(), caller) if caller else plain()
 
     return clock
 

@@ -120,9 +120,9 @@ class _Freezer:
         return Guard(*zip(*guards, strict=True)) if guards else STILL
 
     def _queue(self, value: Any) -> None:
-        if id(value) not in self._queued:
-            self._queued.add(id(value))
-            self._met.add(id(value))
+        if (key := id(value)) not in self._queued:
+            self._queued.add(key)
+            self._met.add(key)
             self._todo.append(value)
             return
         self._links += 1
@@ -158,8 +158,9 @@ class _Freezer:
         if value is None or kind is str or kind is bytes or (kind is float and not value.is_integer()):
             return value
         if isinstance(value, _CONTAINERS):
-            if not value or (id(value) not in self._met and depth < NESTING):
-                self._met.add(id(value))
+            key = id(value)
+            if not value or (key not in self._met and depth < NESTING):
+                self._met.add(key)
                 return self._copy(value, depth + 1)
         elif isinstance(value, _UNCHANGING):
             return _only(value)

@@ -22,6 +22,7 @@ from statereel.limits import VALUE_BYTES
 from statereel.model.jsontext import dumps
 from statereel.model.values import Kind, Node, Ref, Values
 
+_CONSTANTS = {None: "=null", True: "=true", False: "=false"}
 _STANDARD_MESSAGES = frozenset(MESSAGE_CLASSES.values())
 
 
@@ -36,8 +37,10 @@ def json_text(data: Any) -> str:
 def atom_ref(table: Values, value: Any) -> Ref:
     """For None, a number or a short text. A step has dozens of these, so the usual ones take a short way."""
     kind = type(value)
-    if value is None or kind is bool or (kind is int and value.bit_length() < 64):
-        return "=" + json_text(value)
+    if value is None or kind is bool:
+        return _CONSTANTS[value]
+    if kind is int and value.bit_length() < 64:
+        return f"={value}"
     if kind is str and value.isascii():
         return table.add_leaf(Node("json", json_text(value)))
     return table.add_leaf(leaf_of(value).node)

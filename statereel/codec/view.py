@@ -139,15 +139,16 @@ class _Viewer:
         if type(value) not in (dict, list) and is_secret(value):
             self.keys |= keys_in(value)
             return placeholder(value, "<a secret, not recorded>")
-        if id(value) in self._seen and (instead := self._again(value)):
+        key = id(value)  # once, since each call of id() goes through the audit hook
+        if key in self._seen and (instead := self._again(value)):
             return placeholder(value, instead)
         if len(self._within) >= NESTING:
             self._again(value)
             self.too_deep.append(value)
             return placeholder(value, f"<nested more than {NESTING} deep>")
-        self._within.add(id(value))
-        view = self._with_parts(value)
-        self._within.remove(id(value))
+        self._within.add(key)
+        view = self._with_parts(value, key)
+        self._within.remove(key)
         return view
 
     def _again(self, value: Any) -> str | None:
@@ -165,19 +166,22 @@ class _Viewer:
             return "<the value that contains this one>"
         return "<shown above>" if self._once else None
 
-    def _with_parts(self, value: Any) -> Any:
+    def _with_parts(self, value: Any, key: int) -> Any:
+        if type(value) is list:  # before the tests of its class, which are slow for Pydantic's
+            self._seen[key] = value
+            return self._items(value)
         if isinstance(value, Foreign):
             name = f"{type(value).__module__}.{type(value).__name__}"
             return placeholder(value) | {"$type": name, "fields": self.view(value.data)}
         parts = message_members(value) if isinstance(value, BaseMessage) else members(value)
         if parts is None and not isinstance(value, list | tuple | deque | set | frozenset | dict):
             return placeholder(value, keys=self.keys)
-        self._seen[id(value)] = value
+        self._seen[key] = value
         if parts is not None:
             if type(value) is not dict and is_client(value) and (held := keys_in(value)):
                 self.keys |= held
                 return placeholder(value, _client_text(value, parts))
-            return {key: self.view(part) for key, part in parts.items()}
+            return {name: self.view(part) for name, part in parts.items()}
         if isinstance(value, dict):  # JSON cannot hold its keys
             self._items(value.values())  # the repr of a tangle would never end either
             return placeholder(value, f"<{len(value):,} entries>" if self._once else None, self.keys)
@@ -205,8 +209,8 @@ def is_json(value: Any) -> bool:
             if kind is dict or kind is list:
                 if not item:
                     continue
-                repeats += id(item) in seen
-                seen.add(id(item))
+                repeats += (address := id(item)) in seen
+                seen.add(address)
                 if repeats > _FREE_REPEATS or (kind is dict and not all(type(key) is str for key in item)):
                     return False
                 if kind is dict or not are_json_scalars(item):

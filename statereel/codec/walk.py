@@ -50,12 +50,13 @@ class Walk:
         if not self._within and is_split_as_a_field(value) and is_small(value):
             # As a part of something else it would be a leaf, so this form is known to its slot alone.
             return like if like and like.value is value and self._is_unchanged(like) else self._split(value, like)
-        known = self._known.get(id(value))
+        key = id(value)
+        known = self._known.get(key)
         if known and self._is_unchanged(known):
             self._count_repeats(known)
             return known
-        if id(value) in self._within:
-            raise _Tangled(id(value))
+        if key in self._within:
+            raise _Tangled(key)
         if kind is str:
             encoded = self._text(value, like)
         elif issubclass(kind, BaseMessage) or len(self._within) >= _SPLIT_DEPTH or is_small(value):
@@ -63,7 +64,7 @@ class Walk:
         else:
             encoded = self._split(value, known or like)
         encoded.visit = self._visit
-        self._known[id(value)] = encoded
+        self._known[key] = encoded
         return encoded
 
     def _is_unchanged(self, encoded: Encoded) -> bool:

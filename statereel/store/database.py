@@ -91,8 +91,9 @@ class Database:
 
     def __init__(self, folder: Path) -> None:
         self.path = folder.absolute() / "runs.sqlite"
+        self._file = str(self.path)  # each commit looks at the file, and a text is quicker than a Path
         self._cannot_write: StoreError | None = None
-        self._is_deleting, self._pages, self._inode = False, 0, 0
+        self._is_deleting, self._pages, self._page_size, self._inode = False, 0, 0, 0
         self._lock = threading.RLock()
         self._copy: _Copy | None = None
         self._is_connected = False
@@ -218,7 +219,7 @@ class Database:
     def is_in_place(self) -> bool:
         """False once the open file has been deleted or replaced. SQLite would go on writing, to a file with no name."""
         try:
-            return not self._is_connected or os.stat(self.path).st_ino == self._inode
+            return not self._is_connected or os.stat(self._file).st_ino == self._inode
         except FileNotFoundError:
             return False
 
@@ -229,8 +230,9 @@ class Database:
         """Nothing can be deleted until the log has been moved into the file, so new pages need room in both."""
         pages = self._db.execute("PRAGMA page_count").fetchone()[0]
         if pages > self._pages and not self._is_deleting:
-            growth = pages * self._db.execute("PRAGMA page_size").fetchone()[0] - self.path.stat().st_size
-            if growth > 0 and shutil.disk_usage(self.path.parent).free < 2 * growth + _SPARE_BYTES:
+            self._page_size = self._page_size or self._db.execute("PRAGMA page_size").fetchone()[0]
+            growth = pages * self._page_size - os.stat(self._file).st_size
+            if growth > 0 and shutil.disk_usage(self._file).free < 2 * growth + _SPARE_BYTES:
                 raise self._full("too little room is left")
         self._pages = pages
 

@@ -148,7 +148,7 @@ def saving_values(database: Database, table: Values) -> Iterator[sqlite3.Connect
     with database.transaction(write=True) as db:
         yield db
         unsaved, nodes = dict(table.unsaved), stored_nodes(table)
-        were_new = nodes.insert(db, unsaved)
+        were_new = not unsaved or nodes.insert(db, unsaved)
     nodes.release(unsaved, were_new)
     for ref in unsaved:
         table.unsaved.pop(ref, None)

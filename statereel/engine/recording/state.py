@@ -8,7 +8,7 @@ from langgraph.types import Send
 
 from statereel.adapter.channels import Bookkeeping, Channels
 from statereel.codec.encoder import Encoder
-from statereel.model.jsontext import dumps
+from statereel.codec.leaves import json_text
 from statereel.model.records import Control
 from statereel.model.values import Ref
 
@@ -30,7 +30,7 @@ def record_control(encoder: Encoder, bookkeeping: Bookkeeping, ns: str, channels
 
 def _put_versions(encoder: Encoder, versions: dict[str, Any], ns: str, name: str) -> Ref:
     """They differ at each step, so a node of their own would save nothing unless they are many."""
-    text = dumps(versions)
+    text = json_text(versions)
     return "=" + text if len(text) <= _INLINE_VERSIONS else encoder.put(versions, name, ns)
 
 

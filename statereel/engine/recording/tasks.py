@@ -1,7 +1,6 @@
 """The records of one step's tasks, and of what they wrote."""
 
 from collections import defaultdict
-from copy import copy
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -48,7 +47,7 @@ class TaskReader:
         seen = self._recorder.open_task(task.id)
         while seen.unsettled:
             seen.unsettled.pop()()
-        record = copy(seen.record).after(self._recorder.position.earlier_tasks.get(task.id), bool(task.writes))
+        record = Task(**vars(seen.record)).after(self._recorder.position.earlier_tasks.get(task.id), bool(task.writes))
         if record.reused:
             return record
         record.node, record.send, record.called = task.name, send_index(task), is_called(task)
