@@ -5,13 +5,14 @@ import gc
 import streamlit as st
 from starlette.middleware import Middleware
 
-from components import api, frame, sheets
-from components.guard import Guard
+from components import page_layout
 from pages import compare, design, play, reducers, runs
+from statereel.server import frame_routes, routes
+from statereel.server.access import Guard
 
 
 def main() -> None:
-    frame.show(
+    page_layout.show(
         {
             "Play": play.page,
             "Compare": compare.page,
@@ -25,4 +26,4 @@ def main() -> None:
 # By default, collecting takes longer than the reading of a long run that sets it off.
 gc.set_threshold(50_000)
 # A callable, not a script: Streamlit would otherwise serve the files in pages/ by itself.
-app = st.App(main, routes=[*api.ROUTES, *sheets.ROUTES], middleware=[Middleware(Guard)])
+app = st.App(main, routes=[*routes.ROUTES, *frame_routes.ROUTES], middleware=[Middleware(Guard)])

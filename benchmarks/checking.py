@@ -9,7 +9,7 @@ from benchmarks import shapes
 from benchmarks.costs import REPEATS
 from benchmarks.measures import Table, timed
 from statereel.checks import findings
-from statereel.store import Store
+from statereel.storage import Store
 
 _STEPS = 2_000
 _SHAPES = ("flat", "chat", "agent", "string", "files", "nested_models", "edited", "window")

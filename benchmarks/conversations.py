@@ -8,8 +8,8 @@ from langchain_core.messages import AIMessage, ToolMessage
 from langgraph.graph import START, MessagesState, StateGraph
 
 import statereel
-from statereel.store import home
-from statereel.store.rows import LINE
+from statereel.storage import home
+from statereel.storage.rows import LINE
 
 TURNS = 3
 _WORDS = "the order was shipped on Monday and should reach Zürich soon — we’re sorry for any delay with it".split()  # noqa: SIM905

@@ -13,7 +13,7 @@ import psutil
 from langgraph.checkpoint.sqlite import SqliteSaver
 
 import statereel
-import statereel.actions  # imports are not timed
+import statereel.execution.actions  # imports are not timed
 from benchmarks import shapes
 from benchmarks.measures import on_disk, peak_memory, timed
 

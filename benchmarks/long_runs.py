@@ -13,7 +13,7 @@ from benchmarks.measures import Table, megabytes, peak_memory, timed
 from benchmarks.painting import SAMPLES
 from benchmarks.playing import jump_times, open_run, until_text, warm_up
 from statereel.model.records import Outcome
-from statereel.store import Store, home
+from statereel.storage import Store, home
 from tests.support.app import serving
 from tests.support.browser import VIEWPORT, Screen
 

@@ -14,8 +14,8 @@ import statereel
 from benchmarks import graphs
 from benchmarks.measures import Table, megabytes, peak_memory, seconds, timed
 from benchmarks.painting import SAMPLES, next_frame, paint_times, spread
-from statereel.store import Store, home
-from statereel.store.runs import new_id
+from statereel.storage import Store, home
+from statereel.storage.store import new_id
 from tests.support.app import serving
 from tests.support.browser import VIEWPORT, chromium
 

@@ -10,7 +10,7 @@ import httpx
 import psutil
 
 from benchmarks.measures import Table, megabytes
-from statereel.store import Store
+from statereel.storage import Store
 from tests.support.postgres import cluster, new_database
 from tests.support.services import RECORD, shop
 

@@ -18,7 +18,7 @@ from benchmarks.measures import Table, megabytes, on_disk, peak_memory, seconds,
 from benchmarks.painting import next_frame, paint_times, spread
 from benchmarks.playing import OPENS, play
 from statereel.demos import long_run
-from statereel.store import home
+from statereel.storage import home
 from tests.support.browser import VIEWPORT, chromium
 from tests.support.kills import until
 from tests.support.needs import free_port

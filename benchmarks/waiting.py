@@ -23,8 +23,8 @@ from benchmarks import conversations, long_runs
 from benchmarks.measures import Table, seconds, timed
 from benchmarks.playing import open_run, until_text
 from statereel.demos import calculator
-from statereel.store import Store, home
-from statereel.store.runs import new_id
+from statereel.storage import Store, home
+from statereel.storage.store import new_id
 from tests.support.app import serving
 from tests.support.browser import VIEWPORT, Screen, chromium
 from tests.support.postgres import cluster, new_database

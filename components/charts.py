@@ -4,8 +4,8 @@ import altair as alt
 import pandas as pd
 import streamlit as st
 
-from statereel.model.sizes import in_bytes
-from statereel.view.design import Design
+from statereel.model.run import in_bytes
+from statereel.view.design_report import Design
 
 
 def writes_and_size(design: Design) -> None:

@@ -6,10 +6,10 @@ from typing import Any
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from components import session
-from components.text import encodable, plain
+from components import browser_session
+from components.page_layout import encodable, plain
 from statereel.errors import Refused
-from statereel.model import jsontext
+from statereel.model import json_text
 from statereel.model.graph import FormField
 
 _UNSET: Any = object()
@@ -93,7 +93,7 @@ class Form:
             # A prompt is changed in places and not typed anew, so its box starts with it.
             return encodable(item.default) if item.kind == "text" and _is_prompt_sized(item.default) else ""
         is_text = item.kind in ("text", "choice") and isinstance(value, str)
-        return encodable(value if is_text else jsontext.dumps(value))
+        return encodable(value if is_text else json_text.dumps(value))
 
     def _draw(self, item: FormField) -> None:
         label, shown = plain(f"{self.what} · {item.name}"), self._shown(item)
@@ -101,7 +101,7 @@ class Form:
             "key": self._key(item),
             "persist_state": "session",
             "help": plain(" ".join(filter(None, [item.type + ".", item.description]))),
-            "placeholder": f"default: {jsontext.brief(item.default, 40)}" if item.has_default else item.type,
+            "placeholder": f"default: {json_text.brief(item.default, 40)}" if item.has_default else item.type,
         }
         if options := self._options(item):
             st.selectbox(label, options, None if shown is None else options.index(shown), **shared)
@@ -113,7 +113,7 @@ class Form:
             st.text_input(label, shown, **shared)
 
     def _read(self, item: FormField, strict: bool) -> Any:
-        typed = session.get(self._key(item), self._shown(item))
+        typed = browser_session.get(self._key(item), self._shown(item))
         if typed == self._shown(item):
             return self.start.get(item.name, _UNSET)
         if self._options(item):
@@ -136,7 +136,7 @@ class JsonBox:
 
     @property
     def _shown(self) -> str:
-        return "" if self.start is None else jsontext.dumps(self.start, indent=2)
+        return "" if self.start is None else json_text.dumps(self.start, indent=2)
 
     def draw(self) -> None:
         height: Any = "content" if len(self._shown) < 200 else 140
@@ -144,8 +144,8 @@ class JsonBox:
 
     def read(self) -> Any:
         """None where it is empty."""
-        text = session.get(self.key, self._shown)
-        return jsontext.parse(text, self.label) if text.strip() else None
+        text = browser_session.get(self.key, self._shown)
+        return json_text.parse(text, self.label) if text.strip() else None
 
 
 def _is_prompt_sized(value: Any) -> bool:
@@ -157,7 +157,7 @@ def _parsed(item: FormField, text: str, what: str) -> Any:
     if item.kind in ("text", "choice"):
         return text
     if item.kind not in ("integer", "number"):
-        return jsontext.parse(text, name)
+        return json_text.parse(text, name)
     for convert in (int, float) if item.kind == "number" else (int,):
         try:
             return convert(text)

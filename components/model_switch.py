@@ -2,13 +2,50 @@
 
 import streamlit as st
 
-from components import session
-from components.choices import key_from_environment
-from components.text import plain, refusals
+from components import browser_session
+from components.page_layout import plain, refusals
+from statereel.errors import Refused
 from statereel.model.records import Endpoint, Target
 from statereel.model.requests import KEY_VARIABLE
-from statereel.model_list import list_models
-from statereel.serving import SERVING
+from statereel.project.app_options import SERVING
+from statereel.project.endpoints import check_base_url, check_key, is_loopback
+from statereel.server.continue_settings import key_from_environment
+
+# Asks an endpoint for the names of its models.
+
+_TIMEOUT_SECONDS = 10
+
+
+def list_models(base_url: str, api_key: str | None) -> list[str]:
+    check_base_url(base_url)
+    check_key(api_key)
+    import openai  # slow to import
+
+    http = openai.DefaultHttpxClient(trust_env=not is_loopback(base_url))
+    try:
+        with openai.OpenAI(
+            base_url=base_url, api_key=api_key or "none", http_client=http, timeout=_TIMEOUT_SECONDS, max_retries=0
+        ) as client:
+            names = sorted(str(model.id) for model in client.models.list())
+    except openai.APIConnectionError as error:
+        if type(error.__cause__).__name__ == "ReadTimeout":
+            raise Refused(
+                f"{base_url} took the request but did not answer within {_TIMEOUT_SECONDS} seconds. "
+                "It may be busy or loading a model. Try again, or type the model's name."
+            ) from None
+        raise Refused(f"{base_url} could not be reached. Check the base URL and that the server is running.") from None
+    except openai.AuthenticationError:
+        raise Refused(f"{base_url} rejected the API key. Put the right one in the key box.") from None
+    except openai.PermissionDeniedError:
+        raise Refused(f"{base_url} does not let this key list its models. Type the model's name.") from None
+    except Exception:  # servers answer an unknown path in every way there is
+        names = []
+    if not names:
+        raise Refused(f"{base_url} lists no models. Check that the base URL ends in /v1, or type the model's name.")
+    return names
+
+
+# The choice between a graph's own model and an OpenAI-compatible endpoint.
 
 _ENDPOINT = "OpenAI-compatible endpoint"
 _KEYS = {"base_url": "base url", "model": "model name", "temperature": "temperature", "max_tokens": "max tokens"}
@@ -16,14 +53,14 @@ _KEYS = {"base_url": "base url", "model": "model name", "temperature": "temperat
 
 def follow(endpoint: Endpoint) -> None:
     """Shows the endpoint of the run on screen, so that going on uses it too. One typed but not yet used stays."""
-    typed = Endpoint(_address(), session.get("model name") or "")
-    known = [(item.base_url.rstrip("/"), item.model) for item in (session.get("followed"), endpoint) if item]
-    session.put("followed", endpoint)
-    if session.get("uses endpoint") and typed.base_url and (typed.base_url, typed.model) not in known:
+    typed = Endpoint(_address(), browser_session.get("model name") or "")
+    known = [(item.base_url.rstrip("/"), item.model) for item in (browser_session.get("followed"), endpoint) if item]
+    browser_session.put("followed", endpoint)
+    if browser_session.get("uses endpoint") and typed.base_url and (typed.base_url, typed.model) not in known:
         return
-    session.put("uses endpoint", True)
+    browser_session.put("uses endpoint", True)
     for name, key in _KEYS.items():
-        session.put(key, getattr(endpoint, name))
+        browser_session.put(key, getattr(endpoint, name))
 
 
 def model_switch(own: str, target: Target | None) -> tuple[Endpoint | None, str]:
@@ -44,9 +81,9 @@ def model_switch(own: str, target: Target | None) -> tuple[Endpoint | None, str]
         key = _key_box()
         if st.button("List its models"):
             with refusals():
-                session.put(f"models {url}", list_models(url, key or key_from_environment(target)))
-        typed = session.get("model name")
-        known = list(dict.fromkeys([*session.get(f"models {url}", []), *([typed] if typed else [])]))
+                browser_session.put(f"models {url}", list_models(url, key or key_from_environment(target)))
+        typed = browser_session.get("model name")
+        known = list(dict.fromkeys([*browser_session.get(f"models {url}", []), *([typed] if typed else [])]))
         model = st.selectbox(
             "Model name",
             known,
@@ -63,16 +100,16 @@ def model_switch(own: str, target: Target | None) -> tuple[Endpoint | None, str]
 
 
 def _address() -> str:
-    return str(session.get("base url", "")).strip().rstrip("/")
+    return str(browser_session.get("base url", "")).strip().rstrip("/")
 
 
 def _bind_key() -> None:
-    session.put("key is for", _address())
+    browser_session.put("key is for", _address())
 
 
 def _adopt_key() -> None:
     """A key that was typed before any address belongs to the first one that is typed."""
-    if not session.get("key is for"):
+    if not browser_session.get("key is for"):
         _bind_key()
 
 
@@ -81,8 +118,10 @@ def _key_box() -> str:
     key = st.text_input(
         "API key", type="password", key="api key", placeholder=hint, persist_state="session", on_change=_bind_key
     ).strip()
-    if not key or session.get("key is for") == _address():
+    if not key or browser_session.get("key is for") == _address():
         return key
-    st.warning(plain(f"This key was typed for {session.get('key is for') or 'no address'}, so it is not sent here."))
+    st.warning(
+        plain(f"This key was typed for {browser_session.get('key is for') or 'no address'}, so it is not sent here.")
+    )
     st.button("Use it for this address", on_click=_bind_key)
     return ""

@@ -8,21 +8,21 @@ from typing import Any
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from components import library, loading, model_switch, session, tries
-from components.choices import Choices, Reusing
+from components import browser_session, graph_loading, model_switch, try_this
 from components.forms import JsonBox, always_in_view
-from components.going_on import Graph, own_model
-from components.inputs import ContextPart, Input, InputPart, Part, Seed, config_box, raw_toggle
-from components.text import plain, refusals
+from components.input_forms import ContextPart, Input, InputPart, Part, Seed, config_box, raw_toggle
+from components.page_layout import plain, refusals
+from components.run_settings import Graph, own_model
 from statereel.demos import DEMO_GROUPS
 from statereel.errors import Refused
-from statereel.model import jsontext
-from statereel.model.forms import holds_placeholder
-from statereel.model.graph import FormField
+from statereel.model import json_text
+from statereel.model.graph import FormField, holds_placeholder
 from statereel.model.records import Endpoint, Invocation, Target
 from statereel.model.requests import DEFAULT_MAX_STEPS, EVERY_NODE, Start
 from statereel.model.run import Run
-from statereel.store import Store
+from statereel.server import run_cache
+from statereel.server.continue_settings import Choices, Reusing
+from statereel.storage import Store
 from statereel.worker.interpreters import is_demo
 from statereel.worker.pool import POOL
 
@@ -64,7 +64,7 @@ class OnScreen:
 
 
 def _graph_of(run: Run, invocation: Invocation) -> Graph | None:
-    target = library.target_of(invocation)
+    target = run_cache.target_of(invocation)
     return Graph(target, run.target_info(invocation)) if target else None
 
 
@@ -87,7 +87,7 @@ class Sidebar:
 def sidebar(shown: OnScreen | None) -> Sidebar:
     bar = Sidebar()
     st.markdown("### statereel")
-    if shown and session.has_changed("endpoint", (shown.id, shown.endpoint)) and shown.endpoint:
+    if shown and browser_session.has_changed("endpoint", (shown.id, shown.endpoint)) and shown.endpoint:
         model_switch.follow(shown.endpoint)
     target = _pick_graph(shown)
     try:
@@ -100,19 +100,19 @@ def sidebar(shown: OnScreen | None) -> Sidebar:
 
 
 def _pick_graph(shown: OnScreen | None) -> Target | None:
-    offered, name = library.targets(), None
+    offered, name = run_cache.targets(), None
     if shown and shown.first:
         name = _name_of(shown.first.target)
         if name is None:  # recorded from the command line or from Python
             name = shown.first.target.name
             name += " (stored run)" if name in offered else ""
             offered = {name: shown.first.target} | offered
-        session.put(f"left {offered[name]!r}", session.cursor())
-    if shown and session.has_changed("run in sidebar", shown.id):
-        session.put("graph", name)
+        browser_session.put(f"left {offered[name]!r}", browser_session.cursor())
+    if shown and browser_session.has_changed("run in sidebar", shown.id):
+        browser_session.put("graph", name)
 
     def chosen() -> None:
-        session.put("switch to", offered.get(session.get("graph")))
+        browser_session.put("switch to", offered.get(browser_session.get("graph")))
 
     def label(name: str) -> str:
         return f"{_GROUPS[name]} › {name}" if is_demo(offered[name]) else name
@@ -120,7 +120,7 @@ def _pick_graph(shown: OnScreen | None) -> Target | None:
     picked = st.selectbox(
         "Graph",
         list(offered),
-        0 if session.get("graph") else None,
+        0 if browser_session.get("graph") else None,
         label,
         key="graph",
         on_change=chosen,
@@ -131,15 +131,15 @@ def _pick_graph(shown: OnScreen | None) -> Target | None:
 
 
 def _name_of(target: Target | None) -> str | None:
-    return next((name for name, offered in library.targets().items() if library.is_same(offered, target)), None)
+    return next((name for name, offered in run_cache.targets().items() if run_cache.is_same(offered, target)), None)
 
 
 def _describe(target: Target, known: Graph | None) -> Graph:
     # Looking imports nothing: only a graph that was named to this app is loaded before Run is pressed.
-    named = not is_demo(target) and target in library.targets().values()
-    if known and not named and library.is_same(known.target, target):
+    named = not is_demo(target) and target in run_cache.targets().values()
+    if known and not named and run_cache.is_same(known.target, target):
         return Graph(target, known.info)
-    return Graph(target, loading.describe(target))
+    return Graph(target, graph_loading.describe(target))
 
 
 def _draw(bar: Sidebar, target: Target | None, shown: OnScreen | None) -> None:
@@ -171,7 +171,7 @@ def _draw(bar: Sidebar, target: Target | None, shown: OnScreen | None) -> None:
         _limits(bar.choices, graphs)
         config.draw()
         if not is_demo(graphs[-1].target):
-            loading.reload_button(graphs[-1].target)
+            graph_loading.reload_button(graphs[-1].target)
     with form:
         if given:
             st.markdown("**Start a new run**")
@@ -192,17 +192,17 @@ def _draw(bar: Sidebar, target: Target | None, shown: OnScreen | None) -> None:
                 _run(bar.picked, given.read(), _for_graph(bar.choices, bar.picked, graphs), reusing)
     if bar.going_on:
         bar.choices = _for_graph(bar.choices, bar.going_on, graphs)
-    if shown and shown.first and bar.picked and library.is_same(shown.first.target, bar.picked.target):
+    if shown and shown.first and bar.picked and run_cache.is_same(shown.first.target, bar.picked.target):
         with guide, refusals():
-            tries.show(bar.picked.target, bar.picked.info, shown.id, bar.choices.model_options)
+            try_this.show(bar.picked.target, bar.picked.info, shown.id, bar.choices.model_options)
             if shown.is_example:
                 _offer_last_run(bar.picked.target)
 
 
 def _offer_last_run(target: Target) -> None:
-    last = library.last_changed(target)
+    last = run_cache.last_changed(target)
     if last and st.button("Back to your last run", icon=":material/history:", width="stretch"):
-        session.move(last)
+        browser_session.move(last)
         st.rerun()
 
 
@@ -216,7 +216,7 @@ def _lesson(text: str) -> None:
 
 def _run_buttons(target: Target, settings: DeltaGenerator, stands_out: bool) -> Reusing | None:
     """How to start a run, if one was pressed. A new run has no recorded reply, so replaying models asks for each."""
-    has_keys = not loading.is_without_keys(target)
+    has_keys = not graph_loading.is_without_keys(target)
     runs = st.button(
         "Run", key="start run", type="primary" if has_keys and stands_out else "secondary", width="stretch"
     )
@@ -246,7 +246,7 @@ def _name_interpreter(target: Target, opening: str = "Runs on") -> None:
 
 def _attach(shown: OnScreen) -> str | None:
     """One choice for a run and all its branches."""
-    key, names = f"attach {shown.seed.owner}", list(library.targets())
+    key, names = f"attach {shown.seed.owner}", list(run_cache.targets())
     if shown.first is None:
         st.caption("This run came without its graph. Attach one to edit it or go on.")
         if shown.is_watched:
@@ -254,16 +254,16 @@ def _attach(shown: OnScreen) -> str | None:
                 "Its program builds it in a way that cannot be imported. Name a variable or a function that gives "
                 "the graph: `statereel serve app.py:build_graph`."
             )
-    if shown.attached and session.has_changed(key, shown.attached):
-        session.put(key, shown.attached)
+    if shown.attached and browser_session.has_changed(key, shown.attached):
+        browser_session.put(key, shown.attached)
     placeholder = "The run's own graph" if shown.last else "Attach a graph"
     return st.selectbox("Edit and continue on", names, None, key=key, placeholder=placeholder, persist_state="session")
 
 
 def _going_on(shown: OnScreen, bar: Sidebar) -> Graph | None:
     if bar.choices.attach:
-        return _describe(library.targets()[bar.choices.attach], shown.last)
-    if bar.picked and shown.last and library.is_same(bar.picked.target, shown.last.target):
+        return _describe(run_cache.targets()[bar.choices.attach], shown.last)
+    if bar.picked and shown.last and run_cache.is_same(bar.picked.target, shown.last.target):
         return Graph(shown.last.target, bar.picked.info)
     return shown.last
 
@@ -289,12 +289,12 @@ def _limits(choices: Choices, graphs: list[Graph]) -> None:
 
 def _read(choices: Choices, context: ContextPart, config: JsonBox) -> None:
     try:
-        choices.context = jsontext.dumps(context.read())
+        choices.context = json_text.dumps(context.read())
         configurable = config.read()
-        session.typed("config", configurable or None)
+        browser_session.typed("config", configurable or None)
         if not isinstance(configurable, dict | None):
             raise Refused('The config must be a JSON object, such as {"user_id": "7"}.')
-        choices.config = jsontext.dumps(configurable or {})
+        choices.config = json_text.dumps(configurable or {})
     except Refused as refusal:
         choices.problem = str(refusal)
 
@@ -308,7 +308,7 @@ def _for_graph(choices: Choices, graph: Graph, graphs: list[Graph]) -> Choices:
         context = {name: value for name, value in context.items() if name not in others}
     return replace(
         choices,
-        context=jsontext.dumps(context),
+        context=json_text.dumps(context),
         endpoint=choices.endpoint if graph.info.takes_model else None,
         pause_before=[node for node in choices.pause_before if node in (EVERY_NODE, *graph.info.graph.node_names())],
     )
@@ -322,6 +322,6 @@ def _run(graph: Graph, given: Input, choices: Choices, reusing: Reusing) -> None
         raise Refused('A value marked "$type" stands for an object that a form cannot hold. Replace it or remove it.')
     if given.shape and (given.prompt or "").strip():
         given = Input(rest=given.whole(graph.info.graph))
-    session.move(POOL.begin(Start(graph.target, given.prompt, given.rest, options)))
-    session.forget_drafts()
+    browser_session.move(POOL.begin(Start(graph.target, given.prompt, given.rest, options)))
+    browser_session.forget_drafts()
     st.rerun()

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 import streamlit as st
 
-from components.text import encodable
+from components.page_layout import encodable
 
 Rows = list[dict[str, Any]]
 

@@ -2,18 +2,19 @@
 
 import streamlit as st
 
-from components import browser_parts, frame, session, sheets
-from components.pickers import pick_run, runs_on_offer
-from components.text import encodable
+from components import browser_session, page_layout, player_mount
+from components.page_layout import encodable
+from components.run_pickers import pick_run, runs_on_offer
 from statereel.model.run import Run, RunSummary
-from statereel.view.cells import differing_lines
+from statereel.server import frame_routes
+from statereel.view.comparison import differing_lines
 
 _POSITIONS = ("position", "left_at", "right_at", "apart")
 
 
 def page() -> None:
     address = st.query_params
-    id, _ = session.cursor()
+    id, _ = browser_session.cursor()
     if "left" in address and "right" in address:
         runs = runs_on_offer(address["left"], address["right"])
         ids = address["left"], address["right"]
@@ -31,12 +32,14 @@ def page() -> None:
     if lines := differing_lines(*sources):
         st.code(encodable("\n".join([f"# {left.graph} → {right.graph}: the code differs here", *lines])), "diff")
     apart = address["apart"] == "1" if "apart" in address else left.id == right.id
-    session.put("apart", apart)
+    browser_session.put("apart", apart)
     columns[2].toggle("Pick each side's snapshot", key="apart", on_change=_set_apart, args=(left, right, not apart))
     with st.spinner("Lining the runs up…"):
-        opening = sheets.opening("apart" if apart else "together", [left, right], session.number_in_address)
-    if chosen := browser_parts.scrubber(opening):
-        frame.go("Play", run=chosen["run"], at=chosen["at"])
+        opening = frame_routes.opening(
+            "apart" if apart else "together", [left, right], browser_session.number_in_address
+        )
+    if chosen := player_mount.scrubber(opening):
+        page_layout.go("Play", run=chosen["run"], at=chosen["at"])
 
 
 def _first_choice(id: str | None, other: str | None) -> tuple[dict[str, RunSummary], tuple[str, str]]:

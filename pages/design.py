@@ -2,13 +2,13 @@
 
 import streamlit as st
 
-from components import browser_parts, library, session, sheets
-from components.pickers import pick, pick_run, runs_on_offer
-from components.text import plain
+from components import browser_session, player_mount
+from components.page_layout import plain
+from components.run_pickers import pick, pick_run, runs_on_offer
 from statereel.model.records import Snapshot
 from statereel.model.run import Run
-from statereel.view.design import Design
-from statereel.view.survey import Survey, indexes_at
+from statereel.server import frame_routes, run_cache
+from statereel.view.design_report import Design, Survey, indexes_at
 
 _WRITERS = (
     "First, who wrote it in this run. **did not land**: wrote it in a step that did not finish. "
@@ -20,11 +20,11 @@ def page() -> None:
     # These take a second to import, which the Play page should not wait for.
     from components import charts, tables
 
-    id, at = session.cursor()
+    id, at = browser_session.cursor()
     runs = runs_on_offer(id)
     left, right = st.columns([2, 1])
     with left:
-        run = pick_run("Run", runs, id or next(iter(runs)), session.move)
+        run = pick_run("Run", runs, id or next(iter(runs)), browser_session.move)
     if run is None:
         return
     snapshot = run.at(at if at is not None and 0 <= at < len(run.snapshots) else None)
@@ -36,8 +36,8 @@ def page() -> None:
     tables.show(design.field_rows(), "fields", column_config={"written by": st.column_config.Column(help=_WRITERS)})
     clients, checklist, steps = st.tabs(["What a client gets", "Checklist", "Writes and size"])
     with clients:
-        own = library.load(run.id)
-        browser_parts.scrubber(sheets.opening("clients", [own], lambda name: snapshot.index, path=snapshot.path))
+        own = run_cache.load(run.id)
+        player_mount.scrubber(frame_routes.opening("clients", [own], lambda name: snapshot.index, path=snapshot.path))
     with checklist:
         for question, answer in design.checklist().items():
             st.markdown(f"**{question}** {plain(answer)}")
@@ -58,4 +58,4 @@ def _graph_name(path: tuple[str, ...]) -> str:
 def _enter(run: Run, cursor: Snapshot, path: list[str]) -> None:
     """Moves the cursor to where that graph last stood, or else to its start."""
     indexes = indexes_at(run, path)
-    session.move(run.id, max((index for index in indexes if index <= cursor.index), default=indexes[0]))
+    browser_session.move(run.id, max((index for index in indexes if index <= cursor.index), default=indexes[0]))

@@ -2,13 +2,14 @@
 
 import streamlit as st
 
-from components import browser_parts, library, session
-from components.text import encodable, plain, refusals
+from components import browser_session, player_mount
+from components.page_layout import encodable, plain, refusals
+from components.reducer_presets import PRESETS, Preset
 from statereel.errors import Refused
 from statereel.model.records import Target, from_data
 from statereel.model.requests import ReducerResult, TryReducers
 from statereel.model.values import Ref
-from statereel.view.presets import PRESETS, Preset
+from statereel.server import run_cache
 from statereel.worker.pool import POOL
 
 _HINT = (
@@ -23,7 +24,9 @@ def page() -> None:
     name = left.selectbox("Start from", [*PRESETS, *fields], key="preset", persist_state="session")
     preset = PRESETS.get(name) or _from_field(*fields[name])
     # Only on request, unless it is one of this app's graphs: loading one imports its code.
-    own = target and right.checkbox(plain(f"Also the reducers of {target.name}"), target in library.targets().values())
+    own = target and right.checkbox(
+        plain(f"Also the reducers of {target.name}"), target in run_cache.targets().values()
+    )
     left, right = st.columns(2)
     # Two runs of one graph offer presets of one name.
     key = f"{name} {fields.get(name, '')}"
@@ -36,29 +39,29 @@ def page() -> None:
     with refusals():
         request = TryReducers(old, write, target if own else None, preset.openai_format)
         results = [from_data(ReducerResult, item) for item in POOL.call(request)]
-        browser_parts.sides(results)
+        player_mount.sides(results)
 
 
 def _at_cursor() -> tuple[dict[str, tuple[str, Ref]], Target | None]:
     """The run and value of each field of the snapshot that the Play page stood at, and that run's graph."""
-    id, at = session.cursor()
+    id, at = browser_session.cursor()
     if id is None:
         return {}, None
     try:
-        with library.reading(id) as run:
+        with run_cache.reading(id) as run:
             snapshot = run.at(at)
             place = f"at snapshot {snapshot.index} of {run.graph}"
             fields = {f"{name} {place}": (id, ref) for name, ref in snapshot.state.items()}
-            return fields, library.target_of(run.invocation_at(snapshot))
+            return fields, run_cache.target_of(run.invocation_at(snapshot))
     except Refused:
         return {}, None  # the page needs no run
 
 
 def _from_field(id: str, ref: Ref) -> Preset:
     # This imports LangGraph, which the Play page should not wait for.
-    from components.literals import Literals
+    from components.reducer_values import Literals
 
-    with library.reading(id) as run:
+    with run_cache.reading(id) as run:
         literals = Literals(run.table)
         old = literals.ref(ref)
         write = '[HumanMessage("One more", id="new")]' if run.table.is_messages(ref) else old

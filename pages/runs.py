@@ -8,12 +8,13 @@ from uuid import uuid4
 
 import streamlit as st
 
-from components import browser_parts, frame, library, session
-from components.text import plain, refusals
+from components import browser_session, page_layout, player_mount
+from components.page_layout import plain, refusals
 from statereel.errors import Refused
 from statereel.model.records import Status
-from statereel.store import Store
-from statereel.store.searching import Listed
+from statereel.server import run_cache
+from statereel.storage import Store
+from statereel.storage.run_search import Listed
 from statereel.view.branches import branch_name
 
 Row = dict[str, object]
@@ -32,10 +33,10 @@ def page() -> None:
         with stored, refusals():
             _stored()
         return
-    from components import opening  # imports LangChain, which no other page should wait for
+    from components import open_sources  # imports LangChain, which no other page should wait for
 
     with files if files.open else databases, refusals():
-        opening.files() if files.open else opening.database()
+        open_sources.files() if files.open else open_sources.database()
 
 
 def _row(item: Listed, match: str = "") -> Row:
@@ -89,16 +90,16 @@ class _Listing:
 
 def _listing(typed: str, limit: int | None, is_held: Callable[[str], bool]) -> _Listing:
     """A selection is by position, so the rows hold still while there is one, and another text makes another table."""
-    last: _Listing | None = session.get("listing")
+    last: _Listing | None = browser_session.get("listing")
     key = f"runs {uuid4()}"
     if last and last.asked == (typed, limit):
         if is_held(last.key):
             return last
         key = last.key
-    stamp = library.latest().stamp  # first, so that a run which comes meanwhile is news
+    stamp = run_cache.latest().stamp  # first, so that a run which comes meanwhile is news
     rows, count = _rows(typed, limit)
     listing = _Listing(asked=(typed, limit), key=key, stamp=stamp, rows=rows, count=count)
-    session.put("listing", listing)
+    browser_session.put("listing", listing)
     return listing
 
 
@@ -109,8 +110,8 @@ def _stored() -> None:
     bar = st.container(horizontal=True, vertical_alignment="bottom")
     typed = bar.text_input("Filter", placeholder="Thread, user id, message text, status…", live=True, width=340)
     typed = typed.strip()
-    listing = _listing(typed, None if session.get("all runs") else _MOST_ROWS, tables.has_selection)
-    browser_parts.rerun_on_news(listing.stamp, is_held=tables.has_selection(listing.key))
+    listing = _listing(typed, None if browser_session.get("all runs") else _MOST_ROWS, tables.has_selection)
+    player_mount.rerun_on_news(listing.stamp, is_held=tables.has_selection(listing.key))
     rows = listing.rows
     if not rows:
         st.info(
@@ -132,9 +133,9 @@ def _stored() -> None:
         )
     ]
     if bar.button("Open", type="primary", disabled=len(chosen) != 1):
-        frame.go("Play", run=chosen[0])
+        page_layout.go("Play", run=chosen[0])
     if bar.button("Compare two", disabled=len(chosen) != 2):
-        frame.go("Compare", run=chosen[1], other=chosen[0])
+        page_layout.go("Compare", run=chosen[1], other=chosen[0])
     if bar.button("Delete…", disabled=not chosen):
         _confirm_delete(chosen)
     if bar.button("Clear out…"):
@@ -195,15 +196,15 @@ def _delete(ids: list[str]) -> None:
 
 
 def _note_deleted(deleted: list[str], reasons: list[str]) -> None:
-    session.take("listing")
-    if session.cursor()[0] in deleted:
-        session.move(None)
-        session.take("graph")
-    session.put("deleted", (deleted, reasons))
+    browser_session.take("listing")
+    if browser_session.cursor()[0] in deleted:
+        browser_session.move(None)
+        browser_session.take("graph")
+    browser_session.put("deleted", (deleted, reasons))
 
 
 def _say_what_was_deleted() -> None:
-    deleted, reasons = session.take("deleted") or ([], [])
+    deleted, reasons = browser_session.take("deleted") or ([], [])
     notices = st.container()  # always there, so that what follows keeps its place on the page
     if deleted:
         notices.success(

@@ -6,16 +6,14 @@ from typing import TYPE_CHECKING, Any
 from statereel.errors import Refused
 
 if TYPE_CHECKING:
-    from statereel.api import Run, arun, load, run
-    from statereel.api_recording import record
+    from statereel.api import Run, arun, load, record, run
 
+__version__ = "0.2.0"
 __all__ = ["Refused", "Run", "arun", "load", "record", "run"]
 
 
 def __getattr__(name: str) -> Any:
     # Late, so that a demo or a worker that imports one module does not import them all.
-    if name == "record":
-        return import_module("statereel.api_recording").record
     if name in __all__:
         return getattr(import_module("statereel.api"), name)
     raise AttributeError(f"module 'statereel' has no attribute {name!r}")

@@ -1,5 +1,6 @@
 """The Python API. The graph runs in the caller's process, and the run goes to the store that the app reads."""
 
+import asyncio
 import html
 import os
 from dataclasses import dataclass, field
@@ -8,17 +9,20 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 from statereel import checks
-from statereel.adapter.selfcheck import check
-from statereel.errors import Refused
+from statereel.compat.selfcheck import check
+from statereel.errors import Refused, StoreError
+from statereel.importers import run_id_for
 from statereel.model import requests
 from statereel.model.records import Endpoint, Finding, Snapshot, stopped
-from statereel.model.replays import OLDER_RECORDING, is_older_recording, replay_report
+from statereel.model.replay_report import OLDER_RECORDING, is_older_recording, replay_report
 from statereel.model.requests import DEFAULT_MAX_STEPS, Cursor, Edit, Options, Reuse, item_edit
 from statereel.model.run import Run as StoredRun
 from statereel.model.values import Ref
-from statereel.reels import run_id_for
-from statereel.store import Store, home
-from statereel.targets import parse_target
+from statereel.project.targets import parse_target
+from statereel.storage import Store, home
+from statereel.tracing.events import Flush
+
+# The Python API. The graph runs in the caller's process, and the run goes to the store that the app reads.
 
 _UNSET: Any = object()
 _CALL_KEYS = ("tags", "metadata", "callbacks", "run_name", "run_id", "max_concurrency", "recursion_limit")
@@ -64,8 +68,8 @@ def _split(graph: Any) -> tuple[Any, Any]:
 def _perform(request: Any, graph: Any, live: dict[Ref, Any]) -> Any:
     # Imported here so that looking at stored runs needs no LangGraph, and only once its private names are found.
     check()
-    from statereel.actions import perform
-    from statereel.engine.driving.session import Session
+    from statereel.execution.actions import perform
+    from statereel.execution.session import Session
 
     with Store() as store:
         session = Session(store, graph=graph, live=dict(live))
@@ -81,8 +85,8 @@ def _perform(request: Any, graph: Any, live: dict[Ref, Any]) -> Any:
 async def _aperform(request: Any, graph: Any, live: dict[Ref, Any]) -> "Run":
     """The graph is imported, built and awaited on the caller's event loop, and driven from another thread."""
     check()
-    from statereel.engine.loading.event_loop import CallersLoop
-    from statereel.engine.recording.failures import Stopped
+    from statereel.loading.event_loop import CallersLoop
+    from statereel.recording.failures import Stopped
 
     on_cancel = Stopped(stopped("The caller was cancelled."))
     return await CallersLoop().lend(partial(_perform, request, graph, live), on_cancel)
@@ -223,7 +227,7 @@ class Run(StoredRun):
         is replaced only with `force`.
         """
         from statereel.export import Scrub
-        from statereel.export.writing import export_to
+        from statereel.export.files import export_to
 
         target, thing = _split(graph)
         if thing is not None:
@@ -263,3 +267,65 @@ def load(id: str | os.PathLike[str], graph: Any = None) -> Run:
     """A stored run, or that of a .reel. `graph` attaches a graph object or a target for editing and going on."""
     with Store() as store:
         return Run(**vars(store.load_to_keep(run_id_for(store, os.fspath(id)))), attached=graph)
+
+
+# `with statereel.record():`, which records the calls that a program makes itself.
+
+
+class Recording:
+    """Also for `async with`, which awaits the storing. On an event loop, a plain `with` lets that go on behind it."""
+
+    def __init__(self) -> None:
+        check()  # first, since the engine imports the names that it looks for
+        from statereel.tracing import send_queue, traced_call
+
+        self._blocks, self._outbox = traced_call, send_queue
+        self._ids: list[str] = []
+        self._block: traced_call.Block | None = None
+
+    def __enter__(self) -> Self:
+        self._block = self._blocks.enter(str(home()))
+        self._outbox.outbox().start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._leave()
+        if self._outbox.is_on_event_loop():
+            asyncio.get_running_loop().run_in_executor(None, self._flush)  # `asyncio.run` waits for it
+        else:
+            self._flush()
+
+    async def __aenter__(self) -> Self:
+        return self.__enter__()
+
+    async def __aexit__(self, *_: object) -> None:
+        self._leave()
+        await asyncio.to_thread(self._flush)
+
+    def _leave(self) -> None:
+        assert self._block is not None
+        self._blocks.leave(self._block)
+
+    def _flush(self) -> None:
+        block = self._block
+        if block and block.id:
+            self._outbox.outbox().flush(Flush(block.id, is_last=not block.is_open), into=self._ids)
+
+    @property
+    def runs(self) -> list[Run]:
+        """Those that the calls inside have started or extended, oldest first. It waits until they are stored."""
+        self._flush()
+        runs = []
+        for id in dict.fromkeys(self._ids):
+            try:
+                runs.append(load(id))
+            except StoreError:
+                raise
+            except Refused:
+                continue  # it has been deleted since
+        return runs
+
+
+def record() -> Recording:
+    """Records each graph call that is made inside the `with`, with any checkpointer or none."""
+    return Recording()

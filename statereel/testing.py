@@ -9,12 +9,13 @@ from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
-from statereel import api, tool
+from statereel import api
+from statereel.bridge import tool_install
 from statereel.errors import Refused
-from statereel.export.accepting import check_holds_one_run
+from statereel.export.files import check_holds_one_run
 from statereel.export.saved_test import ACCEPT
-from statereel.store import Store, home
-from statereel.targets import split_spec
+from statereel.project.targets import split_spec
+from statereel.storage import Store, home
 
 # A project's .env may turn tracing on, which would send the replay to a server.
 _NO_TRACING = dict.fromkeys(("LANGSMITH_TRACING", "LANGSMITH_TRACING_V2", "LANGCHAIN_TRACING_V2"), "false")
@@ -74,5 +75,5 @@ def _failure(reel: Path, graph: Any, mask: bool, options: dict[str, Any]) -> str
         advice = "Mend the code, or record the run and save the test again."
         return f"{again.report}\n\nA replay that ends so is not accepted. {advice}"
     # The search for keys takes a library that the project may lack.
-    tool.call("statereel.export.accepting", "rewrite_reel", str(home()), again.id, str(reel), mask)
+    tool_install.call("statereel.export.files", "rewrite_reel", str(home()), again.id, str(reel), mask)
     return ""

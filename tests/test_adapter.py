@@ -17,8 +17,9 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Send
 
 import statereel
-from statereel.adapter import hooks, packed, selfcheck, serde
-from statereel.model.python import Source
+from statereel.compat import packed_classes, selfcheck, serde
+from statereel.compat.patches import install
+from statereel.model.python_source import Source
 from tests.support.graphs import chain, side_by_side
 
 PACKAGE = Path(statereel.__file__).parent
@@ -90,7 +91,7 @@ def test_the_self_check_covers_each_private_name_that_the_adapter_uses():
 
 
 def test_the_hooks_leave_other_graphs_alone(home):
-    hooks.install()
+    install.install()
     graph = chain(a=lambda s: {"value": 1}).compile(checkpointer=InMemorySaver())
     assert graph.invoke({}, {"configurable": {"thread_id": "1"}})["value"] == 1
     assert not home.exists()
@@ -136,4 +137,6 @@ def test_the_python_shown_for_a_date_runs_and_only_listed_classes_count_as_harml
     names = {}
     exec(source.program(f"day = {source.ref(run.snapshots[0].state['value'])}"), names)
     assert names["day"] == day
-    assert not packed.is_harmless(serde.dumps([Send("a", Counted())])[1]) and not packed.is_harmless(b"\xc1")
+    assert not packed_classes.is_harmless(serde.dumps([Send("a", Counted())])[1]) and not packed_classes.is_harmless(
+        b"\xc1"
+    )

@@ -9,10 +9,9 @@ import pytest
 from langchain_core.messages import AIMessage
 
 import statereel
-from statereel import readers
 from statereel.errors import Refused
-from statereel.readers import client, server
-from statereel.store import Store
+from statereel.importers import agent_server, sources
+from statereel.storage import Store
 from tests.support import served as graphs
 from tests.support.graphs import last, said
 from tests.support.needs import free_port
@@ -21,7 +20,7 @@ from tests.support.served_threads import INPUTS, KEY, locked, stand_in
 
 def opened(served, name, graph=None):
     with Store() as store:
-        return statereel.load(readers.open_source(store, served.address, [served.threads[name]]).first.id, graph)
+        return statereel.load(sources.open_source(store, served.address, [served.threads[name]]).first.id, graph)
 
 
 def recorded(name):
@@ -75,7 +74,7 @@ def test_the_diagram_is_the_graphs_own(served, name):
 
 
 def test_an_answered_question_stays_where_it_was_asked(served, monkeypatch):
-    monkeypatch.setattr(server, "BATCH", 1)  # so that subgraphs and calls take several pages too
+    monkeypatch.setattr(agent_server, "BATCH", 1)  # so that subgraphs and calls take several pages too
     read, own = opened(served, "answered"), recorded("nested").invoke(resume="yes")
     assert story(read) == story(own) and read.status == "done"
     assert [s.invocation for s in read.snapshots] == [s.invocation for s in own.snapshots]
@@ -146,7 +145,7 @@ def test_threads_are_listed_searched_and_paged(cli, served, monkeypatch):
     turns = served.threads["turns"]
     [row] = [row for row in rows if row["thread"] == turns]
     assert (row["last_message"], row["metadata"]) == ("Hello, one pie!", {"team": "Red", "graph_id": "chat"})
-    monkeypatch.setattr(server, "BATCH", 7)
+    monkeypatch.setattr(agent_server, "BATCH", 7)
     assert found("ONE PIE") == found("team=red") == found(turns[-12:]) == [turns]
     assert (
         len(found("idle-00")) == 1 and len(cli("open", served.address, "--list", "--search", "idle", "--page", 2)) == 2
@@ -160,7 +159,7 @@ def test_threads_are_listed_searched_and_paged(cli, served, monkeypatch):
 
 def test_a_token_goes_as_authorization(served):
     with locked(served.address) as (address, requests):
-        assert readers.list_threads(address, key=f"Bearer {KEY}")
+        assert sources.list_threads(address, key=f"Bearer {KEY}")
     assert "x-api-key" not in requests[0].headers
 
 
@@ -243,7 +242,7 @@ def test_what_is_no_agent_server_gets_one_message(cli, response, cause, flags):
 
 def test_a_server_that_is_down_or_slow_gets_one_message(cli, monkeypatch):
     assert "that the server is running" in cli.refusal("open", f"http://127.0.0.1:{free_port()}")
-    monkeypatch.setattr(client, "ANSWER_SECONDS", 0.05)
+    monkeypatch.setattr(agent_server, "ANSWER_SECONDS", 0.05)
     over = threading.Event()
     with stand_in(lambda request: over.wait() and None) as (address, _):
         try:

@@ -10,8 +10,7 @@ from langgraph.graph import END, START, StateGraph
 from langgraph.types import Send, interrupt
 
 import statereel
-from statereel.model.alignment import align
-from statereel.model.compare import first_parting
+from statereel.model.compare import align, first_parting
 from tests.support.graphs import chain
 
 

@@ -9,9 +9,9 @@ from langgraph.types import interrupt
 
 import statereel
 from statereel.model.approvals import answers_name, approval_in
-from statereel.offline.emails import read_emails
-from statereel.store import Store
-from statereel.view.questions import questions
+from statereel.offline import read_emails
+from statereel.storage import Store
+from statereel.view.run_payload import questions
 from tests.support import approvals
 from tests.support.approvals import paused, results
 

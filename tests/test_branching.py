@@ -11,8 +11,8 @@ from langgraph.types import CachePolicy, interrupt
 
 import statereel
 from statereel.demos import calculator
-from statereel.model.naming import difference_name
-from statereel.model.provenance import added_at
+from statereel.model.run_names import difference_name
+from statereel.server.editor_requests import added_at
 from tests.support.graphs import State, answers, asks, chain, last
 
 

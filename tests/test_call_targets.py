@@ -8,7 +8,7 @@ from uuid import uuid4
 import pytest
 
 import statereel
-from statereel.targets import parse_target, split_spec
+from statereel.project.targets import parse_target, split_spec
 
 SERVICE = """
 from __future__ import annotations

@@ -10,11 +10,12 @@ from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage
 from langgraph.graph import END, START, StateGraph, add_messages
 
 import statereel
-from statereel import readers
-from statereel.checks import checker, execution, findings, reads
-from statereel.checks.progress import Progress
+from statereel.checks import checker, findings
+from statereel.checks.checker import Progress
+from statereel.checks.rules import repetition, state_reads
+from statereel.importers import sources
 from statereel.model.values import Values
-from statereel.store import Store
+from statereel.storage import Store
 from tests.support.bugs import BUGS, record, schema
 from tests.support.careless import Careless
 from tests.support.graphs import answers, asks, chain, codes
@@ -75,7 +76,7 @@ def test_each_check_can_be_put_down_after_any_snapshot(code):
 
 
 def test_recording_reads_nothing_back_and_nor_does_a_later_look(monkeypatch):
-    monkeypatch.setattr("statereel.store.snapshots._KEPT_SNAPSHOTS", 2)
+    monkeypatch.setattr("statereel.storage.stored_snapshots._KEPT_SNAPSHOTS", 2)
     read = snapshots_read(monkeypatch)
     run = loop(count, 60)
     assert run.tally == {"warning": 1}
@@ -147,7 +148,7 @@ def test_unreadable_progress_is_worked_out_again(text):
 
 def test_what_other_code_found_is_not_used(monkeypatch):
     run = record("node-ran-again", fixed=False)
-    monkeypatch.setattr(execution, "_RETRIED", ("a second go", ""))
+    monkeypatch.setattr(repetition, "_RETRIED", ("a second go", ""))
     assert "a retry" in stored_findings(run.id)[0].message
     monkeypatch.setattr(checker, "code_version", lambda: "newer")
     assert "a second go" in stored_findings(run.id)[0].message
@@ -155,7 +156,7 @@ def test_what_other_code_found_is_not_used(monkeypatch):
 
 @pytest.mark.parametrize("hook", ["see", "see_write", "see_task", "conclude"])
 def test_a_check_that_raises_says_so_and_hides_nothing(hook, monkeypatch):
-    monkeypatch.setattr(reads.StaleRead, hook, lambda *_: 1 / 0, raising=False)
+    monkeypatch.setattr(state_reads.StaleRead, hook, lambda *_: 1 / 0, raising=False)
     run = loop(count, 60)
     found = {finding.code: finding for finding in run.findings}
     assert (run.status, len(run.snapshots), found["dropped-key"].at) == ("done", 61, 31)
@@ -171,7 +172,7 @@ def test_an_opened_history_that_ends_on_a_call_is_judged_anew_once_it_goes_on(wr
     call = {"id": "c", "type": "function", "function": {"name": "look", "arguments": "{}"}}
     messages = [{"role": "user", "content": "hi"}, {"role": "assistant", "content": "", "tool_calls": [call]}]
     with Store() as store:
-        [opened] = readers.open_source(store, str(write("chat.json", json.dumps(messages))), [], "", 0).runs
+        [opened] = sources.open_source(store, str(write("chat.json", json.dumps(messages))), [], "", 0).runs
     run = statereel.load(opened.id, chain(reply=lambda state: {}))
     assert [(finding.code, finding.at) for finding in run.findings] == [("unanswered-tool-call", 1)]
     edited = run.edit(append="Well?")
@@ -183,7 +184,7 @@ def test_a_redacted_export_does_not_show_the_stored_findings(tmp_path):
     assert 'wrote ["a"]' in run.findings[0].message
     run.export(tmp_path / "run.reel", redact=["notes"])
     with Store() as store:
-        [opened] = readers.open_source(store, str(tmp_path / "run.reel"), [], "", 0).runs
+        [opened] = sources.open_source(store, str(tmp_path / "run.reel"), [], "", 0).runs
     assert not any('["a"]' in finding.message for finding in stored_findings(opened.id))
 
 

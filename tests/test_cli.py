@@ -167,7 +167,7 @@ def test_looking_imports_no_langgraph(cli):
     run = cli("run", "calculator")["id"]
     for arguments in (["--help"], ["runs"], ["show", run], ["check", run]):
         done = command("-X", "importtime", "-m", "statereel", *arguments)
-        assert done.returncode == 0 and "statereel.store" in done.stderr
+        assert done.returncode == 0 and "statereel.storage" in done.stderr
         assert not re.search(r"\b(langgraph|langchain\w*|streamlit)\b", done.stderr)
 
 

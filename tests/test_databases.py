@@ -22,13 +22,13 @@ from langgraph.types import Command, interrupt
 from pydantic import BaseModel
 
 import statereel
-from statereel import readers
 from statereel.demos import approval, calculator, counter_add, incident, parallel
-from statereel.readers.addresses import split_password
-from statereel.readers.postgres import open_postgres
-from statereel.store import Store
-from statereel.store.database import sqlite_uri
-from statereel.view.steps import step_label
+from statereel.importers import sources
+from statereel.importers.databases import open_postgres
+from statereel.importers.sources import split_password
+from statereel.storage import Store
+from statereel.storage.database import sqlite_uri
+from statereel.view.outline import step_label
 from tests.support.graphs import State, chain, last, said
 from tests.support.postgres import PASSWORD
 
@@ -285,7 +285,7 @@ def test_delta_messages_in_the_short_forms(cli, database, given):
 
 def shown(source, name, graph=None):
     with Store() as store:
-        return statereel.load(readers.open_source(store, source, [name]).first.id, graph)
+        return statereel.load(sources.open_source(store, source, [name]).first.id, graph)
 
 
 def test_the_current_line_of_a_forked_thread_is_what_get_state_gives(cli, database):

@@ -14,7 +14,7 @@ import pytest
 
 import statereel
 from statereel.model.requests import Start
-from statereel.targets import parse_target
+from statereel.project.targets import parse_target
 from statereel.worker.pool import POOL
 from tests.support.environments import PROJECTS, environment
 from tests.test_docs import example, page
@@ -162,7 +162,7 @@ def test_with_no_input_breakpoints_are_passed_over_with_one_message(graphs):
 
 
 def test_a_pipe_that_stays_silent_is_given_up(graphs, cli, monkeypatch):
-    monkeypatch.setattr("statereel.cli.following._FIRST_COMMAND_SECONDS", 0)
+    monkeypatch.setattr("statereel.cli.progress._FIRST_COMMAND_SECONDS", 0)
     reading, writing = os.pipe()
     with open(reading) as silent, open(writing, "w"):
         monkeypatch.setattr(sys, "stdin", silent)
@@ -176,7 +176,7 @@ def test_time_at_the_prompt_is_not_counted_against_the_timeout(graphs, cli, monk
         typed.append("c\n")
         return typed[-1]
 
-    monkeypatch.setattr("statereel.cli.following.time", SimpleNamespace(monotonic=lambda: 3600 * len(typed)))
+    monkeypatch.setattr("statereel.cli.progress.time", SimpleNamespace(monotonic=lambda: 3600 * len(typed)))
     monkeypatch.setattr(sys, "stdin", SimpleNamespace(isatty=lambda: True, readline=type_for_an_hour))
     assert cli("run", f"{graphs}:both", "--input", "{}", "--timeout", 60)["status"] == "done"
     assert len(typed) == 2

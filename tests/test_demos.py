@@ -4,11 +4,11 @@ import pytest
 
 import statereel
 from statereel.demos import DEMO_NAMES
-from statereel.engine.driving.guide import try_step
-from statereel.engine.driving.session import Session
+from statereel.execution.guided_steps import try_step
+from statereel.execution.session import Session
 from statereel.model.requests import Cursor, Try
-from statereel.store import Store
-from statereel.view.cells import differing_lines
+from statereel.storage import Store
+from statereel.view.comparison import differing_lines
 from tests.support.graphs import codes, last, said
 
 BUGS = {

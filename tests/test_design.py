@@ -11,10 +11,9 @@ from langgraph.types import Command, Send, interrupt
 from pydantic import BaseModel
 
 import statereel
-from statereel.engine.loading.describe import describe_graph
-from statereel.view.clients import client_views, pause_views
-from statereel.view.design import Design
-from statereel.view.sheets import Clients
+from statereel.loading.describe import describe_graph
+from statereel.view.design_report import Design
+from statereel.view.frames import Clients, client_views, pause_views
 from tests.support.graphs import State, chain, side_by_side
 
 

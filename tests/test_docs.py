@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import statereel
-from statereel import limits
+from statereel.base import limits
 from statereel.demos import DEMO_NAMES, calculator
 from statereel.model.requests import Cursor, Try
 from statereel.worker.pool import POOL

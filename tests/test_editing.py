@@ -13,10 +13,10 @@ from langgraph.prebuilt import ToolNode, tools_condition
 from langgraph.types import Command, Send, interrupt
 
 import statereel
-from statereel.adapter.optional import HAS_OVERWRITE, Overwrite
+from statereel.compat.versions import HAS_OVERWRITE, Overwrite
 from statereel.demos import approval
 from statereel.model.graph import FieldInfo
-from statereel.model.python import edit_python, invocation_python
+from statereel.model.python_source import edit_python, invocation_python
 from statereel.model.records import from_data
 from tests.support.features import needs
 from tests.support.graphs import State, asks, chain, last, said, side_by_side

@@ -6,10 +6,11 @@ import pytest
 
 import statereel
 from benchmarks import shapes
-from statereel.export import Scrub, masking, render
-from statereel.export.copies import Copies
+from statereel.export import Scrub, render
+from statereel.export.redaction import secret_patterns
+from statereel.export.redaction.copies import Copies
 from statereel.model.values import Values
-from statereel.store import Store
+from statereel.storage import Store
 
 SHAPES = {"string": "doc", "one_model": "value", "files": "files", "chat": "messages"}
 
@@ -29,7 +30,7 @@ def work(monkeypatch):
 
         monkeypatch.setattr(owner, name, counting)
 
-    count(masking, "secret_spans", lambda text, _: len(text))
+    count(secret_patterns, "secret_spans", lambda text, _: len(text))
     count(Copies, "spans", lambda text, _: len(text))
     count(Values, "text", lambda _, text: len(text))
     return counts

@@ -16,11 +16,11 @@ import pytest
 
 import statereel
 from statereel.model.records import Failure
-from statereel.model.reelfile import VERSION
+from statereel.model.reel_format import VERSION
 from statereel.model.requests import Start
-from statereel.store import Store
-from statereel.store.migrations import MIGRATIONS
-from statereel.targets import parse_target
+from statereel.project.targets import parse_target
+from statereel.storage import Store
+from statereel.storage.migrations import MIGRATIONS
 from statereel.worker.pool import POOL
 from tests.support.graphs import ONE_NODE, last, said
 from tests.support.kills import KINDS, kill_and_check, until

@@ -27,7 +27,7 @@ from langgraph.types import interrupt
 
 import statereel
 from statereel.errors import Refused
-from statereel.store.rows import NODE_COLUMNS, unpack_node
+from statereel.storage.rows import NODE_COLUMNS, unpack_node
 from tests.support.graphs import chain, last, said
 from tests.support.web import WAYS, Reply, WebServer, json_reply, way_named
 from tests.test_replay import (  # noqa: F401

@@ -13,9 +13,9 @@ from pathlib import Path
 
 import pytest
 
-from statereel import limits
-from statereel.adapter.http_clients import wrap_http_clients
-from statereel.codec.http import WITHHELD, holds_withheld, request_data, response_data, response_from
+from statereel.base import limits
+from statereel.codec.http_messages import WITHHELD, holds_withheld, request_data, response_data, response_from
+from statereel.compat.http import wrap_http_clients
 from tests.support.needs import free_port
 from tests.support.web import PATIENCE, WAYS, Reply, WebServer, json_reply, way_named
 
@@ -359,7 +359,7 @@ def test_a_client_is_hooked_when_it_is_imported_and_not_before(web):
     pytest.importorskip("aiohttp")
     program = f"""
 import sys
-from statereel.adapter.http_clients import wrap_http_clients
+from statereel.compat.http import wrap_http_clients
 seen = []
 wrap_http_clients(lambda read_request: seen.append(read_request().url))
 assert not {{"httpx", "httpx2", "requests", "urllib3", "urllib.request", "aiohttp"}} & set(sys.modules)

@@ -8,8 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from statereel.adapter.http_clients import Request, Response
-from statereel.codec.http import (
+from statereel.codec.http_messages import (
     WITHHELD,
     holds_withheld,
     request_data,
@@ -17,6 +16,7 @@ from statereel.codec.http import (
     response_from,
     without_credentials,
 )
+from statereel.compat.http import Request, Response
 
 URL = "http://shop.test/"
 RANDOM = "AIzaSyD9x7Qk2LmN4pR8"

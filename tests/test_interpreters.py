@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 import statereel
-from statereel.store import Store
+from statereel.storage import Store
 from tests.support.environments import create, environment
 from tests.support.folders import fingerprint
 from tests.support.graphs import ONE_NODE, said

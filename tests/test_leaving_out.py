@@ -26,10 +26,10 @@ from pydantic import BaseModel
 
 import statereel
 from statereel.export import FORMATS, Scrub, render
-from statereel.export.masking import named_secrets, secrets_in
-from statereel.export.scrub import scrubbed
-from statereel.store import Store
-from statereel.targets import demo_target
+from statereel.export.redaction.scrub import scrubbed
+from statereel.export.redaction.secret_patterns import named_secrets, secrets_in
+from statereel.project.targets import demo_target
+from statereel.storage import Store
 from tests.support.exports import unpacked
 from tests.support.graphs import State, asks, chain, said
 

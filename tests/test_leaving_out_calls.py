@@ -16,15 +16,15 @@ from langgraph.graph import MessagesState
 from langgraph.prebuilt import InjectedState, ToolNode
 
 import statereel
-from statereel import readers
 from statereel.codec.encoder import Encoder
-from statereel.export import FORMATS, Scrub, reel, script
-from statereel.export.scrub import scrubbed
+from statereel.export import FORMATS, Scrub, reel_writer, script
+from statereel.export.redaction.scrub import scrubbed
+from statereel.importers import sources
+from statereel.importers.reel_reader import read_reel, unpack
 from statereel.model.calls import Decided, Effect, HttpCall, Miss, ModelCall, Printed, Raised, ToolRun
 from statereel.model.misses import miss_failure
 from statereel.model.records import Halt, Outcome, Task, Unfinished
-from statereel.readers.reel import read_reel, unpack
-from statereel.store import Store
+from statereel.storage import Store
 from tests.support.exports import unpacked
 from tests.support.graphs import chain
 from tests.test_leaving_out import exports
@@ -195,12 +195,12 @@ def test_a_reel_names_no_code_and_no_run_of_this_machine(monkeypatch):
     local = statereel.run("counter").id
     first = run.invocations[0]
     first.answers_from, first.watched, first.target.is_programs = local, True, True
-    text = unpacked(reel.write([run]), ".reel")
+    text = unpacked(reel_writer.write([run]), ".reel")
     assert local not in text and "is_programs" not in text and first.target.location not in text
 
-    monkeypatch.setattr(reel, "replace", lambda invocation, **_: invocation)  # as another program might write it
+    monkeypatch.setattr(reel_writer, "replace", lambda invocation, **_: invocation)  # as another program might write it
     with Store() as store:
-        [opened] = readers.open_bytes(store, reel.write([run]), "a.reel").runs
+        [opened] = sources.open_bytes(store, reel_writer.write([run]), "a.reel").runs
     assert (opened.invocations[0].answers_from, opened.invocations[0].target, opened.is_watched) == (None, None, False)
 
 

@@ -9,9 +9,9 @@ from pathlib import PureWindowsPath
 import pytest
 
 import statereel
-from statereel import own_code
+from statereel.base import user_code
 from statereel.model.requests import Describe, Start
-from statereel.targets import parse_target
+from statereel.project.targets import parse_target
 from statereel.worker.pool import POOL
 from tests.support.graphs import ONE_NODE
 from tests.support.kills import until
@@ -149,10 +149,10 @@ def test_following_the_advice_on_a_variable_works(cli, write):
 
 
 def test_the_standard_library_is_not_the_users_whatever_its_case(monkeypatch):
-    assert not own_code.is_users_file(json.__file__) and not own_code.is_users_file(pytest.__file__)
-    assert own_code.is_users_file(os.path.join(sys.prefix, "library", "agent.py"))
+    assert not user_code.is_users_file(json.__file__) and not user_code.is_users_file(pytest.__file__)
+    assert user_code.is_users_file(os.path.join(sys.prefix, "library", "agent.py"))
     library = sysconfig.get_path("stdlib", "nt", {"installed_base": "C:/Python311"})
-    monkeypatch.setattr(own_code, "PurePath", PureWindowsPath)
-    monkeypatch.setattr(own_code, "_LIBRARY_FOLDERS", {library})
-    assert not any(own_code.is_users_file(rf"C:\Python311\{name}\json\decoder.py") for name in ("Lib", "lib"))
-    assert own_code.is_users_file(r"C:\Users\me\agent.py")
+    monkeypatch.setattr(user_code, "PurePath", PureWindowsPath)
+    monkeypatch.setattr(user_code, "_LIBRARY_FOLDERS", {library})
+    assert not any(user_code.is_users_file(rf"C:\Python311\{name}\json\decoder.py") for name in ("Lib", "lib"))
+    assert user_code.is_users_file(r"C:\Users\me\agent.py")

@@ -9,12 +9,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from statereel.model import patches
-from statereel.model.jsontext import dumps
+from statereel.model import deltas
+from statereel.model.json_text import dumps
 from statereel.model.values import Values
 from statereel.view import markdown
 from statereel.view.markdown import steps_of
-from statereel.view.values import values_in
+from statereel.view.snapshot_payload import values_in
 
 TRACEBACK = """Traceback (most recent call last):
   File "/app/__main__.py", line 3, in <module>
@@ -161,7 +161,7 @@ def test_a_text_that_grows_costs_what_was_added(line, monkeypatch):
     if line.startswith("plain"):
         assert {len(node) for node in sent} == {4}
     else:
-        assert json.loads(patches.patched("", [node[4] for node in sent])) == [[[], steps_of(table.view(refs[-1]))]]
+        assert json.loads(deltas.patched("", [node[4] for node in sent])) == [[[], steps_of(table.view(refs[-1]))]]
 
 
 def test_a_megabyte_table_is_drawn_only_at_its_start():

@@ -12,11 +12,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import statereel
-from statereel import readers
 from statereel.export import Scrub, render
+from statereel.importers import sources
 from statereel.model.messages import text_of
-from statereel.model.reelfile import checksum
-from statereel.store import Store
+from statereel.model.reel_format import checksum
+from statereel.storage import Store
 from tests.support.graphs import last, said
 
 SAMPLES = Path(__file__).parent / "samples"
@@ -26,7 +26,7 @@ OTHER_FORMS = ["openai-responses.json", "gemini.json", "loose-results.json"]
 
 def opened(data, name="chat.json"):
     with Store() as store:
-        return readers.open_bytes(store, data if isinstance(data, bytes) else json.dumps(data).encode(), name)
+        return sources.open_bytes(store, data if isinstance(data, bytes) else json.dumps(data).encode(), name)
 
 
 def essence(run):
@@ -282,7 +282,7 @@ def damage(document, data):
 
 def opens_whole_or_is_refused(data, name):
     with suppress(statereel.Refused), Store() as store:
-        for run in readers.open_bytes(store, data, name).runs:
+        for run in sources.open_bytes(store, data, name).runs:
             assert render(store, run.id, ".json", Scrub()).data and render(store, run.id, ".html", Scrub()).data
 
 

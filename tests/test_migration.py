@@ -14,12 +14,12 @@ from pathlib import Path
 import pytest
 
 import statereel
-from statereel.codec.serial import revive
+from statereel.codec.serialization import revive
 from statereel.errors import StoreError
 from statereel.model.records import Snapshot, from_data
-from statereel.model.timeline import outline_of
+from statereel.model.run import outline_of
 from statereel.model.values import Node
-from statereel.store import Store
+from statereel.storage import Store
 from tests.support import report
 
 OLD = Path(__file__).parent / "formats" / "store-1.sqlite"

@@ -6,15 +6,14 @@ import socket
 import pytest
 
 import statereel
-from components.choices import Choices, key_from_environment
-from statereel.checks.history import faults_at
-from statereel.checks.mends import mends_for
-from statereel.checks.providers import objections
+from components.model_switch import list_models
+from statereel.checks.repairs import mends_for, objections
+from statereel.checks.rules.tool_results import faults_at
 from statereel.model.records import Endpoint
 from statereel.model.requests import ApplyEdit, Cursor, Options, Start
-from statereel.model_list import list_models
-from statereel.serving import SERVING
-from statereel.targets import demo_target, parse_target
+from statereel.project.app_options import SERVING
+from statereel.project.targets import demo_target, parse_target
+from statereel.server.continue_settings import Choices, key_from_environment
 from statereel.worker.pool import POOL
 from tests.support.graphs import answers, asks, codes, last, said
 from tests.support.model_server import RAW
@@ -70,7 +69,7 @@ def test_a_model_that_limits_hangs_or_breaks_off(cli, server, monkeypatch):
     server.fault = 429
     assert "limiting requests (429)" in cli("run", "calculator", *server.flags, status=1)["error"]["message"]
     server.fault = "hang"
-    monkeypatch.setattr("statereel.engine.loading.models._TIMEOUT_SECONDS", 0.2)
+    monkeypatch.setattr("statereel.loading.endpoint_model._TIMEOUT_SECONDS", 0.2)
     assert "did not answer in time" in statereel.run("calculator", base_url=server.url, model="tiny").error.message
     server.fault = "cut"
     request = Start(demo_target("calculator"), "hello", options=Options(endpoint=Endpoint(server.url, "tiny")))
@@ -181,7 +180,7 @@ def test_a_key_that_is_not_ascii_is_named_and_not_quoted(write, server):
 
 
 def test_listing_tells_a_server_that_hangs_from_one_that_is_down(monkeypatch):
-    monkeypatch.setattr("statereel.model_list._TIMEOUT_SECONDS", 0.3)
+    monkeypatch.setattr("components.model_switch._TIMEOUT_SECONDS", 0.3)
     with socket.create_server(("127.0.0.1", 0)) as silent:
         url = f"http://127.0.0.1:{silent.getsockname()[1]}/v1"
         with pytest.raises(statereel.Refused, match="did not answer within"):

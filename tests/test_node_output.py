@@ -19,9 +19,9 @@ from langgraph.prebuilt import ToolNode
 from langgraph.types import RetryPolicy
 
 import statereel
-from statereel import limits
-from statereel.engine.recording.printing import LEFT_OUT, Transcript
-from statereel.model.contract import snapshot_json
+from statereel.base import limits
+from statereel.model.json_output import snapshot_json
+from statereel.recording.node_activity import LEFT_OUT, Transcript
 from tests.support.services import RECORD
 
 

@@ -1,7 +1,7 @@
 """How a branch ends, beside the run that it left."""
 
 import statereel
-from statereel.view.outcome import outcomes
+from statereel.view.branches import outcomes
 
 
 def ending(original, branch):

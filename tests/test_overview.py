@@ -6,11 +6,11 @@ import pytest
 from langgraph.checkpoint.sqlite import SqliteSaver
 
 import statereel
-from statereel.model.jsontext import dumps
+from statereel.model.json_text import dumps
 from statereel.model.records import Attempt
-from statereel.store import rows
-from statereel.view import overview as view
-from statereel.view.overview import overview
+from statereel.storage import rows
+from statereel.view import outline as view
+from statereel.view.outline import overview
 from tests.support import real_agents
 from tests.support.long_runs import counting_run
 from tests.support.outlined import record_talker, record_team

@@ -4,8 +4,7 @@ from langchain_core.messages import HumanMessage, RemoveMessage
 
 import statereel
 from statereel.model.messages import Pairing
-from statereel.view.pairs import MOST_SENT
-from statereel.view.snapshots import sent_snapshot
+from statereel.view.snapshot_payload import MOST_SENT, sent_snapshot
 from tests.support.graphs import answers, asks, chain
 
 

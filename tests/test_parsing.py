@@ -5,12 +5,11 @@ import gc
 
 import pytest
 
-from statereel.codec.expression import evaluate
+from statereel.codec.typed_values import evaluate
 from statereel.demos import approval
-from statereel.engine.loading.syntax import definition
-from statereel.target_syntax import parse_expression
-from statereel.targets import demo_source
-from statereel.view.cells import _code
+from statereel.loading.source_analysis import definition
+from statereel.project.targets import demo_source, parse_expression
+from statereel.view.comparison import _code
 
 
 class Node:

@@ -5,14 +5,14 @@ from langchain_core.messages import AIMessage
 from langgraph.graph import END, START, MessagesState, StateGraph
 
 import statereel
-from components import receipts
-from statereel.model.jsontext import dumps
+from statereel.model.json_text import dumps
 from statereel.model.records import Outcome
 from statereel.model.values import refs_in
-from statereel.store import Store, rows
+from statereel.server import run_cache
+from statereel.storage import Store, rows
 from statereel.view.diagram import diagrams
-from statereel.view.payload import FIRST_BATCH, Held, batch_payload, run_payload
-from statereel.view.preview import preview_payload
+from statereel.view.run_payload import FIRST_BATCH, Held, batch_payload, run_payload
+from statereel.view.snapshot_payload import preview_payload
 from tests.support.long_runs import counting_run, grow
 
 
@@ -84,5 +84,5 @@ def test_a_preview_leaves_out_what_the_cursor_holds():
 
 
 def test_a_receipt_is_good_once():
-    receipt = receipts.issue({"#value"})
-    assert (receipts.redeem(receipt), receipts.redeem(receipt)) == ({"#value"}, set())
+    receipt = run_cache.issue({"#value"})
+    assert (run_cache.redeem(receipt), run_cache.redeem(receipt)) == ({"#value"}, set())

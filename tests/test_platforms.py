@@ -13,8 +13,8 @@ import pytest
 from langgraph.func import entrypoint
 
 import statereel
-from statereel.cli import record, stdout
-from statereel.detached import detached
+from statereel.bridge.host import detached
+from statereel.cli import output, record_command
 from tests.support.environments import uv
 
 
@@ -44,12 +44,12 @@ def test_record_finds_its_command_on_the_path_itself(write, monkeypatch, tmp_pat
     python.chmod(0o755)
     monkeypatch.setenv("PATH", str(python.parent))
     monkeypatch.setattr(subprocess, "Popen", start := Mock())
-    record._start(["python", "app.py"], tmp_path)
+    record_command._start(["python", "app.py"], tmp_path)
     assert (start.call_args.args[0], start.call_args.kwargs["executable"]) == (["python", "app.py"], str(python))
 
 
 def test_the_status_of_ctrl_c_on_windows_is_one_that_python_can_exit_with():
-    assert record._same_status(0xC000013A) == -1073741510
+    assert record_command._same_status(0xC000013A) == -1073741510
 
 
 def test_on_windows_a_detached_process_gets_a_group_of_its_own(monkeypatch):
@@ -64,7 +64,7 @@ def test_a_reader_that_has_gone_ends_the_output_quietly(monkeypatch, tmp_path):
     with (tmp_path / "out").open("w") as file:
         gone = Mock(fileno=file.fileno, writelines=Mock(side_effect=OSError(errno.EINVAL, "Invalid argument")))
         monkeypatch.setattr(sys, "stdout", gone)
-        stdout.write(["text"])
+        output.write(["text"])
         assert os.path.samestat(os.fstat(file.fileno()), os.stat(os.devnull))
 
 

@@ -7,8 +7,7 @@ from pathlib import Path
 import statereel
 from statereel.checks import findings
 from statereel.model.records import to_data
-from statereel.view.parts import PARTS
-from statereel.view.payload import run_payload
+from statereel.view.run_payload import PARTS, run_payload
 from tests.support import jsdoc, real_agents
 from tests.support.needs import missing
 

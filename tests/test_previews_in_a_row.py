@@ -6,13 +6,12 @@ import pytest
 from langchain_core.messages import AIMessage
 
 import statereel
-from statereel.actions import perform
-from statereel.engine.driving import edit
-from statereel.engine.driving.previewed import Previewed
-from statereel.engine.driving.session import Session
+from statereel.execution import edit
+from statereel.execution.actions import perform
+from statereel.execution.session import Previewed, Session
 from statereel.model.records import from_data, to_data
 from statereel.model.requests import Cursor, Edit, Preview, PreviewEdit
-from statereel.store import Store
+from statereel.storage import Store
 from tests.support.graphs import chain, said
 
 HISTORY = [AIMessage(f"said {i}", id=f"m{i}") for i in range(50)]

@@ -9,11 +9,10 @@ from langchain_core.messages import AIMessage
 
 import statereel
 from statereel import export
-from statereel.cli import execute, stdout
-from statereel.model.excerpts import excerpt
-from statereel.model.jsontext import brief
-from statereel.model.values import Values
-from statereel.store import Store, rows
+from statereel.cli import execute, output
+from statereel.model.json_text import brief
+from statereel.model.values import Values, excerpt
+from statereel.storage import Store, rows
 from tests.support.graphs import chain
 from tests.support.reads import snapshots_read
 
@@ -70,7 +69,7 @@ def test_run_and_edit_read_only_the_rows_that_they_print(cli, target, monkeypatc
 
 def test_a_runs_json_is_written_as_it_is_read(long, monkeypatch):
     read, pieces = snapshots_read(monkeypatch), []
-    monkeypatch.setattr(stdout, "write", lambda given: pieces.extend((piece, len(read)) for piece in given))
+    monkeypatch.setattr(output, "write", lambda given: pieces.extend((piece, len(read)) for piece in given))
     assert execute(["show", long, "--json"]) == 0
     assert [count for _, count in pieces] == [*range(301), 300]
     run = json.loads("".join(piece for piece, _ in pieces))

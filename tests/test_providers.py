@@ -10,12 +10,12 @@ from langchain_google_genai import ChatGoogleGenerativeAI
 from langchain_openai import ChatOpenAI
 
 import statereel
-from statereel.actions import perform
-from statereel.checks.mends import mends_for
+from statereel.checks.repairs import mends_for
 from statereel.demos import calculator
-from statereel.engine.driving.session import Session
+from statereel.execution.actions import perform
+from statereel.execution.session import Session
 from statereel.model.requests import ApplyEdit, Cursor, Edit
-from statereel.store import Store
+from statereel.storage import Store
 from tests.support.graphs import chain, last
 from tests.support.providers import ANSWER, THOUGHT, Providers
 

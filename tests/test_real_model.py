@@ -4,8 +4,8 @@ import os
 
 import pytest
 
-from statereel.model_list import list_models
-from statereel.store import Store
+from components.model_switch import list_models
+from statereel.storage import Store
 from tests.support.graphs import said
 from tests.support.llama import is_ready, llama_server
 from tests.support.refunds import pytest_offline

@@ -11,7 +11,7 @@ import pytest
 from langgraph.checkpoint.postgres import PostgresSaver
 
 import statereel
-from statereel.store import Store
+from statereel.storage import Store
 from tests.support.environments import PROJECTS, environment
 from tests.support.graphs import last, said
 from tests.support.postgres import new_database

@@ -23,9 +23,9 @@ from langgraph.types import Command, RetryPolicy, Send, interrupt
 from pydantic import BaseModel
 
 import statereel
-from statereel import limits
+from statereel.base import limits
 from statereel.codec.encoder import Encoder
-from statereel.codec.serial import revive
+from statereel.codec.serialization import revive
 from statereel.demos.calculator import calculator
 from statereel.model.values import Values
 from statereel.offline import OfflineModel
@@ -279,7 +279,7 @@ def test_a_value_that_cannot_be_saved_blocks_going_on_until_it_is_replaced(monke
     with pytest.raises(statereel.Refused, match="value holds a lock"):
         run.invoke(at=1)
     assert run.edit({"value": 1}, at=1).invoke().status == "done"
-    monkeypatch.setattr("statereel.codec.leaves.VALUE_BYTES", 1_000_000)
+    monkeypatch.setattr("statereel.codec.encoder.VALUE_BYTES", 1_000_000)
     assert "not recorded" in last(statereel.run(chain(a=lambda s: {"value": "x" * 1_000_001}), {}))["value"]["repr"]
     assert limits.VALUE_BYTES > 10_000_000
 

@@ -18,7 +18,7 @@ from xml.sax.saxutils import escape
 import pytest
 
 import statereel
-from statereel.export.copies import Copies
+from statereel.export.redaction.copies import Copies
 from tests.support.graphs import chain, said
 from tests.test_leaving_out import exported, exports
 

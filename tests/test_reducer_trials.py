@@ -18,10 +18,10 @@ from langgraph.types import Send
 from pydantic import BaseModel, Field, SecretStr
 
 import statereel
-from components.literals import Literals
+from components.reducer_values import Literals
 from statereel.codec.encoder import Encoder
-from statereel.codec.expression import evaluate
-from statereel.engine.loading.schemas import data_classes_in
+from statereel.codec.typed_values import evaluate
+from statereel.loading.schemas import data_classes_in
 from statereel.model.values import Values
 from tests.test_views import reduced
 

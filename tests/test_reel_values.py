@@ -9,13 +9,13 @@ import ormsgpack
 import pytest
 
 import statereel
-from components.literals import Literals
-from statereel import limits
-from statereel.codec.expression import evaluate
-from statereel.model.jsontext import dumps
-from statereel.model.reelfile import ReelNode, checksum
+from components.reducer_values import Literals
+from statereel.base import limits
+from statereel.codec.typed_values import evaluate
+from statereel.importers.reel_reader import checked_table
+from statereel.model.json_text import dumps
+from statereel.model.reel_format import ReelNode, checksum
 from statereel.model.values import Values
-from statereel.readers.reel_values import checked_table
 from tests.support import growing
 from tests.support.graphs import last
 from tests.test_exports import script_state

@@ -4,7 +4,7 @@ import pytest
 
 import statereel
 from statereel.errors import Refused
-from statereel.offline.refunds import read_refund
+from statereel.offline import read_refund
 from tests.test_demos import pressed
 from tests.test_guides import refunds
 

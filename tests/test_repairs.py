@@ -8,11 +8,11 @@ from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage, Syst
 from langgraph.graph import add_messages
 
 import statereel
-from statereel.actions import perform
-from statereel.checks.mends import PLACEHOLDER, mends_for
-from statereel.engine.driving.session import Session
+from statereel.checks.repairs import PLACEHOLDER, mends_for
+from statereel.execution.actions import perform
+from statereel.execution.session import Session
 from statereel.model.requests import ApplyEdit, Cursor
-from statereel.store import Store
+from statereel.storage import Store
 from tests.support.bugs import says, schema
 from tests.support.graphs import answers, asks, chain, codes, last, said, side_by_side
 

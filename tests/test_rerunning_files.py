@@ -13,10 +13,10 @@ from langgraph.graph import END, START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode, create_react_agent, tools_condition
 
 import statereel
-from statereel import readers
 from statereel.demos.calculator import calculator
+from statereel.importers import sources
 from statereel.offline import OfflineModel
-from statereel.store import Store
+from statereel.storage import Store
 from tests.support.graphs import chain, said
 
 pytestmark = pytest.mark.filterwarnings("ignore:create_react_agent")
@@ -84,7 +84,7 @@ AGENTS = {
 
 def opened(messages, graph):
     with Store() as store:
-        [run] = readers.open_bytes(store, json.dumps(messages).encode(), "chat.json").runs
+        [run] = sources.open_bytes(store, json.dumps(messages).encode(), "chat.json").runs
     return statereel.load(run.id, graph)
 
 

@@ -10,9 +10,8 @@ from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 
 import statereel
 from statereel.codec.encoder import Encoder
-from statereel.model.alignment import align
-from statereel.model.compare import Side, differences, differing_settings, first_parting
-from statereel.model.diff import path_changes_in
+from statereel.model.changes import path_changes_in
+from statereel.model.compare import Side, align, differences, differing_settings, first_parting
 from statereel.model.records import Snapshot
 from statereel.model.run import Run
 from tests.support.graphs import answers, asks, chain

@@ -10,8 +10,8 @@ from pydantic import SecretStr
 from uv import find_uv_bin
 
 import statereel
-from statereel.export import reel
-from statereel.store import Store
+from statereel.export import reel_writer
+from statereel.storage import Store
 from statereel.testing import assert_replays
 from tests.support.environments import NO_BYTECODE, environment
 from tests.support.graphs import said
@@ -331,7 +331,7 @@ def older_reel(run, tmp_path):
     with Store() as store:
         stored = store.load(run.id)
         stored.invocations[0].keeps_calls = False
-        (tmp_path / "old.reel").write_bytes(reel.write([stored]))
+        (tmp_path / "old.reel").write_bytes(reel_writer.write([stored]))
     return tmp_path / "old.reel"
 
 

@@ -14,10 +14,10 @@ from langchain_core.messages import AIMessage, HumanMessage
 from langgraph.graph import START, MessagesState, StateGraph
 
 import statereel
-from components.news import Lookout
 from statereel.model.records import Outcome
-from statereel.store import Store, message_search
-from statereel.store.runs import new_run
+from statereel.server.notifications import Lookout
+from statereel.storage import Store, run_search
+from statereel.storage.store import new_run
 
 FILLER = "".join(f"Sentence {n} says little. " for n in range(300))
 
@@ -125,7 +125,7 @@ def test_a_removed_message_still_finds_its_run():
 
 def test_a_run_without_branches_is_found_without_reading_its_snapshots(monkeypatch):
     run = replying(AIMessage("quick"))
-    monkeypatch.delattr(message_search, "snapshot_json")
+    monkeypatch.delattr(run_search, "snapshot_json")
     assert list(found("quick")) == [run.id]
 
 
@@ -193,8 +193,8 @@ def test_a_bad_age_deletes_nothing(cli):
 
 def test_the_lookout_opens_the_store_only_after_a_change(home, monkeypatch):
     lookout, reads = Lookout(home), []
-    monkeypatch.setattr("components.news._CLOCK_TICK_SECONDS", -1)
-    monkeypatch.setattr("components.news.Store", lambda folder: reads.append(folder) or Store(folder))
+    monkeypatch.setattr("statereel.server.notifications._CLOCK_TICK_SECONDS", -1)
+    monkeypatch.setattr("statereel.server.notifications.Store", lambda folder: reads.append(folder) or Store(folder))
     assert lookout.look().run is None
     older, newer = replying(AIMessage("one")), replying(AIMessage("two"))
     assert [lookout.look().run for _ in range(5)] == [newer.id] * 5

@@ -18,11 +18,11 @@ from pydantic import BaseModel, field_serializer, field_validator
 
 import statereel
 from benchmarks import shapes
-from statereel.codec import walk
+from statereel.codec import encoder as walk
 from statereel.codec.encoder import Encoder
-from statereel.codec.serial import Lost, revive
-from statereel.model import patches
-from statereel.model.jsontext import dumps
+from statereel.codec.serialization import Lost, revive
+from statereel.model import deltas
+from statereel.model.json_text import dumps
 from statereel.model.records import to_json
 from statereel.model.values import Values
 from tests.support.changing import Job, Note, altered, exactly, fresh, words
@@ -88,8 +88,8 @@ def test_a_chain_of_patches_gives_each_text_back(versions, as_bytes):
     blocks = [words(random.Random(n), n * 25) for n in range(10)]
     texts = ["".join(blocks[n] for n in version) for version in versions]
     texts = [text.encode() for text in texts] if as_bytes else texts
-    chain = [patches.text_parts(old, new) for old, new in itertools.pairwise(texts)]
-    assert [patches.patched(texts[0], chain[:n]) for n in range(len(texts))] == texts
+    chain = [deltas.text_parts(old, new) for old, new in itertools.pairwise(texts)]
+    assert [deltas.patched(texts[0], chain[:n]) for n in range(len(texts))] == texts
 
 
 def stored(table):

@@ -7,12 +7,12 @@ from langchain_core.messages import AIMessage, HumanMessage
 from langgraph.graph import END, START, MessagesState, StateGraph
 
 import statereel
-from components import library
 from statereel.errors import Refused
 from statereel.model.compare import Side, differences
-from statereel.model.jsontext import dumps
-from statereel.view import chats
-from statereel.view.sheets import Apart, Clients, Together
+from statereel.model.json_text import dumps
+from statereel.server import run_cache
+from statereel.view import comparison
+from statereel.view.frames import Apart, Clients, Together
 from tests.support.graphs import answers, asks, chain
 
 
@@ -26,7 +26,7 @@ def chat(length, differs):
 
     builder = StateGraph(MessagesState).add_node(say).add_edge(START, "say")
     builder.add_conditional_edges("say", lambda state: END if len(state["messages"]) >= length else "say")
-    return library.load(statereel.run(builder, {"messages": [HumanMessage("Go")]}).id)
+    return run_cache.load(statereel.run(builder, {"messages": [HumanMessage("Go")]}).id)
 
 
 @pytest.fixture
@@ -42,8 +42,8 @@ def kinds_by_message(table, sheet):
 
 
 def test_the_cost_of_all_positions_follows_what_changed(pair, monkeypatch):
-    matched, match = [], chats.match_messages
-    monkeypatch.setattr(chats, "match_messages", lambda old, *rest: matched.append(len(old)) or match(old, *rest))
+    matched, match = [], comparison.match_messages
+    monkeypatch.setattr(comparison, "match_messages", lambda old, *rest: matched.append(len(old)) or match(old, *rest))
     for sheets in (Together(*pair), Clients(pair[0], [])):
         had = set()
         batches = [sheets.batch([[position]], had) for position in range(150)]
@@ -71,7 +71,7 @@ def test_a_step_that_differs_is_told_from_a_state_that_still_does(pair):
 
     def writing(*values):
         nodes = {f"n{i}": lambda state, update=update: update for i, update in enumerate(values)}
-        return library.load(statereel.run(chain(**nodes), {}).id)
+        return run_cache.load(statereel.run(chain(**nodes), {}).id)
 
     one, other = ([{"value": 0}, {"value": n}, {}, {"value": 5}, {"value": n}] for n in (1, 2))
     sheets = Together(writing(*one), writing(*other))

@@ -15,17 +15,17 @@ from langchain_core.messages import AIMessage
 from langgraph.graph import END, START, StateGraph
 
 import statereel
-from statereel.engine.driving.driver import Driver
-from statereel.engine.driving.invoke import go_on
-from statereel.engine.driving.session import Session
 from statereel.errors import Refused
-from statereel.model.provenance import added_at
+from statereel.execution.invoke import go_on
+from statereel.execution.runner import Driver
+from statereel.execution.session import Session
 from statereel.model.records import Outcome, Snapshot
 from statereel.model.requests import Continue, Cursor, Options
-from statereel.model.timeline import outline_of
+from statereel.model.run import outline_of
 from statereel.model.values import Node
-from statereel.store import Store, nodes, snapshots
-from statereel.store.runs import new_run
+from statereel.server.editor_requests import added_at
+from statereel.storage import Store, stored_snapshots, stored_values
+from statereel.storage.store import new_run
 from tests.support.graphs import State, chain, last, said
 from tests.support.reads import snapshots_read
 
@@ -61,10 +61,10 @@ def unpacked(monkeypatch):
 
 @pytest.fixture
 def little_memory(monkeypatch):
-    monkeypatch.setattr(nodes, "_KEPT_BYTES", 4000)
-    monkeypatch.setattr(nodes, "_NEIGHBOURS", 4)
+    monkeypatch.setattr(stored_values, "_KEPT_BYTES", 4000)
+    monkeypatch.setattr(stored_values, "_NEIGHBOURS", 4)
     for name, most in {"_PAGE": 8, "_KEPT_PAGES": 2, "_KEPT_SNAPSHOTS": 5, "_KEPT_OUTLINES": 1}.items():
-        monkeypatch.setattr(snapshots, name, most)
+        monkeypatch.setattr(stored_snapshots, name, most)
 
 
 def test_loading_refreshing_and_the_outline_read_no_snapshot(unpacked):

@@ -19,8 +19,8 @@ from langgraph.types import interrupt
 import statereel
 from statereel.cli import execute
 from statereel.errors import Refused
-from statereel.model.python import edit_python
-from statereel.view.memory import memory
+from statereel.model.python_source import edit_python
+from statereel.view.store_tab import memory
 from tests.support.graphs import chain, last, said
 from tests.test_demos import tried
 

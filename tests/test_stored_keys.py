@@ -25,7 +25,7 @@ from pydantic.v1 import SecretStr as OldSecretStr
 import statereel
 from statereel.codec.encoder import Encoder
 from statereel.model.values import Values
-from statereel.store.rows import NODE_COLUMNS, snapshot_json, unpack_node
+from statereel.storage.rows import NODE_COLUMNS, snapshot_json, unpack_node
 from tests.support.graphs import State, chain, codes, last
 
 KEY = "plain-words-that-no-rule-would-mask"

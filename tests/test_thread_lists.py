@@ -13,8 +13,7 @@ from langgraph.channels.delta import DeltaChannel
 from langgraph.graph import add_messages
 
 from statereel.demos import approval, calculator, counter_add
-from statereel.readers import database as databases
-from statereel.readers import listing
+from statereel.importers import databases, thread_list
 from tests.support.graphs import chain
 from tests.test_databases import SAMPLES, database, on_every_saver, thread  # noqa: F401
 
@@ -81,7 +80,7 @@ def test_a_page_reads_one_checkpoint_of_each_of_its_threads(cli, database, monke
         f"t{number:02}" for number in range(24, 4, -1)
     ]
     assert len(read) == 20
-    monkeypatch.setattr(listing, "SEARCH_BATCH", 7)
+    monkeypatch.setattr(thread_list, "SEARCH_BATCH", 7)
     assert [row["thread"] for row in cli("open", source, "--list", "--search", "t", "--page", 3)] == [
         f"t{number:02}" for number in range(4, -1, -1)
     ]

@@ -13,8 +13,8 @@ from langgraph.graph import END, START, StateGraph, add_messages
 from langgraph.types import Command, Send
 
 import statereel
-from statereel.adapter.optional import HAS_OVERWRITE, Overwrite, find
-from statereel.model.python import edit_python, invocation_python
+from statereel.compat.versions import HAS_OVERWRITE, Overwrite, find
+from statereel.model.python_source import edit_python, invocation_python
 
 
 def extend(old, writes):

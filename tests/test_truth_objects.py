@@ -15,7 +15,7 @@ from langgraph.types import Command, interrupt
 from pydantic import BaseModel, ConfigDict, model_validator
 
 import statereel
-from statereel.codec.view import view_of
+from statereel.codec.json_view import view_of
 
 CALLS = Counter()
 THREAD = {"configurable": {"thread_id": "1"}}

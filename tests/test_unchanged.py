@@ -21,14 +21,14 @@ from langgraph.types import Command, Send, interrupt
 from pydantic import BaseModel, ConfigDict, Field, computed_field, field_validator, model_validator
 
 import statereel
-from statereel.actions import perform
 from statereel.codec.encoder import Encoder
-from statereel.codec.serial import revive
-from statereel.engine.driving.session import Session
-from statereel.model.departures import departures, run_departures
+from statereel.codec.serialization import revive
+from statereel.execution.actions import perform
+from statereel.execution.session import Session
+from statereel.model.continuation import departures, run_departures
 from statereel.model.requests import ApplyEdit, Cursor, Edit, Options
 from statereel.model.values import Values
-from statereel.store import Store
+from statereel.storage import Store
 from tests.support.graphs import State, chain, codes, last, said, side_by_side
 
 THREAD = {"configurable": {"thread_id": "1"}}
@@ -351,16 +351,18 @@ def test_a_step_that_hands_off_is_recorded_with_what_arrived_and_what_did_not():
 # Our own faults
 
 
-@pytest.mark.parametrize("where", ["lane.changes_between", "activity.Activity._fields", "tasks.TaskReader.writes"])
+@pytest.mark.parametrize(
+    "where", ["steps.changes_between", "node_activity.Activity._fields", "steps.TaskReader.writes"]
+)
 def test_a_fault_of_the_recorder_reads_as_ours_with_its_traceback(monkeypatch, where):
     ran = []
 
     def break_it(state):
-        monkeypatch.setattr(f"statereel.engine.recording.{where}", lambda *_: 1 / 0)
+        monkeypatch.setattr(f"statereel.recording.{where}", lambda *_: 1 / 0)
 
     run = statereel.run(chain(a=lambda s: {}, b=break_it, c=lambda s: ran.append(1)), {})
     assert (run.status, run.error.type, run.error.node, ran) == ("stopped", "StatereelError", None, [])
-    assert "not your graph" in run.error.message and "statereel/engine/recording" in run.error.traceback
+    assert "not your graph" in run.error.message and "statereel/recording" in run.error.traceback
     monkeypatch.undo()
     assert len(run.snapshots) == 2
 

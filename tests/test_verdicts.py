@@ -8,8 +8,8 @@ from langchain_core.messages import AIMessage, HumanMessage, SystemMessage
 from langchain_google_genai import ChatGoogleGenerativeAI
 from langchain_openai import ChatOpenAI
 
-from statereel.checks.providers import objections
-from statereel.codec.view import view_of
+from statereel.checks.repairs import objections
+from statereel.codec.json_view import view_of
 from statereel.model.messages import Pairing
 from tests.support.graphs import answers, asks
 from tests.support.providers import Providers

@@ -4,17 +4,16 @@ import pytest
 from langgraph.checkpoint.memory import InMemorySaver
 
 import statereel
+from components.reducer_presets import PRESETS
 from statereel.demos import private
-from statereel.model.alignment import align
-from statereel.model.compare import Side, differences, first_parting, settings_of
-from statereel.model.diff import path_changes_in
+from statereel.model.changes import path_changes_in
+from statereel.model.compare import Side, align, differences, first_parting, settings_of
 from statereel.model.records import from_data
 from statereel.model.requests import ReducerResult, TryReducers
-from statereel.targets import demo_target
-from statereel.view.clients import client_views
-from statereel.view.design import Design
+from statereel.project.targets import demo_target
+from statereel.view.design_report import Design
 from statereel.view.diagram import diagrams
-from statereel.view.presets import PRESETS
+from statereel.view.frames import client_views
 from statereel.worker.pool import POOL
 from tests.support.graphs import chain
 

@@ -23,8 +23,8 @@ from langgraph.store.memory import InMemoryStore
 from langgraph.types import Command, interrupt
 
 import statereel
-from statereel import limits
-from statereel.engine.recording.lane import Lane
+from statereel.base import limits
+from statereel.recording.steps import Lane
 from tests.support.graphs import State, chain, codes, last, said, side_by_side
 from tests.test_truth import STAGES, build, fails, on_a_thread, recorded, reported
 

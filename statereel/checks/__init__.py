@@ -3,14 +3,12 @@
 from collections import Counter
 from typing import TYPE_CHECKING, Any
 
-from statereel.checks.checker import Checker
-from statereel.checks.progress import Progress
-from statereel.checks.undecided import undecided
+from statereel.checks.checker import Checker, Progress, undecided
 from statereel.model.records import Finding, to_data
 from statereel.model.run import Run
 
 if TYPE_CHECKING:
-    from statereel.store import Store
+    from statereel.storage import Store
 
 
 def findings(run: Run, store: "Store | None" = None) -> list[Finding]:

@@ -5,35 +5,39 @@ import sys
 
 import typer
 
-from statereel.cli import acting, checking, looking, record, replaying, serve, transfer
-from statereel.cli.stdout import print_json
+from statereel import __version__
+from statereel.cli import check_command, graph_commands, record_command, run_commands, serve_command
+from statereel.cli.output import print_json
 from statereel.errors import Refused
 
 app = typer.Typer(
-    help="A player and editor for LangGraph state. With no command, opens the app.",
+    help="A player and editor for LangGraph state. With no command, opens the app. --version prints the version.",
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-app.command()(serve.serve)
-app.command()(looking.graphs)
-app.command()(acting.run)
-app.command("continue")(acting.go_on)
-app.command()(acting.edit)
-app.command()(replaying.replay)
-app.command(context_settings={"allow_interspersed_args": False})(record.record)
-app.command()(looking.runs)
-app.command()(looking.show)
-app.command()(looking.diff)
-app.command()(checking.check)
-app.command("open")(transfer.open_source)
-app.command()(transfer.export)
-app.command(hidden=True)(transfer.test_loader)
-app.command()(looking.delete)
+app.command()(serve_command.serve)
+app.command()(run_commands.graphs)
+app.command()(graph_commands.run)
+app.command("continue")(graph_commands.go_on)
+app.command()(graph_commands.edit)
+app.command()(graph_commands.replay)
+app.command(context_settings={"allow_interspersed_args": False})(record_command.record)
+app.command()(run_commands.runs)
+app.command()(run_commands.show)
+app.command()(run_commands.diff)
+app.command()(check_command.check)
+app.command("open")(run_commands.open_source)
+app.command()(run_commands.export)
+app.command(hidden=True)(run_commands.test_loader)
+app.command()(run_commands.delete)
 
 
 def execute(arguments: list[str]) -> int:
+    if arguments[:1] == ["--version"]:
+        print(f"statereel {__version__}")
+        return 0
     if not arguments or (arguments[0].startswith("-") and arguments[0] not in ("-h", "--help")):
         # "--json runs" names its command late; anything else is an option of serve.
         late = arguments[:1] == ["--json"] and len(arguments) > 1

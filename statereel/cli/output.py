@@ -1,26 +1,70 @@
 """What the commands print for people. Everything goes through `Text`, so users' text is never markup."""
 
+import errno
+import json
+import os
 import re
-from collections.abc import Iterable, Sequence
+import sys
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
+from typing import Any
 
+import typer
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from statereel.cli.stdout import write
+from statereel.errors import Refused
 from statereel.model.calls import Call, HttpCall, ToolRun, name_of
-from statereel.model.contract import interpreter_of
-from statereel.model.diff import message_counts
-from statereel.model.excerpts import excerpt
+from statereel.model.changes import message_counts, skipped
 from statereel.model.graph import GraphInfo
-from statereel.model.jsontext import brief
+from statereel.model.json_output import interpreter_of, run_head, run_snapshots
+from statereel.model.json_text import brief
 from statereel.model.messages import Message, calls_of, text_of
 from statereel.model.misses import call_phrase
 from statereel.model.records import Change, Snapshot, Task
-from statereel.model.reducing import skipped
 from statereel.model.run import Run
-from statereel.model.values import Ref, Values
+from statereel.model.values import Ref, Values, excerpt
+
+# Standard output, whose reader may go away, as `head` does. The command then ends quietly, with its own status.
+
+
+def write(pieces: Iterable[str]) -> None:
+    try:
+        sys.stdout.writelines(pieces)
+        sys.stdout.flush()
+    except OSError as error:
+        if not isinstance(error, BrokenPipeError) and error.errno != errno.EINVAL:  # as Windows reports it
+            raise
+        # What is still in the buffer would fail again as Python exits.
+        with open(os.devnull, "w", encoding="utf-8") as nowhere:
+            os.dup2(nowhere.fileno(), sys.stdout.fileno())
+
+
+def print_json(data: Any) -> None:
+    write([json.dumps(data), "\n"])
+
+
+def print_run_json(run: Run, with_writes: bool, more: dict[str, Any] | None = None) -> None:
+    """A snapshot at a time, so that no length of run fills the memory."""
+    write(_run_pieces(run, with_writes, more or {}))
+
+
+def _run_pieces(run: Run, with_writes: bool, more: dict[str, Any]) -> Iterator[str]:
+    head = run_head(run) | more
+    error = head.pop("error")
+    yield json.dumps(head).removesuffix("}") + ', "snapshots": ['
+    try:
+        for index, snapshot in enumerate(run_snapshots(run, with_writes=with_writes)):
+            yield (", " if index else "") + json.dumps(snapshot)
+    except Refused as refusal:
+        # The run was deleted meanwhile, say. `error` comes last so that the one document can still tell.
+        yield f'], "error": {json.dumps({"message": str(refusal)})}}}\n'
+        raise typer.Exit(2) from None
+    yield f'], "error": {json.dumps(error)}}}\n'
+
+
+# What the commands print for people. Everything goes through `Text`, so users' text is never markup.
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _MOST_ROWS = 40

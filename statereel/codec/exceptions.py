@@ -11,10 +11,10 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_core import PydanticCustomError
 
-from statereel.adapter.http_clients import Request, Response
-from statereel.codec.http import request_data, response_data, response_from, without_credentials
-from statereel.codec.view import is_json
-from statereel.own_code import module_of
+from statereel.base.user_code import is_statereel_frame
+from statereel.codec.http_messages import request_data, response_data, response_from, without_credentials
+from statereel.codec.json_view import is_json
+from statereel.compat.http import Request, Response
 
 Json = dict[str, Any]
 _DEEPEST = 4
@@ -144,7 +144,7 @@ def _lost_attribute(name: str, on_lost: Callable[[], BaseException]) -> property
     def get(error: Exception) -> Any:
         if name in vars(error):
             return vars(error)[name]
-        if module_of(sys._getframe(1)).startswith(("statereel.engine", "statereel.codec")):
+        if is_statereel_frame(sys._getframe(1)):
             raise AttributeError(name)  # it is only being recorded
         raise on_lost()
 

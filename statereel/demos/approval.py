@@ -8,7 +8,7 @@ from langgraph.func import task
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import interrupt
 
-from statereel.offline.text import text_of
+from statereel.offline import text_of
 
 
 class State(MessagesState):

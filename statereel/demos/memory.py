@@ -11,7 +11,7 @@ from langgraph.config import get_store
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.runtime import Runtime
 
-from statereel.offline.text import text_of
+from statereel.offline import text_of
 
 FACTS = {
     "diet": r"\bI(?: am|'m) (?:an? )?(vegetarian|vegan|pescatarian)",

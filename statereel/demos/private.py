@@ -7,7 +7,7 @@ from typing import Annotated, Any, TypedDict
 
 from langgraph.graph import START, MessagesState, StateGraph
 
-from statereel.offline.text import text_of
+from statereel.offline import text_of
 
 
 class Output(TypedDict):

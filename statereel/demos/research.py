@@ -9,7 +9,7 @@ from langchain_core.messages import AIMessage, AnyMessage
 from langgraph.graph import END, START, StateGraph, add_messages
 from pydantic import BaseModel
 
-from statereel.offline.text import text_of
+from statereel.offline import text_of
 
 
 class Input(BaseModel):

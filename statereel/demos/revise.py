@@ -5,7 +5,7 @@ from typing import Any
 from langchain_core.messages import AIMessage
 from langgraph.graph import START, MessagesState, StateGraph
 
-from statereel.offline.text import text_of
+from statereel.offline import text_of
 
 
 def draft(state: MessagesState) -> dict[str, Any]:

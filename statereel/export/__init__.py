@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from statereel.errors import unknown
-from statereel.export import data, page, reel, script
-from statereel.export.contents import tasks_of
-from statereel.export.scrub import Scrub, scrubbed
+from statereel.export import html_page, json_file, reel_writer, script
+from statereel.export.redaction.contents import tasks_of
+from statereel.export.redaction.scrub import Scrub, scrubbed
 from statereel.model.records import Target
 from statereel.model.run import Run
-from statereel.store import Store
+from statereel.storage import Store
 
 __all__ = ["FORMATS", "Export", "Scrub", "render"]
 
@@ -25,10 +25,12 @@ class Format:
 
 
 FORMATS = {
-    ".html": Format("the player in one page, for any browser", "text/html", page.write, True),
-    ".reel": Format("everything, to edit and continue in another statereel", "application/gzip", reel.write, True),
+    ".html": Format("the player in one page, for any browser", "text/html", html_page.write, True),
+    ".reel": Format(
+        "everything, to edit and continue in another statereel", "application/gzip", reel_writer.write, True
+    ),
     ".py": Format("a plain LangGraph script that repeats the experiment", "text/x-python", script.write),
-    ".json": Format("the run with every snapshot's values", "application/json", data.write),
+    ".json": Format("the run with every snapshot's values", "application/json", json_file.write),
 }
 
 

@@ -8,19 +8,19 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from statereel.errors import Refused
-from statereel.export import reel
-from statereel.export.contents import with_parts
-from statereel.export.masking import secrets_in
-from statereel.export.scrub import Scrub
-from statereel.export.search import find_secrets
+from statereel.export import reel_writer
+from statereel.export.redaction.contents import with_parts
+from statereel.export.redaction.scrub import Scrub
+from statereel.export.redaction.secret_patterns import secrets_in
+from statereel.export.redaction.secret_search import find_secrets
 from statereel.model.calls import ToolRun
 from statereel.model.misses import MISS
-from statereel.model.python import Source
+from statereel.model.python_source import Source
 from statereel.model.records import Target
-from statereel.model.replays import check_replayable
+from statereel.model.replay_report import check_replayable
 from statereel.model.run import Run
-from statereel.project_settings import replay_settings
-from statereel.store import Store
+from statereel.project.pyproject_settings import replay_settings
+from statereel.storage import Store
 
 ACCEPT = "STATEREEL_ACCEPT"
 
@@ -145,7 +145,7 @@ def reel_for_test(run: Run, mask: bool) -> bytes:
         secrets = find_secrets([run])
         if count := len(secrets.texts) + secrets.hidden:
             raise _would_hold_secrets(f"The run holds {count} value(s) that look")
-    return reel.write([run])
+    return reel_writer.write([run])
 
 
 def project_folder(target: Target) -> Path:

@@ -3,19 +3,279 @@
 import hashlib
 from collections import Counter
 from collections.abc import Iterable
+from pathlib import Path
 from typing import BinaryIO
 
-from statereel.adapter.names import START
+from statereel.compat.names import START
 from statereel.errors import Refused
-from statereel.export import script_parts as parts
-from statereel.export.script_loading import loading_lines
 from statereel.model.calls import name_of
 from statereel.model.graph import TargetInfo
 from statereel.model.messages import calls_of, messages_in
-from statereel.model.python import Source, bracket, store_source
-from statereel.model.records import Invocation, Snapshot, Task
+from statereel.model.python_source import Source, bracket, store_source
+from statereel.model.records import Endpoint, Invocation, Snapshot, Target, Task
 from statereel.model.run import Run
-from statereel.targets import is_project
+from statereel.project.langgraph_json import Project
+from statereel.project.targets import Call, Part, is_project, parse_expression, project_graph, project_targets
+
+# The fixed text of an exported script. A helper is written only if the script calls it.
+
+HEAD = '''"""Repeats a recorded run in plain LangGraph, and prints the final state. It calls the graph's real tools."""
+
+import asyncio
+import contextlib
+import importlib
+import inspect
+import json
+import os
+import sys
+from pathlib import Path
+
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.graph import StateGraph
+from langgraph.store.memory import InMemoryStore
+from langgraph.types import Command
+'''
+
+SETUP = """
+saver, store, loop, cleanup = InMemorySaver(), InMemoryStore(), asyncio.Runner(), contextlib.AsyncExitStack()
+config = {"configurable": {"thread_id": "1"}}
+context, is_async = None, False
+"""
+
+HELPERS = {
+    "load": '''
+
+def load(location, name, folders):
+    """The object that a file or a module holds under `name`."""
+    if location.endswith(".py"):
+        root = Path(location).parent
+        while (root / "__init__.py").is_file():
+            root = root.parent
+        folders, location = [str(root), *folders], ".".join(Path(location).relative_to(root).with_suffix("").parts)
+    sys.path[:0] = folders
+    found = vars(importlib.import_module(location))
+    globals().update({key: value for key, value in found.items() if inspect.isclass(value) and key not in globals()})
+    graphs = [value for value in found.values() if hasattr(value, "get_state") and not inspect.isclass(value)]
+    return found[name] if name else found.get("graph") or graphs[0]
+''',
+    "server_runtime": """
+
+def server_runtime():
+    from types import SimpleNamespace
+
+    running = SimpleNamespace(access_context="threads.create_run", user=None, store=store, context=context)
+    running.execution_runtime = running
+    return running
+""",
+    "call": '''
+
+def awaited(made):
+    return loop.get_loop().run_until_complete(made) if inspect.isawaitable(made) else made
+
+
+def prepare(graph):
+    """A compiled copy of the graph that saves to our own thread."""
+    if callable(graph) and not hasattr(graph, "__enter__") and not hasattr(graph, "__aenter__"):
+        graph = graph()
+    graph = awaited(graph)
+    if hasattr(graph, "__aenter__"):
+        graph = loop.run(enter(graph))
+    elif hasattr(graph, "__enter__"):
+        graph = cleanup.enter_context(graph)
+    return (graph.compile() if isinstance(graph, StateGraph) else graph).copy({"checkpointer": saver})
+
+
+def invoke(input, **options):
+    if is_async:
+        return loop.run(graph.ainvoke(input, config, context=context, **options))
+    return graph.invoke(input, config, context=context, **options)
+
+
+def update_state(where, values, as_node):
+    if is_async:
+        return loop.run(graph.aupdate_state(where, values, as_node=as_node))
+    return graph.update_state(where, values, as_node=as_node)
+''',
+    "mirror": '''
+
+def mirror(context_keys):
+    """An Agent Server shows the context in `configurable` too, and the other way round. Returns the context."""
+    if not isinstance(context, dict | None):
+        return context
+    given = config["configurable"]
+    config["configurable"] = (context or {}) | given
+    return {key: given[key] for key in context_keys if key in given} | (context or {}) or context
+''',
+    "enter": '''
+
+async def enter(manager):
+    """One task both enters and leaves it, which a task group inside it demands."""
+    entered, leave = asyncio.Future(), asyncio.Event()
+
+    async def hold():
+        async with manager as value:
+            entered.set_result(value)
+            await leave.wait()
+
+    holder = asyncio.create_task(hold())
+    cleanup.push_async_callback(lambda: holder)
+    cleanup.callback(leave.set)
+    await asyncio.wait([holder, entered], return_when=asyncio.FIRST_COMPLETED)
+    return entered.result() if entered.done() else holder.result()
+''',
+    "attempt": '''
+
+def attempt(input):
+    """An invoke that failed when it was recorded."""
+    try:
+        invoke(input)
+    except Exception as error:
+        print(f"Failed, as it did when recorded: {type(error).__name__}: {error}", file=sys.stderr)
+''',
+    "state_in": '''
+
+def state_in(path):
+    """The state of the paused subgraph at `path`, a list of (node, Send index); None until it has started."""
+    if not path:
+        return graph.get_state(config)
+    state = graph.get_state(config, subgraphs=True)
+    for node, send in path:
+        tasks = [task for task in state.tasks if task.name == node and send in (None, task.path[1])]
+        state = tasks[0].state if tasks else None
+        if state is None or not state.metadata:
+            return None
+    return state
+''',
+    "find": '''
+
+def find(field, type, nth, path=()):
+    """The nth message of a type, from 0. Generated ids differ from run to run."""
+    values = state_in(path).values if path else current_values()
+    return [message for message in values[field] if message.type == type][nth]
+''',
+    "invoke_until": '''
+
+def invoke_until(input, stops):
+    """Runs a step at a time, until the graph and each subgraph on the way is at its step."""
+    graphs = [graph]
+    for node, _ in stops[-1][0]:
+        graphs.append(graphs[-1].nodes[node].subgraphs[0])
+    own = [each.interrupt_before_nodes for each in graphs]
+    for each in graphs:
+        each.interrupt_before_nodes = "*"
+    invoke(input)
+    for path, step in stops:
+        while not state_in([]).interrupts and state_in([]).next:
+            if (state := state_in(path)) and state.metadata["step"] >= step:
+                break
+            invoke(None)
+    for each, nodes in zip(graphs, own):
+        each.interrupt_before_nodes = nodes
+''',
+    "hold": '''
+
+def hold(update):
+    """Writes to the state and runs nothing. Unlike update_state, this leaves what is next as it is."""
+    from langgraph.errors import GraphDrained
+    from langgraph.runtime import RunControl
+
+    control = RunControl()
+    control.request_drain()
+    with contextlib.suppress(GraphDrained):
+        invoke(Command(update=update), control=control)
+''',
+    "answer": '''
+
+def answer(answers):
+    """Answers the waiting interrupts, by their order."""
+    if not graph.get_state(config).interrupts:
+        invoke(None)  # update_state drops the interrupts, so they are raised again
+    waiting = graph.get_state(config).interrupts
+    return Command(resume={waiting[i].id: value for i, value in answers.items()})
+''',
+}
+
+SETUP += """
+
+def current_values():
+    try:
+        return graph.get_state(config).values
+    except ValueError:  # get_state refuses Pydantic state that is not valid
+        saved = saver.get_tuple(config).checkpoint["channel_values"]
+        return {key: value for key, value in saved.items() if key in graph.builder.channels}
+"""
+
+END = """
+print(json.dumps(current_values(), indent=2, default=lambda v: v.model_dump() if hasattr(v, "model_dump") else repr(v)))
+loop.run(cleanup.aclose())
+"""
+
+
+# The lines of an exported script that import and build its graph.
+
+_SUPPLIES = {"config": "config", "runtime": "server_runtime()", "checkpointer": "InMemorySaver()", "store": "store"}
+
+
+def loading_lines(target: Target, endpoint: Endpoint | None, info: TargetInfo, helpers: set[str]) -> list[str]:
+    """Adds the helpers that the lines call to `helpers`."""
+    location, expression = target.location, target.attribute
+    folders = [target.folder] if target.folder else []
+    lines = []
+    if is_project(location):
+        project = Project.read(Path(location))
+        location, expression = project_graph(project, project_targets(target)[0].name)
+        folders = [str(folder) for folder in project.import_path()]
+        if env := project.env_file():
+            lines += ["from dotenv import load_dotenv", f"load_dotenv({str(env)!r})"]
+
+    parts = parse_expression(expression) if expression else []
+    name = parts[0] if parts else None
+    if folders or location.endswith(".py"):
+        helpers.add("load")
+        lines.append(bracket("target = load(", [repr(location), repr(name), repr(folders)], ")"))
+    else:
+        lines.append(f"from {location} import {name or 'graph'} as target")
+
+    roles, supplies = info.factory or {}, dict(_SUPPLIES)
+    if "runtime" in roles.values():
+        helpers.add("server_runtime")
+    if endpoint:
+        lines.append("from langchain_openai import ChatOpenAI")
+        settings = [f"{key}={value!r}" for key, value in vars(endpoint).items() if value is not None]
+        supplies["model"] = bracket("ChatOpenAI(", [*settings, 'api_key=os.environ.get("OPENAI_API_KEY", "none")'], ")")
+    supplied = {key: supplies[role] for key, role in roles.items() if role in supplies}
+    lines.append(f"graph = prepare({_built(parts[1:], supplied)})")
+    if info.is_async:
+        helpers.add("enter")
+        lines.append("is_async = True")
+    if info.has_store:
+        lines.append("graph.store = graph.store or store")
+    return lines
+
+
+def _built(parts: list[Part], supplied: dict[str, str]) -> str:
+    """The target's expression, with what its factories were given. `supplied` has the keys of `TargetInfo.factory`."""
+
+    def supplied_to(call_number: str) -> list[str]:
+        keys = {key: key.rpartition(".") for key in supplied}
+        return [f"{name}={supplied[key]}" for key, (number, _, name) in keys.items() if number == call_number]
+
+    source, calls = "target", 0
+    for position, part in enumerate(parts, start=1):
+        if not isinstance(part, Call):
+            source += f".{part}"
+            continue
+        literals = [*map(repr, part.args), *(f"{name}={value!r}" for name, value in part.kwargs.items())]
+        source = bracket(f"{source}(", [*literals, *supplied_to(str(calls))], ")")
+        calls += 1
+        if position < len(parts):
+            source = f"awaited({source})"
+    if arguments := supplied_to(""):
+        source = bracket(f"{source}(", arguments, ")")
+    return source
+
+
+# A plain LangGraph script that repeats a run: its input, edits and re-invokes, in order.
 
 _LAST_LINE = b"# A new export replaces this file only while it is unchanged. Checksum: "
 
@@ -92,8 +352,8 @@ class _Script:
                 self._invoke(invocation, [snapshot for snapshot in own if not snapshot.edit], number)
             for snapshot in (snapshot for snapshot in own if snapshot.edit):
                 self._edit(snapshot)
-        used = "".join(text for name, text in parts.HELPERS.items() if name in self.helpers)
-        return parts.HEAD + self.source.imports() + parts.SETUP + used + "\n\n" + "\n".join(self.lines) + parts.END
+        used = "".join(text for name, text in HELPERS.items() if name in self.helpers)
+        return HEAD + self.source.imports() + SETUP + used + "\n\n" + "\n".join(self.lines) + END
 
     def _tasks_of(self, number: int, own: list[Snapshot]) -> list[Task]:
         """Those of an invocation, with the step that it left unfinished."""

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Any, Literal, get_args
 
-from statereel.model.naming import short
 from statereel.model.records import Halt
+from statereel.model.run_names import short
 from statereel.model.values import Values
 
 DecisionType = Literal["approve", "edit", "reject", "respond"]

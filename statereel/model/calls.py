@@ -101,7 +101,7 @@ class ToolRun(_AnyCall):
 
 @dataclass
 class HttpCall(_AnyCall):
-    """A request that a node makes itself. statereel/codec/http.py defines the form of both sides."""
+    """A request that a node makes itself. statereel/codec/http_messages.py defines the form of both sides."""
 
     host: str
     request: Ref

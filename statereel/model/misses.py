@@ -6,10 +6,10 @@ from itertools import islice
 from typing import Any
 
 from statereel.model.calls import Call, Effect, HttpCall, Miss, ModelCall, call_json, kind_of, name_of, request_view
-from statereel.model.jsontext import brief, dumps
+from statereel.model.equality import as_sent, identical
+from statereel.model.json_text import brief, dumps
 from statereel.model.records import Failure
 from statereel.model.run import Run
-from statereel.model.sameness import as_sent, identical
 from statereel.model.values import Values
 
 MISS = "ReplayMiss"

@@ -22,7 +22,7 @@ from statereel.model.calls import (
     ToolRun,
     call_json,
 )
-from statereel.model.jsontext import dumps
+from statereel.model.json_text import dumps
 from statereel.model.values import Ref, Values
 
 Status = Literal["running", "done", "paused", "failed", "stopped"]

@@ -7,7 +7,7 @@ from typing import Any, Literal, get_args
 
 from statereel.errors import Refused
 from statereel.model.calls import Choice, ReplayMode
-from statereel.model.memory import namespace_from
+from statereel.model.long_term_store import namespace_from
 from statereel.model.records import Endpoint, Snapshot, Target, to_json
 from statereel.model.run import Run
 from statereel.model.values import Kind, Node, Ref, Values, refs_in
@@ -38,7 +38,7 @@ class Options:
     call_config: dict[str, Any] | None = None
     """The rest of the RunnableConfig, such as `metadata` and `recursion_limit`; `config` is its `configurable`."""
     replay: Reuse | None = None
-    """What gets recorded answers and is never called. None asks for the default of statereel/model/going_back.py."""
+    """What gets recorded answers and is never called. None asks for the default of statereel/model/continuation.py."""
     live: list[str] = field(default_factory=list)
     """Tools, hosts and programs that are called all the same. A name that the graph does not have is refused."""
     also_live: list[str] = field(default_factory=list)

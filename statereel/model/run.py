@@ -1,24 +1,134 @@
 """A run: an append-only line of snapshots."""
 
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, fields
-from typing import Any
+from typing import Any, NamedTuple, overload
 
 from statereel.errors import Refused
 from statereel.model.calls import Miss
 from statereel.model.graph import GraphInfo, TargetInfo
 from statereel.model.records import (
+    Checkpoint,
     Failure,
     Halt,
     Invocation,
     Outcome,
     Parent,
     Snapshot,
+    Source,
     Status,
     Task,
     from_data,
 )
-from statereel.model.timeline import Outline, Timeline, outline_of
 from statereel.model.values import Ref, Values
+
+# A run's snapshots where they are read on demand, and the outline that tells which ones are worth reading.
+
+
+class Outline(NamedTuple):
+    """What a snapshot is, without its values. Snapshots that are alike share one. The store keeps these in order."""
+
+    source: Source
+    invocation: int
+    task: str | None
+    path: tuple[str, ...]
+    sends: tuple[int | None, ...]
+    nodes: tuple[str, ...]
+    next: tuple[str, ...]
+    has_edit: bool
+    has_puts: bool
+    """A task or an edit put something in the graph's store, or deleted from it."""
+    has_cache_entries: bool
+    has_handoff: bool
+
+
+def outline_of(snapshot: Snapshot) -> Outline:
+    has_puts = bool(snapshot.edit and snapshot.edit.store)
+    has_cache_entries = has_handoff = False
+    for task in snapshot.tasks:
+        if task.store and any(access.is_write for access in task.store):
+            has_puts = True
+        if task.cache_entry:
+            has_cache_entries = True
+        if task.handoff and task.handoff.arrived:
+            has_handoff = True
+    return Outline(
+        source=snapshot.source,
+        invocation=snapshot.invocation,
+        task=snapshot.task,
+        path=tuple(snapshot.path),
+        sends=tuple(snapshot.sends),
+        nodes=tuple(snapshot.nodes),
+        next=tuple(snapshot.next),
+        has_edit=snapshot.edit is not None,
+        has_puts=has_puts,
+        has_cache_entries=has_cache_entries,
+        has_handoff=has_handoff,
+    )
+
+
+class Timeline(Sequence[Snapshot]):
+    """Works like a list that only grows. An index gives the same object for as long as someone holds it."""
+
+    @abstractmethod
+    def _read(self, index: int) -> Snapshot: ...
+
+    @abstractmethod
+    def append(self, snapshot: Snapshot) -> None:
+        """Stores it too, with the values that the run has gained."""
+
+    @abstractmethod
+    def outline(self) -> list[Outline]: ...
+
+    @abstractmethod
+    def until(self, end: int) -> "Timeline":
+        """The start of this one, with nothing read."""
+
+    @abstractmethod
+    def may_mention(self, index: int, text: str) -> bool:
+        """False if no name or id in that snapshot is this text. It is quicker than reading the snapshot."""
+
+    @overload
+    def __getitem__(self, index: int) -> Snapshot: ...
+
+    @overload
+    def __getitem__(self, index: slice) -> list[Snapshot]: ...
+
+    def __getitem__(self, index: int | slice) -> Snapshot | list[Snapshot]:
+        indexes = range(len(self))
+        if isinstance(index, slice):
+            return [self._read(each) for each in indexes[index]]
+        if not -len(indexes) <= index < len(indexes):
+            raise IndexError("list index out of range")
+        return self._read(indexes[index])
+
+    def __iter__(self) -> Iterator[Snapshot]:
+        return map(self._read, range(len(self)))
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, list | Timeline):
+            return NotImplemented
+        return len(self) == len(other) and all(one == two for one, two in zip(self, other, strict=True))
+
+    def __add__(self, other: Sequence[Snapshot]) -> list[Snapshot]:
+        return [*self, *other]
+
+    def __radd__(self, other: Sequence[Snapshot]) -> list[Snapshot]:
+        return [*other, *self]
+
+    def copy(self) -> list[Snapshot]:
+        return list(self)
+
+    def __repr__(self) -> str:
+        return repr(list(self))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy or a pickle is a plain list, which needs no data folder."""
+        return list, (), None, iter(self)
+
+
+# A run: an append-only line of snapshots.
 
 
 @dataclass
@@ -204,3 +314,72 @@ class Run(RunSummary):
         for snapshot in self.snapshots:
             lanes.setdefault(snapshot.task, []).append(snapshot)
         return lanes
+
+
+# How big the state is, counted as bytes of JSON.
+
+
+def growth(table: Values, before: Ref, after: Ref) -> int:
+    """How much larger `after` is. Of lists and dicts, only what differs is read."""
+    if before == after:
+        return 0
+    kinds = table.kind(before), table.kind(after)
+    if kinds == ("dict", "dict"):
+        return sum(growth(table, *pair) for pair in zip(table.children(before), table.children(after), strict=True))
+    if kinds != ("list", "list"):
+        return table.size(after) - table.size(before)
+    gone, came = table.delta(before, after)
+    # Any pairing gives the same sum, and what came is most often a new version of what went.
+    paired = min(len(gone), len(came))
+    changed = sum(growth(table, *pair) for pair in zip(gone, came, strict=False))
+    return changed + table.room(came[paired:]) - table.room(gone[paired:])
+
+
+def state_sizes(table: Values, snapshots: Iterable[Snapshot]) -> Iterator[dict[str, int]]:
+    """For each snapshot, the size of each field."""
+    latest: dict[str, tuple[Ref, int]] = {}
+    for snapshot in snapshots:
+        for name, ref in snapshot.state.items():
+            before, size = latest.get(name) or (ref, table.size(ref))
+            latest[name] = ref, size + growth(table, before, ref)
+        yield {name: latest[name][1] for name in snapshot.state}
+
+
+def in_bytes(size: float) -> str:
+    for unit, scale in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
+        if size >= scale:
+            return f"{size / scale:.1f} {unit}"
+    return f"{size:.0f} bytes"
+
+
+# Where a run stands: the newest snapshot of the graph and of each subgraph call, and the steps that did not finish.
+
+
+class Place(NamedTuple):
+    """Where a task is: its subgraph's path and Sends, then its node and its own Send. Reducers have no node."""
+
+    path: tuple[str, ...]
+    sends: tuple[int | None, ...]
+    node: str
+    send: int | None
+    branch: tuple[int, ...] = ()
+    """As a snapshot's."""
+
+
+def checkpoint_of(snapshot: Snapshot) -> Checkpoint:
+    if snapshot.checkpoint is None:
+        raise Refused(f"Snapshot {snapshot.index} was kept for viewing only. Start a new run instead.")
+    return snapshot.checkpoint
+
+
+class Position:
+    def __init__(self, snapshots: list[Snapshot], halt: Halt | None = None) -> None:
+        self.latest = {snapshot.task or "": snapshot for snapshot in snapshots}
+        """By namespace."""
+        self.halt = halt
+        self.unfinished = {step.at: step for step in halt.steps} if halt else {}
+        self.earlier_tasks = {task.id: task for step in self.unfinished.values() for task in step.tasks}
+
+    def is_current(self, parents: dict[str, str]) -> bool:
+        """Whether a subgraph call belongs to the step that its parents are at."""
+        return all(ns in self.latest and checkpoint_of(self.latest[ns]).id == id for ns, id in parents.items())

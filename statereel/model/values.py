@@ -15,12 +15,15 @@ from typing import Annotated, Any, Literal, NamedTuple, TypeVar
 import ormsgpack
 import xxhash
 
-from statereel.model import patches
-from statereel.model.jsontext import dumps
+from statereel.model import deltas
+from statereel.model.deltas import length_of
+from statereel.model.json_text import dumps
+
+# The table of content-addressed values that a run points into.
 
 Ref = Annotated[str, "ref"]
 Kind = Literal["json", "message", "object", "list", "dict"]
-Part = Ref | patches.Range
+Part = Ref | deltas.Range
 T = TypeVar("T")
 
 EMPTY_LIST: Ref = "=[]"
@@ -57,7 +60,7 @@ class Patch(NamedTuple):
     """The whole text's first character, which tells what kind of JSON it is."""
     size: int
     """The whole text's bytes."""
-    parts: list[str | patches.Range]
+    parts: list[str | deltas.Range]
     """Ranges count code points."""
 
 
@@ -156,9 +159,9 @@ class Values:
         return self._add(ref, made or node)
 
     def _as_patch(self, node: Node, base: Ref) -> Node | None:
-        text = patches.text_parts(self.text(base), node.text)
-        blob = patches.text_parts(self.blob(base) or b"", node.blob or b"")
-        if patches.kept_by(text) + patches.kept_by(blob) < min(_length(node) // 2, _LARGE_LEAF):
+        text = deltas.text_parts(self.text(base), node.text)
+        blob = deltas.text_parts(self.blob(base) or b"", node.blob or b"")
+        if deltas.kept_by(text) + deltas.kept_by(blob) < min(_length(node) // 2, _LARGE_LEAF):
             return None
         patch = Patch(node.text[0], size=len(node.text.encode()), parts=text)
         return node._replace(text=dumps(patch), blob=node.blob and ormsgpack.packb(blob), base=base)
@@ -166,7 +169,7 @@ class Values:
     def add_longer(self, base: Ref, tail: str) -> Ref:
         """The string `base`, which has a node, with `tail` appended. It costs what the tail does."""
         node, added = self.nodes[base], dumps(tail)[1:-1]
-        length = patches.length_of(self.patch(base).parts) if node.base else len(node.text)
+        length = deltas.length_of(self.patch(base).parts) if node.base else len(node.text)
         if base in self._digests:
             digest = self._digests[base].copy()
         else:
@@ -189,7 +192,7 @@ class Values:
         if not items and not type:
             return EMPTY_LIST
         old = (base_items or self.items(base)) if base and len(items) > _SHORT_LIST else []
-        parts = patches.list_parts(old, items)
+        parts = deltas.list_parts(old, items)
         ranges = [part for part in parts if isinstance(part, list)]
         if base and base in self._digests and ranges == parts[:1] == [[0, len(old)]] and self.type(base) == type:
             digest = self._digests[base].copy()
@@ -234,7 +237,7 @@ class Values:
         text = self._texts[start] if start in self._texts else self.nodes[start].text
         if not chain:
             return text
-        return self._texts.keep(ref, patches.patched(text, (self.patch(link).parts for link in chain)))
+        return self._texts.keep(ref, deltas.patched(text, (self.patch(link).parts for link in chain)))
 
     def blob(self, ref: Ref) -> bytes | None:
         """A leaf's whole serialization, if it has one."""
@@ -246,7 +249,7 @@ class Values:
             return blob
         packed = (self.nodes[link].blob for link in chain)
         parts: Iterator[list[Any]] = (ormsgpack.unpackb(item) if item else [] for item in packed)
-        return self._blobs.keep(ref, patches.patched(blob, parts))
+        return self._blobs.keep(ref, deltas.patched(blob, parts))
 
     def _chain(self, ref: Ref, known: Container[Ref]) -> tuple[list[Ref], Ref]:
         """The patches that lead to a leaf, oldest first, and the leaf that they start from."""
@@ -295,7 +298,7 @@ class Values:
         if chain:
             items = list(items)
         for parts in reversed(chain):
-            patches.patch_list(items, parts)
+            deltas.patch_list(items, parts)
         return self._lists.keep(ref, items) if len(items) > _SHORT_LIST else items
 
     def last(self, ref: Ref) -> Ref | None:
@@ -330,7 +333,7 @@ class Values:
     def _delta(self, before: Ref, after: Ref) -> tuple[list[Ref], list[Ref]]:
         if (tail := self.appended(before, after)) is not None:
             return [], tail
-        same = patches.common_length(self.items(before), 0, self.items(after), 0)
+        same = deltas.common_length(self.items(before), 0, self.items(after), 0)
         old, new = self.items(before)[same:], self.items(after)[same:]
         in_old, in_new = set(old), set(new)
         if len(in_old) == len(old) and len(in_new) == len(new):
@@ -402,3 +405,65 @@ class Values:
 
 def _length(node: Node) -> int:
     return len(node.text) + len(node.blob or b"")
+
+
+# The start of a stored value's JSON, without reading the rest.
+
+
+def excerpt(table: Values, ref: Ref | None, width: int) -> str:
+    """What `brief` gives for the value's view."""
+    text = ""
+    for piece in _pieces(table, ref or "=null"):
+        text += piece[: width + 1]
+        if len(text) > width:
+            return text[: width - 1] + "…"
+    return text
+
+
+def _pieces(table: Values, ref: Ref) -> Iterator[str]:
+    kind = table.kind(ref)
+    if kind == "list":
+        yield "["
+        for position, item in enumerate(table.items(ref)):
+            if position:
+                yield ","
+            yield from _pieces(table, item)
+        yield "]"
+    elif kind == "dict":
+        keys, values = map(table.items, table.children(ref))
+        yield "{"
+        for position, (key, item) in enumerate(zip(keys, values, strict=True)):
+            if position:
+                yield ","
+            yield f"{dumps(table.parsed(key))}:"
+            yield from _pieces(table, item)
+        yield "}"
+    else:
+        yield dumps(table.view(ref))
+
+
+# Strings that are stored as an earlier string with more at its end, which can be read without building them.
+
+
+def text_length(table: Values, ref: Ref) -> int:
+    """The characters of a leaf's whole JSON."""
+    node = table.nodes[ref]
+    return length_of(table.patch(ref).parts) if node.base else len(node.text)
+
+
+def is_string(table: Values, ref: Ref) -> bool:
+    if table.kind(ref) != "json":
+        return False
+    is_patch = ref[0] == "#" and table.nodes[ref].base
+    return (table.patch(ref).opening if is_patch else table.text(ref)[0]) == '"'
+
+
+def as_append(table: Values, ref: Ref) -> tuple[Ref, str] | None:
+    """The earlier string and what was added to it, if that is how this value is stored."""
+    base = table.nodes[ref].base if ref[0] == "#" else None
+    if not base or table.kind(ref) != "json" or not is_string(table, base):
+        return None
+    match table.patch(ref).parts:
+        case [[0, kept], str(rest)] if kept == text_length(table, base) - 1:
+            return base, json.loads('"' + rest)
+    return None

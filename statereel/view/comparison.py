@@ -1,17 +1,237 @@
 """Any two snapshots of two runs, as a sheet."""
 
+import ast
+import difflib
 from collections import defaultdict
 from functools import lru_cache
+from typing import Literal, NotRequired, TypedDict, cast
 
-from statereel.model.compare import Side, differing_settings
-from statereel.model.diff import MOST_PATHS, path_changes_in
+from statereel.base.user_code import module_tree
+from statereel.model.changes import MOST_PATHS, path_changes_in
+from statereel.model.compare import Match, Side, differing_settings, match_messages
+from statereel.model.deltas import common_length
+from statereel.model.equality import answered_calls, class_of, same, same_messages, same_refs
+from statereel.model.json_text import dumps
+from statereel.model.messages import Message
 from statereel.model.records import Change, Snapshot
+from statereel.model.requests import ReducerResult
 from statereel.model.run import Run
-from statereel.model.sameness import class_of, same, same_refs
-from statereel.model.values import EMPTY_LIST, Ref, Values
+from statereel.model.values import EMPTY_LIST, Node, Ref, Values
 from statereel.view.branches import branch_name
-from statereel.view.cells import Cell, Sheet, SheetSection, label_of, story
-from statereel.view.chats import ChatMatcher
+from statereel.view.snapshot_payload import PathChange
+
+# What components/player/sides.js draws: sheets of cells in columns, which name their values by ref.
+
+_MOST_LINES = 4
+
+
+class Cell(TypedDict):
+    value: NotRequired[Ref]
+    message: NotRequired[Ref]
+    stack: NotRequired[list["Cell"]]
+    note: NotRequired[str]
+    error: NotRequired[str]
+    label: NotRequired[str]
+    mark: NotRequired[str]
+    private: NotRequired[bool]
+    folded: NotRequired[bool]
+    paths: NotRequired[Ref]
+    """A list of PathChange."""
+
+
+class ChatPair(TypedDict):
+    left: Ref
+    right: Ref
+    stretches: Ref
+    """A list of ChatStretch."""
+
+
+class SheetSection(TypedDict):
+    title: str
+    rows: list[list[Cell]]
+    chats: NotRequired[ChatPair]
+
+
+class Sheet(TypedDict):
+    """All that is shown at one position."""
+
+    headings: list[str]
+    sections: list[SheetSection]
+    indexes: NotRequired[list[int | None]]
+    """Of the snapshot of each run."""
+    label: NotRequired[str]
+    """A word or two for the slider."""
+    caption: NotRequired[str]
+    graph: NotRequired[str]
+    """Differs between snapshots that different graphs made."""
+
+
+def story(snapshot: Snapshot | None) -> str:
+    if snapshot is None:
+        return "nothing at this point"
+    send = next((send for send in reversed(snapshot.sends) if send is not None), None)
+    worker = "" if send is None else f" · worker {send}"
+    return f"snapshot {snapshot.index} · {snapshot.story}{worker}"
+
+
+def label_of(snapshot: Snapshot) -> str:
+    if snapshot.edit:
+        return snapshot.edit.label
+    return ", ".join(dict.fromkeys(snapshot.nodes)) or snapshot.source
+
+
+def result_cell(table: Values, result: ReducerResult) -> Cell:
+    """Its values are added to the table."""
+    if result.error:
+        return {"error": result.error}
+    if not any(result.is_message):
+        return {"value": table.add_json(result.value)}
+    cells: list[Cell] = []
+    for item, is_message, mark in zip(result.value, result.is_message, result.marks, strict=True):
+        if is_message:
+            cells.append({"message": table.add_leaf(Node("message", dumps(item))), "mark": mark or ""})
+        else:
+            cells.append({"value": table.add_json(item), "label": "not a message"})
+    if result.removed:
+        cells.append({"note": f"Gone: {', '.join(result.removed)}"})
+    return {"stack": cells}
+
+
+def differing_lines(one: str, other: str) -> list[str]:
+    """How two sources differ in their code, if only by a few lines."""
+    lines = [line for line in difflib.ndiff(_code(one), _code(other)) if line[0] in "+-"]
+    return lines if one and other and len(lines) <= _MOST_LINES else []
+
+
+def _code(source: str) -> list[str]:
+    """Less the docstring, the imports and the guide."""
+    try:
+        body = module_tree(source).body
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return []
+    lines = source.splitlines()
+    kept = [
+        node
+        for node in body
+        if not isinstance(node, ast.Import | ast.ImportFrom)
+        and not (isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant))
+        and not lines[node.lineno - 1].startswith("GUIDE")
+    ]
+    return [line.strip() for node in kept for line in lines[node.lineno - 1 : node.end_lineno] if line.strip()]
+
+
+# Two histories side by side, as stretches of messages that are the same, differ, or are on one side only.
+
+# So many of the messages that were matched before are matched again, since later ones may pair them better.
+_REMATCHED = 24
+
+
+class ChatStretch(TypedDict):
+    kind: Literal["same", "replaced", "unpaired"]
+    left: tuple[int, int]
+    """From and up to which position."""
+    right: tuple[int, int]
+    paths: NotRequired[list[PathChange]]
+
+
+class ChatMatcher:
+    """For one field of two runs. It keeps its last answer, so that a history which grew is matched only at its end."""
+
+    def __init__(self, left: Run, right: Run) -> None:
+        self._left, self._right = left, right
+        self._items: tuple[list[Ref], list[Ref]] = [], []
+        self._stretches: list[ChatStretch] = []
+        self._refs: list[Ref] = []
+        """Of the first of those stretches."""
+        self._list: Ref | None = None
+
+    def match(self, left: Ref, right: Ref) -> bool | None:
+        """Whether they are the same. None if either holds something that is no message."""
+        items = self._left.table.items(left), self._right.table.items(right)
+        kept = self._settled(*items)
+        stretches = self._continued(kept, *items)
+        if stretches is None and kept:
+            kept, stretches = [], self._continued([], *items)
+        if stretches is None:
+            return None
+        del self._refs[max(0, len(kept) - 1) :]
+        self._items, self._stretches = items, stretches
+        return len(stretches) <= 1 and all(stretch["kind"] == "same" for stretch in stretches)
+
+    def stretches(self) -> Ref:
+        """Those of the last match, in the left run's table: as a patch of the list before, they cost what is new."""
+        table = self._left.table
+        self._refs += map(table.add_json, self._stretches[len(self._refs) :])
+        self._list = table.add_list(list(self._refs), base=self._list)
+        return self._list
+
+    def _settled(self, left: list[Ref], right: list[Ref]) -> list[ChatStretch]:
+        """The start of the last answer that still holds. It ends with a pair, and parts no result from its call."""
+        left_end = common_length(self._items[0], 0, left, 0) - _REMATCHED
+        right_end = common_length(self._items[1], 0, right, 0) - _REMATCHED
+        for position in reversed(range(len(self._stretches))):
+            stretch = self._stretches[position]
+            if stretch["kind"] == "unpaired":
+                continue
+            (i, end), (j, _) = stretch["left"], stretch["right"]
+            for count in range(min(end - i, left_end - i, right_end - j), 0, -1):
+                if not _is_result(self._left, left[i + count]) and not _is_result(self._right, right[j + count]):
+                    cut = stretch.copy()
+                    cut["left"], cut["right"] = (i, i + count), (j, j + count)
+                    return [*self._stretches[:position], cut]
+        return []
+
+    def _continued(self, kept: list[ChatStretch], left: list[Ref], right: list[Ref]) -> list[ChatStretch] | None:
+        """None if the rest cannot be matched by itself."""
+        i, j = (kept[-1]["left"][1], kept[-1]["right"][1]) if kept else (0, 0)
+        old, new = _messages(self._left, left[i:]), _messages(self._right, right[j:])
+        if old is None or new is None:
+            return None
+        if kept and not (_has_its_calls(old) and _has_its_calls(new)):
+            return None
+        if left[i:] == right[j:] or same_messages(old, new):
+            matches = [Match(one, other, same=True) for one, other in zip(old, new, strict=True)]
+        else:
+            matches = match_messages(old, new, self._left, self._right)
+        if kept and any(part["path"] == ".tool_call_id" for match in matches for part in match.parts):
+            return None  # that part numbers messages from the start
+        stretches = list(kept)
+        for match in matches:
+            _extend(stretches, match)
+        return stretches
+
+
+def _extend(stretches: list[ChatStretch], match: Match) -> None:
+    i, j = (stretches[-1]["left"][1], stretches[-1]["right"][1]) if stretches else (0, 0)
+    left_end = i + 1 if match.left else i
+    right_end = j + 1 if match.right else j
+    stretch = ChatStretch(kind="unpaired", left=(i, left_end), right=(j, right_end))
+    if match.same:
+        stretch["kind"] = "same"
+    elif match.left and match.right:
+        stretch["kind"] = "replaced"
+        stretch["paths"] = cast(list[PathChange], match.parts[:MOST_PATHS])
+    if stretches and stretches[-1]["kind"] == stretch["kind"] != "replaced":
+        earlier = stretches.pop()
+        stretch["left"], stretch["right"] = (earlier["left"][0], left_end), (earlier["right"][0], right_end)
+    stretches.append(stretch)
+
+
+def _messages(run: Run, items: list[Ref]) -> list[Message] | None:
+    if any(run.table.kind(item) != "message" for item in items):
+        return None
+    return [run.table.parsed(item) for item in items]
+
+
+def _is_result(run: Run, item: Ref) -> bool:
+    return "tool_call_id" in run.table.parsed(item)
+
+
+def _has_its_calls(messages: list[Message]) -> bool:
+    return len(answered_calls(messages)) == sum("tool_call_id" in message for message in messages)
+
+
+# Any two snapshots of two runs, as a sheet.
 
 
 class Comparison:

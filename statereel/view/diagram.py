@@ -5,11 +5,10 @@ import unicodedata
 from functools import lru_cache
 from typing import TypedDict
 
-from statereel.adapter.names import END, START
+from statereel.compat.names import END, START
 from statereel.model.graph import GraphInfo
-from statereel.model.run import Run
-from statereel.model.timeline import Outline
-from statereel.view.subgraphs import CalledGraphs
+from statereel.model.run import Outline, Run
+from statereel.view.outline import CalledGraphs
 
 _CHAR, _HEIGHT, _LABEL_CHARS = 6.8, 26, 24
 _DENSE_EDGES = 150

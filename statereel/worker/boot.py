@@ -53,7 +53,7 @@ if __name__ == "__main__":
     if bytecode:
         _keep_bytecode_in(bytecode)
     _hide_the_checkout()
-    runpy.run_path(os.path.join(_PACKAGE, "by_place.py"))
+    runpy.run_path(os.path.join(_PACKAGE, "bridge", "import_package.py"))
     try:
         from statereel.worker.process import main
     except ImportError as error:  # of pydantic, which LangGraph brings

@@ -14,8 +14,8 @@ from contextlib import redirect_stdout, suppress
 from types import FrameType
 from typing import Any
 
-from statereel.engine.recording.failures import Stopped
 from statereel.model.records import Failure, stopped
+from statereel.recording.failures import Stopped
 
 _STEP_SECONDS = 1.0
 

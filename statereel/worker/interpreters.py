@@ -13,8 +13,8 @@ from pathlib import Path
 from statereel.demos import DEMO_NAMES
 from statereel.errors import Refused
 from statereel.model.records import Target
-from statereel.project import PROJECT_FILE
-from statereel.targets import demo_target
+from statereel.project.langgraph_json import PROJECT_FILE
+from statereel.project.targets import demo_target
 
 _OLDEST_PYTHON, _OLDEST_LANGGRAPH = (3, 11), (0, 6)
 _PROJECT_SIGNS = ("pyproject.toml", "requirements.txt", PROJECT_FILE, ".git")

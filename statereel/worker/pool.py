@@ -1,20 +1,248 @@
 """Hands requests to warm workers. A worker serves one project on one interpreter, until its files change."""
 
 import atexit
+import glob
+import importlib.util
+import json
+import os
+import queue
+import signal
+import subprocess
+import sys
 import threading
+from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
+import platformdirs
+import psutil
+
+from statereel.bridge import host
+from statereel.bridge.host import detached
+from statereel.errors import Refused
 from statereel.model.graph import TargetInfo
 from statereel.model.records import Failure, Outcome, Target, from_data, stopped, to_data
 from statereel.model.requests import Describe, ListGraphs
 from statereel.model.run import Run
-from statereel.store import Store, home
-from statereel.store.runs import ABANDONED
-from statereel.targets import is_project, project_targets
+from statereel.project.targets import is_project, project_targets
+from statereel.storage import Store, home
+from statereel.storage.store import ABANDONED
 from statereel.worker import interpreters
-from statereel.worker.handle import Worker, unchanged
-from statereel.worker.job import Job
+
+# One worker process, as its parent holds it.
+
+_BOOT = Path(__file__).with_name("boot.py")
+
+
+def saved_at(path: str) -> int | None:
+    try:
+        return os.stat(path).st_mtime_ns
+    except OSError:
+        return None
+
+
+def unchanged(sources: dict[str, int | None]) -> bool:
+    return all(saved_at(path) == at for path, at in sources.items())
+
+
+class Worker:
+    def __init__(self, python: str | None, *preload: str) -> None:
+        """`python` is None for statereel's own."""
+        self.python = python
+        # Nothing is written to a project's environment, so its bytecode is kept with us.
+        self._bytecode = platformdirs.user_cache_path("statereel", appauthor=False) / "bytecode" if python else None
+        # -P keeps the script's folder off the path: the target decides what goes there.
+        flags = ["-P", "-B"] if python else ["-P"]
+        self.process = subprocess.Popen(
+            [python or sys.executable, *flags, str(_BOOT), str(self._bytecode or ""), *preload],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env=_environment(python),
+            **detached(),
+        )
+        threading.Thread(target=self._end_orphans, daemon=True).start()
+        self._sending = threading.Lock()
+        self.project: str | None = None
+        self.sources: dict[str, int | None] = {}
+        """The files that it has loaded. Replaced and never changed, since other threads read it."""
+        self.is_retired = False
+
+    def send(self, message: dict[str, Any]) -> None:
+        assert self.process.stdin
+        with self._sending, suppress(OSError, ValueError):  # a dead worker shows as the end of its output
+            self.process.stdin.write(json.dumps(message).encode() + b"\n")
+            self.process.stdin.flush()
+
+    def note_source(self, path: str, saved: int | None) -> None:
+        self.sources = self.sources | {path: saved}
+
+    def forget_source(self, path: str) -> None:
+        self.sources = {other: saved for other, saved in self.sources.items() if other != path}
+
+    def is_fit(self) -> bool:
+        return not self.is_retired and self.process.poll() is None and unchanged(self.sources)
+
+    def kill(self) -> None:
+        if self.process.poll() is None:
+            with suppress(psutil.Error):
+                for child in psutil.Process(self.process.pid).children(recursive=True):
+                    child.kill()
+            self.process.kill()
+
+    def close(self) -> None:
+        self.kill()
+        self.process.wait()
+        for path, saved in self.sources.items():
+            if path.endswith(".py") and saved_at(path) != saved:
+                # Python trusts bytecode to the second, and a file may be saved twice in one.
+                with suppress(OSError):
+                    self._remove_bytecode(Path(path))
+        for pipe in (self.process.stdin, self.process.stdout):
+            with suppress(OSError):
+                pipe.close() if pipe else None
+
+    def _remove_bytecode(self, source: Path) -> None:
+        if self._bytecode is None:
+            os.unlink(importlib.util.cache_from_source(str(source)))
+            return
+        folder = self._bytecode / source.parent.relative_to(source.anchor)
+        for compiled in folder.glob(f"{glob.escape(source.stem)}.*.pyc"):
+            compiled.unlink()
+
+    def _end_orphans(self) -> None:
+        """What a dead worker started would live on and hold its pipes open. It is all in the worker's process group."""
+        self.process.wait()
+        if sys.platform != "win32":
+            with suppress(OSError):
+                os.killpg(self.process.pid, signal.SIGKILL)
+
+
+def _environment(python: str | None) -> dict[str, str]:
+    """A virtual environment is activated, so that a graph which starts `python` or one of its tools gets its own."""
+    environment = dict(os.environ)
+    if python and (Path(python).parents[1] / "pyvenv.cfg").is_file():
+        programs = Path(python).parent
+        environment["VIRTUAL_ENV"] = str(programs.parent)
+        environment["PATH"] = os.pathsep.join([str(programs), *os.get_exec_path()])
+    return environment
+
+
+# Follows one request in a worker: its progress, its answer, or the worker's end.
+
+_GRACE_SECONDS = 0.7
+_LIVE_CHARS = 4000
+
+
+def _event_in(line: bytes) -> dict[str, Any]:
+    """There is none in a line that a kill cut off, or in what an environment's own start-up code printed."""
+    try:
+        event = json.loads(line)
+    except ValueError:
+        return {}
+    return event if isinstance(event, dict) else {}
+
+
+class Job:
+    """A request on its way. `wait` gives its result, or raises the refusal."""
+
+    def __init__(self, worker: Worker, folder: Path, release: Callable[["Job", Worker], None]) -> None:
+        self.run: str | None = None
+        self.snapshots = 0
+        self.live_text = ""
+        self.failure: Failure | None = None
+        """Why the worker ended in mid-run, if it did."""
+        self.started = threading.Event()
+        self.done = threading.Event()
+        self.prompts: queue.Queue[str | None] = queue.Queue()
+        """A debugger's, each waiting for `answer`. Only an attended request has any."""
+        self._worker, self._folder, self._release = worker, folder, release
+        self._answer: dict[str, Any] = {}
+        self._stopped: Failure | None = None
+        self._busy_at = ""
+        self._lock = threading.Lock()
+        threading.Thread(target=self._follow, daemon=True).start()
+
+    @property
+    def sources(self) -> dict[str, int | None]:
+        """The files that its worker has loaded so far."""
+        return self._worker.sources
+
+    def wait(self) -> Any:
+        self.done.wait()
+        if "refused" in self._answer:
+            raise Refused(self._answer["refused"])
+        return self._answer["result"]
+
+    def answer(self, answer: Any) -> None:
+        self._worker.send({"answer": answer})
+
+    def stop(self, why: Failure) -> None:
+        """Between steps if that is soon, else by force: every snapshot is in the store already."""
+        with self._lock:
+            if self._answer:
+                return
+            self._stopped, self._busy_at = why, ""
+            self._worker.send({"stop": to_data(why)})
+        if not self.done.wait(_GRACE_SECONDS):
+            with self._lock:
+                if not self._answer:
+                    self._worker.kill()
+        self.done.wait()
+
+    def _follow(self) -> None:
+        answer: dict[str, Any] = {}
+        try:
+            for line in self._worker.process.stdout or ():
+                event = _event_in(line)
+                if "started" in event:
+                    self.run = event["started"]
+                    self.started.set()
+                elif "snapshot" in event:
+                    self.snapshots, self.live_text = event["snapshot"] + 1, ""
+                elif "token" in event:
+                    self.live_text = (self.live_text + event["token"])[-_LIVE_CHARS:]
+                elif "source" in event:
+                    self._worker.note_source(event["source"], event["saved"])
+                elif "written" in event:
+                    self._worker.forget_source(event["written"])
+                elif "ask" in event:
+                    self.answer(host.ask(event["ask"], *event["arguments"]))
+                elif "prompt" in event:
+                    self.prompts.put(event["prompt"])
+                elif "busy_at" in event:
+                    self._busy_at = event["busy_at"]
+                elif event:
+                    answer = event
+                    break
+        finally:
+            with self._lock:
+                if "refused" in answer and self.run:
+                    # The store failed in mid-run. Only the worker's end shows the run as stopped.
+                    self._stopped = stopped(answer["refused"], "StoreError")
+                    self._worker.kill()
+                    answer = {}
+                if answer.get("unfit"):
+                    self._worker.is_retired = True
+                self._answer = answer or self._after_death()
+            self._release(self, self._worker)
+            self.started.set()
+            self.done.set()
+
+    def _after_death(self) -> dict[str, Any]:
+        status = self._worker.process.wait()
+        cause = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
+        failure = self._stopped or stopped(f"The process that ran the graph {cause}.", "WorkerExit")
+        if self.run is None:
+            where = f"it was at {self._busy_at}" if self._busy_at else "look at what its file does on import."
+            return {"refused": f"{failure.message} The graph had not started: {where}".strip()}
+        self.failure = failure
+        with suppress(Refused), Store(self._folder) as store:  # a full disk cannot be told that it is full
+            store.abandon(self.run, Outcome("stopped", error=failure))
+        return {"result": self.run}
+
+
+# Hands requests to warm workers. A worker serves one project on one interpreter, until its files change.
 
 _MOST_IDLE = 3
 _BUILT_IN = "statereel.demos."

@@ -14,16 +14,16 @@ from functools import partial
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
-from statereel import host
-from statereel.adapter import selfcheck
-from statereel.engine.loading.sources import SOURCES, last_own_line
+from statereel.bridge import host
+from statereel.compat import selfcheck
 from statereel.errors import Refused, broken_environment
+from statereel.loading.source_files import SOURCES, last_own_line
 from statereel.model import requests
 from statereel.model.records import Failure, Snapshot, from_data, to_data
 from statereel.model.run import Run
 
 if TYPE_CHECKING:
-    from statereel.engine.driving.previewed import Previewed
+    from statereel.execution.session import Previewed
 
 Send = Callable[[dict[str, Any]], None]
 Jobs = queue.Queue[tuple[dict[str, Any], list[Failure]]]
@@ -69,7 +69,7 @@ def main(preload: list[str]) -> None:
         _follow_parent()
     SOURCES.watch(send)
 
-    from statereel.engine.driving.previewed import Previewed
+    from statereel.execution.session import Previewed
     from statereel.worker import debugger
 
     previewed = None
@@ -91,7 +91,7 @@ def _warm_up(preload: list[str]) -> str | None:
         return str(broken_environment(error))
     try:
         selfcheck.check()  # first, since the engine imports the names that it looks for
-        for name in ["statereel.actions", "statereel.worker.debugger", *preload]:
+        for name in ["statereel.execution.actions", "statereel.worker.debugger", *preload]:
             importlib.import_module(name)
         for name in ("cmd", "code"):  # pdb brought these in, and a project may have its own
             sys.modules.pop(name, None)
@@ -137,10 +137,10 @@ def _follow_parent() -> None:
 
 
 def _answer(job: dict[str, Any], stop: list[Failure], send: Send, previewed: "Previewed | None") -> dict[str, Any]:
-    from statereel.actions import perform
-    from statereel.engine.driving.driver import Progress
-    from statereel.engine.driving.session import Session
-    from statereel.store import Store
+    from statereel.execution.actions import perform
+    from statereel.execution.runner import Progress
+    from statereel.execution.session import Session
+    from statereel.storage import Store
 
     progress = Progress(
         started=lambda run: send({"started": run.id}),

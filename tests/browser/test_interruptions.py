@@ -7,7 +7,7 @@ from langgraph.graph import END, START, MessagesState, StateGraph
 from playwright.sync_api import expect
 
 import statereel
-from statereel.store import Store
+from statereel.storage import Store
 from tests.support.graphs import said
 
 

@@ -10,8 +10,8 @@ from langgraph.graph import START, MessagesState, StateGraph
 from playwright.sync_api import expect
 
 import statereel
-from statereel.store import Store
-from statereel.store.runs import new_id
+from statereel.storage import Store
+from statereel.storage.store import new_id
 from tests.support.app import serving
 
 

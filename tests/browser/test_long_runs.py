@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 import statereel
-from statereel.export import page as exported
+from statereel.export import html_page as exported
 from tests.support.long_runs import counting_run, end, grow, word_at
 
 LENGTH = 2100

@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 import statereel
 from statereel.demos import calculator
 from statereel.model.records import Outcome
-from statereel.store import Store
+from statereel.storage import Store
 from tests.support.postgres import PASSWORD
 
 SOURCE = "Path of a SqliteSaver file, a postgresql:// URL, or an Agent Server's address"

@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 import statereel
-from statereel.store import Store
+from statereel.storage import Store
 from tests.browser.test_sharing import serious_violations
 from tests.support import real_agents
 from tests.support.long_runs import counting_run, end, grow

@@ -11,7 +11,7 @@ import pytest
 from playwright.sync_api import expect
 
 import statereel
-from statereel.store import Store
+from statereel.storage import Store
 from tests.support.agent_server import agent_server
 from tests.support.app import serving
 from tests.support.services import RECORD, ask, shop

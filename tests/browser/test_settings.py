@@ -8,9 +8,9 @@ from langgraph.checkpoint.sqlite import SqliteSaver
 from playwright.sync_api import expect
 
 import statereel
-from statereel import readers
 from statereel.demos import greeter
-from statereel.store import Store
+from statereel.importers import sources
+from statereel.storage import Store
 from tests.support.app import serving
 from tests.support.model_server import ModelServer
 
@@ -149,7 +149,7 @@ def opened_greeter(tmp_path):
         graph = greeter.graph().copy({"checkpointer": saver})
         graph.invoke({"messages": ["Greet me"]}, {"configurable": {"thread_id": "t-7"}}, context={"user_name": "Ada"})
     with Store() as store:
-        return readers.open_source(store, path, ["t-7"]).runs[0]
+        return sources.open_source(store, path, ["t-7"]).runs[0]
 
 
 def test_an_opened_thread_gets_a_context_form_and_no_false_change(screen, tmp_path):

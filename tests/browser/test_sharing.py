@@ -14,7 +14,7 @@ import pytest
 from playwright.sync_api import expect
 
 import statereel
-from statereel.store import Store
+from statereel.storage import Store
 from tests.support.app import serving
 from tests.support.exports import everything_in
 from tests.support.graphs import chain, last, said

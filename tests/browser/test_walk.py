@@ -11,11 +11,11 @@ from langgraph.graph import add_messages
 from playwright.sync_api import expect
 
 import statereel
-from statereel.codec.serial import revive
-from statereel.engine.loading.definition import Definition
-from statereel.engine.loading.load import Settings, load
+from statereel.codec.serialization import revive
+from statereel.loading.definition import Definition
+from statereel.loading.load import Settings, load
 from statereel.model.messages import text_of
-from statereel.targets import demo_target
+from statereel.project.targets import demo_target
 
 GRAPHS = ["calculator", "greeter", "edit-history", "approval"]
 PROMPTS = ["What is 3 plus 4?", "Greet me", "算一下 5 加 6", "Who was greeted?"]

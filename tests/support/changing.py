@@ -8,8 +8,8 @@ import numpy
 from langchain_core.messages import AIMessage
 from pydantic import BaseModel, ConfigDict
 
-from statereel.codec.view import view_of
-from statereel.model.jsontext import dumps
+from statereel.codec.json_view import view_of
+from statereel.model.json_text import dumps
 
 
 class Note(BaseModel):

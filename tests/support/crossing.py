@@ -25,7 +25,7 @@ from langgraph.types import Send, interrupt
 from pydantic import BaseModel
 
 import statereel
-from statereel.adapter.optional import HAS_OVERWRITE, Overwrite
+from statereel.compat.versions import HAS_OVERWRITE, Overwrite
 from tests.support.features import agent
 from tests.support.graphs import State, asks, chain, side_by_side
 

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from statereel.adapter.optional import find
+from statereel.compat.versions import find
 
 IN_OLDER_ENVIRONMENT = "STATEREEL_TEST_OLDER" in os.environ
 """Set by tests/test_versions.py. In statereel's own environment nothing may be missing."""

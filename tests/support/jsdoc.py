@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, NotRequired
 
 import statereel.view
-from statereel.checks.mends import Mend
+from statereel.checks.repairs import Mend
 from statereel.model.calls import ReplayMode
 from statereel.model.records import Finding
 from statereel.model.values import Ref

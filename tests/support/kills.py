@@ -10,7 +10,7 @@ from contextlib import ExitStack
 import psutil
 
 import statereel
-from statereel.store import Store, home
+from statereel.storage import Store, home
 from tests.support.app import serving
 
 KINDS = ["worker", "command", "server"]

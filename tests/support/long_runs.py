@@ -7,8 +7,8 @@ from langgraph.graph import END, START, StateGraph
 
 import statereel
 from statereel.model.records import Change, Outcome, Write
-from statereel.store import Store
-from statereel.store.runs import new_id
+from statereel.storage import Store
+from statereel.storage.store import new_id
 
 RARE = 1001
 

@@ -1,6 +1,6 @@
 """Counts what is read from the store."""
 
-from statereel.store import rows
+from statereel.storage import rows
 
 
 def snapshots_read(monkeypatch):

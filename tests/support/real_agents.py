@@ -8,7 +8,7 @@ from langchain_core.outputs import ChatGeneration, ChatResult
 from langchain_core.tools import tool
 
 import statereel
-from statereel.model.jsontext import dumps
+from statereel.model.json_text import dumps
 
 TOPICS = ["checkpoint cost", "write latency", "disk growth", "migration", "backups", "pooling", "retention"]
 

@@ -1,0 +1,71 @@
+"""The footer's account of the settings that going on will use."""
+
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import urlsplit
+
+from statereel.errors import Refused
+from statereel.model import json_text
+from statereel.model.graph import TargetInfo
+from statereel.model.records import Target
+from statereel.model.requests import KEY_VARIABLE
+from statereel.model.run import Run
+from statereel.server.continue_settings import Choices, key_from_environment
+from statereel.server.run_cache import is_same
+
+
+@dataclass
+class Graph:
+    target: Target
+    info: TargetInfo
+
+
+@dataclass
+class Setting:
+    text: str
+    changed: bool = False
+    """It is not what the run last used."""
+
+
+def own_model(info: TargetInfo) -> str:
+    return "Offline (rule-based)" if info.example else "The graph's own"
+
+
+def account(run: Run, choices: Choices, graph: Graph | None) -> list[Setting]:
+    if choices.problem:
+        return [Setting(f"a mistake in the sidebar: {choices.problem}", True)]
+    if graph is None:
+        return [Setting("no graph: attach one in the sidebar", True)]
+    last, target, info = run.invocations[-1], graph.target, graph.info
+    found = [Setting(target.name, last.target is not None and not is_same(target, last.target))]
+    if last.target and target.python != last.target.python:
+        found.append(Setting(target.python or "statereel's own Python", True))
+    if choices.endpoint:
+        found.append(Setting(_endpoint(choices, target), choices.endpoint != last.endpoint))
+    elif info.takes_model:
+        found.append(Setting("the offline model" if info.example else "its own model", last.endpoint is not None))
+    for name, typed, recorded in (("context", choices.context, last.context), ("config", choices.config, last.config)):
+        value, before = json_text.parse(typed, name) or {}, run.view(recorded) or {}
+        if value or before:
+            found.append(Setting(f"{name} {_pairs(value, before)}", value != before))
+    if choices.pause_before:
+        found.append(Setting(f"a pause before {', '.join(choices.pause_before).replace('*', 'every node')}"))
+    return found
+
+
+def _endpoint(choices: Choices, target: Target) -> str:
+    assert choices.endpoint is not None
+    try:
+        host = urlsplit(choices.endpoint.base_url).netloc.rpartition("@")[2]
+        key = "your key" if choices.api_key else KEY_VARIABLE if key_from_environment(target) else "no key typed"
+    except (ValueError, Refused):
+        return "an endpoint that cannot be read"
+    return f"{choices.endpoint.model or 'no model'} at {host or 'no address'} ({key})"
+
+
+def _pairs(value: Any, before: Any) -> str:
+    if not isinstance(value, dict) or not value:
+        return json_text.brief(value, 60)
+    # What differs comes first, because a long line is cut.
+    names = sorted(value, key=lambda name: isinstance(before, dict) and before.get(name) == value[name])
+    return ", ".join(f"{name}={json_text.brief(value[name], 30)}" for name in names)

@@ -1,0 +1,111 @@
+"""The "Try this" steps of a graph's guide, in the sidebar."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import streamlit as st
+
+from components import browser_session, page_layout
+from components.page_layout import plain, refusals
+from statereel.model.graph import TargetInfo
+from statereel.model.records import EditNote, Target
+from statereel.model.requests import Cursor, Options, Try
+from statereel.model.run import Run, RunSummary
+from statereel.server import run_cache
+from statereel.worker.pool import POOL
+
+
+@dataclass
+class _Pressed:
+    """What led this browser to a run. A branch does not itself record the steps that it left behind."""
+
+    labels: set[str] = field(default_factory=set)
+    detour: str = ""
+    """Where the latest step acted, if not at the end of the run that was on screen."""
+
+
+def show(target: Target, info: TargetInfo, id: str, options: Callable[[], Options]) -> None:
+    pressed: _Pressed = browser_session.get(f"tried {id}", _Pressed())
+    with run_cache.reading(id) as run:
+        recorded = [item.guide for item in run.invocations] + [note.guide for note in _edits(run).values()]
+        latest, is_cut_short, shown = _latest_step(run), _is_cut_short(run), run.summary()
+        has_failed = run.status == "failed"
+        own = run_cache.target_of(run.invocations[-1])
+        cursor = Cursor(id, target=None if own == run.invocations[-1].target else own)
+    tried = pressed.labels | {label for label in recorded if label}
+    chosen = _buttons(info, tried)
+    if chosen is not None:
+        label = info.tries[chosen].label
+        with refusals():
+            made = POOL.call(Try(cursor, chosen, options()))
+            with run_cache.reading(made) as run:
+                browser_session.put(f"tried {made}", _Pressed(tried | {label}, _detour(shown, run, label)))
+            browser_session.move(made)
+            st.rerun()
+    elif step := next((step for step in info.tries if step.label == latest), None):
+        lesson = step.expect
+        if is_cut_short:
+            lesson = "The run stopped short of its end: continue it to see the result."
+        elif lesson and has_failed:
+            lesson = f"The run failed. Expected: {lesson}"
+        if text := f"{pressed.detour} {lesson}".strip():
+            st.info(plain(text))
+    pair = run_cache.targets().get(info.pair or "")
+    if pair and st.button(
+        plain(f"Compare with {pair.name}"),
+        icon=":material/difference:",
+        width="stretch",
+        help="The two differ in one line.",
+    ):
+        page_layout.go("Compare", run=run_cache.run_to_show(target) or id, other=run_cache.run_to_show(pair))
+
+
+def _buttons(info: TargetInfo, tried: set[str]) -> int | None:
+    """Draws them all before any acts, so that a refusal leaves them in place."""
+    if info.tries:
+        st.markdown("**Try this**")
+    upcoming = next((step for step in info.tries if step.label not in tried), None)
+    chosen = None
+    for i, step in enumerate(info.tries):
+        icon = ":material/check:" if step.label in tried else ":material/arrow_forward:"
+        kind: Any = "secondary" if step is upcoming else "tertiary"
+        if st.button(plain(step.label), key=f"try {i}", icon=icon, type=kind, width="stretch", wrap=True):
+            chosen = i
+    return chosen
+
+
+def _edits(run: Run) -> dict[int, EditNote]:
+    edited = (run.snapshots[index] for index, item in enumerate(run.outline) if item.has_edit)
+    return {snapshot.index: snapshot.edit for snapshot in edited if snapshot.edit}
+
+
+def _latest_step(run: Run) -> str | None:
+    """The step that left the run as it is. Once a person has changed it further, no lesson need hold."""
+    calls = list(run.invocations)
+    while len(calls) > 1 and calls[-1].kind == "continue" and not calls[-1].guide:
+        if calls[-1].target != calls[-2].target:
+            return None
+        calls.pop()  # it only finishes what was begun
+    edits = _edits(run)
+    if edits and max(edits) >= calls[-1].first:
+        went_on = len(calls) < len(run.invocations)
+        return None if went_on else edits[max(edits)].guide
+    return calls[-1].guide
+
+
+def _is_cut_short(run: Run) -> bool:
+    """By the step limit, or by "Pause before" in the settings. A step that starts a run sets its own pauses."""
+    call = run.invocations[-1]
+    if not run.snapshots or run.snapshots[-1].edit or run.miss_at(len(run.snapshots) - 1):
+        return False
+    is_paused = run.status == "paused" and not run.outcome.interrupts
+    return run.status == "stopped" or (is_paused and call.kind != "start" and bool(call.pause_before))
+
+
+def _detour(shown: RunSummary, made: Run, label: str) -> str:
+    if made.tree != shown.tree:
+        return "" if made.invocations[0].guide == label else "This did not fit your run, so it used the example."
+    if made.id != shown.id and made.parent:
+        return f"Branched at snapshot {made.parent.at}."
+    return ""

@@ -1,0 +1,18 @@
+"""The script by which a saved test imports statereel from a tool install. Nothing that lies beside it is imported.
+
+Saved tests run it with `runpy.run_path`, and with the output of `statereel test-loader` as its globals. They are in
+people's projects, so that has to keep working.
+"""
+
+import os
+import runpy
+import sys
+from importlib import import_module
+
+if sys.version_info < (3, 11):  # noqa: UP036
+    raise ImportError("A statereel test needs Python 3.11 or newer. Run pytest on one.")
+
+if not getattr(sys.modules.get("statereel"), "__file__", None):
+    sys.modules.pop("statereel", None)  # only a folder of that name, such as tests/statereel
+runpy.run_path(os.path.join(os.path.dirname(__file__), "import_package.py"))
+import_module("statereel.bridge.tool_install").connect(globals()["python"])

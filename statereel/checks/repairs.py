@@ -1,0 +1,146 @@
+"""The edits that would put a broken history right. Each is an ordinary edit, previewed like any other."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Any
+
+from statereel.checks.rules.duplicates import copies_in
+from statereel.checks.rules.tool_results import faults_at
+from statereel.model.messages import Fault, Message, calls_of, fingerprint, messages_in, text_of
+from statereel.model.records import Snapshot
+from statereel.model.requests import Edit
+from statereel.model.run import Run
+
+# The edits that would put a broken history right. Each is an ordinary edit, previewed like any other.
+
+PLACEHOLDER = "No result was recorded for this call."
+
+
+@dataclass
+class Mend:
+    label: str
+    edit: Edit
+
+
+def mends_for(run: Run, snapshot: Snapshot, name: str) -> list[Mend]:
+    ref = snapshot.state.get(name)
+    messages = messages_in(snapshot.table, ref)
+    if not ref or not messages or len(messages) != snapshot.table.length(ref):
+        return []
+    plans = [plan for fault in faults_at(run, snapshot, name) for plan in _plans(messages, fault)]
+    everything = range(len(messages))
+    if stuck := {i for i in everything if messages[i]["type"] == "remove"}:
+        named = {messages[i]["id"] for i in stuck}
+        plans.append(("Apply the stored removals", [i for i in everything if messages[i]["id"] not in named]))
+    if repeats := copies_in(snapshot.table, snapshot.table.items(ref)) or _repeats(messages):
+        plans.append(("Drop the repeats", [i for i in everything if i not in repeats]))
+    prompts = [i for i in everything if messages[i]["type"] == "system"]
+    again = [i for i in prompts[1:] if fingerprint(messages[i]) == fingerprint(messages[prompts[0]])]
+    if not repeats.issuperset(again):
+        plans.append(("Drop the repeated system messages", [i for i in everything if i not in again]))
+    return [Mend(label, Edit("rewrite", name, value=items)) for label, items in plans]
+
+
+def _plans(messages: list[Message], fault: Fault) -> Iterator[tuple[str, list[Any]]]:
+    id, at, everything = fault.call_id, fault.position, list(range(len(messages)))
+    others = [i for i in everything if i != at]
+    if fault.kind == "orphan":
+        yield f"Drop the orphan result for {id}", others
+        return
+    if fault.kind == "twice":
+        yield f"Drop the repeated result for {id}", others
+        return
+    caller = max(i for i in everything[: at + 1] if any(str(call.get("id")) == id for call in calls_of(messages[i])))
+    end = next((i for i in everything[caller + 1 :] if messages[i]["type"] != "tool"), len(messages))
+    if fault.kind == "unanswered":
+        result = {"type": "tool", "content": PLACEHOLDER, "tool_call_id": id, "name": fault.tool or None}
+        yield f"Add a placeholder result for {id}", [*everything[:end], result, *everything[end:]]
+    else:
+        yield f"Move the result for {id} up to its call", [*others[:end], at, *others[end:]]
+    left = [call for call in calls_of(messages[caller]) if str(call.get("id")) != id]
+    valid = [call for call in messages[caller].get("tool_calls", []) if call in left]
+    kept = (
+        [{"position": caller, "tool_calls": valid, "drop_call": id}]
+        if left or text_of(messages[caller]["content"])
+        else []
+    )
+    rest = [i for i in everything[caller + 1 :] if i != at]
+    yield (
+        f"Remove the call {id}" + " with its result" * (fault.kind == "late"),
+        [*everything[:caller], *kept, *rest],
+    )
+
+
+def _repeats(messages: list[Message]) -> set[int]:
+    """Positions in stretches that say again what an earlier stretch said, the model's part included."""
+    said = [fingerprint(message) for message in messages]
+    first: dict[tuple[str, str], int] = {}
+    repeats: set[int] = set()
+    for i in range(len(said) - 1):
+        earlier = first.setdefault((said[i], said[i + 1]), i)
+        if earlier + 1 < i and "ai" in (messages[i]["type"], messages[i + 1]["type"]):
+            repeats |= {i, i + 1}
+    # A call and its result go together or not at all.
+    for i in sorted(repeats):
+        results = [
+            j
+            for j in range(i + 1, min(len(messages), i + 1 + len(calls_of(messages[i]))))
+            if messages[j]["type"] == "tool"
+        ]
+        if not repeats.issuperset(results):
+            repeats -= {i, *results}
+    return {i for i in repeats if messages[i]["type"] != "tool" or i - 1 in repeats}
+
+
+# Which model providers would turn a history down, going by their published errors.
+#
+# tests/test_verdicts.py holds what is said of LangChain's adapters against the installed ones.
+
+_BOTH = "OpenAI and Anthropic reject this."
+_VERDICTS = {
+    "unanswered": "OpenAI, Anthropic and Gemini reject this.",
+    "orphan": f"{_BOTH} LangChain's Gemini adapter drops the result.",
+    "late": f"{_BOTH} LangChain's Gemini adapter moves the result up.",
+    "twice": f"{_BOTH} LangChain's Gemini adapter drops the second.",
+}
+
+
+@dataclass
+class Objection:
+    problem: str
+    verdict: str
+
+
+def objections(messages: list[Message], faults: list[Fault]) -> list[Objection]:
+    found = [Objection(str(fault), _VERDICTS[fault.kind]) for fault in faults]
+    ids = Counter(str(call.get("id")) for message in messages for call in calls_of(message))
+    found += [Objection(f"Two tool calls have the id {id}.", _BOTH) for id, count in ids.items() if count > 1]
+    return [*found, *_empty_messages(messages), *_late_system_messages(messages)]
+
+
+def _empty_messages(messages: list[Message]) -> Iterator[Objection]:
+    empty = {message["type"] for message in messages if not message["content"] and not calls_of(message)}
+    if "human" in empty:
+        yield Objection("A human message is empty.", "Anthropic rejects this. LangChain's Gemini adapter drops it.")
+    if "ai" in empty:
+        verdict = "Gemini rejects this. LangChain's Anthropic adapter drops it once another message follows."
+        yield Objection("An AI message is empty.", verdict)
+
+
+def _late_system_messages(messages: list[Message]) -> Iterator[Objection]:
+    is_system = [message["type"] == "system" for message in messages]
+    stretches = [value for value, _ in groupby(is_system)].count(True)
+    if stretches > 1:
+        verdict = (
+            "LangChain's Anthropic adapter raises an error, unless the model takes one in that place. Its Gemini "
+            "adapter merges it into the first."
+        )
+        yield Objection("A second system message stands in mid-history.", verdict)
+    elif stretches and not is_system[0]:
+        verdict = (
+            "LangChain's Gemini adapter moves it to the front. So does its Anthropic adapter, unless the model "
+            "takes one in that place."
+        )
+        yield Objection("A system message stands in mid-history.", verdict)

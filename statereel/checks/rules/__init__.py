@@ -1,0 +1,1 @@
+"""The checks, by subject. catalog.py lists them."""

@@ -1,0 +1,193 @@
+"""What a real checkpointer would make of the state."""
+
+import re
+from collections import deque
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from operator import eq
+
+from statereel.checks import fixes
+from statereel.checks.check import Check, Lane
+from statereel.checks.fixes import cure
+from statereel.checks.inspection import unfinished_tasks, who, writer, writer_of
+from statereel.model.records import Change, Finding, Snapshot
+from statereel.model.run import Run, growth, in_bytes
+from statereel.model.values import Ref, Values
+
+_LARGE_BYTES = 1_000_000
+_WALKED = 500
+_PATH_STEP = re.compile(r"\.([^.\[]+)|\[(\d+)\]")
+# Data that only needs another type. Anything else is taken for a live object.
+_AS_DATA = {
+    r"float\d+": "float(value)",
+    r"u?int\d+": "int(value)",
+    r"bool_?": "bool(value)",
+    r"ndarray|Series|Tensor": "value.tolist()",
+    r"DataFrame": 'value.to_dict("records")',
+    r"range|dict_keys|dict_values|dict_items|map|filter|zip|generator": "list(value)",
+    r"int": "str(value)",
+}
+
+
+@dataclass
+class NotSerializable(Check):
+    """Each object is reported where it first appears. That may be an interrupt, so the verdict waits for the end."""
+
+    first_at: dict[Ref, int] = field(default_factory=dict)
+    """The snapshot that first held each value with a flaw."""
+    suspects: list[tuple[Finding, list[Ref]]] = field(default_factory=list)
+    """With the flawed values that were new in it."""
+    walked: dict[Ref, None] = field(default_factory=dict)
+    """The latest values that were searched, oldest first. They only save searching them again."""
+
+    def see(self, run: Run, snapshot: Snapshot, lane: Lane) -> Iterable[Finding]:
+        for place, ref, change, node in _saved_values(snapshot):
+            new = [part for part in self._flawed_parts(run.table, ref) if part not in self.first_at]
+            if new:
+                self.first_at |= dict.fromkeys(new, snapshot.index)
+                if finding := _unsaveable(run, snapshot, place, ref, change, node):
+                    self.suspects.append((finding, new))
+        return ()
+
+    def _flawed_parts(self, table: Values, ref: Ref) -> list[Ref]:
+        if not ref.startswith("#"):
+            return []
+        flawed, parts, met = [], [ref], {ref}
+        for part in parts:
+            if part in self.walked or (node := table.nodes.get(part)) is None:
+                continue
+            if node.flaw:
+                flawed.append(part)
+            for child in table.children(part):
+                if child not in met and child.startswith("#"):
+                    met.add(child)
+                    parts.append(child)
+        # The outermost come last and so stay longest: the next value is built on those.
+        for part in reversed(parts[:_WALKED]):
+            self.walked.pop(part, None)
+            self.walked[part] = None
+        if len(self.walked) > 2 * _WALKED:
+            self.walked = dict.fromkeys(list(self.walked)[-_WALKED:])
+        return flawed
+
+    def conclude(self, run: Run) -> Iterator[Finding]:
+        table, asked_at, asked = run.table, dict[Ref, int](), list[Finding]()
+        for at, task in unfinished_tasks(run):
+            for item in task.interrupts:
+                flawed = [part for part in table.reachable([item.value]) if table.nodes[part].flaw]
+                new = [part for part in flawed if part not in asked_at and self.first_at.get(part, at + 1) > at]
+                asked_at |= dict.fromkeys(new, at)
+                if new and (
+                    finding := _unsaveable(run, run.snapshots[at], "interrupt.value", item.value, None, task.node)
+                ):
+                    asked.append(finding)
+        yield from (finding for finding, new in self.suspects if any(part not in asked_at for part in new))
+        yield from asked
+
+
+def _saved_values(snapshot: Snapshot) -> Iterator[tuple[str, Ref, Change | None, str | None]]:
+    """All that a checkpointer is given for a step that finished, with where it is and who put it there."""
+    saved = snapshot.checkpoint
+    for change in snapshot.changes:
+        if change.after and not (saved and change.field in saved.untracked):
+            yield change.field, change.after, change, None
+    # LangGraph leaves untracked fields out of a Send too.
+    if saved and not saved.untracked:
+        for route in saved.routes:
+            for _, ref in (*route.fixed, *route.routed):
+                yield "Send", ref, None, None if snapshot.source == "input" else route.node
+
+
+def _unsaveable(
+    run: Run, snapshot: Snapshot, place: str, ref: Ref, change: Change | None, node: str | None
+) -> Finding | None:
+    if not (found := _flaw(run.table, ref)):
+        return None
+    (path, _, kind), culprit = found[0].rpartition(" "), run.table.view(found[1])
+    node = writer_of(run, change, partial(eq, culprit)) if change else node
+    message = f"{who(snapshot, node)} put a {kind} in {place}{path}, which would crash a real checkpointer."
+    plain = next((code for pattern, code in _AS_DATA.items() if re.fullmatch(pattern, kind)), None)
+    if plain:
+        fix = cure(f"Make plain data of {place}{path}.", f"value = {plain}")
+    elif change:
+        declared = fixes.declaration(run.graph_at(snapshot), place, "Annotated[Any, UntrackedValue]", "")
+        fix = cure(
+            "Pass live objects as context. Or leave the field unsaved, so that a resume finds it empty.", declared
+        )
+    else:
+        fix = _left_out_of_payload(path.removeprefix(".arg") if place == "Send" else path)
+    return Finding("not-serializable", "warning", snapshot.index, place if change else None, node, message, fix)
+
+
+def _left_out_of_payload(path: str) -> str:
+    """Of a Send or an interrupt."""
+    steps = "".join(f'["{key}"]' if key else f"[{position}]" for key, position in _PATH_STEP.findall(path))
+    advice = "Leave it out. Give live objects to invoke as context=, and read them from runtime.context."
+    return cure(advice, f"del payload{steps}" if steps else "payload = {}")
+
+
+def _flaw(table: Values, ref: Ref) -> tuple[str, Ref] | None:
+    """The path to the part at fault with its type, and the leaf that holds it."""
+    kind = table.kind(ref)
+    if kind not in ("list", "dict"):
+        return (flaw, ref) if ref in table.nodes and (flaw := table.nodes[ref].flaw) else None
+    named = {f".{k}": v for k, v in table.entries(ref).items()} if kind == "dict" else None
+    parts = named if named is not None else {f"[{i}]": item for i, item in enumerate(table.items(ref))}
+    return next(((step + found[0], found[1]) for step, part in parts.items() if (found := _flaw(table, part))), None)
+
+
+@dataclass
+class _FieldSize:
+    ref: Ref
+    size: int
+    total: int = 0
+    peaks: deque[tuple[int, int]] = field(default_factory=deque)
+    """The snapshot and size of each new high, from the first that is a tenth of the highest."""
+
+    def see(self, table: Values, at: int, ref: Ref) -> None:
+        if ref != self.ref:
+            self.size += growth(table, self.ref, ref)
+            self.ref = ref
+        self.total += self.size
+        if not self.peaks or self.size > self.peaks[-1][1]:
+            self.peaks.append((at, self.size))
+            while self.peaks[0][1] < self.size / 10:
+                self.peaks.popleft()
+
+
+@dataclass
+class LargeField(Check):
+    fields: dict[str, _FieldSize] = field(default_factory=dict)
+    snapshots: int = 0
+
+    def see(self, run: Run, snapshot: Snapshot, lane: Lane) -> Iterable[Finding]:
+        if lane.is_root:
+            self.snapshots += 1
+            for name, ref in snapshot.state.items():
+                if name not in self.fields:
+                    self.fields[name] = _FieldSize(ref, run.table.size(ref))
+                self.fields[name].see(run.table, snapshot.index, ref)
+        return ()
+
+    def conclude(self, run: Run) -> Iterator[Finding]:
+        everything = sum(sizes.total for sizes in self.fields.values())
+        for name, sizes in self.fields.items():
+            if sizes.total > max(_LARGE_BYTES, everything / 2):
+                at, highest = sizes.peaks[0][0], sizes.peaks[-1][1]
+                change = next((change for change in run.snapshots[at].changes if change.field == name), None)
+                message = (
+                    f"{name} reaches {in_bytes(highest)}. A checkpointer that saves the whole state each step would "
+                    f"store {in_bytes(sizes.total)} for it over {self.snapshots:,} snapshots, "
+                    f"{sizes.total / everything:.0%} of the total."
+                )
+                if run.table.is_messages(sizes.ref):
+                    old = f"{fixes.read(run.graph_at(run.snapshots[at]), name)}[:-20]"
+                    code = fixes.returning(name, f"[RemoveMessage(id=message.id) for message in {old}]")
+                    fix = cure("Drop old messages, where a turn starts; summarize them first if they matter.", code)
+                else:
+                    fix = cure(
+                        "Keep the value in a store or a file, and only its key in the state.",
+                        f'runtime.store.put(("{name}",), key, {{"value": value}})\n{fixes.returning(name, "key")}',
+                    )
+                yield Finding("large-field", "note", at, name, writer(change), message, fix)

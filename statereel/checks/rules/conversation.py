@@ -1,0 +1,237 @@
+"""Messages that pile up, speak in the wrong voice, or never reach the model."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import pairwise
+
+from statereel.checks import fixes
+from statereel.checks.check import Check, Lane, Written
+from statereel.checks.fixes import cure
+from statereel.checks.inspection import (
+    as_message,
+    change_to,
+    changes_a_chat,
+    chat_in,
+    is_chat,
+    messages_of,
+    new_messages,
+    node_info,
+    place,
+    said,
+    shape_of,
+)
+from statereel.model.calls import ModelCall
+from statereel.model.json_text import brief
+from statereel.model.messages import Message, messages_in, text_of
+from statereel.model.records import Change, Finding, Severity, Snapshot, Task
+from statereel.model.run import Run
+from statereel.model.values import EMPTY_LIST, Ref, Values
+
+_PROMPT_LENGTH = 4  # a prompt that is sent twice stands at the start
+
+
+@dataclass
+class HistoryResent(Check):
+    """Messages that any edit removed do not count, so the verdict waits for the end."""
+
+    suspects: list[tuple[int, Change]] = field(default_factory=list)
+    """Inputs that said two things or more which the history held already."""
+    edited_out: set[str] = field(default_factory=set)
+
+    def see(self, run: Run, snapshot: Snapshot, lane: Lane) -> Iterable[Finding]:
+        table = run.table
+        if snapshot.edit:
+            self.edited_out.update(id for change in snapshot.changes for id in change.removed)
+            for change in snapshot.changes:
+                if change.after and table.kind(change.after) == "list" and _has_shrunk(table, change):
+                    self._forget_if_mended(table, change)
+        if snapshot.source != "input":
+            return ()
+        for change in snapshot.changes:
+            if change.before not in (None, EMPTY_LIST) and changes_a_chat(table, change) and not change.removed:
+                came = [said(message) for _, message in new_messages(table, change)] if change.reducer else []
+                earlier = set(map(said, chat_in(table, change.before))) if len(came) > 1 else set()
+                if sum(line in earlier for line in came) > 1:
+                    self.suspects.append(
+                        (snapshot.index, Change(change.field, before=change.before, after=change.after))
+                    )
+        return ()
+
+    def _forget_if_mended(self, table: Values, change: Change) -> None:
+        """Messages without ids, or with each id twice, cannot be followed by `edited_out`."""
+        pairs = [pair for pair in pairwise(map(said, chat_in(table, change.after))) if "ai" in (pair[0][0], pair[1][0])]
+        if len(pairs) == len(set(pairs)) and not change.removed:
+            self.suspects = [item for item in self.suspects if item[1].field != change.field]
+
+    def conclude(self, run: Run) -> Iterator[Finding]:
+        for at, change in self.suspects:
+            came = [message for _, message in new_messages(run.table, change) if message["id"] not in self.edited_out]
+            if _repeats_turns(chat_in(run.table, change.before), came):
+                name = change.field
+                message = f"The input sent earlier messages again without their ids, so {name} holds them twice."
+                fix = cure("The thread has the history. Send only the new message.", f'given["{name}"] = [new_message]')
+                yield Finding("history-resent", "warning", at, name, None, message, fix, came[0]["id"])
+
+
+def _has_shrunk(table: Values, change: Change) -> bool:
+    before, after = change.before or EMPTY_LIST, change.after or EMPTY_LIST
+    return table.kind(before) == table.kind(after) == "list" and table.length(after) < table.length(before)
+
+
+def _repeats_turns(history: list[Message], came: list[Message]) -> bool:
+    lines = list(map(said, history))
+    # An exchange with the model, or two different turns: a person may well repeat a line of their own.
+    earlier = {pair for pair in pairwise(lines) if "ai" in (pair[0][0], pair[1][0])}
+    earlier |= {pair for pair in pairwise(line for line in lines if line[0] == "human") if pair[0] != pair[1]}
+    return not earlier.isdisjoint(pairwise(map(said, came)))
+
+
+class MessageRepeated(Check):
+    """A system message that the history has already, or a person's last message said again by a node."""
+
+    def see_write(self, written: Written) -> Iterator[Finding]:
+        change, table = written.change, written.run.table
+        if written.write is not change.writes[-1] or not is_chat(table, change.before) or not change.after:
+            return
+        assert change.before is not None
+        came = table.appended(change.before, change.after) if table.kind(change.after) == "list" else None
+        # With as many new items as old, it may be the whole history again, which has its own finding.
+        if not came or len(came) > max(table.length(change.before), 2) or _is_old_list(written, came):
+            return
+        for position, (_, message) in enumerate(messages_of(table, came)):
+            if message["type"] == "system":
+                yield from _another_system_message(written, message)
+            elif message["type"] == "human" and written.write.node and not position:
+                yield from _echo(written, message)
+
+    def is_mended(self, run: Run, edit: Snapshot, finding: Finding) -> bool:
+        change = change_to(edit, finding.field)
+        if change is None or not _has_shrunk(run.table, change):
+            return False
+        return finding.message_id is None or finding.message_id in change.removed
+
+
+def _is_old_list(written: Written, came: list[Ref]) -> bool:
+    table, before = written.run.table, written.change.before
+    assert before is not None
+    return len(came) >= table.length(before) and came[: table.length(before)] == table.items(before)
+
+
+def _another_system_message(written: Written, new: Message) -> Iterator[Finding]:
+    name = written.field.name
+    earlier = [said(old) for old in chat_in(written.run.table, written.change.before) if old["type"] == "system"]
+    if said(new) not in earlier and not (earlier and written.snapshot.source == "input"):
+        return
+    message = (
+        f"{written.who} added {'the same' if said(new) in earlier else 'another'} system message to {name}, which "
+        "has one already. They pile up, and all but the first stand in mid-history."
+    )
+    if written.field.merges_by_id:
+        fix = cure("Give it a fixed id, so that it replaces the old one.", 'system = SystemMessage(text, id="system")')
+    else:
+        fix = cure(
+            "Keep it out of the state, and put it in front at each call of the model.",
+            f"reply = model.invoke([SystemMessage(text), *{fixes.read(written.graph, name)}])\n"
+            + fixes.appending(written.graph, name, "[reply]"),
+        )
+    finding = written.finding("message-repeated", "warning" if said(new) in earlier else "note", message, fix)
+    finding.message_id = new["id"]
+    yield finding
+
+
+def _echo(written: Written, new: Message) -> Iterator[Finding]:
+    table, name = written.run.table, written.field.name
+    last = as_message(table, table.last(written.change.before or EMPTY_LIST))
+    is_an_answer = written.task and written.task.ran_before  # to an interrupt, which may well be the same again
+    if last and said(last) == said(new) and said(new)[1] and not is_an_answer:
+        message = f"{written.who} added {brief(text_of(new['content']), 50)} to {name}, which ended with just that."
+        fix = cure(
+            "The history has the person's message. Return only the reply.",
+            fixes.appending(written.graph, name, "[reply]"),
+        )
+        finding = written.finding("message-repeated", "warning", message, fix)
+        finding.message_id = new["id"]
+        yield finding
+
+
+class WrongRole(Check):
+    """`add_messages` makes a human message of a bare string."""
+
+    def see_write(self, written: Written) -> Iterator[Finding]:
+        table, write = written.run.table, written.write
+        if not written.field.merges_by_id or not write.node or not written.change.added:
+            return
+        given = write.raw or write.value
+        if table.kind(given) == "list" and table.type(given) != "tuple":
+            given = table.last(given) or given
+        if shape_of(table, given) != "text":
+            return
+        text, task = table.view(given), written.task
+        replies = [reply for call in (task.calls if task else ()) for reply in messages_in(table, call.reply)]
+        is_models = any(text_of(reply["content"]) == text for reply in replies)
+        message = (
+            f"{written.who} returned {'what the model said' if is_models else brief(text, 40)} as a bare string, so "
+            f"{written.field.name} holds it as a human message."
+        )
+        fix = cure("Say whose it is.", fixes.returning(written.field.name, "[AIMessage(text)]"))
+        severity: Severity = "warning" if is_models else "note"
+        yield written.finding("wrong-role", severity, message, fix)
+
+
+class SentToModel(Check):
+    """What a node sent to its model, against the history that it had."""
+
+    def see(self, run: Run, snapshot: Snapshot, lane: Lane) -> Iterator[Finding]:
+        for task in snapshot.tasks:
+            for call in task.calls:
+                if not call.within and run.table.kind(call.messages) == "list":
+                    yield from _sent_twice(run, snapshot, task, call)
+                    yield from _sent_alone(run, snapshot, task, call)
+
+
+def _sent_twice(run: Run, snapshot: Snapshot, task: Task, call: ModelCall) -> Iterator[Finding]:
+    table = run.table
+    sent = table.items(call.messages)
+    prompts = [said(message) for _, message in messages_of(table, sent[:_PROMPT_LENGTH]) if message["type"] == "system"]
+    last = as_message(table, sent[-1]) if len(sent) > 1 else None
+    before_last = as_message(table, sent[-2]) if last and last["type"] == "human" else None
+    if len(set(prompts)) < len(prompts):
+        what = "the same system message twice"
+    elif last and ((before_last and said(before_last) == said(last)) or (last["id"] and sent.count(sent[-1]) > 1)):
+        what = f"{brief(text_of(last['content']), 40)} twice"
+    else:
+        return
+    chats = [chat_in(table, change.before) for change in snapshot.changes if is_chat(table, change.before)]
+    if any(_has_a_repeat(chat) for chat in chats):
+        return  # the fault, if it is one, is the state's
+    name = next((name for name, ref in snapshot.state.items() if is_chat(table, ref)), "messages")
+    message = f"{place(snapshot, task.node)} sent the model {what}, though the state has it at most once."
+    code = f"reply = model.invoke({fixes.read(run.graph_at(snapshot), name)})"
+    fix = cure("Add nothing to the prompt that the history has already.", code)
+    yield Finding("message-repeated", "warning", snapshot.index, None, task.node, message, fix)
+
+
+def _has_a_repeat(chat: list[Message]) -> bool:
+    prompts = [said(message) for message in chat if message["type"] == "system"]
+    is_echo = len(chat) > 1 and said(chat[-1]) in map(said, chat[:-1])
+    return is_echo or len(set(prompts)) < len(prompts)
+
+
+def _sent_alone(run: Run, snapshot: Snapshot, task: Task, call: ModelCall) -> Iterator[Finding]:
+    table = run.table
+    if table.length(call.messages) > 2 or not (replies := messages_in(table, call.reply)):
+        return
+    sent = [said(message) for message in chat_in(table, call.messages) if message["type"] != "system"]
+    for change in snapshot.changes:
+        if len(sent) != 1 or not change.before or not is_chat(table, change.before) or table.length(change.before) < 3:
+            continue
+        last = as_message(table, table.last(change.before))
+        answer = as_message(table, table.last(change.after)) if is_chat(table, change.after) and change.after else None
+        node = node_info(run, snapshot, task.node)
+        if last and answer and said(last)[1] == sent[0][1] and said(answer) == said(replies[0]) and node:
+            message = (
+                f"{place(snapshot, task.node)} sent the model only the last of the {table.length(change.before)} "
+                f"messages in {change.field}, so it answered without the conversation."
+            )
+            fix = cure("Send the history.", f"reply = model.invoke({fixes.read(run.graph_at(snapshot), change.field)})")
+            yield Finding("history-not-sent", "note", snapshot.index, change.field, task.node, message, fix)

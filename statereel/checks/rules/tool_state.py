@@ -1,0 +1,90 @@
+"""Tools and tool nodes that do not get the state which they need, or do not answer their call."""
+
+import re
+from collections.abc import Iterator
+
+from statereel.checks.check import Check
+from statereel.checks.fixes import cure
+from statereel.checks.inspection import before_step, entries_of, is_chat, listed, place
+from statereel.model.calls import ToolRun
+from statereel.model.graph import GraphInfo, NodeInfo
+from statereel.model.records import Failure, Finding, Snapshot, Task
+from statereel.model.run import Run
+
+_NOT_GIVEN = re.compile(r"\b(state|runtime|store|tool_call_id)(?:\n  Field required|'$)")
+
+
+class StateNotInjected(Check):
+    def see_task(self, run: Run, at: int, task: Task) -> Iterator[Finding]:
+        snapshot = run.snapshots[at] if task.tools else None
+        graph = run.graph_at(snapshot) if snapshot else None
+        node = graph.find_node(task.node) if graph else None
+        if snapshot is None or graph is None or node is None:
+            return
+        for tool in task.tools:
+            if tool.name in node.tools and tool.args and "state" in (entries_of(run.table, tool.args) or ()):
+                given = run.table.view(tool.args)["state"]
+                if isinstance(given, dict) and all(map(graph.find_field, given)):
+                    message = (
+                        f"{tool.name} got its state argument from the model, not from the graph: the parameter is "
+                        "not marked as injected."
+                    )
+                    fix = cure("Mark the parameter.", "state: Annotated[dict, InjectedState],")
+                    yield Finding("state-not-injected", "warning", at, None, task.node, message, fix, subject=tool.name)
+            elif not node.tools and not tool.within and (withheld := _withheld(run, snapshot, node, tool)):
+                message = (
+                    f"{place(snapshot, task.node)} called a ToolNode with part of the state, so {tool.name} cannot "
+                    f"see {listed(withheld)}."
+                )
+                fix = cure("Give it the whole state.", "return ToolNode(tools).invoke(state)")
+                yield Finding("state-not-injected", "note", at, withheld[0], task.node, message, fix, subject=tool.name)
+            elif not node.tools and tool.error and (missing := _NOT_GIVEN.search(tool.error.message)):
+                message = (
+                    f"{place(snapshot, task.node)} called {tool.name} without its {missing[1]}. Only a ToolNode "
+                    "injects that; a tool that is called by hand gets just the model's arguments."
+                )
+                fix = cure("Let a ToolNode run the tools.", "return ToolNode(tools).invoke(state)")
+                yield Finding("state-not-injected", "error", at, None, task.node, message, fix, subject=tool.name)
+
+
+def _withheld(run: Run, snapshot: Snapshot, node: NodeInfo, tool: ToolRun) -> list[str]:
+    """The fields with a value that the node had, and the state which its tool was given did not."""
+    given = [keys for ref in tool.offered.values() if (keys := entries_of(run.table, ref)) and "messages" in keys]
+    return [name for keys in given for name in node.receives if name not in keys and before_step(snapshot, name)]
+
+
+class ToolNodeRefused(Check):
+    def see_task(self, run: Run, at: int, task: Task) -> Iterator[Finding]:
+        snapshot = run.snapshots[at] if task.error else None
+        graph = run.graph_at(snapshot) if snapshot else None
+        node = graph.find_node(task.node) if graph else None
+        if snapshot and graph and node and task.error and not node.subgraph:
+            yield from _refusal(run, snapshot, graph, node, task, task.error)
+
+
+def _refusal(
+    run: Run, snapshot: Snapshot, graph: GraphInfo, node: NodeInfo, task: Task, error: Failure
+) -> Iterator[Finding]:
+    at, where = snapshot.index, place(snapshot, node.name)
+    values = snapshot.state | dict(task.writes)
+    chat = next((name for name, ref in values.items() if is_chat(run.table, ref)), None)
+    if error.message.startswith(("No message found in input", "No messages found in input")) and chat != "messages":
+        reader = where if node.tools else f"tools_condition after {where}"
+        message = f"{reader} looks for a field named messages" + (f", but the history is in {chat}." if chat else ".")
+        code = f'ToolNode(tools, messages_key="{chat or "history"}")'
+        if not node.tools:
+            code = f'lambda state: tools_condition(state, messages_key="{chat or "history"}")'
+        fix = cure(
+            "Tell both ToolNode and tools_condition the field's name.", f"{'node' if node.tools else 'router'} = {code}"
+        )
+        yield Finding("missing-field", "error", at, chat, node.name, message, fix)
+    elif error.message.startswith("Expected to have a matching ToolMessage"):
+        tool = next((tool for tool in task.tools if tool.wrote), None)
+        message = (
+            f"{tool.name if tool else 'A tool'} returned a Command with no result for its call, so {where} refused it."
+        )
+        fix = cure(
+            "A tool's Command must answer the call too.",
+            f'update["{chat or "messages"}"] = [ToolMessage(text, tool_call_id=tool_call_id)]',
+        )
+        yield Finding("update-refused", "error", at, chat, node.name, message, fix, subject=tool.name if tool else "")

@@ -1,0 +1,189 @@
+"""record: runs a command as it is, with a recorder in each Python under it."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+from types import FrameType
+from typing import Annotated
+
+import psutil
+import typer
+
+from statereel.cli.arguments import tell
+from statereel.cli.check_command import FailOn, Ignore, Policy, Report, policy_from
+from statereel.cli.output import say_aside
+from statereel.errors import Refused
+from statereel.storage import Store, home
+from statereel.tracing import events
+
+_STARTUP = Path(__file__).parents[1] / "tracing" / "startup"
+_PASSED_ON = ("SIGINT", "SIGBREAK", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2", "SIGALRM")
+_FROM_THE_KEYBOARD = ("SIGINT", "SIGBREAK", "SIGQUIT")
+_POLL_SECONDS = 0.2
+_STORING_SECONDS = 60
+
+
+def record(
+    command: Annotated[list[str], typer.Argument(metavar="-- COMMAND...", help="Such as: python app.py")],
+    check: Annotated[
+        bool, typer.Option("--check", help="Then list the findings of all its runs, and exit with 1 if they fail.")
+    ] = False,
+    ignore: Ignore = None,
+    fail_on: FailOn = None,
+) -> int:
+    """Run a program as it is, and record every graph call in it. Recordings hold its users' messages."""
+    policy = policy_from(ignore, fail_on) if check or ignore or fail_on else None
+    with tempfile.TemporaryDirectory(prefix="statereel-", ignore_cleanup_errors=True) as name:
+        folder = _Folder(Path(name))
+        process = _start(command, folder.path)
+        _pass_signals_to(process)
+        while not _has_ended(process):
+            folder.repeat_notices()
+        folder.wait_for_storing()
+        folder.repeat_notices()
+        folder.sum_up(command[0])
+        has_failed = policy is not None and _fails_the_check(folder.run_ids(), policy)
+    return _same_status(process.returncode) or int(has_failed)
+
+
+def _fails_the_check(ids: list[str], policy: Policy) -> bool:
+    """With no run nothing was checked, which must not pass."""
+    report = Report(policy)
+    for id in ids:
+        try:
+            with Store() as store:
+                report.add(store, id)
+        except Refused as error:  # the program deleted it, or chose another data folder
+            tell(f"Run {id} was not checked: {error}")
+    if not report.runs:
+        tell("The check fails, because there is no run to check.")
+        return True
+    for text, style in report.lines(names_runs=True):
+        say_aside(text, style)
+    return report.has_failed
+
+
+def _start(command: list[str], folder: Path) -> "subprocess.Popen[bytes]":
+    environment = os.environ | {
+        "PYTHONPATH": os.pathsep.join(filter(None, [str(_STARTUP), os.environ.get("PYTHONPATH")])),
+        "STATEREEL_HOME": str(home()),
+        events.FOLDER_VARIABLE: str(folder),
+        events.PYTHON_VARIABLE: sys.executable,
+    }
+    try:
+        # Left to itself, Windows looks beside our own Python before it looks on the PATH.
+        return subprocess.Popen(command, executable=shutil.which(command[0]), env=environment, close_fds=False)
+    except OSError as error:
+        advice = "Check its name, and that its environment is active."
+        if command[0].endswith(".py"):
+            advice = f"For a script, write: statereel record -- python {command[0]}"
+        found = "There is no command" if isinstance(error, FileNotFoundError) else f"{error.strerror}: cannot run"
+        raise Refused(f"{found} {command[0]!r}. {advice}") from None
+
+
+def _pass_signals_to(process: "subprocess.Popen[bytes]") -> None:
+    def pass_on(number: int, frame: FrameType | None) -> None:
+        if signal.Signals(number).name not in _FROM_THE_KEYBOARD or not _has_the_keyboard():
+            process.send_signal(number)
+
+    for name in _PASSED_ON:
+        if hasattr(signal, name):
+            signal.signal(getattr(signal, name), pass_on)
+
+
+def _has_the_keyboard() -> bool:
+    """Then the terminal sends Ctrl-C to the command itself, and a second one would make a server quit by force."""
+    if sys.platform == "win32":
+        return True
+    with suppress(OSError), open("/dev/tty", "rb", buffering=0) as terminal:
+        return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
+    return False
+
+
+def _has_ended(process: "subprocess.Popen[bytes]") -> bool:
+    with suppress(subprocess.TimeoutExpired):
+        process.wait(_POLL_SECONDS)
+    return process.returncode is not None
+
+
+def _same_status(status: int) -> int:
+    """A command that a signal ended is followed the same way, so that a shell or a supervisor sees that."""
+    if status < 0:
+        with suppress(OSError):  # SIGKILL has no handler to reset
+            signal.signal(-status, signal.SIG_DFL)
+        os.kill(os.getpid(), -status)
+    return status - 2**32 if status >= 2**31 else status  # Windows reports it unsigned, and takes it signed
+
+
+class _Folder:
+    """Reads what `statereel.tracing.events` writes."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._repeated: set[Path] = set()
+
+    def repeat_notices(self) -> None:
+        for file in sorted(set(self.path.glob(f"*{events.SAID}")) - self._repeated):
+            text = file.read_text(encoding="utf-8", errors="replace")
+            if text.endswith("\n"):  # else it is still being written
+                self._repeated.add(file)
+                tell(text.strip())
+
+    def wait_for_storing(self) -> None:
+        """For the processes that have ended. One that lives on goes on recording."""
+        deadline = time.monotonic() + _STORING_SECONDS
+        while time.monotonic() < deadline:
+            if all(_is_alive(int(file.stem)) for file in self.path.glob(f"*{events.WRITING}")):
+                return
+            time.sleep(0.02)
+
+    def _runs(self) -> dict[str, str]:
+        """Each run's id, and its data folder."""
+        file = self.path / events.RUNS
+        lines = file.read_text(encoding="utf-8").splitlines() if file.exists() else []
+        return dict(line.partition(" ")[::2] for line in lines)
+
+    def run_ids(self) -> list[str]:
+        """Of the runs that are still there."""
+        runs, kept = self._runs(), set()
+        for folder in map(Path, set(runs.values())):
+            with suppress(Refused):
+                if folder.is_dir():  # opening a store would make it again
+                    with Store(folder) as store:
+                        kept |= {summary.id for summary in store.summaries()}
+        return [id for id in runs if id in kept]
+
+    def sum_up(self, program: str) -> None:
+        ids = self.run_ids()
+        if gone := len(self._runs()) - len(ids):
+            which = "1 run was" if gone == 1 else f"{gone:,} runs were"
+            tell(f"{which} recorded, and then deleted or moved before {program} ended.")
+        if ids:
+            which = f"run {ids[0]}" if len(ids) == 1 else f"{len(ids):,} runs, the last {ids[-1]}"
+            tell(f"Recorded {which}. To look, start `statereel` and go to Runs.")
+        elif gone or self._repeated:
+            return
+        elif (self.path / events.CALLED).exists():
+            tell(f"Nothing was recorded: {program} was killed just after it first called a graph.")
+        elif (self.path / events.HOOKED).exists():
+            tell(f"Nothing was recorded: {program} imported LangGraph but called no graph.")
+        elif (self.path / events.STARTED).exists():
+            tell(f"Nothing was recorded: {program} called no graph, and never imported LangGraph.")
+        else:
+            tell(
+                f"Nothing was recorded: {program} started no Python that could be hooked. That takes PYTHONPATH, which "
+                "python -I, -E and -S ignore and a container does not get. There, use `with statereel.record():`."
+            )
+
+
+def _is_alive(pid: int) -> bool:
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.Error:
+        return False

@@ -1,0 +1,117 @@
+"""Starts the app."""
+
+import secrets
+import socket
+import threading
+import time
+import webbrowser
+from pathlib import Path
+from typing import Annotated
+from urllib.parse import urlsplit
+
+import typer
+
+from statereel.cli.arguments import AsJson, Python, tell, with_python
+from statereel.cli.output import print_json
+from statereel.errors import Refused
+from statereel.project.app_options import SERVING, ui_folder
+from statereel.project.endpoints import is_loopback_host
+from statereel.project.langgraph_json import PROJECT_FILE
+from statereel.project.targets import parse_target
+from statereel.storage import Store
+from statereel.worker import interpreters
+from statereel.worker.pool import POOL
+
+_PORTS = range(8501, 8601)
+_EVERYWHERE = {"0.0.0.0": "127.0.0.1", "::": "::1"}
+
+
+def serve(
+    targets: Annotated[list[str] | None, typer.Argument(metavar="[TARGET]...", help="Graphs to offer.")] = None,
+    port: Annotated[
+        int | None, typer.Option(metavar="N", min=1, max=65535, help="Default: the first free from 8501.")
+    ] = None,
+    host: Annotated[str, typer.Option(metavar="H", help="Beyond loopback, the link carries a token.")] = "127.0.0.1",
+    public_url: Annotated[
+        str | None, typer.Option(metavar="URL", help="The address of a proxy in front. The link carries a token.")
+    ] = None,
+    no_browser: Annotated[bool, typer.Option("--no-browser", help="Do not open a browser.")] = False,
+    python: Python = None,
+    as_json: AsJson = False,
+) -> None:
+    """Open the app, with the demos and these targets, or the langgraph.json in this folder."""
+    public_url = _checked_public_url(public_url) if public_url is not None else None
+    port = _free_port(host, port)
+    with Store():
+        pass  # a data folder that cannot be used is better reported here than in a browser
+    if not targets:
+        targets = [PROJECT_FILE] if Path(PROJECT_FILE).is_file() else []
+    # Nothing is imported here. A graph that fails or hangs on import is shown as such in the app.
+    SERVING.targets = [with_python(parse_target(text), python) for text in targets]
+    if python is not None:
+        SERVING.python = interpreters.named(python).python
+        tell(f"Stored runs of your own graphs go on with {SERVING.python}.")
+    # The worker imports LangGraph while this process imports Streamlit. The app opens on the first target.
+    POOL.warm(SERVING.targets[0] if SERVING.targets else None)
+    SERVING.token = None if is_loopback_host(host) and not public_url else secrets.token_urlsafe(24)
+    threading.Thread(target=_announce, args=(host, port, public_url, not no_browser, as_json), daemon=True).start()
+
+    from streamlit.web import cli
+
+    options = {
+        "server.address": host,
+        "server.port": port,
+        "server.baseUrlPath": "",
+        # The guard decides: every loopback address, and with a token any name that reaches this machine.
+        "server.allowedHosts": "*",
+        "logger.hideWelcomeMessage": True,
+    }
+    cli.main(["run", str(ui_folder() / "app.py"), *(f"--{name}={value}" for name, value in options.items())])
+
+
+def _checked_public_url(url: str) -> str:
+    advice = "Give the proxy's address, such as https://reel.example.org."
+    try:
+        parts = urlsplit(url)
+    except ValueError:
+        raise Refused(f"--public-url is not a web address. {advice}") from None
+    if parts.scheme not in ("http", "https") or not parts.hostname:
+        raise Refused(f"--public-url is not a web address. {advice}")
+    if parts.path.strip("/") or parts.query or parts.fragment:
+        raise Refused(f"The app cannot be served under a path: it needs a host name or a port of its own. {advice}")
+    return f"{parts.scheme}://{parts.netloc}"
+
+
+def _free_port(host: str, wanted: int | None) -> int:
+    problem = ""
+    for port in [wanted] if wanted else _PORTS:
+        try:
+            with socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET):
+                return port
+        except OSError as error:
+            problem = (error.strerror or str(error)).partition(" (while")[0]
+    raise Refused(f"Cannot listen on {host}, port {wanted or _PORTS[0]}: {problem}. Choose another --port or --host.")
+
+
+def _announce(host: str, port: int, public_url: str | None, browse: bool, as_json: bool) -> None:
+    local = _EVERYWHERE.get(host, host)
+    while True:
+        try:
+            socket.create_connection((local, port), timeout=1).close()
+            break
+        except OSError:
+            time.sleep(0.05)
+    rest = f"/?token={SERVING.token}" if SERVING.token else "/"
+    own = f"http://[{local}]:{port}" if ":" in local else f"http://{local}:{port}"
+    url = (public_url or own) + rest
+    lines = [f"statereel is at {url}"]
+    if public_url:
+        lines.append(f"The proxy must pass requests on to {own}")
+    elif host in _EVERYWHERE:
+        lines.append(f"From another machine: http://{socket.gethostname()}:{port}{rest}")
+    if SERVING.token:
+        lines.append("Anyone with the link can run these graphs and read, edit or delete every stored run.")
+    print_json({"url": url}) if as_json else print("\n".join(lines))
+    print(end="", flush=True)
+    if browse:
+        webbrowser.open(url)

@@ -1,0 +1,460 @@
+"""Lets a watcher see each model call and tool call, and answer it in its place.
+
+Callbacks can only listen, and LangChain's cache misses a direct `.stream()`. So the methods that every call passes
+through are wrapped. A call with no watcher runs as it always does.
+"""
+
+import inspect
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import AbstractContextManager, aclosing, closing, contextmanager, nullcontext
+from dataclasses import dataclass, field
+from functools import wraps
+from typing import Any
+from uuid import uuid4
+
+from langchain_core.language_models import BaseChatModel, BaseLLM
+from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage
+from langchain_core.outputs import ChatGeneration, ChatResult, Generation, LLMResult
+from langchain_core.runnables.config import ensure_config, merge_configs, var_child_runnable_config
+from langchain_core.tools import BaseTool
+
+from statereel.compat.patches.subclasses import subclasses_of
+from statereel.compat.task_context import here, watcher_of, working
+from statereel.compat.tool_use import ToolUse
+from statereel.compat.versions import find
+from statereel.compat.watcher import Missed, Reply, Watcher, watcher_in
+
+# Lets a watcher see each model call and tool call, and answer it in its place.
+
+_message_to_events = find("langchain_core.language_models._compat_bridge", "message_to_events")
+
+
+@dataclass(eq=False)
+class Stream:
+    """One call of a model's `stream`."""
+
+    model: Any
+    saw: Callable[[Any], None] = lambda chunk: None
+    """The watcher sets this when the call starts, to hear of each chunk."""
+    has_started: bool = False
+    replies: list[Reply] = field(default_factory=list)
+    """Where the call is answered: the answer, which `invoke` has no way to return whole."""
+
+
+def wrap_calls() -> None:
+    hooks: list[tuple[type, str, Callable[..., Any]]] = [
+        (BaseTool, "run", watched_tool),
+        (BaseTool, "arun", watched_tool),
+        (BaseChatModel, "_generate_with_cache", _generate),
+        (BaseChatModel, "_agenerate_with_cache", _agenerate),
+        (BaseChatModel, "stream", _stream),
+        (BaseChatModel, "astream", _astream),
+        (BaseChatModel, "_iter_v2_events", _events),
+        (BaseChatModel, "_aiter_v2_events", _aevents),
+        (BaseLLM, "_generate_helper", _complete),
+        (BaseLLM, "_agenerate_helper", _acomplete),
+        (BaseLLM, "stream", _stream),
+        (BaseLLM, "astream", _astream),
+    ]
+    for kind, name, hook in hooks:
+        if hasattr(kind, name):  # an older LangChain streams no events
+            original = getattr(kind, name)
+            setattr(kind, name, wraps(original)(hook(original)))
+
+
+# Tools
+
+
+def watched_tool(original: Callable[..., Any], use: Callable[..., ToolUse] = ToolUse) -> Callable[..., Any]:
+    """`use` gets the tool, its input and the call's keywords."""
+
+    def run(tool: BaseTool, tool_input: Any, *args: Any, **options: Any) -> Any:
+        watcher = watcher_of(options.get("callbacks"))
+        if watcher is None:
+            return original(tool, tool_input, *args, **options)
+        try:
+            with watcher.tool_call(lambda: use(tool, tool_input, options)) as call:
+                return call.gave(call.answer.value if call.answer else original(tool, tool_input, *args, **options))
+        except Missed as missed:
+            missed.wait()
+            raise
+
+    async def arun(tool: BaseTool, tool_input: Any, *args: Any, **options: Any) -> Any:
+        watcher = watcher_of(options.get("callbacks"))
+        if watcher is None:
+            return await original(tool, tool_input, *args, **options)
+        try:
+            with watcher.tool_call(lambda: use(tool, tool_input, options)) as call:
+                if call.answer:
+                    return call.gave(call.answer.value)
+                return call.gave(await original(tool, tool_input, *args, **options))
+        except Missed as missed:
+            await missed.await_settled()
+            raise
+
+    return arun if inspect.iscoroutinefunction(original) else run
+
+
+# Models
+
+
+def _reply(model: Any, sent: Any, manager: Any, options: dict[str, Any]) -> Reply | None:
+    """None where the model is to be called."""
+    watcher = watcher_of(manager)
+    if watcher is None or manager is None:
+        return None
+    if watcher not in manager.handlers:
+        manager.handlers = [*manager.handlers, watcher]
+        around = (var_child_runnable_config.get() or {}).get("metadata") or {}
+        announce(watcher, model, sent, manager.run_id, {**around, **manager.metadata}, options)
+    reply, stream = watcher.model_answer(manager.run_id, model), here().stream
+    if reply and stream and stream.model is model:
+        stream.replies.append(reply)
+    elif reply and reply.ending:
+        raise reply.ending()
+    return reply
+
+
+def announce(watcher: Watcher, model: Any, sent: Any, run_id: Any, metadata: Any, options: dict[str, Any]) -> None:
+    """Starts a call for a watcher that LangChain has not told of it."""
+    is_chat = isinstance(model, BaseChatModel)
+    params = model._get_invocation_params(**options) if is_chat else dict(model.dict()) | options
+    start = watcher.on_chat_model_start if is_chat else watcher.on_llm_start
+    start(model._serialized, [sent], run_id=run_id, metadata=metadata, invocation_params=params)
+
+
+def _sync_reply(*arguments: Any) -> Reply | None:
+    try:
+        return _reply(*arguments)
+    except Missed as missed:
+        missed.wait()
+        raise
+
+
+async def _async_reply(*arguments: Any) -> Reply | None:
+    try:
+        return _reply(*arguments)
+    except Missed as missed:
+        await missed.await_settled()
+        raise
+
+
+def _inside(watcher: Watcher | None, stream: Stream | None = None) -> AbstractContextManager[None]:
+    """For the code that runs only if the model is really called, or only if it is not."""
+    return working(is_in_a_call=True, stream=stream) if watcher else nullcontext()
+
+
+def _to_call(model: Any, watcher: Watcher | None) -> Any:
+    """A model may send only the newest messages, with the id under which its provider keeps the others."""
+    if watcher is None or not watcher.sends_whole_history:
+        return model
+    shortcuts = {name: False for name, value in vars(model).items() if name.startswith("use_previous_") and value}
+    return model.model_copy(update=shortcuts) if shortcuts else model
+
+
+def _result(reply: Reply, manager: Any) -> ChatResult:
+    for number, message in enumerate(reply.messages):
+        message.id = message.id or f"lc_run--{manager.run_id}-{number}"
+    return ChatResult(generations=[ChatGeneration(message=message) for message in reply.messages])
+
+
+def _generate(original: Callable[..., Any]) -> Callable[..., Any]:
+    def generate(model: Any, messages: Any, stop: Any = None, run_manager: Any = None, **options: Any) -> Any:
+        if reply := _sync_reply(model, messages, run_manager, options | {"stop": stop}):
+            return _result(reply, run_manager)
+        with _inside(watcher := watcher_of(run_manager)):
+            return original(_to_call(model, watcher), messages, stop=stop, run_manager=run_manager, **options)
+
+    return generate
+
+
+def _agenerate(original: Callable[..., Any]) -> Callable[..., Any]:
+    async def agenerate(model: Any, messages: Any, stop: Any = None, run_manager: Any = None, **options: Any) -> Any:
+        if reply := await _async_reply(model, messages, run_manager, options | {"stop": stop}):
+            return _result(reply, run_manager)
+        with _inside(watcher := watcher_of(run_manager)):
+            return await original(_to_call(model, watcher), messages, stop=stop, run_manager=run_manager, **options)
+
+    return agenerate
+
+
+def _heard(config: Any, watcher: Watcher) -> Any:
+    """A stream is recorded through its callbacks alone, so the watcher joins those that a node has put in its place."""
+    if watcher_in(ensure_config(config).get("callbacks")):
+        return config
+    return merge_configs(ensure_config(config), {"callbacks": [watcher]})
+
+
+def _as_chunk(whole: Any) -> Any:
+    if not isinstance(whole, AIMessage):
+        return whole
+    parts: dict[str, Any] = {key: part for key, part in whole if key != "type"}
+    if "chunk_position" in AIMessageChunk.model_fields:
+        parts["chunk_position"] = "last"
+    return AIMessageChunk(**parts).model_copy(update={"usage_metadata": whole.usage_metadata})
+
+
+def _answered_chunks(stream: Stream, whole: Any) -> Iterator[Any]:
+    """As they were recorded, or else the whole reply as one."""
+    reply = stream.replies[0] if stream.replies else Reply([])
+    for chunk in [_as_chunk(whole)] if reply.chunks is None else reply.chunks:
+        stream.saw(chunk)
+        yield chunk
+    if reply.ending:
+        raise reply.ending()
+
+
+def _stream(original: Callable[..., Any]) -> Callable[..., Any]:
+    def stream(model: Any, input: Any, config: Any = None, **options: Any) -> Iterator[Any]:
+        watcher, this = watcher_of((config or {}).get("callbacks")), Stream(model)
+        if watcher is None:
+            yield from original(model, input, config, **options)
+        elif watcher.answers_models:
+            with _inside(watcher, this):
+                whole = model.invoke(input, config, **options)
+            yield from _answered_chunks(this, whole)
+        else:
+            with closing(original(_to_call(model, watcher), input, _heard(config, watcher), **options)) as chunks:
+                for chunk in _read_inside(chunks, watcher, this):
+                    this.saw(chunk)
+                    yield chunk
+
+    return stream
+
+
+def _astream(original: Callable[..., Any]) -> Callable[..., Any]:
+    async def answered(model: Any, input: Any, config: Any, options: Any) -> AsyncIterator[Any]:
+        with working(is_in_a_call=True, stream=(this := Stream(model))):
+            whole = await model.ainvoke(input, config, **options)
+        for chunk in _answered_chunks(this, whole):
+            yield chunk
+
+    async def live(watcher: Watcher, model: Any, input: Any, config: Any, options: Any) -> AsyncIterator[Any]:
+        this = Stream(model)
+        async with aclosing(original(_to_call(model, watcher), input, _heard(config, watcher), **options)) as chunks:
+            async for chunk in _aread_inside(chunks, watcher, this):
+                this.saw(chunk)
+                yield chunk
+
+    def astream(model: Any, input: Any, config: Any = None, **options: Any) -> AsyncIterator[Any]:
+        watcher = watcher_of((config or {}).get("callbacks"))
+        if watcher is None:
+            return original(model, input, config, **options)
+        if watcher.answers_models:
+            return answered(model, input, config, options)
+        return live(watcher, model, input, config, options)
+
+    return astream
+
+
+_END: Any = object()
+
+
+def _read_inside(items: Iterator[Any], watcher: Watcher | None, stream: Stream | None = None) -> Iterator[Any]:
+    """Between two items the node's code runs, and not the model's."""
+    while True:
+        with _inside(watcher, stream):
+            item = next(items, _END)
+        if item is _END:
+            return
+        yield item
+
+
+async def _aread_inside(items: Any, watcher: Watcher | None, stream: Stream | None = None) -> AsyncIterator[Any]:
+    while True:
+        with _inside(watcher, stream):
+            item = await anext(items, _END)
+        if item is _END:
+            return
+        yield item
+
+
+def _events(original: Callable[..., Any]) -> Callable[..., Any]:
+    def events(model: Any, messages: Any, *, run_manager: Any, stream: Any, **options: Any) -> Iterator[Any]:
+        reply, watcher = _sync_reply(model, messages, run_manager, options), watcher_of(run_manager)
+        if reply is None:
+            made = original(_to_call(model, watcher), messages, run_manager=run_manager, stream=stream, **options)
+            with closing(made):
+                yield from _read_inside(made, watcher)
+            return
+        for event in _message_to_events(reply.messages[0], message_id=stream.message_id):
+            stream.dispatch(event)
+            run_manager.on_stream_event(event)
+            yield event
+
+    return events
+
+
+def _aevents(original: Callable[..., Any]) -> Callable[..., Any]:
+    def events(model: Any, messages: Any, *, run_manager: Any, stream: Any, **options: Any) -> AsyncIterator[Any]:
+        watcher = watcher_of(run_manager)
+
+        def really() -> Any:
+            return original(_to_call(model, watcher), messages, run_manager=run_manager, stream=stream, **options)
+
+        async def watched() -> AsyncIterator[Any]:
+            reply = await _async_reply(model, messages, run_manager, options)
+            if reply is None:
+                async with aclosing(really()) as made:
+                    async for event in _aread_inside(made, watcher):
+                        yield event
+                return
+            for event in _message_to_events(reply.messages[0], message_id=stream.message_id):
+                stream.dispatch(event)
+                await run_manager.on_stream_event(event)
+                yield event
+
+        return watched() if watcher else really()
+
+    return events
+
+
+def _completed(reply: Reply) -> LLMResult:
+    return LLMResult(generations=[[Generation(text=str(message.content)) for message in reply.messages]])
+
+
+def _complete(original: Callable[..., Any]) -> Callable[..., Any]:
+    """For a model that completes text. Replayed, each of its prompts is a call of its own."""
+
+    def complete(model: Any, prompts: Any, stop: Any, managers: Any, *args: Any, **options: Any) -> Any:
+        watcher = watcher_of(managers[0]) if managers else None
+        replies = [_sync_reply(model, *pair, {}) for pair in zip(prompts, managers, strict=True)] if watcher else []
+        with _inside(watcher):
+            if not any(replies):
+                return original(model, prompts, stop, managers, *args, **options)
+            results = []
+            for prompt, manager, reply in zip(prompts, managers, replies, strict=True):
+                if reply:
+                    results.append(_completed(reply))
+                    manager.on_llm_end(results[-1])
+                else:
+                    results.append(original(model, [prompt], stop, [manager], *args, **options))
+        return LLMResult(generations=[result.generations[0] for result in results])
+
+    return complete
+
+
+def _acomplete(original: Callable[..., Any]) -> Callable[..., Any]:
+    async def complete(model: Any, prompts: Any, stop: Any, managers: Any, *args: Any, **options: Any) -> Any:
+        watcher = watcher_of(managers[0]) if managers else None
+        replies = (
+            [await _async_reply(model, *pair, {}) for pair in zip(prompts, managers, strict=True)] if watcher else []
+        )
+        with _inside(watcher):
+            if not any(replies):
+                return await original(model, prompts, stop, managers, *args, **options)
+            results = []
+            for prompt, manager, reply in zip(prompts, managers, replies, strict=True):
+                if reply:
+                    results.append(_completed(reply))
+                    await manager.on_llm_end(results[-1])
+                else:
+                    results.append(await original(model, [prompt], stop, [manager], *args, **options))
+        return LLMResult(generations=[result.generations[0] for result in results])
+
+    return complete
+
+
+# Watches a model or a tool whose class has an `invoke` of its own that never calls LangChain's.
+#
+# No callback and no other hook would hear of such a call, so that method is taken for the call itself.
+
+_BASES: tuple[Any, ...] = (BaseChatModel, BaseLLM, BaseTool)
+_LEADS_TO_LANGCHAIN = {"super", "invoke", "ainvoke", "generate_prompt", "agenerate_prompt", "_generate_with_cache"}
+
+
+def wrap_bypassing_classes() -> None:
+    """Those that exist, and those that are defined later. Call this once."""
+    for base in _BASES:
+        for kind in subclasses_of(base):
+            _wrap_class(kind)
+        _follow_subclasses(base)
+
+
+def _follow_subclasses(base: Any) -> None:
+    inherited = base.__pydantic_init_subclass__.__func__
+
+    def on_subclass(kind: type, **options: Any) -> None:
+        inherited(kind, **options)
+        _wrap_class(kind)
+
+    base.__pydantic_init_subclass__ = classmethod(on_subclass)
+
+
+def _wrap_class(kind: type) -> None:
+    is_tool = issubclass(kind, BaseTool)
+    for name in ("invoke", "ainvoke", "run", "arun") if is_tool else ("invoke", "ainvoke"):
+        method = vars(kind).get(name)
+        if not inspect.isfunction(method) or hasattr(method, "_statereel"):
+            continue
+        code = inspect.unwrap(method).__code__
+        if _LEADS_TO_LANGCHAIN.isdisjoint(code.co_names) and code.co_argcount > 1:
+            hook: Any = wraps(method)(_by_position(code.co_varnames[1], _tool(method) if is_tool else _model(method)))
+            hook._statereel = True
+            setattr(kind, name, hook)
+
+
+def _by_position(parameter: str, hook: Callable[..., Any]) -> Callable[..., Any]:
+    """A caller may name the input."""
+
+    def call(thing: Any, *args: Any, **options: Any) -> Any:
+        return hook(thing, *(args or [options.pop(parameter)]), **options)
+
+    async def acall(thing: Any, *args: Any, **options: Any) -> Any:
+        return await call(thing, *args, **options)
+
+    return acall if inspect.iscoroutinefunction(hook) else call
+
+
+def _tool(method: Callable[..., Any]) -> Callable[..., Any]:
+    def use(tool: BaseTool, given: Any, options: dict[str, Any]) -> ToolUse:
+        if isinstance(given, dict) and given.get("type") == "tool_call":
+            return ToolUse(tool, given["args"], {"tool_call_id": given.get("id")})
+        return ToolUse(tool, given, {"tool_call_id": options.get("tool_call_id")})
+
+    return watched_tool(method, use)
+
+
+def _model(method: Callable[..., Any]) -> Callable[..., Any]:
+    def invoke(model: Any, input: Any, *args: Any, **options: Any) -> Any:
+        if (watcher := watcher_of(None)) is None:
+            return method(model, input, *args, **options)
+        with _model_call(watcher, model, input, options) as replies:
+            replies[:] = replies or [method(model, input, *args, **options)]
+        return replies[0]
+
+    async def ainvoke(model: Any, input: Any, *args: Any, **options: Any) -> Any:
+        if (watcher := watcher_of(None)) is None:
+            return await method(model, input, *args, **options)
+        with _model_call(watcher, model, input, options) as replies:
+            replies[:] = replies or [await method(model, input, *args, **options)]
+        return replies[0]
+
+    return ainvoke if inspect.iscoroutinefunction(method) else invoke
+
+
+@contextmanager
+def _model_call(watcher: Watcher, model: Any, input: Any, options: dict[str, Any]) -> Iterator[list[Any]]:
+    """Gives a list that holds the recorded reply, or else is to get the real one."""
+    run_id, is_chat = uuid4(), isinstance(model, BaseChatModel)
+
+    def start() -> None:
+        prompt = model._convert_input(input)
+        keywords = {key: value for key, value in options.items() if key != "config"}
+        announce(
+            watcher, model, prompt.to_messages() if is_chat else prompt.to_string(), run_id, here().metadata, keywords
+        )
+
+    watcher.guarded(start)
+    try:
+        reply = watcher.model_answer(run_id, model)
+        replies = [] if reply is None else [reply.messages[0] if is_chat else reply.messages[0].content]
+        with working(is_in_a_call=True, stream=None):
+            yield replies
+    except BaseException as error:
+        watcher.on_llm_error(error, run_id=run_id)
+        raise
+    given = AIMessage(replies[0]) if isinstance(replies[0], str) else replies[0]
+    # Anything else is kept as no reply, and so is a miss in a replay.
+    generations = [ChatGeneration(message=given)] if isinstance(given, BaseMessage) else []
+    watcher.on_llm_end(LLMResult(generations=[list(generations)]), run_id=run_id)

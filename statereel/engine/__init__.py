@@ -1,1 +1,0 @@
-"""Loads, records and edits graphs. No other part of statereel runs one."""

@@ -1,0 +1,86 @@
+"""Every request that needs a graph, by its type. The worker and the Python API both come through here."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from statereel.checks import by_severity
+from statereel.checks.checker import Checker
+from statereel.execution.edit import apply_edit, preview_edit
+from statereel.execution.guided_steps import try_step
+from statereel.execution.invoke import go_on, start
+from statereel.execution.reducer_trials import try_reducers
+from statereel.execution.replay_run import replay
+from statereel.execution.session import Session
+from statereel.loading.definition import list_graphs
+from statereel.loading.describe import describe
+from statereel.loading.load import Settings, load
+from statereel.model import requests
+from statereel.model.graph import TargetInfo
+from statereel.model.records import Snapshot
+from statereel.model.run import Run
+from statereel.replay.outside_steps import despite_missing_keys
+
+
+def _describe(session: Session, request: requests.Describe) -> TargetInfo:
+    definition = session.definition(request.target)
+    # Building a graph calls no model, so one that needs an endpoint can be described before it has one.
+    settings = Settings(endpoint=requests.STAND_IN if definition.needs_model else None)
+    with load(definition, settings) as loaded:
+        return describe(definition, loaded)
+
+
+_ACTIONS: dict[type, Callable[[Session, Any], Any]] = {
+    requests.Start: start,
+    requests.Continue: go_on,
+    requests.ApplyEdit: apply_edit,
+    requests.PreviewEdit: preview_edit,
+    requests.Replay: replay,
+    requests.Try: try_step,
+    requests.Describe: _describe,
+    requests.ListGraphs: lambda session, request: list_graphs(request.target),
+    requests.TryReducers: try_reducers,
+}
+
+
+def perform(session: Session, request: Any) -> Any:
+    store, callers = session.store, session.progress
+    checker: Checker | None = None
+
+    def started(run: Run) -> None:
+        nonlocal checker
+        callers.started(run)
+        checker = None if _is_adopted(run) else Checker(store, run)
+
+    def recorded(snapshot: Snapshot) -> None:
+        nonlocal checker
+        callers.snapshot(snapshot)
+        try:
+            if checker:
+                checker.see(snapshot)
+        except Exception:
+            checker = None  # the graph must not hear of it; checking the stored run raises it again
+
+    session.progress = replace(callers, started=started, snapshot=recorded)
+    try:
+        action = partial(_ACTIONS[type(request)], session, request)
+        result: Any = despite_missing_keys(action) if _needs_no_key(request) else action()
+    finally:
+        session.progress = callers
+    if isinstance(result, Run | requests.Replayed):
+        checker = checker or Checker(store, store.load(result.id))
+        store.set_tally(result.id, by_severity(checker.findings()))
+    return result
+
+
+def _needs_no_key(request: Any) -> bool:
+    if isinstance(request, requests.Continue) and request.decision:
+        return request.decision.how != "live"
+    options = getattr(request, "options", None)
+    return options.replays_models if options else bool(getattr(request, "without_keys", False))
+
+
+def _is_adopted(run: Run) -> bool:
+    """Going on from saved data fits this copy of its snapshots to the graph, and findings are of the stored ones."""
+    return run.table.classes is not None

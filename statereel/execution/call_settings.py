@@ -1,0 +1,257 @@
+"""What a graph is called with: recording those settings, reading them back, and mirroring them as a server does."""
+
+import dataclasses
+from dataclasses import replace
+from typing import Any
+from uuid import uuid4
+
+from langchain_core.messages import HumanMessage, RemoveMessage
+from langgraph.graph.message import REMOVE_ALL_MESSAGES
+from pydantic import BaseModel, ValidationError
+
+from statereel.codec.encoder import Encoder
+from statereel.codec.json_view import is_json, members
+from statereel.codec.serialization import Lost, revive
+from statereel.codec.typed_values import to_messages
+from statereel.compat.selfcheck import versions
+from statereel.errors import Refused, unknown
+from statereel.loading.definition import Definition
+from statereel.loading.dev_server import server_keys, with_new_run_id
+from statereel.loading.importing import clock_now
+from statereel.loading.load import Settings
+from statereel.loading.schemas import hints_of
+from statereel.model.graph import FormField, GraphInfo, check_values, holds_placeholder
+from statereel.model.json_text import dumps
+from statereel.model.records import Endpoint, Invocation, InvocationKind, Target
+from statereel.model.requests import STAND_IN, Options
+from statereel.model.run import Run
+from statereel.model.values import Ref
+from statereel.project.endpoints import environment_key
+from statereel.project.targets import is_project
+
+# Builds and checks what a graph is called with. LangGraph would ignore most of these mistakes silently.
+
+
+def build_input(
+    info: GraphInfo, given: Any, prompt: str | None, message_id: str | None = None, checked: bool = False
+) -> Any:
+    """`checked` marks values that come from a snapshot, which are passed on whatever their type."""
+    if prompt is not None and not prompt.strip():
+        raise Refused("The prompt is empty. Type what to send to the graph.")
+    if info.bare_input:
+        return _bare_input(info, given, prompt, message_id, checked)
+    if isinstance(given, BaseModel) or dataclasses.is_dataclass(given):
+        return given
+    if not isinstance(given, dict | None):
+        raise Refused(f"The input must be a JSON object with these keys: {_names(info)}.")
+    values = dict(given or {})
+    names = [item.name for item in info.input_form]
+    if strangers := [name for name in values if name not in names]:
+        raise unknown("input field", strangers[0], names)
+    if not checked:
+        check_values(info.input_form, values, "input")
+    for item in info.fields:
+        # Other reducers get dicts as they are, as they would from any caller.
+        if item.name in values and item.merges_by_id:
+            values[item.name] = to_messages(values[item.name])
+    if prompt is not None:
+        field = next((item for item in info.input_form if item.name == info.prompt_field), None)
+        if field is None:
+            raise Refused(
+                f"This graph has no one text input for a prompt. Give its input as JSON, from: {_names(info)}."
+            )
+        if field.kind == "messages":
+            earlier = values.get(field.name, [])
+            earlier = earlier if isinstance(earlier, list) else [earlier]
+            values[field.name] = [*earlier, HumanMessage(prompt, id=message_id or None)]
+        else:
+            values[field.name] = prompt
+    return values
+
+
+def _names(info: GraphInfo) -> str:
+    return ", ".join(item.name for item in info.input_form)
+
+
+def _bare_input(info: GraphInfo, given: Any, prompt: str | None, message_id: str | None, checked: bool) -> Any:
+    if prompt is None and given is None:
+        raise Refused("This graph needs an input. Give a prompt, or any JSON value as the input.")
+    if prompt is None:
+        return given
+    if any(item.kind == "messages" for item in info.input_form):
+        earlier = given if isinstance(given, list | None) else [given]
+        return [*(earlier or []), HumanMessage(prompt, id=message_id or None)]
+    for item in info.input_form:
+        if not _takes_text(item):
+            raise Refused(
+                f"This graph takes one value of type {item.type}, and a prompt is text. Give its input as JSON; "
+                'for a chat, that is most often {"messages": [{"role": "user", "content": "Hello"}]}.'
+            )
+    if given is not None and not checked:
+        raise Refused("This graph takes one value. Give a prompt or an input, not both.")
+    return prompt
+
+
+def _takes_text(item: FormField) -> bool:
+    return item.kind in ("text", "choice") or not {"Any", "object", "str"}.isdisjoint(item.type.split(" | "))
+
+
+def check_removals(written: Any, existing: list[Any]) -> None:
+    ids = [getattr(message, "id", None) for message in existing]
+    for message in written if isinstance(written, list) else [written]:
+        if not isinstance(message, RemoveMessage):
+            ids.append(getattr(message, "id", None))
+        elif message.id != REMOVE_ALL_MESSAGES and message.id not in ids:
+            raise unknown("message with the id", str(message.id), [id for id in ids if id])
+
+
+def check_context(info: GraphInfo, schema: Any, context: Any) -> Any:
+    """The context to pass: a graph with a context schema gets `{}` rather than none."""
+    if context is None or (type(context) is dict and not context):
+        context = {} if schema is not None else None
+    if schema is None or (isinstance(schema, type) and not issubclass(schema, dict) and isinstance(context, schema)):
+        return context
+    if not isinstance(context, dict):
+        raise Refused('The context must be a JSON object, such as {"user_name": "Ada"}.')
+    for item in info.context_form:
+        if item.required and item.name not in context:
+            raise Refused(f"The context needs {item.name!r} ({item.type}). Add it to the context and run again.")
+    check_values(info.context_form, context, "context")
+    if dataclasses.is_dataclass(schema):
+        names = [item.name for item in info.context_form]
+        if strangers := [name for name in context if name not in names]:
+            raise unknown("context key", strangers[0], names)
+    elif isinstance(schema, type) and issubclass(schema, BaseModel):
+        try:
+            schema(**context)
+        except ValidationError as error:
+            fault = error.errors()[0]
+            where = ".".join(map(str, fault["loc"]))
+            raise Refused(f"The context's {where!r} is not valid: {fault['msg']}. Change it and run again.") from None
+    return context
+
+
+# What a graph is called with: recording those settings, reading them back, and mirroring them as a server does.
+
+# Callbacks and a run id belong to one call.
+_LASTING = ("tags", "metadata", "run_name", "max_concurrency", "recursion_limit")
+
+
+def key_for(options: Options, target: Target | None) -> str | None:
+    """Ask once the target is imported, since its code may load a .env."""
+    if options.api_key or not options.key_from_environment:
+        return options.api_key
+    return environment_key(target, options.project)
+
+
+def uncalled_endpoint(definition: Definition, recorded: Endpoint | None) -> Endpoint | None:
+    """What a graph is built with where its model is replayed and no endpoint is at hand."""
+    if recorded and definition.takes_model:
+        return replace(recorded, base_url=STAND_IN.base_url)
+    return STAND_IN if definition.needs_model else None
+
+
+def lasting(call_config: dict[str, Any]) -> dict[str, Any]:
+    return {key: call_config[key] for key in _LASTING if key in call_config}
+
+
+def invocation_with(
+    settings: Settings, encoder: Encoder, *, kind: InvocationKind, first: int, info: Ref, target: Target | None
+) -> Invocation:
+    call_config = lasting(settings.call_config)
+    return Invocation(
+        kind=kind,
+        first=first,
+        info=info,
+        target=target,
+        context=None if settings.context is None else encoder.put(settings.context, "context"),
+        config=encoder.put(settings.config, "config") if settings.config else None,
+        call_config=encoder.put(call_config, "call config") if call_config else None,
+        endpoint=settings.endpoint,
+        versions=versions(),
+        keeps_calls=True,
+        clock=None if kind == "attach" else clock_now(target),
+    )
+
+
+class Recorded:
+    """Reads back the settings of a run. `live` has objects, such as connections, that its caller still holds."""
+
+    def __init__(self, run: Run, live: dict[Ref, Any], needed: bool) -> None:
+        """Where they are not `needed`, what could not be saved comes as its placeholder and is not refused."""
+        self._run, self._live, self._needed = run, live, needed
+
+    def setting(self, name: str, given: Any, recorded: Ref | None) -> Any:
+        """A form holds JSON only, so whatever it shows unchanged is passed as the object that was recorded."""
+        if recorded is None:
+            return given
+        shown = self._run.view(recorded)
+        if given is None or _is_copy(given, shown):
+            return self._revive(name, recorded, self._needed)
+        if not isinstance(given, dict) or not isinstance(shown, dict):
+            return given
+        same = [key for key in given if key in shown and _is_copy(given[key], shown[key])]
+        try:
+            objects = members(self._revive(name, recorded, needed=True)) or {}
+        except Refused:
+            if holds_placeholder(given):
+                raise
+            return given
+        return given | {key: objects[key] for key in same if key in objects}
+
+    def call_config(self, given: dict[str, Any], recorded: Ref | None) -> dict[str, Any]:
+        """What is given replaces the recorded key of its name, and the others hold."""
+        if recorded is None:
+            return given
+        earlier = lasting(self._revive("config", recorded, needed=False))
+        kept = {key: value for key, value in earlier.items() if key not in given}
+        if holds_placeholder(kept):
+            self._revive("config", recorded, self._needed)
+        return kept | given
+
+    def _revive(self, name: str, ref: Ref, needed: bool) -> Any:
+        try:
+            return revive(self._run.table, ref)
+        except Lost:
+            if ref in self._live:
+                return self._live[ref]
+            if not needed:
+                return self._run.view(ref)
+            raise Refused(
+                f"The {name} holds an object that could not be saved, such as a connection, a client or a secret. "
+                f"Give the {name} again, or go on from Python with the object itself."
+            ) from None
+
+
+def _is_copy(given: Any, shown: Any) -> bool:
+    return is_json(given) and dumps(given) == dumps(shown)
+
+
+def as_served(settings: Settings, target: Target | None, context_schema: Any = None) -> Settings:
+    """An Agent Server shows the context in `configurable` too, and the other way round. Projects rely on either.
+
+    It also adds the ids of the graph, the thread and the run.
+    """
+    if target is None or not is_project(target.location) or not isinstance(settings.config, dict):
+        return settings
+    config, context = settings.config, settings.context
+    if context is None or isinstance(context, dict):
+        declared = {key: value for key, value in config.items() if key in hints_of(context_schema)}
+        config, context = (context or {}) | config, declared | (context or {}) or context
+    metadata = settings.call_config.get("metadata") or {}
+    thread_id = str(config.get("thread_id") or settings.thread_id)
+    for_config, for_metadata = server_keys(str(target.attribute), thread_id, metadata)
+    call_config = settings.call_config | {"metadata": for_metadata | metadata}
+    return replace(settings, context=context, config=for_config | config, call_config=call_config)
+
+
+def for_new_run(settings: Settings, target: Target | None) -> Settings:
+    """To an Agent Server, each prompt, input or answer starts a run with an id of its own."""
+    if target is None or not is_project(target.location):
+        return settings
+    return replace(settings, call_config=with_new_run_id(settings.call_config))
+
+
+def new_thread_id(run: Run, target: Target | None) -> str:
+    """An Agent Server's is a UUID, and a project may parse it as one."""
+    return str(uuid4()) if target and is_project(target.location) else run.id

@@ -1,0 +1,327 @@
+"""Starts a run, or goes on from a snapshot: checks the request, and finds the run to write to."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from langgraph.types import Command
+
+from statereel.codec.encoder import Encoder
+from statereel.demos import is_harmless_demo
+from statereel.errors import Refused, unknown
+from statereel.execution.attach_graph import adopt
+from statereel.execution.call_settings import (
+    as_served,
+    build_input,
+    check_context,
+    check_removals,
+    for_new_run,
+    invocation_with,
+    key_for,
+    new_thread_id,
+    uncalled_endpoint,
+)
+from statereel.execution.graph_call import Call, record_call
+from statereel.execution.restore import check_revivable, revive_named
+from statereel.execution.runner import live_snapshots
+from statereel.execution.session import Session, StartingPoint
+from statereel.execution.store_overlay import starting_items
+from statereel.execution.version_changes import check_can_go_on
+from statereel.loading.default_store import SuppliedStore
+from statereel.loading.definition import Definition
+from statereel.loading.describe import describe, example_of
+from statereel.loading.load import Loaded, Settings, load
+from statereel.model.approvals import answers_name
+from statereel.model.continuation import default_live, default_replay, goes_back, is_experiment, thread_id_of
+from statereel.model.graph import GraphInfo
+from statereel.model.records import Halt, Invocation, Outcome, to_data
+from statereel.model.requests import EVERY_NODE, STAND_IN, Answer, Continue, Options, Start, check_replay_mode
+from statereel.model.run import Position, Run
+from statereel.model.run_names import difference_name, prompt_in, short
+from statereel.project.pyproject_settings import replay_settings
+from statereel.replay.decisions import check_live_names, decided_at, invocation_that_missed
+from statereel.replay.outside_steps import calls_barred
+from statereel.storage.store import new_run
+
+
+def start(session: Session, request: Start) -> Run:
+    with calls_barred(request.options, request.target):
+        return _start(session, request)
+
+
+def _start(session: Session, request: Start) -> Run:
+    definition, options = session.definition(request.target), request.options
+    prompt, given, context = request.prompt, request.input, options.context
+    repeat, example = session.repeat, example_of(definition)
+    if example and not repeat:
+        if context is None:
+            context = example.context or None
+        if given is None:
+            given = example.input or None
+            prompt = example.prompt if prompt is None else prompt
+    memory = repeat.memory if repeat else None
+    if example and not repeat and definition.guide.get("empty_store"):
+        is_example = (prompt, given or {}, context or {}) == (example.prompt, example.input, example.context)
+        memory = [] if is_example else None
+    run = new_run(definition.name)
+    settings = Settings(
+        context=context,
+        config=options.config or {},
+        endpoint=options.endpoint or (uncalled_endpoint(definition, None) if options.replays_models else None),
+        memory=memory,
+        needs_store=bool(repeat and repeat.source.target_info(repeat.source.invocations[0]).has_store),
+        api_key=key_for(options, definition.target),
+        call_config=options.call_config or {},
+        thread_id=thread_id_of(repeat.source) if repeat else new_thread_id(run, definition.target),
+    )
+    if not repeat:
+        settings = for_new_run(settings, definition.target)
+    with load(definition, as_served(settings, definition.target)) as loaded:
+        call = _prepare(definition, loaded, settings, request)
+        check_live_names(options.live, call.info.graph, recordings=list)
+        graph = call.info.graph
+        if repeat:
+            call.input = call.shown = given
+            return _begin(session, run, call)
+        chat = graph.find_field(graph.prompt_field or "")
+        if prompt is None and given is None and chat and chat.kind == "messages":
+            raise Refused(f"{definition.name} needs a prompt. Give one, or give its input as JSON.")
+        call.input = call.shown = build_input(graph, given, prompt, example.message_id if example else None)
+        _check_input_removals(graph, call.input, {})
+        return _begin(session, run, call, pristine=example is not None and request == Start(request.target))
+
+
+def go_on(session: Session, request: Continue) -> Run:
+    if request.new_thread:
+        if request.prompt is None and request.input is None:
+            raise Refused("A new thread starts with no state. Give it a prompt or an input.")
+        request = replace(request, fresh=True)
+    run = session.store.load(request.cursor.run)
+    request = _with_replay(session, run, request)
+    with calls_barred(request.options, request.cursor.target or run.invocations[-1].target):
+        return _go_on(session, run, request)
+
+
+def _with_replay(session: Session, run: Run, request: Continue) -> Continue:
+    """Fills in what is replayed, where the request does not say."""
+    options, snapshot = request.options, run.at(request.cursor.at)
+    check_replay_mode(options.replay)
+    if request.decision:
+        missed = invocation_that_missed(run, snapshot.index)
+        if options.replay is None:
+            options = replace(options, replay=missed.replay, also_live=[] if missed.foreign else missed.live)
+    elif options.replay is None:
+        target = request.cursor.target or (run.invocation_at(snapshot).target if session.graph is None else None)
+        is_careful = goes_back(run, snapshot.index) and not (target and is_harmless_demo(target.location))
+        replay = default_replay(run, is_careful) or "none"
+        options = replace(options, replay=replay, also_live=default_live(run, is_careful))
+    return replace(request, options=options)
+
+
+def _go_on(session: Session, run: Run, request: Continue) -> Run:
+    point = session.starting_point(request.cursor, request.options, run=run)
+    run, at = point.run, point.snapshot.index
+    is_turn = request.prompt is not None or request.input is not None
+    if request.answer and (is_turn or request.fresh):
+        raise Refused("An answer resumes the paused step, and a prompt or input starts anew. Give only one of them.")
+    halt = None
+    if request.answer:
+        halt = run.question_at(at)
+    elif not is_turn and not request.fresh:
+        halt = run.halt_at(at)
+    target = point.definition.target
+    fresh = new_run(point.definition.name) if request.fresh else None
+    if fresh:
+        point.settings.thread_id = new_thread_id(fresh, target)
+    if (is_turn or fresh or request.answer) and not session.repeat:
+        point.settings = for_new_run(point.settings, target)
+    decided = decided_at(run, at, request.decision) if request.decision else []
+    if decided and (is_turn or request.fresh or request.answer):
+        raise Refused("A choice for a missed call goes on with that step. Leave out the prompt, input or answer.")
+    if decided and halt and halt.miss and halt.miss.reason == "enters" and (asked := run.question_at(at)):
+        # The miss came before the subagent was reached, so its question, and any answer to it, are still unused.
+        halt, missed = asked, invocation_that_missed(run, at)
+        if missed.kind == "resume" and missed.input:
+            request = replace(request, answer=Answer(revive_named(run.table, "The answer", missed.input)))
+    position = Position(live_snapshots(run, at), halt)
+    with load(point.definition, as_served(point.settings, target)) as loaded:
+        call = _prepare(point.definition, loaded, point.settings, request)
+        check_live_names(request.options.live, call.info.graph, partial(session.store.load_family, run.id))
+        call.goes_back = goes_back(run, at) and not session.repeat
+        call.is_shielded = call.is_shielded or call.goes_back or is_experiment(run)
+        call.decided, call.source = decided, run.id
+        call.answers_from = next((item.answers_from for item in run.invocations if item.answers_from), None)
+        _check_endpoint_is_real(call)
+        graph = call.info.graph
+        adopt(run, list(position.latest.values()), loaded, call.served)
+        if fresh:
+            call.input = call.shown = _fresh_input(graph, position, request)
+            call.answers_from = run.id if request.options.replay_mode else None
+            return _begin(session, fresh, call)
+        check_can_go_on(run, position, loaded.graph, runs_next=not is_turn, answers=request.answer is not None)
+        check_revivable(position)
+        if is_turn and session.repeat:
+            call.kind, call.input, call.shown = "turn", request.input, request.input
+            position = Position([]) if session.repeat.is_from_nothing else position
+        elif is_turn:
+            call.kind = "turn"
+            call.input = call.shown = build_input(graph, request.input, request.prompt, request.message_id)
+            _check_input_removals(graph, call.input, _state(position, graph))
+        elif request.answer:
+            call.kind, call.shown = "resume", request.answer.value
+            call.input = Command(resume=_answers(run, at, halt, request.answer.value))
+        else:
+            _check_next(point, position, graph)
+        return _extend(session, point, position, call)
+
+
+def _prepare(definition: Definition, loaded: Loaded, settings: Settings, request: Start | Continue) -> Call:
+    info, options, schema = describe(definition, loaded), request.options, loaded.graph.context_schema
+    served = as_served(settings, definition.target, schema)
+    served.context = check_context(info.graph, schema, served.context)
+    _check_replay(options)
+    if options.max_steps < 1:
+        raise Refused("The step limit must be 1 or more.")
+    if strangers := set(options.pause_before) - {EVERY_NODE, *info.graph.node_names()}:
+        raise unknown("node", min(strangers), info.graph.node_names())
+    call = Call(definition, loaded, info, settings=settings, served=served, options=options, guide=request.guide)
+    call.is_shielded = bool(definition.target and definition.target.is_programs)
+    call.always_live = replay_settings(definition.target).live if options.replays_tools else []
+    return call
+
+
+def _check_replay(options: Options) -> None:
+    check_replay_mode(options.replay)
+    if options.live and options.replay_mode is None:
+        raise Refused("Nothing is replayed here, so every tool is live. Add --replay tools, or leave out --live.")
+
+
+def _check_endpoint_is_real(call: Call) -> None:
+    endpoint = call.settings.endpoint
+    calls_a_model = call.has_live_model or not call.options.replays_models
+    if endpoint and endpoint.base_url == STAND_IN.base_url and calls_a_model:
+        raise Refused("This run has no model to call. Name an endpoint: --base-url and --model, or the app's switch.")
+
+
+def _state(position: Position, info: GraphInfo) -> dict[str, Any]:
+    """The outermost graph's state, as far as its input schema takes it."""
+    root, names = position.latest[""], {item.name for item in info.input_form}
+    return {
+        name: revive_named(root.table, f"The field {name}", ref) for name, ref in root.state.items() if name in names
+    }
+
+
+def _fresh_input(info: GraphInfo, position: Position, request: Continue) -> Any:
+    if request.new_thread:
+        return build_input(info, request.input, request.prompt, request.message_id)
+    state = _state(position, info)
+    if info.bare_input:
+        given = request.input if request.input is not None else next(iter(state.values()), None)
+    else:
+        given = state | build_input(info, request.input, None)
+    return build_input(info, given, request.prompt, request.message_id, checked=True)
+
+
+def _check_input_removals(info: GraphInfo, given: Any, state: dict[str, Any]) -> None:
+    for item in info.fields:
+        if item.merges_by_id and isinstance(given, dict) and item.name in given:
+            check_removals(given[item.name], state.get(item.name, []))
+
+
+def _check_next(point: StartingPoint, position: Position, info: GraphInfo) -> None:
+    upcoming = position.latest[""].next
+    if not upcoming:
+        raise Refused(
+            f"Nothing is next at snapshot {point.snapshot.index}: the graph has finished. "
+            "Send a follow-up prompt, or continue from an earlier snapshot."
+        )
+    if missing := set(upcoming) - set(info.node_names()):
+        raise Refused(
+            f"{min(missing)!r} is next, but {point.definition.name} has no such node. Use the graph that made this run."
+        )
+
+
+def _answers(run: Run, at: int, halt: Halt | None, value: Any) -> dict[str, Any]:
+    """By interrupt id, the only form in which LangGraph takes None or an empty dict as an answer."""
+    waiting = [item.id for item in halt.interrupts] if halt else []
+    if not waiting:
+        places = sorted({other.last for other in run.halts if other.interrupts})
+        hint = f"It waited at snapshot {', '.join(map(str, places))}." if places else "Continue without an answer."
+        raise Refused(f"Run {run.id} is not waiting for an answer at snapshot {at}. {hint}")
+    if _is_by_id(value, halt):
+        return value
+    if len(waiting) > 1:
+        raise Refused(
+            f'{len(waiting)} interrupts are waiting. Answer by id, as in {{"{waiting[0]}": "yes"}}. Ids: '
+            f"{', '.join(waiting)}."
+        )
+    return {waiting[0]: value}
+
+
+def _is_by_id(answer: Any, halt: Halt | None) -> bool:
+    ids = {item.id for item in halt.interrupts} if halt else set()
+    return isinstance(answer, dict) and bool(answer) and answer.keys() <= ids
+
+
+def _begin(session: Session, run: Run, call: Call, pristine: bool = False) -> Run:
+    run.pristine, call.kind = pristine, "start"
+    if session.repeat:
+        run.name = f"replay of {session.repeat.source.id}"
+    invocation = _invocation(session, run, call, first=0)
+    run.prompt = prompt_in(run.view(invocation.input), call.info.graph)[:200]
+    run.invocations.append(invocation)
+    session.store.create(run)
+    return record_call(session, run, Position([]), call)
+
+
+def _extend(session: Session, point: StartingPoint, position: Position, call: Call) -> Run:
+    with session.store.writing(point.run):
+        invocation = _invocation(session, point.run, call, first=point.snapshot.index + 1)
+        name = call.guide or _branch_name(point, invocation, call.info.graph)
+        run = session.store.claim(point.run, point.snapshot.index, name)
+        session.store.add_record(run, invocation)
+        session.store.set_outcome(run, Outcome("running"))
+    return record_call(session, run, position, call)
+
+
+def _branch_name(point: StartingPoint, invocation: Invocation, info: GraphInfo) -> str:
+    run, earlier = point.run, point.run.invocation_at(point.snapshot)
+    if invocation.kind == "resume":
+        answer, halt = run.view(invocation.input), run.question_at(point.snapshot.index)
+        assert halt is not None
+        return answers_name(run.table, halt, _answers(run, point.snapshot.index, halt, answer))
+    if invocation.kind == "turn":
+        given = run.view(invocation.input)
+        return f"sent {short(prompt_in(given, info) or given)}"
+    before, after = ((run.view(item.context) or {}, run.view(item.config) or {}) for item in (earlier, invocation))
+    return difference_name(before[0], after[0]) or difference_name(before[1], after[1]) or "continued"
+
+
+def _invocation(session: Session, run: Run, call: Call, first: int) -> Invocation:
+    encoder, settings, info = Encoder(run.table), call.settings, run.table.add_json(to_data(call.info))
+    invocation = invocation_with(
+        settings, encoder, kind=call.kind, first=first, info=info, target=call.definition.target
+    )
+    invocation.input = None if call.kind == "continue" else encoder.put(call.shown, "input")
+    invocation.pause_before, invocation.guide = call.options.pause_before, call.guide
+    invocation.replay, invocation.answers_from = call.options.replay_mode, call.answers_from
+    invocation.live = list(dict.fromkeys([*call.options.live, *call.options.also_live]))
+    invocation.thread_id = settings.thread_id
+    if repeat := session.repeat:
+        call.is_shielded, call.answers_from = True, repeat.source.id
+        invocation.answers_from, invocation.is_from_nothing = repeat.source.id, repeat.is_from_nothing
+        invocation.has_foreign_data = repeat.source.table.classes is not None
+    invocation.is_shielded = call.is_shielded
+    if call.loaded.store is not None:
+        invocation.store = "supplied" if isinstance(call.loaded.store, SuppliedStore) else "own"
+    if call.kind == "start" and isinstance(call.loaded.store, SuppliedStore):
+        invocation.memory = starting_items(encoder, call.loaded.store)
+    elif call.kind == "start" and call.source and call.is_shielded and call.loaded.store is not None:
+        invocation.memory = starting_items(encoder, SuppliedStore(settings.memory or []))  # no store has these writes
+    given = {
+        invocation.context: settings.context,
+        invocation.config: settings.config,
+        invocation.call_config: settings.call_config,
+    }
+    session.live |= {ref: value for ref, value in given.items() if ref}
+    return invocation

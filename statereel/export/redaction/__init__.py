@@ -1,0 +1,1 @@
+"""Removes secrets and redacted fields from an export."""

@@ -1,0 +1,256 @@
+"""Takes redacted fields, likely secrets and their copies out of runs, into a new table that never held them."""
+
+from dataclasses import dataclass, field, replace
+from functools import cache
+from typing import Any
+
+from statereel.errors import unknown
+from statereel.export.redaction.cleaning import COPY, REDACTED, Cleaner, Hider, cleaned_pieces
+from statereel.export.redaction.contents import (
+    LEFT_OUT,
+    binary_messages,
+    calls_in,
+    snapshots_of,
+    tasks_of,
+    unfinished_writes,
+    with_parts,
+)
+from statereel.export.redaction.secret_patterns import MASK
+from statereel.export.redaction.secret_search import (
+    Redacted,
+    Secrets,
+    find_redacted,
+    find_secrets,
+    graphs_in,
+    names_in,
+    numbers_among,
+)
+from statereel.export.redaction.verification import leftovers, listed, listed_places
+from statereel.model.calls import HttpCall, ModelCall, ToolRun
+from statereel.model.graph import TargetInfo
+from statereel.model.misses import MISS, miss_failure
+from statereel.model.records import Change, Invocation, Snapshot, from_data, to_data
+from statereel.model.reel_format import rebuilt
+from statereel.model.run import Run
+from statereel.model.values import Ref
+
+_MARKS = [MASK, COPY, REDACTED["repr"], LEFT_OUT]
+
+
+@dataclass
+class Scrub:
+    redact: list[str] = field(default_factory=list)
+    mask: bool = True
+    texts: list[str] = field(default_factory=list)
+    """More to remove wherever it stands, however short."""
+
+
+@dataclass
+class Scrubbed:
+    runs: list[Run]
+    done: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+
+def scrubbed(runs: list[Run], scrub: Scrub) -> Scrubbed:
+    """The runs as they may leave, and what to tell the person about it."""
+    originals = snapshots_of(runs)  # held, so that each is read once and stays the same object
+    known = redactable(runs)
+    for name in scrub.redact:
+        if name not in known:
+            raise unknown("field", name, known)
+    secrets = find_secrets(runs) if scrub.mask else Secrets()
+    texts = {text.strip() for text in scrub.texts} - {""}
+    if not (scrub.redact or texts or secrets.texts or secrets.hidden):
+        return Scrubbed(runs)
+    redacted = find_redacted(runs, scrub.redact) if scrub.redact else Redacted()
+    redacted.texts |= texts
+    redacted.numbers |= numbers_among(texts)
+    done = []
+    if scrub.redact:
+        done.append(f"Redacted {', '.join(scrub.redact)}.")
+    if count := len(secrets.texts) + secrets.hidden:
+        done.append(f"Masked {count} value(s) that look like a key or a password.")
+    why = " ".join(done) or "Some text was removed."
+    scrubber = _Scrubber(runs, scrub.redact, redacted, secrets.texts)
+    snapshots = {id(snapshot): scrubber.snapshot(snapshot) for snapshot in originals}
+    clean = [scrubber.run(run, [snapshots[id(snapshot)] for snapshot in run.snapshots], why) for run in runs]
+    if scrubber.hider.copied_in:
+        done.append(f"Removed copies from {len(scrubber.hider.copied_in)} other text(s).")
+    elif texts:
+        done.append("The text to remove was not found.")
+    if scrubber.binary:
+        done.append(f"Left out {len(scrubber.binary)} HTTP body(s) that are not text, and so cannot be searched.")
+    del scrubber  # the check below needs as much room again
+    if kept := leftovers(clean, redacted.key_names - texts, _MARKS)[0]:
+        done.append(f"Kept the names of its keys where other text has them: {listed(kept)}.")
+    return Scrubbed(clean, done, _warnings(clean, redacted, secrets))
+
+
+def redactable(runs: list[Run]) -> list[str]:
+    """The fields that have a value somewhere."""
+    in_state = [name for run in runs for snapshot in run.snapshots for name in snapshot.state]
+    return list(dict.fromkeys([*in_state, *(name for name, _ in unfinished_writes(runs))]))
+
+
+def _warnings(clean: list[Run], redacted: Redacted, secrets: Secrets) -> list[str]:
+    warnings = []
+    found, places = leftovers(clean, redacted.common | redacted.texts | redacted.excerpts, _MARKS)
+    if found:
+        warnings.append(
+            "Redacted text is still in the export, being too short, common or altered to remove safely: "
+            f"{listed(found)}. It is in: {listed_places(places)}."
+        )
+    found, places = leftovers(clean, secrets.texts, _MARKS)
+    if found:
+        warnings.append(f"A masked password also stands as ordinary text in: {listed_places(places)}.")
+    return warnings
+
+
+class _Scrubber:
+    def __init__(self, runs: list[Run], fields: list[str], redacted: Redacted, secrets: set[str]) -> None:
+        self.old, self.fields = runs[0].table, set(fields)
+        self.hider = Hider(secrets, redacted, names_in(runs))
+        self.binary = binary_messages(runs)
+        self.values = Cleaner(self.old, self.hider, self.fields, redacted.whole, self.binary)
+        self.new, self.text, self._gone = self.values.new, self.hider.text, self.values.gone
+        self._pieces = cleaned_pieces(runs, self.hider, self.fields)
+        self._info = cache(self._cleaned_info)  # each snapshot of a called graph names it
+
+    def _lost_something(self, refs: list[Ref | None]) -> bool:
+        return not self.values.altered.isdisjoint(with_parts(self.old, filter(None, refs), bases=False))
+
+    def _record(self, record: Any) -> Any:
+        return rebuilt(record, self.values.ref, self.text)
+
+    def _change(self, change: Change) -> Change:
+        if change.field not in self.fields:
+            made: Change = self._record(change)
+            for write, cleaned in zip(change.writes, made.writes, strict=True):
+                if id(write) in self._pieces:
+                    cleaned.value = self.new.add_json(self._pieces[id(write)])
+            return made
+        writes = [replace(write, value=self._gone, after=None, raw=None) for write in change.writes]
+        return Change(
+            self.text(change.field),
+            change.reducer,
+            writes,
+            before=change.before and self._gone,
+            after=change.after and self._gone,
+        )
+
+    def snapshot(self, snapshot: Snapshot) -> Snapshot:
+        changes = [self._change(change) for change in snapshot.changes]
+        made: Snapshot = self._record(replace(snapshot, changes=[], checkpoint=None, graph=None))
+        made.changes = changes
+        made.graph = snapshot.graph and self._info(snapshot.graph)
+        if made.edit and self._may_quote(snapshot):
+            made.edit.summary = _plain_summary(made)
+        return made.bind(self.new)
+
+    def _may_quote(self, snapshot: Snapshot) -> bool:
+        """An edit is described by scraps of what it changed, which can be too short to know again."""
+        if snapshot.edit and snapshot.edit.store:
+            return True
+        table, changed = self.old, list[Ref | None]()
+        for change in snapshot.changes:
+            if change.field in self.fields:
+                return True
+            changed += [write.value for write in change.writes]
+            if change.before and change.after and table.kind(change.before) == table.kind(change.after) == "list":
+                left, came = table.delta(change.before, change.after)
+                changed += [*left, *came]
+            else:
+                changed += [change.before, change.after]
+        return self._lost_something(changed)
+
+    def _cause(self, run: Run, made: Run) -> str:
+        """A branch is named after its edit, or after the answer or prompt that it went on with."""
+        if run.parent is None:
+            # Its original was deleted, so where it began is not known.
+            is_unsure = run.cause and any(self._may_quote(item) for item in run.snapshots if item.edit)
+            return "edited" if is_unsure else made.cause
+        first = run.parent.at + 1
+        if first < len(run.snapshots) and run.snapshots[first].edit:
+            return _plain_summary(made.snapshots[first]) if self._may_quote(run.snapshots[first]) else made.cause
+        given = [item.input for item in run.invocations if item.first == first]
+        settings = [ref for item in run.invocations for ref in (item.context, item.config)]
+        if not any(given) and self._lost_something(settings):  # it may be named after a changed setting
+            return "continued"
+        is_unsure = self._lost_something(given) or (any(given) and first < run.length and self._writes(run, first))
+        return "went on with another input" if is_unsure else made.cause
+
+    def _writes(self, run: Run, at: int) -> bool:
+        return any(change.field in self.fields for change in run.snapshots[at].changes)
+
+    def _cleaned_info(self, ref: Ref) -> Ref:
+        info = from_data(TargetInfo, self.old.view(ref))
+        if self.fields and info.example:  # the source holds the example's values
+            info.source, info.tries, info.example = "", [], type(info.example)()
+        for graph in graphs_in(info.graph):
+            for item in graph.fields:
+                if item.name in self.fields:
+                    item.default = item.unused_default = None
+            for entry in (*graph.input_form, *graph.context_form):
+                entry.default = None if entry.name in self.fields else self.values.data(entry.default, entry.name)
+        return self.new.add_json(to_data(self._record(info)))
+
+    def _invocation(self, invocation: Invocation) -> Invocation:
+        made: Invocation = self._record(replace(invocation, info="=null", target=None))
+        made.info = self._info(invocation.info)
+        if invocation.target:  # a script needs its path as it is
+            made.target = replace(invocation.target, name=self.text(invocation.target.name))
+        return made
+
+    def run(self, run: Run, snapshots: list[Snapshot], why: str) -> Run:
+        made = Run(**vars(self._record(run.summary())), snapshots=snapshots, table=self.new)
+        made.view_only = made.view_only or why
+        made.invocations = list(map(self._invocation, run.invocations))
+        made.halts = [
+            self._record(replace(halt, steps=[replace(step, saved=[]) for step in halt.steps])) for halt in run.halts
+        ]
+        made.cause = self._cause(run, made)
+        _retell_misses(made)
+        _drop_what_only_replay_needs(made)
+        return made
+
+
+def _retell_misses(run: Run) -> None:
+    """A miss's message quotes scraps of two requests, too short or altered to know again. So it is made anew."""
+    message = None
+    for halt in run.halts:
+        if halt.miss is None:
+            continue
+        message = miss_failure(run, halt.miss).message
+        for failure in (halt.error, *(task.error for step in halt.steps for task in step.tasks)):
+            if failure and failure.type == MISS:
+                failure.message = message
+    if message and run.error and run.error.type == MISS:
+        run.error.message = message
+
+
+def _drop_what_only_replay_needs(run: Run) -> None:
+    """The run is now view-only, and these hold values in forms that a search for copies cannot know again.
+
+    Those are a text cut into chunks, an id as bare digits, and state under the name of a tool's parameter.
+    """
+    for call in calls_in([run]):
+        call.excused = ""
+        if call.error:
+            call.error.details = None
+        if isinstance(call, ToolRun):
+            call.offered, call.assigned, call.mutated = {}, {}, {}
+        elif isinstance(call, ModelCall):
+            call.chunks = None
+        elif isinstance(call, HttpCall):
+            call.digests = []
+    for task in tasks_of([run]):
+        task.readings = {}
+    for snapshot in run.snapshots:
+        snapshot.readings = {}
+
+
+def _plain_summary(snapshot: Snapshot) -> str:
+    if snapshot.edit and snapshot.edit.store:
+        return "changed the store"
+    return f"changed {', '.join(change.field for change in snapshot.changes if change.writes) or 'nothing'}"

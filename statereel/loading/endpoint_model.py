@@ -1,0 +1,173 @@
+"""Tells a model endpoint's failure from the graph's own, for the model switch and for a graph's own ChatOpenAI."""
+
+import html
+import json
+import re
+import sys
+import traceback
+from collections.abc import Iterator
+from typing import Any
+from weakref import WeakSet
+
+from statereel.errors import Refused
+from statereel.model.records import Endpoint
+from statereel.project.endpoints import check_endpoint, check_key, is_loopback, key_fault
+
+# The model switch: any OpenAI-compatible endpoint, through ChatOpenAI.
+
+_TIMEOUT_SECONDS = 120
+_LATER_OPTIONS: dict[str, Any] = {
+    "stream_usage": True,
+    # A connection that closes midway otherwise passes for a short answer.
+    "require_finish_signal": True,
+    "use_responses_api": False,
+}
+SWITCH_CLIENTS: WeakSet[Any] = WeakSet()
+"""The OpenAI clients of the models made here. Any other has its key from the graph's own code."""
+
+
+def chat_model(endpoint: Endpoint, api_key: str | None) -> Any:
+    check_endpoint(endpoint)
+    check_key(api_key)
+    # Imported late: it takes seconds, and the offline model does not need it.
+    try:
+        import openai
+        from langchain_openai import ChatOpenAI
+    except ImportError as error:
+        raise Refused(
+            f"The model switch needs langchain-openai, which {sys.executable} cannot import ({error}). "
+            "Install it there, name another interpreter with --python PATH, or let the graph build its own model."
+        ) from None
+
+    # A proxy from the environment would swallow a call to this machine.
+    trust_env = not is_loopback(endpoint.base_url)
+    settings: dict[str, Any] = {
+        "base_url": endpoint.base_url,
+        "model": endpoint.model,
+        # Never None, which would make the client take a key from the environment by itself.
+        "api_key": api_key or "none",
+        "temperature": endpoint.temperature,
+        "max_tokens": endpoint.max_tokens,
+        "timeout": _TIMEOUT_SECONDS,
+        "max_retries": 1,
+        "http_client": openai.DefaultHttpxClient(trust_env=trust_env),
+        "http_async_client": openai.DefaultAsyncHttpxClient(trust_env=trust_env),
+    }
+    # An older ChatOpenAI would send an option that it lacks to the server, as a part of each request.
+    known = {name: value for name, value in _LATER_OPTIONS.items() if name in ChatOpenAI.model_fields}
+    model = ChatOpenAI(**settings, **known)
+    SWITCH_CLIENTS.add(model.root_client)
+    return model
+
+
+# Tells a model endpoint's failure from the graph's own, for the model switch and for a graph's own ChatOpenAI.
+
+_SEE_LOG = "Look at the server's log, then continue."
+_CHECK_URL = "Check that the base URL is that of an OpenAI-compatible API, most often ending in /v1, then continue."
+_OWN_KEY = "The graph builds this model itself. Put the right key where its code reads it, such as OPENAI_API_KEY."
+_BY_STATUS = {
+    400: ("rejected the request", "Check the messages that the model was sent, edit them, and continue."),
+    401: ("rejected the API key", "Put the right key in OPENAI_API_KEY or the app's key box, then continue."),
+    403: ("refused this key", "Use a key that may call this model, then continue."),
+    404: ("has no such model or path", "Check the model's name, and that the base URL ends in /v1."),
+    429: ("is limiting requests", "Wait a little, or check your quota, then continue."),
+}
+# langchain-openai raises plain ValueErrors and the like, so where they come from is all that marks them.
+_READING_AN_ANSWER = {"_create_chat_result", "_convert_chunk_to_generation_chunk"}
+_PAGE = re.compile(r"<!doctype html|<html", re.IGNORECASE)
+_TITLE = re.compile(r"<title>(.*?)</title>", re.IGNORECASE | re.DOTALL)
+
+
+def endpoint_trouble(error: BaseException) -> tuple[str, str] | None:
+    """The message and the advice, if the endpoint is at fault."""
+    openai = sys.modules.get("openai")  # slow to import, and no error of its own without it
+    if openai is None:
+        return None
+    found: tuple[str, str] | None
+    if isinstance(error, openai.APIError) and not hasattr(error, "request"):
+        return None  # it was replayed from a recording that kept no request
+    if isinstance(error, openai.APIError):
+        url, found = error.request.url, _failed_request(error, openai)
+    elif client := _client_in_use(error):
+        if isinstance(error, UnicodeEncodeError) and (fault := key_fault(str(client.api_key))):
+            return fault, _OWN_KEY
+        url, found = client.base_url, _unusable_answer(error)
+    else:
+        return None
+    if found is None:
+        return None
+    what, advice = found
+    return f"The model endpoint at {url.netloc.decode()} {what}", advice
+
+
+def _client_in_use(error: BaseException) -> Any:
+    """The OpenAI client of the chat model that was being called."""
+    adapter = getattr(sys.modules.get("langchain_openai.chat_models.base"), "BaseChatOpenAI", ())
+    for frame, _ in reversed(list(traceback.walk_tb(error.__traceback__))):
+        model: Any = frame.f_locals.get("self")
+        if issubclass(type(model), adapter):
+            return getattr(model, "root_client", None) or getattr(model, "root_async_client", None)
+    return None
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    while error:
+        yield error
+        error = error.__cause__
+
+
+def _was_cut(error: BaseException) -> bool:
+    return any(type(cause).__name__ in ("RemoteProtocolError", "ReadError") for cause in _causes(error))
+
+
+def _failed_request(error: Any, openai: Any) -> tuple[str, str]:
+    if isinstance(error, openai.APITimeoutError):
+        return "did not answer in time.", "Check that it is not overloaded, then continue."
+    if _was_cut(error):
+        return "broke off its answer.", _SEE_LOG
+    if isinstance(error, openai.APIConnectionError):
+        return "could not be reached.", "Check the base URL and that the server is running, then continue."
+    status, body = getattr(error, "status_code", None), error.body
+    said = str(body.get("message", body) if isinstance(body, dict) else body or error)
+    what, advice = _BY_STATUS.get(status or 0, ("failed", _SEE_LOG))
+    if status == 401 and _client_in_use(error) not in SWITCH_CLIENTS:
+        advice = _OWN_KEY
+    if status:
+        what += f" ({status})"
+    return f"{what}: {_web_page(said) or said[:500]}", advice
+
+
+def _unusable_answer(error: BaseException) -> tuple[str, str] | None:
+    """The request went through, and what came back is no whole chat completion."""
+    frames = traceback.extract_tb(error.__traceback__)
+    if type(error).__name__ == "IncompleteStreamError":  # by name, since an older langchain-core has no such class
+        return "broke off its answer: the stream ended with no finish reason.", _SEE_LOG
+    if _was_cut(error):
+        return "broke off its answer.", _SEE_LOG
+    if isinstance(error, ValueError) and str(error).startswith("No generation"):
+        return "sent an empty stream, or something that is not a stream, such as a web page.", _CHECK_URL
+    if isinstance(error, IndexError) and frames[-1].name in ("invoke", "ainvoke"):
+        return "sent an answer with no choices in it.", _SEE_LOG
+    if isinstance(error, json.JSONDecodeError) and any(_is_in_the_client(frame.filename) for frame in frames):
+        return "sent JSON that is empty, cut off or malformed.", _SEE_LOG
+    if _READING_AN_ANSWER & {frame.name for frame in frames} or _has_no_json(error):
+        if _PAGE.search(str(error)):
+            return f"sent {_web_page(str(error))} instead of a chat completion.", _CHECK_URL
+        return f"sent no chat completion: {str(error)[:500]}", _CHECK_URL
+    return None
+
+
+def _is_in_the_client(path: str) -> bool:
+    return "/openai/_" in path.replace("\\", "/")
+
+
+def _has_no_json(error: BaseException) -> bool:
+    headers = getattr(getattr(error, "response", None), "headers", None)
+    return headers is not None and "json" not in headers.get("content-type", "")
+
+
+def _web_page(text: str) -> str | None:
+    if not _PAGE.search(text):
+        return None
+    title = _TITLE.search(text)
+    return f'a web page titled "{html.unescape(title[1]).strip()[:100]}"' if title else "a web page"

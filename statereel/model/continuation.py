@@ -1,0 +1,127 @@
+"""Where going on from a snapshot differs from going on in a plain LangGraph thread. docs/editing.md has the reasons."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from statereel.model.calls import ReplayMode
+from statereel.model.records import Halt, Invocation, Snapshot, calls_in
+from statereel.model.run import Run
+
+# What the readers, which make a run from saved data, and the engine, which goes on from it, both have to know.
+
+MESSAGE_FILE_CHECKPOINT = "00000000-0000-6000-8000-000000000000"
+"""The checkpoint id of each snapshot of a message file, which does not say where its graph stood."""
+
+
+def is_deferred(trigger: Any) -> bool:
+    """The trigger of a `defer=True` node is saved as a pair: its value, and whether all other nodes have finished."""
+    return isinstance(trigger, list | tuple) and len(trigger) == 2 and isinstance(trigger[1], bool)
+
+
+# What going on from a snapshot may touch when nobody has said. The app, the command line and Python share this.
+
+
+def last_call(run: Run) -> Invocation:
+    """The run's latest invocation that did more than name a graph for an edit."""
+    return next((item for item in reversed(run.invocations) if item.kind != "attach"), run.invocations[-1])
+
+
+def goes_back(run: Run, at: int) -> bool:
+    """Whether what follows this snapshot may have happened already: in this run, in its parent, or somewhere else."""
+    last = last_call(run)
+    if at != len(run.snapshots) - 1 or last.watched or last.foreign or last.kind in ("open", "attach"):
+        return True
+    is_only_edited = run.parent and all(item.source == "edit" for item in run.outline[run.parent.at + 1 :])
+    return bool(is_only_edited) and last.first <= at
+
+
+def default_replay(run: Run, is_going_back: bool) -> ReplayMode | None:
+    """A run goes on as it last did. Going back also holds back the tools."""
+    last = last_call(run).replay
+    if not is_going_back:
+        return last
+    return "all" if last in ("models", "all") else "tools"
+
+
+def default_live(run: Run, is_going_back: bool) -> list[str]:
+    """Leave to call something for real holds for what follows, and not for doing it a second time."""
+    last = last_call(run)
+    return [] if is_going_back or last.foreign else last.live  # a file has no say in what is called for real
+
+
+def thread_id_of(run: Run) -> str:
+    """The one that statereel gives the graph. A branch, a replay and a reel all keep it."""
+    return next((item.thread_id for item in reversed(run.invocations) if item.thread_id), run.tree)
+
+
+def is_experiment(run: Run) -> bool:
+    """Whether the run has left the line that statereel really ran, and so must never write the graph's own store."""
+    return run.parent is not None or any(
+        item.is_shielded or item.watched or item.foreign or item.kind == "open" for item in run.invocations
+    )
+
+
+# Where going on from a snapshot differs from going on in a plain LangGraph thread. docs/editing.md has the reasons.
+
+
+def departures(run: Run, snapshot: Snapshot) -> list[str]:
+    return [*run_departures(run).get(snapshot.index, []), *own_departures(snapshot)]
+
+
+def own_departures(snapshot: Snapshot) -> list[str]:
+    """Those that hold whatever follows it."""
+    if snapshot.checkpoint and snapshot.checkpoint.restarts:
+        return ["This graph keeps no checkpoints in the run, so going on starts it from its input."]
+    return []
+
+
+def run_departures(run: Run) -> dict[int, list[str]]:
+    """By snapshot, those that come of what the run did later. This reads no snapshot."""
+    found: dict[int, list[str]] = {}
+    for at, text in (*_after_halts(run), *_in_subgraphs(run)):
+        if text not in found.setdefault(at, []):
+            found[at].append(text)
+    return found
+
+
+def _after_halts(run: Run) -> Iterator[tuple[int, str]]:
+    for earlier, halt in zip([None, *run.halts], run.halts, strict=False):
+        was_answered = earlier is not None and earlier.last == halt.last and _asks_anew(run, earlier, halt)
+        if was_answered and halt.error:
+            yield halt.last, "A new answer here replaces the one that failed. LangGraph would use the first again."
+        elif was_answered:
+            text = (
+                "Going on with no answer asks this again. After Command(resume=value), LangGraph's invoke(None) may "
+                "instead give this question the answer that the one before it used."
+            )
+            yield halt.last, text
+        for step in halt.steps:
+            for task in step.tasks:
+                if task.error and task.writes:
+                    text = (
+                        f"The router after {task.node} raised. Going on here runs both again. LangGraph's invoke(None) "
+                        f"would keep what {task.node} wrote, and skip the router and the nodes that it would choose."
+                    )
+                    yield step.at, text
+
+
+def _asks_anew(run: Run, earlier: Halt, halt: Halt) -> bool:
+    """Whether an answer was given at this snapshot, and the same step then failed or asked something else."""
+    if not earlier.interrupts or not any(i.kind == "resume" and i.first == halt.last + 1 for i in run.invocations):
+        return False
+    before = {item.id: item.value for item in earlier.interrupts}
+    return bool(halt.error) or any(before.get(item.id) != item.value for item in halt.interrupts)
+
+
+def _in_subgraphs(run: Run) -> Iterator[tuple[int, str]]:
+    newest = {entry.task: index for index, entry in enumerate(run.outline) if entry.task}
+    # A subgraph that keeps its own history has no task id in its namespace.
+    own_history = {task: index for task, index in newest.items() if not calls_in(task)[-1][1]}
+    for index, entry in enumerate(run.outline[: max(own_history.values(), default=0)]):
+        if entry.task is None and not entry.next:
+            later = [task for task, last in own_history.items() if last > index]
+            text = (
+                f"A new turn from here gives {later[0]} the history that it had at this snapshot. In a fork of a "
+                "LangGraph thread, a subgraph with checkpointer=True also keeps the turns that came after."
+            )
+            yield index, text

@@ -1,0 +1,264 @@
+"""Recorded values as Python source, for "The same in Python" and exported scripts."""
+
+import keyword
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import ormsgpack
+
+from statereel.compat.names import REMOVE_ALL
+from statereel.compat.packed_classes import ALLOWLIST, BY_KEYWORD, is_harmless
+from statereel.model.records import EditNote, Invocation, Snapshot, StoreAccess
+from statereel.model.run import Run
+from statereel.model.values import Ref, Values
+
+_WIDTH = 60
+_MODULES = {
+    "Command": "langgraph.types",
+    "Overwrite": "langgraph.types",
+    "Send": "langgraph.types",
+    "JsonPlusSerializer": "langgraph.checkpoint.serde.jsonplus",
+    "REMOVE_ALL_MESSAGES": "langgraph.graph.message",
+}
+_MESSAGE_CLASSES = {
+    "human": "HumanMessage",
+    "ai": "AIMessage",
+    "system": "SystemMessage",
+    "tool": "ToolMessage",
+    "function": "FunctionMessage",
+    "chat": "ChatMessage",
+    "remove": "RemoveMessage",
+}
+
+
+def bracket(opening: str, parts: list[str], closing: str) -> str:
+    line = opening + ", ".join(parts) + closing
+    if len(line) <= _WIDTH and "\n" not in line:
+        return line
+    return opening + "\n" + "".join("    " + part.replace("\n", "\n    ") + ",\n" for part in parts) + closing
+
+
+@dataclass(frozen=True)
+class _Object:
+    """An instance as LangGraph packs it: its module, its class and what to call that with."""
+
+    code: int
+    data: bytes
+
+    @property
+    def argument(self) -> Any:
+        return _unpacked(self.data)[2]
+
+
+def _unpacked(data: bytes) -> Any:
+    return ormsgpack.unpackb(data, ext_hook=_Object, option=ormsgpack.OPT_NON_STR_KEYS)
+
+
+class Source:
+    """Writes expressions, and remembers what they need imported."""
+
+    def __init__(self, table: Values, id_source: Callable[[str, str], str | None] | None = None) -> None:
+        """`id_source(key, id)` may give an expression to stand for a message id or a tool call id."""
+        self._table = table
+        self._id_source = id_source
+        self._names: set[str] = set()
+
+    def use(self, name: str) -> str:
+        self._names.add(name)
+        return name
+
+    def imports(self) -> str:
+        modules: dict[str, list[str]] = {}
+        for name in sorted(self._names):
+            modules.setdefault(_MODULES.get(name, "langchain_core.messages"), []).append(name)
+        return "".join(f"from {module} import {', '.join(names)}\n" for module, names in sorted(modules.items()))
+
+    def program(self, *lines: str) -> str:
+        imports = self.imports()
+        return imports + "\n" * bool(imports) + "\n".join(lines)
+
+    def fields(self, refs: dict[str, Ref]) -> str:
+        return bracket("{", [f"{self.data(name)}: {self.ref(ref)}" for name, ref in refs.items()], "}")
+
+    def ref(self, ref: Ref) -> str:
+        table = self._table
+        kind, name = table.kind(ref), table.type(ref)
+        if kind == "list":
+            items = [self.ref(item) for item in table.items(ref)]
+            return bracket("[", items, "]") if name != "tuple" else f"({', '.join(items)}{',' * (len(items) == 1)})"
+        if table.module(ref) and name.isidentifier():
+            return self._instance_of(name, {key: self._plain(item) for key, item in table.entries(ref).items()})
+        if kind == "dict":
+            entries = table.entries(ref)
+            if name in ("Send", "Overwrite"):
+                return bracket(f"{self.use(name)}(", [self.ref(item) for item in entries.values()][:2], ")")
+            return self.fields(entries)
+        view = table.parsed(ref)
+        if kind == "message" and view["type"] in _MESSAGE_CLASSES:
+            return self._message(view)
+        if isinstance(view, dict) and "$type" in view and (packed := self._packed(ref)):
+            return packed
+        if kind == "object" and '"$type"' in table.text(ref) and (exact := self._exact(ref, name)):
+            return exact
+        if kind == "object" and name != "dict" and name.isidentifier():
+            if isinstance(view, list):
+                return f"{name}({self.data(view)})"
+            if isinstance(view, dict) and "$type" not in view:
+                return self._instance_of(name, {key: self.data(part) for key, part in view.items()})
+        return self.data(view)
+
+    def _instance_of(self, name: str, fields: dict[str, str]) -> str:
+        return bracket(f"{name}(", self._keywords(fields), ")")
+
+    def _plain(self, ref: Ref) -> str:
+        """A part of a model. Its class may be unknown where the source runs, so it is left to the model to build."""
+        table, kind = self._table, self._table.kind(ref)
+        if kind == "list":
+            return bracket("[", [self._plain(item) for item in table.items(ref)], "]")
+        if kind == "dict":
+            entries = table.entries(ref).items()
+            return bracket("{", [f"{self.data(key)}: {self._plain(item)}" for key, item in entries], "}")
+        if kind == "object":
+            packed = self._exact(ref) if '"$type"' in table.text(ref) else None
+            return packed or self.data(table.parsed(ref))
+        return self.ref(ref)
+
+    def _blob(self, ref: Ref) -> bytes | None:
+        table = self._table
+        blob = table.blob(ref) if table.kind(ref) == "object" and table.type(ref) != "float" else None
+        return blob.removeprefix(b"msgpack:") if blob and blob.startswith(b"msgpack:") else None
+
+    def _packed(self, ref: Ref) -> str | None:
+        """For an object that its view cannot rebuild."""
+        data = self._blob(ref)
+        return self._loaded(data) if data else None
+
+    def _loaded(self, data: bytes) -> str:
+        # A repr is not trusted to be code, nor the data to name any class. An older reader has no strict mode.
+        strict = "" if is_harmless(data) else f"{ALLOWLIST}=None"
+        return f'{self.use("JsonPlusSerializer")}({strict}).loads_typed(("msgpack", {data!r}))'
+
+    def _exact(self, ref: Ref, class_name: str = "") -> str | None:
+        """For an object with a part that its view shows only as a repr, such as a date. Made from the stored form."""
+        data = self._blob(ref)
+        if not data:
+            return None
+        try:
+            if is_harmless(data):
+                return self._loaded(data)
+            value = _unpacked(data)
+            if class_name.isidentifier() and isinstance(value, _Object) and value.code in BY_KEYWORD:
+                return self._instance_of(class_name, {key: self._part(part) for key, part in value.argument.items()})
+            return self._part(value)
+        except (ValueError, TypeError, LookupError, AttributeError, RecursionError):  # from someone else's reel
+            return None
+
+    def _part(self, value: Any) -> str:
+        """As in `_plain`, a model within a model is given as its fields, and an enum as its value."""
+        if isinstance(value, _Object):
+            data = ormsgpack.packb(ormsgpack.Ext(value.code, value.data))
+            return self._loaded(data) if is_harmless(data) else self._part(value.argument)
+        if isinstance(value, dict):
+            return bracket("{", [f"{self._part(key)}: {self._part(part)}" for key, part in value.items()], "}")
+        if isinstance(value, list):
+            return bracket("[", [self._part(part) for part in value], "]")
+        if isinstance(value, float) and not math.isfinite(value):
+            return f'float("{value}")'
+        return self.data(value)
+
+    def data(self, value: Any) -> str:
+        if isinstance(value, dict) and value.keys() == {"$type", "repr"}:
+            return f"float({value['repr']!r})" if value["$type"] == "float" else self.data(value["repr"])
+        if isinstance(value, dict):
+            return bracket("{", [f"{self.data(k)}: {self.data(v)}" for k, v in value.items()], "}")
+        if isinstance(value, list):
+            return bracket("[", [self.data(item) for item in value], "]")
+        text = repr(value)
+        return f'"{text[1:-1]}"' if isinstance(value, str) and '"' not in value else text
+
+    def _keywords(self, parts: dict[str, str]) -> list[str]:
+        return [
+            f"{key}={part}" if key.isidentifier() and not keyword.iskeyword(key) else f"**{{{key!r}: {part}}}"
+            for key, part in parts.items()
+        ]
+
+    def _id(self, key: str, id: Any) -> str:
+        if id == REMOVE_ALL:
+            return self.use("REMOVE_ALL_MESSAGES")
+        return (self._id_source and isinstance(id, str) and self._id_source(key, id)) or self.data(id)
+
+    def _message(self, view: dict[str, Any]) -> str:
+        parts = {} if view["type"] == "remove" else {"content": self.data(view.get("content", ""))}
+        for key, part in view.items():
+            if key in ("type", "content") or part in (None, [], {}) or (key, part) == ("status", "success"):
+                continue
+            if key == "tool_calls":
+                parts[key] = bracket("[", [self._call(call) for call in part], "]")
+            else:
+                parts[key] = self._id(key, part) if key in ("id", "tool_call_id") else self.data(part)
+        return bracket(f"{self.use(_MESSAGE_CLASSES[view['type']])}(", self._keywords(parts), ")")
+
+    def _call(self, call: dict[str, Any]) -> str:
+        parts = [f'"{key}": {self.data(call.get(key))}' for key in ("name", "args")]
+        return bracket("{", [*parts, f'"id": {self._id("tool_call_id", call.get("id"))}'], "}")
+
+
+def invoke_source(source: Source, invocation: Invocation, config: str = "config") -> str:
+    """The call that an invocation was."""
+    given = source.ref(invocation.input) if invocation.input else "None"
+    parts = [f"{source.use('Command')}(resume={given})" if invocation.kind == "resume" else given, config]
+    if invocation.context:
+        parts.append(f"context={source.ref(invocation.context)}")
+    if invocation.pause_before:
+        nodes = invocation.pause_before
+        parts.append(f"interrupt_before={source.data('*' if '*' in nodes else nodes)}")
+    return bracket("graph.invoke(", parts, ")")
+
+
+def edit_source(source: Source, edit: EditNote, context: Ref | None) -> str:
+    """The call that makes the same edit on a plain LangGraph thread."""
+    update = source.fields(edit.update)
+    if edit.as_node is None:
+        given = bracket(f"{source.use('Command')}(", [f"update={update}"], ")")
+        return bracket(
+            "graph.invoke(", [given, "config", *([f"context={source.ref(context)}"] if context else [])], ")"
+        )
+    if edit.goto:
+        goto = bracket("[", [source.ref(place) for place in edit.goto], "]")
+        update = bracket(f"{source.use('Command')}(", [f"update={update}", f"goto={goto}"], ")")
+    return bracket("graph.update_state(", ["config", update, f"as_node={source.data(edit.as_node)}"], ")")
+
+
+def store_source(source: Source, access: StoreAccess) -> str:
+    """The call that makes a put or a delete."""
+    labels = [source.data(label) for label in access.labels]
+    parts = [f"({labels[0]},)" if len(labels) == 1 else bracket("(", labels, ")"), source.data(access.key)]
+    if access.value is None:
+        return bracket("store.delete(", parts, ")")
+    parts.append(source.ref(access.value))
+    if access.index is not None:
+        parts.append(f"index={source.data(access.index)}")
+    return bracket("store.put(", parts, ")")
+
+
+def invocation_python(run: Run, invocation: Invocation) -> str:
+    source = Source(run.table)
+    notes = ["# This makes real calls where the run used recorded answers"] if invocation.replay else []
+    return source.program(*notes, invoke_source(source, invocation))
+
+
+def edit_python(run: Run, snapshot: Snapshot) -> str:
+    assert snapshot.edit is not None
+    if snapshot.edit.origin in ("fork", "unseen"):
+        return ""
+    source = Source(snapshot.table)
+    if snapshot.edit.store:
+        return source.program(store_source(source, snapshot.edit.store))
+    call = edit_source(source, snapshot.edit, run.invocations[snapshot.invocation].context)
+    notes = ["# `config` is the subgraph's: see get_state(config, subgraphs=True).tasks"] if snapshot.path else []
+    if snapshot.edit.as_node is None and snapshot.edit.origin == "person":
+        runs_it = ", and runs it" if snapshot.next else ""
+        notes.append(f"# update_state would change what is next; this call keeps it{runs_it}")
+    return source.program(*notes, call)

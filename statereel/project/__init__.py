@@ -1,0 +1,1 @@
+"""What the user has named: targets, a langgraph.json, settings and model endpoints."""

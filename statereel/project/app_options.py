@@ -1,0 +1,31 @@
+"""What the person who started the app decided. The pages read it; no request can change it."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from statereel.model.records import Target
+
+
+@dataclass
+class Serving:
+    targets: list[Target] = field(default_factory=list)
+    """As they were named. A langgraph.json or a file may stand for several graphs."""
+    python: str | None = None
+    """What --python named. It holds for stored runs too, in place of their own."""
+    token: str | None = None
+    """Set when the app is shared; every request must then carry it."""
+
+
+SERVING = Serving()
+
+
+def ui_folder() -> Path:
+    """Where app.py, pages/ and components/ are: the checkout, or their copy inside an installed package."""
+    package = Path(__file__).parents[1]
+    is_checkout = (package.parent / "pyproject.toml").is_file() and (package.parent / "components" / "player").is_dir()
+    return package.parent if is_checkout else package / "_ui"
+
+
+def player_css() -> str:
+    files = sorted((ui_folder() / "components" / "player" / "styles").glob("*.css"))
+    return "".join(path.read_text(encoding="utf-8") for path in files)

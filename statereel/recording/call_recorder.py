@@ -1,0 +1,414 @@
+"""The model and tool calls of each task: what was asked, and what came back."""
+
+import asyncio
+import math
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from copy import deepcopy
+from dataclasses import dataclass, field, is_dataclass
+from enum import Enum
+from functools import lru_cache, partial
+from time import perf_counter
+from typing import Any
+from uuid import UUID
+
+from langchain_core.language_models import BaseChatModel, BaseLLM
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, message_chunk_to_message
+from langchain_core.outputs import LLMResult
+from langchain_core.utils.function_calling import convert_to_openai_function
+from langgraph.errors import GraphBubbleUp, GraphInterrupt
+from pydantic import BaseModel
+
+from statereel.codec.api_keys import is_client, keys_in_text
+from statereel.codec.encoder import Encoder, leaf_of
+from statereel.codec.exceptions import exception_data
+from statereel.codec.http_messages import without_credentials
+from statereel.codec.json_view import members
+from statereel.compat.loop import namespace_around, task_id_in
+from statereel.compat.names import NODE_KEY, Writes
+from statereel.compat.nodes import called_task_number, commands_in, updates_in
+from statereel.compat.task_context import here, working
+from statereel.compat.tool_use import ToolUse, is_runtime
+from statereel.compat.watcher import Given, Missed, Reply, Stalled
+from statereel.model.calls import Call, Effect, HttpCall, ModelCall, Raised, ToolRun, name_of
+from statereel.model.values import Node, Ref
+from statereel.recording.failures import key_remover
+from statereel.recording.node_activity import Activity, OpenTask, callback, plain_branch
+
+# All that a model call asks besides its messages and tools: the call's keywords, and the model's own settings.
+
+_RECORDED_ELSEWHERE = {"_type", "model", "model_name", "tools"}
+_CANNOT_MATTER = re.compile(
+    r"stream.*|.*timeout.*|.*retries|.*headers?|.*proxy|.*client.*|.*_(?:url|base|endpoint)|endpoint|.*organization|"
+    r"http_.*|keep_alive|validate_model_on_init|default_metadata|default_query|ls_.*"
+)
+"""How the request travels, where it goes and who pays. None has a say in what the model answers."""
+_OF_EVERY_MODEL = {*BaseChatModel.model_fields, *BaseLLM.model_fields} - {"output_version"}
+"""LangChain's own settings, such as `cache`, `callbacks` and `tags`."""
+_SCALARS = (str, int, float, bool, type(None))
+_DEEPEST = 30
+
+
+class _NotData(Exception):
+    pass
+
+
+def settings_of(model: Any) -> dict[str, Any]:
+    """Its fields that differ from their defaults, as far as they are data. Not every model reports them itself."""
+    settings, values = {}, vars(model)
+    kind: type = type(model)
+    for name, default in _counting_fields(kind):
+        value = values.get(name)
+        if value is not default and value is not None:
+            with suppress(_NotData):
+                if (data := _as_data(value, strict=True)) != default and data not in ([], {}):
+                    settings[name] = data
+    return settings
+
+
+def parameters_of(reported: dict[str, Any], settings: dict[str, Any]) -> dict[str, Any]:
+    """`reported` is what LangChain gives callbacks as `invocation_params`."""
+    given = {name: _as_data(value) for name, value in reported.items() if value is not None and _counts(name)}
+    found = {name: value for name, value in (settings | given).items() if not _is_a_key(name, value)}
+    return without_credentials(found) if any(isinstance(value, dict | list) for value in found.values()) else found
+
+
+@lru_cache(maxsize=1024)
+def _counts(name: str) -> bool:
+    return name not in _RECORDED_ELSEWHERE and not _CANNOT_MATTER.fullmatch(name)
+
+
+def _is_a_key(name: str, value: Any) -> bool:
+    return isinstance(value, str) and bool(keys_in_text(name, value) or name.endswith("api_key"))
+
+
+@lru_cache(maxsize=256)
+def _counting_fields(kind: Any) -> list[tuple[str, Any]]:
+    fields = getattr(kind, "model_fields", {}).items()
+    return [(name, info.default) for name, info in fields if name not in _OF_EVERY_MODEL and _counts(name)]
+
+
+def _as_data(value: Any, strict: bool = False, depth: int = 0) -> Any:
+    """An object that is no data, such as a client, goes by its class's name; or if `strict`, it raises."""
+    if isinstance(value, Enum) or (isinstance(value, float) and not math.isfinite(value)):
+        return str(getattr(value, "value", value))
+    if isinstance(value, _SCALARS):
+        return value
+    if isinstance(value, type):
+        return _schema(value)
+    if depth < _DEEPEST and isinstance(value, list | tuple):
+        return [_as_data(item, strict, depth + 1) for item in value]
+    if depth < _DEEPEST and isinstance(value, dict):
+        return {str(_as_data(key)): _as_data(part, strict, depth + 1) for key, part in value.items()}
+    is_record = not is_client(value) and not (strict and isinstance(value, BaseMessage))
+    if depth < _DEEPEST and is_record and (parts := members(value)) is not None:
+        return _as_data({name: part for name, part in parts.items() if part is not None}, strict, depth + 1)
+    if strict:
+        raise _NotData
+    return f"<{type(value).__name__}>"
+
+
+def _schema(kind: type) -> Any:
+    """An output schema, with every description that the model would read."""
+    try:
+        return kind.model_json_schema() if issubclass(kind, BaseModel) else convert_to_openai_function(kind)
+    except Exception:  # a class that is no schema
+        return kind.__name__
+
+
+# The model and tool calls of each task: what was asked, and what came back.
+
+_USAGE = ("input_tokens", "output_tokens", "total_tokens")
+_SET_LATER = ("id", "name")
+_DEEPEST_TUPLE = 5
+
+
+@dataclass(eq=False)
+class OpenCall:
+    call: Call
+    task: OpenTask
+    metadata: dict[str, Any]
+    use: ToolUse | None = None
+    outer: "OpenCall | None" = None
+    """The tool call that it is made within."""
+    started: float = field(default_factory=perf_counter)
+    is_answered: bool = False
+    """Whether it has been decided who answers it."""
+    state: dict[str, Any] = field(default_factory=dict)
+    """For a tool, the fields of the state that it was given, as they were."""
+    was_given: bool = False
+    """Whether it gets an answer in place of being made."""
+
+
+@dataclass
+class _OpenModel:
+    opened: OpenCall
+    call: ModelCall
+    reported: dict[str, Any]
+    model: Any = None
+    """Callbacks are not given it, so it comes a moment after the call has started."""
+    settings: dict[str, Any] = field(default_factory=dict)
+    chunks: list[dict[str, Any]] | None = None
+
+
+@dataclass
+class _Tool:
+    answer: Given | None = None
+    gave: Callable[[Any], Any] = lambda result: result
+
+
+class Calls(Activity):
+    def __init__(self, encoder: Encoder, secret: str | None) -> None:
+        super().__init__(encoder, secret)
+        self.under_way: set[OpenCall] = set()
+        self._models: dict[UUID, _OpenModel] = {}
+
+    def answer(self, opened: OpenCall | None, sent: Any = None) -> Given | None:
+        """What to give in place of making the call. `opened` is None if the call could not be recorded.
+
+        `sent` is an HTTP request as it would leave, credentials and all.
+        """
+        return None
+
+    def note_real_reply(self, reply: BaseMessage) -> None:
+        pass
+
+    def open_call(self, call: Call, metadata: dict[str, Any], use: ToolUse | None = None) -> OpenCall:
+        origin = here()
+        if not self.is_running(task_id_in(metadata)) and origin.watcher is self:
+            metadata = origin.metadata or metadata
+        opened = OpenCall(call, self.task_of(metadata), metadata, use, outer=origin.tool)
+        record = opened.task.record
+        call.order = len(record.calls) + len(record.tools) + len(record.requests)
+        call.task_number, call.branch = called_task_number(metadata), plain_branch(origin.branch)
+        call.within = name_of(opened.outer.call) if opened.outer else None
+        if isinstance(call, ModelCall):
+            record.calls.append(call)
+        elif isinstance(call, HttpCall):
+            record.requests.append(call)
+        elif isinstance(call, ToolRun):
+            record.tools.append(call)
+        if not isinstance(call, Effect):
+            self.under_way.add(opened)
+        return opened
+
+    def close_call(self, opened: OpenCall, error: BaseException | None = None) -> None:
+        opened.call.ms = round((perf_counter() - opened.started) * 1000, 1)
+        self.under_way.discard(opened)
+        if isinstance(error, asyncio.CancelledError | Stalled):
+            opened.call.was_cancelled = True
+        elif isinstance(error, Missed):
+            opened.task.has_missed = True
+        elif isinstance(error, Exception) and not isinstance(error, GraphBubbleUp):
+            opened.call.error = self.raised(error, opened.call)
+
+    def raised(self, error: Exception, call: Call) -> Raised:
+        remove_keys = key_remover(self.secret, error)
+        # The error of a request quotes its URL.
+        clean = (lambda text: without_credentials(remove_keys(text))) if isinstance(call, HttpCall) else remove_keys
+        details = exception_data(error, clean)
+        with self.lock:
+            ref = self.encoder.table.add_json(details)
+        return Raised(type(error).__name__, details["str"], module=type(error).__module__, details=ref)
+
+    def _keep_response(self, opened: OpenCall, value: Any, name: str) -> None:
+        """A message is about to get an id and to join the state. Kept only then, it is stored once."""
+        as_given = leaf_of(value).node if isinstance(value, BaseMessage) else None
+        later = {key: getattr(value, key) for key in _SET_LATER} if as_given else {}
+        if as_given or commands_in(value):
+            opened.task.unsettled.append(lambda: setattr(opened.call, name, self._settled(value, as_given, later)))
+        else:
+            setattr(opened.call, name, self.encoder.put(value, name))
+
+    def _settled(self, value: Any, as_given: Node | None, later: dict[str, Any]) -> Ref:
+        if as_given is None:
+            return self.encoder.put(value, "command")
+        is_named_since = any(getattr(value, key) != part for key, part in later.items())
+        if is_named_since and leaf_of(value.model_copy(update=later)).node == as_given:
+            return self.encoder.put(value, "response")
+        return self.encoder.table.add_leaf(as_given)
+
+    # Models
+
+    @callback
+    def on_chat_model_start(self, serialized: Any, messages: list[Any], *, run_id: UUID, **kwargs: Any) -> None:
+        metadata, params = kwargs.get("metadata") or {}, kwargs.get("invocation_params") or {}
+        name = params.get("model") or params.get("model_name") or metadata.get("ls_model_name") or params.get("_type")
+        role, tools = f"sent by {metadata.get(NODE_KEY)}", params.get("tools")
+        with self.lock:
+            call = ModelCall(
+                model=str(name or (serialized or {}).get("name")),
+                messages=self.encoder.put(list(messages[0]), "messages", namespace_around(metadata), role),
+                tools=self.encoder.put(tools, "tools", role=role) if tools else None,
+            )
+            started = self._models[run_id] = _OpenModel(self.open_call(call, metadata), call, params)
+        if (stream := here().stream) and not stream.has_started:
+            stream.has_started = True
+            self._note_parameters(started, stream.model)
+            stream.saw = self._chunk_keeper(started)
+
+    def on_llm_start(self, serialized: Any, prompts: list[str], **kwargs: Any) -> None:
+        self.on_chat_model_start(serialized, [[HumanMessage(prompts[0], id=None)]], **kwargs)
+
+    def _note_parameters(self, started: _OpenModel, model: Any) -> None:
+        if started.model is None:
+            started.model, started.settings = model, settings_of(model)
+            parameters = parameters_of(started.reported, started.settings)
+            with self.lock:
+                started.call.params = self.encoder.table.add_json(parameters) if parameters else None
+
+    def _chunk_keeper(self, started: _OpenModel) -> Callable[[Any], None]:
+        chunks, before = list[dict[str, Any]](), dict[str, Any]()
+        started.chunks = chunks
+
+        def keep(chunk: Any) -> None:
+            parts = {"text": chunk} if isinstance(chunk, str) else vars(chunk)
+            changed = {name: part for name, part in parts.items() if name not in before or before[name] != part}
+            chunks.append(deepcopy(changed))  # the node may change what it is given
+            before.update(chunks[-1])
+
+        def settle() -> None:
+            started.call.chunks = self.encoder.put(chunks, "chunks") if chunks else None
+            # Its code may still hold the stream, and then no callback has told of the end.
+            started.call.was_left = started.call.was_left or started.opened in self.under_way
+            self.under_way.discard(started.opened)
+
+        started.opened.task.unsettled.append(settle)
+        return partial(self.guarded, keep)
+
+    def model_answer(self, run_id: UUID, model: Any) -> Reply | None:
+        started = self._models.get(run_id)
+        if started:
+            self.guarded(self._note_parameters, started, model)
+        if not self.answers_models or (started and started.opened.is_answered):
+            return None
+        given = self.answer(started.opened if started else None)
+        return given.value if given else None
+
+    @callback
+    def on_llm_end(self, response: LLMResult, *, run_id: UUID, **kwargs: Any) -> None:
+        if (started := self._models.pop(run_id, None)) is None:
+            return
+        generations = [item for batch in response.generations for item in batch]
+        replies = [
+            message_chunk_to_message(getattr(item, "message", None) or AIMessage(item.text, id=None))
+            for item in generations
+        ]
+        call = started.call
+        if replies:
+            if usage := getattr(replies[0], "usage_metadata", None):
+                call.usage = {key: int(usage[key]) for key in _USAGE if usage.get(key) is not None}
+            with self.lock:
+                self._keep_response(started.opened, replies[0], "reply")
+                call.alternatives = self.encoder.put(replies[1:], "alternatives") if replies[1:] else None
+            if call.answered == "live":
+                self.note_real_reply(replies[0])
+        self._model_ended(started, None)
+
+    @callback
+    def on_llm_error(self, error: BaseException, *, run_id: UUID, **kwargs: Any) -> None:
+        if started := self._models.pop(run_id, None):
+            started.call.was_left = bool(started.chunks) and not isinstance(error, Exception)
+            self._model_ended(started, error)
+
+    def _model_ended(self, started: _OpenModel, error: BaseException | None) -> None:
+        if started.model is None:
+            self._note_parameters(started, object)
+        elif started.call.answered == "live" and (now := settings_of(started.model)) != started.settings:
+            then = started.settings
+            started.call.own_state = sorted(name for name in {*then, *now} if then.get(name) != now.get(name))
+        self.close_call(started.opened, error)
+
+    # Tools
+
+    def tool_within(self, task_id: str) -> ToolRun | None:
+        """The tool that this code runs in, if it is that task's."""
+        opened = here().tool
+        return opened.call if opened in self.under_way and opened.task.record.id == task_id else None
+
+    @contextmanager
+    def tool_call(self, use: Callable[[], ToolUse]) -> Iterator[_Tool]:
+        opened: OpenCall | None = self.guarded(lambda: self._tool_began(use()))
+        if opened is None:
+            yield _Tool(self.answer(None))
+            return
+        try:
+            with working(watcher=self, tool=opened, is_in_a_call=True, stream=None):
+                yield _Tool(self.answer(opened), gave=partial(self._tool_gave, opened))
+        except BaseException as error:
+            self.guarded(self._tool_ended, opened, error)
+            raise
+
+    def _tool_began(self, use: ToolUse) -> OpenCall:
+        namespace = namespace_around(use.metadata)
+        with self.lock, self.encoder.moment():
+            run = ToolRun(use.tool.name, args=self.encoder.put(use.arguments, "arguments"), call_id=use.call_id)
+            for parameter, value in use.injected().items():
+                run.offered[parameter] = self._offered(value.state if is_runtime(value) else value, namespace)
+            use.watch(partial(self.guarded, self._read, run, namespace), partial(self.guarded, self._sent, run))
+            use.watch_runtime()
+            opened = self.open_call(run, use.metadata, use)
+            opened.state = dict(use.state())
+            return opened
+
+    def _offered(self, value: Any, namespace: str) -> Ref:
+        fields = members(value) if type(value) is dict or isinstance(value, BaseModel) or is_dataclass(value) else None
+        if fields is None:
+            return self.encoder.put(value, "injected", namespace)
+        return self.encoder.put_fields({name: self.encoder.put(part, name, namespace) for name, part in fields.items()})
+
+    def _read(self, run: ToolRun, namespace: str, channel: str, value: Any) -> None:
+        if channel not in run.read and all(channel != key for key, _ in run.sent):
+            with self.lock:
+                run.read[channel] = None if value is None else self.encoder.put(value, channel, namespace, role="read")
+
+    def _sent(self, run: ToolRun, writes: Writes) -> None:
+        with self.lock:
+            run.sent += [(channel, self.encoder.put(value, channel, role="write")) for channel, value in writes]
+
+    def _tool_gave(self, opened: OpenCall, result: Any) -> Any:
+        self.guarded(self._tool_ended, opened, None, result)
+        return result
+
+    def _note_changes(self, opened: OpenCall, run: ToolRun, state: dict[str, Any]) -> None:
+        table, namespace = self.encoder.table, namespace_around(opened.metadata)
+        offered = {
+            name: ref
+            for part in run.offered.values()
+            if table.kind(part) == "dict"
+            for name, ref in table.entries(part).items()
+        }
+        with self.encoder.moment():
+            for name, value in list(state.items()):
+                is_the_same_object = name in opened.state and opened.state[name] is value
+                if (ref := self.encoder.put(value, name, namespace)) != offered.get(name):
+                    (run.mutated if is_the_same_object else run.assigned)[name] = ref
+
+    def _tool_ended(self, opened: OpenCall, error: BaseException | None, result: Any = None) -> None:
+        run, use = opened.call, opened.use
+        assert isinstance(run, ToolRun) and use is not None
+        untouched = use.untouched()
+        if not opened.was_given:  # else its code has not run, and the recorded call has said what it reads
+            run.untouched = untouched
+        with self.lock:
+            if opened.state and ("state" not in untouched or opened.was_given):
+                self._note_changes(opened, run, use.state())
+            run.answers = [self.encoder.put(answer, "answer") for answer in use.answers()]
+            if error is None:
+                run.wrote = list(updates_in(commands_in(result)))
+                run.tuples = list(_tuples_in(result, []))
+                self._keep_response(opened, result, "result")
+            elif isinstance(error, GraphInterrupt) and use.has_asked and error.args[0]:
+                run.question = self.encoder.put(error.args[0][0].value, "interrupt")
+        self.close_call(opened, error)
+
+
+def _tuples_in(value: Any, path: list[int | str]) -> Iterator[list[int | str]]:
+    kind = type(value)
+    if kind is tuple:
+        yield path
+    if kind in (list, tuple, dict) and len(path) < _DEEPEST_TUPLE:
+        for key, part in value.items() if kind is dict else enumerate(value):
+            if type(part) in (list, tuple, dict) and type(key) in (int, str):
+                yield from _tuples_in(part, [*path, key])

@@ -1,0 +1,168 @@
+"""Records one call of a graph: every lane's snapshots as they come, then how it ended. It only watches."""
+
+from typing import Any
+
+from langgraph.pregel import Pregel
+from langgraph.store.base import BaseStore, Op
+
+from statereel.codec.encoder import Encoder
+from statereel.compat.loop import Loop, task_id_in
+from statereel.compat.names import INTERRUPT, NODE_KEY, START
+from statereel.compat.nodes import called_task_number, send_index
+from statereel.compat.patches.compiled_graphs import graph_of, identity_of
+from statereel.compat.patches.persistence import watch_class
+from statereel.compat.task_context import here
+from statereel.loading.describe import described
+from statereel.model.records import Failure, Halt, Interrupt, Outcome, Snapshot, calls_in
+from statereel.model.run import Place, Position
+from statereel.model.values import Ref, Values
+from statereel.recording.clock_readings import Source, Tape
+from statereel.recording.node_activity import OpenTask, plain_branch
+from statereel.recording.outside_calls import OutsideCalls
+from statereel.recording.steps import Address, Lane
+
+# A subgraph that is chosen while a node runs, such as a tool's subagent, is described when it is called.
+
+
+def is_declared(graph: Pregel, around: Loop, node: str) -> bool:
+    """Whether it is the one that the description of the graph around it has for this node."""
+    declared = around.nodes[node].subgraphs[:1] if node in around.nodes else []
+    return any(isinstance(item, Pregel) and identity_of(item) is identity_of(graph) for item in declared)
+
+
+def description_of(loop: Loop, around: Loop, node: str, is_around_declared: bool, table: Values) -> Ref | None:
+    """None where the outermost graph's description has it already, or where it cannot be described."""
+    graph = graph_of(loop)
+    if graph is None or (is_around_declared and is_declared(graph, around, node)):
+        return None
+    try:
+        ref, nodes = described(graph, is_async=False, has_store=False)
+    except Exception:  # its type hints may not evaluate. Its steps are recorded all the same
+        return None
+    table.take(Values(nodes), [ref])
+    return ref
+
+
+# Records one call of a graph: every lane's snapshots as they come, then how it ended. It only watches.
+
+
+class Recorder(OutsideCalls):
+    """Put it among the callbacks of a call. After a fault of its own it records no more."""
+
+    def __init__(self, table: Values, position: Position, count: int, secret: str | None = None) -> None:
+        """`count` is how many snapshots come before this call's."""
+        super().__init__(Encoder(table), secret)
+        self.position, self.count = position, count
+        self.lanes: dict[str, Lane] = {}
+        """The calls that have not finished, by namespace."""
+        self.fault: Exception | None = None
+
+    def keep(self, snapshot: Snapshot) -> None:
+        raise NotImplementedError
+
+    def failed(self, error: Exception) -> None:
+        self.fault = self.fault or error
+
+    @property
+    def has_failed(self) -> bool:
+        return self.fault is not None
+
+    def observe(self, loop: Loop) -> Lane | None:
+        if loop.store is not None:
+            watch_class(type(loop.store))
+        with self.lock:
+            lane = Lane(self, loop, self._address(loop))
+            self.lanes[lane.address.ns] = lane
+            if tool := self.tool_within(loop.caller):
+                tool.entered.append(lane.address.ns)
+            return lane
+
+    def _address(self, loop: Loop) -> Address:
+        if not self.lanes:
+            return Address(ns="")
+        parent = next((lane for lane in self.lanes.values() if lane.loop.find_task(loop.caller)), self.lanes[""])
+        around, caller = parent.address, parent.loop.find_task(loop.caller)
+        if loop.is_subgraph:
+            ns, root = _joined(around.root, loop.ns), around.root
+        else:
+            # LangGraph gives it no namespace. It numbers a node's further calls from 1, so a leading 0 is free.
+            parent.own_threads += 1
+            ns = root = _joined(around.ns, f"{caller.name if caller else 'graph'}:{loop.caller}|0{parent.own_threads}")
+        node = caller.name if caller else ""
+        return Address(
+            ns=ns,
+            path=[node for node, _ in calls_in(ns)],
+            sends=[self._send_index(task_id) for _, task_id in calls_in(ns)],
+            branch=[*around.branch, *plain_branch(here().branch)],
+            parents=around.parents | {around.ns: parent.checkpoint_id},
+            root=root,
+            is_restored=around.is_restored
+            and loop.is_subgraph
+            and loop.has_checkpointer == parent.loop.has_checkpointer,
+            graph=description_of(loop, parent.loop, node, around.graph is None, self.encoder.table),
+        )
+
+    def _send_index(self, task_id: str) -> int | None:
+        found = (lane.loop.find_task(task_id) for lane in self.lanes.values())
+        return next((send_index(task) for task in found if task), None)
+
+    def place_of(self, task_id: str, metadata: dict[str, Any]) -> Place:
+        for lane in list(self.lanes.values()):
+            if task := lane.loop.find_task(task_id):
+                return lane.place(task.name, send_index(task))
+        return Place(path=(), sends=(), node=str(metadata.get(NODE_KEY, "")), send=None)
+
+    def source_of_readings(self, place: Place, task_number: int | None) -> Source:
+        return Source()
+
+    def tape_for(self, metadata: dict[str, Any], branch: tuple[int, ...]) -> Tape | None:
+        id = task_id_in(metadata)
+        if self.is_running(id):
+            task = self.open_task(id)
+            task.record.number = called_task_number(metadata)
+            return self.tape_of(task).for_branch(plain_branch(branch))
+        if metadata.get(NODE_KEY) == START:  # its routers belong to the input's snapshot
+            return next((lane.tape(id) for lane in list(self.lanes.values()) if lane.loop.find_task(id)), None)
+        return None
+
+    def tape_of(self, task: OpenTask) -> Tape:
+        record = task.record
+        with self.lock:
+            task.tape = task.tape or Tape(
+                record.readings, lambda: self.source_of_readings(self.place_of(record.id, {}), record.number)
+            )
+        return task.tape
+
+    def store_used(self, store: BaseStore, task_id: str, ops: list[Op], results: list[Any]) -> None:
+        root = self.lanes.get("")
+        if root and root.loop.store is store:
+            tool = self.tool_within(task_id)
+            for op, result in zip(ops, results, strict=True):
+                self.note_store_use(task_id, op, result, tool.order if tool else None)
+
+    def add(self, snapshot: Snapshot) -> None:
+        snapshot.index = self.count
+        self.keep(snapshot)
+        self.count += 1
+        self.position.latest[snapshot.task or ""] = snapshot
+
+    def returned(self, output: Any) -> Outcome:
+        if isinstance(output, dict):
+            output = {key: value for key, value in output.items() if key != INTERRUPT}
+        with self.lock:
+            return Outcome("paused" if self.position.latest[""].next else "done", self.encoder.put(output, "output"))
+
+    def halt(self, error: Failure | None, failed: bool) -> Halt:
+        with self.lock:
+            steps = [lane.unfinished(failed) for lane in self.lanes.values() if lane.is_at_its_snapshot()]
+        waiting: dict[str, Interrupt] = {}
+        for task in (task for step in steps for task in step.tasks):
+            for item in task.interrupts:
+                # Each enclosing node reports a subgraph's interrupts too, in any order; the innermost comes last.
+                waiting.pop(item.id, None)
+                waiting[item.id] = item
+        return Halt(self.count - 1, steps, list(waiting.values()), error)
+
+
+def _joined(outer: str, inner: str) -> str:
+    return f"{outer}|{inner}" if outer else inner

@@ -1,0 +1,163 @@
+"""The calls of one run, in their order, each with what tells whether its answer fits another."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from statereel.model.calls import Call, ModelCall, ToolRun, response_of
+from statereel.model.messages import calls_of
+from statereel.model.records import Halt, Invocation, Snapshot, StoreAccess, Task
+from statereel.model.run import Place, Run
+from statereel.model.values import EMPTY_LIST, Ref, Values
+
+
+@dataclass(eq=False)
+class Recorded:
+    run: Run
+    call: Call
+    place: Place
+    invocation: Invocation
+    puts: list[StoreAccess] = field(default_factory=list)
+    state: dict[str, Ref] | None = None
+    """For a tool result that was taken from the messages: the state that its step began with."""
+    was_interrupted: bool = False
+    """Its task ended with a question."""
+    task: Task | None = None
+
+    @property
+    def table(self) -> Values:
+        return self.run.table
+
+    @property
+    def tool(self) -> ToolRun:
+        assert isinstance(self.call, ToolRun)
+        return self.call
+
+    @property
+    def asks_or_enters(self) -> bool:
+        return isinstance(self.call, ToolRun) and bool(self.call.question or self.call.entered)
+
+    @property
+    def is_answer(self) -> bool:
+        call = self.call
+        return (
+            call.was_cancelled
+            or response_of(call) is not None
+            or call.error is not None
+            or (isinstance(call, ModelCall) and call.was_left)
+        )
+
+
+def was_cut(halt: Halt) -> bool:
+    """By a miss or a stop. Unlike a failure or a question, the graph would not do that again."""
+    return halt.error is not None and not halt.error.traceback
+
+
+def tasks_in(run: Run) -> Iterator[tuple[Snapshot, list[Task], bool]]:
+    """Each snapshot with its tasks and True, then with False those of any step after it that did not finish.
+
+    Left out are the tasks that a miss or a stop cut short, since going on runs them again.
+    """
+    halts: dict[int, list[Halt]] = {}
+    for halt in run.halts:
+        halts.setdefault(halt.last, []).append(halt)
+    for snapshot in run.snapshots:
+        yield snapshot, [task for task in snapshot.tasks if not task.reused], True
+        for halt in halts.get(snapshot.index, ()):
+            for at, task in tasks_in_halt(run, halt, finished=True if was_cut(halt) else None):
+                yield at, [task], False
+
+
+def tasks_in_halt(run: Run, halt: Halt, finished: bool | None) -> Iterator[tuple[Snapshot, Task]]:
+    """Those that finished, those that did not, or both."""
+    for step in halt.steps:
+        kept = {task_id for task_id, channel, _ in step.saved if not channel.startswith("__")}
+        for task in step.tasks:
+            if (finished is False or not step.carried) and finished in (None, task.id in kept) and not task.reused:
+                yield run.snapshots[step.at], task
+
+
+def recorded_in(run: Run) -> Iterator[Recorded]:
+    from_messages = _FromMessages(run)
+    for snapshot, tasks, is_applied in tasks_in(run):
+        for task in tasks:
+            yield from calls_of_task(run, snapshot, task)
+        if is_applied:
+            yield from from_messages.see(snapshot)
+
+
+def unfinished_calls(run: Run, halt: Halt) -> list[Recorded]:
+    """Less those that were cancelled, which may be what the halt itself did to them."""
+    calls = (item for pair in tasks_in_halt(run, halt, finished=False) for item in calls_of_task(run, *pair))
+    return [item for item in calls if not item.call.was_cancelled]
+
+
+def place_of(snapshot: Snapshot, task: Task | None = None) -> Place:
+    node, send = (task.node, task.send) if task else ("", None)
+    return Place(tuple(snapshot.path), tuple(snapshot.sends), node, send, tuple(snapshot.branch))
+
+
+def calls_of_task(run: Run, snapshot: Snapshot, task: Task) -> Iterator[Recorded]:
+    place, invocation = place_of(snapshot, task), run.invocations[snapshot.invocation]
+    for call in task.all_calls:
+        if not isinstance(call, ToolRun) or call.args is not None:
+            puts = [item for item in task.store if item.tool == call.order and item.is_write]
+            yield Recorded(run, call, place, invocation, puts, was_interrupted=bool(task.interrupts), task=task)
+
+
+class _FromMessages:
+    """An opened thread or an older recording has no calls, but its messages tell what each tool was asked and gave."""
+
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self._asked: dict[str, dict] = {}
+        self._answered: set[str] = set()
+        self._states: dict[str | None, dict[str, Ref]] = {}
+
+    def see(self, snapshot: Snapshot) -> Iterator[Recorded]:
+        run, table = self._run, self._run.table
+        invocation, before = run.invocations[snapshot.invocation], self._states.get(snapshot.task, {})
+        self._states[snapshot.task] = snapshot.state
+        is_opened = invocation.kind == "open"
+        if invocation.keeps_calls and not is_opened:
+            return
+        results, writes = self._results(snapshot, is_opened), _other_writes(snapshot, is_opened)
+        if writes and len(results) > 1:
+            return  # which of them wrote what is not known
+        place = place_of(snapshot)._replace(node="".join(snapshot.nodes[:1]))
+        for asked, ref in results:
+            args = table.add_json(asked.get("args"))
+            call = ToolRun(str(asked.get("name")), args=args, call_id=asked.get("id"), result=ref, sent=writes)
+            yield Recorded(run, call, place, invocation, state=before)
+
+    def _results(self, snapshot: Snapshot, is_opened: bool) -> list[tuple[dict, Ref]]:
+        """The tool calls that this snapshot answers, each with its message."""
+        ran = {tool.name for task in snapshot.tasks for tool in task.tools if tool.args is None}
+        results = []
+        for ref, message in _new_messages(self._run.table, snapshot):
+            self._asked |= {str(call.get("id")): call for call in calls_of(message)}
+            id = str(message.get("tool_call_id"))
+            asked = self._asked.get(id)
+            if not asked or id in self._answered or snapshot.source == "edit":
+                continue
+            # An error may be a middleware's, which a person's rejection is too.
+            is_the_tools = message.get("status") != "error" if is_opened else asked.get("name") in ran
+            if is_the_tools:
+                self._answered.add(id)
+                results.append((asked, ref))
+        return results
+
+
+def _new_messages(table: Values, snapshot: Snapshot) -> Iterator[tuple[Ref, dict]]:
+    for change in snapshot.changes:
+        if change.messages:
+            added = table.delta(change.before or EMPTY_LIST, change.after or EMPTY_LIST)[1]
+            yield from ((ref, table.parsed(ref)) for ref in added if table.kind(ref) == "message")
+
+
+def _other_writes(snapshot: Snapshot, is_opened: bool) -> list[tuple[str, Ref]]:
+    """What the step's tools wrote besides their messages. Saved data does not tell them from its nodes."""
+    if snapshot.source != "step":
+        return []
+    by_tools = {name for task in snapshot.tasks for tool in task.tools for name in tool.wrote}
+    changes = [change for change in snapshot.changes if not change.messages and (is_opened or change.field in by_tools)]
+    return [(change.field, write.value) for change in changes for write in change.writes]

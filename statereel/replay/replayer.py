@@ -1,0 +1,371 @@
+"""Decides who answers each call of one invocation: a recording, a person, the real thing, or nobody."""
+
+import uuid
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from copy import deepcopy
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import Any
+
+from langchain_core.messages import AIMessage, AIMessageChunk, ToolMessage, message_chunk_to_message
+from langgraph.config import get_store
+from langgraph.store.base import BaseStore
+from langgraph.types import interrupt
+
+from statereel.base.limits import VALUE_BYTES
+from statereel.codec.http_messages import WITHHELD, holds_withheld, response_from
+from statereel.codec.serialization import Lost
+from statereel.compat.http import Request
+from statereel.compat.nodes import commands_in, updates_in
+from statereel.compat.tool_use import ToolUse
+from statereel.compat.watcher import Given, Missed, Reply
+from statereel.loading.schemas import returned_classes
+from statereel.loading.source_analysis import function_of
+from statereel.model.calls import Effect, HttpCall, Miss, ModelCall, Readings, ToolRun, address_of
+from statereel.model.records import Halt, Snapshot, calls_in
+from statereel.model.requests import Options
+from statereel.model.run import Place, Run, checkpoint_of
+from statereel.recording.call_recorder import OpenCall
+from statereel.recording.clock_readings import Source
+from statereel.recording.outside_calls import note_effect
+from statereel.replay.answers import Finder, ToolReads, has_same_answers, offered_fields
+from statereel.replay.deserialize import (
+    as_result,
+    id_changes,
+    new_call_id,
+    not_kept,
+    put_of,
+    recorded_error,
+    revived,
+    revived_exactly,
+    with_ids,
+)
+from statereel.replay.recorded_calls import Recorded, place_of, tasks_in, tasks_in_halt, was_cut
+
+# Gives each task what its counterpart in the recording read from the clock, from `uuid4` and from `random`.
+
+Key = tuple[Place, int | None]
+"""A task's place, and its number if it is a `@task`."""
+
+
+def _readings_in(run: Run) -> dict[Key, list[Readings]]:
+    found: dict[Key, list[Readings]] = defaultdict(list)
+    for snapshot, tasks, is_applied in tasks_in(run):
+        if is_applied and snapshot.readings:
+            found[place_of(snapshot), None].append(snapshot.readings)
+        for task in (task for task in tasks if task.readings):
+            found[place_of(snapshot, task), task.number].append(task.readings)
+    return found
+
+
+class RecordedReadings:
+    """The third time that a node reads anything, it gets what it read the third time in the recording."""
+
+    def __init__(
+        self, sources: Callable[[], list[Run]], timeline: Callable[[], Run | None], first_replay: Run | None = None
+    ) -> None:
+        """Neither is asked for until something is read. What the timeline has already counts as used.
+
+        A second replay also gets the ids and random numbers of the first. The recording would have kept those, so where
+        it lacks them the code is new, and must not look like noise.
+        """
+        self._first_replay = _readings_in(first_replay) if first_replay else {}
+        self._sources, self._timeline = sources, timeline
+        self._tried: dict[Key, Readings] = {}
+        self._was_cut = False
+
+    def resume(self, run: Run, halt: Halt | None) -> None:
+        """A node that starts again has to make the same requests, or it would not get the answers that it has had."""
+        tasks = tasks_in_halt(run, halt, finished=False) if halt else ()
+        self._tried = {(place_of(snapshot, task), task.number): task.readings for snapshot, task in tasks}
+        self._was_cut = halt is not None and was_cut(halt)
+
+    @cached_property
+    def _recorded(self) -> list[dict[Key, list[Readings]]]:
+        return list(map(_readings_in, self._sources()))
+
+    @cached_property
+    def _used(self) -> Counter[Key]:
+        timeline = self._timeline()
+        return Counter({key: len(items) for key, items in _readings_in(timeline).items()} if timeline else {})
+
+    def take(self, key: Key) -> Readings:
+        position, tried = self._used[key], self._tried.pop(key, {})
+        self._used[key] += 1
+        found = next((run[key][position] for run in self._recorded if position < len(run.get(key, ()))), {})
+        for earlier in self._first_replay.get(key, [])[position : position + 1]:
+            found = {
+                source: values for source, values in earlier.items() if source.startswith(("uuid", "random"))
+            } | found
+        if not self._was_cut:
+            return found or tried
+        return found | {source: [*values, *found.get(source, [])[len(values) :]] for source, values in tried.items()}
+
+
+# Gives a tool call again all that it did: its questions, its writes and puts, and its result or error.
+
+
+class ToolReplayer:
+    def __init__(self, finder: Finder, store: BaseStore | None) -> None:
+        """`store` gets a replayed tool's puts."""
+        self._finder, self._store = finder, store
+        self._library, self._table, self._recorder = finder.library, finder.run.table, finder.recorder
+        self._stood_within: dict[str, Snapshot] = {}
+        """By task id: the snapshot, of a graph that this task had called, that the run goes on from."""
+        position = self._recorder.position
+        for namespace, snapshot in position.latest.items():
+            if namespace and position.is_current(checkpoint_of(snapshot).parents):
+                self._stood_within |= {task_id: snapshot for _, task_id in calls_in(namespace)}
+
+    def answer(self, opened: OpenCall, call: ToolRun, use: ToolUse, is_replayed: bool) -> Given | None:
+        """None where the tool is to run."""
+        finder = self._finder
+        if not is_replayed and not finder.continues_a_miss:
+            return None
+        with finder.working_on(opened):
+            candidates = self._library.asking_or_entering() if is_replayed else []
+            same = [item for item in candidates if self._library.matcher.excused(self._table, call, item) is not None]
+            must_enter = is_replayed and self._must_enter(opened, same)
+        if not must_enter and not finder.is_chosen_live(call.name):
+            self._ask_as_it_did(call, use, same)
+        with finder.working_on(opened):
+            reads = ToolReads(use, call, self._recorder.encoder, finder.run.invocations[-1], finder.alike)
+            found = self._instead_of_entering(opened, same) if must_enter else finder.find(opened, is_replayed, reads)
+            if found is None:
+                return None
+            if found.tool.error and found.tool.error.type == "ValidationError" and use.is_refused_by_its_schema():
+                call.answered, opened.was_given = "live", False
+                return None  # the real error comes of the real schema
+            if found.table.classes is not None:  # from a file, which may build only what the code names
+                found.table.classes |= returned_classes(function_of(use.tool) or use.tool._run)
+            try:
+                result = self._result(found, call)
+                sent = [(channel, revived_exactly(found.table, ref)) for channel, ref in found.tool.sent]
+                _change_as_it_did(use.state(), found)
+            except Lost as lost:
+                raise finder.lost(opened, not_kept("result", lost)) from None
+            error = recorded_error(found, partial(finder.lost, opened))
+        use.send(sent)
+        if found.puts and self._store:
+            use.within(lambda: get_store().batch([put_of(found.table, access) for access in found.puts]))
+        if error:
+            raise error
+        return Given(result)
+
+    def _instead_of_entering(self, opened: OpenCall, same: list[Recorded]) -> Recorded | None:
+        """None where the tool's own code may run: a person has said so, or this goes on with a real call of it."""
+        finder = self._finder
+        if decided := finder.take_decided(opened):
+            return finder.as_decided(opened, decided)
+        if not finder.goes_back and any(item in self._library.tried and item.tool.entered for item in same):
+            return None
+        ended = next((finder.taken_over(item) for item in same if item.is_answer), None)
+        raise finder.stop(opened, Miss(finder.place(opened).node, replace(opened.call), "enters", nearest=ended))
+
+    def _must_enter(self, opened: OpenCall, same: list[Recorded]) -> bool:
+        """To go on inside a tool's subagent, or to come to a question that it asks, the tool itself has to run."""
+        entering = [item for item in same if item.tool.entered]
+        if any(item.was_interrupted and not item.tool.has_ended for item in entering):
+            return True
+        snapshot = self._stood_within.get(opened.task.record.id)
+        if snapshot is None:
+            return False
+        invocation = self._finder.run.invocations[snapshot.invocation]
+        if invocation.kind == "open" or not invocation.keeps_calls:
+            # Such a recording does not say which tool it was. A Send has only one.
+            return self._finder.place(opened).send is not None
+        return any((snapshot.task or "").startswith(entered) for item in entering for entered in item.tool.entered)
+
+    def _ask_as_it_did(self, call: ToolRun, use: ToolUse, same: list[Recorded]) -> None:
+        """Raises the tool's recorded interrupts, as far as they have no answers yet."""
+        while asked := self._next_question(call, same):
+            call.answered = "recorded"
+            answer = use.within(partial(interrupt, revived(asked.table, asked.tool.question)))
+            with self._recorder.lock:
+                call.answers.append(self._recorder.encoder.put(answer, "answer"))
+
+    def _next_question(self, call: ToolRun, same: list[Recorded]) -> Recorded | None:
+        for item in same:
+            if item.tool.question and has_same_answers(self._finder.alike, item, call):
+                return item
+        return None
+
+    def _result(self, found: Recorded, call: ToolRun) -> Any:
+        """A handoff tool hands on the history, whose ids are others now."""
+        earlier, table = found.tool, self._table
+        changes = id_changes(found.table, offered_fields(found.table, earlier), table, offered_fields(table, call))
+        if earlier.call_id and call.call_id and earlier.call_id != call.call_id:
+            changes[earlier.call_id] = call.call_id
+        result = with_ids(revived_exactly(found.table, earlier.result, earlier.tuples), changes)
+        return as_result(result, call.name, call.call_id, self._ids_to_drop(found, call, result))
+
+    def _ids_to_drop(self, found: Recorded, call: ToolRun, result: Any) -> set[str]:
+        """Those that LangGraph gave the result's messages, and will give again; and one that the history has."""
+        readings = found.task.readings if found.task else {}
+        given = [id for source, ids in readings.items() if source.startswith("uuid of") for id in ids]
+        dropped = {str(uuid.UUID(str(id))) for id in given}
+        written = [*updates_in(commands_in(result)).values(), result]
+        for item in (item for part in written for item in (part if isinstance(part, list) else [part])):
+            is_own = isinstance(item, ToolMessage) and item.tool_call_id == call.call_id
+            if is_own and not self._finder.claim_id(item.id):
+                dropped.add(item.id)
+        return dropped
+
+
+def _change_as_it_did(state: dict[str, Any], found: Recorded) -> None:
+    for name, ref in (found.tool.assigned | found.tool.mutated).items():
+        value, old = revived_exactly(found.table, ref), state.get(name)
+        if name in found.tool.mutated and type(old) is type(value) is list:
+            old[:] = value
+        elif name in found.tool.mutated and type(old) is type(value) is dict:
+            old.clear()
+            old.update(value)
+        else:
+            state[name] = value
+
+
+# Decides who answers each call of one invocation: a recording, a person, the real thing, or nobody.
+
+_WITHHELD = "Its response held a credential, which is never recorded."
+
+
+class Replayer:
+    def __init__(
+        self, finder: Finder, options: Options, store: BaseStore | None, readings: RecordedReadings, set_back: float
+    ) -> None:
+        """`store` gets a replayed tool's puts. `set_back` is how many seconds ago the recording was made."""
+        self._finder, self._options, self._readings, self._set_back = finder, options, readings, set_back
+        self._tools, self._table = ToolReplayer(finder, store), finder.run.table
+        self.new_ids = finder.library.matcher.excuses.new_ids
+        self._with_placeholders: dict[str, OpenCall] = {}
+        """By task id, a request that was answered with a placeholder where a credential had stood."""
+
+    @property
+    def miss(self) -> Miss | None:
+        return self._finder.miss
+
+    @property
+    def answers_models(self) -> bool:
+        tried = self._finder.library.tried if self._finder.continues_a_miss else []
+        return self._options.replays_models or any(isinstance(item.call, ModelCall) for item in tried)
+
+    def source_of_readings(self, key: Key) -> Source:
+        with self._finder.recorder.lock:
+            return Source(self._readings.take(key), self._set_back, self.new_ids.generated.add)
+
+    def answer(self, opened: OpenCall | None, sent: Request | None) -> Given | None:
+        """None where the call is to be made for real."""
+        if opened is None:  # the recorder is at fault, and the run is about to stop
+            raise Missed(lambda: True)
+        opened.is_answered, call = True, opened.call
+        if opened.task.has_missed:
+            raise self._finder.missed(opened)
+        if isinstance(call, ModelCall):
+            return self._reply(opened)
+        if isinstance(call, Effect):
+            self._let_through(opened, call)
+            return None
+        if isinstance(call, HttpCall):
+            given = self._response(opened, call)
+        else:
+            assert opened.use is not None
+            given = self._tools.answer(opened, call, opened.use, self._options.replays_tool(call.name))
+        source = self._with_placeholders.get(opened.task.record.id)
+        if given is None and source and self._holds_placeholder(call, sent):
+            self._finder.keep_choice_for(opened)
+            self._finder.missed(opened)
+            raise self._finder.lost(source, _WITHHELD)
+        return given
+
+    def _holds_placeholder(self, call: ToolRun | HttpCall, sent: Request | None) -> bool:
+        if isinstance(call, ToolRun):
+            return call.args is not None and WITHHELD in str(self._table.view(call.args))
+        return sent is not None and holds_withheld(sent)
+
+    def check_writes(self, task_id: str, writes: Any) -> None:
+        """A placeholder will do for replayed calls. The state, like a real call, needs the credential itself."""
+        if (source := self._with_placeholders.get(task_id)) and WITHHELD in repr(writes):
+            raise self._finder.lost(source, _WITHHELD)
+
+    def _let_through(self, opened: OpenCall, effect: Effect) -> None:
+        with self._finder.working_on(opened):
+            if self._options.replays_tool(effect.target) and self._options.replays_tool(effect.detail):
+                self._finder.allow_or_stop(opened)
+            note_effect(opened)
+
+    # HTTP requests
+
+    def _response(self, opened: OpenCall, call: HttpCall) -> Given | None:
+        finder = self._finder
+        with finder.working_on(opened):
+            found = finder.find(
+                opened, all(map(self._options.replays_tool, (call.host, address_of(self._table, call))))
+            )
+            if found is None:
+                return None
+            assert isinstance(found.call, HttpCall)
+            if call.answered == "recorded" and self._table.view(call.request).get("unread"):
+                raise finder.lost(opened, "Its body is a stream or too large to keep, so it cannot be compared.")
+            error = recorded_error(found, partial(finder.lost, opened))
+            if found.call.response is not None:
+                data = found.table.view(found.call.response)
+                if data.get("is_too_large") or "status" not in data:
+                    raise finder.lost(opened, f"Its response was over {VALUE_BYTES // 10**6} MB, and was not kept.")
+                if data.get("withheld"):
+                    self._with_placeholders[opened.task.record.id] = opened
+                response = response_from(data)
+                call.response, call.error, response.error = found.call.response, finder.taken_over(found).error, error
+                return Given((response, partial(finder.lost, opened, "The recorded run read less of the response.")))
+        assert error is not None
+        raise error
+
+    # Models
+
+    def _reply(self, opened: OpenCall) -> Given | None:
+        finder = self._finder
+        with finder.working_on(opened):
+            found = finder.find(opened, self._options.replays_models)
+            if found is None:
+                return None
+            assert isinstance(found.call, ModelCall)
+            error = recorded_error(found, partial(finder.lost, opened))
+            if error is None or found.call.chunks:
+                try:
+                    return Given(self._reply_of(opened, found, found.call, error))
+                except Lost as lost:
+                    raise finder.lost(opened, not_kept("reply", lost)) from None
+        raise error
+
+    def _reply_of(self, opened: OpenCall, found: Recorded, then: ModelCall, error: Exception | None) -> Reply:
+        chunks = _chunks_from(revived_exactly(found.table, then.chunks)) if then.chunks else None
+        if chunks and (error or then.was_left):
+            assert isinstance(opened.call, ModelCall)
+            opened.call.was_left, opened.call.error = then.was_left, self._finder.taken_over(found).error
+            so_far = sum(chunks[1:], chunks[0])
+            whole = AIMessage(so_far) if isinstance(so_far, str) else message_chunk_to_message(so_far)
+            read_less = partial(self._finder.lost, opened, "The recorded run read less of the stream.")
+            return Reply([whole], chunks, ending=(lambda: error) if error else read_less)
+        reply = revived_exactly(found.table, then.reply)
+        changes = self._free_ids(reply)
+        return Reply(
+            [with_ids(reply, changes), *(revived_exactly(found.table, then.alternatives) or ())],
+            with_ids(chunks, changes),
+        )
+
+    def _free_ids(self, reply: AIMessage) -> dict[str, str]:
+        """A reply keeps the recorded ids, unless it would then replace a message."""
+        if self._finder.claim_id(reply.id):
+            return {}
+        return {call["id"]: new_call_id() for call in reply.tool_calls if call["id"]} | {
+            str(reply.id): str(uuid.uuid4())
+        }
+
+
+def _chunks_from(changes: list[dict[str, Any]]) -> list[Any]:
+    """Each was kept as the fields in which it differs from the one before."""
+    chunks, fields = [], dict[str, Any]()
+    for changed in changes:
+        fields = deepcopy(fields | changed)
+        chunks.append(fields["text"] if "text" in fields else AIMessageChunk.model_construct(**fields))
+    return chunks

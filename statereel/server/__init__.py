@@ -1,0 +1,1 @@
+"""The HTTP routes that the player calls, and what they share between browsers."""

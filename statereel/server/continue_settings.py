@@ -1,0 +1,82 @@
+"""The settings for going on. The sidebar owns them, and they travel with each request from the player."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from statereel.errors import Refused, unknown
+from statereel.model import json_text
+from statereel.model.calls import ReplayMode
+from statereel.model.records import Endpoint, Target
+from statereel.model.requests import DEFAULT_MAX_STEPS, Cursor, Options
+from statereel.project.app_options import SERVING
+from statereel.project.endpoints import check_endpoint, environment_key
+from statereel.project.targets import is_project
+from statereel.server import run_cache
+
+
+def key_from_environment(target: Target | None) -> str | None:
+    # Whoever has a shared link could name their own server as the endpoint, and read the key there.
+    return None if SERVING.token else environment_key(target, _served_project())
+
+
+def _served_project() -> str | None:
+    return next((target.location for target in SERVING.targets if is_project(target.location)), None)
+
+
+@dataclass
+class Reusing:
+    """Which recorded answers to go on with. Unlike the rest, the player owns this: components/player/reuse.js."""
+
+    replay: ReplayMode | None = None
+    live: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Choices:
+    endpoint: Endpoint | None = None
+    api_key: str = ""
+    """Empty unless it was typed for this endpoint."""
+    max_steps: int = DEFAULT_MAX_STEPS
+    pause_before: list[str] = field(default_factory=list)
+    attach: str | None = None
+    """One of the app's graphs, to use in place of the run's own."""
+    context: str = "null"
+    """As JSON text, since JavaScript would turn 1.0 into 1. The same for the config."""
+    config: str = "null"
+    problem: str = ""
+    """Why the sidebar cannot be read as it stands."""
+
+    def model_options(self) -> Options:
+        """The model and the limits, with the context and the config left as the run had them."""
+        if self.endpoint:
+            check_endpoint(self.endpoint)
+        return Options(
+            endpoint=self.endpoint,
+            offline=self.endpoint is None,
+            api_key=self.api_key or None,
+            pause_before=self.pause_before,
+            max_steps=self.max_steps,
+            key_from_environment=SERVING.token is None,
+            project=_served_project(),
+        )
+
+    def options(self, reusing: Reusing) -> Options:
+        if self.problem:
+            raise Refused(f"In the sidebar: {self.problem}")
+        options = self.model_options()
+        options.context, options.config = self.context_value(), json_text.parse(self.config, "The config")
+        live = reusing.live if reusing.replay in ("tools", "all") else []
+        return replace(options, replay=reusing.replay or "none", also_live=live)
+
+    def context_value(self) -> Any:
+        return json_text.parse(self.context, "The context")
+
+    def cursor(self, id: str, at: int | None) -> Cursor:
+        """The footer names one graph for the whole run, so an earlier snapshot goes on with that one too."""
+        offered = run_cache.targets()
+        if self.attach is not None and self.attach not in offered:
+            raise unknown("graph", self.attach, offered)
+        with run_cache.reading(id) as run:
+            target = offered[self.attach] if self.attach else run_cache.target_of(run.invocations[-1])
+            is_own = target == run.invocation_at(run.at(at)).target
+        return Cursor(id, at, None if is_own else target)

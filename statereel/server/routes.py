@@ -1,0 +1,176 @@
+"""The routes that the player calls. They are the app's own business and may change with any release."""
+
+import json
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Mount, Route, WebSocketRoute
+from starlette.staticfiles import StaticFiles
+
+from statereel import checks
+from statereel.checks.repairs import mends_for
+from statereel.errors import Refused, StoreError
+from statereel.model import json_text, requests
+from statereel.model.records import from_data, stopped, to_data
+from statereel.project.app_options import ui_folder
+from statereel.server import editor_requests, notifications, run_cache
+from statereel.server.continue_settings import Choices, Reusing
+from statereel.server.editor_requests import decision_from
+from statereel.storage import Store
+from statereel.view.branches import outcomes
+from statereel.view.run_payload import PARTS, Held, batch_payload, run_payload
+from statereel.worker.pool import POOL
+
+Body = dict[str, Any]
+
+# Streamlit's socket lacks TCP_NODELAY, so on a connection that stays open a small answer waits 40 ms for an ACK.
+_HEADERS = {"Cache-Control": "no-store", "Connection": "close"}
+
+
+def _run(id: str, query: Body) -> Any:
+    held = Held(int(query.get("since", 0)), query.get("stamp", ""), run_cache.redeem(query.get("receipt", "")))
+    with run_cache.reading(id) as run, Store() as store:
+        POOL.explain(run)
+        payload = run_payload(run, store.summaries(tree=run.tree), held, near=int(query.get("at", -1)))
+    job = POOL.job_of(id)
+    payload["head"]["liveText"] = job.live_text if job and run.status == "running" else ""
+    payload["receipt"] = run_cache.issue(held.values)
+    return payload
+
+
+def _snapshots(id: str, body: Body) -> Any:
+    held = Held(values=run_cache.redeem(body["receipt"]))
+    with run_cache.reading(id) as run:
+        payload = batch_payload(run, body["indexes"], held)
+    payload["receipt"] = run_cache.issue(held.values)
+    return payload
+
+
+def _findings(id: str, query: Body) -> Any:
+    # On a copy: a long run that was never checked takes a while, and scrubbing must not wait for it.
+    with Store() as store:
+        return checks.for_player(store.load(id), store)
+
+
+def _part(name: str, id: str, query: Body) -> Any:
+    return PARTS[name](run_cache.load(id))  # on a copy, as findings are
+
+
+def _outcome(id: str, query: Body) -> Any:
+    with run_cache.reading(id) as run:
+        if run.parent is None:
+            return None
+        parent = run.parent.run
+    original = run_cache.load(parent)
+    with run_cache.reading(id) as run:
+        return outcomes(original, run)
+
+
+def _edit_request(kind: type[requests.ApplyEdit], id: str, body: Body) -> requests.ApplyEdit:
+    choices = from_data(Choices, body["settings"])
+    with run_cache.reading(id) as run:
+        at, edit = editor_requests.placed_edit(run, run.at(body["at"]), body["draft"], rerun=bool(body.get("rerun")))
+    return kind(choices.cursor(id, at), edit, choices.options(from_data(Reusing, body)))
+
+
+def _preview(id: str, body: Body) -> Any:
+    preview = from_data(requests.Preview, POOL.call(_edit_request(requests.PreviewEdit, id, body)))
+    with run_cache.reading(id) as run:
+        return editor_requests.preview_of(run, run.at(body["at"]), preview.on(run), body["draft"])
+
+
+def _edit(id: str, body: Body) -> Any:
+    request = _edit_request(requests.ApplyEdit, id, body)
+    return {"run": POOL.call(request), "at": (request.cursor.at or 0) + 1}
+
+
+def _mends(id: str, body: Body) -> Any:
+    with run_cache.reading(id) as run:
+        return {"mends": [to_data(mend) for mend in mends_for(run, run.at(body["at"]), body["field"])]}
+
+
+def _continue(id: str, body: Body) -> Any:
+    choices = from_data(Choices, body["settings"])
+    options = choices.options(from_data(Reusing, body))
+    if body.get("step"):
+        options.pause_before = [requests.EVERY_NODE]
+    answers = {key: editor_requests.answer_from(text) for key, text in body.get("answers", {}).items() if text.strip()}
+    if "answers" in body and not answers:
+        raise Refused("The answer is empty. Type text, or JSON such as true.")
+    answer = requests.Answer(answers) if answers else None
+    request = requests.Continue(choices.cursor(id, body["at"]), body.get("prompt"), answer=answer, options=options)
+    if "decision" in body:
+        request.decision = decision_from(body["decision"])
+    return {"run": POOL.begin(request)}
+
+
+def _stop(id: str, body: Body) -> Any:
+    if job := POOL.job_of(id):
+        job.stop(stopped("The run was stopped with the Stop button."))
+        return {}
+    with Store() as store:
+        if store.summary(id).status == "running":
+            raise Refused("Another program is recording this run. Stop it there.")
+    return {}
+
+
+def _note(store: Store, id: str, body: Body) -> None:
+    store.set_note(id, body["at"], body["text"], body.get("replacing", ""))
+
+
+def _refusal(id: str, refusal: Refused) -> Response:
+    is_gone = not isinstance(refusal, StoreError) and not run_cache.is_stored(id)
+    text = "That run has been deleted." if is_gone else str(refusal)
+    return Response(json_text.dumps({"error": text}), 410 if is_gone else 400, media_type="application/json")
+
+
+def _in_store(action: Callable[[Store, str, Body], None]) -> Callable[[str, Body], Any]:
+    def handle(id: str, body: Body) -> Any:
+        with Store() as store:
+            action(store, id, body)
+        return {}
+
+    return handle
+
+
+def _route(method: str, name: str, handle: Callable[[str, Body], Any]) -> Route:
+    async def endpoint(request: Request) -> Response:
+        try:
+            given = json.loads(await request.body()) if method == "POST" else dict(request.query_params)
+            text = await run_in_threadpool(lambda: json_text.dumps(handle(request.path_params["run"], given)))
+            return Response(text, media_type="application/json", headers=_HEADERS)
+        except Refused as refusal:
+            return await run_in_threadpool(_refusal, request.path_params["run"], refusal)
+
+    return Route(f"/reel/runs/{{run}}{name}", endpoint, methods=[method])
+
+
+class _Assets(StaticFiles):
+    def file_response(self, *args: Any, **kwargs: Any) -> Response:
+        response = super().file_response(*args, **kwargs)
+        response.headers["Cache-Control"] = "no-cache"  # an upgrade must not meet the old player
+        return response
+
+
+ROUTES = [
+    Mount("/reel/player", _Assets(directory=ui_folder() / "components" / "player")),
+    WebSocketRoute("/reel/news", notifications.send_news),
+    _route("GET", "", _run),
+    _route("GET", "/alive", lambda id, query: {}),
+    _route("GET", "/findings", _findings),
+    *(_route("GET", f"/{name}", partial(_part, name)) for name in PARTS),
+    _route("GET", "/outcome", _outcome),
+    _route("POST", "/snapshots", _snapshots),
+    _route("POST", "/preview", _preview),
+    _route("POST", "/edit", _edit),
+    _route("POST", "/mends", _mends),
+    _route("POST", "/continue", _continue),
+    _route("POST", "/stop", _stop),
+    _route("POST", "/rename", _in_store(lambda store, id, body: store.rename(id, body["name"]))),
+    _route("POST", "/note", _in_store(_note)),
+    _route("POST", "/delete", _in_store(lambda store, id, body: store.delete(id))),
+]

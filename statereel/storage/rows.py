@@ -1,0 +1,154 @@
+"""Snapshots and values as the store keeps them. All of this is part of the store's format."""
+
+import json
+import re
+import zlib
+from binascii import a2b_base64, b2a_base64
+from collections.abc import Hashable, Iterable, Iterator
+from typing import Any
+
+from statereel.model.json_text import dumps
+from statereel.model.records import Snapshot, from_json, to_json
+from statereel.model.run import Outline
+from statereel.model.values import Kind, Node, Ref
+
+# Snapshots and values as the store keeps them. All of this is part of the store's format.
+
+LINE = 1 << 32
+"""A snapshot's row is the number of the run that recorded it times this, plus its index."""
+
+KINDS: tuple[Kind, ...] = ("json", "list", "message", "dict", "object")
+_MOST_COMPRESSED = 32_000  # as far as zlib looks back
+_URL_SAFE = bytes.maketrans(b"+/", b"-_")
+_HASH = re.compile(r"#[A-Za-z0-9_-]{16}")
+# One snapshot is too short to compress well alone, so zlib starts from the words that most of them have.
+_COMMON = (
+    b'"edit":{"label":"","summary":"","update":{"invalid":{"store":[{"op":"put","namespace":"","key":"","labels":["'
+    b'"source":"input","source":"edit","replaced":["","removed":["","raw":"#","goto":["","result":"#","called":true,'
+    b'"invocation":1,"path":["agent"],"task":"tools:","sends":[null],"parents":{"":"1f","finished":true}}'
+    b'"fixed":[["branch:to:__start__","=null"]],"reducer":"operator.add","triggers":["__pregel_push"],"send":0,'
+    b'"input":"#","tools":[{"name":"","calls":[{"model":"","messages":"#","tools":"#","usage":{"input_tokens":'
+    b',"output_tokens":,"total_tokens":"routed":[["__pregel_tasks","#"]]}]}}"nodes":["model"],"next":["tools"],'
+    b'{"index":1,"source":"step","state":{"messages":"#"},"step":1,"nodes":["tools"],"next":["model"],'
+    b'"changes":[{"field":"messages","reducer":"add_messages","writes":[{"node":"model","value":"#"}],"before":"#",'
+    b'"after":"#","messages":true,"added":["lc_run--"]},{"field":"","writes":[{"node":"","value":"="}],"before":"=",'
+    b'"after":"="}],"tasks":[{"node":"","attempts":[{"ms":0.1}]}],"checkpoint":{"id":"1f","control":{"channels":'
+    b'{"__pregel_tasks":"=[]","branch:to:model":"=null"},"versions":"={\\"__start__\\":2,\\"messages\\":1,'
+    b'\\"__pregel_tasks\\":1,\\"branch:to:model\\":1,\\"branch:to:tools\\":1}","seen":"={\\"__input__\\":{},'
+    b'\\"__start__\\":{\\"__start__\\":1},\\"model\\":{\\"branch:to:model\\":1},\\"tools\\":{}}"},"before":{"channels":'
+    b'{"__pregel_tasks":"=[]","branch:to:"},"routes":[{"node":"","triggers":["branch:to:"],"routed":[["branch:to:'
+    b'","=null"]]}]}}'
+)
+# A small window, since making a compressor costs more than using it.
+_COMPRESSOR = zlib.compressobj(level=4, wbits=12, memLevel=4, zdict=_COMMON)
+
+
+def pack_snapshot(snapshot: Snapshot) -> bytes:
+    compressor = _COMPRESSOR.copy()
+    return compressor.compress(to_json(snapshot)) + compressor.flush()
+
+
+def snapshot_json(body: bytes) -> bytes:
+    """Also of a body from version 1, whose header asks for no dictionary."""
+    decompressor = zlib.decompressobj(zdict=_COMMON)
+    text = decompressor.decompress(body)
+    if not decompressor.eof:
+        raise zlib.error("a snapshot is cut short")
+    return text
+
+
+def unpack_snapshot(body: bytes) -> Snapshot:
+    return from_json(Snapshot, snapshot_json(body))
+
+
+def pack_outline(outline: Outline, index: int, earlier: dict[Outline, int]) -> str | int:
+    """Its JSON, or the index of an earlier snapshot that has the same."""
+    first = earlier.get(outline, index)
+    return first if first < index else dumps(outline)
+
+
+def extend_outline(outline: list[Outline], packed: str) -> None:
+    """`packed` is the column's values, with commas between them."""
+    for item in json.loads(f"[{packed}]"):
+        if isinstance(item, int):
+            outline.append(outline[item])
+        else:
+            outline.append(Outline._make(tuple(part) if isinstance(part, list) else part for part in item))
+
+
+def pack_ref(ref: Ref) -> bytes | str:
+    return a2b_base64(ref[1:].replace("-", "+").replace("_", "/")) if _HASH.fullmatch(ref) else ref
+
+
+def unpack_ref(packed: bytes | str) -> Ref:
+    return packed if isinstance(packed, str) else "#" + b2a_base64(packed, newline=False).translate(_URL_SAFE).decode()
+
+
+NODE_COLUMNS = "ref, kind, type, flaw, base, text, blob"
+
+
+def pack_node(ref: Ref, node: Node) -> tuple[Any, ...]:
+    """The text goes in as bytes, whose length SQLite knows without reading them."""
+    base = pack_ref(node.base) if node.base else None
+    text, blob = node.text.encode(), node.blob
+    if blob is not None:
+        # An object's serialization mostly repeats its view.
+        level = 1 if len(blob) <= _MOST_COMPRESSED else 0
+        compressor = zlib.compressobj(level, memLevel=4, zdict=text[-_MOST_COMPRESSED:])
+        blob = compressor.compress(blob) + compressor.flush()
+    return pack_ref(ref), KINDS.index(node.kind), node.type, node.flaw, base, text, blob
+
+
+def unpack_node(row: tuple[Any, ...]) -> tuple[Ref, Node]:
+    ref, kind, type, flaw, base, text, blob = row
+    if blob is not None:
+        blob = zlib.decompressobj(zdict=text[-_MOST_COMPRESSED:]).decompress(blob)
+    return unpack_ref(ref), Node(KINDS[kind], text.decode(), type, blob, flaw, unpack_ref(base) if base else None)
+
+
+def column_text(text: str | None) -> str | None:
+    """SQLite takes no lone surrogate."""
+    return None if text is None else text.encode(errors="backslashreplace").decode()
+
+
+# Where a run's snapshots are. Each run records into a line of its own, and inherits stretches of other lines.
+
+Stretch = tuple[int, int]
+"""A line, and the index at which the run leaves it."""
+
+
+def cut(stretches: list[Stretch], end: int) -> list[Stretch]:
+    kept: list[Stretch] = []
+    for line, until in stretches:
+        if end > length_of(kept):
+            kept.append((line, min(until, end)))
+    return kept
+
+
+def length_of(stretches: list[Stretch]) -> int:
+    return stretches[-1][1] if stretches else 0
+
+
+def row_ranges(stretches: list[Stretch], start: int, end: int) -> Iterator[tuple[int, int]]:
+    """The first and last row of each part of the snapshots from `start` up to `end`."""
+    for line, until in cut(stretches, end):
+        if start < until:
+            yield line * LINE + start, line * LINE + until - 1
+            start = until
+
+
+class Sharing:
+    """Lays out whole runs, so that a start which several have in common is stored once."""
+
+    def __init__(self) -> None:
+        self._lines: dict[tuple[int | None, Hashable], int] = {}
+
+    def place(self, line: int, snapshots: Iterable[Hashable]) -> list[Stretch]:
+        """What a run inherits from those placed before it, given what identifies each of its snapshots."""
+        ends: dict[int, int] = {}
+        previous = None
+        for index, snapshot in enumerate(snapshots):
+            previous = self._lines.setdefault((previous, snapshot), line)
+            if previous != line:
+                ends[previous] = index + 1
+        return list(ends.items())

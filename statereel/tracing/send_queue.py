@@ -1,0 +1,210 @@
+"""Carries events to the process that stores them. Posting never waits, so an event loop may do it.
+
+A thread of the program's could not keep up with the storing: SQLite gives up the GIL at each statement, and a busy
+event loop hands it back only after 5 ms. And what is in the pipe outlives a program that is killed.
+"""
+
+import asyncio
+import atexit
+import json
+import os
+import queue
+import sys
+import threading
+import traceback
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from subprocess import PIPE, Popen, TimeoutExpired
+
+from statereel.base import limits
+from statereel.bridge.host import detached
+from statereel.tracing import events
+from statereel.tracing.events import Event, Flush, framed
+
+_BY_PLACE = str(Path(__file__).parents[1] / "bridge" / "import_package.py")
+_INTAKE = "import runpy, sys; runpy.run_path(sys.argv[1]); from statereel.tracing.collector import main; main()"
+_ENVIRONMENT = dict(os.environ)  # a test may have cleared it by the time of its first call
+_OWN_PYTHON = _ENVIRONMENT.get(events.PYTHON_VARIABLE)
+_PATIENCE_SECONDS = 5
+_FLUSH_SECONDS = 60
+_PIPE_BYTES = 1 << 20
+_LAZY_BYTES = 20_000  # a guess at what a frame holds on to until it is made
+FALLEN_BEHIND = "Storing has fallen behind the program, so some calls are recorded in part or not at all."
+
+
+def is_on_event_loop() -> bool:
+    return asyncio._get_running_loop() is not None
+
+
+def own_fault_notice(error: BaseException) -> str:
+    """It names the place and not the error's text, which may differ each time, or quote the program's data."""
+    *_, (frame, line) = traceback.walk_tb(error.__traceback__)
+    return (
+        f"Recording failed, by a fault of statereel's own ({type(error).__name__} at "
+        f"{os.path.basename(frame.f_code.co_filename)}:{line}). The program goes on, and its recording is incomplete."
+    )
+
+
+class Outbox:
+    def __init__(self) -> None:
+        self._jobs: queue.SimpleQueue[tuple[Callable[[], object], int]] = queue.SimpleQueue()
+        self._lock = threading.Lock()
+        self._waiting_bytes = 0
+        self._is_stalled = self._is_closed = False
+        self._intake: Popen[bytes] | None = None
+        self._said: set[str] = set()
+        threading.Thread(target=self._work, name="statereel", daemon=True).start()
+
+    # From any thread
+
+    def has_room(self) -> bool:
+        if self._waiting_bytes > limits.UNSTORED_BYTES:
+            self.say(FALLEN_BEHIND)
+            return False
+        return not self._is_closed
+
+    def post(self, event: Event) -> None:
+        frame = framed(event)
+        self._put(partial(self._write, frame), len(frame))
+
+    def post_later(self, make: Callable[[], Event]) -> None:
+        """For an event whose making reads files."""
+        self._put(lambda: self._write(framed(make())), _LAZY_BYTES)
+
+    def say(self, text: str) -> None:
+        if text not in self._said:
+            self._said.add(text)
+            self._put(partial(events.say, text))
+
+    def start(self) -> None:
+        self._put(self._started)
+
+    def _put(self, job: Callable[[], object], size: int = 0) -> None:
+        with self._lock:
+            self._waiting_bytes += size
+        self._jobs.put((job, size))
+
+    # Not from an event loop
+
+    def wait_until_sent(self) -> None:
+        """After one wait in vain it waits no more, until the intake has caught up."""
+        if not self._is_stalled:
+            self._is_stalled = not self._wait_for(self._caught_up, _PATIENCE_SECONDS)
+
+    def flush(self, request: Flush, into: list[str]) -> None:
+        """Waits until all that was posted is stored, and adds the ids of the runs that the block has written to."""
+        if not self._wait_for(lambda: into.extend(self._ask(request)), _FLUSH_SECONDS):
+            events.say("Storing is slow, so some calls may appear later.")
+
+    def close(self) -> None:
+        self._wait_for(self._hang_up, _FLUSH_SECONDS)
+        if self._intake:
+            with suppress(TimeoutExpired):
+                self._intake.wait(_FLUSH_SECONDS)
+
+    def _wait_for(self, job: Callable[[], object], seconds: float) -> bool:
+        done = threading.Event()
+        self._put(job)
+        self._put(done.set)
+        return done.wait(seconds)
+
+    # On its own thread
+
+    def _work(self) -> None:
+        while True:
+            self._do(*self._jobs.get())
+
+    def _do(self, job: Callable[[], object], size: int) -> None:
+        try:
+            job()
+        except Exception as error:
+            events.say(own_fault_notice(error))
+        with self._lock:
+            self._waiting_bytes -= size
+
+    def _caught_up(self) -> None:
+        self._is_stalled = False
+
+    def _started(self) -> "Popen[bytes] | None":
+        if self._intake is None and not self._is_closed:
+            try:
+                self._intake = _start_intake()
+            except OSError as error:
+                self._give_up(f"could not be started ({error})")
+        return None if self._is_closed else self._intake
+
+    def _write(self, frame: bytes) -> None:
+        intake, rest = self._started(), memoryview(frame)
+        try:
+            while intake and intake.stdin and rest:
+                rest = rest[intake.stdin.write(rest) :]
+        except OSError:
+            self._give_up("has ended")
+
+    def _ask(self, request: Flush) -> list[str]:
+        self._write(framed(Event(0, request, {})))
+        intake = self._started()
+        ids: list[str] = json.loads(intake.stdout.readline() or "[]") if intake and intake.stdout else []
+        return ids
+
+    def _give_up(self, what: str) -> None:
+        events.say(f"The process that stores the recording {what}. The program goes on, unrecorded.")
+        events.remove(f"{os.getpid()}{events.WRITING}")
+        self._hang_up()
+
+    def _hang_up(self) -> None:
+        self._is_closed = True
+        for pipe in (self._intake.stdin, self._intake.stdout) if self._intake else ():
+            if pipe:
+                pipe.close()
+
+
+def _start_intake() -> "Popen[bytes]":
+    """In a session of its own, so that it outlasts a Ctrl-C or a kill long enough to store what it has."""
+    # statereel's own interpreter must not follow the program's PYTHONPATH.
+    python = [_OWN_PYTHON, "-I"] if _OWN_PYTHON else [sys.executable, "-P"]
+    marker = f"{os.getpid()}{events.WRITING}"
+    events.write(events.CALLED)
+    events.write(marker)
+    command = [*python, "-c", _INTAKE, _BY_PLACE, marker]
+    intake = Popen(command, stdin=PIPE, stdout=PIPE, bufsize=0, env=_ENVIRONMENT, **detached())
+    if sys.platform == "linux" and intake.stdin:
+        import fcntl
+
+        with suppress(OSError):  # room for the first calls, while it is still starting
+            fcntl.fcntl(intake.stdin, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
+    return intake
+
+
+_outboxes: dict[int, Outbox] = {}
+"""By process id. A forked child keeps its parent's, since dropping that would warn of a process that still runs."""
+_making = threading.Lock()
+
+
+def outbox() -> Outbox:
+    with _making:
+        if os.getpid() not in _outboxes:
+            made = _outboxes[os.getpid()] = Outbox()
+            if multiprocessing := sys.modules.get("multiprocessing.util"):  # whose children skip `atexit`
+                multiprocessing.Finalize(None, made.close, exitpriority=0)
+        return _outboxes[os.getpid()]
+
+
+def _close() -> None:
+    if os.getpid() in _outboxes:
+        _outboxes[os.getpid()].close()
+
+
+def _after_fork() -> None:
+    """A child that kept the pipe would hide its parent's end from the intake."""
+    global _making
+    _making = threading.Lock()
+    for inherited in _outboxes.values():
+        inherited._hang_up()
+
+
+atexit.register(_close)
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_after_fork)
