@@ -1,4 +1,8 @@
-"""A rule-based chat model for the demos. It keeps no state: each reply follows from the request alone."""
+"""A rule-based chat model for the demos. It keeps no state: each reply follows from the request alone.
+
+It acts only on a prompt whose every word it knows. Skipping "squared" would make a sum wrong, and skipping "not"
+would pay a refund that nobody asked for.
+"""
 
 import re
 from collections.abc import Sequence
@@ -14,14 +18,13 @@ from langchain_core.utils.function_calling import convert_to_openai_tool
 
 from statereel.model import messages
 
-# A message's text on any LangChain: `.text` is a method before 1.0, and a property since.
-
 
 def text_of(message: BaseMessage) -> str:
+    """Returns a message's text on any LangChain: `.text` is a method before 1.0, and a property since."""
     return messages.text_of(message.content)
 
 
-# Reads a request to add numbers. Every word must be known: a skipped "squared" would make the sum wrong.
+# Sums
 
 Number = int | float
 
@@ -67,11 +70,12 @@ _FOLLOW_UPS = [
 @dataclass
 class Sum:
     terms: list[Number]
-    goes_on: bool
+    adds_to_last: bool
     """The terms are to be added to the last result."""
 
 
 def read_sum(prompt: str) -> Sum | None:
+    """Reads a request to add numbers. Returns None if the prompt asks for anything else."""
     text = prompt.translate(_PLAIN_FORMS).lower()
     written = _NUMBER.findall(text)
     if _AMBIGUOUS.search(text) or not written or not _adds_exactly(written):
@@ -79,7 +83,7 @@ def read_sum(prompt: str) -> Sum | None:
     shape = "".join(_NUMBER.sub("N", text).split())
     for forms in (_SUMS, _FOLLOW_UPS):
         if re.fullmatch(f"{_OPENING}(?:{'|'.join(forms)}){_CLOSING}", shape):
-            return Sum([_value(number) for number in written], goes_on=forms is _FOLLOW_UPS)
+            return Sum([_value(number) for number in written], adds_to_last=forms is _FOLLOW_UPS)
     return None
 
 
@@ -104,7 +108,7 @@ def _adds_exactly(written: list[str]) -> bool:
     return highest - lowest < _FLOAT_DIGITS
 
 
-# Reads a request to send email. All but the text to send must be known words, as with refunds.
+# Email
 
 _ADDRESS = r"[a-z0-9._+-]+@[a-z0-9-]+(?:\.[a-z0-9-]+)+"
 _ADDRESSES = rf"(?P<to>{_ADDRESS}(?:(?:\s+and\s+|,\s*and\s+|\s*[,，、和]\s*){_ADDRESS})*)"
@@ -115,14 +119,14 @@ _EMAIL_FORMS = [
 
 
 def read_emails(prompt: str) -> list[dict[str, Any]]:
-    """The tool's arguments, for each address."""
+    """Reads a request to send email. Returns the tool's arguments for each address."""
     for form in _EMAIL_FORMS:
         if found := re.fullmatch(rf"{form}\s*[:：]\s*(?P<body>.+)", prompt.strip(), re.IGNORECASE | re.DOTALL):
             return [{"to": to, "body": found["body"]} for to in re.findall(_ADDRESS, found["to"], re.IGNORECASE)]
     return []
 
 
-# Tells a question about who was greeted from a request to greet, and finds the name in the messages.
+# Greetings
 
 HAN = re.compile(r"[\u4e00-\u9fff]+")
 LOADED = re.compile(r"Loaded user name: (.+)")
@@ -168,7 +172,7 @@ def asks_who_was_greeted(prompt: str) -> bool:
 
 
 def asks_for_a_name(prompt: str) -> bool:
-    """As "Who was that?" does, which is about a greeting only once there has been one."""
+    """Whether the prompt is like "Who was that?", which is about a greeting only if there has been one."""
     return not _GREETING.search(prompt) and any(_ABOUT_THE_USER.search(clause) for clause in _questions(prompt))
 
 
@@ -180,7 +184,7 @@ def _questions(prompt: str) -> list[str]:
 def latest_name(messages: list[BaseMessage]) -> str | None:
     said = [message for message in reversed(messages) if not isinstance(message, SystemMessage)]
     for message in said:
-        # A person's "Hi, greet me" names nobody.
+        # A user's "Hi, greet me" names nobody.
         patterns = _STATEMENTS if isinstance(message, HumanMessage) else [*_SALUTATIONS, *_STATEMENTS]
         for pattern in patterns:
             if found := pattern.search(text_of(message)):
@@ -190,13 +194,13 @@ def latest_name(messages: list[BaseMessage]) -> str | None:
 
 
 def _likely_names(text: str) -> list[str]:
-    """In an English sentence: a Chinese word, or a capital in mid-sentence."""
+    """Guesses at the names in an English sentence: a Chinese word, or a capitalised word in mid-sentence."""
     if not re.search(r"[A-Za-z]{2}", text):
         return []
     return [*HAN.findall(text), *re.findall(r"(?<=[a-z,] )[A-Z][a-z]+", text)]
 
 
-# Reads a request for a refund. Every word must be known: a skipped "not" would pay what nobody asked for.
+# Refunds
 
 _AMOUNT = r"[$¥￥]?(?P<amount>[0-9]{1,9}(?:\.[0-9]{1,2})?)(?:dollars?|美?元|块钱?)?"
 _ORDER = r"(?:order|订单号?)#?(?P<order>[0-9]{1,9})"
@@ -210,7 +214,7 @@ _REFUND_FORMS = [
 
 
 def read_refund(prompt: str) -> dict[str, Any] | None:
-    """The arguments for the tool."""
+    """Reads a request for a refund. Returns the tool's arguments, or None if the prompt asks for anything else."""
     if re.search(r"[0-9]\s+[0-9]", prompt):  # two numbers, which would be read as one
         return None
     text = "".join(prompt.lower().split())
@@ -221,10 +225,12 @@ def read_refund(prompt: str) -> dict[str, Any] | None:
     return None
 
 
-# A rule-based chat model for the demos. It keeps no state: each reply follows from the request alone.
+# The model
 
 
 class OfflineModel(BaseChatModel):
+    """The chat model of the demos. It adds numbers, greets the user, sends email and pays refunds, by calling tools."""
+
     @property
     def _llm_type(self) -> str:
         return "offline (rule-based)"
@@ -240,6 +246,8 @@ class OfflineModel(BaseChatModel):
 
 
 class _Chat:
+    """One request to the offline model, split into the latest prompt, what came before it, and what came after."""
+
     def __init__(self, messages: list[BaseMessage], tools: set[str]) -> None:
         self.messages, self.tools = messages, tools
         asked = max((i for i, message in enumerate(messages) if isinstance(message, HumanMessage)), default=-1)
@@ -288,7 +296,7 @@ class _Chat:
         asked = read_sum(self.prompt)
         if asked is None:
             return []
-        if not asked.goes_on:
+        if not asked.adds_to_last:
             return asked.terms
         earlier = self.results("calculator", self.earlier)
         total = read_number(text_of(earlier[-1][1])) if earlier else None
@@ -365,7 +373,9 @@ class _Chat:
 
 
 def _added(calls: list[tuple[dict[str, Any], ToolMessage]]) -> list[Any]:
-    """The terms of the last result. An edited call that does not take up the result before it starts anew."""
+    """Returns the terms that the last result is the sum of. A call that does not use the previous result starts a
+    new sum.
+    """
     terms: list[Any] = []
     total = None
     for args, result in calls:

@@ -1,4 +1,6 @@
-"""Where statereel says no, well above real use. docs/limits.md repeats these."""
+"""The sizes beyond which statereel refuses or shortens something. All are well above real use, and docs/limits.md
+repeats them.
+"""
 
 FILE_BYTES = 100_000_000
 """A message file or a .reel, as it is on disk or uploaded. Databases are read a thread at a time."""
@@ -11,19 +13,19 @@ NESTING = 60
 """Deeper parts of a value show as a placeholder."""
 
 TANGLE_LINKS = 10_000
-"""Among objects that point at each other, links to those that were met already. With more they are a placeholder."""
+"""The most repeated references among objects that point at each other. With more, they are shown as a placeholder."""
 
 JSON_NESTING = 200
 JSON_VALUES = 5_000_000
 """Parsed JSON takes up to 30 times the room of its text, so a file's size alone does not bound memory."""
 
 UNSTORED_BYTES = 64_000_000
-"""What a recorded program holds while storing is behind, and the same again in the process that stores."""
+"""The most that a traced program queues while the collector is behind. The collector may hold as much again."""
 
 READINGS = 1_000
 GENERATED_IDS = 20_000
-"""Of one source in one task: readings of a clock or of `random`, and ids from `uuid4`. Further ones are not kept."""
+"""How many readings of one clock or of `random`, and how many ids from `uuid4`, are recorded for one task."""
 
 PRINTED_CHARS = 50_000
 PRINTED_ENTRIES = 500
-"""Of one attempt of a node. An entry is a log record, or consecutive writes to one stream."""
+"""How much output is kept for one attempt of a node. An entry is a log record, or consecutive writes to one stream."""

@@ -1,4 +1,4 @@
-"""Tells a person's own code from that of Python, of installed libraries and of statereel."""
+"""Tells the user's own code from that of Python, installed libraries and statereel, and parses its source."""
 
 import ast
 import gc
@@ -12,8 +12,6 @@ from pathlib import Path, PurePath
 from types import FrameType, FunctionType
 from typing import Any, TypeVar
 
-# Tells a person's own code from that of Python, of installed libraries and of statereel.
-
 _PACKAGE = Path(__file__).parents[1]
 _LIBRARY_FOLDERS = {
     *(sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "purelib", "platlib")),
@@ -25,7 +23,8 @@ _DEMOS = str(_PACKAGE / "demos") + os.sep
 
 @lru_cache(maxsize=20_000)  # each newly recorded graph asks about every loaded module
 def is_users_file(path: str | None) -> bool:
-    if path and path.startswith(_DEMOS):  # they stand for the person's own code, wherever statereel is installed
+    """Whether a file belongs to the user's own project."""
+    if path and path.startswith(_DEMOS):  # they stand for the user's own code, wherever statereel is installed
         return True
     if not path or "site-packages" in path or "dist-packages" in path:
         return False
@@ -46,7 +45,9 @@ def is_users_function(function: object) -> bool:
 
 
 def _is_users_module(names: dict[str, object]) -> bool:
-    """Code that was typed at a prompt or in a notebook has no file, and its module is `__main__`."""
+    """Judges a module by its globals. Code typed at a prompt or in a notebook has no file, and its module is
+    `__main__`.
+    """
     file = names.get("__file__")
     return is_users_file(file) if type(file) is str else names.get("__name__") == "__main__"
 
@@ -55,21 +56,21 @@ def module_of(frame: FrameType) -> str:
     return frame.f_globals.get("__name__") or ""
 
 
-# Parses Python source, from any thread.
-#
-# CPython 3.11 keeps one depth counter for all threads while it turns a parse into objects. A garbage collection in the
-# middle of that runs Python code, so another parse can reset the counter, and the first ends in a SystemError.
-# The other may be a library's, so a lock alone would not keep it out.
-
 T = TypeVar("T")
 _collector = threading.RLock()
 
 
 def _undisturbed(parse: Callable[[], T]) -> T:
+    """Runs a parse so that it is safe on any thread.
+
+    CPython 3.11 has one depth counter for all threads while it turns a parse into objects. A garbage collection
+    in the middle runs Python code, so another parse can reset the counter, and the first one ends in a
+    SystemError. The other parse may be a library's, so a lock alone would not prevent this.
+    """
     try:
         return parse()
     except SystemError:
-        pass  # rare, so only now is the collector touched, which is the whole program's
+        pass  # rare, so garbage collection is switched off only for the second try
     with _collector:
         was_enabled = gc.isenabled()
         gc.disable()
@@ -89,5 +90,5 @@ def expression_tree(source: str) -> ast.expr:
 
 
 def source_of(thing: Any) -> str:
-    """`inspect` finds a class by parsing its file."""
+    """As `inspect.getsource`, which parses the whole file to find a class."""
     return _undisturbed(lambda: inspect.getsource(thing))

@@ -1,6 +1,6 @@
-"""A script that imports the package it lies in, in any interpreter, and puts nothing on the import path.
+"""A script that imports this copy of statereel into any interpreter, without changing the import path.
 
-That interpreter may have no statereel, or another one.
+That interpreter may have no statereel installed, or a different version.
 """
 
 import importlib.util

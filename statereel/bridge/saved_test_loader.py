@@ -1,7 +1,7 @@
-"""The script by which a saved test imports statereel from a tool install. Nothing that lies beside it is imported.
+"""The script that a saved test runs to import statereel from a tool install, and none of the libraries beside it.
 
-Saved tests run it with `runpy.run_path`, and with the output of `statereel test-loader` as its globals. They are in
-people's projects, so that has to keep working.
+Saved tests run it with `runpy.run_path`, and pass the output of `statereel test-loader` as its globals. Those
+tests are in users' projects, so this must keep working.
 """
 
 import os

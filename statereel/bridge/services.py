@@ -1,4 +1,4 @@
-"""What `host.ask` offers."""
+"""The functions that `host.ask` calls, in statereel's own interpreter."""
 
 import io
 
@@ -12,7 +12,7 @@ def data_folder() -> str:
 
 
 def process_identity(pid: int) -> str | None:
-    """None unless that process is alive."""
+    """Returns a text that identifies a running process even if its id is reused later, or None if it is not running."""
     try:
         process = psutil.Process(pid)
         if process.status() == psutil.STATUS_ZOMBIE:
@@ -24,5 +24,5 @@ def process_identity(pid: int) -> str | None:
 
 
 def parse_variables(text: str) -> dict[str, str | None]:
-    """Those of a .env file."""
+    """Parses the text of a .env file."""
     return dotenv_values(stream=io.StringIO(text, newline=None))

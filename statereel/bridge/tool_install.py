@@ -1,7 +1,7 @@
-"""Calls a function where statereel's dependencies are installed.
+"""Calls a function in an interpreter that has statereel's dependencies.
 
-That is this process, unless a saved test has loaded statereel from a tool install. Its project may then have only
-LangGraph, so the tool's own interpreter is started and answers, a line of JSON for each call.
+That is this process, unless a saved test has loaded statereel from a tool install. The test's project may then
+have only LangGraph, so the tool's own interpreter is started, and answers each call with a line of JSON.
 """
 
 import atexit
@@ -24,7 +24,9 @@ _lock = threading.Lock()
 
 
 def connect(python: str) -> None:
-    """From now on, that interpreter makes the calls. It starts at once, since a replay holds new programs back."""
+    """Sends all later calls to this interpreter. It is started at once, because a replay does not let new programs
+    start.
+    """
     global _process
     _process = subprocess.Popen(
         [python, "-P", "-c", _START, str(Path(__file__).with_name("import_package.py"))],
@@ -36,7 +38,7 @@ def connect(python: str) -> None:
 
 
 def call(module: str, function: str, *arguments: Any) -> Any:
-    """The arguments and the result are JSON data."""
+    """Calls `module.function`. Its arguments and its result are JSON data."""
     if _process is None:
         return getattr(import_module(module), function)(*arguments)
     assert _process.stdin and _process.stdout
@@ -53,6 +55,7 @@ def call(module: str, function: str, *arguments: Any) -> Any:
 
 
 def serve() -> None:
+    """Answers calls from standard input until that ends. This runs in the tool's interpreter."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C in pdb reaches it too. It ends with its input.
     for line in sys.stdin:
         try:

@@ -24,7 +24,7 @@ DEMO_GROUPS = {
 DEMO_NAMES = [name for names in DEMO_GROUPS.values() for name in names]
 _WITH_CREATE_AGENT = DEMO_GROUPS["Agents"]
 _WITH_EFFECTS = ("refund",)
-"""These stand for an agent whose tools change the world, so going back treats them like a person's own graph."""
+"""These stand for an agent whose tools change the world, so a rerun reuses their results, as for a user's graph."""
 
 
 def is_harmless_demo(module: str) -> bool:
@@ -33,7 +33,7 @@ def is_harmless_demo(module: str) -> bool:
 
 
 def check_runs_here(module: str) -> None:
-    """Refuses a demo's module that needs a newer LangChain than the one that statereel is installed beside."""
+    """Raises `Refused` if this module is a demo that needs a newer LangChain than the installed one."""
     name = module.removeprefix(f"{__name__}.").replace("_", "-")
     if not module.startswith(f"{__name__}.") or name not in _WITH_CREATE_AGENT:
         return

@@ -1,4 +1,4 @@
-"""A resume does not go on from interrupt(): the node starts again. Only finished @task results are reused."""
+"""A resume does not continue from interrupt(): the node starts again. Only finished @task results are reused."""
 
 import operator
 from typing import Annotated, Any

@@ -39,7 +39,7 @@ GUIDE = {
     "try": [
         {
             "label": "Change the result to 21",
-            "expect": "The model believes its tool, and goes on from 21.",
+            "expect": "The model believes its tool, and continues from 21.",
             "before": "model",
             "when": lambda state: state["messages"][-1].type == "tool" and last_result(state).text != "21",
             "update": forge_result,

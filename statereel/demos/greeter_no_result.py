@@ -53,7 +53,7 @@ GUIDE = {
     "try": [
         {
             "label": "Continue on greeter",
-            "expect": "The same state, mended code: the run ends.",
+            "expect": "The same state, fixed code: the run ends.",
             "before": "tools",
             "when": lambda state: state["messages"][-1].tool_calls[0]["name"] == "load_user_name",
             "graph": "greeter",

@@ -1,4 +1,4 @@
-"""Going back does not undo a tool's side effect, and a rerun repeats it. Recorded answers hold the tool back."""
+"""A rerun does not undo a tool's side effect, and may repeat it. Reusing the recorded result prevents that."""
 
 import secrets
 from typing import Any

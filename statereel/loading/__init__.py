@@ -1,1 +1,1 @@
-"""From a target to a graph, and its description."""
+"""Imports the graph that a target names, builds it, and describes it."""

@@ -1,4 +1,4 @@
-"""The long-term store that we give a graph which needs one and has none."""
+"""The long-term store that statereel supplies to a graph which needs one and has none."""
 
 import threading
 from collections.abc import Iterable
@@ -19,13 +19,16 @@ from statereel.model.records import Target
 from statereel.project.langgraph_json import read_text
 from statereel.project.targets import is_project, split_spec
 
-# What each graph's last run left: by file or module for a target, else by the object that a program handed over.
+# What each graph's last run left: by file or module for a target, else by the object that was passed to the Python API.
 _left_by_location: dict[Any, "SuppliedStore"] = {}
 _left_by_object: WeakKeyDictionary[Any, "SuppliedStore"] = WeakKeyDictionary()
 
 
 class SuppliedStore(InMemoryStore):
-    """What it starts with is embedded at the first search by meaning, since embedding may cost a request."""
+    """An in-memory store that can list its items.
+
+    Its initial items are embedded only at the first semantic search, because embedding may cost a request.
+    """
 
     supports_ttl = True  # as under `langgraph dev`, a time to live is accepted and nothing expires
 
@@ -59,6 +62,7 @@ class SuppliedStore(InMemoryStore):
         return results
 
     def _due(self, ops: list[Op]) -> list[PutOp]:
+        """Returns the items that must be embedded before these operations run."""
         if not self.index_config or not any(isinstance(op, SearchOp) and op.query for op in ops):
             return []
         with self._lock:
@@ -76,18 +80,20 @@ class SuppliedStore(InMemoryStore):
 
 
 def supplied_store(definition: Definition, items: list[PutOp] | None) -> BaseStore:
-    """A store with these puts made in it. With none given, with what the graph's last run in this process left."""
+    """Returns a new store with these items. If `items` is None, it has what the graph's last run in this process
+    left.
+    """
     target = definition.target
     if items is None:
         earlier = None
-        with suppress(TypeError):  # what is no graph is refused later, with its own message
+        with suppress(TypeError):  # an object that is not a graph is refused later, with its own message
             earlier = _left_by_location.get(target.location) if target else _left_by_object.get(definition.thing)
         items = earlier.items() if earlier else []
     return SuppliedStore(items, _index(target) if target and is_project(target.location) else None)
 
 
 def leave_for_next_run(definition: Definition, store: SuppliedStore) -> None:
-    """As an Agent Server's store outlasts a thread."""
+    """Keeps the store's items for the graph's next run, as an Agent Server's store outlasts a thread."""
     if definition.target:
         _left_by_location[definition.target.location] = store
     else:
@@ -95,7 +101,7 @@ def leave_for_next_run(definition: Definition, store: SuppliedStore) -> None:
 
 
 def _index(target: Target) -> dict[str, Any] | None:
-    """`store.index` of a langgraph.json, with its `embed` imported if it names a function."""
+    """Returns the `store.index` setting of a langgraph.json, with its `embed` imported if that names a function."""
     path = Path(target.location)
     store = json_text.parse(read_text(path), str(path)).get("store")
     index = store.get("index") if isinstance(store, dict) else None

@@ -1,4 +1,8 @@
-"""A target, imported but not yet built."""
+"""A target that has been imported but not yet built.
+
+This module finds the graphs in a user's module, and decides which parameters of a graph factory statereel fills
+in.
+"""
 
 import inspect
 import re
@@ -18,7 +22,7 @@ from statereel.loading.importing import import_target, one_graph, users_code
 from statereel.model.records import Target
 from statereel.project.targets import Call, Part, parse_expression
 
-# Which of a factory's parameters we fill in, and with what.
+# The parameters of a factory
 
 Role = Literal["model", "config", "runtime", "checkpointer", "store", "default", "missing"]
 
@@ -33,16 +37,17 @@ def is_graph(thing: Any) -> bool:
 
 
 def is_manager(thing: Any) -> bool:
+    """Whether this is a context manager, sync or async."""
     return hasattr(type(thing), "__enter__") or hasattr(type(thing), "__aenter__")
 
 
 def is_factory(thing: Any) -> bool:
-    """Whether a target that names this without calling it means a call."""
+    """Whether a target that names this object without parentheses means that it should be called."""
     return callable(thing) and not (is_graph(thing) or is_manager(thing) or isinstance(thing, type))
 
 
 def roles_of(function: Any, call: Call) -> dict[str, Role]:
-    """What each parameter gets that the call leaves out."""
+    """Decides what statereel passes for each parameter that the target's call leaves out."""
     signature = _signature(function)
     if signature is None:
         return {}
@@ -65,7 +70,10 @@ def is_required(function: Any, name: str) -> bool:
 
 
 def filled(function: Any, call: Call, supplies: dict[Role, Callable[[], Any]]) -> Call:
-    """The call, with a value for each parameter whose role is among `supplies`."""
+    """Returns the call with a value added for each parameter whose role is in `supplies`.
+
+    Raises `Refused` if a required parameter would still have no value.
+    """
     roles = roles_of(function, call)
     if missing := [name for name, role in roles.items() if role == "missing"]:
         example = ", ".join(f'{name}="…"' for name in missing)
@@ -112,12 +120,13 @@ def _role(parameter: inspect.Parameter, in_constructor: bool) -> Role:
     return unfilled
 
 
-# Finds the graphs in a module, and says what is there when a target names none.
+# Finding the graphs in a module
 
 _FACTORY_WORDS = ("graph", "agent", "workflow")
 
 
 def graphs_in(module: ModuleType) -> list[str]:
+    """Returns the names of a module's graphs, and of its graph factories that need no arguments from the user."""
     public = {name: thing for name, thing in vars(module).items() if not name.startswith("_")}
     builders = [getattr(thing, "builder", None) for thing in public.values() if isinstance(thing, Pregel)]
 
@@ -139,7 +148,7 @@ def targets_in(module: ModuleType, target: Target) -> list[Target]:
 
 
 def default_graph(module: ModuleType) -> str:
-    """What a target with nothing after its colon stands for."""
+    """Chooses the graph for a target that has nothing after its colon."""
     names = graphs_in(module)
     if "graph" in names:
         return "graph"
@@ -151,7 +160,9 @@ def default_graph(module: ModuleType) -> str:
 
 
 def _needs_persistence(thing: Any) -> bool:
-    """Beside another graph, such a factory is most often the helper that made it."""
+    """Whether a factory requires a checkpointer or a store. Beside another graph, it is usually the helper that
+    built that graph.
+    """
     roles = {} if is_graph(thing) else roles_of(thing, Call())
     return any(role in ("checkpointer", "store") and is_required(thing, name) for name, role in roles.items())
 
@@ -164,7 +175,7 @@ def _looks_like_factory(name: str, thing: Any) -> bool:
 
 
 def _members(owner: Any) -> list[str]:
-    """The graphs and factories of an object or a class, found without running its properties."""
+    """Returns the names of the graphs and factories on an object or a class, without running its properties."""
     members = {name: inspect.getattr_static(owner, name, None) for name in dir(owner) if not name.startswith("_")}
     return [
         name
@@ -174,7 +185,9 @@ def _members(owner: Any) -> list[str]:
 
 
 def no_graph(module: ModuleType | None, expression: str | None, found: Any = None) -> Refused:
-    """`found` is what the expression led to."""
+    """Returns the error for a target that names no graph, with the names that would work. `found` is what it did
+    name.
+    """
     if module is None:
         return Refused(
             "That is not a graph. Pass a compiled graph, a StateGraph, or a target such as 'agent.py:graph'."
@@ -194,25 +207,26 @@ def no_graph(module: ModuleType | None, expression: str | None, found: Any = Non
     return Refused(f"{expression!r} in {where} is not a graph. {listing}")
 
 
-# A target, imported but not yet built.
+# The imported target
 
 
 @dataclass
 class Definition:
-    """A target's object before it is built, or the graph object that a program handed over."""
+    """The object that a target names, before it is built; or a graph object that was passed to the Python API."""
 
     thing: Any
     target: Target | None = None
     module: ModuleType | None = None
     expression: str | None = None
-    """What leads from the module to the graph, as the target or its langgraph.json has it."""
+    """The text after the colon in the target or its langgraph.json, such as `Agent("a").build`."""
     rest: list[Part] = field(default_factory=list)
-    """The part of that which leads on from `thing`. It starts with a call, so it waits for the settings."""
+    """What remains of the expression after `thing`. It starts with a call, which needs the settings first."""
     called: dict[str, Role] | None = None
-    """Once it is built: what its factories' parameters were given. See `factory`."""
+    """Set once the graph is built: the role of each factory parameter. See `factory`."""
 
     @classmethod
     def of(cls, target: Target) -> "Definition":
+        """Imports a target. Raises `Refused` if that fails, or if the target names nothing that can become a graph."""
         return current_loop().call(partial(cls._imported, one_graph(target)))
 
     @classmethod
@@ -236,12 +250,14 @@ class Definition:
 
     @property
     def parts(self) -> list[Part]:
-        """`rest`, with the call that a bare factory stands for."""
+        """Returns `rest`, or a call without arguments if the target names a factory without parentheses."""
         return [Call()] if not self.rest and is_factory(self.thing) else self.rest
 
     @property
     def factory(self) -> dict[str, str] | None:
-        """Each parameter with its role. For a call written in the target, the key is "<call's number>.<name>"."""
+        """Each parameter's role. For a call written in the target, the key is "<call's
+        number>.<name>".
+        """
         return None if self.called is None else dict(self.called)
 
     @property
@@ -257,7 +273,7 @@ class Definition:
         return [function for function, call in self._foreseen_calls() if "model" in roles_of(function, call)]
 
     def _foreseen_calls(self) -> list[tuple[Any, Call]]:
-        """The calls that building will make, as far as classes and return annotations tell without making any."""
+        """Predicts the calls that building will make, from classes and return annotations, without making any."""
         calls, thing, is_instance = [], self.thing, False
         for part in self.parts:
             if isinstance(part, Call):
@@ -271,6 +287,7 @@ class Definition:
 
     @property
     def guide(self) -> dict[str, Any]:
+        """The module's `GUIDE` dict, with its example input and "Try this" steps. Empty if it has none."""
         guide = getattr(self.module, "GUIDE", None)
         return guide if isinstance(guide, dict) else {}
 
@@ -287,7 +304,7 @@ def _class_made_by(function: Any) -> type | None:
 
 
 def _member_of(kind: type | None, name: str) -> Any:
-    """A method with the signature that it has on an instance."""
+    """Returns a class's method, with the signature that it has on an instance."""
     if kind is None:
         return None
     member = inspect.getattr_static(kind, name, None)
@@ -297,6 +314,7 @@ def _member_of(kind: type | None, name: str) -> Any:
 
 
 def attribute_of(owner: Any, name: str) -> Any:
+    """As `getattr`, but a missing attribute raises `Refused` with the nearest names."""
     try:
         return getattr(owner, name)
     except AttributeError:
@@ -307,9 +325,9 @@ def attribute_of(owner: Any, name: str) -> Any:
 
 
 def list_graphs(target: Target) -> list[Target]:
-    """The graphs of a file or a module, or the one that the target names."""
+    """Returns a target for each graph in a file or module, or only the graph that the target names."""
     if target.attribute:
-        Definition.of(target)  # refuses what is no graph
+        Definition.of(target)  # raises if it is not a graph
         return [target]
     module, _ = current_loop().call(partial(import_target, target))
     return targets_in(module, target)

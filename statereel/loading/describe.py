@@ -1,4 +1,7 @@
-"""Writes down a graph's fields, nodes and edges, and the guide in its file."""
+"""Describes a graph: its fields, nodes and edges, where their code is, and the guide in its file.
+
+The description is stored with each run, so that the run can be read without importing the graph.
+"""
 
 import ast
 import dataclasses
@@ -56,11 +59,11 @@ from statereel.model.json_text import brief, cut
 from statereel.model.records import to_data
 from statereel.model.values import Node, Ref, Values
 
-# Where the code of a node, a router, a tool or a field is written.
+# Where code is written
 
 
 def code_line(runnable: Any) -> CodeLine | None:
-    """None for what is no function, such as a graph or a chain."""
+    """Returns where the function of a node, router or tool is defined. Returns None for a graph or a chain."""
     function = function_of(runnable) or _partial_in(runnable) or vars(type(runnable)).get("_run")
     while isinstance(function, partial):
         function = function.func
@@ -77,7 +80,7 @@ def code_line(runnable: Any) -> CodeLine | None:
 
 
 def field_line(schema: Any, name: str) -> CodeLine | None:
-    """Where the person's own code declares a field, in this class or in one that it extends."""
+    """Returns where the user's code declares a field, in this class or in one that it extends."""
     if not isinstance(schema, type):
         return None
     file = getattr(sys.modules.get(schema.__module__), "__file__", None)
@@ -94,7 +97,7 @@ def field_line(schema: Any, name: str) -> CodeLine | None:
 
 @lru_cache(maxsize=8)
 def _declared_in(source: str) -> dict[tuple[str, str], int]:
-    """The line of each annotated name, by class and name."""
+    """Maps each (class, annotated name) in a file to its line."""
     try:
         classes = [node for node in ast.walk(module_tree(source)) if isinstance(node, ast.ClassDef)]
     except SyntaxError:  # it was saved again since it was imported
@@ -108,25 +111,25 @@ def _declared_in(source: str) -> dict[tuple[str, str], int]:
 
 
 def _partial_in(runnable: Any) -> Any:
-    """Looked up without `getattr`, which some runnables answer by running code."""
+    """Returns the `partial` that a runnable wraps. It avoids `getattr`, which runs code on some runnables."""
     parts = getattr(runnable, "__dict__", {})
     return next((parts[name] for name in ("func", "afunc") if isinstance(parts.get(name), partial)), None)
 
 
 def _short_path(file: Path, module: str) -> str:
-    """From the top of its package, so that an export names none of the person's folders."""
+    """Returns the path from the top of its package, so that an export reveals none of the user's folders."""
     depth = module.count(".") + (2 if file.name == "__init__.py" else 1)
     return "/".join(file.parts[-depth:])
 
 
-# What a schema says of a field that LangGraph does not enforce: its type, its default, a misplaced reducer.
+# What a schema declares
 
 _SHAPES: dict[Any, str] = {str: "text", int: "integer", float: "number", bool: "boolean", type(None): "null"}
 _PLAIN = (str, int, float, bool, list, dict, tuple, set, type(None))
 
 
 def name_of(schema: type) -> str:
-    """`create_agent` makes a class of its own, whose name its caller has never seen."""
+    """Returns a schema's name for messages. `create_agent` makes a class whose name the user has never seen."""
     return "the agent's state schema" if schema.__name__ == "StateSchema" else schema.__name__
 
 
@@ -137,7 +140,10 @@ def style_of(schema: Any) -> Literal["keys", "dataclass", "pydantic"]:
 
 
 def add_declarations(fields: list[FieldInfo], schemas: list[Any]) -> None:
-    """Of several schemas that declare a field, the first counts."""
+    """Adds what the schemas declare and LangGraph does not enforce: types, unused defaults and misplaced reducers.
+
+    If several schemas declare a field, the first one counts.
+    """
     left = {info.name: info for info in fields}
     for schema in schemas:
         hints = {}
@@ -157,7 +163,7 @@ def _shapes(hint: Any) -> list[str]:
 
 
 def _shape(hint: Any) -> str:
-    """Empty where it cannot be told."""
+    """Returns the broad kind of a type, such as "list" or "text", or an empty string if it is unknown."""
     kind = get_origin(hint) or hint
     if kind is Literal:
         shapes = {_SHAPES.get(type(choice), "") for choice in get_args(hint)}
@@ -181,7 +187,9 @@ def _item_shapes(hint: Any) -> list[str]:
 
 
 def _unused_default(schema: Any, info: FieldInfo) -> str | None:
-    """A TypedDict has no defaults at all, and a field with a reducer starts empty."""
+    """Returns a default that LangGraph ignores: a TypedDict has no defaults, and a field with a reducer starts
+    empty.
+    """
     style = style_of(schema)
     if style == "keys":
         default, factory = vars(schema).get(info.name, dataclasses.MISSING), None
@@ -199,7 +207,9 @@ def _unused_default(schema: Any, info: FieldInfo) -> str | None:
 
 
 def _reducer_in(hint: Any) -> str | None:
-    """LangGraph takes only the last item of the outermost Annotated."""
+    """Finds a reducer in a place where LangGraph ignores it. LangGraph reads only the last item of the outermost
+    Annotated.
+    """
     if get_origin(hint) is Annotated:
         for item in hint.__metadata__:
             if inspect.isroutine(item):
@@ -209,10 +219,11 @@ def _reducer_in(hint: Any) -> str | None:
     return next(filter(None, map(_reducer_in, get_args(hint))), None) if is_wrapper else None
 
 
-# Writes down a graph's fields, nodes and edges, and the guide in its file.
+# The description
 
 
 def example_of(definition: Definition) -> Example | None:
+    """Returns the example input in the target's `GUIDE`, if it has one."""
     guide = definition.guide
     return (
         Example(guide.get("prompt"), guide.get("input", {}), guide.get("context", {}), guide.get("id"))
@@ -222,6 +233,7 @@ def example_of(definition: Definition) -> Example | None:
 
 
 def describe(definition: Definition, loaded: Loaded) -> TargetInfo:
+    """Describes a loaded target: its graph, how it is called, and its guide."""
     info = TargetInfo(
         describe_graph(loaded.graph),
         definition.takes_model,
@@ -240,6 +252,7 @@ def describe(definition: Definition, loaded: Loaded) -> TargetInfo:
 
 
 def describe_graph(graph: Pregel) -> GraphInfo:
+    """Describes a graph and its subgraphs without running any of their code."""
     builder = getattr(graph, "builder", None)
     info = GraphInfo(context_form=schemas.form_of(graph.context_schema))
     info.name = "" if graph.name == UNNAMED_GRAPH else graph.name or ""
@@ -296,6 +309,7 @@ def _field(name: str, channel: Any, declared: FormField | None) -> FieldInfo:
 
 
 def _prompt_field(form: list[FormField]) -> str | None:
+    """Chooses the input field that a typed prompt goes into."""
     chats = [item.name for item in form if item.kind == "messages"]
     if chats:
         return "messages" if "messages" in chats else chats[0]
@@ -315,7 +329,7 @@ def _node(graph: Pregel, name: str) -> NodeInfo:
     builder = getattr(graph, "builder", None)
     schema = builder.nodes[name].input_schema if builder and name in builder.nodes else None
     if isinstance(node.bound, ToolNode):
-        # With no field of this name it was told to use another.
+        # If the state has no such field, the ToolNode was given another key.
         chat, is_known = ["messages"], "messages" in fields.values()
         info.tools = tool_reads(node.bound, schema)
         info.reads = merged([Reads(chat, is_known), *info.tools.values()])
@@ -350,7 +364,9 @@ def _add_code_lines(info: NodeInfo, runnable: Any, builder: Any) -> None:
 
 
 def _router_reads(builder: Any, source: str, schema: Any) -> Reads | None:
-    """A router gets the schema that it is annotated with, or else that of its node."""
+    """Returns what a node's routers read. A router gets the schema that it is annotated with, or else that of its
+    node.
+    """
     branches = builder.branches.get(source) if builder else None
     if not branches:
         return None
@@ -358,7 +374,7 @@ def _router_reads(builder: Any, source: str, schema: Any) -> Reads | None:
 
 
 def _edges(graph: Pregel) -> list[Edge]:
-    """From the builder: `get_graph()` finds edges by running reducers and routers."""
+    """Reads the edges from the builder, because `get_graph()` finds them by running reducers and routers."""
     builder = getattr(graph, "builder", None)
     if builder is None:
         return [edge for name in graph.nodes for edge in (Edge(START, name), Edge(name, END))]
@@ -374,22 +390,26 @@ def _edges(graph: Pregel) -> list[Edge]:
     ]
 
 
-# Describes graphs as they are called. That takes tens of milliseconds, and one may be built for each call.
+# Caching descriptions
 
-_MOST_SHAPES = 64
+_MOST_CACHED = 64
 
 _structures: WeakKeyDictionary[object, object] = WeakKeyDictionary()
 _described: dict[object, tuple[Ref, dict[Ref, Node]]] = {}
 
 
 def described(graph: Pregel, is_async: bool, has_store: bool) -> tuple[Ref, dict[Ref, Node]]:
-    """The ref of its TargetInfo, and the node that holds it."""
+    """Returns the ref of a graph's `TargetInfo`, and the stored values that hold it.
+
+    The result is cached by structure: describing takes tens of milliseconds, and a service may build its graph
+    for each request.
+    """
     identity = identity_of(graph)
     if identity not in _structures:
         _structures[identity] = _structure(graph)
     key = _structures[identity], is_async, has_store
     if key not in _described:
-        if len(_described) >= _MOST_SHAPES:
+        if len(_described) >= _MOST_CACHED:
             _described.clear()
         table, info = Values(), TargetInfo(describe_graph(graph), is_async=is_async, has_store=has_store)
         _described[key] = table.add_json(to_data(info)), table.unsaved
@@ -397,7 +417,7 @@ def described(graph: Pregel, is_async: bool, has_store: bool) -> tuple[Ref, dict
 
 
 def _structure(graph: Pregel) -> object:
-    """What a description is made from. Two builds of one graph have the same."""
+    """Returns a key made of everything that a description depends on. Two builds of one graph have equal keys."""
     channels = [(key, type(item), reducer_name(item), repr(item.ValueType)) for key, item in _fields(graph)]
     nodes = [
         (name, str(node.channels), bool(node.retry_policy), _code(node.bound), *map(_code, node.subgraphs))
@@ -433,7 +453,9 @@ def _code(runnable: Any) -> object:
 
 
 def _schema(schema: Any) -> object:
-    """`create_agent` makes its TypedDicts anew each time. Any other class may have defaults of its own."""
+    """Returns a schema's part of that key. A TypedDict counts by its content, since `create_agent` makes new ones
+    each time.
+    """
     if hasattr(schema, "__required_keys__"):
         return schema.__module__, schema.__qualname__, tuple(schema.__annotations__), schema.__required_keys__
     return schema

@@ -1,4 +1,4 @@
-"""Answers the requests that a graph makes of its own Agent Server, about its thread and the store."""
+"""Gives a project's graph what `langgraph dev` would: extra config keys, and answers to its `get_client()` requests."""
 
 import json
 from collections.abc import Callable
@@ -11,8 +11,6 @@ from langgraph.store.base import BaseStore
 from statereel.compat.http import Request
 from statereel.compat.http.exchange import NotServed
 
-# What an Agent Server adds to the config of a project's factory and graph.
-
 FOR_EXECUTION = "__is_for_execution__"
 """In a factory's `configurable`: False where the graph is built only to be described."""
 
@@ -21,7 +19,7 @@ _ASSISTANTS = UUID("6ba7b821-9dad-11d1-80b4-00c04fd430c8")
 
 
 def server_keys(graph: str, thread_id: str, metadata: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
-    """For `configurable` and for `metadata`, as when nobody has signed in. `metadata` is the call's own."""
+    """Returns the keys that an Agent Server adds to `configurable` and to `metadata` when nobody has signed in."""
     run_id = metadata.get("run_id") or str(uuid5(NAMESPACE_URL, thread_id))  # an opened thread has none
     ids = {"graph_id": graph, "assistant_id": str(uuid5(_ASSISTANTS, graph)), "thread_id": thread_id, "run_id": run_id}
     configurable: dict[str, Any] = {
@@ -36,17 +34,18 @@ def server_keys(graph: str, thread_id: str, metadata: dict[str, Any]) -> tuple[d
 
 
 def with_new_run_id(call_config: dict[str, Any]) -> dict[str, Any]:
-    """The id is kept in the metadata, which is recorded, so that a replay gets the same one."""
+    """Adds a new `run_id` to the config's metadata. Metadata is recorded, so a replay gets the same id."""
     return call_config | {"metadata": (call_config.get("metadata") or {}) | {"run_id": str(uuid4())}}
 
-
-# Answers the requests that a graph makes of its own Agent Server, about its thread and the store.
 
 _NO_TIME = "1970-01-01T00:00:00+00:00"  # the clock would make each replay differ
 
 
 class LocalServer:
-    """Lasts for one call of the graph. What it keeps beyond that is in the store."""
+    """Answers the requests that a graph makes of its own Agent Server, about its thread and the store.
+
+    It lasts for one call of the graph. Only what goes into the store lasts longer.
+    """
 
     def __init__(self, store: BaseStore, configurable: dict[str, Any]) -> None:
         self.store = store
@@ -55,6 +54,7 @@ class LocalServer:
         self._metadata = {key: configurable[key] for key in ("graph_id", "assistant_id") if key in configurable}
 
     async def answer(self, request: Request) -> tuple[int, Any]:
+        """Returns the HTTP status and the JSON body. Raises `NotServed` for a request that needs a real server."""
         url = urlsplit(request.url)
         given: dict[str, Any] = dict(parse_qsl(url.query)) | (json.loads(request.body) if request.body else {})
         if url.path == f"/threads/{self._thread_id}" and request.method in ("GET", "PATCH"):

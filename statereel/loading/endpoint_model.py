@@ -1,4 +1,7 @@
-"""Tells a model endpoint's failure from the graph's own, for the model switch and for a graph's own ChatOpenAI."""
+"""Builds the chat model for an OpenAI-compatible endpoint, and explains an endpoint's failures.
+
+Failures are explained for a graph's own ChatOpenAI too.
+"""
 
 import html
 import json
@@ -13,8 +16,6 @@ from statereel.errors import Refused
 from statereel.model.records import Endpoint
 from statereel.project.endpoints import check_endpoint, check_key, is_loopback, key_fault
 
-# The model switch: any OpenAI-compatible endpoint, through ChatOpenAI.
-
 _TIMEOUT_SECONDS = 120
 _LATER_OPTIONS: dict[str, Any] = {
     "stream_usage": True,
@@ -23,10 +24,11 @@ _LATER_OPTIONS: dict[str, Any] = {
     "use_responses_api": False,
 }
 SWITCH_CLIENTS: WeakSet[Any] = WeakSet()
-"""The OpenAI clients of the models made here. Any other has its key from the graph's own code."""
+"""The OpenAI clients of the models made here. Any other client got its key from the graph's own code."""
 
 
 def chat_model(endpoint: Endpoint, api_key: str | None) -> Any:
+    """Returns a ChatOpenAI for the endpoint that the user chose with the model switch."""
     check_endpoint(endpoint)
     check_key(api_key)
     # Imported late: it takes seconds, and the offline model does not need it.
@@ -60,7 +62,7 @@ def chat_model(endpoint: Endpoint, api_key: str | None) -> Any:
     return model
 
 
-# Tells a model endpoint's failure from the graph's own, for the model switch and for a graph's own ChatOpenAI.
+# Explaining a failure
 
 _SEE_LOG = "Look at the server's log, then continue."
 _CHECK_URL = "Check that the base URL is that of an OpenAI-compatible API, most often ending in /v1, then continue."
@@ -79,8 +81,8 @@ _TITLE = re.compile(r"<title>(.*?)</title>", re.IGNORECASE | re.DOTALL)
 
 
 def endpoint_trouble(error: BaseException) -> tuple[str, str] | None:
-    """The message and the advice, if the endpoint is at fault."""
-    openai = sys.modules.get("openai")  # slow to import, and no error of its own without it
+    """If a model endpoint caused this error, returns what went wrong and what to do. Otherwise returns None."""
+    openai = sys.modules.get("openai")  # slow to import; if it is not loaded, the error is not from it
     if openai is None:
         return None
     found: tuple[str, str] | None
@@ -101,7 +103,7 @@ def endpoint_trouble(error: BaseException) -> tuple[str, str] | None:
 
 
 def _client_in_use(error: BaseException) -> Any:
-    """The OpenAI client of the chat model that was being called."""
+    """Returns the OpenAI client of the chat model that was being called when the error was raised."""
     adapter = getattr(sys.modules.get("langchain_openai.chat_models.base"), "BaseChatOpenAI", ())
     for frame, _ in reversed(list(traceback.walk_tb(error.__traceback__))):
         model: Any = frame.f_locals.get("self")
@@ -138,7 +140,7 @@ def _failed_request(error: Any, openai: Any) -> tuple[str, str]:
 
 
 def _unusable_answer(error: BaseException) -> tuple[str, str] | None:
-    """The request went through, and what came back is no whole chat completion."""
+    """Explains a request that succeeded, but whose response was not a complete chat completion."""
     frames = traceback.extract_tb(error.__traceback__)
     if type(error).__name__ == "IncompleteStreamError":  # by name, since an older langchain-core has no such class
         return "broke off its answer: the stream ended with no finish reason.", _SEE_LOG

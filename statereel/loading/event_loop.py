@@ -1,7 +1,10 @@
-"""The event loop that a graph's async parts run on, and the thread that its code is imported and built on.
+"""The event loop that runs a graph's async parts, and the thread on which its code is imported and built.
 
-They share a thread, as in the graph's own program: what a module opens, such as a SQLite connection, may be bound
-to it. The loop outlives a run, because a module's async clients stay bound to their first.
+The two share a thread, as they do in the graph's own program, because something that a module opens, such as a
+SQLite connection, may be bound to that thread. The loop outlives a run, because a module's async clients stay
+bound to the first loop that they use.
+
+There are three kinds, since the caller may be on the main thread, on another thread, or async itself.
 """
 
 import asyncio
@@ -23,25 +26,25 @@ _making_loop = threading.Lock()
 
 
 class EventLoop(ABC):
-    """An event loop, as sync code uses it."""
+    """Lets sync code run async work on an event loop."""
 
     is_callers = False
-    """The caller awaits us, and so expects what `ainvoke` does."""
+    """True if the caller is async, and so expects the behaviour of `ainvoke`."""
 
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
         self._loop = loop
 
     @abstractmethod
     def run(self, work: Awaitable[T]) -> T:
-        """Waits for the result."""
+        """Runs async work, and blocks until it has a result."""
 
     def call(self, function: Callable[[], T]) -> T:
-        """For the sync code that imports or builds a graph."""
+        """Calls sync code that imports or builds a graph, on the thread where that belongs."""
         return function()
 
     @contextmanager
     def enter(self, manager: AbstractAsyncContextManager[T]) -> Iterator[T]:
-        """One task both enters and leaves it, which a task group inside it demands."""
+        """Enters an async context manager. One task both enters and leaves it, as a task group inside it requires."""
         entered: asyncio.Future[T] = self._loop.create_future()
         leave = asyncio.Event()
 
@@ -77,7 +80,7 @@ class EventLoop(ABC):
 
 
 class _MainLoop(EventLoop):
-    """Runs on the main thread, for as long as that thread waits for it."""
+    """A loop that runs on the main thread, only while that thread waits for a result."""
 
     def run(self, work: Awaitable[T]) -> T:
         with _running_loop_set_aside():
@@ -93,7 +96,7 @@ class _MainLoop(EventLoop):
         return task.result()
 
     def _run_until_done(self, task: asyncio.Task[Any], expected: BaseException | None) -> None:
-        """SystemExit and KeyboardInterrupt stop the loop at each task that they pass through."""
+        """Restarts the loop as needed: SystemExit and KeyboardInterrupt stop it at each task that they pass through."""
         finished = self._loop.create_task(asyncio.wait([task]))
         while not finished.done():
             try:
@@ -108,7 +111,7 @@ class _MainLoop(EventLoop):
         return self._loop.is_running()
 
     def close(self) -> None:
-        """Not `asyncio.Runner.close`, which starts a thread: Python 3.12 forbids that at exit."""
+        """Cancels what is left. `asyncio.Runner.close` would start a thread, which Python 3.12 forbids at exit."""
         if left := asyncio.all_tasks(self._loop):
             for task in left:
                 task.cancel()
@@ -118,14 +121,16 @@ class _MainLoop(EventLoop):
 
 
 class _BackgroundLoop(EventLoop):
-    """Shared by a program's other threads, which may run graphs with the same clients at once."""
+    """A loop on a thread of its own, shared by all other threads, since they may run graphs with the same clients at
+    once.
+    """
 
     def run(self, work: Awaitable[T]) -> T:
         return asyncio.run_coroutine_threadsafe(_awaited(work), self._loop).result()
 
 
 class CallersLoop(EventLoop):
-    """The running loop of async code, lent to a thread that drives a graph for it."""
+    """The running loop of an async caller, lent to the thread that runs a graph for that caller."""
 
     is_callers = True
 
@@ -134,25 +139,28 @@ class CallersLoop(EventLoop):
         self._task: asyncio.Task[Any] | None = None
         self._cancelled: BaseException | None = None
 
-    async def lend(self, drive: Callable[[], T], on_cancel: BaseException) -> T:
-        """Awaits `drive`. If the caller is cancelled, so is the graph, and `run` raises `on_cancel` in `drive`."""
+    async def lend(self, work: Callable[[], T], on_cancel: BaseException) -> T:
+        """Runs `work` on a new thread, and awaits it.
+
+        If the caller is cancelled, the graph is cancelled too, and `run` raises `on_cancel` inside `work`.
+        """
 
         def borrow() -> T:
             _this_thread.loop = self
-            return drive()
+            return work()
 
-        # Not the loop's own executor: many drivers at once would leave no thread for their graphs' sync nodes.
+        # Not the loop's own executor: many runs at once would leave no thread for their graphs' sync nodes.
         executor = ThreadPoolExecutor(1, "statereel")
-        driving = self._loop.run_in_executor(executor, copy_context().run, borrow)
+        running = self._loop.run_in_executor(executor, copy_context().run, borrow)
         executor.shutdown(wait=False)
         try:
-            return await asyncio.shield(driving)
+            return await asyncio.shield(running)
         except asyncio.CancelledError:
             self._cancelled = on_cancel
             if self._task:
                 self._task.cancel()
-            with suppress(BaseException):  # the driver stores how the run ended, and closes what it opened
-                await asyncio.shield(driving)
+            with suppress(BaseException):  # the runner stores how the run ended, and closes what it opened
+                await asyncio.shield(running)
             raise
 
     def run(self, work: Awaitable[T]) -> T:
@@ -187,6 +195,7 @@ class CallersLoop(EventLoop):
 
 
 def current_loop() -> EventLoop:
+    """Returns the loop that this thread should use for a graph."""
     if lent := getattr(_this_thread, "loop", None):
         return lent
     # A project may set a policy as it is imported, as async psycopg needs on Windows. Each kind gets its own loop.
@@ -198,14 +207,14 @@ def current_loop() -> EventLoop:
 
 
 def _event_loop_policy() -> object:
-    """Python 3.14 warns of the public name, and 3.16 has no policies."""
+    """Returns the policy without a warning. Python 3.14 deprecates the public name, and 3.16 has no policies."""
     quiet = getattr(asyncio.events, "_get_event_loop_policy", None)
     return (quiet or getattr(asyncio, "get_event_loop_policy", object))()
 
 
 def _new_loop() -> asyncio.AbstractEventLoop:
     def report(loop: asyncio.AbstractEventLoop, about: dict[str, Any]) -> None:
-        if not isinstance(about.get("exception"), Missed):  # in a node's background task; the run itself tells of it
+        if not isinstance(about.get("exception"), Missed):  # in a node's background task; the run reports it
             loop.default_exception_handler(about)
 
     loop = asyncio.new_event_loop()
@@ -235,7 +244,9 @@ def _background_loop(policy: type) -> _BackgroundLoop:
 
 @contextmanager
 def _running_loop_set_aside() -> Iterator[None]:
-    """Lets a loop run on a thread whose own, such as a notebook's, is blocked in a call to us."""
+    """Lets another loop run on this thread while its own loop, such as a notebook's, is blocked in a call to
+    statereel.
+    """
     outer = asyncio._get_running_loop()
     if outer is None:
         yield

@@ -1,4 +1,4 @@
-"""Imports the module that a target names, as its own project would."""
+"""Imports the module that a target names, as its own project would, and explains an import that fails."""
 
 import hashlib
 import importlib
@@ -22,7 +22,7 @@ from statereel.model.records import Clock, Target
 from statereel.project.langgraph_json import PROJECT_FILE, Project, read_variables
 from statereel.project.targets import is_project, project_graph, project_targets
 
-# What to do about an environment variable that a graph lacks. That depends on how the graph was named.
+# Missing environment variables
 
 _KEY_NAME = re.compile(r"\b[A-Z][A-Z0-9_]*_API_KEY\b")
 _target: ContextVar[Target | None] = ContextVar("statereel_target", default=None)
@@ -30,6 +30,7 @@ _target: ContextVar[Target | None] = ContextVar("statereel_target", default=None
 
 @contextmanager
 def advising_on(target: Target | None) -> Iterator[None]:
+    """Within this block, advice about a missing environment variable fits the way this target was named."""
     token = _target.set(target)
     try:
         yield
@@ -38,7 +39,9 @@ def advising_on(target: Target | None) -> Iterator[None]:
 
 
 def variable_advice(error: BaseException) -> str | None:
-    """None unless the error is about a variable that is indeed not set."""
+    """Says where to set the environment variable that caused this error. Returns None if the error has another
+    cause.
+    """
     name, target = missing_variable(error), _target.get()
     if name is None:
         return None
@@ -55,6 +58,7 @@ def variable_advice(error: BaseException) -> str | None:
 
 
 def missing_variable(error: BaseException) -> str | None:
+    """Returns the name of the unset environment variable that this error complains about, if there is one."""
     frames = traceback.extract_tb(error.__traceback__)
     if isinstance(error, KeyError) and frames and frames[-1].filename in ("<frozen os>", os.__file__):
         return str(error.args[0])
@@ -99,21 +103,21 @@ def _without_a_project(name: str, target: Target, export: str) -> str:
     return f"{export}."
 
 
-# Imports the module that a target names, as its own project would.
+# Importing
 
 _imported_at: dict[str | None, float] = {None: time.time()}
-"""By a target's location. Any other graph was imported at about the time that statereel was."""
+"""When each target's location was imported. A graph with no target counts as imported when statereel was."""
 
 
 def clock_now(target: Target | None) -> Clock:
-    """For an invocation that starts now."""
+    """Returns the current time, the time at which the target was imported, and the time zone, for a new invocation."""
     loaded = _imported_at.get(target.location if target else None, _imported_at[None])
     return Clock(round(time.time(), 3), round(loaded), local_utc_offset())
 
 
 @contextmanager
 def users_code(doing: str) -> Iterator[None]:
-    """Turns what a person's module or factory raises into a refusal that shows their own line."""
+    """Turns an exception from the user's module or factory into a `Refused` that shows the line which raised it."""
     try:
         with SOURCES.loading():
             yield
@@ -135,11 +139,11 @@ def _next_step(error: BaseException) -> str:
             f"Install the package that provides {error.name.partition('.')[0]!r} for {sys.executable}, "
             "or name the project's interpreter with --python PATH."
         )
-    return variable_advice(error) or "Mend that and try again."
+    return variable_advice(error) or "Fix that and try again."
 
 
 def one_graph(target: Target) -> Target:
-    """A langgraph.json alone stands for its only graph, whose name the run then keeps."""
+    """Resolves a bare langgraph.json to its only graph. Raises `Refused` if it lists several."""
     if not is_project(target.location):
         return target
     SOURCES.add(target.location)
@@ -151,7 +155,7 @@ def one_graph(target: Target) -> Target:
 
 
 def import_target(target: Target) -> tuple[ModuleType, str | None]:
-    """The module, and what leads from it to the graph."""
+    """Imports a target's module. Returns the module, and the expression after the target's colon."""
     location, attribute = target.location, target.attribute
     check_runs_here(location)
     _extend_path([Path(target.folder)] if target.folder else [])
@@ -207,6 +211,7 @@ def _import_file(path: Path) -> ModuleType:
 
 
 def _leads_to(name: str, path: Path) -> bool:
+    """Whether importing this module name would load this file."""
     try:
         spec = importlib.util.find_spec(name)
     except (ImportError, ValueError):

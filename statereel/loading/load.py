@@ -1,4 +1,8 @@
-"""From a target to a compiled graph that can be called, whichever form its author gave it."""
+"""Builds a compiled graph from an imported target, and decides how to call it.
+
+Whether a graph needs `ainvoke` or a store is decided by inspecting it. Trying it and retrying would repeat side
+effects.
+"""
 
 import dis
 import inspect
@@ -42,11 +46,14 @@ from statereel.loading.importing import advising_on, users_code
 from statereel.model.records import Endpoint, Target
 from statereel.project.targets import Call, is_project
 
-# Makes a target's calls, awaits and enters what they give, and compiles it.
+# Building
 
 
 class Build:
-    """One building of a graph. What it enters stays open until `stack` closes."""
+    """Builds one graph: makes the target's calls, awaits or enters their results, and compiles a `StateGraph`.
+
+    A context manager that it enters stays open until `stack` closes.
+    """
 
     def __init__(
         self, definition: Definition, supplies: dict[Role, Callable[[], Any]], loop: EventLoop, stack: ExitStack
@@ -116,7 +123,7 @@ class Build:
         return thing
 
 
-# What a graph needs in order to run, decided by looking at it. A retry would repeat side effects.
+# What a graph needs in order to run
 
 _MOST_PARTS = 20_000
 # What a subclass of a tool, a chat model or any Runnable writes: the sync method, and its async twin.
@@ -124,6 +131,7 @@ _METHOD_PAIRS = {"_run": "_arun", "_generate": "_agenerate", "invoke": "ainvoke"
 
 
 def _inside(part: Any) -> list[Any]:
+    """Returns the objects directly inside one part of a graph that may hold the user's code."""
     if isinstance(part, Pregel):
         branches = getattr(getattr(part, "builder", None), "branches", {})
         routers = [branch.path for named in branches.values() for branch in named.values()]
@@ -156,7 +164,7 @@ def _inside(part: Any) -> list[Any]:
 
 
 def _parts(graph: Pregel) -> Iterator[Any]:
-    """Nodes, routers, tools and middleware, which `create_agent` keeps only in closures."""
+    """Yields every node, router, tool and middleware. `create_agent` keeps its middleware only in closures."""
     seen: dict[int, Any] = {}
     todo: list[Any] = [graph]
     while todo and len(seen) < _MOST_PARTS:
@@ -168,7 +176,7 @@ def _parts(graph: Pregel) -> Iterator[Any]:
 
 
 def _is_stub(method: Any) -> bool:
-    """It only raises, or does nothing. Such a method is written because the base class demands it."""
+    """Whether a method only raises or does nothing, as one does that exists only because its base class demands it."""
     if not inspect.isfunction(method):
         return method is None
     code = inspect.unwrap(method).__code__
@@ -206,7 +214,9 @@ def _async_only(part: Any) -> bool:
 
 
 def _own_wrappers(part: Any) -> set[str]:
-    """The `wrap_` hooks that a middleware defines. Unlike its other hooks, each works only sync or only async."""
+    """Returns the `wrap_` hooks that a middleware defines. Unlike its other hooks, each works only sync or only
+    async.
+    """
     types = sys.modules.get("langchain.agents.middleware.types")
     if types is None or not isinstance(part, types.AgentMiddleware):
         return set()
@@ -215,10 +225,12 @@ def _own_wrappers(part: Any) -> set[str]:
 
 
 def needs_async(graph: Pregel) -> bool:
+    """Whether some part of the graph works only under `ainvoke`."""
     return any(map(_async_only, _parts(graph)))
 
 
 def needs_sync(graph: Pregel) -> bool:
+    """Whether some middleware of the graph works only under `invoke`."""
     return any(
         not name.startswith("a") and f"a{name}" not in own for own in map(_own_wrappers, _parts(graph)) for name in own
     )
@@ -235,12 +247,13 @@ def _uses_store(part: Any) -> bool:
 
 
 def needs_store(graph: Pregel) -> bool:
+    """Whether a node or a tool appears to use the long-term store."""
     return any(map(_uses_store, _parts(graph)))
 
 
-# From a target to a compiled graph that can be called, whichever form its author gave it.
+# Loading
 
-# A factory that keeps its graph hands it back with the store of an earlier load.
+# A factory that caches its graph returns it with the store that an earlier load supplied.
 _our_stores: WeakSet[BaseStore] = WeakSet()
 
 
@@ -255,11 +268,11 @@ class Settings:
     call_config: dict[str, Any] = field(default_factory=dict)
     """The rest of the RunnableConfig, such as `metadata` and `recursion_limit`; `config` is its `configurable`."""
     memory: list[PutOp] | None = None
-    """What a store that we supply holds at first; see `supplied_store`."""
+    """The initial items of the store that statereel supplies; see `supplied_store`."""
     needs_store: bool = False
-    """The graph is known to have had one."""
+    """True if an earlier run of this graph had a store."""
     thread_id: str = ""
-    """The graph gets it unless `config` has one. Empty where the graph is built only to be described."""
+    """Used unless `config` has a thread id. Empty when the graph is built only to be described."""
 
     def runnable_config(self) -> Any:
         thread = {"thread_id": self.thread_id} if self.thread_id else {}
@@ -268,6 +281,8 @@ class Settings:
 
 @dataclass
 class Loaded:
+    """A compiled graph that is ready to be called, with its store and its event loop."""
+
     graph: Pregel
     is_async: bool
     store: BaseStore | None
@@ -276,7 +291,7 @@ class Loaded:
     target: Target | None = None
 
     def call(self, runnable: Any, *args: Any, **kwargs: Any) -> Any:
-        """`invoke`, or `ainvoke` where the caller is async or the graph has async-only parts."""
+        """Calls `invoke`, or `ainvoke` if the caller is async or the graph has async-only parts."""
         if self.is_async:
             return self.loop.run(runnable.ainvoke(*args, **kwargs))
         return runnable.invoke(*args, **kwargs)
@@ -284,6 +299,10 @@ class Loaded:
 
 @contextmanager
 def load(definition: Definition, settings: Settings) -> Iterator[Loaded]:
+    """Builds the graph, and keeps open whatever its factory opened until the block ends.
+
+    Raises `Refused` if the graph cannot be built with these settings.
+    """
     if settings.endpoint and not definition.takes_model:
         raise Refused(
             f"{definition.name} takes no model, so the endpoint would be ignored. "
@@ -314,6 +333,7 @@ def load(definition: Definition, settings: Settings) -> Iterator[Loaded]:
 
 
 def _is_served(definition: Definition) -> bool:
+    """Whether the graph comes from a langgraph.json, and so expects what an Agent Server provides."""
     return definition.target is not None and is_project(definition.target.location)
 
 
@@ -328,7 +348,7 @@ def _factory_config(definition: Definition, settings: Settings) -> dict[str, Any
 
 
 def _supplies(settings: Settings, config: dict[str, Any], store: BaseStore) -> dict[Role, Callable[[], Any]]:
-    """How to make what a factory may ask for."""
+    """Returns a function for each kind of argument that a factory may ask for."""
     supplies: dict[Role, Callable[[], Any]] = {
         "config": lambda: config,
         "runtime": lambda: ServerRuntime(access_context="threads.create_run", store=store, context=settings.context),
@@ -342,7 +362,9 @@ def _supplies(settings: Settings, config: dict[str, Any], store: BaseStore) -> d
 
 
 def _undo_seeding(store: BaseStore, memory: list[PutOp]) -> None:
-    """A factory that seeds the store does so again on going on, over what the run has put or deleted since."""
+    """Restores the run's own puts and deletes. A factory that seeds the store overwrites them each time it is
+    called.
+    """
     if isinstance(store, SuppliedStore):
         latest = {(put.namespace, put.key): put for put in memory}
         held = {(put.namespace, put.key): put for put in store.items()}

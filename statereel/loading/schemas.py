@@ -1,4 +1,4 @@
-"""Reads a TypedDict, a dataclass or a Pydantic model as a list of form fields."""
+"""Reads the type hints of a TypedDict, a dataclass or a Pydantic model, for forms and for deserializing."""
 
 import dataclasses
 import re
@@ -18,12 +18,14 @@ _UNIONS = (typing.Union, types.UnionType)
 
 
 def bare(hint: Any) -> Any:
+    """Strips `Annotated`, `Required` and `NotRequired` from a type."""
     while get_origin(hint) in (Annotated, Required, NotRequired):
         hint = get_args(hint)[0]
     return hint
 
 
 def options_of(hint: Any) -> list[Any]:
+    """Returns the members of a union, or a list of the one type."""
     hint = bare(hint)
     return [bare(part) for part in get_args(hint)] if get_origin(hint) in _UNIONS else [hint]
 
@@ -33,6 +35,7 @@ def _is_message(hint: Any) -> bool:
 
 
 def type_name(hint: Any) -> str:
+    """Writes a type as the app shows it, without module names."""
     hint = bare(hint)
     origin, parts = get_origin(hint), get_args(hint)
     if origin in _UNIONS:
@@ -51,6 +54,7 @@ def _choices(hint: Any) -> list[Any]:
 
 
 def kind_of(hint: Any) -> tuple[InputKind, list[Any]]:
+    """Returns the kind of form control that suits a type, and its choices if it has any."""
     options = [part for part in options_of(hint) if part is not type(None)]
     if any(
         get_origin(part) and any(map(_is_message, get_args(part))) and get_origin(part) is not dict for part in options
@@ -64,6 +68,7 @@ def kind_of(hint: Any) -> tuple[InputKind, list[Any]]:
 
 
 def hints_of(schema: Any) -> dict[str, Any]:
+    """Returns a schema's fields with their types. If the hints cannot be resolved, every type is `Any`."""
     if isinstance(schema, type) and issubclass(schema, BaseModel):
         return {name: info.annotation for name, info in schema.model_fields.items()}
     try:
@@ -73,7 +78,7 @@ def hints_of(schema: Any) -> dict[str, Any]:
 
 
 def data_classes_in(hints: list[Any]) -> dict[str, type]:
-    """By name, the models, dataclasses, enums and named tuples that these types hold, at any depth."""
+    """Returns, by name, the models, dataclasses, enums and named tuples that these types contain at any depth."""
     return {kind.__name__: kind for kind in reversed(_data_classes(hints))}
 
 
@@ -93,7 +98,9 @@ def _data_classes(hints: list[Any]) -> list[type]:
 
 
 def declared_classes(graph: Any) -> set[tuple[str, str]]:
-    """Those that the schemas of a graph and its subgraphs name. Foreign data may have these built, and no others."""
+    """Returns the classes that the schemas of a graph and its subgraphs name. Only these may be built from imported
+    data.
+    """
     graphs = [graph, *(inner for _, inner in graph.get_subgraphs(recurse=True))]
     hints = [getattr(item, "context_schema", None) for item in graphs]
     hints += [schema for item in graphs for schema in getattr(getattr(item, "builder", None), "schemas", ())]
@@ -101,7 +108,7 @@ def declared_classes(graph: Any) -> set[tuple[str, str]]:
 
 
 def returned_classes(function: Any) -> set[tuple[str, str]]:
-    """Those that a function's return annotation names."""
+    """Returns the module and name of each data class in a function's return annotation."""
     try:
         hint = typing.get_type_hints(function).get("return")
     except Exception:  # a name that is imported only for type checking
@@ -110,6 +117,7 @@ def returned_classes(function: Any) -> set[tuple[str, str]]:
 
 
 def form_of(schema: Any) -> list[FormField]:
+    """Returns a form field for each field of a schema."""
     form = []
     for name, hint in hints_of(schema).items():
         kind, choices = kind_of(hint)
@@ -119,7 +127,9 @@ def form_of(schema: Any) -> list[FormField]:
 
 
 def _made_by(factory: Any) -> Any:
-    """Describing calls none of the graph's own code, so what such a factory would make stays unknown."""
+    """Calls a default factory only if it is a built-in type, because describing a graph must not run the user's
+    code.
+    """
     return factory() if factory in (list, dict, set, tuple, str, int, float, bool) else dataclasses.MISSING
 
 

@@ -1,4 +1,7 @@
-"""Which fields a function's source reads from the state."""
+"""Reads the source of nodes, routers and tools to learn which state fields they read and write.
+
+Nothing is run. A `Reads` or `Writes` is marked complete only if the source leaves no doubt.
+"""
 
 import ast
 import inspect
@@ -14,12 +17,13 @@ from statereel.compat.nodes import ToolNode, injected_state
 from statereel.loading.schemas import hints_of
 from statereel.model.graph import Origin, Reads, Returned, Writes
 
-# From a node, a router or a tool to the syntax tree of its function.
+# Syntax trees
 
 FUNCTIONS = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 
 
 def function_of(runnable: Any) -> Any:
+    """Returns the Python function inside a node, a router or a tool, if it has one."""
     if isinstance(runnable, RunnableWithFallbacks):  # its __getattr__ evaluates type hints, and may raise
         return None
     function = (
@@ -34,6 +38,7 @@ def _lambdas(source: str) -> list[Any]:
 
 
 def definition(function: Callable[..., Any]) -> ast.AST | None:
+    """Returns the syntax tree of a function or a lambda, or None if its source is not available."""
     try:
         function = inspect.unwrap(function)
         if function.__name__ != "<lambda>":
@@ -58,7 +63,7 @@ def constant_text(node: ast.AST | None) -> str | None:
 
 
 def own_nodes(tree: ast.AST) -> Iterator[ast.AST]:
-    """Less what belongs to the functions inside it."""
+    """Yields the syntax nodes of a function, leaving out those of the functions defined inside it."""
     for child in ast.iter_child_nodes(tree):
         if not isinstance(child, FUNCTIONS):
             yield child
@@ -66,7 +71,7 @@ def own_nodes(tree: ast.AST) -> Iterator[ast.AST]:
 
 
 def swallows_interrupt(runnable: Any) -> bool:
-    """Whether it calls `interrupt()` in a `try` that catches every exception and raises none."""
+    """Whether the function calls `interrupt()` inside a `try` that catches every exception and re-raises none."""
     tree = definition(function_of(runnable))
     for block in own_nodes(tree) if tree else ():
         if isinstance(block, ast.Try) and _catches_all(block):
@@ -82,12 +87,13 @@ def _catches_all(block: ast.Try) -> bool:
     return any(not item.type or ast.unparse(item.type) in ("Exception", "BaseException") for item in block.handlers)
 
 
-# Which fields a function's source reads from the state.
+# What a function reads
 
 _CHANGING = ("append", "extend", "insert", "pop", "remove", "clear", "update", "add", "sort", "reverse", "popitem")
 
 
 def merged(parts: list[Reads]) -> Reads:
+    """Combines several `Reads` into one."""
     return Reads(
         fields=sorted({name for part in parts for name in part.fields}),
         complete=all(part.complete for part in parts),
@@ -96,7 +102,7 @@ def merged(parts: list[Reads]) -> Reads:
 
 
 def state_reads(runnable: Any, schema: Any) -> Reads:
-    """For a node or a router, whose first parameter is the state, of class `schema`."""
+    """Returns what a node or a router reads from its first parameter, which is a state of class `schema`."""
     return _first_parameter_reads(function_of(runnable), schema, ())
 
 
@@ -128,6 +134,7 @@ def returns_state(runnable: Any) -> bool:
 
 
 def tool_reads(node: ToolNode, schema: Any) -> dict[str, Reads]:
+    """Returns, for each tool, what it reads through `InjectedState` or `ToolRuntime`."""
     found = {}
     for name, tool in node.tools_by_name.items():
         state, runtime, _ = injected_state(node, name)
@@ -140,12 +147,15 @@ def tool_reads(node: ToolNode, schema: Any) -> dict[str, Reads]:
 
 
 def parameter_reads(function: Any, parameter: str, is_runtime: bool, schema: Any) -> Reads:
-    """For one parameter of a tool, which is given a state of class `schema`, or a ToolRuntime with one."""
+    """Returns what a tool reads through one parameter, which holds a state of class `schema` or a ToolRuntime."""
     return _reads(function, [] if is_runtime else [parameter], parameter if is_runtime else None, schema, ())
 
 
 def _reads(function: Any, states: list[str], runtime: str | None, schema: Any, within: tuple[str, ...]) -> Reads:
-    """`within` names the properties and methods of the state that led here."""
+    """Returns what a function reads through the variables named in `states`, and through `runtime.state`.
+
+    `within` names the state's properties and methods that are already being followed, to stop recursion.
+    """
     tree = definition(function)
     if tree is None:
         return Reads()
@@ -172,7 +182,7 @@ def _reads(function: Any, states: list[str], runtime: str | None, schema: Any, w
 
 
 def _use(state: ast.AST, parents: dict[ast.AST, ast.AST], schema: Any, within: tuple[str, ...]) -> Reads:
-    """What this mention of the state reads and changes."""
+    """Returns what one mention of the state variable reads and changes in place."""
     parent, reads = parents[state], _read_by(state, parents, schema, within)
     if not isinstance(parent, ast.Subscript | ast.Attribute) or not _is_changed(parent, parents):
         return reads
@@ -214,7 +224,7 @@ def _key_read(node: ast.AST) -> Reads:
 
 
 def _attribute(name: str, schema: Any, within: tuple[str, ...]) -> Reads:
-    """A field, or else a property or a method of the state's class, which reads what its own source does."""
+    """Returns what `state.name` reads: that field, or whatever the property or method of that name reads."""
     if name in hints_of(schema):
         return Reads([name], True)
     if name in within:
@@ -230,13 +240,16 @@ def _attribute(name: str, schema: Any, within: tuple[str, ...]) -> Reads:
     return _first_parameter_reads(member, schema, (*within, name))
 
 
-# Whether what a node returns for a field is built on that field's old value, going by its source.
+# Whether a returned value keeps the old one
 
 
 def returned_by(
     function: Any, tree: ast.AST, parameters: list[str], values: list[tuple[str, ast.expr]]
 ) -> dict[str, Returned]:
-    """`values` has each field that the function returns, with the expression that makes it."""
+    """Decides, for each field that a node returns, whether the new value is built from the field's old value.
+
+    `values` has each returned field with the expression that makes it.
+    """
     code = getattr(inspect.unwrap(function), "__code__", None)
     if code is None or not parameters or not is_users_file(code.co_filename):
         return {}
@@ -252,6 +265,8 @@ def returned_by(
 
 
 class _Tracer:
+    """Follows an expression back through a function's variables, to see whether it contains one field's old value."""
+
     def __init__(self, tree: ast.AST, parameters: list[str], name: str) -> None:
         self._tree, self._parameters, self._name = tree, parameters, name
         self._followed: set[str] = set()
@@ -325,10 +340,11 @@ def _assigned(node: ast.AST, name: str) -> ast.expr | None:
     return None
 
 
-# Which fields a function's source returns, whether or not a run has seen it do so.
+# What a function writes
 
 
 def joined(parts: list[Writes]) -> Writes:
+    """Combines several `Writes` into one."""
     return Writes(
         fields=sorted({name for part in parts for name in part.fields}),
         complete=all(part.complete for part in parts),
@@ -337,7 +353,9 @@ def joined(parts: list[Writes]) -> Writes:
 
 
 def state_writes(runnable: Any, schema: Any, receives: list[str]) -> tuple[Writes, dict[str, Returned]]:
-    """For a node that is given the fields `receives`, as a `schema`."""
+    """Returns the fields that a node may write, and how it makes each value. The node is given the fields in
+    `receives`.
+    """
     function = function_of(runnable)
     tree = definition(function)
     if not isinstance(tree, FUNCTIONS):
@@ -353,7 +371,7 @@ def state_writes(runnable: Any, schema: Any, receives: list[str]) -> tuple[Write
 
 
 def tool_writes(node: ToolNode) -> Writes:
-    """A tool writes more than its result only by returning a Command."""
+    """Returns the fields that a ToolNode's tools may write besides their results, which takes a returned Command."""
     found = []
     for tool in node.tools_by_name.values():
         tree = definition(function_of(tool))
@@ -379,8 +397,10 @@ def _key_written(node: ast.AST) -> Writes:
 
 
 class _Reader:
+    """Works out which fields an expression writes when a function returns it."""
+
     def __init__(self, tree: ast.AST, schema: str, given: dict[str, list[str]]) -> None:
-        """`given` has the fields that a parameter holds."""
+        """`given` maps a parameter to the fields that it holds."""
         self._tree, self._schema, self._given = tree, schema, given
         self._followed: set[str] = set()
         self.values: list[tuple[str, ast.expr]] = []
@@ -427,7 +447,7 @@ class _Reader:
         return writes
 
     def _variable(self, name: str) -> Writes:
-        """All that the function ever puts into it."""
+        """Returns every field that the function ever puts into this variable."""
         if name in self._followed:
             return Writes([], True)
         self._followed.add(name)

@@ -1,4 +1,4 @@
-"""Which of the person's own files a process has loaded, so that it can be replaced when one is saved."""
+"""Tracks which of the user's files a worker has loaded, so that the worker can be replaced when one is saved."""
 
 import importlib.util
 import os
@@ -15,12 +15,15 @@ _NEVER_WATCHED = ("/proc/", "/sys/", "/dev/", str(Path(__file__).parents[1]) + o
 
 
 def last_own_line(frames: traceback.StackSummary) -> str:
+    """Returns the file, line number and text of the innermost frame in the user's own code, or an empty string."""
     own = [frame for frame in frames if is_users_file(frame.filename)]
     return f"{own[-1].filename}, line {own[-1].lineno}:\n    {own[-1].line}\n" if own else ""
 
 
 class Sources:
-    """Every module that is imported, and every file that is read while a graph is imported or built."""
+    """Reports each of the user's modules that is imported, and each file that is read while a graph is imported or
+    built.
+    """
 
     def __init__(self) -> None:
         self._report: Callable[[dict[str, Any]], None] | None = None
@@ -30,7 +33,10 @@ class Sources:
         self._written: set[str] = set()
 
     def watch(self, report: Callable[[dict[str, Any]], None]) -> None:
-        """For a worker only: an audit hook cannot be removed. Reports come at once, since an import may never end."""
+        """Starts reporting. Only a worker calls this, because an audit hook cannot be removed.
+
+        Each file is reported at once, since an import may never finish.
+        """
         self._report = report
 
         def hook(event: str, arguments: tuple[Any, ...]) -> None:
@@ -42,6 +48,7 @@ class Sources:
 
     @contextmanager
     def loading(self) -> Iterator[None]:
+        """Within this block, files that are merely read count as source too, such as a prompt template."""
         self._loading += 1
         try:
             yield
@@ -49,7 +56,9 @@ class Sources:
             self._loading -= 1
 
     def add(self, file: str | Path) -> None:
-        """Call this before the file is read. One that is missing counts too, because it may yet be made."""
+        """Reports a file. Call it before reading the file. A missing file is reported too, since it may be created
+        later.
+        """
         path = os.path.abspath(file)
         if self._report is None or path in self._read or path in self._written:
             return
@@ -58,7 +67,9 @@ class Sources:
             self._report({"source": path, "saved": os.stat(path).st_mtime_ns if os.path.exists(path) else None})
 
     def _drop(self, file: Any) -> None:
-        """What the graph writes is its data. Reloading for that would empty its memory after each run."""
+        """Stops tracking a file that the graph writes. It holds data, and a reload after each run would empty the
+        graph's memory.
+        """
         path = os.path.abspath(os.fsdecode(file))
         if path.endswith(".py") or path in self._written:
             return

@@ -1,4 +1,4 @@
-"""What the person who started the app decided. The pages read it; no request can change it."""
+"""The options that the app was started with, and where its pages are."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,10 +8,12 @@ from statereel.model.records import Target
 
 @dataclass
 class Serving:
+    """What the user chose on the command line that started the app. No request from a browser can change it."""
+
     targets: list[Target] = field(default_factory=list)
-    """As they were named. A langgraph.json or a file may stand for several graphs."""
+    """The targets on the command line. A langgraph.json or a file may stand for several graphs."""
     python: str | None = None
-    """What --python named. It holds for stored runs too, in place of their own."""
+    """The interpreter that --python named. It also replaces the interpreter of a stored run."""
     token: str | None = None
     """Set when the app is shared; every request must then carry it."""
 

@@ -1,4 +1,4 @@
-"""Addresses that people type: model endpoints with their keys, and hosts."""
+"""Checks the address and the API key of a model endpoint, and finds a key in the environment."""
 
 import ipaddress
 import os
@@ -13,8 +13,6 @@ from statereel.model.requests import KEY_VARIABLE
 from statereel.project.langgraph_json import PROJECT_FILE, Project
 from statereel.project.targets import demo_target, is_project
 
-# Addresses that people type: model endpoints with their keys, and hosts.
-
 
 def is_loopback_host(host: str) -> bool:
     try:
@@ -28,6 +26,7 @@ def is_loopback(url: str) -> bool:
 
 
 def check_base_url(url: str) -> None:
+    """Raises `Refused` unless this is an HTTP address without a password."""
     try:
         parts = urlsplit(url)
         sound = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
@@ -40,7 +39,7 @@ def check_base_url(url: str) -> None:
 
 
 def key_fault(key: str) -> str:
-    """Why the key cannot go into an HTTP header, without quoting it. Empty if it can."""
+    """Says why a key cannot be sent in an HTTP header, without quoting the key. Returns an empty string if it can."""
     for position, char in enumerate(key, 1):
         if not " " <= char <= "~":
             name = unicodedata.name(char, f"U+{ord(char):04X}").lower()
@@ -59,13 +58,11 @@ def check_endpoint(endpoint: Endpoint) -> None:
         raise Refused("The endpoint needs a model name. Give the name that the server knows the model by.")
 
 
-# The API key for the model switch, where none was typed.
-
-
 def environment_key(target: Target | None, project: str | None) -> str | None:
-    """From the environment, or else from the .env of the target's project.
+    """Returns the API key to use when none was typed: from the environment, or else from the project's .env.
 
-    A demo has no project, so it takes the key of `project`, by default the langgraph.json in the current folder.
+    A demo has no project, so it uses the key of `project`, which defaults to the langgraph.json in the current
+    folder.
     """
     if os.environ.get(KEY_VARIABLE) or target is None:
         return os.environ.get(KEY_VARIABLE)

@@ -1,4 +1,4 @@
-"""Reading a langgraph.json. Nothing here imports the project's code."""
+"""Reads a project's langgraph.json, without importing the project's code."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +12,7 @@ PROJECT_FILE = "langgraph.json"
 
 
 def read_text(path: Path) -> str:
+    """Reads a configuration file. Raises `Refused` if it cannot be read."""
     try:
         return json_text.decode(path.read_bytes(), str(path))
     except OSError as error:
@@ -20,6 +21,8 @@ def read_text(path: Path) -> str:
 
 @dataclass
 class Project:
+    """The parts of a langgraph.json that statereel uses."""
+
     folder: Path
     graphs: dict[str, str]
     """Each name with its `file.py:name` or `package.module:name`."""
@@ -46,6 +49,7 @@ class Project:
         )
 
     def import_path(self) -> list[Path]:
+        """Returns the folders to put on `sys.path` so that the project's modules can be imported."""
         named = [(self.folder / name).resolve() for name in [*self.dependencies, "."]]
         # A dependency that is itself a package is imported from its parent.
         folders = [path for folder in named for path in (folder, folder / "src")]
@@ -61,12 +65,14 @@ class Project:
         return path if path and path.is_file() else None
 
     def environment(self) -> dict[str, str]:
+        """Returns the variables that the `env` setting gives, directly or in a file."""
         if path := self.env_file():
             return read_variables(path)
         return _as_text(self.env) if isinstance(self.env, dict) else {}
 
 
 def read_variables(path: Path) -> dict[str, str]:
+    """Reads a .env file."""
     return _as_text(host.ask("parse_variables", read_text(path)))
 
 

@@ -1,4 +1,4 @@
-"""Reading `[tool.statereel]` from a project's pyproject.toml."""
+"""Reads `[tool.statereel]` from a project's pyproject.toml."""
 
 import tomllib
 from dataclasses import dataclass, field
@@ -11,7 +11,7 @@ from statereel.project.langgraph_json import read_text
 
 
 def settings_table(start: Path) -> tuple[Path | None, Any]:
-    """From the nearest pyproject.toml, in this folder or above, that has the table."""
+    """Finds the nearest pyproject.toml, in this folder or above, that has the table. Returns its path and the table."""
     for path in (folder / "pyproject.toml" for folder in (start, *start.parents)):
         if not path.is_file():
             continue
@@ -26,14 +26,18 @@ def settings_table(start: Path) -> tuple[Path | None, Any]:
 
 @dataclass
 class ReplaySettings:
-    """`[tool.statereel.replay]`. They hold for all of a project's graphs, so a name that one lacks is no mistake."""
+    """The `[tool.statereel.replay]` table. It applies to all of a project's graphs, so a name that one graph lacks
+    is not an error.
+    """
 
     live: list[str] = field(default_factory=list)
     ignore: list[str] = field(default_factory=list)
 
 
 def replay_settings(target: Target | None) -> ReplaySettings:
-    """Those of the project that holds the graph's file, or else of the folder that it was named in."""
+    """Returns the settings of the project that holds the graph's file, or else those of the folder where the target
+    was named.
+    """
     file = Path(target.location) if target else Path()
     path, table = settings_table(file.parent) if file.is_absolute() else (None, {})
     if path is None:

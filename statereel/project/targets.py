@@ -1,4 +1,8 @@
-"""From what a person types to a Target. Nothing here imports a graph."""
+"""Parses a target, such as `agent.py:graph` or `app:build("acme")`, without importing it.
+
+The expression after the colon may have names, dots, and calls with literal arguments. It is parsed, never
+evaluated.
+"""
 
 import ast
 import re
@@ -12,8 +16,6 @@ from statereel.errors import Refused, unknown
 from statereel.model.records import Target
 from statereel.project.langgraph_json import Project
 
-# What follows a target's colon: names, dots, and calls with literal arguments. It is parsed, never evaluated.
-
 _FORMS = 'Write a name or a call with literal arguments, as in graph, build("acme") or Agent().create_graph.'
 _QUOTING = "Text needs quotes, and in a shell so does the whole target: 'app.py:build(\"acme\")'."
 _UNREADABLE = (SyntaxError, ValueError, TypeError, RecursionError, MemoryError)
@@ -21,6 +23,8 @@ _UNREADABLE = (SyntaxError, ValueError, TypeError, RecursionError, MemoryError)
 
 @dataclass
 class Call:
+    """The arguments of a call that is written in a target."""
+
     args: list[Any] = field(default_factory=list)
     kwargs: dict[str, Any] = field(default_factory=dict)
 
@@ -69,8 +73,6 @@ def _literal(node: ast.expr, text: str) -> Any:
         ) from None
 
 
-# From what a person types to a Target. Nothing here imports a graph.
-
 _MODULE = re.compile(r"[^\W\d]\w*(\.[^\W\d]\w*)*")
 _FILE = re.compile(r"(.*?\.(?:py|json))(?::(.+))?", re.IGNORECASE | re.DOTALL)
 _CALL = re.compile(r"[\w.]+\s*\(.*\)[\w.]*", re.DOTALL)
@@ -81,7 +83,7 @@ def demo_target(name: str) -> Target:
 
 
 def split_spec(spec: str) -> tuple[str, str | None, bool]:
-    """The location, what follows the colon, and whether the location is a file."""
+    """Splits a target into its location, the text after the colon, and whether the location is a file."""
     location, _, attribute = spec.partition(":")
     # A module's attribute or argument may look like a file, and a file's path may hold a colon, as a drive's does.
     is_drive = len(location) == 1 and "(" not in attribute
@@ -93,6 +95,7 @@ def split_spec(spec: str) -> tuple[str, str | None, bool]:
 
 
 def parse_target(text: str) -> Target:
+    """Turns what the user typed into a Target. Raises `Refused` if it is no demo, file or module name."""
     if text in DEMO_NAMES:
         return demo_target(text)
     location, attribute, is_file = split_spec(text)
@@ -112,11 +115,12 @@ def parse_target(text: str) -> Target:
 
 
 def is_project(location: str) -> bool:
+    """Whether a target's location is a langgraph.json."""
     return location.lower().endswith(".json")
 
 
 def project_targets(target: Target) -> list[Target]:
-    """Every graph of a langgraph.json, or the one that the target names."""
+    """Returns a target for every graph in a langgraph.json, or only for the graph that the target names."""
     names = list(Project.read(Path(target.location)).graphs)
     if target.attribute and target.attribute not in names:
         raise unknown(f"graph in {Path(target.location).name} named", target.attribute, names)
@@ -124,7 +128,7 @@ def project_targets(target: Target) -> list[Target]:
 
 
 def project_graph(project: Project, name: str) -> tuple[str, str | None]:
-    """The file or the module of one of a project's graphs, and what follows the colon."""
+    """Returns the file or module of one of a project's graphs, and the text after its colon."""
     location, expression, is_file = split_spec(project.graphs[name])
     if is_file:
         location = str((project.folder / location.replace("\\", "/")).resolve())
@@ -136,5 +140,5 @@ def demo_source(name: str) -> str:
 
 
 def demo_lesson(name: str) -> str:
-    """The docstring of the demo's file."""
+    """Returns the docstring of the demo's file, which says what the demo teaches."""
     return " ".join((ast.get_docstring(module_tree(demo_source(name))) or "").split())
