@@ -31,7 +31,6 @@ class Cost:
     disk: float
     memory: float
     """The process's peak, less what it held before the run."""
-    snapshots: float = 0
     reel: float = 0
 
 
@@ -52,7 +51,6 @@ def _run(way: Way, shape: str, size: int, folder: Path, export: bool = False) ->
     for run in runs:
         if run.status != "done":
             raise RuntimeError(f"{shape} {size} ended as {run.status}: {run.error}")
-        cost.snapshots = len(run.snapshots)
         if export:
             run.export(folder / "run.reel")
             cost.reel = (folder / "run.reel").stat().st_size

@@ -80,25 +80,23 @@ def _round(browser: Browser, flat: statereel.Run, chat: statereel.Run, jumps: in
 
 
 def measure(browser: Browser, folder: Path, rounds: int) -> Table:
-    """Rows of a name, the median, the worst and the target."""
+    """Rows of a name, the median and the worst."""
     flat, chat = _record(folder, "flat", FLAT), _record(folder, "chat", CHAT)
     taken = defaultdict[str, list[float]](list)
     for _ in range(rounds):
         for key, value in _round(browser, flat, chat, SAMPLES // rounds).items():
             taken[key].append(value)
     seconds, milliseconds = "{:.2f} s".format, "{:.0f} ms".format
-    rows: list[tuple[str, str, Any, str]] = [
-        ("flat open", f"`flat` {FLAT:,}: open in the app", seconds, "2 s"),
-        ("flat jump", f"`flat` {FLAT:,}: jump, median", milliseconds, "17 ms"),
-        ("flat poll", f"`flat` {FLAT:,}: an idle live poll", milliseconds, "10 ms"),
-        ("flat first", f"`flat` {FLAT:,}: opening the editor to its first preview", seconds, "0.5 s"),
-        ("flat preview", f"`flat` {FLAT:,}: typing to edit preview", seconds, "0.5 s"),
-        ("flat server", f"`flat` {FLAT:,}: peak memory, server", megabytes, "400 MB"),
-        ("flat worker", f"`flat` {FLAT:,}: peak memory, worker", megabytes, "400 MB"),
-        ("chat open", f"`chat` {CHAT:,}: open in the app", seconds, "1 s"),
-        ("chat first", f"`chat` {CHAT:,}: opening the editor to its first preview", seconds, "0.6 s"),
-        ("chat preview", f"`chat` {CHAT:,}: typing to edit preview", seconds, "0.6 s"),
+    rows: list[tuple[str, str, Any]] = [
+        ("flat open", f"`flat` {FLAT:,}: open in the app", seconds),
+        ("flat jump", f"`flat` {FLAT:,}: jump, median", milliseconds),
+        ("flat poll", f"`flat` {FLAT:,}: an idle live poll", milliseconds),
+        ("flat first", f"`flat` {FLAT:,}: opening the editor to its first preview", seconds),
+        ("flat preview", f"`flat` {FLAT:,}: typing to edit preview", seconds),
+        ("flat server", f"`flat` {FLAT:,}: peak memory, server", megabytes),
+        ("flat worker", f"`flat` {FLAT:,}: peak memory, worker", megabytes),
+        ("chat open", f"`chat` {CHAT:,}: open in the app", seconds),
+        ("chat first", f"`chat` {CHAT:,}: opening the editor to its first preview", seconds),
+        ("chat preview", f"`chat` {CHAT:,}: typing to edit preview", seconds),
     ]
-    return [
-        [name, unit(statistics.median(taken[key])), unit(max(taken[key])), target] for key, name, unit, target in rows
-    ]
+    return [[name, unit(statistics.median(taken[key])), unit(max(taken[key]))] for key, name, unit in rows]

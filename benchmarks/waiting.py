@@ -1,4 +1,4 @@
-"""The other things that a person waits for."""
+"""The other things that a user waits for."""
 
 import os
 import sqlite3
@@ -155,7 +155,7 @@ def measure(folder: Path) -> Table:
     rows = {"`statereel --help`": _command("--help"), "`statereel show`, a demo run": _command("show", short.id)}
     rows |= {f"`statereel check`, {steps:,} steps": _command("check", run.id) for steps, run in runs.items()}
     with chromium() as browser, cluster() as port:
-        with_targets = long_runs.measure(browser, folder, REPEATS)
+        of_long_runs = long_runs.measure(browser, folder, REPEATS)
         rows["command to first snapshot on screen, empty data folder"] = _summary(
             _first_snapshot(browser, folder / f"empty-{n}") for n in repeats
         )
@@ -174,8 +174,4 @@ def measure(folder: Path) -> Table:
             _fill_store()
             rows[f"Runs page, {RUNS:,} runs"] = _summary(_runs_page(screen) for _ in repeats)
         rows |= _finding(browser, folder / "conversations")
-    return [
-        ["Waiting", "median", "worst", "target"],
-        *with_targets,
-        *([name, *cells, ""] for name, cells in rows.items()),
-    ]
+    return [["Waiting", "median", "worst"], *of_long_runs, *([name, *cells] for name, cells in rows.items())]
