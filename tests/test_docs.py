@@ -31,7 +31,7 @@ def test_the_python_example():
 
 
 def test_the_guide_example(write):
-    run = statereel.run(f"{write('guided.py', inspect.getsource(calculator) + example('guides.md'))}:graph")
+    run = statereel.run(f"{write('guided.py', inspect.getsource(calculator) + example('try-this.md'))}:graph")
     answers = [said(last(statereel.load(POOL.call(Try(Cursor(run.id), step)))))[-1] for step in (0, 1)]
     assert answers == ["20 plus 5 is 25.", "3 plus 4 is 7."]
 

@@ -1,4 +1,4 @@
-"""Runs the "Try this" steps that a graph's file may carry in a `GUIDE` dict. See docs/guides.md."""
+"""Runs the "Try this" steps that a graph's file may carry in a `GUIDE` dict. See docs/try-this.md."""
 
 from collections.abc import Iterator
 from contextlib import suppress
