@@ -1,4 +1,4 @@
-"""The app: `streamlit run app.py`, or `statereel`."""
+"""The Streamlit app. Start it with `statereel`, or with `streamlit run app.py`."""
 
 import gc
 
@@ -8,7 +8,7 @@ from starlette.middleware import Middleware
 from components import page_layout
 from pages import compare, design, play, reducers, runs
 from statereel.server import frame_routes, routes
-from statereel.server.access import Guard
+from statereel.server.access import AccessMiddleware
 
 
 def main() -> None:
@@ -23,7 +23,7 @@ def main() -> None:
     )
 
 
-# By default, collecting takes longer than the reading of a long run that sets it off.
+# With the default threshold, garbage collection takes longer than reading a long run does.
 gc.set_threshold(50_000)
 # A callable, not a script: Streamlit would otherwise serve the files in pages/ by itself.
-app = st.App(main, routes=[*routes.ROUTES, *frame_routes.ROUTES], middleware=[Middleware(Guard)])
+app = st.App(main, routes=[*routes.ROUTES, *frame_routes.ROUTES], middleware=[Middleware(AccessMiddleware)])

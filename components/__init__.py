@@ -1,1 +1,1 @@
-"""The parts that the pages are made of. Only session.py touches st.session_state."""
+"""The Streamlit widgets that the pages are made of. They keep each browser's state through `browser_session`."""

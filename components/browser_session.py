@@ -1,4 +1,4 @@
-"""One browser's state. The cursor lives in the address; this remembers it across pages."""
+"""The state of one browser tab. The cursor is in the URL, and is remembered here when the user changes page."""
 
 from typing import Any
 
@@ -14,18 +14,19 @@ def put(key: str, value: Any) -> None:
 
 
 def take(key: str) -> Any:
+    """Removes a value and returns it, or None if there is none."""
     return st.session_state.pop(key, None)
 
 
 def has_changed(key: str, value: Any) -> bool:
-    """Whether `value` differs from what this was last asked about."""
+    """Returns whether `value` differs from the one that was given for this key last time."""
     changed = get(f"last {key}", ...) != value
     put(f"last {key}", value)
     return changed
 
 
 def draft(part: str, owner: str, recorded: Any) -> str:
-    """The key for widgets that start from `recorded`. What is typed there stays until a run has used it."""
+    """Returns the widget key for a form that starts from `recorded`. Typed values stay until a run has used them."""
     name = f"{owner} {part} {hash(repr(recorded))}"
     drafts = st.session_state.setdefault("drafts", {})
     if drafts.get(part, name) != name and take(f"typed {part}") == recorded:
@@ -35,11 +36,12 @@ def draft(part: str, owner: str, recorded: Any) -> str:
 
 
 def typed(part: str, value: Any) -> None:
+    """Remembers what a form holds now, so that `draft` can tell when a run has used it."""
     put(f"typed {part}", value)
 
 
 def forget_drafts() -> None:
-    """The drafts on screen have started a run, so their own run shows its own values again."""
+    """Discards the drafts after they have started a run, so that the earlier run shows its own values again."""
     for name in get("drafts", {}).values():
         _forget(name)
 
@@ -56,6 +58,7 @@ def number_in_address(name: str) -> int | None:
 
 
 def cursor() -> tuple[str | None, int | None]:
+    """Returns the run's id and the snapshot index from the URL, or else the last ones that this browser had."""
     if "run" in st.query_params:
         put("cursor", (st.query_params["run"], number_in_address("at")))
     run, at = get("cursor", (None, None))
@@ -63,12 +66,12 @@ def cursor() -> tuple[str | None, int | None]:
 
 
 def is_following() -> bool:
-    """Whether Play is to show the newest run. components/player/following.js sets this too."""
+    """Returns whether Play follows the newest run. The player's JavaScript also sets this parameter."""
     return st.query_params.get("follow") == "1"
 
 
 def move(run: str | None, at: int | None = None, follow: bool = False) -> None:
-    """Sends the player there; with no `at` it follows the run's end."""
+    """Moves the player to a run and snapshot. Without `at`, it stays at the end of the run."""
     put("cursor", (run, at))
     put("jump", get("jump", 0) + 1)
     address = {"run": run, "at": at, "follow": 1 if follow else None}

@@ -9,6 +9,7 @@ from statereel.view.design_report import Design
 
 
 def writes_and_size(design: Design) -> None:
+    """Draws who wrote each field at each snapshot, and how the size of the state grew."""
     left, middle, right = st.columns([2, 1, 1])
     cells, sizes = pd.DataFrame(design.survey.write_map), pd.DataFrame(design.survey.sizes)
     left.markdown("**Who wrote which field, at which snapshot**")

@@ -1,4 +1,4 @@
-"""Forms made from a schema. They are read from the session, so one that is not drawn still gives what was typed."""
+"""Forms generated from a schema. Their values are read from the session, so a form need not be drawn to be read."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -15,7 +15,7 @@ from statereel.model.graph import FormField
 _UNSET: Any = object()
 _MOST_UNFOLDED = 5
 _LONGEST_LINE = 80
-# The ancestors pass their colour down, so that fields which scroll under the buttons are hidden in any theme.
+# The buttons inherit their background colour, so that they hide the fields that scroll under them in any theme.
 _IN_VIEW = """<style>
 :is([data-testid=stSidebar], [data-testid=stDialog] > div) :has([class*=st-key-in-view]) { background-color: inherit; }
 [data-testid=stDialog] > div:has([class*=st-key-in-view]) { overflow: clip; }
@@ -28,26 +28,29 @@ _IN_VIEW = """<style>
 
 
 def always_in_view(name: str) -> DeltaGenerator:
-    """A place for a form's buttons. It stays at the edge of the window while the form scrolls."""
+    """Returns a container for a form's buttons, which stays at the edge of the window while the form scrolls."""
     st.html(_IN_VIEW)
     return st.container(key=f"in-view-{name}")
 
 
 @dataclass
 class Form:
+    """One widget for each field. `start` has the initial values, and `what` is the start of each label."""
+
     fields: list[FormField]
     start: dict[str, Any]
     what: str
     key: str
 
     def draw(self) -> None:
-        """A long form shows what is required, and folds the rest."""
+        """Draws the form. A long one shows the required fields, and puts the optional ones in an expander."""
         is_long = len(self.fields) > _MOST_UNFOLDED
         folded = [item for item in self.fields if is_long and not item.required]
         noun = "field" if len(folded) == 1 else "fields"
         self.draw_folding(folded, f"{self.what} · {len(folded)} optional {noun}")
 
     def draw_folding(self, folded: list[FormField], label: str) -> None:
+        """Draws the form with the `folded` fields in an expander."""
         for item in self.fields:
             if item not in folded:
                 self._draw(item)
@@ -64,9 +67,9 @@ class Form:
                 self._draw(item)
 
     def read(self, strict: bool = True) -> dict[str, Any]:
-        """An empty box leaves its key out, so that the schema's default applies.
+        """Returns the typed values. An empty box leaves its key out, so that the schema's default applies.
 
-        Text that does not fit its field is refused, or unless `strict` given as it is.
+        Text that does not fit its field is refused if `strict`, and otherwise returned as it was typed.
         """
         values = {item.name: self._read(item, strict) for item in self.fields}
         return {name: value for name, value in values.items() if value is not _UNSET}
@@ -75,12 +78,12 @@ class Form:
         return f"{self.key} {self.what} {item.name}"
 
     def _differs(self, item: FormField) -> bool:
-        """From the field's default."""
+        """Returns whether the field's value differs from its default."""
         value = self._read(item, strict=False)
         return value is not _UNSET and value != item.default
 
     def _options(self, item: FormField) -> list[Any] | None:
-        """None where the field gets a text box, as it does when its value is none of the choices."""
+        """Returns the choices for a select box, or None if the field needs a text box because none of them fits."""
         options = item.choices or [True, False]
         value = self.start.get(item.name)
         return options if item.kind in ("boolean", "choice") and (value is None or value in options) else None
@@ -90,7 +93,7 @@ class Form:
         if self._options(item):
             return value
         if value is None:
-            # A prompt is changed in places and not typed anew, so its box starts with it.
+            # A long default such as a system prompt is usually edited, not retyped, so the box starts with it.
             return encodable(item.default) if item.kind == "text" and _is_prompt_sized(item.default) else ""
         is_text = item.kind in ("text", "choice") and isinstance(value, str)
         return encodable(value if is_text else json_text.dumps(value))
@@ -130,6 +133,8 @@ class Form:
 
 @dataclass
 class JsonBox:
+    """A text area that holds one JSON value."""
+
     label: str
     start: Any
     key: str
@@ -143,7 +148,7 @@ class JsonBox:
         st.text_area(self.label, self._shown, key=self.key, persist_state="session", height=height)
 
     def read(self) -> Any:
-        """None where it is empty."""
+        """Returns the parsed value, or None if the box is empty."""
         text = browser_session.get(self.key, self._shown)
         return json_text.parse(text, self.label) if text.strip() else None
 

@@ -1,4 +1,4 @@
-"""Loading a graph's code for a page: progress and Stop while it lasts, and Reload."""
+"""Loads a graph's code for a page, and draws the progress, Stop and Reload controls for that."""
 
 import time
 from contextlib import suppress
@@ -23,19 +23,23 @@ _QUIET_SECONDS, _TICK_SECONDS = 0.5, 0.25
 
 
 def describe(target: Target) -> TargetInfo:
-    """Draws where it is called. A refusal is left to the caller to show, under a Reload button."""
+    """Loads a graph and returns its description, and draws the progress meanwhile.
+
+    If loading fails, it draws a Reload button and raises Refused for the caller to show.
+    """
     if is_without_keys(target):
-        st.caption("Loaded without keys, for playing the model.")
-        return from_data(TargetInfo, _answer(Describe(target, without_keys=True)))
+        st.caption("Loaded without keys. You can run it and type the model's replies.")
+        return from_data(TargetInfo, _load(Describe(target, without_keys=True)))
     for named in SERVING.targets:
         if named.location == target.location and named.attribute is None and not is_project(named.location):
-            _answer(ListGraphs(named))  # it is under way already, and a second worker would import the file twice
+            _load(ListGraphs(named))  # it is under way already, and a second worker would import the file twice
     if target in SERVING.targets and target.attribute is None:
         _move_to_its_first_graph(target)
-    return from_data(TargetInfo, _answer(Describe(target)))
+    return from_data(TargetInfo, _load(Describe(target)))
 
 
 def is_without_keys(target: Target) -> bool:
+    """Returns whether the user chose to load this target without API keys."""
     return bool(browser_session.get(f"without keys {target.location}"))
 
 
@@ -57,34 +61,34 @@ def _without_keys_button(target: Target) -> None:
             key=f"load without keys {target!r}",
             type="tertiary",
             icon=":material/key_off:",
-            help="If only a model's key is missing. You can then run the graph and type the model's replies.",
+            help="Use this if only an API key is missing. You can then run the graph and type the model's replies.",
             on_click=_set_without_keys,
             args=(target, True),
         )
 
 
 def reload_button(target: Target) -> None:
-    with suppress(StreamlitDuplicateElementKey):  # one a page is enough, whoever asks first
+    with suppress(StreamlitDuplicateElementKey):  # only the first caller on a page draws the button
         st.button(
             "Reload code",
             key=f"reload {target!r}",
             type="tertiary",
             icon=":material/refresh:",
-            help="Saved files are picked up by themselves. This imports the graph anew, for any other change.",
+            help="Imports the graph again. You rarely need this, because saved files are reloaded automatically.",
             on_click=_reload,
             args=(target,),
         )
 
 
 def _move_to_its_first_graph(target: Target) -> None:
-    """A file is offered under its own name only until its graphs are known."""
+    """Switches from a file to its first graph. A file is offered under its own name only until its graphs are known."""
     graphs = [graph for graph in run_cache.targets().values() if graph.location == target.location and graph.attribute]
     if graphs and browser_session.cursor()[0] is None:
         browser_session.put("switch to", graphs[0])
         st.rerun()
 
 
-def _answer(request: Describe | ListGraphs) -> Any:
+def _load(request: Describe | ListGraphs) -> Any:
     job = _finished(request)
     try:
         return job.wait()
@@ -96,7 +100,11 @@ def _answer(request: Describe | ListGraphs) -> Any:
 
 
 def _finished(request: Describe | ListGraphs) -> Job:
-    """Waits in the script, so that a click on Run outlasts a reload. Each tick lets Streamlit break in for Stop."""
+    """Waits for a graph to load, and returns the finished job.
+
+    It waits in the script so that a click on Run survives a reload. Each update of the progress lets Streamlit
+    interrupt the wait for Stop.
+    """
     place, job, began = st.empty(), POOL.load(request), time.monotonic()
     if job.done.wait(None if is_demo(request.target) else _QUIET_SECONDS):
         return job

@@ -1,4 +1,4 @@
-"""The sidebar's input, context and config. Each starts as the run on screen had it, and is used as it then stands."""
+"""The sidebar's forms for input, context and config. They start with the values of the run on screen."""
 
 from abc import ABC, abstractmethod
 from contextlib import suppress
@@ -18,15 +18,16 @@ from statereel.model.messages import text_of
 
 @dataclass
 class Input:
-    """A prompt, and the rest of what a graph is called with."""
+    """A graph's input, split into the prompt and the rest."""
 
     prompt: str | None = None
     rest: Any = None
     shape: dict[str, Any] | None = None
-    """The prompt's message, where it was a plain dict: a reducer other than add_messages keeps it one."""
+    """The prompt's message, if it was a plain dict. Reducers other than add_messages keep such a message a dict."""
 
     @classmethod
     def split(cls, graph: GraphInfo, whole: Any) -> "Input":
+        """Takes the prompt out of a whole input. `whole` is the inverse."""
         name = graph.prompt_field
         value = whole if graph.bare_input else whole.get(name) if isinstance(whole, dict) else None
         others = (
@@ -64,23 +65,23 @@ def _prompt_in(message: Any) -> str | None:
 
 
 @dataclass
-class Seed:
-    """What the forms start from: the run on screen, else the graph's example."""
+class InitialValues:
+    """The forms' initial values, from the run on screen or else from the graph's example."""
 
     owner: str
-    """A family of runs, or a graph. Each keeps its own drafts."""
+    """The id of a tree of runs, or a graph's name. Each owner has its own drafts."""
     input: Input = field(default_factory=Input)
     context: Any = None
     config: Any = None
 
     @classmethod
-    def of_example(cls, name: str, example: Example | None) -> "Seed":
+    def of_example(cls, name: str, example: Example | None) -> "InitialValues":
         example = example or Example()
         return cls(name, Input(example.prompt, example.input), example.context)
 
 
-class Part(ABC):
-    """One draft that can be typed as a form or as raw JSON, and is carried from one to the other."""
+class FormPart(ABC):
+    """A value that can be typed in a form or as raw JSON. It is carried over when the user switches between the two."""
 
     name = ""
 
@@ -95,7 +96,7 @@ class Part(ABC):
     def read(self, strict: bool = True) -> Any: ...
 
     def carried(self, raw: bool) -> Any:
-        """What the other way of typing would start from, or a refusal that says why it cannot."""
+        """Returns the value to start from after switching to or from raw JSON. Refuses if it cannot be carried over."""
         return self.read(strict=not raw)
 
     def switch(self, raw: bool, start: Any) -> None:
@@ -107,11 +108,13 @@ class Part(ABC):
             browser_session.typed(self.name, self.read())
 
 
-class InputPart(Part):
+class InputPart(FormPart):
+    """The graph's input: a Prompt box if the graph takes one, and a form for the other fields."""
+
     name = "input"
 
-    def __init__(self, seed: Seed, graph: GraphInfo, asks_prompt: bool) -> None:
-        super().__init__(seed.owner, seed.input)
+    def __init__(self, initial: InitialValues, graph: GraphInfo, asks_prompt: bool) -> None:
+        super().__init__(initial.owner, initial.input)
         self._graph, self._asks = graph, asks_prompt and graph.prompt_field is not None
 
     def _start(self) -> Input:
@@ -145,7 +148,7 @@ class InputPart(Part):
             form.draw()
 
     def _is_needed(self, item: FormField) -> bool:
-        """A field with a reducer starts empty by itself, however it is declared."""
+        """Returns whether the user must fill in this field. One with a reducer starts empty even if it is required."""
         declared = self._graph.find_field(item.name)
         return item.required and not (declared and declared.reducer)
 
@@ -170,11 +173,13 @@ class InputPart(Part):
         return Input.split(self._graph, whole)
 
 
-class ContextPart(Part):
+class ContextPart(FormPart):
+    """The run's context."""
+
     name = "context"
 
-    def __init__(self, seed: Seed, fields: list[FormField]) -> None:
-        super().__init__(seed.owner, seed.context or {})
+    def __init__(self, initial: InitialValues, fields: list[FormField]) -> None:
+        super().__init__(initial.owner, initial.context or {})
         self._fields = fields
 
     def _form(self) -> Form:
@@ -202,12 +207,12 @@ def _check_fits(values: Any, fields: list[FormField], what: str) -> None:
     if not isinstance(values, dict):
         raise Refused(f"The form cannot show the {what} {json_text.brief(values)}. Make it a JSON object.")
     names = [item.name for item in fields]
-    if strangers := [name for name in values if name not in names]:
-        raise unknown(f"{what} field", strangers[0], names)
+    if undeclared := [name for name in values if name not in names]:
+        raise unknown(f"{what} field", undeclared[0], names)
 
 
-def raw_toggle(parts: list[Part]) -> Refused | None:
-    """Switches every part or none. Gives the refusal, for the caller to show beside the boxes."""
+def raw_toggle(parts: list[FormPart]) -> Refused | None:
+    """Draws the raw JSON toggle, which switches all parts or none. Returns any refusal for the caller to show."""
     raw, refusal = bool(browser_session.get("raw input")), None
     try:
         starts = [(part, part.carried(raw)) for part in parts if part.raw != raw]
@@ -221,6 +226,7 @@ def raw_toggle(parts: list[Part]) -> Refused | None:
     return refusal
 
 
-def config_box(seed: Seed) -> JsonBox:
-    start = seed.config or None
-    return JsonBox("Config (configurable, as JSON)", start, browser_session.draft("config", seed.owner, start))
+def config_box(initial: InitialValues) -> JsonBox:
+    """Returns the box for the config's `configurable`."""
+    start = initial.config or None
+    return JsonBox("Config (configurable, as JSON)", start, browser_session.draft("config", initial.owner, start))

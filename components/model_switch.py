@@ -1,4 +1,4 @@
-"""The choice between a graph's own model and an OpenAI-compatible endpoint."""
+"""The sidebar's choice between a graph's own model and an OpenAI-compatible endpoint."""
 
 import streamlit as st
 
@@ -11,48 +11,16 @@ from statereel.project.app_options import SERVING
 from statereel.project.endpoints import check_base_url, check_key, is_loopback
 from statereel.server.continue_settings import key_from_environment
 
-# Asks an endpoint for the names of its models.
-
 _TIMEOUT_SECONDS = 10
-
-
-def list_models(base_url: str, api_key: str | None) -> list[str]:
-    check_base_url(base_url)
-    check_key(api_key)
-    import openai  # slow to import
-
-    http = openai.DefaultHttpxClient(trust_env=not is_loopback(base_url))
-    try:
-        with openai.OpenAI(
-            base_url=base_url, api_key=api_key or "none", http_client=http, timeout=_TIMEOUT_SECONDS, max_retries=0
-        ) as client:
-            names = sorted(str(model.id) for model in client.models.list())
-    except openai.APIConnectionError as error:
-        if type(error.__cause__).__name__ == "ReadTimeout":
-            raise Refused(
-                f"{base_url} took the request but did not answer within {_TIMEOUT_SECONDS} seconds. "
-                "It may be busy or loading a model. Try again, or type the model's name."
-            ) from None
-        raise Refused(f"{base_url} could not be reached. Check the base URL and that the server is running.") from None
-    except openai.AuthenticationError:
-        raise Refused(f"{base_url} rejected the API key. Put the right one in the key box.") from None
-    except openai.PermissionDeniedError:
-        raise Refused(f"{base_url} does not let this key list its models. Type the model's name.") from None
-    except Exception:  # servers answer an unknown path in every way there is
-        names = []
-    if not names:
-        raise Refused(f"{base_url} lists no models. Check that the base URL ends in /v1, or type the model's name.")
-    return names
-
-
-# The choice between a graph's own model and an OpenAI-compatible endpoint.
-
 _ENDPOINT = "OpenAI-compatible endpoint"
 _KEYS = {"base_url": "base url", "model": "model name", "temperature": "temperature", "max_tokens": "max tokens"}
 
 
-def follow(endpoint: Endpoint) -> None:
-    """Shows the endpoint of the run on screen, so that going on uses it too. One typed but not yet used stays."""
+def show_endpoint(endpoint: Endpoint) -> None:
+    """Fills in the endpoint of the run on screen, so that continuing uses it too.
+
+    An endpoint that the user has typed but not used yet is not replaced.
+    """
     typed = Endpoint(_address(), browser_session.get("model name") or "")
     known = [(item.base_url.rstrip("/"), item.model) for item in (browser_session.get("followed"), endpoint) if item]
     browser_session.put("followed", endpoint)
@@ -64,7 +32,7 @@ def follow(endpoint: Endpoint) -> None:
 
 
 def model_switch(own: str, target: Target | None) -> tuple[Endpoint | None, str]:
-    """The endpoint, if one is chosen, and the key that was typed for it."""
+    """Draws the Model controls. Returns the endpoint, if one is chosen, and the key that was typed for it."""
     names = {False: own, True: _ENDPOINT}
     if not st.selectbox(
         "Model", list(names), format_func=names.__getitem__, key="uses endpoint", persist_state="session"
@@ -108,13 +76,13 @@ def _bind_key() -> None:
 
 
 def _adopt_key() -> None:
-    """A key that was typed before any address belongs to the first one that is typed."""
+    """Binds a key that was typed before any address to the first address that is typed."""
     if not browser_session.get("key is for"):
         _bind_key()
 
 
 def _key_box() -> str:
-    hint = "Needed here if the server wants one" if SERVING.token else f"Empty: {KEY_VARIABLE}"
+    hint = "Needed here if the server wants one" if SERVING.token else f"Default: {KEY_VARIABLE}"
     key = st.text_input(
         "API key", type="password", key="api key", placeholder=hint, persist_state="session", on_change=_bind_key
     ).strip()
@@ -125,3 +93,33 @@ def _key_box() -> str:
     )
     st.button("Use it for this address", on_click=_bind_key)
     return ""
+
+
+def list_models(base_url: str, api_key: str | None) -> list[str]:
+    """Asks an endpoint for the names of its models."""
+    check_base_url(base_url)
+    check_key(api_key)
+    import openai  # slow to import
+
+    http = openai.DefaultHttpxClient(trust_env=not is_loopback(base_url))
+    try:
+        with openai.OpenAI(
+            base_url=base_url, api_key=api_key or "none", http_client=http, timeout=_TIMEOUT_SECONDS, max_retries=0
+        ) as client:
+            names = sorted(str(model.id) for model in client.models.list())
+    except openai.APIConnectionError as error:
+        if type(error.__cause__).__name__ == "ReadTimeout":
+            raise Refused(
+                f"{base_url} took the request but did not answer within {_TIMEOUT_SECONDS} seconds. "
+                "It may be busy or loading a model. Try again, or type the model's name."
+            ) from None
+        raise Refused(f"{base_url} could not be reached. Check the base URL and that the server is running.") from None
+    except openai.AuthenticationError:
+        raise Refused(f"{base_url} rejected the API key. Put the right one in the key box.") from None
+    except openai.PermissionDeniedError:
+        raise Refused(f"{base_url} does not let this key list its models. Type the model's name.") from None
+    except Exception:  # a server that lacks this route may respond in any way
+        names = []
+    if not names:
+        raise Refused(f"{base_url} lists no models. Check that the base URL ends in /v1, or type the model's name.")
+    return names

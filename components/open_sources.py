@@ -1,4 +1,4 @@
-"""The Runs page's ways in: an upload, pasted text, and a database or a server browsed thread by thread."""
+"""The Runs page's tabs for opening runs: from an upload, from pasted text, or from a database or an Agent Server."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -20,13 +20,14 @@ from statereel.storage import Store, home
 _SOURCE, _PASSWORD = "database source", "database password"
 
 
-def _finish(opened: sources.Opened) -> None:
+def _show_opened(opened: sources.Opened) -> None:
     count = [f"Opened {len(opened.runs)} runs; the Runs page lists them."] if len(opened.runs) > 1 else []
     browser_session.put("report", [" ".join(count + opened.report)] if count or opened.report else [])
     page_layout.go("Play", run=opened.first.id)
 
 
 def files() -> None:
+    """Draws the "Open a file" tab."""
     left, right = st.columns(2, gap="large")
     with Store() as store:
         with left, refusals():
@@ -50,7 +51,7 @@ def _upload(store: Store) -> None:
         "or an Agent Server thread."
     )
     if st.button("Open the file", type="primary", disabled=upload is None) and upload:
-        _finish(sources.open_bytes(store, upload.getvalue(), upload.name))
+        _show_opened(sources.open_bytes(store, upload.getvalue(), upload.name))
 
 
 def _paste(store: Store) -> None:
@@ -62,14 +63,15 @@ def _paste(store: Store) -> None:
         persist_state="session",
     )
     if st.button("Open the text", type="primary"):
-        _finish(sources.open_bytes(store, pasted.encode(errors="replace"), "pasted text"))
+        _show_opened(sources.open_bytes(store, pasted.encode(errors="replace"), "pasted text"))
 
 
 def database() -> None:
+    """Draws the "Open a database" tab."""
     if SERVING.token:
         st.info(
-            "This app is shared, so it reads no path or URL for a browser. Upload the file, or use statereel "
-            "open on its machine."
+            "This app is shared, so it does not open a path or URL that is typed in a browser. Upload the file, "
+            "or use statereel open on the app's machine."
         )
         return
     if browser_session.get(_SOURCE) is None:
@@ -83,7 +85,7 @@ def database() -> None:
         autocomplete="off",
     )
     if not source:
-        st.caption("It is only read, and only the threads that you choose are copied. Press Enter to list them.")
+        st.caption("Press Enter to list its threads. Only those that you choose are copied, and nothing is changed.")
         return
     address, key = source, ""
     if is_server(source):
@@ -105,29 +107,29 @@ def _secret_box(place: DeltaGenerator, label: str, help: str | None = None) -> s
 
 
 def _move_password() -> None:
-    """From a URL to the box that hides it. The password or key of the URL before is not sent to this one."""
+    """Moves a password from the typed URL to the password box, and clears the previous URL's password or key."""
     typed = browser_session.get(_SOURCE).strip().strip('"')  # Windows copies a path in quotes
     source, password = split_password(typed)
     browser_session.put(_SOURCE, source)
     browser_session.put(_PASSWORD, password)
     with suppress(OSError, ValueError):
         if Path(source).expanduser().is_file():
-            _path_memory().write_text(source, encoding="utf-8")
+            _last_path_file().write_text(source, encoding="utf-8")
 
 
-def _path_memory() -> Path:
+def _last_path_file() -> Path:
     return home() / "last-database.txt"
 
 
 def _remembered_path() -> str:
     try:
-        return _path_memory().read_text(encoding="utf-8")
+        return _last_path_file().read_text(encoding="utf-8")
     except (OSError, ValueError):
         return ""
 
 
 def _table_of(threads: list[ThreadRow]) -> tables.Rows:
-    """Without the columns that no thread fills."""
+    """Returns one row for each thread, without the columns that are empty in all of them."""
     rows: tables.Rows = [
         {
             "thread": row.id,
@@ -172,4 +174,4 @@ def _pick_threads(
     bar.button("Newer", on_click=browser_session.put, args=("thread page", page - 1), disabled=page == 0)
     bar.button("Older", on_click=browser_session.put, args=("thread page", page + 1), disabled=len(threads) < PAGE)
     if opens:
-        _finish(open_threads([threads[i].id for i in chosen]))
+        _show_opened(open_threads([threads[i].id for i in chosen]))

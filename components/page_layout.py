@@ -1,4 +1,4 @@
-"""What surrounds every page: the row of page buttons and the spacing."""
+"""What every page shares: the row of page buttons, the spacing, and safe ways to show the user's text and errors."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -9,37 +9,11 @@ import streamlit as st
 
 from components import browser_session
 from statereel.errors import Refused
-from statereel.model.run import Run, RunSummary
-from statereel.server import run_cache
 
-# Showing users' text in Streamlit elements that would read it as Markdown.
-
-# An underscore inside a word is no markup, and a label's backslashes would reach screen readers.
+# An underscore inside a word is not markup. It is not escaped, because screen readers read a label's backslashes.
 _MARKUP = re.compile(r"[!-/:-@\[-^`{-~]|(?<![^\W_])_|_(?![^\W_])")
-# Emoji, icons, arrows and links are looked for after escapes are undone, so an empty span has to split them.
+# Streamlit finds emoji, icons, arrows and links after undoing escapes, so they are split with an empty span.
 _SPLIT_AT = re.compile(r"(?<=:)(?=[\w+/-]+:|//)|(?<=[<>~-])(?=[=>-])|(?<=www)(?=\.)|(?<=@)", re.IGNORECASE)
-
-
-def encodable(text: str) -> str:
-    return text.encode(errors="backslashreplace").decode()
-
-
-def plain(text: str) -> str:
-    pieces = [_MARKUP.sub(r"\\\g<0>", piece) for piece in _SPLIT_AT.split(encodable(text))]
-    return ":gray[]".join(pieces).replace("\n", "  \n")
-
-
-@contextmanager
-def refusals() -> Iterator[None]:
-    """Shows a refusal where it happens, and lets the rest of the page draw."""
-    try:
-        yield
-    except Refused as refusal:
-        st.error(plain(str(refusal)))
-
-
-# What surrounds every page: the row of page buttons and the spacing.
-
 _STYLE = """<style>
 [data-testid=stHeader] { background: none; pointer-events: none; }
 [data-testid=stHeader] button { pointer-events: auto; }
@@ -68,6 +42,7 @@ _STYLE = """<style>
 
 
 def show(pages: dict[str, Callable[[], None]]) -> None:
+    """Draws the row of page buttons and the current page. The first page is the default."""
     st.set_page_config(page_icon="🎞️", layout="wide", initial_sidebar_state=270)
     made = {
         name: st.Page(draw, title=f"{name} · statereel", url_path=name.lower(), default=i == 0)
@@ -77,7 +52,7 @@ def show(pages: dict[str, Callable[[], None]]) -> None:
     current = st.navigation(list(made.values()), position="hidden")
     st.html(_STYLE)
     run, at = browser_session.cursor()
-    # Buttons, not links: a link would drop the cursor, which only the address knows.
+    # These are buttons because a link would drop the cursor, which is only in the URL.
     with st.container(horizontal=True, gap="medium", key="pages"):
         for name, page in made.items():
             here = page.title == current.title
@@ -88,40 +63,26 @@ def show(pages: dict[str, Callable[[], None]]) -> None:
 
 
 def go(name: str, **address: Any) -> None:
+    """Switches to another page, with these query parameters."""
     given = {key: str(value) for key, value in address.items() if value is not None}
     st.switch_page(browser_session.get("pages made")[name], query_params=given)
 
 
-# What Play shows in place of a run that is no longer stored.
-
-_OFFERED = 50
-
-
-def remember_parent(run: Run) -> None:
-    """While the run is on screen, since afterwards the store cannot say."""
-    browser_session.put(f"parent of {run.id}", run.parent.run if run.parent else "")
+def encodable(text: str) -> str:
+    """Replaces lone surrogates with escapes, because Streamlit cannot send them."""
+    return text.encode(errors="backslashreplace").decode()
 
 
-def offer_others(id: str) -> None:
-    parent = browser_session.get(f"parent of {id}")
-    if parent is None:
-        st.warning(plain(f"There is no run {id!r}. It has been deleted, or the link is from another data folder."))
-    else:
-        st.warning("The run that was open here has been deleted.")
-    runs = {run.id: run for run in run_cache.summaries(_OFFERED)}
-    chosen = None
-    if parent and run_cache.is_stored(parent) and st.button("Open the run that it branched from", type="primary"):
-        chosen = parent
-    if runs:
-        picked = st.selectbox(
-            "Open another run", list(runs), None, lambda other: _label(runs[other]), key=f"instead of {id}"
-        )
-        chosen = chosen or picked
-    st.write("To start a new run, pick a **Graph** in the sidebar.")
-    if chosen:
-        browser_session.move(chosen)
-        st.rerun()
+def plain(text: str) -> str:
+    """Escapes text so that a Streamlit element that reads Markdown shows it literally."""
+    pieces = [_MARKUP.sub(r"\\\g<0>", piece) for piece in _SPLIT_AT.split(encodable(text))]
+    return ":gray[]".join(pieces).replace("\n", "  \n")
 
 
-def _label(run: RunSummary) -> str:
-    return encodable(" · ".join(filter(None, [run.graph, run.title, run.prompt[:60], run.id])))
+@contextmanager
+def refusals() -> Iterator[None]:
+    """Shows a Refused error where it happens, and lets the rest of the page draw."""
+    try:
+        yield
+    except Refused as refusal:
+        st.error(plain(str(refusal)))

@@ -11,7 +11,7 @@ from statereel.model.records import to_data
 from statereel.model.requests import ReducerResult
 from statereel.model.values import Values
 from statereel.project.app_options import player_css
-from statereel.server.continue_settings import Choices
+from statereel.server.continue_settings import SidebarChoices
 from statereel.view.comparison import Sheet, result_cell
 from statereel.view.frames import Opening
 from statereel.view.snapshot_payload import values_in
@@ -27,8 +27,8 @@ def _component(module: str) -> Any:
     return st.components.v2.component(f"statereel_{module}", css=_CSS, js=script, isolate_styles=False)
 
 
-def player(run: str, at: int | None, choices: Choices, using: list[Setting], is_a_demo: bool) -> dict[str, Any]:
-    """Returns what the player asked the page to do, if anything."""
+def player(run: str, at: int | None, choices: SidebarChoices, using: list[Setting], is_a_demo: bool) -> dict[str, Any]:
+    """Draws the player, and returns the event in which it asked the page to do something, if any."""
     data = {
         "run": run,
         "at": at,
@@ -36,7 +36,7 @@ def player(run: str, at: int | None, choices: Choices, using: list[Setting], is_
         "settings": to_data(choices),
         "using": [vars(setting) for setting in using],
         "demoRun": run if is_a_demo else None,
-        # Tells the player that these settings are no older than its question.
+        # Echoes the player's last request for the settings, so that it knows that these are up to date.
         "answered": browser_session.get("player", {}).get("asked"),
     }
     result = _component("app")(key="player", data=data, on_event_change=lambda: None, on_asked_change=lambda: None)
@@ -48,20 +48,20 @@ def following(run: str | None, graph: str | None) -> None:
     _component("following")(key="live", data={"run": run, "graph": graph, "jump": browser_session.get("jump", 0)})
 
 
-def rerun_on_news(stamp: str, is_held: bool = False) -> None:
-    """For a page that lists the runs as they were at this stamp."""
+def rerun_on_change(stamp: str, is_held: bool = False) -> None:
+    """Reruns the page when the stored runs have changed since `stamp`, unless `is_held`."""
     data = {"stamp": stamp, "isHeld": is_held}
     _component("listing")(key="live", data=data, on_changed_change=lambda: None)
 
 
 def sides(results: list[ReducerResult]) -> None:
-    """What several reducers gave, in columns."""
+    """Draws the results of several reducers in columns."""
     table = Values()
     row = [result_cell(table, result) for result in results]
-    sheet = Sheet(headings=[result.reducer for result in results], sections=[{"title": "", "rows": [row]}])
-    _component("sides")(key="results", data={"text": dumps({"sheet": sheet, **values_in(table, sheet, had=())})})
+    frame = Sheet(headings=[result.reducer for result in results], sections=[{"title": "", "rows": [row]}])
+    _component("sides")(key="results", data={"text": dumps({"sheet": frame, **values_in(table, frame, sent_refs=())})})
 
 
 def scrubber(opening: Opening) -> dict[str, Any] | None:
-    """Sheets under sliders. Returns the run and snapshot that the person asked to play, if any."""
+    """Draws frames under their sliders. Returns the run and snapshot that the user asked to play, if any."""
     return _component("scrubber")(key="scrubber", data={"text": dumps(opening)}, on_play_change=lambda: None).play

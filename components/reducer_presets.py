@@ -1,4 +1,4 @@
-"""Starting points for the Reducers page: an old value and a write that show one rule of add_messages."""
+"""The Reducers page's examples. Each is an old value and a write that show one rule of add_messages."""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,4 @@
-"""A recorded value as text that the Reducers page reads back. Nothing that the value names is imported."""
+"""Writes a recorded value as Python text that the Reducers page can parse. No class that it names is imported."""
 
 import datetime
 import math
@@ -23,7 +23,10 @@ _BY_REPR = (bytes, Decimal, UUID, ZoneInfo, datetime.date, datetime.time, dateti
 
 
 class Literals(Source):
-    """`has_own_classes` tells, after writing, whether the text names a class of the graph's."""
+    """Writes values as literals.
+
+    Afterwards, `has_own_classes` says whether the text names one of the graph's classes.
+    """
 
     has_own_classes = False
 
@@ -36,11 +39,11 @@ class Literals(Source):
             return self._call_of(module, table.type(ref), self._keywords(fields))
         if table.kind(ref) not in ("object", "message") or not table.type(ref):
             return super().ref(ref)
-        # The view of an object has lost the classes inside it, which its serialization still names.
+        # An object's JSON view does not name the classes inside it, but its serialization does.
         kind, _, data = (table.blob(ref) or b"").partition(b":")
         try:
             value = Decoder().value(kind.decode(), data)
-        except Exception:  # kept for viewing only, or damaged
+        except Exception:  # the value was stored for viewing only, or is damaged
             if table.kind(ref) == "message":
                 return super().ref(ref)
             return self._opaque(table.type(ref), table.parsed(ref))

@@ -1,4 +1,4 @@
-"""The footer's account of the settings that going on will use."""
+"""Describes the settings with which the run will continue, for the line in the player's footer."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -10,34 +10,40 @@ from statereel.model.graph import TargetInfo
 from statereel.model.records import Target
 from statereel.model.requests import KEY_VARIABLE
 from statereel.model.run import Run
-from statereel.server.continue_settings import Choices, key_from_environment
-from statereel.server.run_cache import is_same
+from statereel.server.continue_settings import SidebarChoices, key_from_environment
+from statereel.server.run_cache import is_same_graph
 
 
 @dataclass
-class Graph:
+class DescribedGraph:
+    """A target with the description of its graph."""
+
     target: Target
     info: TargetInfo
 
 
 @dataclass
 class Setting:
+    """One item of the footer's line."""
+
     text: str
     changed: bool = False
-    """It is not what the run last used."""
+    """Whether it differs from what the run last used, so that the footer highlights it."""
 
 
 def own_model(info: TargetInfo) -> str:
+    """Returns the Model menu's name for the model that comes with the graph."""
     return "Offline (rule-based)" if info.example else "The graph's own"
 
 
-def account(run: Run, choices: Choices, graph: Graph | None) -> list[Setting]:
+def describe_settings(run: Run, choices: SidebarChoices, graph: DescribedGraph | None) -> list[Setting]:
+    """Lists the graph, model, context, config and pauses that continuing will use."""
     if choices.problem:
         return [Setting(f"a mistake in the sidebar: {choices.problem}", True)]
     if graph is None:
         return [Setting("no graph: attach one in the sidebar", True)]
     last, target, info = run.invocations[-1], graph.target, graph.info
-    found = [Setting(target.name, last.target is not None and not is_same(target, last.target))]
+    found = [Setting(target.name, last.target is not None and not is_same_graph(target, last.target))]
     if last.target and target.python != last.target.python:
         found.append(Setting(target.python or "statereel's own Python", True))
     if choices.endpoint:
@@ -53,7 +59,7 @@ def account(run: Run, choices: Choices, graph: Graph | None) -> list[Setting]:
     return found
 
 
-def _endpoint(choices: Choices, target: Target) -> str:
+def _endpoint(choices: SidebarChoices, target: Target) -> str:
     assert choices.endpoint is not None
     try:
         host = urlsplit(choices.endpoint.base_url).netloc.rpartition("@")[2]
@@ -66,6 +72,6 @@ def _endpoint(choices: Choices, target: Target) -> str:
 def _pairs(value: Any, before: Any) -> str:
     if not isinstance(value, dict) or not value:
         return json_text.brief(value, 60)
-    # What differs comes first, because a long line is cut.
+    # Changed values come first, because a long line is cut off.
     names = sorted(value, key=lambda name: isinstance(before, dict) and before.get(name) == value[name])
     return ", ".join(f"{name}={json_text.brief(value[name], 30)}" for name in names)

@@ -1,4 +1,4 @@
-"""The Play page's sidebar: pick a graph, run it, and hold the settings that Run and going on both use."""
+"""The Play page's sidebar: pick a graph, run it, and choose the settings that both Run and continuing use."""
 
 import sys
 from dataclasses import dataclass, field, replace
@@ -10,9 +10,9 @@ from streamlit.delta_generator import DeltaGenerator
 
 from components import browser_session, graph_loading, model_switch, try_this
 from components.forms import JsonBox, always_in_view
-from components.input_forms import ContextPart, Input, InputPart, Part, Seed, config_box, raw_toggle
+from components.input_forms import ContextPart, FormPart, InitialValues, Input, InputPart, config_box, raw_toggle
 from components.page_layout import plain, refusals
-from components.run_settings import Graph, own_model
+from components.run_settings import DescribedGraph, own_model
 from statereel.demos import DEMO_GROUPS
 from statereel.errors import Refused
 from statereel.model import json_text
@@ -21,7 +21,7 @@ from statereel.model.records import Endpoint, Invocation, Target
 from statereel.model.requests import DEFAULT_MAX_STEPS, EVERY_NODE, Start
 from statereel.model.run import Run
 from statereel.server import run_cache
-from statereel.server.continue_settings import Choices, Reusing
+from statereel.server.continue_settings import ReuseChoice, SidebarChoices
 from statereel.storage import Store
 from statereel.worker.interpreters import is_demo
 from statereel.worker.pool import POOL
@@ -32,15 +32,15 @@ _LONGEST_LESSON = 300
 
 @dataclass
 class OnScreen:
-    """What the sidebar needs of the run in the player."""
+    """What the sidebar needs to know about the run in the player."""
 
     id: str
-    first: Graph | None
-    """The graph that it began on; None for a run that came without one."""
-    last: Graph | None
+    first: DescribedGraph | None
+    """The graph that the run began on. None if it was stored without one."""
+    last: DescribedGraph | None
     attached: str | None
     endpoint: Endpoint | None
-    seed: Seed
+    initial: InitialValues
     is_watched: bool
     is_example: bool
 
@@ -57,19 +57,19 @@ class OnScreen:
             last=_graph_of(run, last),
             attached=None if first.target else _name_of(used.target),
             endpoint=None if used.foreign else used.endpoint,
-            seed=Seed(run.tree, given, settings.view(used.context), settings.view(used.config)),
+            initial=InitialValues(run.tree, given, settings.view(used.context), settings.view(used.config)),
             is_watched=run.is_watched,
             is_example=run.pristine,
         )
 
 
-def _graph_of(run: Run, invocation: Invocation) -> Graph | None:
+def _graph_of(run: Run, invocation: Invocation) -> DescribedGraph | None:
     target = run_cache.target_of(invocation)
-    return Graph(target, run.target_info(invocation)) if target else None
+    return DescribedGraph(target, run.target_info(invocation)) if target else None
 
 
 def _attached_to_relative(run: Run) -> Run | None:
-    """A graph that was attached to an opened run holds, with its settings, for all the run's branches."""
+    """Returns a related run that has a graph. A graph attached to an imported run applies to all its branches."""
     with Store() as store:
         found = next((other for other in store.summaries(tree=run.tree) if store.target_of(other.id)), None)
         return store.load(found.id) if found else None
@@ -77,18 +77,21 @@ def _attached_to_relative(run: Run) -> Run | None:
 
 @dataclass
 class Sidebar:
-    choices: Choices = field(default_factory=Choices)
-    picked: Graph | None = None
-    """What Run would start."""
-    going_on: Graph | None = None
-    """What the run on screen would go on with."""
+    """What the user has chosen in the sidebar."""
+
+    choices: SidebarChoices = field(default_factory=SidebarChoices)
+    picked: DescribedGraph | None = None
+    """The graph that the Run button would start."""
+    to_continue: DescribedGraph | None = None
+    """The graph with which the run on screen would continue."""
 
 
 def sidebar(shown: OnScreen | None) -> Sidebar:
+    """Draws the sidebar and returns what is chosen in it."""
     bar = Sidebar()
     st.markdown("### statereel")
     if shown and browser_session.has_changed("endpoint", (shown.id, shown.endpoint)) and shown.endpoint:
-        model_switch.follow(shown.endpoint)
+        model_switch.show_endpoint(shown.endpoint)
     target = _pick_graph(shown)
     try:
         if target or shown:
@@ -131,15 +134,17 @@ def _pick_graph(shown: OnScreen | None) -> Target | None:
 
 
 def _name_of(target: Target | None) -> str | None:
-    return next((name for name, offered in run_cache.targets().items() if run_cache.is_same(offered, target)), None)
+    return next(
+        (name for name, offered in run_cache.targets().items() if run_cache.is_same_graph(offered, target)), None
+    )
 
 
-def _describe(target: Target, known: Graph | None) -> Graph:
-    # Looking imports nothing: only a graph that was named to this app is loaded before Run is pressed.
+def _describe(target: Target, known: DescribedGraph | None) -> DescribedGraph:
+    # Viewing a run must import nothing. Only a graph that the app was started with is loaded before Run is pressed.
     named = not is_demo(target) and target in run_cache.targets().values()
-    if known and not named and run_cache.is_same(known.target, target):
-        return Graph(target, known.info)
-    return Graph(target, graph_loading.describe(target))
+    if known and not named and run_cache.is_same_graph(known.target, target):
+        return DescribedGraph(target, known.info)
+    return DescribedGraph(target, graph_loading.describe(target))
 
 
 def _draw(bar: Sidebar, target: Target | None, shown: OnScreen | None) -> None:
@@ -148,27 +153,27 @@ def _draw(bar: Sidebar, target: Target | None, shown: OnScreen | None) -> None:
         with lesson:
             _name_interpreter(target)
             bar.picked = _describe(target, shown.first if shown else None)
-            _lesson(bar.picked.info.lesson)
+            _draw_lesson(bar.picked.info.lesson)
     settings = st.expander("Settings")
     if shown:
         with settings if target else lesson:
             bar.choices.attach = _attach(shown)
         with lesson:
-            bar.going_on = _going_on(shown, bar)
-            if bar.going_on and (target is None or bar.going_on.target.python != target.python):
-                _name_interpreter(bar.going_on.target, "This run goes on with")
-    graphs = [graph for graph in (bar.picked, bar.going_on) if graph]
+            bar.to_continue = _graph_to_continue(shown, bar)
+            if bar.to_continue and (target is None or bar.to_continue.target.python != target.python):
+                _name_interpreter(bar.to_continue.target, "This run continues on")
+    graphs = [graph for graph in (bar.picked, bar.to_continue) if graph]
     if not graphs:
         return
-    seed = shown.seed if shown else Seed.of_example(graphs[0].target.name, graphs[0].info.example)
-    context, config, given = ContextPart(seed, _context_fields(graphs)), config_box(seed), None
+    initial = shown.initial if shown else InitialValues.of_example(graphs[0].target.name, graphs[0].info.example)
+    context, config, given = ContextPart(initial, _context_fields(graphs)), config_box(initial), None
     if bar.picked:
         example = bar.picked.info.example
-        given = InputPart(seed, bar.picked.info.graph, asks_prompt=example is None or example.prompt is not None)
-    parts: list[Part] = [given, context] if given else [context]
+        given = InputPart(initial, bar.picked.info.graph, asks_prompt=example is None or example.prompt is not None)
+    parts: list[FormPart] = [given, context] if given else [context]
     with settings:
         refusal = raw_toggle(parts)
-        _limits(bar.choices, graphs)
+        _draw_limits(bar.choices, graphs)
         config.draw()
         if not is_demo(graphs[-1].target):
             graph_loading.reload_button(graphs[-1].target)
@@ -183,16 +188,16 @@ def _draw(bar: Sidebar, target: Target | None, shown: OnScreen | None) -> None:
         if modelled := [graph for graph in graphs if graph.info.takes_model]:
             own = own_model(modelled[-1].info)
             bar.choices.endpoint, bar.choices.api_key = model_switch.model_switch(own, modelled[-1].target)
-    _read(bar.choices, context, config)
+    _read_context_and_config(bar.choices, context, config)
     if bar.picked and given:
         with button:
-            reusing = _run_buttons(bar.picked.target, settings, stands_out=not (shown and shown.is_example))
-        if reusing:
+            reuse = _run_buttons(bar.picked.target, settings, stands_out=not (shown and shown.is_example))
+        if reuse:
             with button, refusals():
-                _run(bar.picked, given.read(), _for_graph(bar.choices, bar.picked, graphs), reusing)
-    if bar.going_on:
-        bar.choices = _for_graph(bar.choices, bar.going_on, graphs)
-    if shown and shown.first and bar.picked and run_cache.is_same(shown.first.target, bar.picked.target):
+                _run(bar.picked, given.read(), _for_graph(bar.choices, bar.picked, graphs), reuse)
+    if bar.to_continue:
+        bar.choices = _for_graph(bar.choices, bar.to_continue, graphs)
+    if shown and shown.first and bar.picked and run_cache.is_same_graph(shown.first.target, bar.picked.target):
         with guide, refusals():
             try_this.show(bar.picked.target, bar.picked.info, shown.id, bar.choices.model_options)
             if shown.is_example:
@@ -206,7 +211,7 @@ def _offer_last_run(target: Target) -> None:
         st.rerun()
 
 
-def _lesson(text: str) -> None:
+def _draw_lesson(text: str) -> None:
     if len(text) > _LONGEST_LESSON:
         with st.expander("About this graph", type="compact"):
             st.caption(plain(text))
@@ -214,8 +219,11 @@ def _lesson(text: str) -> None:
         st.caption(plain(text))
 
 
-def _run_buttons(target: Target, settings: DeltaGenerator, stands_out: bool) -> Reusing | None:
-    """How to start a run, if one was pressed. A new run has no recorded reply, so replaying models asks for each."""
+def _run_buttons(target: Target, settings: DeltaGenerator, stands_out: bool) -> ReuseChoice | None:
+    """Draws the two Run buttons, and returns the Reuse setting of the one that was pressed, if any.
+
+    A new run has no recorded replies, so replaying models makes it stop and ask for each one.
+    """
     has_keys = not graph_loading.is_without_keys(target)
     runs = st.button(
         "Run", key="start run", type="primary" if has_keys and stands_out else "secondary", width="stretch"
@@ -224,11 +232,11 @@ def _run_buttons(target: Target, settings: DeltaGenerator, stands_out: bool) -> 
         "Run, and play the model",
         type="secondary" if has_keys else "primary",
         width="stretch",
-        help="The run stops at each model call, and you type the reply. It needs no key. Tools are real.",
+        help="The run stops at each model call, and you type the reply. It needs no key. Tools are really called.",
     )
     if plays:
-        return Reusing("models")
-    return Reusing() if runs else None
+        return ReuseChoice("models")
+    return ReuseChoice() if runs else None
 
 
 def _name_interpreter(target: Target, opening: str = "Runs on") -> None:
@@ -245,13 +253,13 @@ def _name_interpreter(target: Target, opening: str = "Runs on") -> None:
 
 
 def _attach(shown: OnScreen) -> str | None:
-    """One choice for a run and all its branches."""
-    key, names = f"attach {shown.seed.owner}", list(run_cache.targets())
+    """Draws the choice of a graph to attach, which applies to a run and all its branches, and returns its name."""
+    key, names = f"attach {shown.initial.owner}", list(run_cache.targets())
     if shown.first is None:
-        st.caption("This run came without its graph. Attach one to edit it or go on.")
+        st.caption("This run came without its graph. Attach one to edit or continue it.")
         if shown.is_watched:
             st.caption(
-                "Its program builds it in a way that cannot be imported. Name a variable or a function that gives "
+                "statereel cannot import the graph that this program built. Name a variable or a function that gives "
                 "the graph: `statereel serve app.py:build_graph`."
             )
     if shown.attached and browser_session.has_changed(key, shown.attached):
@@ -260,19 +268,19 @@ def _attach(shown: OnScreen) -> str | None:
     return st.selectbox("Edit and continue on", names, None, key=key, placeholder=placeholder, persist_state="session")
 
 
-def _going_on(shown: OnScreen, bar: Sidebar) -> Graph | None:
+def _graph_to_continue(shown: OnScreen, bar: Sidebar) -> DescribedGraph | None:
     if bar.choices.attach:
         return _describe(run_cache.targets()[bar.choices.attach], shown.last)
-    if bar.picked and shown.last and run_cache.is_same(bar.picked.target, shown.last.target):
-        return Graph(shown.last.target, bar.picked.info)
+    if bar.picked and shown.last and run_cache.is_same_graph(bar.picked.target, shown.last.target):
+        return DescribedGraph(shown.last.target, bar.picked.info)
     return shown.last
 
 
-def _context_fields(graphs: list[Graph]) -> list[FormField]:
+def _context_fields(graphs: list[DescribedGraph]) -> list[FormField]:
     return list({item.name: item for graph in graphs for item in graph.info.graph.context_form}.values())
 
 
-def _limits(choices: Choices, graphs: list[Graph]) -> None:
+def _draw_limits(choices: SidebarChoices, graphs: list[DescribedGraph]) -> None:
     nodes = {EVERY_NODE: "every node"} | {name: name for graph in graphs for name in graph.info.graph.node_names()}
     choices.pause_before = st.multiselect(
         "Pause before",
@@ -287,7 +295,7 @@ def _limits(choices: Choices, graphs: list[Graph]) -> None:
     )
 
 
-def _read(choices: Choices, context: ContextPart, config: JsonBox) -> None:
+def _read_context_and_config(choices: SidebarChoices, context: ContextPart, config: JsonBox) -> None:
     try:
         choices.context = json_text.dumps(context.read())
         configurable = config.read()
@@ -299,8 +307,8 @@ def _read(choices: Choices, context: ContextPart, config: JsonBox) -> None:
         choices.problem = str(refusal)
 
 
-def _for_graph(choices: Choices, graph: Graph, graphs: list[Graph]) -> Choices:
-    """Where two graphs share the sidebar, each is spared what only the other takes."""
+def _for_graph(choices: SidebarChoices, graph: DescribedGraph, graphs: list[DescribedGraph]) -> SidebarChoices:
+    """Returns the choices without those that only the sidebar's other graph accepts."""
     own = {item.name for item in graph.info.graph.context_form}
     others = {item.name for item in _context_fields(graphs)} - own
     context: Any = choices.context_value()
@@ -314,10 +322,10 @@ def _for_graph(choices: Choices, graph: Graph, graphs: list[Graph]) -> Choices:
     )
 
 
-def _run(graph: Graph, given: Input, choices: Choices, reusing: Reusing) -> None:
+def _run(graph: DescribedGraph, given: Input, choices: SidebarChoices, reuse: ReuseChoice) -> None:
     if choices.problem:
         raise Refused(choices.problem)
-    options = choices.options(reusing)
+    options = choices.options(reuse)
     if holds_placeholder([given.rest, options.context, options.config]):
         raise Refused('A value marked "$type" stands for an object that a form cannot hold. Replace it or remove it.')
     if given.shape and (given.prompt or "").strip():

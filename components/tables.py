@@ -1,4 +1,4 @@
-"""pandas tables. Their text is never read as Markdown, nor as a formula once downloaded."""
+"""Draws pandas tables. Their text is never read as Markdown, or as a formula once it is downloaded."""
 
 from collections.abc import Callable
 from typing import Any
@@ -16,7 +16,7 @@ def _table(rows: Rows) -> pd.DataFrame:
 
 
 def show(rows: Rows, key: str, select: bool = False, **options: Any) -> list[int]:
-    """Returns the positions of the selected rows."""
+    """Draws a table, and returns the positions of the selected rows."""
     if not select:
         st.dataframe(_table(rows), hide_index=True, key=key, **options)
         return []
@@ -27,13 +27,15 @@ def show(rows: Rows, key: str, select: bool = False, **options: Any) -> list[int
 
 
 def has_selection(key: str) -> bool:
-    """Before the table is drawn."""
+    """Returns whether any row of a table is selected. It can be called before the table is drawn."""
     return bool(st.session_state.get(key, {}).get("selection", {}).get("rows"))
 
 
 def download(rows: Callable[[], Rows], name: str) -> None:
+    """Draws a Download CSV button. `rows` is called only when it is pressed."""
+
     def text() -> bytes:
-        # A spreadsheet reads a cell after an apostrophe as text, and a file with this mark as UTF-8.
+        # A spreadsheet reads a cell that starts with an apostrophe as text, and a file with a BOM as UTF-8.
         table = _table(rows()).replace(r"^(\s*[=+\-@])", r"'\1", regex=True)
         return table.to_csv(index=False).encode("utf-8-sig")
 

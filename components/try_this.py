@@ -18,14 +18,15 @@ from statereel.worker.pool import POOL
 
 @dataclass
 class _Pressed:
-    """What led this browser to a run. A branch does not itself record the steps that it left behind."""
+    """The steps that this browser pressed on its way to a run. A branch does not record the steps after its fork."""
 
     labels: set[str] = field(default_factory=set)
     detour: str = ""
-    """Where the latest step acted, if not at the end of the run that was on screen."""
+    """A sentence on where the latest step acted, if that was not the end of the run on screen."""
 
 
 def show(target: Target, info: TargetInfo, id: str, options: Callable[[], Options]) -> None:
+    """Draws the steps, performs the one that was pressed, and shows what to expect from the latest."""
     pressed: _Pressed = browser_session.get(f"tried {id}", _Pressed())
     with run_cache.reading(id) as run:
         recorded = [item.guide for item in run.invocations] + [note.guide for note in _edits(run).values()]
@@ -46,7 +47,7 @@ def show(target: Target, info: TargetInfo, id: str, options: Callable[[], Option
     elif step := next((step for step in info.tries if step.label == latest), None):
         lesson = step.expect
         if is_cut_short:
-            lesson = "The run stopped short of its end: continue it to see the result."
+            lesson = "The run has not finished. Continue it to see the result."
         elif lesson and has_failed:
             lesson = f"The run failed. Expected: {lesson}"
         if text := f"{pressed.detour} {lesson}".strip():
@@ -62,7 +63,7 @@ def show(target: Target, info: TargetInfo, id: str, options: Callable[[], Option
 
 
 def _buttons(info: TargetInfo, tried: set[str]) -> int | None:
-    """Draws them all before any acts, so that a refusal leaves them in place."""
+    """Draws every button and returns the index of the pressed one, so that all stay visible if its step is refused."""
     if info.tries:
         st.markdown("**Try this**")
     upcoming = next((step for step in info.tries if step.label not in tried), None)
@@ -81,21 +82,24 @@ def _edits(run: Run) -> dict[int, EditNote]:
 
 
 def _latest_step(run: Run) -> str | None:
-    """The step that left the run as it is. Once a person has changed it further, no lesson need hold."""
+    """Returns the label of the step that made the run's current state, or None if the user has changed it since."""
     calls = list(run.invocations)
     while len(calls) > 1 and calls[-1].kind == "continue" and not calls[-1].guide:
         if calls[-1].target != calls[-2].target:
             return None
-        calls.pop()  # it only finishes what was begun
+        calls.pop()  # a plain continue only finishes what the step began
     edits = _edits(run)
     if edits and max(edits) >= calls[-1].first:
-        went_on = len(calls) < len(run.invocations)
-        return None if went_on else edits[max(edits)].guide
+        has_continued = len(calls) < len(run.invocations)
+        return None if has_continued else edits[max(edits)].guide
     return calls[-1].guide
 
 
 def _is_cut_short(run: Run) -> bool:
-    """By the step limit, or by "Pause before" in the settings. A step that starts a run sets its own pauses."""
+    """Returns whether the step limit or the "Pause before" setting stopped the run early.
+
+    A guide step that starts a run sets its own pauses, so those do not count.
+    """
     call = run.invocations[-1]
     if not run.snapshots or run.snapshots[-1].edit or run.miss_at(len(run.snapshots) - 1):
         return False
@@ -105,7 +109,11 @@ def _is_cut_short(run: Run) -> bool:
 
 def _detour(shown: RunSummary, made: Run, label: str) -> str:
     if made.tree != shown.tree:
-        return "" if made.invocations[0].guide == label else "This did not fit your run, so it used the example."
+        return (
+            ""
+            if made.invocations[0].guide == label
+            else "This step did not fit your run, so it was applied to the example."
+        )
     if made.id != shown.id and made.parent:
         return f"Branched at snapshot {made.parent.at}."
     return ""

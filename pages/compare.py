@@ -1,4 +1,4 @@
-"""Compare: two runs under one scrubber, or any two snapshots."""
+"""The Compare page: two runs under one slider, or any two snapshots."""
 
 import streamlit as st
 
@@ -20,7 +20,7 @@ def page() -> None:
         ids = address["left"], address["right"]
     else:
         runs, ids = _first_choice(id, address.get("other"))
-    # A picker whose run is gone has a notice below it.
+    # A picker whose run was deleted has a notice below it, so the columns are then aligned at the top.
     columns = st.columns([5, 5, 2.4], vertical_alignment="bottom" if runs.keys() >= set(ids) else "top")
     with columns[0]:
         left = pick_run("Left run", runs, ids[0], lambda id: _choose_runs(id, ids[1]))
@@ -43,7 +43,10 @@ def page() -> None:
 
 
 def _first_choice(id: str | None, other: str | None) -> tuple[dict[str, RunSummary], tuple[str, str]]:
-    """The cursor's run and the other one, or else its nearest relative. Of two in one family the original is left."""
+    """Picks the two runs to compare at first: the cursor's run, and `other` or else its nearest relative.
+
+    If they are related, the original goes on the left.
+    """
     runs = runs_on_offer(id, other)
     newest = next(iter(runs))
     if any(named and named not in runs for named in (id, other)):

@@ -1,4 +1,4 @@
-"""Design: who writes and reads each field, what the state costs, and what a client gets to see."""
+"""The Design page: who writes and reads each field, what the state costs, and what a client receives."""
 
 import streamlit as st
 
@@ -10,9 +10,9 @@ from statereel.model.run import Run
 from statereel.server import frame_routes, run_cache
 from statereel.view.design_report import Design, Survey, indexes_at
 
-_WRITERS = (
-    "First, who wrote it in this run. **did not land**: wrote it in a step that did not finish. "
-    "**in the source**: returns it somewhere in its code. **unknown**: its code does not tell."
+_WRITERS_HELP = (
+    "The nodes that wrote the field in this run come first. **did not land**: the node wrote it in a step that did "
+    "not finish. **in the source**: the node's code returns it. **unknown**: the node's code could not be analysed."
 )
 
 
@@ -33,7 +33,9 @@ def page() -> None:
         with right:
             pick("Graph", paths, tuple(snapshot.path), _graph_name, lambda path: _enter(run, snapshot, list(path)))
     design = Design(run, snapshot.path, _survey(run, snapshot.path, (run.id, run.length)), snapshot.index)
-    tables.show(design.field_rows(), "fields", column_config={"written by": st.column_config.Column(help=_WRITERS)})
+    tables.show(
+        design.field_rows(), "fields", column_config={"written by": st.column_config.Column(help=_WRITERS_HELP)}
+    )
     clients, checklist, steps = st.tabs(["What a client gets", "Checklist", "Writes and size"])
     with clients:
         own = run_cache.load(run.id)
@@ -47,7 +49,7 @@ def page() -> None:
 
 @st.cache_resource(max_entries=4, show_spinner="Reading the run…")
 def _survey(_run: Run, path: list[str], key: object) -> Survey:
-    """A run only grows, so its id and length are the key."""
+    """Surveys a run once. A run only grows, so its id and length serve as the cache key."""
     return Survey(_run, path)
 
 
@@ -56,6 +58,6 @@ def _graph_name(path: tuple[str, ...]) -> str:
 
 
 def _enter(run: Run, cursor: Snapshot, path: list[str]) -> None:
-    """Moves the cursor to where that graph last stood, or else to its start."""
+    """Moves the cursor back to that graph's latest snapshot, or to its first if it has not started yet."""
     indexes = indexes_at(run, path)
     browser_session.move(run.id, max((index for index in indexes if index <= cursor.index), default=indexes[0]))

@@ -1,11 +1,10 @@
-"""Play: run a graph, scrub its state, edit it and go on."""
+"""The Play page: run a graph, scrub through its state, edit it and continue."""
 
 import streamlit as st
 
-from components import browser_session, dialogs, page_layout, player_mount
-from components import dialogs as exporting
+from components import browser_session, dialogs, page_layout, player_mount, run_pickers
 from components.page_layout import plain
-from components.run_settings import account
+from components.run_settings import describe_settings
 from components.sidebar import OnScreen, sidebar
 from statereel.demos import is_harmless_demo
 from statereel.server import run_cache
@@ -22,11 +21,11 @@ def page() -> None:
         browser_session.put("graph", None)
         with st.sidebar:
             sidebar(None)
-        page_layout.offer_others(id)
+        run_pickers.offer_other_runs(id)
         return
     if id:
         with run_cache.reading(id) as run:
-            page_layout.remember_parent(run)
+            run_pickers.remember_parent(run)
             shown = OnScreen.of(run)
     with st.sidebar:
         bar = sidebar(shown)
@@ -40,7 +39,7 @@ def page() -> None:
         advice = "Fill in the sidebar and press **Run**: every step will appear here."
         if bar.picked is None:
             advice = "The sidebar says why the graph did not load."
-        st.write(f"No run of it is stored yet. {advice} Or pick a demo under **Graph**.")
+        st.write(f"This graph has no stored run yet. {advice} Or pick a demo under **Graph**.")
         if bar.picked:
             st.dataframe(
                 [
@@ -50,24 +49,24 @@ def page() -> None:
             )
         return
     with run_cache.reading(id) as run:
-        using = account(run, bar.choices, bar.going_on)
-    is_a_demo = bar.going_on is not None and is_harmless_demo(bar.going_on.target.location)
+        using = describe_settings(run, bar.choices, bar.to_continue)
+    is_a_demo = bar.to_continue is not None and is_harmless_demo(bar.to_continue.target.location)
     event = player_mount.player(id, at, bar.choices, using, is_a_demo)
     match event.get("name"):
         case "source":
-            dialogs.source(id, at)
+            dialogs.source_dialog(id, at)
         case "reinvoke":
-            dialogs.reinvoke(id, at, event, bar.choices, bar.going_on)
+            dialogs.reinvoke_dialog(id, at, event, bar.choices, bar.to_continue)
         case "export":
-            exporting.dialog(id)
+            dialogs.export_dialog(id)
         case "test":
-            exporting.test_dialog(id, bar.going_on)
+            dialogs.save_as_test_dialog(id, bar.to_continue)
         case "compare":
             page_layout.go("Compare", run=event["other"], other=id)
 
 
 def _settle_cursor() -> None:
-    """Moves the cursor only where the person has asked for another graph, or has no run yet."""
+    """Picks a run to show if the user has chosen another graph or has no run yet. Otherwise the cursor stays."""
     target, (id, _) = browser_session.take("switch to"), browser_session.cursor()
     if browser_session.is_following() and not target and not run_cache.is_stored(st.query_params.get("run")):
         browser_session.move(run_cache.latest().run, follow=True)

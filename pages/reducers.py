@@ -1,4 +1,4 @@
-"""Reducers: one old value and one write, through several real reducers side by side."""
+"""The Reducers page: passes one old value and one write through several real reducers, side by side."""
 
 import streamlit as st
 
@@ -23,12 +23,12 @@ def page() -> None:
     left, right = st.columns(2, vertical_alignment="bottom")
     name = left.selectbox("Start from", [*PRESETS, *fields], key="preset", persist_state="session")
     preset = PRESETS.get(name) or _from_field(*fields[name])
-    # Only on request, unless it is one of this app's graphs: loading one imports its code.
+    # Loading a graph imports its code, so this is off by default unless the app was started with that graph.
     own = target and right.checkbox(
         plain(f"Also the reducers of {target.name}"), target in run_cache.targets().values()
     )
     left, right = st.columns(2)
-    # Two runs of one graph offer presets of one name.
+    # Two runs of the same graph offer presets with the same name.
     key = f"{name} {fields.get(name, '')}"
     old = left.text_area("Old value", encodable(preset.old), 150, key=f"old {key}", help=_HINT, persist_state="session")
     write = right.text_area(
@@ -43,7 +43,7 @@ def page() -> None:
 
 
 def _at_cursor() -> tuple[dict[str, tuple[str, Ref]], Target | None]:
-    """The run and value of each field of the snapshot that the Play page stood at, and that run's graph."""
+    """Returns the run id and ref of each field at the Play page's cursor, by label, and that run's target."""
     id, at = browser_session.cursor()
     if id is None:
         return {}, None

@@ -1,4 +1,4 @@
-"""Runs: everything that is stored, and the way in for files and databases."""
+"""The Runs page: lists and deletes stored runs, and opens files and databases as runs."""
 
 import time
 from collections.abc import Callable
@@ -17,7 +17,7 @@ from statereel.storage import Store
 from statereel.storage.run_search import Listed
 from statereel.view.branches import branch_name
 
-Row = dict[str, object]
+_Row = dict[str, object]
 
 _OPTIONAL = ("thread", "match", "metadata", "branch", "name")
 _MOST_ROWS = 1_000
@@ -39,7 +39,7 @@ def page() -> None:
         open_sources.files() if files.open else open_sources.database()
 
 
-def _row(item: Listed, match: str = "") -> Row:
+def _row(item: Listed, match: str = "") -> _Row:
     run = item.run
     return {
         "graph": run.graph,
@@ -59,20 +59,20 @@ def _row(item: Listed, match: str = "") -> Row:
     }
 
 
-def _has_words(row: Row, typed: str) -> bool:
+def _has_words(row: _Row, typed: str) -> bool:
     text = " ".join(map(str, row.values())).casefold()
     return all(word in text for word in typed.casefold().split())
 
 
-def _rows(typed: str, limit: int | None = None) -> tuple[list[Row], int]:
-    """The newest of the runs that match, and how many do."""
+def _rows(typed: str, limit: int | None = None) -> tuple[list[_Row], int]:
+    """Returns the newest runs that match the filter, and the total number that match."""
     with Store() as store:
         if not typed:
             return [_row(item) for item in store.listed(limit=limit or -1)], store.count()
         matches = store.search(typed)
         if matches and typed.casefold() not in get_args(Status):
             return [_row(item, matches[item.run.id]) for item in store.listed(matches, limit or -1)], len(matches)
-        # A status, or words from several columns.
+        # The filter is a status, or may have words from several columns.
         every = (_row(item, matches.get(item.run.id, "")) for item in store.listed())
         rows = [row for row in every if row["match"] or _has_words(row, typed)]
         return rows[:limit], len(rows)
@@ -82,21 +82,25 @@ def _rows(typed: str, limit: int | None = None) -> tuple[list[Row], int]:
 class _Listing:
     asked: tuple[str, int | None]
     key: str
-    """Of its table."""
+    """The widget key of its table."""
     stamp: str
-    rows: list[Row]
+    rows: list[_Row]
     count: int
 
 
 def _listing(typed: str, limit: int | None, is_held: Callable[[str], bool]) -> _Listing:
-    """A selection is by position, so the rows hold still while there is one, and another text makes another table."""
+    """Returns the rows to show.
+
+    Streamlit tracks a selection by position, so the rows do not change while any is selected, and a different filter
+    gets a new table.
+    """
     last: _Listing | None = browser_session.get("listing")
     key = f"runs {uuid4()}"
     if last and last.asked == (typed, limit):
         if is_held(last.key):
             return last
         key = last.key
-    stamp = run_cache.latest().stamp  # first, so that a run which comes meanwhile is news
+    stamp = run_cache.latest().stamp  # read first, so that a run added meanwhile causes a rerun
     rows, count = _rows(typed, limit)
     listing = _Listing(asked=(typed, limit), key=key, stamp=stamp, rows=rows, count=count)
     browser_session.put("listing", listing)
@@ -111,7 +115,7 @@ def _stored() -> None:
     typed = bar.text_input("Filter", placeholder="Thread, user id, message text, status…", live=True, width=340)
     typed = typed.strip()
     listing = _listing(typed, None if browser_session.get("all runs") else _MOST_ROWS, tables.has_selection)
-    player_mount.rerun_on_news(listing.stamp, is_held=tables.has_selection(listing.key))
+    player_mount.rerun_on_change(listing.stamp, is_held=tables.has_selection(listing.key))
     rows = listing.rows
     if not rows:
         st.info(
@@ -148,7 +152,7 @@ def _stored() -> None:
 
 
 def _widths(columns: list[str]) -> dict[str, Any]:
-    """Beside a match or metadata, long texts give way so that every column stays in view."""
+    """Narrows the long text columns when there is a match or metadata column, so that every column stays in view."""
     if "match" in columns:
         widths = {"match": 340, "prompt": 120, "metadata": 170}
     else:
@@ -165,9 +169,9 @@ def _clear_out() -> None:
     days = st.number_input("Older than, in days", min_value=0.0, value=30.0, step=1.0, format="%g")
     with refusals(), Store() as store:
         count = len(store.older_than(days))
-        st.write(f"Last written to more than {days:g} days ago: {_counted(count)}.")
-        st.caption("The filter does not apply. Running runs stay, and so do newer branches.")
-        # The key ties a click to the number that was on screen.
+        st.write(f"Not changed for more than {days:g} days: {_counted(count)}.")
+        st.caption("The filter does not apply. Runs that are still running are kept, and so are newer branches.")
+        # The key includes the days, so a click counts only for the number that was on screen.
         if st.button(f"Delete {_counted(count)} for good", type="primary", disabled=not count, key=f"clear {days}"):
             _note_deleted(store.delete_older_than(days), reasons=[])
             st.rerun()
@@ -175,7 +179,7 @@ def _clear_out() -> None:
 
 @st.dialog("Delete")
 def _confirm_delete(ids: list[str]) -> None:
-    st.write(plain(f"Delete {ids[0] if len(ids) == 1 else f'{len(ids)} runs'} for good? Their branches stay whole."))
+    st.write(plain(f"Delete {ids[0] if len(ids) == 1 else f'{len(ids)} runs'} for good? Branches are kept."))
     if st.button("Delete for good", type="primary"):
         with refusals():
             _delete(ids)
@@ -183,7 +187,7 @@ def _confirm_delete(ids: list[str]) -> None:
 
 
 def _delete(ids: list[str]) -> None:
-    """A run that cannot go does not hold up the others."""
+    """Deletes the runs. If one cannot be deleted, the others still are."""
     deleted, reasons = [], []
     with Store() as store:
         for id in ids:

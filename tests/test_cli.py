@@ -9,7 +9,8 @@ from pathlib import Path
 import pytest
 import typer.main
 
-from statereel.cli import app
+from statereel import __version__
+from statereel.cli import app, execute
 from statereel.demos import DEMO_NAMES
 from tests.support.graphs import ONE_NODE, said
 
@@ -161,6 +162,13 @@ def test_standard_output_is_one_document_even_if_the_graph_prints(write):
     )
     done = command("-m", "statereel", "run", f"{path}:graph", "--input", "{}", "--json")
     assert json.loads(done.stdout)["status"] == "done" and "raw" in done.stderr
+
+
+def test_version_is_printed_and_listed_in_the_help(capsys):
+    assert execute(["--version"]) == 0
+    assert capsys.readouterr().out == f"statereel {__version__}\n"
+    assert execute(["--help"]) == 0
+    assert re.search(r"--version +Show the version", capsys.readouterr().out)
 
 
 def test_looking_imports_no_langgraph(cli):

@@ -13,7 +13,7 @@ from pydantic import BaseModel
 import statereel
 from statereel.loading.describe import describe_graph
 from statereel.view.design_report import Design
-from statereel.view.frames import Clients, client_views, pause_views
+from statereel.view.frames import ClientFrames, client_views, pause_views
 from tests.support.graphs import State, chain, side_by_side
 
 
@@ -221,4 +221,6 @@ def test_a_node_that_writes_nothing_has_none_for_its_update(pauses):
     updates = (pause_views if pauses else client_views)(run, run.at())["updates"]
     assert len(updates) == len(real) and {"quiet": None} in real
     assert [{node: run.view(ref)} for node, name, ref in updates if not name] == [{"quiet": None}]
-    assert {"note": '{"quiet": None}'} in Clients(run, []).sheet(run.at().index)["sections"][0]["rows"][0][2]["stack"]
+    assert {"note": '{"quiet": None}'} in ClientFrames(run, []).frame(run.at().index)["sections"][0]["rows"][0][2][
+        "stack"
+    ]

@@ -152,10 +152,10 @@ def test_a_text_that_grows_costs_what_was_added(line, monkeypatch):
     refs = [table.add_json(text)]
     for n in range(40):
         refs.append(table.add_longer(refs[-1], line.format(n=n)))
-    first = values_in(table, refs[:20], had=())["nodes"]
+    first = values_in(table, refs[:20], sent_refs=())["nodes"]
     parsed, parse = [], pyromark.events_with_range
     monkeypatch.setattr(pyromark, "events_with_range", lambda text, **more: parsed.append(text) or parse(text, **more))
-    rest = values_in(table, refs, had=first)["nodes"]
+    rest = values_in(table, refs, sent_refs=first)["nodes"]
     assert sum(map(len, parsed)) < 21 * 4_000 and len(dumps(rest)) < 21 * 250
     sent = [(first | rest)[ref] for ref in refs]
     if line.startswith("plain"):

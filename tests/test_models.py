@@ -13,7 +13,7 @@ from statereel.model.records import Endpoint
 from statereel.model.requests import ApplyEdit, Cursor, Options, Start
 from statereel.project.app_options import SERVING
 from statereel.project.targets import demo_target, parse_target
-from statereel.server.continue_settings import Choices, key_from_environment
+from statereel.server.continue_settings import SidebarChoices, key_from_environment
 from statereel.worker.pool import POOL
 from tests.support.graphs import answers, asks, codes, last, said
 from tests.support.model_server import RAW
@@ -145,7 +145,7 @@ def test_a_demo_takes_its_key_from_the_projects_env(write, server, monkeypatch, 
     monkeypatch.setattr(SERVING, "targets", [parse_target(str(project))])
 
     def status_in_the_app():
-        options = Choices(Endpoint(server.url, "tiny")).model_options()
+        options = SidebarChoices(Endpoint(server.url, "tiny")).model_options()
         return statereel.load(POOL.call(Start(demo, "hello", options=options))).status
 
     assert (key_from_environment(demo), status_in_the_app()) == (KEY, "done")

@@ -84,5 +84,5 @@ def test_a_preview_leaves_out_what_the_cursor_holds():
 
 
 def test_a_receipt_is_good_once():
-    receipt = run_cache.issue({"#value"})
-    assert (run_cache.redeem(receipt), run_cache.redeem(receipt)) == ({"#value"}, set())
+    receipt = run_cache.issue_token({"#value"})
+    assert (run_cache.redeem_token(receipt), run_cache.redeem_token(receipt)) == ({"#value"}, set())

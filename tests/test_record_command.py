@@ -72,10 +72,8 @@ def test_a_script_is_recorded_in_its_own_environment_and_then_edited_there(recor
     done = record(python, "-W", "always", "app.py", "--json")
     [run] = cli("runs")
     assert done.stdout == alone.stdout == "['--json', 'first', 'kept']\n"
-    assert (
-        done.stderr
-        == f"{alone.stderr}statereel: Recorded run {run['id']}. To look, start `statereel` and go to Runs.\n"
-    )
+    notice = f"statereel: Recorded run {run['id']}. To see what happened, start `statereel` and go to Runs.\n"
+    assert done.stderr == alone.stderr + notice
     edited = cli("edit", run["id"], "--at", 1, "--update", '{"log": ["edit"]}')
     went_on = cli("continue", edited["id"])
     assert went_on["output"]["log"] == ["--json", "first", "edit", "kept"]  # a Note of `__main__` came back as one
@@ -98,7 +96,7 @@ def test_input_output_status_and_the_programs_own_sitecustomize_pass_through(rec
         (["no-such-program", "--json"], 2, "There is no command 'no-such-program'"),
         (["app.py"], 2, "statereel record -- python app.py"),
         ([sys.executable, "-c", "import langgraph.graph"], 0, "imported LangGraph but called no graph"),
-        ([sys.executable, "-I", "app.py"], 0, "no Python that could be hooked"),
+        ([sys.executable, "-I", "app.py"], 0, "no Python that statereel could trace"),
         ([sys.executable, "-c", "import langgraph.pregel"], 0, "too old"),
     ],
 )

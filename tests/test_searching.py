@@ -15,7 +15,7 @@ from langgraph.graph import START, MessagesState, StateGraph
 
 import statereel
 from statereel.model.records import Outcome
-from statereel.server.notifications import Lookout
+from statereel.server.notifications import StorePoller
 from statereel.storage import Store, run_search
 from statereel.storage.store import new_run
 
@@ -191,18 +191,18 @@ def test_a_bad_age_deletes_nothing(cli):
     assert "either" in cli.refusal("delete", run.id, "--older-than", 0)
 
 
-def test_the_lookout_opens_the_store_only_after_a_change(home, monkeypatch):
-    lookout, reads = Lookout(home), []
+def test_the_poller_opens_the_store_only_after_a_change(home, monkeypatch):
+    poller, reads = StorePoller(home), []
     monkeypatch.setattr("statereel.server.notifications._CLOCK_TICK_SECONDS", -1)
     monkeypatch.setattr("statereel.server.notifications.Store", lambda folder: reads.append(folder) or Store(folder))
-    assert lookout.look().run is None
+    assert poller.poll().run is None
     older, newer = replying(AIMessage("one")), replying(AIMessage("two"))
-    assert [lookout.look().run for _ in range(5)] == [newer.id] * 5
+    assert [poller.poll().run for _ in range(5)] == [newer.id] * 5
     assert len(reads) == 1
     with Store() as store:
         store.create(new_run("not begun"))
         store.set_outcome(store.load(older.id), Outcome("done"))
-        assert lookout.look().run == older.id
+        assert poller.poll().run == older.id
 
 
 @dataclass

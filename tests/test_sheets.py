@@ -12,7 +12,7 @@ from statereel.model.compare import Side, differences
 from statereel.model.json_text import dumps
 from statereel.server import run_cache
 from statereel.view import comparison
-from statereel.view.frames import Apart, Clients, Together
+from statereel.view.frames import AlignedFrames, ClientFrames, SnapshotPairFrames
 from tests.support.graphs import answers, asks, chain
 
 
@@ -34,8 +34,8 @@ def pair():
     return chat(150, lambda n: False), chat(150, lambda n: n % 6 == 0)
 
 
-def kinds_by_message(table, sheet):
-    [section] = [section for section in sheet["sections"] if "chats" in section]
+def kinds_by_message(table, frame):
+    [section] = [section for section in frame["sections"] if "chats" in section]
     stretches = table.view(section["chats"]["stretches"])
     sizes = [max(end - start for start, end in (item["left"], item["right"])) for item in stretches]
     return [item["kind"] for item, size in zip(stretches, sizes, strict=True) for _ in range(size)]
@@ -44,9 +44,9 @@ def kinds_by_message(table, sheet):
 def test_the_cost_of_all_positions_follows_what_changed(pair, monkeypatch):
     matched, match = [], comparison.match_messages
     monkeypatch.setattr(comparison, "match_messages", lambda old, *rest: matched.append(len(old)) or match(old, *rest))
-    for sheets in (Together(*pair), Clients(pair[0], [])):
+    for frames in (AlignedFrames(*pair), ClientFrames(pair[0], [])):
         had = set()
-        batches = [sheets.batch([[position]], had) for position in range(150)]
+        batches = [frames.batch([[position]], had) for position in range(150)]
         sent = [ref for batch in batches for ref in batch["nodes"]]
         assert len(sent) == len(set(sent))
         sizes = [len(dumps(batch)) for batch in batches]
@@ -55,24 +55,24 @@ def test_the_cost_of_all_positions_follows_what_changed(pair, monkeypatch):
 
 
 def test_in_any_order_histories_are_matched_as_diff_matches_them(pair):
-    sheets, chance = Apart(*pair), random.Random(0)
+    frames, chance = SnapshotPairFrames(*pair), random.Random(0)
     for at in chance.sample(range(6, 150), 25):
         [difference] = differences(*(Side(run, run.at(at)) for run in pair))
         expected = ["same" if match.same else "replaced" for match in difference.matches]
-        assert kinds_by_message(pair[0].table, sheets.sheet(at, at)) == expected
-    assert kinds_by_message(pair[0].table, sheets.sheet(5, 8)) == ["same"] * 6 + ["unpaired"] * 3
+        assert kinds_by_message(pair[0].table, frames.frame(at, at)) == expected
+    assert kinds_by_message(pair[0].table, frames.frame(5, 8)) == ["same"] * 6 + ["unpaired"] * 3
     with pytest.raises(Refused, match="no position"):
-        sheets.batch([[150, 0]], set())
+        frames.batch([[150, 0]], set())
 
 
 def test_a_step_that_differs_is_told_from_a_state_that_still_does(pair):
-    sheets = Together(*pair)
-    assert [sheets.likeness(at) for at in range(14)] == ["same"] * 6 + ["part", *["differ"] * 5, "part", "differ"]
+    frames = AlignedFrames(*pair)
+    assert [frames.likeness(at) for at in range(14)] == ["same"] * 6 + ["part", *["differ"] * 5, "part", "differ"]
 
     def writing(*values):
         nodes = {f"n{i}": lambda state, update=update: update for i, update in enumerate(values)}
         return run_cache.load(statereel.run(chain(**nodes), {}).id)
 
     one, other = ([{"value": 0}, {"value": n}, {}, {"value": 5}, {"value": n}] for n in (1, 2))
-    sheets = Together(writing(*one), writing(*other))
-    assert [sheets.likeness(at) for at in range(6)] == ["same", "same", "part", "differ", "same", "part"]
+    frames = AlignedFrames(writing(*one), writing(*other))
+    assert [frames.likeness(at) for at in range(6)] == ["same", "same", "part", "differ", "same", "part"]

@@ -1,17 +1,18 @@
-"""The command line. A command that runs no graph imports no LangGraph."""
+"""The `statereel` command. Commands that run no graph must not import LangGraph."""
 
 import gc
 import sys
+from typing import Annotated
 
 import typer
 
 from statereel import __version__
 from statereel.cli import check_command, graph_commands, record_command, run_commands, serve_command
-from statereel.cli.output import print_json
+from statereel.cli.output import print_json, print_notice
 from statereel.errors import Refused
 
 app = typer.Typer(
-    help="A player and editor for LangGraph state. With no command, opens the app. --version prints the version.",
+    help="A player and editor for LangGraph state. Without a command, statereel opens the app in your browser.",
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
@@ -20,7 +21,7 @@ app = typer.Typer(
 app.command()(serve_command.serve)
 app.command()(run_commands.graphs)
 app.command()(graph_commands.run)
-app.command("continue")(graph_commands.go_on)
+app.command("continue")(graph_commands.continue_run)
 app.command()(graph_commands.edit)
 app.command()(graph_commands.replay)
 app.command(context_settings={"allow_interspersed_args": False})(record_command.record)
@@ -34,12 +35,25 @@ app.command(hidden=True)(run_commands.test_loader)
 app.command()(run_commands.delete)
 
 
-def execute(arguments: list[str]) -> int:
-    if arguments[:1] == ["--version"]:
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
         print(f"statereel {__version__}")
-        return 0
-    if not arguments or (arguments[0].startswith("-") and arguments[0] not in ("-h", "--help")):
-        # "--json runs" names its command late; anything else is an option of serve.
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Declares the options that come before a command."""
+
+
+def execute(arguments: list[str]) -> int:
+    """Runs one command and returns its exit status. A refusal or a usage error is printed, and has status 2."""
+    if not arguments or (arguments[0].startswith("-") and arguments[0] not in ("-h", "--help", "--version")):
+        # In "--json runs" the command comes second. Any other leading option belongs to serve.
         late = arguments[:1] == ["--json"] and len(arguments) > 1
         arguments = [*arguments[1:], "--json"] if late else ["serve", *arguments]
     try:
@@ -55,7 +69,7 @@ def execute(arguments: list[str]) -> int:
     if "--json" in arguments and arguments[0] != "record":
         print_json({"error": {"message": message}})
     else:
-        print(f"statereel: {message}", file=sys.stderr)
+        print_notice(message)
     return 2
 
 

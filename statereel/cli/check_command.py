@@ -1,4 +1,4 @@
-"""check: the findings of one run or of many, and whether they fail."""
+"""The `check` command, which lists the findings of runs and decides whether they fail. `record --check` uses it too."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -11,31 +11,33 @@ from statereel.checks import by_severity, findings
 from statereel.checks.catalog import CODES
 from statereel.checks.checker import undecided
 from statereel.cli.arguments import AsJson
-from statereel.cli.output import print_json, say
+from statereel.cli.output import print_json, print_line
 from statereel.errors import Refused, unknown
 from statereel.model import json_output
 from statereel.model.records import Finding
 from statereel.project.pyproject_settings import settings_table
 from statereel.storage import Store
 
-# Which findings a project ignores, and which fail its check: from flags, and from pyproject.toml.
-
 _SEVERITIES = ("error", "warning", "note")
 _KEYS = ("ignore", "fail-on", "replay")
+_STYLES = {"error": "red", "warning": "yellow", "note": "blue"}
+
 
 Ignore = Annotated[
     list[str] | None,
-    typer.Option(metavar="CODE[:NODE]", help="Leave out this kind of finding, or only at this node. Repeatable."),
+    typer.Option(metavar="CODE[:NODE]", help="Ignore this kind of finding, or only at one node. Repeatable."),
 ]
 FailOn = Annotated[
-    str | None, typer.Option(metavar="error|warning|note", help="The lowest severity that fails. Default: error.")
+    str | None, typer.Option(metavar="error|warning|note", help="Exit with 1 from this severity up. Default: error.")
 ]
 
 
 @dataclass
-class Policy:
+class CheckPolicy:
+    """Which findings are ignored and which fail the check, from the flags and from pyproject.toml."""
+
     ignored: list[tuple[str, str]]
-    """A code, and a node or nothing."""
+    """Pairs of a finding code and a node. An empty node means every node."""
     fail_on: str
 
     def ignores(self, finding: Finding) -> bool:
@@ -45,18 +47,18 @@ class Policy:
         return _SEVERITIES.index(finding.severity) <= _SEVERITIES.index(self.fail_on)
 
 
-def policy_from(ignore: list[str] | None, fail_on: str | None) -> Policy:
-    """The flags add to the file's `ignore`, and replace its `fail-on`."""
+def policy_from(ignore: list[str] | None, fail_on: str | None) -> CheckPolicy:
+    """Combines the flags with pyproject.toml: they add to its `ignore` list and replace its `fail-on`."""
     path, settings = settings_table(Path.cwd())
     try:
         policy = _policy(settings)
     except Refused as error:
         raise Refused(f"In [tool.statereel] of {path}: {error}") from None
     given = _policy({"ignore": ignore or [], "fail-on": policy.fail_on if fail_on is None else fail_on})
-    return Policy(policy.ignored + given.ignored, given.fail_on)
+    return CheckPolicy(policy.ignored + given.ignored, given.fail_on)
 
 
-def _policy(settings: Any) -> Policy:
+def _policy(settings: Any) -> CheckPolicy:
     if not isinstance(settings, dict):
         raise Refused('It must be a table, with a line such as ignore = ["large-field"].')
     settings = {key.replace("_", "-"): value for key, value in settings.items()}
@@ -65,10 +67,10 @@ def _policy(settings: Any) -> Policy:
     entries, fail_on = settings.get("ignore", []), settings.get("fail-on", "error")
     entries = [entries] if isinstance(entries, str) else entries
     if not isinstance(entries, list) or not all(isinstance(entry, str) for entry in entries):
-        raise Refused('ignore must be a list of texts, such as ["large-field", "node-ran-again:approve"].')
+        raise Refused('ignore must be a list of strings, such as ["large-field", "node-ran-again:approve"].')
     if fail_on not in _SEVERITIES:
         raise unknown("severity", str(fail_on), _SEVERITIES)
-    return Policy([_ignored(part) for entry in entries for part in entry.split(",")], fail_on)
+    return CheckPolicy([_ignored(part) for entry in entries for part in entry.split(",")], fail_on)
 
 
 def _ignored(entry: str) -> tuple[str, str]:
@@ -78,25 +80,24 @@ def _ignored(entry: str) -> tuple[str, str]:
     return code, node.rpartition("›")[2].strip()
 
 
-# check: the findings of one run or of many, and whether they fail.
-
-_STYLES = {"error": "red", "warning": "yellow", "note": "blue"}
-
-
 @dataclass
-class _Entry:
+class _MergedFinding:
+    """One finding, merged across all the runs that have it."""
+
     finding: Finding
-    """As the first of its runs has it, with the count of them all."""
+    """The finding as the first of those runs has it, with the total count."""
     runs: list[str]
     name: str
-    """That of its first run, which for a recorded test is the test's."""
+    """The name of the first run. For a recorded test, that is the test's name."""
 
 
 @dataclass
-class Report:
-    policy: Policy
+class CheckReport:
+    """Collects the findings of several runs."""
+
+    policy: CheckPolicy
     runs: int = 0
-    entries: dict[tuple[object, ...], _Entry] = field(default_factory=dict)
+    entries: dict[tuple[object, ...], _MergedFinding] = field(default_factory=dict)
     ignored: int = 0
     undecided: dict[str, None] = field(default_factory=dict)
 
@@ -105,7 +106,7 @@ class Report:
         self.runs += 1
         self.undecided |= dict.fromkeys(undecided(run))
         for item in findings(run, store):
-            # Two graphs may have nodes of one name, so the place in the code counts too.
+            # Two graphs may have nodes with the same name, so the location in the code is part of the key.
             same = (item.code, item.severity, item.field, item.node, item.subject, item.file or run.graph, item.line)
             if self.policy.ignores(item):
                 self.ignored += 1
@@ -113,14 +114,14 @@ class Report:
                 self.entries[same].runs.append(run.id)
                 self.entries[same].finding.count += item.count
             else:
-                self.entries[same] = _Entry(item, [run.id], run.name)
+                self.entries[same] = _MergedFinding(item, [run.id], run.name)
 
     @property
     def has_failed(self) -> bool:
         return any(self.policy.fails(entry.finding) for entry in self.entries.values())
 
     def lines(self, names_runs: bool) -> Iterator[tuple[str, str]]:
-        """Each with its style."""
+        """Yields each line of the report with its style."""
         for entry in self.entries.values():
             finding = entry.finding
             times = f", {finding.count:,} times" if finding.count > 1 else ""
@@ -140,13 +141,16 @@ class Report:
 
 
 def check(
-    runs: Annotated[list[str], typer.Argument(metavar="RUN...", help="Ids, as `statereel runs` lists them.")],
+    runs: Annotated[list[str], typer.Argument(metavar="RUN...", help="Run ids from `statereel runs`.")],
     ignore: Ignore = None,
     fail_on: FailOn = None,
     as_json: AsJson = False,
 ) -> int:
-    """List likely state bugs. Exits with 1 if any is an error."""
-    report = Report(policy_from(ignore, fail_on))
+    """List the likely state bugs in runs.
+
+    Exits with 1 if any finding is an error, or as severe as --fail-on.
+    """
+    report = CheckReport(policy_from(ignore, fail_on))
     with Store() as store:
         for id in dict.fromkeys(runs):
             report.add(store, id)
@@ -154,5 +158,5 @@ def check(
         print_json([json_output.finding_json(item.finding) | {"runs": item.runs} for item in report.entries.values()])
     else:
         for text, style in report.lines(names_runs=report.runs > 1):
-            say(text, style)
+            print_line(text, style)
     return int(report.has_failed)

@@ -1,4 +1,4 @@
-"""run, continue and edit: the commands that call a graph, in a worker as the app does."""
+"""The commands that call a graph: `run`, `continue`, `edit` and `replay`. Like the app, they do so in a worker."""
 
 import os
 import sys
@@ -16,14 +16,14 @@ from statereel.cli.arguments import (
     Python,
     RunId,
     check_no_writes,
-    for_going_on,
+    print_notice,
     read_json,
-    tell,
-    tell_if_langgraph_changed,
+    target_to_continue,
+    warn_if_langgraph_changed,
     with_python,
 )
-from statereel.cli.output import print_json, print_run, print_run_json, print_snapshot, say
-from statereel.cli.progress import follow
+from statereel.cli.output import print_json, print_line, print_run, print_run_json, print_snapshot
+from statereel.cli.progress import run_to_end
 from statereel.errors import Refused
 from statereel.importers import is_reel_path, run_id_for
 from statereel.model import requests
@@ -50,33 +50,41 @@ from statereel.project.targets import parse_target
 from statereel.storage import Store, home
 from statereel.worker.pool import POOL
 
-# run, continue and edit: the commands that call a graph, in a worker as the app does.
-
-Prompt = Annotated[str | None, typer.Option(metavar="TEXT", help="One human message, or the graph's only text input.")]
-Input = Annotated[str | None, typer.Option(metavar="JSON", help="The graph's input, as text or @file.")]
-Context = Annotated[str | None, typer.Option(metavar="JSON", help="The context.")]
-Config = Annotated[str | None, typer.Option(metavar="JSON", help="Fills `configurable`.")]
-PauseBefore = Annotated[list[str] | None, typer.Option(metavar="NODE", help="Pause before this node; '*' for any.")]
+Prompt = Annotated[str | None, typer.Option(metavar="TEXT", help="A human message, or the graph's only text input.")]
+Input = Annotated[str | None, typer.Option(metavar="JSON", help="The graph's whole input, as JSON or @file.")]
+Context = Annotated[str | None, typer.Option(metavar="JSON", help="The runtime context, as JSON or @file.")]
+Config = Annotated[str | None, typer.Option(metavar="JSON", help="The config's `configurable`, as JSON or @file.")]
+PauseBefore = Annotated[
+    list[str] | None, typer.Option(metavar="NODE", help="Pause before this node, or every node with '*'. Repeatable.")
+]
 MaxSteps = Annotated[int, typer.Option(metavar="N", min=1, help="Stop after this many steps.")]
-Timeout = Annotated[float | None, typer.Option(metavar="SECONDS", min=0, help="Stop this long after the graph starts.")]
-BaseUrl = Annotated[str | None, typer.Option(metavar="URL", help="An OpenAI-compatible endpoint. Key: OPENAI_API_KEY.")]
+Timeout = Annotated[
+    float | None, typer.Option(metavar="SECONDS", min=0, help="Stop the graph after this many seconds.")
+]
+BaseUrl = Annotated[
+    str | None, typer.Option(metavar="URL", help="Use this OpenAI-compatible endpoint, with the key in OPENAI_API_KEY.")
+]
 Model = Annotated[str | None, typer.Option(metavar="NAME", help="The model's name at that endpoint.")]
 Temperature = Annotated[float | None, typer.Option(metavar="T", help="The model's temperature.")]
 ReplayOption = Annotated[
     str | None,
     typer.Option(
-        "--replay", metavar="none|tools|models|all", help="Give these their recorded answers, and never call them."
+        "--replay",
+        metavar="none|tools|models|all",
+        help="Use recorded answers instead of making these calls.",
     ),
 ]
 Live = Annotated[
     list[str] | None,
-    typer.Option(metavar="TOOL_OR_HOST", help="Call this tool, host or program for real all the same."),
+    typer.Option(metavar="TOOL_OR_HOST", help="Really call this tool, host or program despite --replay. Repeatable."),
 ]
-MaxTokens = Annotated[int | None, typer.Option(metavar="N", min=1, help="The longest answer.")]
+MaxTokens = Annotated[int | None, typer.Option(metavar="N", min=1, help="Limit each model reply to N tokens.")]
 
 
 def run(
-    target: Annotated[str, typer.Argument(help="A demo, file.py:name, package.module:name or langgraph.json[:name].")],
+    target: Annotated[
+        str, typer.Argument(help="A demo's name, file.py:name, package.module:name or langgraph.json[:name].")
+    ],
     prompt: Prompt = None,
     input: Input = None,
     context: Context = None,
@@ -96,32 +104,36 @@ def run(
 ) -> int:
     """Run a graph and record it."""
     check_no_writes(no_writes, as_json)
-    options = with_replay(_options(context, config, pause_before, max_steps), replayed, live)
+    options = _with_replay(_options(context, config, pause_before, max_steps), replayed, live)
     options.endpoint = _endpoint(None, base_url=base_url, model=model, temperature=temperature, max_tokens=max_tokens)
     given = read_json(input, "--input")
     request = requests.Start(with_python(parse_target(target), python), prompt, given, options)
-    return _report(invoke(request, timeout), as_json, no_writes)
+    return _report(_invoke(request, timeout), as_json, no_writes)
 
 
-def go_on(
+def continue_run(
     run: RunId,
     at: At = None,
     prompt: Prompt = None,
     input: Input = None,
-    resume: Annotated[str | None, typer.Option(metavar="JSON", help="The answer to the interrupt.")] = None,
+    resume: Annotated[
+        str | None, typer.Option(metavar="JSON", help="Resume the waiting interrupt with this answer.")
+    ] = None,
     id: Annotated[str | None, typer.Option("--id", metavar="ID", help="The id of the prompt's message.")] = None,
     fresh: Annotated[bool, typer.Option("--fresh", help="Start a new run with this state as its input.")] = False,
     new_thread: Annotated[
-        bool, typer.Option("--new-thread", help="Start a new run with no state, and with the store as it is here.")
+        bool,
+        typer.Option("--new-thread", help="Start a new run with an empty state and this snapshot's long-term store."),
     ] = False,
     on_miss: Annotated[
         str | None,
         typer.Option(
-            metavar="live|recorded", help="Make the missed call for real, or use the nearest recorded answer."
+            metavar="live|recorded",
+            help="If the run stopped at a call with no recorded answer: make the call, or use the nearest answer.",
         ),
     ] = None,
     answer: Annotated[
-        str | None, typer.Option(metavar="TEXT", help="The missed call's answer: text, JSON or @file.")
+        str | None, typer.Option(metavar="TEXT", help="Answer that call yourself, with text, JSON or @file.")
     ] = None,
     graph: Graph = None,
     context: Context = None,
@@ -139,23 +151,27 @@ def go_on(
     as_json: AsJson = False,
     no_writes: NoWrites = False,
 ) -> int:
-    """Go on from a snapshot. Going back reuses recorded tool results, unless you give --replay none."""
+    """Continue a run from its last snapshot, or from --at.
+
+    Continuing from an earlier snapshot starts a branch and reuses the recorded tool results. To call the tools again,
+    add --replay none.
+    """
     check_no_writes(no_writes, as_json)
     with Store() as store:
         stored = store.load(run)
     invocation = stored.invocation_at(stored.at(at))
     earlier = None if invocation.foreign else invocation.endpoint
-    options = with_replay(_options(context, config, pause_before, max_steps), replayed, live)
+    options = _with_replay(_options(context, config, pause_before, max_steps), replayed, live)
     options.endpoint = _endpoint(
         earlier, base_url=base_url, model=model, temperature=temperature, max_tokens=max_tokens
     )
     resumed = None if resume is None else Answer(read_json(resume, "--resume"))
     given = read_json(input, "--input")
-    cursor = Cursor(run, at, for_going_on(invocation, graph, python))
+    cursor = Cursor(run, at, target_to_continue(invocation, graph, python))
     request = requests.Continue(cursor, prompt, id, given, resumed, fresh, options, new_thread=new_thread)
-    request.decision = requests.decision_of(on_miss, None if answer is None else Answer(_typed(answer)))
-    continued = invoke(request, timeout)
-    tell_if_langgraph_changed(invocation, continued)
+    request.decision = requests.decision_of(on_miss, None if answer is None else Answer(_text_or_file(answer)))
+    continued = _invoke(request, timeout)
+    warn_if_langgraph_changed(invocation, continued)
     return _report(continued, as_json, no_writes)
 
 
@@ -167,26 +183,33 @@ def edit(
         tuple[str, str] | None, typer.Option(metavar="ID TEXT", help="Change a message's content.")
     ] = None,
     remove: Annotated[str | None, typer.Option(metavar="ID", help="Remove a message.")] = None,
-    update: Annotated[str | None, typer.Option(metavar="JSON", help="Write what a node would return.")] = None,
+    update: Annotated[
+        str | None, typer.Option(metavar="JSON", help="Write this update, as if a node returned it.")
+    ] = None,
     put: Annotated[
         tuple[str, str, str] | None,
         typer.Option(
-            metavar="NAMESPACE KEY JSON", help="Add or change an item of the store, as in users/ada diet {…}."
+            metavar="NAMESPACE KEY JSON", help="Set an item in the long-term store, such as: users/ada diet {…}"
         ),
     ] = None,
     delete: Annotated[
-        tuple[str, str] | None, typer.Option(metavar="NAMESPACE KEY", help="Delete an item of the store.")
+        tuple[str, str] | None, typer.Option(metavar="NAMESPACE KEY", help="Delete an item from the long-term store.")
     ] = None,
-    field: Annotated[str, typer.Option(metavar="NAME", help="The message field.")] = "messages",
+    field: Annotated[str, typer.Option(metavar="NAME", help="The state field that holds the messages.")] = "messages",
     id: Annotated[str | None, typer.Option("--id", metavar="ID", help="The id of the appended message.")] = None,
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Write the whole list, around the reducer.")] = False,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Write the whole list and bypass the reducer.")
+    ] = False,
     graph: Graph = None,
     python: Python = None,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the snapshot that it would make.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the result and store nothing.")] = False,
     as_json: AsJson = False,
     no_writes: NoWrites = False,
 ) -> None:
-    """Write to the state through the field's real reducer. Before the last snapshot this starts a branch."""
+    """Edit a run's state through the field's real reducer.
+
+    Editing an earlier snapshot starts a branch. The original run is not changed.
+    """
     check_no_writes(no_writes, as_json)
     if sum(given is not None for given in (append, replace, remove, update, put, delete)) != 1:
         raise Refused(
@@ -209,10 +232,10 @@ def edit(
     with Store() as store:
         stored = store.load(run)
         earlier = stored.invocation_at(stored.at(at))
-        result = POOL.call(kind(Cursor(run, at, for_going_on(earlier, graph, python)), change))
+        result = POOL.call(kind(Cursor(run, at, target_to_continue(earlier, graph, python)), change))
         stored = store.refresh(stored) if dry_run or result == run else store.load(result)
     if not dry_run:
-        tell_if_langgraph_changed(earlier, stored)
+        warn_if_langgraph_changed(earlier, stored)
     snapshot = from_data(requests.Preview, result).on(stored) if dry_run else stored.at()
     if as_json and dry_run:
         print_json(snapshot_json(stored, snapshot, with_writes=not no_writes))
@@ -223,14 +246,87 @@ def edit(
         _print_edit_notes(stored, snapshot)
 
 
+def replay(
+    run: Annotated[str, typer.Argument(metavar="RUN|FILE.reel", help="A run's id, or a .reel file.")],
+    graph: Graph = None,
+    replayed: Annotated[
+        str, typer.Option("--replay", metavar="none|tools|models|all", help="Which calls get their recorded answers.")
+    ] = "all",
+    live: Live = None,
+    ignore: Annotated[
+        list[str] | None,
+        typer.Option(metavar="FIELD", help="Allow this state field, or a path such as order.created, to differ."),
+    ] = None,
+    accept: Annotated[
+        bool,
+        typer.Option("--accept", help="Give a call with no recorded answer the nearest one, and rewrite the .reel."),
+    ] = False,
+    no_mask: Annotated[
+        bool, typer.Option("--no-mask", help="With --accept, keep values that look like API keys.")
+    ] = False,
+    force: Annotated[
+        bool, typer.Option("--force", help="With --accept, rewrite the .reel even if it loses its other branches.")
+    ] = False,
+    timeout: Timeout = None,
+    python: Python = None,
+    as_json: AsJson = False,
+    no_writes: NoWrites = False,
+) -> int:
+    """Replay a whole run on your current code.
+
+    Calls get their recorded answers. Shows the first state that differs from the recording, and then exits with 1.
+    """
+    from statereel.export.files import check_holds_one_run, rewrite_reel
+
+    check_no_writes(no_writes, as_json)
+    options = _with_replay(Options(api_key=os.environ.get(KEY_VARIABLE)), replayed, live)
+    if is_reel_path(run) and graph is None:
+        raise Refused("A .reel file does not say where its graph is. Name it with --graph TARGET.")
+    with Store() as store:
+        old = store.load(run_id_for(store, run))
+        request = Replay(
+            Cursor(old.id, target=target_to_continue(old.invocations[-1], graph, python)), options, accept, ignore or []
+        )
+        try:
+            if accept and is_reel_path(run) and not force:
+                check_holds_one_run(store, old, run)
+            result = run_to_end(request, timeout).wait()
+        except Refused:
+            for opened in store.summaries(tree=old.tree) if is_reel_path(run) else ():
+                store.delete(opened.id)  # a refused command must store nothing
+            raise
+    # If the worker had to be killed, only the run's id is known.
+    done = Replayed(result) if isinstance(result, str) else from_data(Replayed, result)
+    new, differences = _finished_run(done.id), done.differences
+    report = replay_report(old, new, differences)
+    is_accepted = accept and new.status in ("done", "paused")
+    if is_accepted and is_reel_path(run):
+        rewrite_reel(str(home()), new.id, os.path.expanduser(run), mask=not no_mask)
+        print(f"Rewrote {run}", file=sys.stderr)
+    if as_json:
+        print_run_json(new, with_writes=not no_writes, more={"differences": differences, "excused": done.excused})
+    else:
+        print_line(f"Run {new.id}: a replay of {run}, {new.status}, {len(new.snapshots)} snapshot(s)", "bold")
+        print_line(
+            report or f"Every state is the same{', except for the allowed differences' if done.excused else ''}."
+        )
+        if done.excused:
+            print_line(f"\n{excused_text(done.excused)}", "dim")
+    if is_older_recording(old):
+        print_notice(OLDER_RECORDING)
+    return 0 if is_accepted or (not report and new.status in ("done", "paused")) else 1
+
+
 def _print_edit_notes(run: Run, snapshot: Snapshot) -> None:
     for change in (change for change in snapshot.changes if change.messages):
         for fault in faults_at(run, snapshot, change.field):
-            say(f"\nWarning: {fault}", "yellow")
+            print_line(f"\nWarning: {fault}", "yellow")
     halt = run.question_at(snapshot.index - 1)
     if halt and snapshot.next == run.at(snapshot.index - 1).next:
-        say("\nThe question that waits was asked before this edit. To ask it again, continue with no answer.", "yellow")
-    say(f"\nThe same in Python:\n{edit_python(run, snapshot)}", "dim")
+        print_line(
+            "\nThe waiting interrupt was raised before this edit. To raise it again, continue with no answer.", "yellow"
+        )
+    print_line(f"\nThe same in Python:\n{edit_python(run, snapshot)}", "dim")
 
 
 def _options(context: str | None, config: str | None, pause_before: list[str] | None, max_steps: int) -> Options:
@@ -246,17 +342,18 @@ def _options(context: str | None, config: str | None, pause_before: list[str] | 
     )
 
 
-def with_replay(options: Options, replayed: Any, live: list[str] | None) -> Options:
+def _with_replay(options: Options, replayed: Any, live: list[str] | None) -> Options:
     check_replay_mode(replayed)
     options.replay, options.live = replayed, live or []
     return options
 
 
-def _typed(text: str) -> str:
+def _text_or_file(text: str) -> str:
     return read_text(Path(text[1:]).expanduser()) if text.startswith("@") else text
 
 
 def _endpoint(earlier: Endpoint | None, **flags: Any) -> Endpoint | None:
+    """Returns the earlier endpoint with the given flags applied, or None if no flag was given."""
     given = {name: value for name, value in flags.items() if value is not None}
     if not given:
         return None
@@ -267,11 +364,11 @@ def _endpoint(earlier: Endpoint | None, **flags: Any) -> Endpoint | None:
     return endpoint
 
 
-def invoke(request: Any, timeout: float | None) -> Run:
-    return finished_run(follow(request, timeout).wait())
+def _invoke(request: Any, timeout: float | None) -> Run:
+    return _finished_run(run_to_end(request, timeout).wait())
 
 
-def finished_run(id: str) -> Run:
+def _finished_run(id: str) -> Run:
     with Store() as store:
         stored = store.load(id)
     POOL.explain(stored)
@@ -279,76 +376,9 @@ def finished_run(id: str) -> Run:
 
 
 def _report(run: Run, as_json: bool, no_writes: bool) -> int:
+    """Prints the run and returns the exit status."""
     if as_json:
         print_run_json(run, with_writes=not no_writes)
     else:
         print_run(run)
     return 0 if run.status in ("done", "paused") else 1
-
-
-# replay: repeats a whole run on today's code, and says where it differs.
-
-
-def replay(
-    run: Annotated[str, typer.Argument(metavar="RUN|FILE.reel", help="A run's id, or a reel.")],
-    graph: Graph = None,
-    replayed: Annotated[
-        str, typer.Option("--replay", metavar="none|tools|models|all", help="What gets its recorded answers.")
-    ] = "all",
-    live: Live = None,
-    ignore: Annotated[
-        list[str] | None,
-        typer.Option(metavar="FIELD", help="Let this field of the state differ, or a part such as order.created."),
-    ] = None,
-    accept: Annotated[
-        bool, typer.Option("--accept", help="Answer a miss with the nearest recorded answer, and rewrite the reel.")
-    ] = False,
-    no_mask: Annotated[
-        bool, typer.Option("--no-mask", help="Rewrite it even with values that look like keys.")
-    ] = False,
-    force: Annotated[
-        bool, typer.Option("--force", help="Rewrite it even though it then loses its other branches.")
-    ] = False,
-    timeout: Timeout = None,
-    python: Python = None,
-    as_json: AsJson = False,
-    no_writes: NoWrites = False,
-) -> int:
-    """Repeat a whole run on today's code, with its recorded answers, and show the first state that differs."""
-    from statereel.export.files import check_holds_one_run, rewrite_reel
-
-    check_no_writes(no_writes, as_json)
-    options = with_replay(Options(api_key=os.environ.get(KEY_VARIABLE)), replayed, live)
-    if is_reel_path(run) and graph is None:
-        raise Refused("A reel does not say where its graph is. Name it with --graph TARGET.")
-    with Store() as store:
-        old = store.load(run_id_for(store, run))
-        request = Replay(
-            Cursor(old.id, target=for_going_on(old.invocations[-1], graph, python)), options, accept, ignore or []
-        )
-        try:
-            if accept and is_reel_path(run) and not force:
-                check_holds_one_run(store, old, run)
-            result = follow(request, timeout).wait()
-        except Refused:
-            for opened in store.summaries(tree=old.tree) if is_reel_path(run) else ():
-                store.delete(opened.id)  # a refusal stores nothing
-            raise
-    # Of a worker that had to be killed, only its run's id is known.
-    done = Replayed(result) if isinstance(result, str) else from_data(Replayed, result)
-    new, differences = finished_run(done.id), done.differences
-    report = replay_report(old, new, differences)
-    is_accepted = accept and new.status in ("done", "paused")
-    if is_accepted and is_reel_path(run):
-        rewrite_reel(str(home()), new.id, os.path.expanduser(run), mask=not no_mask)
-        print(f"Rewrote {run}", file=sys.stderr)
-    if as_json:
-        print_run_json(new, with_writes=not no_writes, more={"differences": differences, "excused": done.excused})
-    else:
-        say(f"Run {new.id}: a replay of {run}, {new.status}, {len(new.snapshots)} snapshot(s)", "bold")
-        say(report or f"Every state is the same{', but for what was let pass' if done.excused else ''}.")
-        if done.excused:
-            say(f"\n{excused_text(done.excused)}", "dim")
-    if is_older_recording(old):
-        tell(OLDER_RECORDING)
-    return 0 if is_accepted or (not report and new.status in ("done", "paused")) else 1

@@ -1,4 +1,4 @@
-"""Waits for a request at the terminal: the spinner, the time limit, Ctrl-C, and the commands for a debugger."""
+"""Waits for a worker's job at the terminal, and handles the spinner, the time limit, Ctrl-C and debugger prompts."""
 
 import select
 import sys
@@ -16,8 +16,8 @@ _FIRST_COMMAND_SECONDS = 5
 _POLL_SECONDS = 0.05
 
 
-def follow(request: Any, timeout: float | None) -> Job:
-    """The job, once it is done."""
+def run_to_end(request: Any, timeout: float | None) -> Job:
+    """Submits a request and returns its job once that has finished or been stopped."""
     job = POOL.submit(request, is_attended=True)
     try:
         _wait(job, timeout)
@@ -27,7 +27,7 @@ def follow(request: Any, timeout: float | None) -> Job:
 
 
 def _wait(job: Job, timeout: float | None) -> None:
-    commands, since, has_started = _Commands(), time.monotonic(), False
+    commands, since, has_started = _DebuggerInput(), time.monotonic(), False
     with Console(file=sys.stderr).status("Loading the graph") as status:
         while not job.done.is_set():
             if job.started.is_set() and not has_started:
@@ -45,20 +45,23 @@ def _wait(job: Job, timeout: float | None) -> None:
                 since += time.monotonic() - asked  # time at the prompt does not count
 
 
-class _Commands:
-    """Standard input, as a debugger's. The prompt never goes to a standard output that is being kept."""
+class _DebuggerInput:
+    """Reads debugger commands from standard input. The prompt is never written to a redirected standard output."""
 
     def __init__(self) -> None:
         self._ahead: str | None = None
         self._has_read = False
 
     def answer(self, prompt: str | None) -> str | None:
-        """None where nobody is there. No prompt only asks whether anybody is."""
+        """Returns the next command, or None if there is no input.
+
+        With no prompt, it only checks whether there is any.
+        """
         try:
             if not sys.stdin.isatty():
                 return self._piped(prompt)
-            return "" if prompt is None else _typed(prompt)
-        except (AttributeError, OSError, ValueError):  # it is closed, or is no text
+            return "" if prompt is None else _read_line(prompt)
+        except (AttributeError, OSError, ValueError):  # standard input is closed, or is not text
             return None
 
     def _piped(self, prompt: str | None) -> str | None:
@@ -79,12 +82,12 @@ class _Commands:
 def _has_input(seconds: float) -> bool:
     try:
         return bool(select.select([sys.stdin], [], [], seconds)[0])
-    except (OSError, ValueError):  # Windows cannot tell
+    except (OSError, ValueError):  # Windows cannot select() on a pipe
         return True
 
 
-def _typed(prompt: str) -> str:
-    """Empty for Ctrl-D."""
+def _read_line(prompt: str) -> str:
+    """Reads a line at the terminal. Returns "" for Ctrl-D."""
     while True:
         try:
             if sys.stdout.isatty():

@@ -1,4 +1,4 @@
-"""record: runs a command as it is, with a recorder in each Python under it."""
+"""The `record` command, which runs a program unchanged and traces the graph calls of every Python that it starts."""
 
 import os
 import shutil
@@ -15,9 +15,9 @@ from typing import Annotated
 import psutil
 import typer
 
-from statereel.cli.arguments import tell
-from statereel.cli.check_command import FailOn, Ignore, Policy, Report, policy_from
-from statereel.cli.output import say_aside
+from statereel.cli.arguments import print_notice
+from statereel.cli.check_command import CheckPolicy, CheckReport, FailOn, Ignore, policy_from
+from statereel.cli.output import print_stderr_line
 from statereel.errors import Refused
 from statereel.storage import Store, home
 from statereel.tracing import events
@@ -30,42 +30,47 @@ _STORING_SECONDS = 60
 
 
 def record(
-    command: Annotated[list[str], typer.Argument(metavar="-- COMMAND...", help="Such as: python app.py")],
+    command: Annotated[
+        list[str], typer.Argument(metavar="-- COMMAND...", help="The command to run, such as: python app.py")
+    ],
     check: Annotated[
-        bool, typer.Option("--check", help="Then list the findings of all its runs, and exit with 1 if they fail.")
+        bool, typer.Option("--check", help="Afterwards run `statereel check` on the recorded runs.")
     ] = False,
     ignore: Ignore = None,
     fail_on: FailOn = None,
 ) -> int:
-    """Run a program as it is, and record every graph call in it. Recordings hold its users' messages."""
+    """Run your program and record every graph call in it.
+
+    The program needs no changes. The recordings contain its users' messages.
+    """
     policy = policy_from(ignore, fail_on) if check or ignore or fail_on else None
     with tempfile.TemporaryDirectory(prefix="statereel-", ignore_cleanup_errors=True) as name:
-        folder = _Folder(Path(name))
+        folder = _ReportFolder(Path(name))
         process = _start(command, folder.path)
         _pass_signals_to(process)
         while not _has_ended(process):
-            folder.repeat_notices()
+            folder.print_new_notices()
         folder.wait_for_storing()
-        folder.repeat_notices()
-        folder.sum_up(command[0])
+        folder.print_new_notices()
+        folder.print_summary(command[0])
         has_failed = policy is not None and _fails_the_check(folder.run_ids(), policy)
     return _same_status(process.returncode) or int(has_failed)
 
 
-def _fails_the_check(ids: list[str], policy: Policy) -> bool:
-    """With no run nothing was checked, which must not pass."""
-    report = Report(policy)
+def _fails_the_check(ids: list[str], policy: CheckPolicy) -> bool:
+    """Prints the findings and returns whether they fail. Having no run to check is a failure too."""
+    report = CheckReport(policy)
     for id in ids:
         try:
             with Store() as store:
                 report.add(store, id)
         except Refused as error:  # the program deleted it, or chose another data folder
-            tell(f"Run {id} was not checked: {error}")
+            print_notice(f"Run {id} was not checked: {error}")
     if not report.runs:
-        tell("The check fails, because there is no run to check.")
+        print_notice("The check fails, because there is no run to check.")
         return True
     for text, style in report.lines(names_runs=True):
-        say_aside(text, style)
+        print_stderr_line(text, style)
     return report.has_failed
 
 
@@ -77,7 +82,7 @@ def _start(command: list[str], folder: Path) -> "subprocess.Popen[bytes]":
         events.PYTHON_VARIABLE: sys.executable,
     }
     try:
-        # Left to itself, Windows looks beside our own Python before it looks on the PATH.
+        # Without `executable`, Windows would look next to statereel's own Python before it looks on the PATH.
         return subprocess.Popen(command, executable=shutil.which(command[0]), env=environment, close_fds=False)
     except OSError as error:
         advice = "Check its name, and that its environment is active."
@@ -89,7 +94,7 @@ def _start(command: list[str], folder: Path) -> "subprocess.Popen[bytes]":
 
 def _pass_signals_to(process: "subprocess.Popen[bytes]") -> None:
     def pass_on(number: int, frame: FrameType | None) -> None:
-        if signal.Signals(number).name not in _FROM_THE_KEYBOARD or not _has_the_keyboard():
+        if signal.Signals(number).name not in _FROM_THE_KEYBOARD or not _is_in_foreground():
             process.send_signal(number)
 
     for name in _PASSED_ON:
@@ -97,8 +102,11 @@ def _pass_signals_to(process: "subprocess.Popen[bytes]") -> None:
             signal.signal(getattr(signal, name), pass_on)
 
 
-def _has_the_keyboard() -> bool:
-    """Then the terminal sends Ctrl-C to the command itself, and a second one would make a server quit by force."""
+def _is_in_foreground() -> bool:
+    """Returns whether this process is in the terminal's foreground.
+
+    The terminal then sends Ctrl-C to the program too, and forwarding a second one would force a server to quit.
+    """
     if sys.platform == "win32":
         return True
     with suppress(OSError), open("/dev/tty", "rb", buffering=0) as terminal:
@@ -113,7 +121,7 @@ def _has_ended(process: "subprocess.Popen[bytes]") -> bool:
 
 
 def _same_status(status: int) -> int:
-    """A command that a signal ended is followed the same way, so that a shell or a supervisor sees that."""
+    """Returns the program's exit status. If a signal ended it, this process ends by the same signal for its shell."""
     if status < 0:
         with suppress(OSError):  # SIGKILL has no handler to reset
             signal.signal(-status, signal.SIG_DFL)
@@ -121,22 +129,23 @@ def _same_status(status: int) -> int:
     return status - 2**32 if status >= 2**31 else status  # Windows reports it unsigned, and takes it signed
 
 
-class _Folder:
-    """Reads what `statereel.tracing.events` writes."""
+class _ReportFolder:
+    """The temporary folder in which the traced processes report, as `statereel.tracing.events` writes it."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
         self._repeated: set[Path] = set()
 
-    def repeat_notices(self) -> None:
+    def print_new_notices(self) -> None:
+        """Prints the notices that have been written since the last call."""
         for file in sorted(set(self.path.glob(f"*{events.SAID}")) - self._repeated):
             text = file.read_text(encoding="utf-8", errors="replace")
             if text.endswith("\n"):  # else it is still being written
                 self._repeated.add(file)
-                tell(text.strip())
+                print_notice(text.strip())
 
     def wait_for_storing(self) -> None:
-        """For the processes that have ended. One that lives on goes on recording."""
+        """Waits until the runs of the processes that have ended are stored. Those still alive continue to record."""
         deadline = time.monotonic() + _STORING_SECONDS
         while time.monotonic() < deadline:
             if all(_is_alive(int(file.stem)) for file in self.path.glob(f"*{events.WRITING}")):
@@ -144,41 +153,43 @@ class _Folder:
             time.sleep(0.02)
 
     def _runs(self) -> dict[str, str]:
-        """Each run's id, and its data folder."""
+        """Returns the data folder of each recorded run, by run id."""
         file = self.path / events.RUNS
         lines = file.read_text(encoding="utf-8").splitlines() if file.exists() else []
         return dict(line.partition(" ")[::2] for line in lines)
 
     def run_ids(self) -> list[str]:
-        """Of the runs that are still there."""
+        """Returns the ids of the recorded runs that are still stored."""
         runs, kept = self._runs(), set()
         for folder in map(Path, set(runs.values())):
             with suppress(Refused):
-                if folder.is_dir():  # opening a store would make it again
+                if folder.is_dir():  # opening a store would create the folder again
                     with Store(folder) as store:
                         kept |= {summary.id for summary in store.summaries()}
         return [id for id in runs if id in kept]
 
-    def sum_up(self, program: str) -> None:
+    def print_summary(self, program: str) -> None:
+        """Prints what was recorded, or why nothing was."""
         ids = self.run_ids()
         if gone := len(self._runs()) - len(ids):
             which = "1 run was" if gone == 1 else f"{gone:,} runs were"
-            tell(f"{which} recorded, and then deleted or moved before {program} ended.")
+            print_notice(f"{which} recorded, and then deleted or moved before {program} ended.")
         if ids:
             which = f"run {ids[0]}" if len(ids) == 1 else f"{len(ids):,} runs, the last {ids[-1]}"
-            tell(f"Recorded {which}. To look, start `statereel` and go to Runs.")
+            print_notice(f"Recorded {which}. To see what happened, start `statereel` and go to Runs.")
         elif gone or self._repeated:
             return
         elif (self.path / events.CALLED).exists():
-            tell(f"Nothing was recorded: {program} was killed just after it first called a graph.")
+            print_notice(f"Nothing was recorded: {program} was killed just after it first called a graph.")
         elif (self.path / events.HOOKED).exists():
-            tell(f"Nothing was recorded: {program} imported LangGraph but called no graph.")
+            print_notice(f"Nothing was recorded: {program} imported LangGraph but called no graph.")
         elif (self.path / events.STARTED).exists():
-            tell(f"Nothing was recorded: {program} called no graph, and never imported LangGraph.")
+            print_notice(f"Nothing was recorded: {program} called no graph, and never imported LangGraph.")
         else:
-            tell(
-                f"Nothing was recorded: {program} started no Python that could be hooked. That takes PYTHONPATH, which "
-                "python -I, -E and -S ignore and a container does not get. There, use `with statereel.record():`."
+            print_notice(
+                f"Nothing was recorded: {program} started no Python that statereel could trace. Tracing needs "
+                "PYTHONPATH, which python -I, -E and -S ignore and a container does not inherit. "
+                "In those cases, use `with statereel.record():`."
             )
 
 

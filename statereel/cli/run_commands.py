@@ -1,4 +1,4 @@
-"""The commands that read the store."""
+"""The commands that list, show, compare, import, export and delete stored runs, and the one that lists graphs."""
 
 import sys
 import time
@@ -8,8 +8,26 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from statereel.cli.arguments import AsJson, At, Graph, NoWrites, Python, RunId, check_no_writes, tell, with_python
-from statereel.cli.output import message_line, print_json, print_run, print_run_json, print_snapshot, print_table, say
+from statereel.cli.arguments import (
+    AsJson,
+    At,
+    Graph,
+    NoWrites,
+    Python,
+    RunId,
+    check_no_writes,
+    print_notice,
+    with_python,
+)
+from statereel.cli.output import (
+    message_line,
+    print_json,
+    print_line,
+    print_run,
+    print_run_json,
+    print_snapshot,
+    print_table,
+)
 from statereel.demos import DEMO_NAMES
 from statereel.errors import Refused
 from statereel.model import json_output
@@ -27,12 +45,12 @@ from statereel.worker.pool import POOL
 if TYPE_CHECKING:
     from statereel.importers.thread_list import ThreadRow
 
-
-# The commands that read the store.
-
 _MOST_MATCHES = 50
 
-Moment = Annotated[str, typer.Argument(metavar="RUN[@N]", help="A run, at snapshot N or else its last.")]
+
+RunAtSnapshot = Annotated[
+    str, typer.Argument(metavar="RUN[@N]", help="A run's id. Add @N for snapshot N, not its last.")
+]
 
 
 def graphs(
@@ -40,10 +58,10 @@ def graphs(
     python: Python = None,
     as_json: AsJson = False,
 ) -> None:
-    """List the demos, or a target's graphs."""
+    """List the demos, or the graphs in a file or project."""
     if target is None or target in DEMO_NAMES:
         if python is not None:
-            tell("The demos run on statereel's own Python. --python is for a target of yours.")
+            print_notice("The demos run on statereel's own Python. --python is for a target of yours.")
         rows = [{"name": name, "lesson": demo_lesson(name)} for name in DEMO_NAMES if target in (None, name)]
     else:
         location = target.removesuffix(f":{parse_target(target).attribute}")
@@ -52,11 +70,11 @@ def graphs(
     print_json(rows) if as_json else print_table(list(rows[0]), [list(row.values()) for row in rows])
 
 
-def print_runs(summaries: list[RunSummary], as_json: bool) -> None:
+def _print_runs(summaries: list[RunSummary], as_json: bool) -> None:
     if as_json:
         print_json([json_output.summary_json(run) for run in summaries])
     elif not summaries:
-        say("No runs yet. Try: statereel run calculator")
+        print_line("No runs yet. Try: statereel run calculator")
     else:
         print_table(("id", "graph", "status", "made", "about"), map(_cells, summaries))
 
@@ -75,14 +93,15 @@ def _about(run: RunSummary) -> str:
 
 def runs(
     search: Annotated[
-        str | None, typer.Option(metavar="TEXT", help="Only runs with this in a thread id, name, setting or message.")
+        str | None,
+        typer.Option(metavar="TEXT", help="List only runs with this text in a thread id, name, setting or message."),
     ] = None,
     as_json: AsJson = False,
 ) -> None:
     """List the stored runs, newest first."""
     with Store() as store:
         if search is None:
-            print_runs(store.summaries(), as_json)
+            _print_runs(store.summaries(), as_json)
             return
         matches = store.search(search)
         found = store.listed(matches, limit=-1 if as_json else _MOST_MATCHES)
@@ -91,12 +110,12 @@ def runs(
         return
     for item in found:
         run = item.run
-        say("  ".join(filter(None, [*_cells(run), cut(item.metadata, 60)])))
-        say(f"  {matches[run.id]}", "dim")
+        print_line("  ".join(filter(None, [*_cells(run), cut(item.metadata, 60)])))
+        print_line(f"  {matches[run.id]}", "dim")
     if len(matches) > _MOST_MATCHES:
-        say(f"These are the newest {_MOST_MATCHES} of {len(matches):,}. Add --json for all of them.")
+        print_line(f"These are the newest {_MOST_MATCHES} of {len(matches):,}. Add --json for all of them.")
     if not found:
-        say(f"No run has {brief(search)} in its thread id, name, metadata or messages.")
+        print_line(f"No run has {brief(search)} in its thread id, name, metadata or messages.")
 
 
 def show(run: RunId, at: At = None, as_json: AsJson = False, no_writes: NoWrites = False) -> None:
@@ -113,11 +132,11 @@ def show(run: RunId, at: At = None, as_json: AsJson = False, no_writes: NoWrites
     else:
         print_run(stored)
         if stored.error and stored.error.traceback:
-            say(f"\n{stored.error.traceback}", "dim")
+            print_line(f"\n{stored.error.traceback}", "dim")
 
 
-def _side(store: Store, moment: str) -> Side:
-    id, named, at = moment.partition("@")
+def _side(store: Store, text: str) -> Side:
+    id, named, at = text.partition("@")
     run = store.load(id)
     try:
         return Side(run, run.at(int(at) if named else None))
@@ -125,8 +144,11 @@ def _side(store: Store, moment: str) -> Side:
         raise Refused(f"{at!r} is not a snapshot. Run {id} has 0 to {len(run.snapshots) - 1}.") from None
 
 
-def diff(first: Moment, second: Moment, as_json: AsJson = False) -> None:
-    """Show what differs between two snapshots. Fresh ids alone are no difference."""
+def diff(first: RunAtSnapshot, second: RunAtSnapshot, as_json: AsJson = False) -> None:
+    """Show what differs between two snapshots.
+
+    Newly generated ids alone do not count as a difference.
+    """
     with Store() as store:
         left, right = _side(store, first), _side(store, second)
     found = differences(left, right)
@@ -134,9 +156,9 @@ def diff(first: Moment, second: Moment, as_json: AsJson = False) -> None:
         print_json([json_output.difference_json(left, right, item) for item in found])
         return
     for name, (before, after) in differing_settings(left, right).items():
-        say(f"({name}: {brief(before)} → {brief(after)})", "dim")
+        print_line(f"({name}: {brief(before)} → {brief(after)})", "dim")
     for item in found:
-        say(item.field, "bold")
+        print_line(item.field, "bold")
         if item.matches is None:
             _print_values(left, right, item)
         for match in item.matches or ():
@@ -144,7 +166,7 @@ def diff(first: Moment, second: Moment, as_json: AsJson = False) -> None:
                 old, new = (message_line(side) if side else None for side in (match.left, match.right))
                 _print_pair(old, new, match.parts)
     if not found:
-        say("The two states are the same.")
+        print_line("The two states are the same.")
 
 
 def _print_values(left: Side, right: Side, item: Difference) -> None:
@@ -152,18 +174,18 @@ def _print_values(left: Side, right: Side, item: Difference) -> None:
         f"{class_of(side.run.table, ref)} {excerpt(side.run.table, ref, 300)}".lstrip() if ref else None
         for side, ref in ((left, item.left), (right, item.right))
     )
-    # Where long values are cut before their difference, the paths tell it.
+    # Long values may be cut off before they differ. The differing paths are shown then.
     hidden = path_changes_in(left.run.view(item.left), right.run.view(item.right)) if old == new else []
     _print_pair(old, new, hidden)
 
 
 def _print_pair(old: str | None, new: str | None, parts: list[dict[str, str]]) -> None:
     if old:
-        say(f"  - {old}", "red")
+        print_line(f"  - {old}", "red")
     if new:
-        say(f"  + {new}", "green")
+        print_line(f"  + {new}", "green")
     for part in parts[:MOST_PATHS]:
-        say(f"    {part['path']}: {part.get('before', 'absent')} → {part.get('after', 'absent')}", "dim")
+        print_line(f"    {part['path']}: {part.get('before', 'absent')} → {part.get('after', 'absent')}", "dim")
 
 
 def delete(
@@ -171,23 +193,23 @@ def delete(
         str | None, typer.Argument(metavar="[RUN]", help="A run's id, as `statereel runs` lists it.")
     ] = None,
     older_than: Annotated[
-        float | None, typer.Option(metavar="DAYS", help="Every run that was last written to longer ago than this.")
+        float | None, typer.Option(metavar="DAYS", help="Delete every run that has not changed for this many days.")
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Delete a run, or all old ones. Branches that are not deleted stay whole."""
+    """Delete a run, or all old runs.
+
+    The branches of a deleted run are kept, with their whole history.
+    """
     with Store() as store:
         if run is not None and older_than is None:
             store.delete(run)
-            print_json({"id": run}) if as_json else say(f"Deleted {run}.")
+            print_json({"id": run}) if as_json else print_line(f"Deleted {run}.")
         elif run is None and older_than is not None:
             ids = store.delete_older_than(older_than)
-            print_json({"ids": ids}) if as_json else say(f"Deleted {len(ids):,} run(s).")
+            print_json({"ids": ids}) if as_json else print_line(f"Deleted {len(ids):,} run(s).")
         else:
             raise Refused("Give either a run's id or --older-than DAYS. See statereel delete --help.")
-
-
-# open and export: runs into and out of the store.
 
 
 def open_source(
@@ -198,22 +220,25 @@ def open_source(
         ),
     ],
     thread: Annotated[
-        list[str] | None, typer.Option(metavar="ID", help="Read this thread. Default: the newest 20.")
+        list[str] | None, typer.Option(metavar="ID", help="Open this thread. Repeatable. Default: the newest 20.")
     ] = None,
     search: Annotated[
         str,
-        typer.Option(
-            metavar="TEXT", help="Only threads with this in their id, last message or metadata, or of this date."
-        ),
+        typer.Option(metavar="TEXT", help="Only threads with this text in their id, last message, metadata or date."),
     ] = "",
-    page: Annotated[int, typer.Option(metavar="N", min=1, max=10**9, help="Which 20 threads, from 1.")] = 1,
-    only_list: Annotated[bool, typer.Option("--list", help="List the threads and read none.")] = False,
+    page: Annotated[
+        int, typer.Option(metavar="N", min=1, max=10**9, help="The page of threads. Each page has 20.")
+    ] = 1,
+    only_list: Annotated[bool, typer.Option("--list", help="List the threads without opening them.")] = False,
     ask_key: Annotated[
         bool, typer.Option("--ask-key", help="Ask for the Agent Server's key, or read it from a pipe.")
     ] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Read saved data as runs. The source is never changed, and nothing that it names is imported."""
+    """Open checkpoints, messages or a .reel file as runs.
+
+    The source is never changed, and no code that it names is imported.
+    """
     from statereel.importers import sources  # imports LangChain
 
     key = _key_for(source) if ask_key else ""
@@ -222,13 +247,13 @@ def open_source(
         return
     with Store() as store:
         opened = sources.open_source(store, source, thread or [], search, page - 1, key)
-    print_runs(list(opened.runs), as_json)
+    _print_runs(list(opened.runs), as_json)
     for line in opened.report:
         print(line, file=sys.stderr)
 
 
 def _key_for(source: str) -> str:
-    """Never an argument, which the shell's history and the list of processes would show."""
+    """Asks for the server's key. It is never an argument, because the shell history and `ps` would show that."""
     from statereel.importers.sources import is_server
 
     if not is_server(source):
@@ -257,26 +282,29 @@ def _print_threads(rows: list["ThreadRow"], as_json: bool) -> None:
             ]
         )
         return
-    # Not a table: beside a server's long ids, a terminal has no room for a message.
+    # Not a table, because a server's long thread ids would leave no room for the message.
     for row in rows:
         count = f"{row.checkpoints} checkpoints" if row.checkpoints else ""
-        say("  ".join(filter(None, [row.id, row.time, count])), "bold")
+        print_line("  ".join(filter(None, [row.id, row.time, count])), "bold")
         for line in filter(None, [row.last_message, ", ".join(row.pairs)]):
-            say(f"  {cut(line, 160)}")
+            print_line(f"  {cut(line, 160)}")
     if not rows:
-        say("No thread here. Check the search and the page.")
+        print_line("No thread here. Check the search and the page.")
 
 
 def export(
     run: RunId,
-    to: Annotated[Path, typer.Option(metavar="FILE", help="Its suffix picks the format: .html .reel .py .json")],
-    redact: Annotated[list[str] | None, typer.Option(metavar="FIELD", help="Leave this field's values out.")] = None,
+    to: Annotated[Path, typer.Option(metavar="FILE", help="The file to write: .html, .reel, .py or .json.")],
+    redact: Annotated[
+        list[str] | None, typer.Option(metavar="FIELD", help="Leave out this field's values. Repeatable.")
+    ] = None,
     redact_text: Annotated[
-        list[str] | None, typer.Option(metavar="TEXT", help="Remove this text wherever it stands.")
+        list[str] | None, typer.Option(metavar="TEXT", help="Remove this text everywhere. Repeatable.")
     ] = None,
     no_mask: Annotated[bool, typer.Option("--no-mask", help="Keep values that look like keys or passwords.")] = False,
     form: Annotated[
-        str | None, typer.Option("--as", metavar="pytest", help="Write a test that replays the run, and its reel.")
+        str | None,
+        typer.Option("--as", metavar="pytest", help="Write a test that replays the run, and its .reel file."),
     ] = None,
     graph: Graph = None,
     force: Annotated[bool, typer.Option("--force", help="Replace the file even if it is not an export.")] = False,
@@ -294,7 +322,7 @@ def export(
         reel = {"reel": str(path.with_suffix(".reel"))} if form else {}
         print_json({"path": str(path), **reel, "report": made.report, "warnings": made.warnings})
     else:
-        say(f"Wrote {path}")
+        print_line(f"Wrote {path}")
     for line in made.done:
         print(line, file=sys.stderr)
     for line in made.warnings:
@@ -302,5 +330,5 @@ def export(
 
 
 def test_loader() -> None:
-    """Tell a saved test how to import this statereel."""
+    """Print how a saved test can import this installation of statereel."""
     print_json({"loader": str(Path(__file__).parents[1] / "bridge" / "saved_test_loader.py"), "python": sys.executable})

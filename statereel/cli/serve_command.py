@@ -1,4 +1,4 @@
-"""Starts the app."""
+"""The `serve` command, which starts the app and prints its address."""
 
 import secrets
 import socket
@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 
 import typer
 
-from statereel.cli.arguments import AsJson, Python, tell, with_python
+from statereel.cli.arguments import AsJson, Python, print_notice, with_python
 from statereel.cli.output import print_json
 from statereel.errors import Refused
 from statereel.project.app_options import SERVING, ui_folder
@@ -27,19 +27,28 @@ _EVERYWHERE = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
 def serve(
-    targets: Annotated[list[str] | None, typer.Argument(metavar="[TARGET]...", help="Graphs to offer.")] = None,
-    port: Annotated[
-        int | None, typer.Option(metavar="N", min=1, max=65535, help="Default: the first free from 8501.")
+    targets: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[TARGET]...", help="Your graphs, such as app.py:graph or langgraph.json."),
     ] = None,
-    host: Annotated[str, typer.Option(metavar="H", help="Beyond loopback, the link carries a token.")] = "127.0.0.1",
+    port: Annotated[
+        int | None, typer.Option(metavar="N", min=1, max=65535, help="Default: the first free port from 8501.")
+    ] = None,
+    host: Annotated[
+        str, typer.Option(metavar="H", help="The address to listen on. Unless it is loopback, the link has a token.")
+    ] = "127.0.0.1",
     public_url: Annotated[
-        str | None, typer.Option(metavar="URL", help="The address of a proxy in front. The link carries a token.")
+        str | None,
+        typer.Option(metavar="URL", help="The address of a proxy in front of the app. The link has a token."),
     ] = None,
     no_browser: Annotated[bool, typer.Option("--no-browser", help="Do not open a browser.")] = False,
     python: Python = None,
     as_json: AsJson = False,
 ) -> None:
-    """Open the app, with the demos and these targets, or the langgraph.json in this folder."""
+    """Open the app in your browser.
+
+    It offers the demos and each TARGET. Without a TARGET, it uses the langgraph.json in this folder if there is one.
+    """
     public_url = _checked_public_url(public_url) if public_url is not None else None
     port = _free_port(host, port)
     with Store():
@@ -50,7 +59,7 @@ def serve(
     SERVING.targets = [with_python(parse_target(text), python) for text in targets]
     if python is not None:
         SERVING.python = interpreters.named(python).python
-        tell(f"Stored runs of your own graphs go on with {SERVING.python}.")
+        print_notice(f"Stored runs of your own graphs will continue on {SERVING.python}.")
     # The worker imports LangGraph while this process imports Streamlit. The app opens on the first target.
     POOL.warm(SERVING.targets[0] if SERVING.targets else None)
     SERVING.token = None if is_loopback_host(host) and not public_url else secrets.token_urlsafe(24)
@@ -62,7 +71,7 @@ def serve(
         "server.address": host,
         "server.port": port,
         "server.baseUrlPath": "",
-        # The guard decides: every loopback address, and with a token any name that reaches this machine.
+        # AccessMiddleware checks the host: it allows loopback, or any host name if the request has the token.
         "server.allowedHosts": "*",
         "logger.hideWelcomeMessage": True,
     }
@@ -94,6 +103,7 @@ def _free_port(host: str, wanted: int | None) -> int:
 
 
 def _announce(host: str, port: int, public_url: str | None, browse: bool, as_json: bool) -> None:
+    """Waits until the server accepts connections, then prints its link and opens the browser."""
     local = _EVERYWHERE.get(host, host)
     while True:
         try:

@@ -1,1 +1,1 @@
-"""The HTTP routes that the player calls, and what they share between browsers."""
+"""The HTTP routes that the player calls, and the caches that all browsers share. Nothing here imports Streamlit."""

@@ -1,4 +1,7 @@
-"""Lets in only the app's own pages: on loopback by host and origin, beyond it by token as well."""
+"""Rejects requests that do not come from the app's own pages.
+
+On loopback it checks the Host and Origin headers. An app that is shared with other machines requires a token.
+"""
 
 import secrets
 from urllib.parse import urlencode
@@ -11,12 +14,14 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from statereel.project.app_options import SERVING
 from statereel.project.endpoints import is_loopback_host
 
-# No image in a message may be fetched, and no other site may frame the app to borrow a click.
+# Images in messages must never be fetched, and no other site may put the app in a frame for clickjacking.
 _POLICY = "img-src 'self' data: blob:; frame-ancestors 'self'"
 _RECONNECTING = ("/_stcore/health", "/_stcore/host-config")
 
 
-class Guard:
+class AccessMiddleware:
+    """ASGI middleware that checks every request, and adds the Content-Security-Policy header to responses."""
+
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
 
@@ -26,7 +31,7 @@ class Guard:
                 MutableHeaders(scope=message)["Content-Security-Policy"] = _POLICY
             await send(message)
 
-        answer = None if scope["type"] == "lifespan" else _turn_away(HTTPConnection(scope))
+        answer = None if scope["type"] == "lifespan" else _intercept(HTTPConnection(scope))
         if answer is None:
             await self._app(scope, receive, send_with_policy)
         elif scope["type"] == "websocket":
@@ -39,7 +44,8 @@ def _is_token(given: str | None) -> bool:
     return secrets.compare_digest((given or "").encode(), (SERVING.token or "").encode())
 
 
-def _turn_away(request: HTTPConnection) -> Response | None:
+def _intercept(request: HTTPConnection) -> Response | None:
+    """Returns a refusal, or the redirect that moves the token into a cookie. None lets the request through."""
     host, origin = request.headers.get("host", ""), request.headers.get("origin")
     if origin is not None and origin.partition("://")[2].lower() != host.lower():
         return PlainTextResponse(
@@ -68,6 +74,6 @@ def _turn_away(request: HTTPConnection) -> Response | None:
     if _is_token(request.cookies.get(cookie)):
         return None
     if cookie in request.cookies and request.scope["path"] in _RECONNECTING:
-        # Streamlit blames a 403 on CORS. It shows the body of another refusal, if that is JSON.
+        # Streamlit reports any 403 as a CORS problem. For other statuses it shows the body, if that is JSON.
         return JSONResponse("statereel was restarted and has a new token.\nOpen the link that it printed.", 401)
     return PlainTextResponse("This statereel needs its token. Open the link that it printed when it started.", 403)

@@ -1,4 +1,4 @@
-"""The settings for going on. The sidebar owns them, and they travel with each request from the player."""
+"""The settings with which a run is started or continued. The player sends them with each request."""
 
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -15,7 +15,8 @@ from statereel.server import run_cache
 
 
 def key_from_environment(target: Target | None) -> str | None:
-    # Whoever has a shared link could name their own server as the endpoint, and read the key there.
+    """Returns the model's API key from the environment, or None if the app is shared."""
+    # Anyone with a shared link could name their own server as the endpoint, and read the key there.
     return None if SERVING.token else environment_key(target, _served_project())
 
 
@@ -24,30 +25,32 @@ def _served_project() -> str | None:
 
 
 @dataclass
-class Reusing:
-    """Which recorded answers to go on with. Unlike the rest, the player owns this: components/player/reuse.js."""
+class ReuseChoice:
+    """Which recorded answers to reuse. This is set in the player's footer, not in the sidebar."""
 
     replay: ReplayMode | None = None
     live: list[str] = field(default_factory=list)
 
 
 @dataclass
-class Choices:
+class SidebarChoices:
+    """The settings that are chosen in the sidebar."""
+
     endpoint: Endpoint | None = None
     api_key: str = ""
-    """Empty unless it was typed for this endpoint."""
+    """Empty unless the user typed a key for this endpoint."""
     max_steps: int = DEFAULT_MAX_STEPS
     pause_before: list[str] = field(default_factory=list)
     attach: str | None = None
-    """One of the app's graphs, to use in place of the run's own."""
+    """The name of one of the app's graphs, to use in place of the run's own."""
     context: str = "null"
-    """As JSON text, since JavaScript would turn 1.0 into 1. The same for the config."""
+    """JSON text, like `config`, because JavaScript would turn 1.0 into 1."""
     config: str = "null"
     problem: str = ""
-    """Why the sidebar cannot be read as it stands."""
+    """The error message, if something in the sidebar is invalid."""
 
     def model_options(self) -> Options:
-        """The model and the limits, with the context and the config left as the run had them."""
+        """Returns options with the model and the limits. The context and the config stay as the run had them."""
         if self.endpoint:
             check_endpoint(self.endpoint)
         return Options(
@@ -60,19 +63,23 @@ class Choices:
             project=_served_project(),
         )
 
-    def options(self, reusing: Reusing) -> Options:
+    def options(self, reuse: ReuseChoice) -> Options:
+        """Returns the complete options for a request, or refuses if something in the sidebar is invalid."""
         if self.problem:
             raise Refused(f"In the sidebar: {self.problem}")
         options = self.model_options()
         options.context, options.config = self.context_value(), json_text.parse(self.config, "The config")
-        live = reusing.live if reusing.replay in ("tools", "all") else []
-        return replace(options, replay=reusing.replay or "none", also_live=live)
+        live = reuse.live if reuse.replay in ("tools", "all") else []
+        return replace(options, replay=reuse.replay or "none", also_live=live)
 
     def context_value(self) -> Any:
         return json_text.parse(self.context, "The context")
 
     def cursor(self, id: str, at: int | None) -> Cursor:
-        """The footer names one graph for the whole run, so an earlier snapshot goes on with that one too."""
+        """Returns the snapshot to continue from, and the graph to use.
+
+        The footer names one graph for the whole run, so that graph is also used at earlier snapshots.
+        """
         offered = run_cache.targets()
         if self.attach is not None and self.attach not in offered:
             raise unknown("graph", self.attach, offered)

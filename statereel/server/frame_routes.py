@@ -1,4 +1,4 @@
-"""The sheets of the Compare and Design pages, shared by every browser, and the routes that fetch them ahead."""
+"""Serves the frames of the Compare and Design pages: the first with the page, and the rest as the browser asks."""
 
 import threading
 import time
@@ -13,22 +13,31 @@ from statereel.errors import Refused
 from statereel.model.json_text import dumps
 from statereel.model.run import Run
 from statereel.server import run_cache
-from statereel.server.routes import Body, _route
+from statereel.server.routes import Body, run_route
 from statereel.storage import Store, home
-from statereel.view.frames import Address, Apart, Clients, Opening, SheetKind, Sheets, SheetSubject, Together
+from statereel.view.frames import (
+    AlignedFrames,
+    ClientFrames,
+    FrameKind,
+    FrameSource,
+    Opening,
+    QueryNumber,
+    SheetSubject,
+    SnapshotPairFrames,
+)
 
 T = TypeVar("T")
-_KEPT = 4
+_KEPT_SUBJECTS = 4
 _ANSWER_SECONDS = 0.1
 
 
 @dataclass
 class _Slot:
-    turn: threading.Lock = field(default_factory=threading.Lock)
-    sheets: Sheets | None = None
+    lock: threading.Lock = field(default_factory=threading.Lock)
+    source: FrameSource | None = None
 
 
-@lru_cache(_KEPT)
+@lru_cache(_KEPT_SUBJECTS)
 def _slot(key: str) -> _Slot:
     return _Slot()
 
@@ -38,41 +47,44 @@ def _version(runs: list[Run]) -> str:
 
 
 @contextmanager
-def _reading(subject: SheetSubject, runs: list[Run] | None = None) -> Iterator[Sheets]:
-    """A table of values caches as it is read, so readers take turns."""
+def _reading(subject: SheetSubject, runs: list[Run] | None = None) -> Iterator[FrameSource]:
+    """Yields the cached frames of this subject under a lock, because reading a table of values updates its caches."""
     slot = _slot(dumps([str(home()), subject]))
-    with slot.turn:
-        if slot.sheets is None:
+    with slot.lock:
+        if slot.source is None:
             runs = runs or [run_cache.load(id) for id in subject["runs"]]
             if _version(runs) != subject["version"]:
                 raise Refused("The run has changed since this page was opened. Reload the page.")
             if subject["kind"] == "clients":
-                slot.sheets = Clients(runs[0], subject["path"])
+                slot.source = ClientFrames(runs[0], subject["path"])
             elif subject["kind"] == "apart":
-                slot.sheets = Apart(*runs)
+                slot.source = SnapshotPairFrames(*runs)
             else:
-                slot.sheets = Together(*runs)
-        yield slot.sheets
+                slot.source = AlignedFrames(*runs)
+        yield slot.source
 
 
-def opening(kind: SheetKind, runs: list[Run], address: Address, path: Iterable[str] = ()) -> Opening:
-    """With the sheet that the address names. The runs may be kept, so the caller must read them no more."""
+def opening(kind: FrameKind, runs: list[Run], address: QueryNumber, path: Iterable[str] = ()) -> Opening:
+    """Returns the scrubber's setup, with the frame that the URL names.
+
+    The runs may go into a cache that other threads read, so the caller must not read them afterwards.
+    """
     subject = SheetSubject(kind=kind, runs=[run.id for run in runs], path=list(path), version=_version(runs))
-    with _reading(subject, runs) as sheets:
-        had: set[str] = set()
-        first = sheets.batch([sheets.start(address)], had)
+    with _reading(subject, runs) as source:
+        sent_refs: set[str] = set()
+        first = source.batch([source.start(address)], sent_refs)
     return Opening(
         subject=subject,
-        sliders=sheets.sliders,
-        parting=sheets.parting,
+        sliders=source.sliders,
+        parting=source.parting,
         first=first,
-        receipt=run_cache.issue(had),
+        receipt=run_cache.issue_token(sent_refs),
         stamp=run_cache.latest().stamp,
     )
 
 
-def _for_a_moment(items: Iterable[T]) -> Iterator[T]:
-    """At least one. The browser asks again for the rest, unless its cursor needs something else first."""
+def _within_time_limit(items: Iterable[T]) -> Iterator[T]:
+    """Yields items until time is up, and at least one. The browser asks again for those that it still needs."""
     end = time.monotonic() + _ANSWER_SECONDS
     for item in items:
         yield item
@@ -80,30 +92,31 @@ def _for_a_moment(items: Iterable[T]) -> Iterator[T]:
             return
 
 
-def _sheets(id: str, body: Body) -> Any:
-    had = run_cache.redeem(body["receipt"])
-    with _reading(body["subject"]) as sheets:
-        batch = sheets.batch(_for_a_moment(body["places"]), had)
-    return {**batch, "receipt": run_cache.issue(had)}
+def _frames(id: str, body: Body) -> Any:
+    sent_refs = run_cache.redeem_token(body["receipt"])
+    with _reading(body["subject"]) as source:
+        batch = source.batch(_within_time_limit(body["places"]), sent_refs)
+    return {**batch, "receipt": run_cache.issue_token(sent_refs)}
 
 
 def _likenesses(id: str, body: Body) -> Any:
-    """Each likeness from a position on, with how many positions in a row have it."""
-    with _reading(body["subject"]) as sheets:
-        if not isinstance(sheets, Together):
-            raise Refused("Only runs that are lined up have marks. Reload this page.")
-        positions = _for_a_moment(range(max(0, body["since"]), sheets.sliders[0]["count"]))
-        return [[likeness, len(list(group))] for likeness, group in groupby(map(sheets.likeness, positions))]
+    """Returns how the runs compare from a position on, as pairs of a likeness and a count of positions in a row."""
+    with _reading(body["subject"]) as source:
+        if not isinstance(source, AlignedFrames):
+            raise Refused("Differences are marked only when both runs share one slider. Reload this page.")
+        positions = _within_time_limit(range(max(0, body["since"]), source.sliders[0]["count"]))
+        return [[likeness, len(list(group))] for likeness, group in groupby(map(source.likeness, positions))]
 
 
 def _stored(id: str, body: Body) -> Any:
+    """Reports whether all of the subject's runs are still stored."""
     wanted = set(body["subject"]["runs"])
     with Store() as store:
         return {"all": len(store.listed(wanted)) == len(wanted)}
 
 
 ROUTES = [
-    _route("POST", "/sheets", _sheets),
-    _route("POST", "/likenesses", _likenesses),
-    _route("POST", "/stored", _stored),
+    run_route("POST", "/sheets", _frames),
+    run_route("POST", "/likenesses", _likenesses),
+    run_route("POST", "/stored", _stored),
 ]

@@ -1,4 +1,4 @@
-"""Tells open pages, over a WebSocket, when runs have come, gone or gone on."""
+"""Notifies open pages over a WebSocket when a run is added, changed or deleted."""
 
 import asyncio
 import time
@@ -14,20 +14,20 @@ from statereel.storage import Store, home
 from statereel.storage.store import Latest
 
 _EVERY_SECONDS = 0.15
-_CLOCK_TICK_SECONDS = 2  # the coarsest that a file system keeps
+_CLOCK_TICK_SECONDS = 2  # the coarsest resolution of modification times on any file system
 
 
-class Lookout:
-    """Opens the store only if its files have changed, so that an idle app does next to nothing."""
+class StorePoller:
+    """Polls the store for changes. It opens the store only if its files have changed, so an idle app costs little."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._files: list[tuple[float, int]] | None = None
         self.latest = Latest()
 
-    def look(self) -> Latest:
+    def poll(self) -> Latest:
         files = self._stat()
-        # A recorder that is killed changes no file.
+        # While a run is recording the store is always read, because a recorder that is killed changes no file.
         if files == self._files and not self.latest.is_recording:
             return self.latest
         with suppress(Refused):  # the pages say what is wrong with the store
@@ -46,7 +46,7 @@ class Lookout:
         for name in ("runs.sqlite", "runs.sqlite-wal"):
             with suppress(OSError):
                 status = (self._folder / name).stat()
-                if status.st_size:  # a reader makes an empty log
+                if status.st_size:  # merely reading the store creates an empty -wal file
                     files.append((status.st_mtime, status.st_size))
         return files
 
@@ -62,16 +62,17 @@ def _message(latest: Latest) -> dict[str, object]:
     }
 
 
-async def send_news(socket: WebSocket) -> None:
+async def send_notifications(socket: WebSocket) -> None:
+    """Sends the latest state of the store, and then each change to it, until the page closes the socket."""
     await socket.accept()
-    lookout, told = Lookout(home()), None
-    closed = asyncio.ensure_future(socket.receive())  # a page sends nothing else
+    poller, sent = StorePoller(home()), None
+    closed = asyncio.ensure_future(socket.receive())  # the only message that a page sends is the close
     try:
         while not closed.done():
-            latest = await run_in_threadpool(lookout.look)
-            if latest != told:
+            latest = await run_in_threadpool(poller.poll)
+            if latest != sent:
                 await socket.send_json(_message(latest))
-                told = latest
+                sent = latest
             await asyncio.wait([closed], timeout=_EVERY_SECONDS)
     except (WebSocketDisconnect, RuntimeError):  # it was closed just before a message
         pass

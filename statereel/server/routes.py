@@ -1,4 +1,4 @@
-"""The routes that the player calls. They are the app's own business and may change with any release."""
+"""The routes that the player calls. They are not a public API, and may change with any release."""
 
 import json
 from collections.abc import Callable
@@ -18,8 +18,7 @@ from statereel.model import json_text, requests
 from statereel.model.records import from_data, stopped, to_data
 from statereel.project.app_options import ui_folder
 from statereel.server import editor_requests, notifications, run_cache
-from statereel.server.continue_settings import Choices, Reusing
-from statereel.server.editor_requests import decision_from
+from statereel.server.continue_settings import ReuseChoice, SidebarChoices
 from statereel.storage import Store
 from statereel.view.branches import outcomes
 from statereel.view.run_payload import PARTS, Held, batch_payload, run_payload
@@ -32,32 +31,32 @@ _HEADERS = {"Cache-Control": "no-store", "Connection": "close"}
 
 
 def _run(id: str, query: Body) -> Any:
-    held = Held(int(query.get("since", 0)), query.get("stamp", ""), run_cache.redeem(query.get("receipt", "")))
+    held = Held(int(query.get("since", 0)), query.get("stamp", ""), run_cache.redeem_token(query.get("receipt", "")))
     with run_cache.reading(id) as run, Store() as store:
         POOL.explain(run)
         payload = run_payload(run, store.summaries(tree=run.tree), held, near=int(query.get("at", -1)))
     job = POOL.job_of(id)
     payload["head"]["liveText"] = job.live_text if job and run.status == "running" else ""
-    payload["receipt"] = run_cache.issue(held.values)
+    payload["receipt"] = run_cache.issue_token(held.values)
     return payload
 
 
 def _snapshots(id: str, body: Body) -> Any:
-    held = Held(values=run_cache.redeem(body["receipt"]))
+    held = Held(values=run_cache.redeem_token(body["receipt"]))
     with run_cache.reading(id) as run:
         payload = batch_payload(run, body["indexes"], held)
-    payload["receipt"] = run_cache.issue(held.values)
+    payload["receipt"] = run_cache.issue_token(held.values)
     return payload
 
 
 def _findings(id: str, query: Body) -> Any:
-    # On a copy: a long run that was never checked takes a while, and scrubbing must not wait for it.
+    # This loads its own copy, because the first check of a long run is slow and must not block scrubbing.
     with Store() as store:
         return checks.for_player(store.load(id), store)
 
 
 def _part(name: str, id: str, query: Body) -> Any:
-    return PARTS[name](run_cache.load(id))  # on a copy, as findings are
+    return PARTS[name](run_cache.load(id))  # its own copy, so that scrubbing is not blocked
 
 
 def _outcome(id: str, query: Body) -> Any:
@@ -71,10 +70,10 @@ def _outcome(id: str, query: Body) -> Any:
 
 
 def _edit_request(kind: type[requests.ApplyEdit], id: str, body: Body) -> requests.ApplyEdit:
-    choices = from_data(Choices, body["settings"])
+    choices = from_data(SidebarChoices, body["settings"])
     with run_cache.reading(id) as run:
         at, edit = editor_requests.placed_edit(run, run.at(body["at"]), body["draft"], rerun=bool(body.get("rerun")))
-    return kind(choices.cursor(id, at), edit, choices.options(from_data(Reusing, body)))
+    return kind(choices.cursor(id, at), edit, choices.options(from_data(ReuseChoice, body)))
 
 
 def _preview(id: str, body: Body) -> Any:
@@ -88,14 +87,14 @@ def _edit(id: str, body: Body) -> Any:
     return {"run": POOL.call(request), "at": (request.cursor.at or 0) + 1}
 
 
-def _mends(id: str, body: Body) -> Any:
+def _repairs(id: str, body: Body) -> Any:
     with run_cache.reading(id) as run:
-        return {"mends": [to_data(mend) for mend in mends_for(run, run.at(body["at"]), body["field"])]}
+        return {"mends": [to_data(repair) for repair in mends_for(run, run.at(body["at"]), body["field"])]}
 
 
 def _continue(id: str, body: Body) -> Any:
-    choices = from_data(Choices, body["settings"])
-    options = choices.options(from_data(Reusing, body))
+    choices = from_data(SidebarChoices, body["settings"])
+    options = choices.options(from_data(ReuseChoice, body))
     if body.get("step"):
         options.pause_before = [requests.EVERY_NODE]
     answers = {key: editor_requests.answer_from(text) for key, text in body.get("answers", {}).items() if text.strip()}
@@ -104,7 +103,7 @@ def _continue(id: str, body: Body) -> Any:
     answer = requests.Answer(answers) if answers else None
     request = requests.Continue(choices.cursor(id, body["at"]), body.get("prompt"), answer=answer, options=options)
     if "decision" in body:
-        request.decision = decision_from(body["decision"])
+        request.decision = editor_requests.decision_from(body["decision"])
     return {"run": POOL.begin(request)}
 
 
@@ -129,6 +128,8 @@ def _refusal(id: str, refusal: Refused) -> Response:
 
 
 def _in_store(action: Callable[[Store, str, Body], None]) -> Callable[[str, Body], Any]:
+    """Makes a handler that runs `action` on the open store and returns an empty object."""
+
     def handle(id: str, body: Body) -> Any:
         with Store() as store:
             action(store, id, body)
@@ -137,7 +138,13 @@ def _in_store(action: Callable[[Store, str, Body], None]) -> Callable[[str, Body
     return handle
 
 
-def _route(method: str, name: str, handle: Callable[[str, Body], Any]) -> Route:
+def run_route(method: str, name: str, handle: Callable[[str, Body], Any]) -> Route:
+    """Makes a JSON route under /reel/runs/{run}.
+
+    `handle` runs in a thread, with the run's id and the body or the query. A refusal becomes status 400, or 410 if the
+    run has been deleted.
+    """
+
     async def endpoint(request: Request) -> Response:
         try:
             given = json.loads(await request.body()) if method == "POST" else dict(request.query_params)
@@ -152,25 +159,25 @@ def _route(method: str, name: str, handle: Callable[[str, Body], Any]) -> Route:
 class _Assets(StaticFiles):
     def file_response(self, *args: Any, **kwargs: Any) -> Response:
         response = super().file_response(*args, **kwargs)
-        response.headers["Cache-Control"] = "no-cache"  # an upgrade must not meet the old player
+        response.headers["Cache-Control"] = "no-cache"  # so that the old player is not used after an upgrade
         return response
 
 
 ROUTES = [
     Mount("/reel/player", _Assets(directory=ui_folder() / "components" / "player")),
-    WebSocketRoute("/reel/news", notifications.send_news),
-    _route("GET", "", _run),
-    _route("GET", "/alive", lambda id, query: {}),
-    _route("GET", "/findings", _findings),
-    *(_route("GET", f"/{name}", partial(_part, name)) for name in PARTS),
-    _route("GET", "/outcome", _outcome),
-    _route("POST", "/snapshots", _snapshots),
-    _route("POST", "/preview", _preview),
-    _route("POST", "/edit", _edit),
-    _route("POST", "/mends", _mends),
-    _route("POST", "/continue", _continue),
-    _route("POST", "/stop", _stop),
-    _route("POST", "/rename", _in_store(lambda store, id, body: store.rename(id, body["name"]))),
-    _route("POST", "/note", _in_store(_note)),
-    _route("POST", "/delete", _in_store(lambda store, id, body: store.delete(id))),
+    WebSocketRoute("/reel/news", notifications.send_notifications),
+    run_route("GET", "", _run),
+    run_route("GET", "/alive", lambda id, query: {}),
+    run_route("GET", "/findings", _findings),
+    *(run_route("GET", f"/{name}", partial(_part, name)) for name in PARTS),
+    run_route("GET", "/outcome", _outcome),
+    run_route("POST", "/snapshots", _snapshots),
+    run_route("POST", "/preview", _preview),
+    run_route("POST", "/edit", _edit),
+    run_route("POST", "/mends", _repairs),
+    run_route("POST", "/continue", _continue),
+    run_route("POST", "/stop", _stop),
+    run_route("POST", "/rename", _in_store(lambda store, id, body: store.rename(id, body["name"]))),
+    run_route("POST", "/note", _in_store(_note)),
+    run_route("POST", "/delete", _in_store(lambda store, id, body: store.delete(id))),
 ]

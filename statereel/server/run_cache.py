@@ -1,8 +1,12 @@
-"""The runs and graphs that this app can show, shared by every browser."""
+"""What the app keeps for all browsers: recently read runs, the graphs on offer, and the values sent to each player.
+
+A cache token stands for the values that a player has received, so that none is sent twice. Each token is valid for one
+request, whose response has the next. If a player misses a response or the server restarts, the player's token is
+unknown, and it is simply sent some values again.
+"""
 
 import secrets
 import threading
-from collections import OrderedDict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -10,6 +14,7 @@ from pathlib import Path
 
 from statereel.demos import DEMO_NAMES, check_runs_here
 from statereel.errors import Refused, StoreError
+from statereel.model.recent_cache import RecentCache
 from statereel.model.records import Invocation, Target, from_data
 from statereel.model.requests import ListGraphs, Start
 from statereel.model.run import Run, RunSummary
@@ -21,65 +26,72 @@ from statereel.storage.store import Latest
 from statereel.worker.interpreters import is_demo
 from statereel.worker.pool import POOL
 
-# The runs and graphs that this app can show, shared by every browser.
-
 _KEPT_RUNS = 4
 _RECENT = 50
-_runs: OrderedDict[tuple[Path, str], tuple[threading.RLock, Run]] = OrderedDict()
+_KEPT_TOKENS = 32
+
+
+_runs: RecentCache[tuple[Path, str], tuple[threading.RLock, Run]] = RecentCache(_KEPT_RUNS)
 _listed: dict[str, list[Target]] = {}
-_lock = threading.Lock()
-_recording_example = threading.Lock()
+_runs_lock = threading.Lock()
+_example_lock = threading.Lock()
+_sent: RecentCache[str, set[Ref]] = RecentCache(_KEPT_TOKENS)
+_sent_lock = threading.Lock()
 
 
 @contextmanager
 def reading(id: str) -> Iterator[Run]:
-    """The run, up to date. A table of values caches as it is read, so readers take turns."""
+    """Yields the cached run, refreshed from the store. A lock is held meanwhile, because reading updates its caches."""
     with Store() as store:
         summary, key = store.summary(id), (home(), id)
-        with _lock:
-            turn, run = _runs.pop(key) if key in _runs else (threading.RLock(), Run(**vars(summary)))
-            _runs[key] = turn, run
-            if len(_runs) > _KEPT_RUNS:
-                _runs.popitem(last=False)
-        with turn:
+        with _runs_lock:
+            run_lock, run = _runs.keep(key, _runs.get(key) or (threading.RLock(), Run(**vars(summary))))
+        with run_lock:
             yield store.refresh(run)
 
 
 def is_stored(id: str | None) -> bool:
+    """Returns whether the store has this run. Raises StoreError if the store itself cannot be read."""
     try:
         with Store() as store:
             store.summary(id or "")
     except StoreError:
-        raise  # no other run would open either
+        raise  # the store itself is broken, so the run must not be reported as deleted
     except Refused:
         return False
     return True
 
 
 def load(id: str) -> Run:
-    """A copy of the caller's own, for a page that reads at length."""
+    """Loads a private copy of a run, so that a slow reader does not hold the shared copy's lock."""
     with Store() as store:
         return store.load(id)
 
 
 def summaries(limit: int = -1) -> list[RunSummary]:
+    """Returns the summaries of the stored runs, newest first."""
     with Store() as store:
         return store.summaries(limit=limit)
 
 
 def latest() -> Latest:
+    """Returns the run that was last started or extended, and a stamp that shows when the list of runs has changed."""
     with Store() as store:
         return store.latest()
 
 
 def targets() -> dict[str, Target]:
-    """What the person who started the app named, as it is now, then the demos. This never waits for an import."""
+    """Returns the graphs on offer: those named when the app was started, then the demos. Never waits for an import."""
     named = {graph.name: graph for target in SERVING.targets for graph in _graphs_of(target)}
     return named | {name: demo_target(name) for name in DEMO_NAMES if name not in named}
 
 
 def _graphs_of(target: Target) -> list[Target]:
-    """While its graphs cannot be listed, those it last had, or the target itself: choosing one shows the trouble."""
+    """Lists a target's graphs.
+
+    If they cannot be listed now, it returns the previous list or the target itself, and the user sees the error on
+    choosing one.
+    """
     if target.attribute:
         return [target]
     with suppress(Refused):
@@ -90,65 +102,65 @@ def _graphs_of(target: Target) -> list[Target]:
     return _listed.get(repr(target), [target])
 
 
-def is_same(one: Target | None, other: Target | None) -> bool:
+def is_same_graph(one: Target | None, other: Target | None) -> bool:
+    """Returns whether two targets name the same graph, whatever their interpreters."""
     return bool(one and other and (one.location, one.attribute) == (other.location, other.attribute))
 
 
 def target_of(invocation: Invocation) -> Target | None:
-    """What goes on after it: its own target, on its own interpreter unless the app was started with another."""
+    """Returns the target with which to continue after an invocation.
+
+    That is its own target, on the same interpreter unless the app was started with --python.
+    """
     target = invocation.target
     if target is None or is_demo(target):
         return target
     if SERVING.python:
         return replace(target, python=SERVING.python)
-    if not invocation.versions:  # older than the record of interpreters
-        return next((offered for offered in targets().values() if is_same(offered, target)), target)
+    if not invocation.versions:  # recorded before statereel stored interpreters
+        return next((offered for offered in targets().values() if is_same_graph(offered, target)), target)
     return target
 
 
 def last_changed(target: Target) -> str | None:
-    """The newest run of this graph that is not its untouched example."""
+    """Returns the id of this graph's newest run, not counting its unchanged example."""
     with Store() as store:
         recent = store.summaries(graph=target.name, limit=_RECENT)
-        return next((run.id for run in recent if not run.pristine and is_same(store.target_of(run.id), target)), None)
+        return next(
+            (run.id for run in recent if not run.pristine and is_same_graph(store.target_of(run.id), target)), None
+        )
 
 
 def run_to_show(target: Target) -> str | None:
-    """For a demo, an untouched recording of its example. A person's own graph is never run unasked."""
-    with _recording_example, Store() as store:
+    """Returns the id of the run to open when a graph is picked.
+
+    For a demo that is an unchanged run of its example, which is recorded now if necessary. The user's own graph is
+    never run without being asked.
+    """
+    with _example_lock, Store() as store:
         recent = store.summaries(graph=target.name, limit=_RECENT)
         if not is_demo(target):
-            return next((run.id for run in recent if is_same(store.target_of(run.id), target)), None)
+            return next((run.id for run in recent if is_same_graph(store.target_of(run.id), target)), None)
         try:
             check_runs_here(target.location)
         except Refused:
-            return None  # the sidebar says why, and offers the others
+            return None  # the sidebar says why this demo cannot run
         example = next((store.load(run.id) for run in recent if run.pristine), None)
-        # One that an older release recorded would show that release's guide.
+        # An example that an older release recorded would show that release's guide.
         if example and example.target_info(example.invocations[0]).source == demo_source(target.name):
             return example.id
         return str(POOL.call(Start(target)))
 
 
-# Which values each open player has been sent, so that none is sent twice.
-#
-# A receipt is good for one request, whose answer brings the next. So a player that missed an answer, or outlived this
-# process, holds one that is not known, and is merely sent some values again.
-
-_KEPT = 32
-_sent: dict[str, set[Ref]] = {}
-_sent_lock = threading.Lock()
-
-
-def redeem(receipt: str) -> set[Ref]:
+def redeem_token(token: str) -> set[Ref]:
+    """Returns the refs that were sent under a cache token, and invalidates the token."""
     with _sent_lock:
-        return _sent.pop(receipt, set())
+        return _sent.pop(token, set())
 
 
-def issue(sent: set[Ref]) -> str:
-    receipt = secrets.token_hex(8)
+def issue_token(sent: set[Ref]) -> str:
+    """Returns a new cache token that stands for these refs."""
+    token = secrets.token_hex(8)
     with _sent_lock:
-        _sent[receipt] = sent
-        if len(_sent) > _KEPT:
-            del _sent[next(iter(_sent))]
-    return receipt
+        _sent.keep(token, sent)
+    return token

@@ -1,4 +1,4 @@
-"""A run's family, as the player lists it."""
+"""Lists a run's branches for the player, and compares how a branch and its original run ended."""
 
 from collections import Counter
 from typing import TypedDict
@@ -10,10 +10,13 @@ from statereel.model.records import Snapshot, Status
 from statereel.model.run import Run, RunSummary
 from statereel.model.values import Ref
 
-# A run's family, as the player lists it.
+_MOST_FIELDS = 4
+_MOST_CHARS = 2000
 
 
 class Branch(TypedDict):
+    """One row of the player's list of branches."""
+
     id: str
     title: str
     cause: str
@@ -22,13 +25,31 @@ class Branch(TypedDict):
     status: str
 
 
+class OutcomeRow(TypedDict):
+    field: str
+    old: str
+    new: str
+
+
+class Outcomes(TypedDict):
+    """What differs between the end of a branch and the end of the run that it branched from."""
+
+    original: str
+    title: str
+    turn: int | None
+    """The turn that is compared, counted from 1: the last one that both runs have. None if both end there."""
+    rows: list[OutcomeRow]
+    more: int
+    """How many differing fields are not in `rows`."""
+
+
 def branch_name(run: RunSummary) -> str:
-    """Empty for a run that is no branch. A branch stays one when the run that it left is deleted."""
+    """Returns a branch's title, or "" if the run is not a branch. A branch whose parent was deleted still counts."""
     return run.title if run.parent or run.cause else ""
 
 
 def branch_tree(family: list[RunSummary]) -> list[Branch]:
-    """Depth first, oldest first."""
+    """Lists related runs depth first, with siblings oldest first. Repeated titles get a number."""
     ids = {run.id for run in family}
     children: dict[str | None, list[RunSummary]] = {}
     for run in sorted(family, key=lambda run: run.created):
@@ -56,29 +77,11 @@ def branch_tree(family: list[RunSummary]) -> list[Branch]:
     return rows
 
 
-# How a branch ended, beside how the run that it left ended.
-
-_MOST_FIELDS = 4
-_CHARS = 2000
-
-
-class OutcomeRow(TypedDict):
-    field: str
-    old: str
-    new: str
-
-
-class Outcomes(TypedDict):
-    original: str
-    title: str
-    turn: int | None
-    """The last turn that both runs have, counted from 1. None if it is the last of each."""
-    rows: list[OutcomeRow]
-    more: int
-
-
 def outcomes(original: Run, branch: Run) -> Outcomes | None:
-    """None until the graph has run on the branch, and while it waits at a miss."""
+    """Compares how the two runs ended.
+
+    Returns None until the graph has run on the branch, and while the branch is waiting at a miss.
+    """
     assert branch.parent is not None
     since = branch.outline[branch.parent.at + 1 :]
     if branch.status == "running" or not (branch.error or any(item.source == "step" for item in since)):
@@ -89,15 +92,15 @@ def outcomes(original: Run, branch: Run) -> Outcomes | None:
     turn = min(len(old_ends), len(new_ends))
     old_end, new_end = old_ends[turn - 1], new_ends[turn - 1]
     if new_end <= branch.parent.at + 1 and turn < len(new_ends):
-        return None  # all that it did is in turns that the original does not have
-    sides = Side(original, _last(original, old_end)), Side(branch, _last(branch, new_end))
+        return None  # the branch only added turns that the original does not have
+    sides = Side(original, _last_snapshot(original, old_end)), Side(branch, _last_snapshot(branch, new_end))
     rows: list[OutcomeRow] = []
     old_status, new_status = _status(original, old_end), _status(branch, new_end)
     if old_status != new_status:
         rows.append({"field": "status", "old": old_status, "new": new_status})
     found = sorted(differences(*sides), key=lambda difference: difference.matches is None)
     for difference in found[:_MOST_FIELDS]:
-        old, new = _said(original, difference.left), _said(branch, difference.right)
+        old, new = _value_text(original, difference.left), _value_text(branch, difference.right)
         rows.append({"field": difference.field, "old": old, "new": new})
     return {
         "original": original.id,
@@ -109,18 +112,18 @@ def outcomes(original: Run, branch: Run) -> Outcomes | None:
 
 
 def _turn_ends(run: Run) -> list[int]:
-    """For each turn, the index that follows its last snapshot."""
+    """Returns, for each turn, the index after its last snapshot."""
     inputs = [index for index, item in enumerate(run.outline) if index and item.source == "input" and not item.task]
     return [*inputs, len(run.outline)]
 
 
-def _last(run: Run, end: int) -> Snapshot | None:
+def _last_snapshot(run: Run, end: int) -> Snapshot | None:
     outermost = run.indexes_in(None, end)
     return run.snapshots[outermost[-1]] if outermost else None
 
 
 def _status(run: Run, end: int) -> Status:
-    """As the run stood before snapshot `end` was made."""
+    """Returns the status that the run had just before snapshot `end` was made."""
     if end == len(run.outline):
         return run.status
     halt = next((halt for halt in reversed(run.halts) if halt.last == end - 1), None)
@@ -129,15 +132,15 @@ def _status(run: Run, end: int) -> Status:
     return "paused" if halt or run.outline[end - 1].next else "done"
 
 
-def _said(run: Run, ref: Ref | None) -> str:
+def _value_text(run: Run, ref: Ref | None) -> str:
     if ref is None:
         return "absent"
     if run.table.is_messages(ref) and (messages := messages_in(run.table, ref)):
-        return _text(messages[-1])[:_CHARS]
+        return _message_text(messages[-1])[:_MOST_CHARS]
     value = run.view(ref)
-    return value[:_CHARS] if isinstance(value, str) else brief(value, _CHARS)
+    return value[:_MOST_CHARS] if isinstance(value, str) else brief(value, _MOST_CHARS)
 
 
-def _text(message: Message) -> str:
+def _message_text(message: Message) -> str:
     calls = [f"{call.get('name')}({brief(call.get('args'))})" for call in calls_of(message)]
     return text_of(message.get("content")) or ", ".join(calls)

@@ -1,4 +1,8 @@
-"""Any two snapshots of two runs, as a sheet."""
+"""Compares any two snapshots, and defines the frame in which the player draws the result.
+
+A frame is a table of cells in columns, and its cells name their values by ref. The Compare, Design and Reducers pages
+all draw frames.
+"""
 
 import ast
 import difflib
@@ -20,12 +24,14 @@ from statereel.model.values import EMPTY_LIST, Node, Ref, Values
 from statereel.view.branches import branch_name
 from statereel.view.snapshot_payload import PathChange
 
-# What components/player/sides.js draws: sheets of cells in columns, which name their values by ref.
-
 _MOST_LINES = 4
+# The last messages of the previous match are matched again, because newer messages may change how they pair up.
+_REMATCHED = 24
 
 
 class Cell(TypedDict):
+    """One cell of a frame. It holds a value, a message, a stack of cells, a note or an error."""
+
     value: NotRequired[Ref]
     message: NotRequired[Ref]
     stack: NotRequired[list["Cell"]]
@@ -36,37 +42,52 @@ class Cell(TypedDict):
     private: NotRequired[bool]
     folded: NotRequired[bool]
     paths: NotRequired[Ref]
-    """A list of PathChange."""
+    """The ref of a list of PathChange."""
+
+
+class ChatStretch(TypedDict):
+    """Consecutive messages of two histories that are the same, were replaced, or have no partner on the other side."""
+
+    kind: Literal["same", "replaced", "unpaired"]
+    left: tuple[int, int]
+    """The start and end positions in the left history. The end is exclusive."""
+    right: tuple[int, int]
+    paths: NotRequired[list[PathChange]]
 
 
 class ChatPair(TypedDict):
+    """Two message histories that are drawn side by side."""
+
     left: Ref
     right: Ref
     stretches: Ref
-    """A list of ChatStretch."""
+    """The ref of a list of ChatStretch."""
 
 
 class SheetSection(TypedDict):
+    """A titled part of a frame, with rows of cells or two message histories."""
+
     title: str
     rows: list[list[Cell]]
     chats: NotRequired[ChatPair]
 
 
 class Sheet(TypedDict):
-    """All that is shown at one position."""
+    """Everything that is shown at one position of the sliders."""
 
     headings: list[str]
     sections: list[SheetSection]
     indexes: NotRequired[list[int | None]]
-    """Of the snapshot of each run."""
+    """The index of the snapshot that is shown for each run."""
     label: NotRequired[str]
     """A word or two for the slider."""
     caption: NotRequired[str]
     graph: NotRequired[str]
-    """Differs between snapshots that different graphs made."""
+    """Identifies the graph that made the snapshot, so that the player can tell when it changes."""
 
 
-def story(snapshot: Snapshot | None) -> str:
+def describe_snapshot(snapshot: Snapshot | None) -> str:
+    """Describes a snapshot for a heading: its index, what made it, and which parallel worker it belongs to."""
     if snapshot is None:
         return "nothing at this point"
     send = next((send for send in reversed(snapshot.sends) if send is not None), None)
@@ -75,78 +96,28 @@ def story(snapshot: Snapshot | None) -> str:
 
 
 def label_of(snapshot: Snapshot) -> str:
+    """Returns a snapshot's short name: the edit's label, the nodes that ran, or else its source."""
     if snapshot.edit:
         return snapshot.edit.label
     return ", ".join(dict.fromkeys(snapshot.nodes)) or snapshot.source
 
 
-def result_cell(table: Values, result: ReducerResult) -> Cell:
-    """Its values are added to the table."""
-    if result.error:
-        return {"error": result.error}
-    if not any(result.is_message):
-        return {"value": table.add_json(result.value)}
-    cells: list[Cell] = []
-    for item, is_message, mark in zip(result.value, result.is_message, result.marks, strict=True):
-        if is_message:
-            cells.append({"message": table.add_leaf(Node("message", dumps(item))), "mark": mark or ""})
-        else:
-            cells.append({"value": table.add_json(item), "label": "not a message"})
-    if result.removed:
-        cells.append({"note": f"Gone: {', '.join(result.removed)}"})
-    return {"stack": cells}
-
-
-def differing_lines(one: str, other: str) -> list[str]:
-    """How two sources differ in their code, if only by a few lines."""
-    lines = [line for line in difflib.ndiff(_code(one), _code(other)) if line[0] in "+-"]
-    return lines if one and other and len(lines) <= _MOST_LINES else []
-
-
-def _code(source: str) -> list[str]:
-    """Less the docstring, the imports and the guide."""
-    try:
-        body = module_tree(source).body
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return []
-    lines = source.splitlines()
-    kept = [
-        node
-        for node in body
-        if not isinstance(node, ast.Import | ast.ImportFrom)
-        and not (isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant))
-        and not lines[node.lineno - 1].startswith("GUIDE")
-    ]
-    return [line.strip() for node in kept for line in lines[node.lineno - 1 : node.end_lineno] if line.strip()]
-
-
-# Two histories side by side, as stretches of messages that are the same, differ, or are on one side only.
-
-# So many of the messages that were matched before are matched again, since later ones may pair them better.
-_REMATCHED = 24
-
-
-class ChatStretch(TypedDict):
-    kind: Literal["same", "replaced", "unpaired"]
-    left: tuple[int, int]
-    """From and up to which position."""
-    right: tuple[int, int]
-    paths: NotRequired[list[PathChange]]
-
-
 class ChatMatcher:
-    """For one field of two runs. It keeps its last answer, so that a history which grew is matched only at its end."""
+    """Pairs up the messages that one field holds in two runs.
+
+    It keeps its previous result, so when the histories have grown it only has to match their ends.
+    """
 
     def __init__(self, left: Run, right: Run) -> None:
         self._left, self._right = left, right
         self._items: tuple[list[Ref], list[Ref]] = [], []
         self._stretches: list[ChatStretch] = []
         self._refs: list[Ref] = []
-        """Of the first of those stretches."""
+        """The refs of the leading stretches that are already in the table."""
         self._list: Ref | None = None
 
     def match(self, left: Ref, right: Ref) -> bool | None:
-        """Whether they are the same. None if either holds something that is no message."""
+        """Matches two histories and returns whether they are the same, or None if either holds a non-message."""
         items = self._left.table.items(left), self._right.table.items(right)
         kept = self._settled(*items)
         stretches = self._continued(kept, *items)
@@ -159,14 +130,20 @@ class ChatMatcher:
         return len(stretches) <= 1 and all(stretch["kind"] == "same" for stretch in stretches)
 
     def stretches(self) -> Ref:
-        """Those of the last match, in the left run's table: as a patch of the list before, they cost what is new."""
+        """Adds the stretches of the last match to the left run's table, and returns the ref of their list.
+
+        The list is stored as a patch of the previous one, so only new stretches have to be sent.
+        """
         table = self._left.table
         self._refs += map(table.add_json, self._stretches[len(self._refs) :])
         self._list = table.add_list(list(self._refs), base=self._list)
         return self._list
 
     def _settled(self, left: list[Ref], right: list[Ref]) -> list[ChatStretch]:
-        """The start of the last answer that still holds. It ends with a pair, and parts no result from its call."""
+        """Returns the leading stretches of the previous match that are still valid.
+
+        They end with a pair of messages, and never between a tool call and its result.
+        """
         left_end = common_length(self._items[0], 0, left, 0) - _REMATCHED
         right_end = common_length(self._items[1], 0, right, 0) - _REMATCHED
         for position in reversed(range(len(self._stretches))):
@@ -175,26 +152,28 @@ class ChatMatcher:
                 continue
             (i, end), (j, _) = stretch["left"], stretch["right"]
             for count in range(min(end - i, left_end - i, right_end - j), 0, -1):
-                if not _is_result(self._left, left[i + count]) and not _is_result(self._right, right[j + count]):
+                if not _is_tool_result(self._left, left[i + count]) and not _is_tool_result(
+                    self._right, right[j + count]
+                ):
                     cut = stretch.copy()
                     cut["left"], cut["right"] = (i, i + count), (j, j + count)
                     return [*self._stretches[:position], cut]
         return []
 
     def _continued(self, kept: list[ChatStretch], left: list[Ref], right: list[Ref]) -> list[ChatStretch] | None:
-        """None if the rest cannot be matched by itself."""
+        """Extends `kept` with the remaining messages, or returns None if those cannot be matched on their own."""
         i, j = (kept[-1]["left"][1], kept[-1]["right"][1]) if kept else (0, 0)
         old, new = _messages(self._left, left[i:]), _messages(self._right, right[j:])
         if old is None or new is None:
             return None
-        if kept and not (_has_its_calls(old) and _has_its_calls(new)):
+        if kept and not (_has_call_for_each_result(old) and _has_call_for_each_result(new)):
             return None
         if left[i:] == right[j:] or same_messages(old, new):
             matches = [Match(one, other, same=True) for one, other in zip(old, new, strict=True)]
         else:
             matches = match_messages(old, new, self._left, self._right)
         if kept and any(part["path"] == ".tool_call_id" for match in matches for part in match.parts):
-            return None  # that part numbers messages from the start
+            return None  # this difference is described by positions in the whole history
         stretches = list(kept)
         for match in matches:
             _extend(stretches, match)
@@ -223,19 +202,16 @@ def _messages(run: Run, items: list[Ref]) -> list[Message] | None:
     return [run.table.parsed(item) for item in items]
 
 
-def _is_result(run: Run, item: Ref) -> bool:
+def _is_tool_result(run: Run, item: Ref) -> bool:
     return "tool_call_id" in run.table.parsed(item)
 
 
-def _has_its_calls(messages: list[Message]) -> bool:
+def _has_call_for_each_result(messages: list[Message]) -> bool:
     return len(answered_calls(messages)) == sum("tool_call_id" in message for message in messages)
 
 
-# Any two snapshots of two runs, as a sheet.
-
-
 class Comparison:
-    """It remembers what it has compared, so that a field which a step left alone costs nothing."""
+    """Compares snapshots of two runs. Results are cached, so a field that a step did not change costs nothing."""
 
     def __init__(self, left: Run, right: Run) -> None:
         self.left, self.right = left, right
@@ -243,14 +219,15 @@ class Comparison:
         self._is_same_value = lru_cache(1024)(lambda one, other: same_refs(left.table, one, right.table, other))
         self._paths = lru_cache(1024)(self._find_paths)
 
-    def sheet(self, left_at: int | None, right_at: int | None) -> Sheet:
+    def frame(self, left_at: int | None, right_at: int | None) -> Sheet:
+        """Returns the frame for two snapshots. An index is None where that run has no corresponding snapshot."""
         one = None if left_at is None else self.left.at(left_at)
         other = None if right_at is None else self.right.at(right_at)
         sections: list[SheetSection]
         if one and other:
             sections = [*self._settings(one, other), *self._fields(one, other), *self._failures(one, other)]
         else:
-            sections = [{"title": "", "rows": [[_alone(one), _alone(other)]]}]
+            sections = [{"title": "", "rows": [[_unmatched_cell(one), _unmatched_cell(other)]]}]
         return {
             "headings": [_heading(self.left, one), _heading(self.right, other)],
             "sections": sections,
@@ -258,6 +235,7 @@ class Comparison:
         }
 
     def label(self, left_at: int | None, right_at: int | None) -> str:
+        """Returns the slider's label for two snapshots."""
         places = (self.left, left_at), (self.right, right_at)
         return " | ".join(dict.fromkeys(label_of(run.at(at)) for run, at in places if at is not None))
 
@@ -265,7 +243,7 @@ class Comparison:
         return [name for name in one.state | other.state if self._compare(one, other, name)[0]]
 
     def _compare(self, one: Snapshot, other: Snapshot, name: str) -> tuple[bool, ChatMatcher | None]:
-        """Whether the field differs, and its matcher if it holds histories."""
+        """Returns whether the field differs, and its matcher if it holds messages."""
         old, new = one.state.get(name), other.state.get(name)
         if old == new:
             return False, None
@@ -307,7 +285,7 @@ class Comparison:
         return sections
 
     def _values(self, old: Ref | None, new: Ref | None) -> list[Cell]:
-        cells = [_whole(self.left.table, old), _whole(self.right.table, new)]
+        cells = [_value_cell(self.left.table, old), _value_cell(self.right.table, new)]
         if new:
             cells[1]["mark"] = "changed"
         if old and new:
@@ -329,7 +307,7 @@ class Comparison:
 
 
 def changed_alike(one: Snapshot, other: Snapshot, name: str) -> bool:
-    """Of a field that differs after two steps: whether it merely stayed so, or gained and lost the same items."""
+    """Returns whether two steps did the same to a field: both left it alone, or added and removed the same items."""
     changes = [next((change for change in side.changes if change.field == name), None) for side in (one, other)]
     if changes[0] is None or changes[1] is None:
         return changes[0] is changes[1]
@@ -350,14 +328,54 @@ def _are_chats(*sides: tuple[Values, Ref | None]) -> bool:
 
 
 def _heading(run: Run, snapshot: Snapshot | None) -> str:
-    return " · ".join(filter(None, [run.graph, branch_name(run), story(snapshot)]))
+    return " · ".join(filter(None, [run.graph, branch_name(run), describe_snapshot(snapshot)]))
 
 
-def _alone(snapshot: Snapshot | None) -> Cell:
+def _unmatched_cell(snapshot: Snapshot | None) -> Cell:
     if snapshot is None:
-        return {"note": "This run has nothing that corresponds."}
+        return {"note": "This run has no corresponding snapshot."}
     return {"stack": [{"value": ref, "label": name} for name, ref in snapshot.state.items()]}
 
 
-def _whole(table: Values, ref: Ref | None) -> Cell:
+def _value_cell(table: Values, ref: Ref | None) -> Cell:
     return {"value": ref, "label": class_of(table, ref)} if ref else {"note": "absent"}
+
+
+def result_cell(table: Values, result: ReducerResult) -> Cell:
+    """Returns the cell that shows a reducer's result, and adds the cell's values to `table`."""
+    if result.error:
+        return {"error": result.error}
+    if not any(result.is_message):
+        return {"value": table.add_json(result.value)}
+    cells: list[Cell] = []
+    for item, is_message, mark in zip(result.value, result.is_message, result.marks, strict=True):
+        if is_message:
+            cells.append({"message": table.add_leaf(Node("message", dumps(item))), "mark": mark or ""})
+        else:
+            cells.append({"value": table.add_json(item), "label": "not a message"})
+    if result.removed:
+        cells.append({"note": f"Removed: {', '.join(result.removed)}"})
+    return {"stack": cells}
+
+
+def differing_lines(one: str, other: str) -> list[str]:
+    """Returns the lines of code in which two source files differ, or [] if there are more than a few."""
+    lines = [line for line in difflib.ndiff(_code(one), _code(other)) if line[0] in "+-"]
+    return lines if one and other and len(lines) <= _MOST_LINES else []
+
+
+def _code(source: str) -> list[str]:
+    """Returns the lines of a source file without its docstring, its imports and its GUIDE."""
+    try:
+        body = module_tree(source).body
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return []
+    lines = source.splitlines()
+    kept = [
+        node
+        for node in body
+        if not isinstance(node, ast.Import | ast.ImportFrom)
+        and not (isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant))
+        and not lines[node.lineno - 1].startswith("GUIDE")
+    ]
+    return [line.strip() for node in kept for line in lines[node.lineno - 1 : node.end_lineno] if line.strip()]

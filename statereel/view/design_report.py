@@ -1,4 +1,4 @@
-"""How a graph's state is designed, as its schemas and a run of it show."""
+"""Works out what the Design page shows: who writes and reads each field, what the state costs, and a checklist."""
 
 from collections.abc import Iterator
 from itertools import accumulate
@@ -8,33 +8,21 @@ from statereel.model.graph import FieldInfo, GraphInfo, NodeInfo, Reads
 from statereel.model.records import Snapshot, Task
 from statereel.model.run import Run, state_sizes
 
-# What the Design page needs of all the snapshots of one graph, gathered in one pass that keeps none of them.
-
 _MOST_COLUMNS = 120
 _MOST_POINTS = 400
 
 
 def indexes_at(run: Run, path: list[str]) -> list[int]:
+    """Returns the indexes of the snapshots of the subgraph at `path`. An empty path is the top-level graph."""
     wanted = tuple(path)
     return [index for index, item in enumerate(run.outline) if item.path == wanted]
 
 
-def _writer(snapshot: Snapshot, node: str | None) -> str:
-    if not node and snapshot.edit and snapshot.edit.origin != "person":
-        return "input"
-    return node or ("you" if snapshot.source == "edit" else "input")
-
-
-def _sent_keys(snapshot: Snapshot, task: Task) -> set[str] | None:
-    if task.send is None or task.input is None:
-        return None
-    table = snapshot.table
-    payload = table.entries(task.input) if table.kind(task.input) == "dict" else table.view(task.input)
-    return set(payload) if isinstance(payload, dict) else None
-
-
 class Survey:
-    """Of the graph itself, or of the subgraph at `path`. Its dicts of None are sets in order of appearance."""
+    """Statistics about all snapshots of the top-level graph, or of the subgraph at `path`.
+
+    They are gathered in one pass that keeps no snapshot in memory. Dicts whose values are None serve as ordered sets.
+    """
 
     def __init__(self, run: Run, path: list[str]) -> None:
         self.indexes = indexes_at(run, path)
@@ -42,9 +30,12 @@ class Survey:
         self.writers: dict[str, dict[str, None]] = {}
         self.ran_again: dict[str, None] = {}
         self.sent: dict[str, set[str] | None] = {}
-        """By node, the keys of its Sends. None once it was given the state, or a Send whose keys are not known."""
+        """The keys that Sends gave each node.
+
+        None if the node ever got the whole state, or a Send with unknown keys.
+        """
         self._cells: dict[tuple[str, int], dict[str, Any]] = {}
-        totals = [sum(sizes.values()) for sizes in state_sizes(run.table, self._noted(run))]
+        totals = [sum(sizes.values()) for sizes in state_sizes(run.table, self._read_snapshots(run))]
         stored = list(accumulate(totals))
         stride = -(-len(totals) // _MOST_POINTS)
         self.sizes = [
@@ -54,10 +45,10 @@ class Survey:
 
     @property
     def write_map(self) -> list[dict[str, Any]]:
-        """A cell for each field and snapshot with a write; a long run shares a column among several."""
+        """One cell for each field and snapshot with a write. In a long run, several snapshots share a column."""
         return list(self._cells.values())
 
-    def _noted(self, run: Run) -> Iterator[Snapshot]:
+    def _read_snapshots(self, run: Run) -> Iterator[Snapshot]:
         width = -(-len(self.indexes) // _MOST_COLUMNS)
         for i, index in enumerate(self.indexes):
             snapshot = run.snapshots[index]
@@ -81,36 +72,13 @@ class Survey:
             self._cells.setdefault((change.field, column), empty)["writes"] += len(change.writes)
 
 
-# How a graph's state is designed, as its schemas and a run of it show.
-
-
-def _names(names: Any) -> str:
-    return ", ".join(dict.fromkeys(names))
-
-
-def _grouped(groups: dict[str, list[str]]) -> str:
-    return "; ".join(
-        f"{label}: {_names(names)}" if label else _names(names) for label, names in groups.items() if names
-    )
-
-
-def _own_reads(node: NodeInfo, name: str) -> list[Reads | None]:
-    """The code in a node that is given this field. For a subgraph, that of its own nodes and routers."""
-    if name not in node.receives:
-        return []
-    if not (node.is_graph and node.subgraph):
-        return [node.reads]
-    inner = [reads for part in node.subgraph.nodes for reads in (*_own_reads(part, name), part.router)]
-    return [node.subgraph.start_router, *inner]
-
-
 class Design:
-    """Of the graph itself, or of the subgraph at `path`, as it was at snapshot `at` or else at its last."""
+    """Describes the state of the top-level graph, or of the subgraph at `path`, at snapshot `at` or at its last."""
 
     def __init__(self, run: Run, path: list[str], survey: Survey | None = None, at: int | None = None) -> None:
         self.run, self.path = run, path
         self.survey = survey or Survey(run, path)
-        # Saved data has no schema, so the graph that was attached to it later stands in.
+        # An imported thread has no schema, so fall back on the graph that was attached to it later.
         graphs = (run.graph_at(run.at(index)) for index in (at, self.survey.indexes[-1]) if index is not None)
         self.graph = next((graph for graph in graphs if graph and graph.fields), GraphInfo())
         self.known = bool(self.graph.fields)
@@ -119,7 +87,7 @@ class Design:
         ]
 
     def readers(self, name: str) -> tuple[list[str], list[str]]:
-        """The nodes whose source reads the field, and those whose source cannot tell."""
+        """Returns the nodes whose source reads the field, and the nodes whose source could not be fully analysed."""
         sources = {"START's router": [self.graph.start_router]}
         for node in self.graph.nodes:
             own = _own_reads(node, name) if self._may_be_given(node, name) else []
@@ -133,13 +101,13 @@ class Design:
         return sure, unsure
 
     def _may_be_given(self, node: NodeInfo, name: str) -> bool:
-        """A node that only Sends start gets their keys, and not the state."""
+        """Returns whether the node can receive this field. A node that only Sends start gets just their keys."""
         sent = self.survey.sent.get(node.name)
         has_edge = any(edge.target == node.name and (edge.is_plain or edge.waits) for edge in self.graph.edges)
         return sent is None or has_edge or name in sent
 
     def writers_by_evidence(self, name: str) -> dict[str, list[str]]:
-        """Each writer once, under the best evidence that there is for it."""
+        """Groups the field's writers by how they are known. Each is listed once, under the strongest evidence."""
         unfinished = [
             task.node
             for at, tasks in self.run.pending().items()
@@ -161,6 +129,7 @@ class Design:
         return groups
 
     def field_rows(self) -> list[dict[str, str]]:
+        """Returns the rows of the page's table of fields."""
         rows = []
         for item in self.fields:
             sure, unsure = self.readers(item.name)
@@ -179,11 +148,12 @@ class Design:
         return rows
 
     def checklist(self) -> dict[str, str]:
+        """Returns the Checklist tab's questions with their answers."""
         if not self.known:
             return {
                 "What is known?": (
                     "Checkpoints and message files hold no schema. Attach a graph on the Play page and make an "
-                    "edit, or go on."
+                    "edit, or continue the run."
                 )
             }
         shared = {}
@@ -212,12 +182,50 @@ class Design:
             streams = "Every field, unless output_keys narrows it."
         return {
             "What is shared?": "; ".join(f"{name} ({users})" for name, users in shared.items() if "," in users)
-            or "No field is seen to be used by two nodes.",
+            or "No field was found that two nodes use.",
             "What merges?": (_names(f"{f.name} ({f.reducer})" for f in self.fields if f.reducer) or "Nothing")
             + ". A write to any other field replaces it.",
             "What is private?": _names(private) or "Nothing: the output schema has every field.",
             "What is returned?": _names(item.name for item in self.fields if item.in_output) or "Nothing.",
             "What streams?": streams,
             "What may run twice?": _names(twice)
-            or "No node has a retry policy or paused in this run. One that fails runs again when you continue.",
+            or "No node has a retry policy, and none paused in this run. A node that fails runs again if you continue.",
         }
+
+
+def _names(names: Any) -> str:
+    return ", ".join(dict.fromkeys(names))
+
+
+def _grouped(groups: dict[str, list[str]]) -> str:
+    return "; ".join(
+        f"{label}: {_names(names)}" if label else _names(names) for label, names in groups.items() if names
+    )
+
+
+def _own_reads(node: NodeInfo, name: str) -> list[Reads | None]:
+    """Returns the reads of the code in `node` that receives this field.
+
+    For a subgraph, that is its nodes and routers.
+    """
+    if name not in node.receives:
+        return []
+    if not (node.is_graph and node.subgraph):
+        return [node.reads]
+    inner = [reads for part in node.subgraph.nodes for reads in (*_own_reads(part, name), part.router)]
+    return [node.subgraph.start_router, *inner]
+
+
+def _writer(snapshot: Snapshot, node: str | None) -> str:
+    if not node and snapshot.edit and snapshot.edit.origin != "person":
+        return "input"
+    return node or ("you" if snapshot.source == "edit" else "input")
+
+
+def _sent_keys(snapshot: Snapshot, task: Task) -> set[str] | None:
+    """Returns the keys of the Send that started a task, or None if no Send did or its payload is not a dict."""
+    if task.send is None or task.input is None:
+        return None
+    table = snapshot.table
+    payload = table.entries(task.input) if table.kind(task.input) == "dict" else table.view(task.input)
+    return set(payload) if isinstance(payload, dict) else None

@@ -1,4 +1,4 @@
-"""Lays a graph out with Graphviz. The player draws the result, so no markup travels with a run."""
+"""Lays out a graph with Graphviz. The player draws it from the coordinates, so a run never contains markup."""
 
 import threading
 import unicodedata
@@ -10,7 +10,7 @@ from statereel.model.graph import GraphInfo
 from statereel.model.run import Outline, Run
 from statereel.view.outline import CalledGraphs
 
-_CHAR, _HEIGHT, _LABEL_CHARS = 6.8, 26, 24
+_CHAR_WIDTH, _HEIGHT, _LABEL_CHARS = 6.8, 26, 24
 _DENSE_EDGES = 150
 _LOCK = threading.Lock()  # Graphviz keeps global state
 
@@ -23,6 +23,8 @@ class DiagramNode(TypedDict):
 
 
 class DiagramEdge(TypedDict):
+    """An edge, with the control points of its curve and the tip of its arrow."""
+
     source: str
     target: str
     conditional: bool
@@ -31,13 +33,19 @@ class DiagramEdge(TypedDict):
 
 
 class Diagram(TypedDict):
+    """A laid-out graph. Coordinates are in points, from the top left."""
+
     size: list[float]
     nodes: list[DiagramNode]
     edges: list[DiagramEdge]
 
 
 def diagrams(run: Run) -> dict[str, Diagram]:
-    """By the graph's ref and the path to each subgraph, joined with "|". One chosen at run time has its own ref."""
+    """Lays out every graph and subgraph of a run.
+
+    A key is the graph's ref followed by the path to the subgraph, joined with "|". A subgraph that was chosen at run
+    time is keyed by its own ref.
+    """
     found: dict[str, Diagram] = {}
     called = CalledGraphs(run).by_call
     steps = [item for item in dict.fromkeys(run.outline) if item.source != "edit"]
@@ -54,7 +62,7 @@ def diagrams(run: Run) -> dict[str, Diagram]:
 
 
 def _diagram(graph: GraphInfo, steps: list[Outline]) -> Diagram:
-    """With the declared edges, and those that only running shows: a router with no path map, a goto, a dead end."""
+    """Lays out the declared edges and those seen only in `steps`: a router without a path map, a goto, a dead end."""
     edges = {(edge.source, edge.target): edge.conditional for edge in graph.edges}
     names = {node.name for node in graph.nodes}
     for item in steps:
@@ -72,7 +80,7 @@ def _label(name: str) -> str:
 
 
 def _width(label: str) -> float:
-    return max(48, 18 + _CHAR * sum(2 if unicodedata.east_asian_width(char) in "WF" else 1 for char in label))
+    return max(48, 18 + _CHAR_WIDTH * sum(2 if unicodedata.east_asian_width(char) in "WF" else 1 for char in label))
 
 
 @lru_cache(maxsize=64)

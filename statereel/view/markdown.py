@@ -1,7 +1,10 @@
-"""How a text's markdown is drawn, as steps through the text. components/player/markdown.js follows them.
+"""Parses the markdown in a run's texts into drawing steps, which the player's markdown.js follows.
 
-"+12" shows the next 12 UTF-16 units and "-2" passes over 2. A letter opens an element, with an argument in single
-quotes if it has one, and "." closes it. What the steps do not reach is shown as it was written.
+"+12" shows the next 12 UTF-16 units of the text and "-2" skips 2. A letter opens an element, with an argument in single
+quotes if it has one, and "." closes it. Any text after the last step is shown as it was written.
+
+The layout of a stored value is a JSON list with the path and the steps of each text in it that has markup. It is empty
+if there is no such text.
 """
 
 import json
@@ -15,10 +18,8 @@ from urllib.parse import quote
 from statereel.model import deltas
 from statereel.model.values import Node, Patch, Ref, Values
 
-# How a text's markdown is drawn, as steps through the text. components/player/markdown.js follows them.
-
 MOST_DRAWN = 100_000
-"""Characters. A page with more elements than these make would be slow."""
+"""Only this many characters of a text are drawn as markdown, because more elements would make the page slow."""
 _WINDOW = 2_000
 _DEEPEST = 24
 _LETTERS = {
@@ -32,7 +33,7 @@ _LETTERS = {
 }
 _NOT_MARKDOWN = "!"
 
-_SIGN = re.compile(r"[*`~|]|\b_|\]\(|<\w+[:@]|^[ \t]*([#>]|[-+] |\d+[.)] )", re.MULTILINE)
+_MARKUP_CHARACTER = re.compile(r"[*`~|]|\b_|\]\(|<\w+[:@]|^[ \t]*([#>]|[-+] |\d+[.)] )", re.MULTILINE)
 # Paragraphs, rules and a "# comment" do not make a text markdown.
 _MARKUP = re.compile(r"[QUOHFCBISAMT]")
 _JSON = re.compile(r'\s*(\{\s*"|\[\s*[{\["])')
@@ -52,27 +53,77 @@ _BULLET = re.compile(rb"\s*((\d+)[.)]|[-*+]|)")
 _INSIDE_A_WORD = re.compile(rb"[\w/.)\]]")
 
 
-def _events(text: str) -> Any:
-    try:
-        import pyromark
-    except ImportError:  # the Python API also runs in a project's own environment. There the text shows as written
-        return ()
-    flags = pyromark.Options
-    return pyromark.events_with_range(
-        text, options=flags.ENABLE_TABLES | flags.ENABLE_STRIKETHROUGH | flags.ENABLE_TASKLISTS
+def layouts(table: Values, nodes: Mapping[Ref, Node]) -> Iterator[tuple[Ref, list[str | deltas.Range]]]:
+    """Yields the layout of each value in `nodes` that has one, as a patch of the layout of the value's base."""
+    patches_of: dict[Ref | None, list[Ref]] = defaultdict(list)
+    for ref, node in nodes.items():
+        if node.kind not in ("list", "dict"):
+            patches_of[node.base].append(ref)
+    # Bases come first, so that each text is made from the one before it.
+    todo: list[tuple[Ref, str | None]] = []
+    for base, refs in patches_of.items():
+        if base not in nodes:
+            known = _sent_before(table, base) if base else None
+            todo += [(ref, known) for ref in refs]
+    while todo:
+        ref, before = todo.pop()
+        if before is not None and _keeps_layout(table.patch(ref), before):
+            layout = before
+            parts: list[str | deltas.Range] = [[0, len(before)]]
+        else:
+            layout = _layout(table, ref)
+            parts = deltas.text_parts(before, layout) if before else [layout]
+        if layout:
+            yield ref, parts
+        todo += [(later, layout) for later in patches_of.get(ref, ())]
+
+
+def _sent_before(table: Values, ref: Ref) -> str | None:
+    """Returns the layout that the player has for `ref`, or None if it may have been copied from a base unparsed."""
+    is_unsure = table.nodes[ref].base and _keeps_layout(table.patch(ref), before="")
+    return None if is_unsure else _layout(table, ref)
+
+
+def _keeps_layout(patch: Patch, before: str) -> bool:
+    """Returns whether a patch leaves the layout as it was.
+
+    That is so if the text changed only after the part that is drawn, or if it was plain and gained only plain words.
+    """
+    head, *rest = patch.parts
+    if patch.opening != '"' or not isinstance(head, list) or head[0] != 0:
+        return False
+    if head[1] > MOST_DRAWN:
+        return True
+    return not before and all(
+        isinstance(part, str) and not _may_have_markup(part.replace(r"\n", "\n")) for part in rest
     )
 
 
-def may_have_markup(text: str) -> bool:
-    return _SIGN.search(text) is not None
+def _layout(table: Values, ref: Ref) -> str:
+    text = table.text(ref)
+    if text[0] == '"' and len(text) > MOST_DRAWN:
+        text = text[: max(text.rfind(" ", 0, MOST_DRAWN), 1)] + '"'  # a cut at a space never splits an escape
+    found = [[path, steps] for path, string in _strings(json.loads(text)) if (steps := steps_of(string))]
+    return json.dumps(found, separators=(",", ":")) if found else ""
+
+
+def _strings(value: Any) -> Iterator[tuple[list[str | int], str]]:
+    todo: list[tuple[list[str | int], Any]] = [([], value)]
+    while todo:
+        path, part = todo.pop()
+        if isinstance(part, str):
+            yield path, part
+        elif isinstance(part, dict | list):
+            entries = part.items() if isinstance(part, dict) else enumerate(part)
+            todo += [([*path, key], item) for key, item in entries if isinstance(item, str | dict | list)]
 
 
 def steps_of(text: str) -> str:
-    """Empty for a text that is best read as it was written.
+    """Returns the drawing steps for a text, or "" if it should be shown as it was written.
 
-    It is parsed a window at a time, so that a text that has grown costs only its last window.
+    The text is parsed in cached windows, so when it has grown only its last window is parsed again.
     """
-    if _JSON.match(text) or not may_have_markup(text):
+    if _JSON.match(text) or not _may_have_markup(text):
         return ""
     end = len(text) if len(text) <= MOST_DRAWN else text.rfind("\n", 0, MOST_DRAWN) + 1
     pieces, start, lead, size = [], 0, "", _WINDOW
@@ -89,16 +140,31 @@ def steps_of(text: str) -> str:
     return steps if _NOT_MARKDOWN not in steps and _MARKUP.search(steps) else ""
 
 
+def _events(text: str) -> Any:
+    try:
+        import pyromark
+    except ImportError:  # the Python API may run in a project's environment, where texts are then left plain
+        return ()
+    flags = pyromark.Options
+    return pyromark.events_with_range(
+        text, options=flags.ENABLE_TABLES | flags.ENABLE_STRIKETHROUGH | flags.ENABLE_TASKLISTS
+    )
+
+
+def _may_have_markup(text: str) -> bool:
+    return _MARKUP_CHARACTER.search(text) is not None
+
+
 class _Piece(NamedTuple):
     steps: str
     length: int
     lead: str
-    """What to parse before the rest, so that it goes on in the same table, list or paragraph."""
+    """Text to parse before the next window, so that it continues the same table, list or paragraph."""
 
 
 @lru_cache(maxsize=512)
 def _piece(lead: str, window: str, is_last: bool) -> _Piece | None:
-    """As far as the last place from which parsing can go on. None if there is no such place."""
+    """Parses a window up to the last point at which parsing can resume, or returns None if there is no such point."""
     parsed = _with_cjk_emphasis(_DEFINITION.sub("];", _SURROGATE.sub("\ufffd", lead + window)))
     walk = _Walk(parsed.encode(), start=len(lead.encode()))
     for event, span in _events(parsed):
@@ -115,9 +181,10 @@ def _piece(lead: str, window: str, is_last: bool) -> _Piece | None:
 
 
 def _with_cjk_emphasis(text: str) -> str:
-    """CommonMark ignores asterisks between a punctuation mark and a letter, and CJK text has no spaces to put there.
+    """Makes the parser recognise emphasis in Chinese, Japanese and Korean text.
 
-    So the parser gets a stand-in for one of the two, of the same length in bytes.
+    CommonMark ignores asterisks between a punctuation mark and a letter, and CJK text has no spaces to put there. So
+    one of those two characters is replaced by another with the same length in bytes.
     """
     if text.isascii():
         return text
@@ -134,14 +201,16 @@ def _with_cjk_emphasis(text: str) -> str:
 
 
 class _Open(NamedTuple):
+    """An element that has been opened and not yet closed."""
+
     name: str
     start: int
     is_drawn: bool
-    """False where its signs are shown as they were written."""
+    """False if its markup characters are shown as they were written."""
 
 
 class _Walk:
-    """Turns the parser's events, which count bytes, into steps. Those before `start` were given earlier."""
+    """Turns the parser's events, whose offsets are in bytes, into steps. The text before `start` already has steps."""
 
     def __init__(self, source: bytes, start: int) -> None:
         self.source, self.start = source, start
@@ -195,7 +264,7 @@ class _Walk:
         if start >= self.start:
             self.skip_to(start)
             self._add(step)
-        if is_plain and name == "CodeBlock":  # only indented, as a log is
+        if is_plain and name == "CodeBlock":  # an indented block, which is often just a log
             self._show(start, end)
         elif is_plain:
             self._show(start, _match(_INDENT, source, start).end())
@@ -206,14 +275,14 @@ class _Walk:
         self.open.append(_Open(name, start, is_drawn=bool(step)))
 
     def _show_info(self, fence: int) -> None:
-        """What follows an opening fence, unless it only names a language."""
+        """Shows the text after an opening code fence, unless it only names a language."""
         start = _match(_LANGUAGE, self.source, fence).end()
         end = self.source.find(b"\n", start) + 1 or len(self.source)
         if self.source[start:end].strip():
             self._show(start, end)
 
     def _opening(self, name: str, detail: Any, start: int, end: int) -> str:
-        """Empty for what is shown as it was written, with all that is in it."""
+        """Returns the step that opens an element, or "" if the element and its contents are shown as written."""
         source = self.source
         if self.open and not self.open[-1].is_drawn:
             return ""
@@ -246,7 +315,7 @@ class _Walk:
         return start > 0 and _INSIDE_A_WORD.match(self.source, start - 1) is not None
 
     def _is_accident(self, start: int, end: int) -> bool:
-        """Such as 2*3*4, __init__ and src/*/*.py."""
+        """Returns whether this only looks like emphasis, as in 2*3*4, __init__ and src/*/*.py."""
         written = self.source[start:end]
         if written.startswith(b"~"):
             return not written.startswith(b"~~")
@@ -306,68 +375,5 @@ def _named(event: Any) -> tuple[str, Any]:
 
 def _match(pattern: re.Pattern[bytes], source: bytes, at: int) -> re.Match[bytes]:
     match = pattern.match(source, at)
-    assert match  # these patterns also match nothing
+    assert match  # these patterns also match the empty string
     return match
-
-
-# A leaf's layout: JSON that gives the path and the markdown steps of each text in it. Empty if none has markup.
-
-
-def layouts(table: Values, nodes: Mapping[Ref, Node]) -> Iterator[tuple[Ref, list[str | deltas.Range]]]:
-    """Those that are not empty, each as a patch of its base's."""
-    patches_of: dict[Ref | None, list[Ref]] = defaultdict(list)
-    for ref, node in nodes.items():
-        if node.kind not in ("list", "dict"):
-            patches_of[node.base].append(ref)
-    # Bases come first, so that each text is made from the one before it.
-    todo: list[tuple[Ref, str | None]] = []
-    for base, refs in patches_of.items():
-        if base not in nodes:
-            known = _sent_before(table, base) if base else None
-            todo += [(ref, known) for ref in refs]
-    while todo:
-        ref, before = todo.pop()
-        if before is not None and _keeps_layout(table.patch(ref), before):
-            layout = before
-            parts: list[str | deltas.Range] = [[0, len(before)]]
-        else:
-            layout = _layout(table, ref)
-            parts = deltas.text_parts(before, layout) if before else [layout]
-        if layout:
-            yield ref, parts
-        todo += [(later, layout) for later in patches_of.get(ref, ())]
-
-
-def _sent_before(table: Values, ref: Ref) -> str | None:
-    """The layout that the player has. None if that may have been taken over from a base without a look at the text."""
-    is_unsure = table.nodes[ref].base and _keeps_layout(table.patch(ref), before="")
-    return None if is_unsure else _layout(table, ref)
-
-
-def _keeps_layout(patch: Patch, before: str) -> bool:
-    """Whether a text only changed beyond what is drawn, or is plain and gained plain words."""
-    head, *rest = patch.parts
-    if patch.opening != '"' or not isinstance(head, list) or head[0] != 0:
-        return False
-    if head[1] > MOST_DRAWN:
-        return True
-    return not before and all(isinstance(part, str) and not may_have_markup(part.replace(r"\n", "\n")) for part in rest)
-
-
-def _layout(table: Values, ref: Ref) -> str:
-    text = table.text(ref)
-    if text[0] == '"' and len(text) > MOST_DRAWN:
-        text = text[: max(text.rfind(" ", 0, MOST_DRAWN), 1)] + '"'  # no escape has a space in it
-    found = [[path, steps] for path, string in _strings(json.loads(text)) if (steps := steps_of(string))]
-    return json.dumps(found, separators=(",", ":")) if found else ""
-
-
-def _strings(value: Any) -> Iterator[tuple[list[str | int], str]]:
-    todo: list[tuple[list[str | int], Any]] = [([], value)]
-    while todo:
-        path, part = todo.pop()
-        if isinstance(part, str):
-            yield path, part
-        elif isinstance(part, dict | list):
-            entries = part.items() if isinstance(part, dict) else enumerate(part)
-            todo += [([*path, key], item) for key, item in entries if isinstance(item, str | dict | list)]

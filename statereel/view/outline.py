@@ -1,4 +1,8 @@
-"""The outline of a run as the player is sent it: each distinct entry once, and which one each snapshot has."""
+"""Builds the player's outline of a run.
+
+`outline_payload` has one entry for each snapshot and is sent first. `overview` reads the whole run to add labels,
+turns, costs and the size of the message history, and is sent afterwards.
+"""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -14,138 +18,58 @@ from statereel.model.run_names import edit_name
 from statereel.model.values import Ref, Values, excerpt
 from statereel.view.snapshot_payload import EditMark
 
-# The subgraphs that were chosen at run time. Only a snapshot of each call says which graph that was.
-
 _MOST_CALLS = 2_000
-"""Of one run. Further calls go by the node that made them, so that a long run still opens at once."""
+"""The subgraph calls of a run that are looked up.
 
-
-class CalledGraphs:
-    def __init__(self, run: Run) -> None:
-        self._run = run
-        self.by_call: dict[str, Ref] = {}
-        """By namespace."""
-        first_indexes: dict[str, int] = {}
-        for index, item in enumerate(run.outline):
-            if item.task and len(first_indexes) < _MOST_CALLS:
-                first_indexes.setdefault(item.task, index)
-        for task, index in first_indexes.items():
-            if not self._is_a_node(run.outline[index]) and (ref := run.snapshots[index].graph):
-                self.by_call[task] = ref
-
-    def _is_a_node(self, item: Outline) -> bool:
-        graph = self._run.target_info(self._run.invocations[item.invocation]).graph.inside(list(item.path[:-1]))
-        node = graph.find_node(item.path[-1]) if graph and item.path else None
-        return bool(node and node.is_graph)
-
-    def names(self, task: str | None, depth: int) -> list[str]:
-        """Of each graph on the way to a call, from the outside in. Empty where that has no name of its own."""
-        if task is None or depth == 0:
-            return [""] * depth
-        name = self._run.info(self.by_call[task]).graph.name if task in self.by_call else ""
-        return [*self.names(parent_of(task), depth - 1), name]
-
-
-# What one snapshot is called in the outline, and what it did to the history.
-
+Later ones are named by their node, so that a long run opens quickly.
+"""
 _PROMPT_WIDTH = 80
-
-
-def step_label(snapshot: Snapshot) -> str:
-    """Such as "model → task ×3" or "tools: search". Empty where the names of its nodes say it all."""
-    if snapshot.edit:
-        return f"you: {edit_name(snapshot)}" if snapshot.edit.origin == "person" else snapshot.edit.summary
-    if snapshot.source == "input":
-        return ""
-    nodes = ", ".join(dict.fromkeys(snapshot.nodes))
-    ran = [tool.name for task in snapshot.tasks for tool in task.tools if tool.within is None]
-    if ran:
-        return f"{nodes}: {_counted(ran)}"
-    new = [message for change in snapshot.changes for message in _appended(snapshot.table, change)]
-    if new and calls_of(new[-1]):
-        return f"{nodes} → {_counted(str(call.get('name')) for call in calls_of(new[-1]))}"
-    if new and all(message.get("type") == "tool" and message.get("name") for message in new):
-        return f"{nodes}: {_counted(message['name'] for message in new)}"  # an opened thread has only the results
-    return ""
-
-
-def _counted(names: Iterable[str]) -> str:
-    return ", ".join(name if count == 1 else f"{name} ×{count}" for name, count in Counter(names).items())
-
-
-def _appended(table: Values, change: Change) -> list[Message]:
-    if not (change.after and table.is_messages(change.after)):
-        return []
-    if change.before and table.kind(change.before) == "list":
-        items = table.appended(change.before, change.after) or []
-    else:
-        items = table.items(change.after)
-    return [table.parsed(item) for item in items if table.kind(item) == "message"]
-
-
-def prompt_of(run: Run, snapshot: Snapshot) -> str:
-    """What an input asked: its last message, else the graph's prompt field, else the first field that it set."""
-    table, graph = snapshot.table, run.graph_at(snapshot)
-    given = {change.field: change.writes[-1].value if change.writes else change.after for change in snapshot.changes}
-    texts = [_last_said(table, ref) for ref in given.values() if ref]
-    # Some reducers make messages of tuples and dicts only as they merge them.
-    texts += [_last_said(table, change.after) for change in snapshot.changes if change.after]
-    if graph and (ref := given.get(graph.prompt_field or "")) and table.kind(ref) == "json":
-        texts.append(text_of(table.parsed(ref)))
-    texts += [f"{name}={excerpt(table, ref, _PROMPT_WIDTH)}" for name, ref in list(given.items())[:1]]
-    text = " ".join(next(filter(None, texts), "")[: _PROMPT_WIDTH * 10].split())
-    return text if len(text) <= _PROMPT_WIDTH else text[: _PROMPT_WIDTH - 1] + "…"
-
-
-def _last_said(table: Values, ref: Ref) -> str:
-    last = table.items(ref)[-1] if table.kind(ref) == "list" and table.length(ref) else ref
-    return text_of(table.parsed(last).get("content")) if table.kind(last) == "message" else ""
-
-
-def is_quiet(snapshot: Snapshot) -> bool:
-    """A step of middleware that changed nothing, called nothing and asked nothing."""
-    if snapshot.source != "step" or not snapshot.nodes or not all(map(is_middleware_node, snapshot.nodes)):
-        return False
-    if any(change.before != change.after for change in snapshot.changes):
-        return False
-    for task in snapshot.tasks:
-        has_stored = any(access.op in ("put", "delete") for access in task.store)
-        if has_stored or task.all_calls or task.effects or task.goto or task.handoff or task.ran_before:
-            return False
-    return True
-
-
-def history_size(snapshot: Snapshot) -> int:
-    """The length of `messages`, or else of the first field that holds messages."""
-    for ref in (snapshot.state.get("messages"), *snapshot.state.values()):
-        if ref and snapshot.table.is_messages(ref):
-            return snapshot.table.length(ref)
-    return 0
-
-
-# What the outline and the timeline say of a whole run: its turns, their cost, and the size of its history.
-
 MOST_READ = 10_000
-"""A longer run is only sampled: reading it whole would hold up the app."""
+"""A run with more snapshots is only sampled, because reading all of it would hold up the app."""
 _SAMPLES = 100
 _MOST_PROMPTS = 500
 
 
+class Entry(TypedDict):
+    """What the outline knows of a snapshot."""
+
+    source: Source
+    path: NotRequired[list[str]]
+    names: NotRequired[list[str]]
+    """For each node of `path`, the name of the graph that it called, or ""."""
+    task: NotRequired[str]
+    parent: NotRequired[str]
+    sends: NotRequired[list[int | None]]
+    nodes: NotRequired[list[str]]
+    edit: NotRequired[EditMark]
+
+
+class OutlinePayload(TypedDict):
+    """The outline from snapshot `since` on. Snapshots that look alike share one entry."""
+
+    since: int
+    entries: list[Entry]
+    order: list[int]
+    """For each snapshot, the position of its entry in `entries`."""
+
+
 class Cost(TypedDict):
-    """What was not recorded is left out."""
+    """Time and tokens. A key is missing if that figure was not recorded."""
 
     ms: NotRequired[float]
     tokens: NotRequired[int]
 
 
 class StepSummary(Cost):
+    """The label and the cost of one snapshot. `isQuiet` marks a middleware step that did nothing."""
+
     label: NotRequired[str]
     isReplayed: NotRequired[bool]
     isQuiet: NotRequired[bool]
 
 
 class SpanSummary(Cost):
-    """Of a turn or of one call of a subgraph. Each begins at an input, or at its lane's first snapshot."""
+    """Summarises a turn or one subgraph call. A span begins at an input, or at the first snapshot of its namespace."""
 
     prompt: str
 
@@ -159,181 +83,21 @@ class Cut(TypedDict):
 
 
 class Overview(TypedDict):
+    """The labels, costs and history sizes of a whole run. If `isSampled`, it has no costs and no steps."""
+
     isSampled: bool
     cost: Cost
     steps: list[StepSummary]
-    """By index."""
+    """One for each snapshot, in order."""
     spans: dict[int, SpanSummary]
-    """By the index of the first snapshot."""
+    """Keyed by the index of the span's first snapshot."""
     sizes: list[tuple[int, int]]
-    """An index, and how many messages the graph itself has from there on."""
+    """Pairs of a snapshot index and the number of messages that the top-level graph has from there on."""
     cuts: list[Cut]
 
 
-@dataclass
-class _Sum:
-    """The cost of a step, a span or the run."""
-
-    around: "_Sum | None" = None
-    ms: float | None = None
-    tokens: int = 0
-    has_gaps: bool = False
-
-    def add(self, tasks: list[Task]) -> None:
-        """The tasks of one step. They ran side by side, and their time includes that of their subgraphs."""
-        ran = [task for task in tasks if not task.reused]  # a reused one was counted in the step that halted
-        times = [sum(attempt.ms for attempt in task.attempts) for task in ran if task.attempts]
-        if times:
-            self.ms = (self.ms or 0) + max(times)
-        tokens = sum(_tokens(call.usage) for task in ran for call in task.calls if call.usage)
-        holder: _Sum | None = self
-        while holder:
-            holder.tokens += tokens
-            holder = holder.around
-
-    @property
-    def cost(self) -> Cost:
-        cost = Cost()
-        if self.ms is not None and not self.has_gaps:
-            cost["ms"] = round(self.ms, 1)
-        if self.tokens and not self.has_gaps:
-            cost["tokens"] = self.tokens
-        return cost
-
-
-def _tokens(usage: dict[str, int]) -> int:
-    return usage.get("total_tokens") or usage.get("input_tokens", 0) + usage.get("output_tokens", 0)
-
-
-def overview(run: Run) -> Overview:
-    return _sampled(run) if len(run.snapshots) > MOST_READ else _whole(run)
-
-
-def _whole(run: Run) -> Overview:
-    unfinished: dict[int, list[list[Task]]] = {}
-    for halt in run.halts:
-        for step in halt.steps:
-            if not step.carried:
-                unfinished.setdefault(step.at, []).append(step.tasks)
-    sums: dict[int, _Sum] = {}
-    prompts: dict[int, str] = {}
-    latest: dict[str | None, _Sum] = {}
-    turns: list[_Sum] = []
-    steps: list[StepSummary] = []
-    sizes: dict[str | None, list[tuple[int, int]]] = {}
-    for snapshot in run.snapshots:
-        index, lane = snapshot.index, snapshot.task
-        if snapshot.source == "input" or lane not in latest:
-            around = (latest.get(parent_of(lane)) or latest.get(None)) if lane else None
-            sums[index] = latest[lane] = _Sum(around)
-            prompts[index] = prompt_of(run, snapshot) if snapshot.source == "input" else ""
-            if around is None:
-                turns.append(sums[index])
-        for tasks in (snapshot.tasks, *unfinished.get(index, [])):
-            latest[lane].add(tasks)
-        if snapshot.source == "step" and run.invocations[snapshot.invocation].kind == "open":
-            latest[lane].has_gaps = True
-        steps.append(_step(snapshot))
-        sizes.setdefault(lane, []).append((index, history_size(snapshot)))
-    return Overview(
-        isSampled=False,
-        cost=_total(turns).cost,
-        steps=steps,
-        spans={index: {"prompt": prompts[index], **item.cost} for index, item in sums.items()},
-        sizes=_where_changed(sizes.get(None, [])),
-        cuts=sorted((cut for lane in sizes.values() for cut in _cuts(run, lane)), key=lambda cut: cut["at"]),
-    )
-
-
-def _total(turns: list[_Sum]) -> _Sum:
-    times = [turn.ms for turn in turns if turn.ms is not None]
-    return _Sum(
-        ms=sum(times) if times else None,
-        tokens=sum(turn.tokens for turn in turns),
-        has_gaps=any(turn.has_gaps for turn in turns),
-    )
-
-
-def _step(snapshot: Snapshot) -> StepSummary:
-    own = _Sum()
-    own.add(snapshot.tasks)
-    step: StepSummary = {**own.cost}
-    if label := step_label(snapshot):
-        step["label"] = label
-    if any(call.answered in ("recorded", "borrowed") for task in snapshot.tasks for call in task.all_calls):
-        step["isReplayed"] = True
-    if is_quiet(snapshot):
-        step["isQuiet"] = True
-    return step
-
-
-def _where_changed(sizes: list[tuple[int, int]]) -> list[tuple[int, int]]:
-    return sizes[:1] + [now for earlier, now in pairwise(sizes) if now[1] != earlier[1]]
-
-
-def _cuts(run: Run, sizes: list[tuple[int, int]]) -> Iterable[Cut]:
-    for (_, before), (at, after) in pairwise(sizes):
-        item = run.outline[at]
-        starts_afresh = item.source == "input" and (item.task or run.invocations[item.invocation].is_from_nothing)
-        if after < before and not starts_afresh:
-            yield Cut(at=at, before=before, after=after)
-
-
-def _sampled(run: Run) -> Overview:
-    """The latest prompts, and the history's size here and there. Each fall between two samples is traced to a step."""
-    own = run.indexes_in(None, len(run.snapshots))
-    outline = run.outline
-    inputs = [index for index in own if outline[index].source == "input"]
-    found: dict[int, int] = {}
-
-    def size(position: int) -> int:
-        if position not in found:
-            found[position] = history_size(run.snapshots[own[position]])
-        return found[position]
-
-    cuts: list[Cut] = []
-    samples = sorted({(len(own) - 1) * i // _SAMPLES for i in range(_SAMPLES + 1)}) if own else []
-    for low, high in pairwise(samples):
-        if size(low) <= size(high):
-            continue
-        while high - low > 1:
-            middle = (low + high) // 2
-            low, high = (low, middle) if size(middle) < size(low) else (middle, high)
-        cuts += _cuts(run, [(own[low], size(low)), (own[high], size(high))])
-    return Overview(
-        isSampled=True,
-        cost=Cost(),
-        steps=[],
-        spans={index: {"prompt": prompt_of(run, run.snapshots[index])} for index in inputs[-_MOST_PROMPTS:]},
-        sizes=_where_changed([(own[position], found[position]) for position in sorted(found)]),
-        cuts=cuts,
-    )
-
-
-# The outline of a run as the player is sent it: each distinct entry once, and which one each snapshot has.
-
-
-class Entry(TypedDict):
-    """A snapshot in outline."""
-
-    source: Source
-    path: NotRequired[list[str]]
-    names: NotRequired[list[str]]
-    """For each node of `path`, the name of the graph that it called, or else nothing."""
-    task: NotRequired[str]
-    parent: NotRequired[str]
-    sends: NotRequired[list[int | None]]
-    nodes: NotRequired[list[str]]
-    edit: NotRequired[EditMark]
-
-
-class OutlinePayload(TypedDict):
-    since: int
-    entries: list[Entry]
-    order: list[int]
-
-
 def outline_payload(run: Run, since: int) -> OutlinePayload:
+    """Returns the outline of the snapshots from index `since` on."""
     entries: list[Entry] = []
     positions: dict[Outline, int] = {}
     order = []
@@ -363,3 +127,247 @@ def _entry(item: Outline) -> Any:
         "nodes": item.nodes,
     }
     return {key: value for key, value in entry.items() if value}
+
+
+class CalledGraphs:
+    """Finds the subgraphs that were chosen at run time. Only the snapshots of a call record which graph it was."""
+
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self.by_call: dict[str, Ref] = {}
+        """The graph's ref for each subgraph namespace."""
+        first_indexes: dict[str, int] = {}
+        for index, item in enumerate(run.outline):
+            if item.task and len(first_indexes) < _MOST_CALLS:
+                first_indexes.setdefault(item.task, index)
+        for task, index in first_indexes.items():
+            if not self._is_a_node(run.outline[index]) and (ref := run.snapshots[index].graph):
+                self.by_call[task] = ref
+
+    def _is_a_node(self, item: Outline) -> bool:
+        graph = self._run.target_info(self._run.invocations[item.invocation]).graph.inside(list(item.path[:-1]))
+        node = graph.find_node(item.path[-1]) if graph and item.path else None
+        return bool(node and node.is_graph)
+
+    def names(self, task: str | None, depth: int) -> list[str]:
+        """Returns the name of each graph on the path to a call, outermost first, with "" for one that has no name."""
+        if task is None or depth == 0:
+            return [""] * depth
+        name = self._run.info(self.by_call[task]).graph.name if task in self.by_call else ""
+        return [*self.names(parent_of(task), depth - 1), name]
+
+
+def overview(run: Run) -> Overview:
+    """Summarises a whole run for the outline and the timeline."""
+    return _sampled(run) if len(run.snapshots) > MOST_READ else _read_whole(run)
+
+
+@dataclass
+class _Sum:
+    """Adds up the cost of a step, a span or the run. Tokens also count towards the spans `around` it."""
+
+    around: "_Sum | None" = None
+    ms: float | None = None
+    tokens: int = 0
+    has_gaps: bool = False
+
+    def add(self, tasks: list[Task]) -> None:
+        """Adds the tasks of one step. They ran in parallel, and their time includes that of their subgraphs."""
+        ran = [task for task in tasks if not task.reused]  # a reused task was counted in the unfinished step
+        times = [sum(attempt.ms for attempt in task.attempts) for task in ran if task.attempts]
+        if times:
+            self.ms = (self.ms or 0) + max(times)
+        tokens = sum(_tokens(call.usage) for task in ran for call in task.calls if call.usage)
+        holder: _Sum | None = self
+        while holder:
+            holder.tokens += tokens
+            holder = holder.around
+
+    @property
+    def cost(self) -> Cost:
+        cost = Cost()
+        if self.ms is not None and not self.has_gaps:
+            cost["ms"] = round(self.ms, 1)
+        if self.tokens and not self.has_gaps:
+            cost["tokens"] = self.tokens
+        return cost
+
+
+def _tokens(usage: dict[str, int]) -> int:
+    return usage.get("total_tokens") or usage.get("input_tokens", 0) + usage.get("output_tokens", 0)
+
+
+def _read_whole(run: Run) -> Overview:
+    unfinished: dict[int, list[list[Task]]] = {}
+    for halt in run.halts:
+        for step in halt.steps:
+            if not step.carried:
+                unfinished.setdefault(step.at, []).append(step.tasks)
+    sums: dict[int, _Sum] = {}
+    prompts: dict[int, str] = {}
+    latest: dict[str | None, _Sum] = {}
+    turns: list[_Sum] = []
+    steps: list[StepSummary] = []
+    sizes: dict[str | None, list[tuple[int, int]]] = {}
+    for snapshot in run.snapshots:
+        index, namespace = snapshot.index, snapshot.task
+        if snapshot.source == "input" or namespace not in latest:
+            around = (latest.get(parent_of(namespace)) or latest.get(None)) if namespace else None
+            sums[index] = latest[namespace] = _Sum(around)
+            prompts[index] = _prompt_of(run, snapshot) if snapshot.source == "input" else ""
+            if around is None:
+                turns.append(sums[index])
+        for tasks in (snapshot.tasks, *unfinished.get(index, [])):
+            latest[namespace].add(tasks)
+        if snapshot.source == "step" and run.invocations[snapshot.invocation].kind == "open":
+            latest[namespace].has_gaps = True
+        steps.append(_step(snapshot))
+        sizes.setdefault(namespace, []).append((index, _history_size(snapshot)))
+    return Overview(
+        isSampled=False,
+        cost=_total(turns).cost,
+        steps=steps,
+        spans={index: {"prompt": prompts[index], **item.cost} for index, item in sums.items()},
+        sizes=_where_changed(sizes.get(None, [])),
+        cuts=sorted((cut for series in sizes.values() for cut in _cuts(run, series)), key=lambda cut: cut["at"]),
+    )
+
+
+def _total(turns: list[_Sum]) -> _Sum:
+    times = [turn.ms for turn in turns if turn.ms is not None]
+    return _Sum(
+        ms=sum(times) if times else None,
+        tokens=sum(turn.tokens for turn in turns),
+        has_gaps=any(turn.has_gaps for turn in turns),
+    )
+
+
+def _step(snapshot: Snapshot) -> StepSummary:
+    own = _Sum()
+    own.add(snapshot.tasks)
+    step: StepSummary = {**own.cost}
+    if label := step_label(snapshot):
+        step["label"] = label
+    if any(call.answered in ("recorded", "borrowed") for task in snapshot.tasks for call in task.all_calls):
+        step["isReplayed"] = True
+    if _is_quiet(snapshot):
+        step["isQuiet"] = True
+    return step
+
+
+def _where_changed(sizes: list[tuple[int, int]]) -> list[tuple[int, int]]:
+    return sizes[:1] + [now for earlier, now in pairwise(sizes) if now[1] != earlier[1]]
+
+
+def _cuts(run: Run, sizes: list[tuple[int, int]]) -> Iterable[Cut]:
+    for (_, before), (at, after) in pairwise(sizes):
+        item = run.outline[at]
+        starts_afresh = item.source == "input" and (item.task or run.invocations[item.invocation].is_from_nothing)
+        if after < before and not starts_afresh:
+            yield Cut(at=at, before=before, after=after)
+
+
+def _sampled(run: Run) -> Overview:
+    """Summarises a long run from its latest prompts and from samples of the history's size.
+
+    Where the history shrank between two samples, a binary search finds the step that did it.
+    """
+    own = run.indexes_in(None, len(run.snapshots))
+    outline = run.outline
+    inputs = [index for index in own if outline[index].source == "input"]
+    found: dict[int, int] = {}
+
+    def size(position: int) -> int:
+        if position not in found:
+            found[position] = _history_size(run.snapshots[own[position]])
+        return found[position]
+
+    cuts: list[Cut] = []
+    samples = sorted({(len(own) - 1) * i // _SAMPLES for i in range(_SAMPLES + 1)}) if own else []
+    for low, high in pairwise(samples):
+        if size(low) <= size(high):
+            continue
+        while high - low > 1:
+            middle = (low + high) // 2
+            low, high = (low, middle) if size(middle) < size(low) else (middle, high)
+        cuts += _cuts(run, [(own[low], size(low)), (own[high], size(high))])
+    return Overview(
+        isSampled=True,
+        cost=Cost(),
+        steps=[],
+        spans={index: {"prompt": _prompt_of(run, run.snapshots[index])} for index in inputs[-_MOST_PROMPTS:]},
+        sizes=_where_changed([(own[position], found[position]) for position in sorted(found)]),
+        cuts=cuts,
+    )
+
+
+def step_label(snapshot: Snapshot) -> str:
+    """Returns a label such as "model → task ×3" or "tools: search", or "" if the node names say enough."""
+    if snapshot.edit:
+        return f"you: {edit_name(snapshot)}" if snapshot.edit.origin == "person" else snapshot.edit.summary
+    if snapshot.source == "input":
+        return ""
+    nodes = ", ".join(dict.fromkeys(snapshot.nodes))
+    ran = [tool.name for task in snapshot.tasks for tool in task.tools if tool.within is None]
+    if ran:
+        return f"{nodes}: {_counted(ran)}"
+    new = [message for change in snapshot.changes for message in _appended(snapshot.table, change)]
+    if new and calls_of(new[-1]):
+        return f"{nodes} → {_counted(str(call.get('name')) for call in calls_of(new[-1]))}"
+    if new and all(message.get("type") == "tool" and message.get("name") for message in new):
+        return f"{nodes}: {_counted(message['name'] for message in new)}"  # an imported thread has only the results
+    return ""
+
+
+def _counted(names: Iterable[str]) -> str:
+    return ", ".join(name if count == 1 else f"{name} ×{count}" for name, count in Counter(names).items())
+
+
+def _appended(table: Values, change: Change) -> list[Message]:
+    if not (change.after and table.is_messages(change.after)):
+        return []
+    if change.before and table.kind(change.before) == "list":
+        items = table.appended(change.before, change.after) or []
+    else:
+        items = table.items(change.after)
+    return [table.parsed(item) for item in items if table.kind(item) == "message"]
+
+
+def _prompt_of(run: Run, snapshot: Snapshot) -> str:
+    """Returns the prompt of an input snapshot: its last message, else the prompt field, else the first field set."""
+    table, graph = snapshot.table, run.graph_at(snapshot)
+    given = {change.field: change.writes[-1].value if change.writes else change.after for change in snapshot.changes}
+    texts = [_last_message_text(table, ref) for ref in given.values() if ref]
+    # Tuples and dicts become messages only when the reducer merges them.
+    texts += [_last_message_text(table, change.after) for change in snapshot.changes if change.after]
+    if graph and (ref := given.get(graph.prompt_field or "")) and table.kind(ref) == "json":
+        texts.append(text_of(table.parsed(ref)))
+    texts += [f"{name}={excerpt(table, ref, _PROMPT_WIDTH)}" for name, ref in list(given.items())[:1]]
+    text = " ".join(next(filter(None, texts), "")[: _PROMPT_WIDTH * 10].split())
+    return text if len(text) <= _PROMPT_WIDTH else text[: _PROMPT_WIDTH - 1] + "…"
+
+
+def _last_message_text(table: Values, ref: Ref) -> str:
+    last = table.items(ref)[-1] if table.kind(ref) == "list" and table.length(ref) else ref
+    return text_of(table.parsed(last).get("content")) if table.kind(last) == "message" else ""
+
+
+def _is_quiet(snapshot: Snapshot) -> bool:
+    """Returns whether this is a middleware step that changed nothing, called nothing and did not interrupt."""
+    if snapshot.source != "step" or not snapshot.nodes or not all(map(is_middleware_node, snapshot.nodes)):
+        return False
+    if any(change.before != change.after for change in snapshot.changes):
+        return False
+    for task in snapshot.tasks:
+        has_stored = any(access.op in ("put", "delete") for access in task.store)
+        if has_stored or task.all_calls or task.effects or task.goto or task.handoff or task.ran_before:
+            return False
+    return True
+
+
+def _history_size(snapshot: Snapshot) -> int:
+    """Returns the length of `messages`, or else of the first field that holds messages."""
+    for ref in (snapshot.state.get("messages"), *snapshot.state.values()):
+        if ref and snapshot.table.is_messages(ref):
+            return snapshot.table.length(ref)
+    return 0

@@ -1,4 +1,4 @@
-"""What the player is sent of a run."""
+"""Builds what the player receives about a run: its status, invocations, interrupts, misses and first snapshots."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -31,17 +31,19 @@ from statereel.view.outline import OutlinePayload, Overview, outline_payload, ov
 from statereel.view.snapshot_payload import PathChange, Valued, sent_snapshot, values_in
 from statereel.view.store_tab import Memory, memory
 
-# What a paused run is waiting for.
+FIRST_BATCH = 64
 
 
 class SentAction(TypedDict):
+    """One tool call that is waiting for approval."""
+
     name: str
     argsPath: list[str | int]
-    """The keys that lead to its arguments in the interrupt's value, which the player has already."""
+    """The keys that lead to the arguments inside the interrupt's value, which the player already has."""
     description: str
     allowed: list[DecisionType]
     holdsObject: bool
-    """An argument is more than JSON can hold, so a form cannot give it back."""
+    """Whether an argument is an object that JSON cannot hold, so that a form cannot send it back."""
 
 
 class SentApproval(TypedDict):
@@ -50,83 +52,24 @@ class SentApproval(TypedDict):
 
 
 class Question(TypedDict):
+    """An interrupt that is waiting for an answer."""
+
     id: str
     value: Ref
     node: str
     at: int
-    """The snapshot before the step that asked, in the innermost graph."""
+    """The snapshot before the step that called interrupt(), in the innermost graph."""
     approval: SentApproval | None
 
 
 class Questions(TypedDict):
+    """The interrupts at which a run paused. `predateEdit` means that the state was edited after they were raised."""
+
     interrupts: list[Question]
     predateEdit: bool
     answerFailed: bool
     answers: list[str]
-    """As JSON, those with which the run went on from here."""
-
-
-def questions(run: Run, halt: Halt) -> Questions:
-    return Questions(
-        interrupts=[_question(run, halt, item) for item in halt.interrupts],
-        predateEdit=halt.is_carried,
-        answerFailed=halt is not run.halt_at(halt.last),
-        answers=[json_text.dumps(answer) for answer in _answers(run, halt)],
-    )
-
-
-def _answers(run: Run, halt: Halt) -> list[object]:
-    if halt.last == len(run.snapshots) - 1:
-        return []
-    ids, found = [item.id for item in halt.interrupts], []
-    for invocation in run.invocations:
-        if invocation.kind == "resume" and invocation.first == halt.last + 1:
-            given = run.view(invocation.input)
-            by_id = [given[id] for id in ids if id in given] if isinstance(given, dict) else []
-            found += by_id or [given]
-    return found
-
-
-def _question(run: Run, halt: Halt, item: Interrupt) -> Question:
-    approval = approval_in(run.view(item.value), run.view(item.response_schema))
-    return Question(
-        id=item.id,
-        value=item.value,
-        node=item.node,
-        at=_asked_at(run, halt, item),
-        approval=_approval(approval) if approval else None,
-    )
-
-
-def _asked_at(run: Run, halt: Halt, item: Interrupt) -> int:
-    """An interrupt rises through every graph around its own, and stops a step in each."""
-    stopped = [
-        step.at for step in halt.steps for task in step.tasks if any(other.id == item.id for other in task.interrupts)
-    ]
-    return max(stopped, key=lambda at: len(run.outline[at].path), default=halt.last)
-
-
-def _approval(approval: Approval) -> SentApproval:
-    actions = [
-        _action(action, ["action_requests", i, "args"] if approval.is_batch else ["args"])
-        for i, action in enumerate(approval.actions)
-    ]
-    return SentApproval(actions=actions, isBatch=approval.is_batch)
-
-
-def _action(action: Action, args_path: list[str | int]) -> SentAction:
-    return SentAction(
-        name=action.name,
-        argsPath=args_path,
-        description=action.description,
-        allowed=action.allowed,
-        holdsObject=holds_placeholder(action.args),
-    )
-
-
-# What the player is sent of a run.
-
-FIRST_BATCH = 64
+    """The answers with which the run was resumed from here, as JSON."""
 
 
 class SentInvocation(TypedDict):
@@ -143,6 +86,8 @@ class SentInvocation(TypedDict):
 
 
 class Reusing(TypedDict):
+    """Which calls get their recorded answers, and which tools, hosts or programs are called for real anyway."""
+
     replay: ReplayMode | None
     live: list[str]
 
@@ -153,19 +98,21 @@ class SentGraph(TypedDict):
 
 
 class SentMiss(TypedDict):
+    """A call that had no recorded answer, with the nearest recorded call and what the user can do about it."""
+
     headline: str
     wanted: Call
     nearest: Call | None
     differences: list[PathChange]
     kind: str
     name: str
-    """Of the model, the tool, the host or the program."""
+    """The name of the model, tool, host or program."""
     note: str
     choices: list[str]
 
 
 class Records(TypedDict):
-    """Left out of a poll while they have not changed."""
+    """The run's records other than snapshots. A poll of a running run leaves them out if they have not changed."""
 
     invocations: list[SentInvocation]
     graphs: dict[Ref, SentGraph]
@@ -175,10 +122,12 @@ class Records(TypedDict):
     misses: dict[int, SentMiss]
     departures: dict[int, list[str]]
     reuse: dict[str, Reusing]
-    """What Reuse starts as: `atEnd`, `goingBack`, and anywhere in a `harmless` demo."""
+    """The defaults of the Reuse control: `atEnd`, `goingBack` to an earlier snapshot, and in a `harmless` demo."""
 
 
 class Head(TypedDict):
+    """The facts about a run that are sent with every poll."""
+
     id: str
     graph: str
     thread: str | None
@@ -192,29 +141,50 @@ class Head(TypedDict):
 
 
 class Batch(Valued):
+    """Some snapshots, with the values in them that the player does not have yet."""
+
     snapshots: list[Snapshot]
     receipt: NotRequired[str]
 
 
 class Payload(Batch):
+    """The response to the player's first request for a run, and to each poll."""
+
     head: Head
     records: Records | None
     outline: OutlinePayload
 
 
+class Parts(TypedDict):
+    """The data that needs a pass over the whole run.
+
+    The app sends each part after the player's first draw, and an exported page contains all of them.
+    """
+
+    diagrams: dict[str, Diagram]
+    overview: Overview | None
+    memory: Memory | None
+
+
+PARTS: dict[str, Callable[[Run], Any]] = {"diagrams": diagrams, "overview": overview, "memory": memory}
+
+
 @dataclass
 class Held:
-    """What a player has of a run already."""
+    """What a player has already received of a run."""
 
     since: int = 0
-    """How much of the outline."""
+    """The number of snapshots in its outline."""
     stamp: str = ""
     values: set[Ref] = field(default_factory=set)
-    """With all that they hold. What a payload brings is added."""
+    """The refs of the values that it has, with everything inside them. Building a payload adds to this set."""
 
 
 def run_payload(run: Run, family: list[RunSummary], held: Held | None = None, near: int | None = None) -> Payload:
-    """What the player lacks. Of the new snapshots that is all, or else the last and those `near` one."""
+    """Returns what the player does not have yet.
+
+    It includes all new snapshots or, if `near` is given, only the last one and a batch around that index.
+    """
     held = held or Held()
     head = Head(
         id=run.id,
@@ -227,7 +197,7 @@ def run_payload(run: Run, family: list[RunSummary], held: Held | None = None, ne
         branches=branch_tree(family),
         stamp=f"{run.status} {len(run.invocations)} {len(run.halts)}",
     )
-    # Some records depend on where the run ends, but only those about going on, which a running run does not offer.
+    # Only the records about continuing depend on where the run ends, and a running run cannot be continued.
     records = _records(run) if run.status != "running" or head["stamp"] != held.stamp else None
     new = range(held.since, len(run.snapshots))
     snapshots = [sent_snapshot(run, run.snapshots[index]) for index in (new if near is None else _nearest(new, near))]
@@ -236,6 +206,7 @@ def run_payload(run: Run, family: list[RunSummary], held: Held | None = None, ne
 
 
 def batch_payload(run: Run, indexes: Iterable[int], held: Held) -> Batch:
+    """Returns these snapshots, with the values in them that the player does not have yet."""
     snapshots = [sent_snapshot(run, run.at(index)) for index in sorted(indexes)]
     return Batch(snapshots=snapshots, **_new_values(run.table, snapshots, held))
 
@@ -266,14 +237,14 @@ def _records(run: Run) -> Records:
         "misses": {at: _miss(run, miss) for at in asked if (miss := run.miss_at(at))},
         "departures": run_departures(run),
         "reuse": {
-            "atEnd": _reusing(run, goes_back(run, len(run.snapshots) - 1)),
-            "goingBack": _reusing(run, is_going_back=True),
-            "harmless": _reusing(run, is_going_back=False),
+            "atEnd": _default_reuse(run, goes_back(run, len(run.snapshots) - 1)),
+            "goingBack": _default_reuse(run, is_going_back=True),
+            "harmless": _default_reuse(run, is_going_back=False),
         },
     }
 
 
-def _reusing(run: Run, is_going_back: bool) -> Reusing:
+def _default_reuse(run: Run, is_going_back: bool) -> Reusing:
     return {"replay": default_replay(run, is_going_back), "live": default_live(run, is_going_back)}
 
 
@@ -317,13 +288,60 @@ def _graph(run: Run, invocation: Invocation) -> SentGraph:
     return {"root": to_data(info.graph), "hasSource": bool(info.source)}
 
 
-# What takes the whole run to work out. The app sends each part after the first picture, and a page holds them all.
+def questions(run: Run, halt: Halt) -> Questions:
+    """Describes the interrupts of an unfinished step, and any answers that they got."""
+    return Questions(
+        interrupts=[_question(run, halt, item) for item in halt.interrupts],
+        predateEdit=halt.is_carried,
+        answerFailed=halt is not run.halt_at(halt.last),
+        answers=[json_text.dumps(answer) for answer in _answers(run, halt)],
+    )
 
 
-class Parts(TypedDict):
-    diagrams: dict[str, Diagram]
-    overview: Overview | None
-    memory: Memory | None
+def _answers(run: Run, halt: Halt) -> list[object]:
+    if halt.last == len(run.snapshots) - 1:
+        return []
+    ids, found = [item.id for item in halt.interrupts], []
+    for invocation in run.invocations:
+        if invocation.kind == "resume" and invocation.first == halt.last + 1:
+            given = run.view(invocation.input)
+            by_id = [given[id] for id in ids if id in given] if isinstance(given, dict) else []
+            found += by_id or [given]
+    return found
 
 
-PARTS: dict[str, Callable[[Run], Any]] = {"diagrams": diagrams, "overview": overview, "memory": memory}
+def _question(run: Run, halt: Halt, item: Interrupt) -> Question:
+    approval = approval_in(run.view(item.value), run.view(item.response_schema))
+    return Question(
+        id=item.id,
+        value=item.value,
+        node=item.node,
+        at=_asked_at(run, halt, item),
+        approval=_approval(approval) if approval else None,
+    )
+
+
+def _asked_at(run: Run, halt: Halt, item: Interrupt) -> int:
+    """Returns the snapshot before the innermost step that an interrupt stopped. It also stops every parent graph."""
+    stopped = [
+        step.at for step in halt.steps for task in step.tasks if any(other.id == item.id for other in task.interrupts)
+    ]
+    return max(stopped, key=lambda at: len(run.outline[at].path), default=halt.last)
+
+
+def _approval(approval: Approval) -> SentApproval:
+    actions = [
+        _action(action, ["action_requests", i, "args"] if approval.is_batch else ["args"])
+        for i, action in enumerate(approval.actions)
+    ]
+    return SentApproval(actions=actions, isBatch=approval.is_batch)
+
+
+def _action(action: Action, args_path: list[str | int]) -> SentAction:
+    return SentAction(
+        name=action.name,
+        argsPath=args_path,
+        description=action.description,
+        allowed=action.allowed,
+        holdsObject=holds_placeholder(action.args),
+    )

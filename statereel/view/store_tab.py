@@ -1,4 +1,4 @@
-"""The long-term store as the player is sent it: each item, with the values that it had and since when."""
+"""Builds the player's Store tab: each item of the long-term store, and the values that it had during the run."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -12,17 +12,19 @@ from statereel.view.snapshot_payload import Valued, values_in
 
 BEFORE_THE_RUN = -1
 How = Literal["held", "read", "wrote", "added", "changed", "deleted"]
-"""An item is only said to be written where nothing shows whether it was there before."""
+"""How an item got a value. "wrote" is used only if it is unknown whether the item existed before."""
 
 
 class ItemVersion(TypedDict):
+    """The value that a store item has from snapshot `since` on. None means that it does not exist."""
+
     since: int
     value: Ref | None
     how: How
     at: int
     """The snapshot that shows who wrote or read it."""
     by: str | None
-    """A node; None for a person, or for what the run began with."""
+    """The node that did so. None if the user did, or if the run began with this value."""
     isUnfinished: bool
 
 
@@ -33,11 +35,13 @@ class StoreItem(TypedDict):
 
 
 class Memory(Valued):
+    """The long-term store during a run."""
+
     kind: StoreKind
     items: list[StoreItem]
-    """By namespace, then by key."""
+    """Sorted by namespace, then by key."""
     last: int
-    """The newest snapshot that this accounts for."""
+    """The index of the newest snapshot that is covered."""
 
 
 class _Seen(NamedTuple):
@@ -47,7 +51,7 @@ class _Seen(NamedTuple):
 
 
 def memory(run: Run) -> Memory | None:
-    """None for a run that had no store, or an empty one that it never used."""
+    """Returns the history of each store item, or None if the run had no store or never used its empty one."""
     if not run.snapshots or not any(run.target_info(item).has_store for item in run.invocations):
         return None
     kind, held = store_kind(run), run.invocations[0].memory
@@ -58,7 +62,7 @@ def memory(run: Run) -> Memory | None:
     for access in held:
         start = ItemVersion(since=BEFORE_THE_RUN, value=access.value, how="held", at=0, by=None, isUnfinished=False)
         versions[place_of(access)].append(start)
-    for place, seen in _news(run.table, used).items():
+    for place, seen in _observations(run.table, used).items():
         for item in _lasting(seen):
             _add_version(run.table, versions[place], item, is_all_known=kind == "supplied")
     items = [
@@ -66,25 +70,26 @@ def memory(run: Run) -> Memory | None:
         for namespace, key in sorted(versions)
         if versions[namespace, key]
     ]
-    return Memory(kind=kind, items=items, last=len(run.snapshots) - 1, **values_in(run.table, items, had=()))
+    return Memory(kind=kind, items=items, last=len(run.snapshots) - 1, **values_in(run.table, items, sent_refs=()))
 
 
-def _news(table: Values, used: list[Use]) -> dict[Place, list[_Seen]]:
-    """Each write, and each read that the run's own writes do not explain."""
-    news: dict[Place, list[_Seen]] = defaultdict(list)
+def _observations(table: Values, used: list[Use]) -> dict[Place, list[_Seen]]:
+    """Returns, for each item, every write and every read of a value that the run's own writes do not explain."""
+    observed: dict[Place, list[_Seen]] = defaultdict(list)
     for use in used:
         for place, value in _shown_by(table, use):
-            earlier = news[place]
+            earlier = observed[place]
             if use.access.is_write:
                 earlier.append(_Seen(use.at, value, use))
             elif not earlier:
                 earlier.append(_Seen(BEFORE_THE_RUN, value, use))
             elif not _is_same(table, earlier[-1].value, value):
                 earlier.append(_Seen(use.at, value, use))
-    return news
+    return observed
 
 
 def _shown_by(table: Values, use: Use) -> Iterator[tuple[Place, Ref | None]]:
+    """Yields each item that a store access read or wrote, with its value."""
     access = use.access
     if access.op in ("get", "put", "delete"):
         yield place_of(access), access.value
@@ -97,7 +102,10 @@ def _shown_by(table: Values, use: Use) -> Iterator[tuple[Place, Ref | None]]:
 
 
 def _lasting(seen: list[_Seen]) -> list[_Seen]:
-    """What a node writes before it calls a subgraph is recorded after that subgraph's writes, but came first."""
+    """Keeps the values that a snapshot can show, by dropping each that was overwritten first.
+
+    What a node writes before it calls a subgraph is recorded after the subgraph's writes, although it happened first.
+    """
     kept: list[_Seen] = []
     for item in seen:
         while kept and (kept[-1].since > item.since or _is_one_step(kept[-1], item)):

@@ -45,7 +45,7 @@ def test_a_chinese_greeting_is_edited_by_the_steps_and_then_asked_about(screen):
 
 def test_steps_out_of_order_after_a_prompt_that_they_do_not_fit(screen):
     screen.open(statereel.run("calculator", prompt="Write a poem"))
-    press(screen, "Ask a follow-up", "This did not fit your run, so it used the example. A new turn")
+    press(screen, "Ask a follow-up", "This step did not fit your run, so it was applied to the example. A new turn")
     screen.shows("20 plus 5 is 25.", screen.cards.last)
     press(screen, "Change the result to 21", "Branched at snapshot 6. The model believes its tool")
     screen.shows("20 plus 5 is 21.", screen.cards.last)
@@ -65,7 +65,7 @@ def test_a_step_that_switched_graph_works_again(screen):
 def test_a_lesson_waits_for_a_run_that_the_settings_paused(screen):
     screen.open(statereel.run("calculator")).sidebar.get_by_text("Settings").click()
     screen.choose("Pause before", "model")
-    press(screen, "Change the call to 100 + 8", "stopped short of its end")
+    press(screen, "Change the call to 100 + 8", "The run has not finished")
     screen.click("Continue")
     screen.shows("100 plus 8 is 108.", screen.cards.last)
     screen.shows("The real tool runs again", lesson(screen))

@@ -353,7 +353,7 @@ def test_a_projects_graphs_forms_stop_and_reload(visit, write, tmp_path):
     with serving(tmp_path / "home", cwd=path.parent) as app:
         screen = visit(app.url)
         screen.page.goto(app.url)
-        screen.shows("No run of it is stored yet")
+        screen.shows("This graph has no stored run yet")
         screen.type("Prompt · text", "go")
         screen.click("Run")
         screen.is_at(1)
