@@ -83,6 +83,6 @@ def test_a_preview_leaves_out_what_the_cursor_holds():
     assert [node[0] for node in nodes.values()].count("message") <= 2
 
 
-def test_a_receipt_is_good_once():
-    receipt = run_cache.issue_token({"#value"})
-    assert (run_cache.redeem_token(receipt), run_cache.redeem_token(receipt)) == ({"#value"}, set())
+def test_a_cache_token_is_valid_once():
+    token = run_cache.issue_token({"#value"})
+    assert (run_cache.redeem_token(token), run_cache.redeem_token(token)) == ({"#value"}, set())
