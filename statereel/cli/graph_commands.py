@@ -321,8 +321,8 @@ def _print_edit_notes(run: Run, snapshot: Snapshot) -> None:
     for change in (change for change in snapshot.changes if change.messages):
         for fault in faults_at(run, snapshot, change.field):
             print_line(f"\nWarning: {fault}", "yellow")
-    halt = run.question_at(snapshot.index - 1)
-    if halt and snapshot.next == run.at(snapshot.index - 1).next:
+    unfinished = run.question_at(snapshot.index - 1)
+    if unfinished and snapshot.next == run.at(snapshot.index - 1).next:
         print_line(
             "\nThe waiting interrupt was raised before this edit. To raise it again, continue with no answer.", "yellow"
         )

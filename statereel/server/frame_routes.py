@@ -76,7 +76,7 @@ def opening(kind: FrameKind, runs: list[Run], address: QueryNumber, path: Iterab
     return Opening(
         subject=subject,
         sliders=source.sliders,
-        parting=source.parting,
+        parting=source.first_difference,
         first=first,
         receipt=run_cache.issue_token(sent_refs),
         stamp=run_cache.latest().stamp,

@@ -126,10 +126,10 @@ def _status(run: Run, end: int) -> Status:
     """Returns the status that the run had just before snapshot `end` was made."""
     if end == len(run.outline):
         return run.status
-    halt = next((halt for halt in reversed(run.halts) if halt.last == end - 1), None)
-    if halt and halt.error:
-        return "failed" if halt.error.traceback else "stopped"
-    return "paused" if halt or run.outline[end - 1].next else "done"
+    unfinished = next((unfinished for unfinished in reversed(run.halts) if unfinished.last == end - 1), None)
+    if unfinished and unfinished.error:
+        return "failed" if unfinished.error.traceback else "stopped"
+    return "paused" if unfinished or run.outline[end - 1].next else "done"
 
 
 def _value_text(run: Run, ref: Ref | None) -> str:

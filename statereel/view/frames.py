@@ -81,7 +81,7 @@ class Opening(TypedDict):
 class FrameSource(ABC):
     """Builds frames on demand. A `place` is a list with one position for each slider."""
 
-    parting: int | None = None
+    first_difference: int | None = None
 
     def __init__(self, runs: list[Run], sliders: list[SheetSlider]) -> None:
         self.runs, self.sliders = runs, sliders
@@ -130,13 +130,15 @@ class AlignedFrames(FrameSource):
     def __init__(self, left: Run, right: Run) -> None:
         self._rows = align(left, right)
         super().__init__([left, right], [_slider("Both runs", "position", range(len(self._rows)))])
-        self.parting = first_parting(left, right, self._rows)
+        self.first_difference = first_parting(left, right, self._rows)
         self._comparison = Comparison(left, right)
         self._marking = Comparison(left, right)  # for `likeness`, which reads other positions and needs its own cache
         self._backward_positions = _backward_positions(self._rows)
 
     def start(self, address: QueryNumber) -> list[int]:
-        return self._place_from(address, [len(self._rows) - 1 if self.parting is None else self.parting])
+        return self._place_from(
+            address, [len(self._rows) - 1 if self.first_difference is None else self.first_difference]
+        )
 
     def frame(self, *place: int) -> Sheet:
         row = self._rows[place[0]]
@@ -152,10 +154,10 @@ class AlignedFrames(FrameSource):
 
     def likeness(self, position: int) -> Likeness:
         """Returns how the runs compare at a position, for the marks on the slider."""
-        if self.parting is None or position < self.parting:
+        if self.first_difference is None or position < self.first_difference:
             return "same"
         row = self._rows[position]
-        if position == self.parting or not all(row.moved):
+        if position == self.first_difference or not all(row.moved):
             return "part"
         one, other = row.left, row.right
         if one is None or other is None or set(one.nodes) != set(other.nodes):
@@ -278,7 +280,7 @@ def pause_views(run: Run, snapshot: Snapshot) -> ClientViews | None:
     pause = _pause_after(run, snapshot)
     if pause is None:
         return None
-    halt, step = pause
+    unfinished, step = pause
     tasks = [task for task in step.tasks if not task.called]
     state = [ClientField("", name, ref) for name, ref in snapshot.state.items()]
     asked = {item.id: run.view(item.value) for task in tasks for item in task.interrupts}
@@ -300,7 +302,7 @@ def pause_views(run: Run, snapshot: Snapshot) -> ClientViews | None:
         views["values"] = [*_streamed(run, snapshot, state), interrupt, *_streamed(run, snapshot, finished)]
         views["output_keys"] = [*_returned(run, snapshot, state), interrupt, *_returned(run, snapshot, finished)]
     if not snapshot.path:  # a paused subgraph returns nothing, because its parent pauses too
-        returned = _output(run, halt) or _returned(run, snapshot, [*state, *finished])
+        returned = _output(run, unfinished) or _returned(run, snapshot, [*state, *finished])
         views["invoke"] = [*returned, interrupt] if asked else returned
     return views
 
@@ -322,17 +324,17 @@ def _is_streamed(run: Run, snapshot: Snapshot, fields: list[str]) -> bool:
 
 
 def _pause_after(run: Run, snapshot: Snapshot) -> tuple[Halt, Unfinished] | None:
-    for halt in reversed(run.halts):
-        for step in halt.steps:
-            if step.at == snapshot.index and not step.carried and halt.error is None:
-                return halt, step
+    for unfinished in reversed(run.halts):
+        for step in unfinished.steps:
+            if step.at == snapshot.index and not step.carried and unfinished.error is None:
+                return unfinished, step
     return None
 
 
-def _output(run: Run, halt: Halt) -> list[ClientField]:
+def _output(run: Run, unfinished: Halt) -> list[ClientField]:
     """Returns what invoke() really returned at this pause. Only the latest invocation's output is stored."""
     ref, table = run.outcome.output, run.table
-    if halt is not run.halts[-1] or run.status != "paused" or ref is None:
+    if unfinished is not run.halts[-1] or run.status != "paused" or ref is None:
         return []
     if table.kind(ref) == "dict":
         return [ClientField("", name, value) for name, value in table.entries(ref).items()]

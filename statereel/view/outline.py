@@ -198,11 +198,11 @@ def _tokens(usage: dict[str, int]) -> int:
 
 
 def _read_whole(run: Run) -> Overview:
-    unfinished: dict[int, list[list[Task]]] = {}
-    for halt in run.halts:
-        for step in halt.steps:
+    pending_tasks: dict[int, list[list[Task]]] = {}
+    for unfinished in run.halts:
+        for step in unfinished.steps:
             if not step.carried:
-                unfinished.setdefault(step.at, []).append(step.tasks)
+                pending_tasks.setdefault(step.at, []).append(step.tasks)
     sums: dict[int, _Sum] = {}
     prompts: dict[int, str] = {}
     latest: dict[str | None, _Sum] = {}
@@ -217,7 +217,7 @@ def _read_whole(run: Run) -> Overview:
             prompts[index] = _prompt_of(run, snapshot) if snapshot.source == "input" else ""
             if around is None:
                 turns.append(sums[index])
-        for tasks in (snapshot.tasks, *unfinished.get(index, [])):
+        for tasks in (snapshot.tasks, *pending_tasks.get(index, [])):
             latest[namespace].add(tasks)
         if snapshot.source == "step" and run.invocations[snapshot.invocation].kind == "open":
             latest[namespace].has_gaps = True

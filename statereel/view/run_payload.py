@@ -225,15 +225,18 @@ def _nearest(indexes: range, near: int) -> list[int]:
 
 
 def _records(run: Run) -> Records:
-    asked = {last: run.question_at(last) for last in {halt.last for halt in run.halts}}
+    asked = {last: run.question_at(last) for last in {unfinished.last for unfinished in run.halts}}
     return {
         "invocations": [_invocation(run, invocation) for invocation in run.invocations],
         "graphs": {item.info: _graph(run, item) for item in run.invocations},
         "pending": {at: [to_data(task) for task in tasks] for at, tasks in run.pending().items()},
         "failures": {
-            s.at: to_data(error) for halt in run.halts for s in halt.steps if (error := run.failure_after(s.at))
+            s.at: to_data(error)
+            for unfinished in run.halts
+            for s in unfinished.steps
+            if (error := run.failure_after(s.at))
         },
-        "waiting": {at: questions(run, halt) for at, halt in asked.items() if halt},
+        "waiting": {at: questions(run, unfinished) for at, unfinished in asked.items() if unfinished},
         "misses": {at: _miss(run, miss) for at in asked if (miss := run.miss_at(at))},
         "departures": run_departures(run),
         "reuse": {
@@ -288,45 +291,48 @@ def _graph(run: Run, invocation: Invocation) -> SentGraph:
     return {"root": to_data(info.graph), "hasSource": bool(info.source)}
 
 
-def questions(run: Run, halt: Halt) -> Questions:
+def questions(run: Run, unfinished: Halt) -> Questions:
     """Describes the interrupts of an unfinished step, and any answers that they got."""
     return Questions(
-        interrupts=[_question(run, halt, item) for item in halt.interrupts],
-        predateEdit=halt.is_carried,
-        answerFailed=halt is not run.halt_at(halt.last),
-        answers=[json_text.dumps(answer) for answer in _answers(run, halt)],
+        interrupts=[_question(run, unfinished, item) for item in unfinished.interrupts],
+        predateEdit=unfinished.is_carried,
+        answerFailed=unfinished is not run.halt_at(unfinished.last),
+        answers=[json_text.dumps(answer) for answer in _answers(run, unfinished)],
     )
 
 
-def _answers(run: Run, halt: Halt) -> list[object]:
-    if halt.last == len(run.snapshots) - 1:
+def _answers(run: Run, unfinished: Halt) -> list[object]:
+    if unfinished.last == len(run.snapshots) - 1:
         return []
-    ids, found = [item.id for item in halt.interrupts], []
+    ids, found = [item.id for item in unfinished.interrupts], []
     for invocation in run.invocations:
-        if invocation.kind == "resume" and invocation.first == halt.last + 1:
+        if invocation.kind == "resume" and invocation.first == unfinished.last + 1:
             given = run.view(invocation.input)
             by_id = [given[id] for id in ids if id in given] if isinstance(given, dict) else []
             found += by_id or [given]
     return found
 
 
-def _question(run: Run, halt: Halt, item: Interrupt) -> Question:
+def _question(run: Run, unfinished: Halt, item: Interrupt) -> Question:
     approval = approval_in(run.view(item.value), run.view(item.response_schema))
     return Question(
         id=item.id,
         value=item.value,
         node=item.node,
-        at=_asked_at(run, halt, item),
+        at=_asked_at(run, unfinished, item),
         approval=_approval(approval) if approval else None,
     )
 
 
-def _asked_at(run: Run, halt: Halt, item: Interrupt) -> int:
+def _asked_at(run: Run, unfinished: Halt, item: Interrupt) -> int:
     """Returns the snapshot before the innermost step that an interrupt stopped. It also stops every parent graph."""
     stopped = [
-        step.at for step in halt.steps for task in step.tasks if any(other.id == item.id for other in task.interrupts)
+        step.at
+        for step in unfinished.steps
+        for task in step.tasks
+        if any(other.id == item.id for other in task.interrupts)
     ]
-    return max(stopped, key=lambda at: len(run.outline[at].path), default=halt.last)
+    return max(stopped, key=lambda at: len(run.outline[at].path), default=unfinished.last)
 
 
 def _approval(approval: Approval) -> SentApproval:
