@@ -82,7 +82,7 @@ def test_what_a_newer_langgraph_moved_is_named_with_the_way_on(run_on_a_copy, ch
 
 
 def test_the_self_check_covers_each_private_name_that_the_adapter_uses():
-    sources = [path.read_text(encoding="utf-8") for path in (PACKAGE / "adapter").glob("*.py")]
+    sources = [path.read_text(encoding="utf-8") for path in (PACKAGE / "compat").rglob("*.py")]
     source = "".join(text for text in sources if "from langgraph" in text)
     used = re.findall(r"\b(?:names|_algo|_io|_checkpoint|_loop|loop)\.([A-Za-z_]+)\b(?! import)", source)
     checked = " ".join([*selfcheck.NAMES.values(), selfcheck.LOOP_ATTRIBUTES]).split()
@@ -100,7 +100,8 @@ def test_the_hooks_leave_other_graphs_alone(home):
 def test_no_other_file_imports_a_private_langgraph_name():
     private = re.compile(r"^\s*from langgraph\S*(\._| import .*\b_)", re.MULTILINE)
     files = PACKAGE.rglob("*.py")
-    assert {path.parent.name for path in files if private.search(path.read_text(encoding="utf-8"))} == {"adapter"}
+    found = [path for path in files if private.search(path.read_text(encoding="utf-8"))]
+    assert {path.relative_to(PACKAGE).parts[0] for path in found} == {"compat"}
 
 
 def test_langgraphs_error_texts_are_understood():

@@ -10,7 +10,7 @@ import threading
 from collections import Counter
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import partial, wraps
@@ -20,7 +20,6 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from langchain_core.runnables.config import var_child_runnable_config
-from langgraph._internal._runnable import RunnableSeq
 
 from statereel.base.user_code import is_users_frame, module_of
 from statereel.compat.loop import task_id_in
@@ -127,7 +126,7 @@ def watcher_for(origin: Origin) -> Watcher | None:
     return watcher if watcher and watcher.is_replaying and origin.metadata else None
 
 
-def wrap_threads() -> None:
+def patch_threads() -> None:
     """A thread gets no context from the code that it works for, so it is handed the Origin. Call this once."""
     submit: Any = ThreadPoolExecutor.submit
     start, gather = threading.Thread.start, asyncio.gather
@@ -163,30 +162,6 @@ def wrap_threads() -> None:
     ThreadPoolExecutor.submit = submit_with_origin  # type: ignore[method-assign]
     threading.Thread.start = start_with_origin  # type: ignore[method-assign, assignment]
     asyncio.gather = gather_in_branches
-
-
-def wrap_nodes() -> None:
-    """LangGraph sets no config while it reads the state for a node's routers, which calls reducers. Call this once."""
-    invoke, ainvoke = RunnableSeq.invoke, RunnableSeq.ainvoke
-
-    @wraps(invoke)
-    def invoke_as_task(node: Any, input: Any, config: Any = None, **options: Any) -> Any:
-        with _as_task(config):
-            return invoke(node, input, config, **options)
-
-    @wraps(ainvoke)
-    async def ainvoke_as_task(node: Any, input: Any, config: Any = None, **options: Any) -> Any:
-        with _as_task(config):
-            return await ainvoke(node, input, config, **options)
-
-    RunnableSeq.invoke, RunnableSeq.ainvoke = invoke_as_task, ainvoke_as_task  # type: ignore[method-assign, assignment]
-
-
-def _as_task(config: Any) -> AbstractContextManager[None]:
-    watcher = watcher_in(config.get("callbacks")) if config else None
-    if watcher is None or NAMESPACE_KEY not in (metadata := config.get("metadata") or {}):
-        return nullcontext()
-    return working(watcher=watcher, metadata=metadata, branch=(), is_in_a_call=False, stream=None, tape=None)
 
 
 def _is_started_by_own_code(caller: FrameType | None) -> bool:

@@ -1,6 +1,7 @@
 """Classes that not every LangGraph has. One that is missing gets a stand-in, which no graph can hold."""
 
 import importlib
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +12,14 @@ def find(module: str, name: str) -> Any:
         return getattr(importlib.import_module(module), name, None)
     except ImportError:
         return None
+
+
+def subclasses_of(base: type) -> Iterator[type]:
+    """Those that have been imported, at any depth."""
+    kinds: list[type] = type.__subclasses__(base)
+    for kind in kinds:
+        yield kind
+        yield from subclasses_of(kind)
 
 
 @dataclass

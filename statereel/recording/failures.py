@@ -16,7 +16,8 @@ from statereel.loading.endpoint_model import endpoint_trouble
 from statereel.loading.importing import variable_advice
 from statereel.model.records import Failure
 
-_OWN_FRAMES = re.compile(r'  File "[^"]*statereel[/\\](?:engine|adapter)[/\\].*\n(?:    .*\n)*')
+_OWN_PACKAGES = "compat|execution|loading|recording|replay|tracing"
+_OWN_FRAMES = re.compile(rf'  File "[^"]*statereel[/\\](?:{_OWN_PACKAGES})[/\\].*\n(?:    .*\n)*')
 
 
 class Stopped(GraphBubbleUp):

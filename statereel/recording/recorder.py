@@ -10,7 +10,7 @@ from statereel.compat.loop import Loop, task_id_in
 from statereel.compat.names import INTERRUPT, NODE_KEY, START
 from statereel.compat.nodes import called_task_number, send_index
 from statereel.compat.patches.compiled_graphs import graph_of, identity_of
-from statereel.compat.patches.persistence import watch_class
+from statereel.compat.patches.persistence import patch_store_class
 from statereel.compat.task_context import here
 from statereel.loading.describe import described
 from statereel.model.records import Failure, Halt, Interrupt, Outcome, Snapshot, calls_in
@@ -69,7 +69,7 @@ class Recorder(OutsideCalls):
 
     def observe(self, loop: Loop) -> Lane | None:
         if loop.store is not None:
-            watch_class(type(loop.store))
+            patch_store_class(type(loop.store))
         with self.lock:
             lane = Lane(self, loop, self._address(loop))
             self.lanes[lane.address.ns] = lane

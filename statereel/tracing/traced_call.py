@@ -22,8 +22,8 @@ from pydantic import BaseModel
 from statereel.codec.encoder import Encoder
 from statereel.codec.json_view import members
 from statereel.compat.loop import Loop
-from statereel.compat.patches import install
-from statereel.compat.patches.compiled_graphs import graph_of, watch_compiling
+from statereel.compat.patches.compiled_graphs import graph_of, intercept_other_calls, patch_compiling
+from statereel.compat.patches.install import install
 from statereel.compat.selfcheck import versions
 from statereel.loading.describe import described
 from statereel.loading.importing import clock_now
@@ -253,10 +253,10 @@ _everything: Block | None = None
 
 @cache
 def _install() -> None:
-    install.install()
-    watch_compiling(note_compiled)
+    install()
+    patch_compiling(note_compiled)
     prepare_json(Began, Snapshot, Ended)  # slow the first time, which should not be on an event loop
-    install.offer_unwatched(_watcher_for)
+    intercept_other_calls(_watcher_for)
     _send_before_a_raised_signal()
 
 

@@ -71,7 +71,7 @@ def _read(source: str, real: Any, caller: FrameType) -> Any:
     return real
 
 
-def wrap_clocks() -> None:
+def patch_clocks() -> None:
     """Call this once."""
     _make_way_for_time_machine()
     for name in ("time", "time_ns", *STOPWATCHES):

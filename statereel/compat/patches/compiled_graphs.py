@@ -1,18 +1,152 @@
-"""Tells which graph a step loop belongs to, which the loop does not know, and when a graph is compiled."""
+"""x"""
 
 from collections.abc import Callable
-from functools import wraps
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial, wraps
 from typing import Any
 from weakref import WeakValueDictionary
 
-from langgraph.pregel import Pregel
+from langgraph._internal._runnable import RunnableSeq
+from langgraph.errors import GraphInterrupt
+from langgraph.pregel import Pregel, _loop
 
-from statereel.compat.loop import Loop
+from statereel.compat.loop import Loop, RestoringSaver
+from statereel.compat.names import NAMESPACE_KEY
+from statereel.compat.task_context import working
+from statereel.compat.watcher import Observer, Watcher, watcher_in
 
 _called: WeakValueDictionary[int, Pregel] = WeakValueDictionary()
+_for_other_calls: Callable[[Loop], Watcher | None] | None = None
+
+# The step loop
 
 
-def watch_calls() -> None:
+def patch_step_loop() -> None:
+    _wrap("_first", _first)
+    _wrap("tick", _tick)
+    _wrap("put_writes", _put_writes)
+    _wrap("after_tick", _after_tick)
+    _wrap("_suppress_interrupt", _leave)
+
+
+def intercept_other_calls(watcher_for: Callable[[Loop], Watcher | None]) -> None:
+    """Has each call that comes with no watcher offered to this function, which must not raise."""
+    global _for_other_calls
+    _for_other_calls = watcher_for
+
+
+def _wrap(name: str, hook: Callable[..., Any]) -> None:
+    original = getattr(_loop.PregelLoop, name)
+
+    @wraps(original)
+    def method(loop: Any, *args: Any, **kwargs: Any) -> Any:
+        if "_statereel" not in vars(loop):
+            loop._statereel = _attach(loop)
+        if loop._statereel is None:
+            return original(loop, *args, **kwargs)
+        return hook(*loop._statereel, partial(original, loop, *args, **kwargs), loop, *args)
+
+    setattr(_loop.PregelLoop, name, method)
+
+
+def _attach(loop: Any) -> tuple[Watcher, Observer] | None:
+    watcher = watcher_in(loop.manager)
+    if watcher is None:
+        for other in list(Watcher.active):
+            other.guarded(other.missed)
+            if other.is_shielding and other.owns_this_thread() and loop.checkpointer:
+                Loop(loop).save_to(RestoringSaver(lambda ns: None))
+                return None
+    if _for_other_calls and loop.manager and (watcher is None or watcher.is_over):
+        watcher = _for_other_calls(Loop(loop))
+        if watcher:
+            # New lists, since the old ones may be shared with the caller.
+            loop.manager.handlers = [*loop.manager.handlers, watcher]
+            loop.manager.inheritable_handlers = [*loop.manager.inheritable_handlers, watcher]
+    if watcher is None:
+        return None
+    observer = watcher.guarded(lambda: watcher.observe(Loop(loop)))
+    return None if observer is None else (watcher, observer)
+
+
+def _first(watcher: Watcher, observer: Observer, original: Callable[[], Any], loop: Any) -> Any:
+    before = loop.checkpoint["id"]
+    with working(tape=observer.tape):
+        updated = original()
+    watcher.guarded(observer.began, loop.checkpoint["id"] != before)
+    return updated
+
+
+def _tick(watcher: Watcher, observer: Observer, original: Callable[[], bool], loop: Any) -> bool:
+    watcher.before_step(observer)
+    more = original()
+    if more:
+        watcher.guarded(observer.tasks_ready)
+    return more
+
+
+def _put_writes(
+    watcher: Watcher, observer: Observer, original: Callable[[], None], loop: Any, task_id: str, writes: Any
+) -> None:
+    returned = list(writes)
+    with working(tape=partial(observer.tape, task_id)):
+        original()
+    for (_, before), (_, after) in zip(returned, list(writes), strict=False):
+        if before is not after:
+            watcher.guarded(observer.converted, before, after)
+
+
+def _after_tick(watcher: Watcher, observer: Observer, original: Callable[[], None], loop: Any) -> None:
+    watcher.before_applying(observer)
+    watcher.guarded(observer.before_writes)
+    applied = False
+    try:
+        with working(tape=observer.tape):
+            original()
+        applied = True
+    except GraphInterrupt:  # interrupt_after: the step itself is complete
+        applied = True
+        raise
+    finally:
+        watcher.guarded(observer.after_writes, applied)
+
+
+def _leave(watcher: Watcher, observer: Observer, original: Callable[[], Any], loop: Any, *exception: Any) -> Any:
+    watcher.guarded(observer.left, exception[1])
+    return original()
+
+
+# Nodes
+
+
+def patch_nodes() -> None:
+    """LangGraph sets no config while it reads the state for a node's routers, which calls reducers. Call this once."""
+    invoke, ainvoke = RunnableSeq.invoke, RunnableSeq.ainvoke
+
+    @wraps(invoke)
+    def invoke_as_task(node: Any, input: Any, config: Any = None, **options: Any) -> Any:
+        with _as_task(config):
+            return invoke(node, input, config, **options)
+
+    @wraps(ainvoke)
+    async def ainvoke_as_task(node: Any, input: Any, config: Any = None, **options: Any) -> Any:
+        with _as_task(config):
+            return await ainvoke(node, input, config, **options)
+
+    RunnableSeq.invoke, RunnableSeq.ainvoke = invoke_as_task, ainvoke_as_task  # type: ignore[method-assign, assignment]
+
+
+def _as_task(config: Any) -> AbstractContextManager[None]:
+    watcher = watcher_in(config.get("callbacks")) if config else None
+    if watcher is None or NAMESPACE_KEY not in (metadata := config.get("metadata") or {}):
+        return nullcontext()
+    return working(watcher=watcher, metadata=metadata, branch=(), is_in_a_call=False, stream=None, tape=None)
+
+
+# Which graph a loop belongs to
+
+
+def patch_graph_calls() -> None:
     """Call it once."""
     defaults = Pregel._defaults
 
@@ -24,7 +158,7 @@ def watch_calls() -> None:
     Pregel._defaults = before_call  # type: ignore[method-assign, assignment]
 
 
-def watch_compiling(compiled: Callable[[Pregel], None]) -> None:
+def patch_compiling(compiled: Callable[[Pregel], None]) -> None:
     """Call it once. `compiled` must not raise."""
     validate = Pregel.validate
 

@@ -40,7 +40,7 @@ _host_names: dict[str, str] = {}
 
 
 @cache
-def wrap_outside() -> None:
+def patch_connections() -> None:
     wrap_http_clients(_intercept)
     look_up = socket.getaddrinfo
 

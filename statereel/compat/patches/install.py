@@ -1,131 +1,233 @@
-"""Calls a watcher from LangGraph's step loop.
+"""Lists everything that statereel replaces in LangGraph, LangChain, HTTP clients and Python, and installs the patches.
 
-Streams hand over live references, and only after the next nodes have started; they also leave out reducers, the order
-of writes and unknown subgraphs. A loop with no watcher runs as it always does.
+A patch calls the original and changes nothing unless the call belongs to a graph that statereel is recording. Patches
+stay for the life of the process, except where the list says otherwise. A test compares the list with what really
+changes in a fresh interpreter, so a new patch needs an entry here.
 """
 
-from collections.abc import Callable
-from functools import cache, partial, wraps
-from typing import Any
+from dataclasses import dataclass, field
+from functools import cache
 
-from langgraph.errors import GraphInterrupt
-from langgraph.pregel import _loop
-
-from statereel.compat.loop import Loop, RestoringSaver
-from statereel.compat.patches.clock import wrap_clocks
-from statereel.compat.patches.compiled_graphs import watch_calls
-from statereel.compat.patches.connections import wrap_outside
-from statereel.compat.patches.model_and_tool_calls import wrap_bypassing_classes, wrap_calls
+from statereel.compat.patches.clock import patch_clocks
+from statereel.compat.patches.compiled_graphs import patch_graph_calls, patch_nodes, patch_step_loop
+from statereel.compat.patches.connections import patch_connections
+from statereel.compat.patches.model_and_tool_calls import patch_custom_invokes, patch_models_and_tools
 from statereel.compat.selfcheck import check
-from statereel.compat.task_context import working, wrap_nodes, wrap_threads
-from statereel.compat.watcher import Observer, Watcher, watcher_in
-
-_for_unwatched: Callable[[Loop], Watcher | None] | None = None
+from statereel.compat.task_context import patch_threads
 
 
-def offer_unwatched(watcher_for: Callable[[Loop], Watcher | None]) -> None:
-    """Has each call that comes with no watcher offered to this function, which must not raise."""
-    global _for_unwatched
-    _for_unwatched = watcher_for
+@dataclass(frozen=True)
+class Patch:
+    """One reason to change another library, and what is changed for it."""
+
+    module: str
+    """Where the replacement is, within statereel."""
+    why: str
+    replaces: dict[str, str] = field(default_factory=dict)
+    """The replaced attributes of each module or class. A `+` after a class stands for each of its subclasses."""
+    also: str = ""
+    """What it changes that is not an attribute of a module or a class."""
 
 
 @cache
 def install() -> None:
+    """Installs `ON_INSTALL`, once in each process. Raises Refused if this LangGraph cannot be recorded."""
     check()
-    hooks: dict[str, Callable[..., Any]] = {
-        "_first": _first,
-        "tick": _tick,
-        "put_writes": _put_writes,
-        "after_tick": _after_tick,
-        "_suppress_interrupt": _leave,
-    }
-    for name, hook in hooks.items():
-        _wrap(name, hook)
-    wrap_calls()
-    wrap_bypassing_classes()
-    wrap_nodes()
-    wrap_threads()
-    wrap_clocks()
-    wrap_outside()
-    watch_calls()
+    patch_step_loop()
+    patch_models_and_tools()
+    patch_custom_invokes()
+    patch_nodes()
+    patch_threads()
+    patch_clocks()
+    patch_connections()
+    patch_graph_calls()
 
 
-def _wrap(name: str, hook: Callable[..., Any]) -> None:
-    original = getattr(_loop.PregelLoop, name)
+# Before the first graph is loaded, run or traced. A process that only looks at runs has none of these.
+ON_INSTALL = [
+    Patch(
+        "compat.patches.compiled_graphs",
+        "Records each step as its writes are applied. Streams come too late, and leave out the reducers.",
+        {"langgraph.pregel._loop:PregelLoop": "_first tick put_writes after_tick _suppress_interrupt"},
+    ),
+    Patch(
+        "compat.patches.compiled_graphs",
+        "Finds the graph that a step loop belongs to, and the task that a router or a reducer runs for.",
+        {"langgraph.pregel:Pregel": "_defaults", "langgraph._internal._runnable:RunnableSeq": "invoke ainvoke"},
+    ),
+    Patch(
+        "compat.patches.model_and_tool_calls",
+        "Records model and tool calls, and answers them in a replay, which a callback cannot do.",
+        {
+            "langchain_core.tools:BaseTool": "run arun",
+            "langchain_core.language_models:BaseChatModel": (
+                "_generate_with_cache _agenerate_with_cache stream astream _iter_v2_events _aiter_v2_events"
+            ),
+            "langchain_core.language_models:BaseLLM": "_generate_helper _agenerate_helper stream astream",
+        },
+    ),
+    Patch(
+        "compat.patches.model_and_tool_calls",
+        "Does the same for a subclass, defined now or later, whose own method never calls LangChain's.",
+        {
+            "langchain_core.tools:BaseTool": "__pydantic_init_subclass__",
+            "langchain_core.tools:BaseTool+": "invoke ainvoke run arun",
+            "langchain_core.language_models:BaseChatModel": "__pydantic_init_subclass__",
+            "langchain_core.language_models:BaseChatModel+": "invoke ainvoke",
+            "langchain_core.language_models:BaseLLM": "__pydantic_init_subclass__",
+            "langchain_core.language_models:BaseLLM+": "invoke ainvoke",
+        },
+    ),
+    Patch(
+        "compat.task_context",
+        "Follows a node's work into other threads and asyncio tasks, and numbers the parts that run in parallel.",
+        {"concurrent.futures:ThreadPoolExecutor": "submit", "threading:Thread": "start", "asyncio": "gather"},
+    ),
+    Patch(
+        "compat.patches.clock",
+        "Records the times, random numbers and UUIDs that a node gets, and returns the same ones in a replay.",
+        {
+            "time": (
+                "time time_ns monotonic monotonic_ns perf_counter perf_counter_ns "
+                "localtime gmtime ctime asctime strftime"
+            ),
+            "datetime:datetime": "now utcnow",
+            "datetime:date": "today",
+            "random": "random getrandbits seed",
+            "uuid": "os",
+        },
+        also="Two methods of the `random` module's own generator, and how pickle saves a built-in function.",
+    ),
+    Patch(
+        "compat.patches.clock",
+        "Takes the clock patches out while time-machine, if installed, makes its own. It would crash on them.",
+        {"_time_machine": "patch unpatch"},
+    ),
+    Patch(
+        "compat.patches.connections",
+        "Records the connections that a node opens and the programs that it starts, so that a replay can stop them.",
+        {
+            "socket": "getaddrinfo",
+            "multiprocessing.process:BaseProcess": "start",
+            "asyncio.proactor_events:BaseProactorEventLoop": "sock_connect",
+        },
+        also="An audit hook.",
+    ),
+    Patch(
+        "compat.http",
+        "Records a node's HTTP requests, and answers them in a replay. The last two can reach an Agent Server.",
+        {
+            "requests.adapters:HTTPAdapter": "send",
+            "urllib.request:AbstractHTTPHandler": "do_open",
+            "aiohttp:BaseConnector": "connect",
+            "aiohttp:ClientRequest": "send",
+            "aiohttp:ClientResponse": "start",
+            "aiohttp.client_proto:ResponseHandler": "set_response_params",
+            "httpx:HTTPTransport": "handle_request",
+            "httpx:AsyncHTTPTransport": "handle_async_request",
+            "httpx2:HTTPTransport": "handle_request",
+            "httpx2:AsyncHTTPTransport": "handle_async_request",
+            "httpx2:ASGITransport": "handle_async_request",
+            "httpx:ASGITransport": "handle_async_request",
+            "langgraph_api.asgi_transport:ASGITransport": "handle_async_request",
+        },
+        also="An import hook, which patches each client when it is imported; the body stream of a recorded response.",
+    ),
+]
 
-    @wraps(original)
-    def method(loop: Any, *args: Any, **kwargs: Any) -> Any:
-        if "_statereel" not in vars(loop):
-            loop._statereel = _attach(loop)
-        if loop._statereel is None:
-            return original(loop, *args, **kwargs)
-        return hook(*loop._statereel, partial(original, loop, *args, **kwargs), loop, *args)
+# When a recorded graph first needs them.
+WHILE_RECORDING = [
+    Patch(
+        "compat.patches.persistence",
+        "Records what a node reads from and writes to the long-term store. Only its graph's store class is patched.",
+        {
+            "langgraph.store.base:BaseStore+": (
+                "get put delete search list_namespaces batch aget aput adelete asearch alist_namespaces abatch"
+            )
+        },
+    ),
+    Patch(
+        "compat.patches.prints_and_logs",
+        "Records what a node prints and logs.",
+        {"logging:Logger": "filter"},
+        also="`write` on the objects in `sys.stdout` and `sys.stderr`, only while a task runs.",
+    ),
+    Patch(
+        "compat.tool_use",
+        "Notes whether a tool reads the state or the context that it is given.",
+        {"langgraph.prebuilt:ToolRuntime": "__getattribute__"},
+    ),
+    Patch(
+        "compat.channels",
+        "Records the value after each of several writes to one field, without calling the reducer twice.",
+        also="The reducer of that field's channel, only while the step's writes are applied.",
+    ),
+    Patch(
+        "compat.serde",
+        "Hides LangGraph's advice on allowed classes while statereel loads a value, since it would mislead.",
+        also="A filter on the logger of LangGraph's serializer, added when this module is imported.",
+    ),
+]
 
-    setattr(_loop.PregelLoop, name, method)
+# When a run gets a store overlay, which keeps its writes away from the program's own data.
+WITH_A_STORE_OVERLAY = [
+    Patch(
+        "compat.patches.persistence",
+        "Sends a node's store calls to the overlay, for every store class, and drops its writes to any checkpointer.",
+        {
+            **WHILE_RECORDING[0].replaces,
+            "langgraph.checkpoint.base:BaseCheckpointSaver+": (
+                "put put_writes delete_thread delete_for_runs copy_thread prune "
+                "aput aput_writes adelete_thread adelete_for_runs acopy_thread aprune"
+            ),
+        },
+    ),
+]
 
+# In a program under `statereel record`, or from its first `with statereel.record()`.
+WHEN_TRACING = [
+    Patch(
+        "tracing.startup.sitecustomize",
+        "Starts tracing as soon as the program has imported LangGraph. Only `statereel record` uses it.",
+        also="An import hook, removed once it has done that.",
+    ),
+    Patch(
+        "compat.patches.compiled_graphs",
+        "Notes where the program compiles each graph, so that statereel can import the graph later.",
+        {"langgraph.pregel:Pregel": "validate"},
+    ),
+    Patch(
+        "tracing.traced_call",
+        "Sends the last snapshots before a signal that the program raises itself ends it.",
+        {"signal": "raise_signal"},
+    ),
+    Patch(
+        "tracing.send_queue",
+        "Sends the last snapshots at exit, and keeps a forked child from holding the collector's pipe open.",
+        also="An exit handler and a fork handler.",
+    ),
+]
 
-def _attach(loop: Any) -> tuple[Watcher, Observer] | None:
-    watcher = watcher_in(loop.manager)
-    if watcher is None:
-        for other in list(Watcher.active):
-            other.guarded(other.missed)
-            if other.is_shielding and other.owns_this_thread() and loop.checkpointer:
-                Loop(loop).save_to(RestoringSaver(lambda ns: None))
-                return None
-    if _for_unwatched and loop.manager and (watcher is None or watcher.is_over):
-        watcher = _for_unwatched(Loop(loop))
-        if watcher:
-            # New lists, since the old ones may be shared with the caller.
-            loop.manager.handlers = [*loop.manager.handlers, watcher]
-            loop.manager.inheritable_handlers = [*loop.manager.inheritable_handlers, watcher]
-    if watcher is None:
-        return None
-    observer = watcher.guarded(lambda: watcher.observe(Loop(loop)))
-    return None if observer is None else (watcher, observer)
-
-
-def _first(watcher: Watcher, observer: Observer, original: Callable[[], Any], loop: Any) -> Any:
-    before = loop.checkpoint["id"]
-    with working(tape=observer.tape):
-        updated = original()
-    watcher.guarded(observer.began, loop.checkpoint["id"] != before)
-    return updated
-
-
-def _tick(watcher: Watcher, observer: Observer, original: Callable[[], bool], loop: Any) -> bool:
-    watcher.before_step(observer)
-    more = original()
-    if more:
-        watcher.guarded(observer.tasks_ready)
-    return more
-
-
-def _put_writes(
-    watcher: Watcher, observer: Observer, original: Callable[[], None], loop: Any, task_id: str, writes: Any
-) -> None:
-    returned = list(writes)
-    with working(tape=partial(observer.tape, task_id)):
-        original()
-    for (_, before), (_, after) in zip(returned, list(writes), strict=False):
-        if before is not after:
-            watcher.guarded(observer.converted, before, after)
-
-
-def _after_tick(watcher: Watcher, observer: Observer, original: Callable[[], None], loop: Any) -> None:
-    watcher.before_applying(observer)
-    watcher.guarded(observer.before_writes)
-    applied = False
-    try:
-        with working(tape=observer.tape):
-            original()
-        applied = True
-    except GraphInterrupt:  # interrupt_after: the step itself is complete
-        applied = True
-        raise
-    finally:
-        watcher.guarded(observer.after_writes, applied)
-
-
-def _leave(watcher: Watcher, observer: Observer, original: Callable[[], Any], loop: Any, *exception: Any) -> Any:
-    watcher.guarded(observer.left, exception[1])
-    return original()
+# Only in statereel's own worker processes.
+IN_A_WORKER = [
+    Patch(
+        "worker.boot",
+        "Keeps bytecode in statereel's cache, so that nothing is written to a project's environment.",
+        also="A path hook and `sys.pycache_prefix`, if the worker runs on a project's interpreter.",
+    ),
+    Patch(
+        "worker.process",
+        "Keeps what a graph prints or reads apart from the worker's messages, and leaves Ctrl-C to the parent.",
+        also="Standard input and output, the SIGINT handler, a fork handler, and a filter for one Pydantic warning.",
+    ),
+    Patch(
+        "worker.debugger",
+        "Lets `breakpoint()` use the terminal of the parent process.",
+        {"pdb": "set_trace"},
+    ),
+    Patch(
+        "loading.source_files",
+        "Notes which of the user's files are loaded, so that the worker is replaced when one is saved.",
+        also="An audit hook.",
+    ),
+]

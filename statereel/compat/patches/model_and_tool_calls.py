@@ -18,10 +18,9 @@ from langchain_core.outputs import ChatGeneration, ChatResult, Generation, LLMRe
 from langchain_core.runnables.config import ensure_config, merge_configs, var_child_runnable_config
 from langchain_core.tools import BaseTool
 
-from statereel.compat.patches.subclasses import subclasses_of
 from statereel.compat.task_context import here, watcher_of, working
 from statereel.compat.tool_use import ToolUse
-from statereel.compat.versions import find
+from statereel.compat.versions import find, subclasses_of
 from statereel.compat.watcher import Missed, Reply, Watcher, watcher_in
 
 # Lets a watcher see each model call and tool call, and answer it in its place.
@@ -41,7 +40,7 @@ class Stream:
     """Where the call is answered: the answer, which `invoke` has no way to return whole."""
 
 
-def wrap_calls() -> None:
+def patch_models_and_tools() -> None:
     hooks: list[tuple[type, str, Callable[..., Any]]] = [
         (BaseTool, "run", watched_tool),
         (BaseTool, "arun", watched_tool),
@@ -363,7 +362,7 @@ _BASES: tuple[Any, ...] = (BaseChatModel, BaseLLM, BaseTool)
 _LEADS_TO_LANGCHAIN = {"super", "invoke", "ainvoke", "generate_prompt", "agenerate_prompt", "_generate_with_cache"}
 
 
-def wrap_bypassing_classes() -> None:
+def patch_custom_invokes() -> None:
     """Those that exist, and those that are defined later. Call this once."""
     for base in _BASES:
         for kind in subclasses_of(base):

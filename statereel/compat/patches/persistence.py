@@ -15,8 +15,8 @@ from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.store.base import BaseStore, GetOp, ListNamespacesOp, Op, PutOp, SearchOp
 
 from statereel.compat.loop import task_id_in
-from statereel.compat.patches.subclasses import subclasses_of
 from statereel.compat.task_context import here, watcher_of, working
+from statereel.compat.versions import subclasses_of
 
 # Tells a watcher what a task does with the long-term store.
 
@@ -32,7 +32,7 @@ _PARAMETERS = {"search": ("namespace_prefix",), "batch": ("ops",)}
 
 
 @cache
-def watch_class(kind: type) -> None:
+def patch_store_class(kind: type) -> None:
     for name in (*_OPS, "batch"):
         for method in (name, f"a{name}"):
             setattr(kind, method, _watched(name, getattr(kind, method)))
@@ -42,7 +42,7 @@ def watch_every_class() -> None:
     """A node may use a store that its graph was not compiled with."""
     for kind in subclasses_of(BaseStore):
         if not inspect.isabstract(kind):
-            watch_class(kind)
+            patch_store_class(kind)
 
 
 def _watched(name: str, original: Callable[..., Any]) -> Callable[..., Any]:
