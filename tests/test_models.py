@@ -88,7 +88,7 @@ def test_an_answer_that_is_no_whole_completion_fails_the_run_and_names_the_endpo
     assert bool(server.requests[0].get("stream")) == streamed
     assert (run.status, len(run.snapshots)) == ("failed", 1)
     assert run.error.message.startswith(f"The model endpoint at 127.0.0.1:{server.server_port} ")
-    assert "mend the code" not in run.error.advice and "<" not in run.error.message
+    assert "fix the code" not in run.error.advice and "<" not in run.error.message
 
 
 OWN_MODEL = """

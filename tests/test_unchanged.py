@@ -352,7 +352,7 @@ def test_a_step_that_hands_off_is_recorded_with_what_arrived_and_what_did_not():
 
 
 @pytest.mark.parametrize(
-    "where", ["steps.changes_between", "node_activity.Activity._fields", "steps.TaskReader.writes"]
+    "where", ["steps.changes_between", "node_activity.NodeRecorder._fields", "steps.TaskReader.writes"]
 )
 def test_a_fault_of_the_recorder_reads_as_ours_with_its_traceback(monkeypatch, where):
     ran = []

@@ -1,4 +1,4 @@
-"""A graph's channels: which are state, what their reducers are, and applying writes to them."""
+"""Reads a graph's channels (which are state fields, and what their reducers are) and applies writes to them."""
 
 import operator
 import traceback
@@ -29,7 +29,7 @@ _RESTORED_FROM_VALUE = (
 
 
 def _is_a(channel: Any, *kinds: type) -> bool:
-    """Channels are abstract classes, of which `isinstance` is slow, and each step asks it of every channel."""
+    """A cached `isinstance`. The real one is slow for abstract classes, and each step tests every channel."""
     kind: type = type(channel)
     return _is_subclass(kind, kinds)
 
@@ -38,7 +38,7 @@ _is_subclass = lru_cache(maxsize=256)(issubclass)
 
 
 def field_names(channels: Mapping[str, Any], stream_keys: str | Sequence[str]) -> dict[str, str]:
-    """The channels that are state, each with the name it is shown under."""
+    """Maps the key of each channel that is a state field to the name that it is shown under."""
     if stream_keys == END and PREVIOUS in channels:
         return dict(_ENTRYPOINT_FIELDS)
     keys = [stream_keys] if isinstance(stream_keys, str) else stream_keys
@@ -57,7 +57,7 @@ def reducer_of(channel: Any) -> Any:
 
 
 def merges_by_id(channel: Any) -> bool:
-    """Known only of LangGraph's own reducers: to find it out of another would take calling it."""
+    """Returns whether the reducer is LangGraph's own `add_messages`. Any other would have to be called to find out."""
     if _is_a(channel, TranscriptChannel):
         return True
     reducer = reducer_of(channel)
@@ -69,7 +69,7 @@ def has_reducer(channel: Any) -> bool:
 
 
 def reducer_name(channel: Any) -> str | None:
-    """For people to read. Nothing may depend on it."""
+    """Returns the reducer's name for display. No logic may depend on it."""
     if not has_reducer(channel):
         return None
     if _is_a(channel, TranscriptChannel):
@@ -82,7 +82,7 @@ def reducer_name(channel: Any) -> str | None:
 
 
 def refusing_channel(error: BaseException) -> str:
-    """The key of the channel whose update raised the error, or else nothing."""
+    """Returns the key of the channel whose update raised the error, or "" if none did."""
     for frame, _ in traceback.walk_tb(error.__traceback__):
         if frame.f_code.co_name == "update" and isinstance(channel := frame.f_locals.get("self"), BaseChannel):
             return channel.key
@@ -91,13 +91,18 @@ def refusing_channel(error: BaseException) -> str:
 
 @dataclass
 class Bookkeeping:
+    """The part of a checkpoint that is not state: control channels, versions, and the versions each node has seen."""
+
     channels: dict[str, Any]
     versions: dict[str, Any]
     seen: dict[str, dict[str, Any]]
 
 
 def _numbering(versions: dict[str, Any], seen: dict[str, dict[str, Any]]) -> Callable[[Any], dict[str, Any]]:
-    """Each checkpointer has its own kind of version, and going on takes integers that come in the same order."""
+    """Returns a function that turns channel versions into integers in the same order.
+
+    Each checkpointer has its own type of version, and statereel needs integers to continue a run.
+    """
     sample = next(iter(versions.values()), 0)
     if type(sample) is int:
         return dict
@@ -109,6 +114,7 @@ def _numbering(versions: dict[str, Any], seen: dict[str, dict[str, Any]]) -> Cal
 
 
 def make_checkpoint(id: str | None, values: dict[str, Any], bookkeeping: Bookkeeping) -> Checkpoint:
+    """Builds a LangGraph checkpoint from state values and bookkeeping. With no id it gets a new one."""
     checkpoint = _checkpoint.empty_checkpoint()
     checkpoint["id"] = id or checkpoint["id"]
     checkpoint["channel_values"] = {**values, **bookkeeping.channels}
@@ -129,6 +135,7 @@ class Channels:
 
     @classmethod
     def restore(cls, graph: Pregel, checkpoint: Checkpoint) -> "Channels":
+        """Builds new channels for the graph, holding the checkpoint's values."""
         specs, values = graph.channels, checkpoint["channel_values"]
         real = {
             k: spec.from_checkpoint(values.get(k, MISSING))
@@ -139,16 +146,18 @@ class Channels:
         return cls(real, graph_fields(graph), checkpoint, graph.nodes, managed)
 
     def values(self) -> dict[str, Any]:
+        """Returns the state: each field that has a value, by name."""
         return {name: self.channels[k].get() for k, name in self.fields.items() if self.channels[k].is_available()}
 
     def key_of(self, name: str) -> str:
+        """Returns the key of the channel that holds the field with this name."""
         return next(key for key, other in self.fields.items() if other == name)
 
     def reducer(self, name: str) -> str | None:
         return reducer_name(self.channels[self.key_of(name)]) if name in self.fields.values() else None
 
     def changes_nothing_in_place(self, written: Container[str]) -> bool:
-        """Whether applying writes to these fields is sure to call no code that could change an old value."""
+        """Returns True if applying writes to these fields calls no code that could change an old value."""
         for key, name in self.fields.items():
             channel = self.channels[key]
             if not type(channel).__module__.startswith("langgraph."):
@@ -177,6 +186,7 @@ class Channels:
         )
 
     def next(self) -> list[str]:
+        """Returns the names of the nodes that would run next."""
         tasks = _algo.prepare_next_tasks(
             self.checkpoint,
             [],
@@ -191,18 +201,18 @@ class Channels:
         return [task.name for task in tasks.values()]
 
     def state_schemas(self) -> set[type]:
-        """The classes that the state is turned into before a node gets it."""
+        """Returns the classes that the state is converted to before a node gets it."""
         return {node.mapper.args[0] for node in self.nodes.values() if isinstance(node.mapper, partial)}
 
     def apply(self, graph: Pregel, tasks: Iterable[tuple[str, list[str], Writes]]) -> None:
-        """One step's writes: node, triggers, writes. With no triggers it is a write from outside."""
+        """Applies one step's writes, given as (node, triggers, writes). An edit's writes have no triggers."""
         writes = [
             _algo.PregelTaskWrites((i,), node, values, triggers) for i, (node, triggers, values) in enumerate(tasks)
         ]
         _algo.apply_writes(self.checkpoint, self.channels, writes, _algo.increment, graph.trigger_to_nodes)
 
     def router_config(self, sink: Writes, step: int, runtime: Runtime, config: dict[str, Any]) -> RunnableConfig:
-        """Lets a conditional edge read these channels and write to `sink`."""
+        """Returns a config with which a router reads these channels and appends its writes to `sink`."""
         scratchpad = _algo._scratchpad(None, [], "", "", None, step, step + 10_000)
         nothing = _algo.PregelTaskWrites((), "", [], [])
 
@@ -218,7 +228,7 @@ class Channels:
 
     @contextmanager
     def watching(self, key: str, saw: Callable[[Any, Any], None]) -> Iterator[None]:
-        """Reports each write and the reducer's result. Watching, unlike replaying, calls no reducer twice."""
+        """Within the block, calls `saw` with each write and the reducer's result. No reducer is called twice."""
         channel: Any = self.channels[key]
         if not isinstance(channel, BinaryOperatorAggregate):
             yield

@@ -1,4 +1,4 @@
-"""LangGraph's step loop, as a recorder or a driver may see it."""
+"""Gives the rest of statereel access to LangGraph's private step loop, and to the metadata of its tasks."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -18,11 +18,15 @@ from langgraph.types import Command, PregelExecutableTask
 from statereel.compat.channels import Channels, field_names
 from statereel.compat.names import NAMESPACE_KEY, NODE_KEY, PATH_KEY, Writes
 
-# The checkpointer that a driver gives a graph.
+_OF_ONE_CALL = ("checkpoint_id", "checkpoint_ns", "checkpoint_map", "run_id", "run_attempt")
+_LIBRARY_METADATA = ("ls_integration", "lc_versions")
 
 
 class RestoringSaver(BaseCheckpointSaver[int]):
-    """Hands each graph and subgraph its starting point. The recorder saves, so `put` need not."""
+    """A checkpointer that gives each graph and subgraph the checkpoint to start from.
+
+    It saves nothing, because the recorder stores every step.
+    """
 
     def __init__(self, latest: Callable[[str], CheckpointTuple | None]) -> None:
         super().__init__()
@@ -47,45 +51,44 @@ class RestoringSaver(BaseCheckpointSaver[int]):
         pass
 
 
-# LangGraph's step loop, as a recorder or a driver may see it.
-
-_OF_ONE_CALL = ("checkpoint_id", "checkpoint_ns", "checkpoint_map", "run_id", "run_attempt")
-_LIBRARY_METADATA = ("ls_integration", "lc_versions")
-
-
 def task_id_in(metadata: Any) -> str:
-    """The task that a callback's or a config's metadata belongs to."""
+    """Returns the id of the task that a callback's or a config's metadata belongs to."""
     return str((metadata or {}).get(NAMESPACE_KEY, "")).rpartition(":")[2]
 
 
 def namespace_around(metadata: Any) -> str:
-    """The namespace of the graph that this task belongs to."""
+    """Returns the namespace of the graph that the task with this metadata belongs to."""
     return str(metadata.get(NAMESPACE_KEY, "")).rpartition("|")[0]
 
 
 def is_node_run(tags: list[str] | None, metadata: dict[str, Any]) -> bool:
-    """Whether a chain run is a node's, as against one of the runnables inside it."""
+    """Returns whether a chain run is the node itself, and not one of the runnables inside it."""
     return any(tag.startswith("graph:step:") for tag in tags or ()) and metadata.get(NODE_KEY) != START
 
 
 def is_within_called_task(metadata: dict[str, Any]) -> bool:
+    """Returns whether the metadata belongs to code inside a `@task`."""
     return metadata.get(PATH_KEY, (None,))[-1] is True
 
 
 def update_pairs(command: Command) -> Writes:
-    """A command's update, in whichever form it was given."""
+    """Returns a command's update as (field, value) pairs, in whichever form it was given."""
     return list(command._update_as_tuples())
 
 
 def _callers_own(given: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns the entries that the caller gave, without those that LangGraph or a server added for this one call."""
     kept = {key: value for key, value in given.items() if not str(key).startswith(("__", "langgraph_"))}
-    # Who called is the one thing of the server's that a graph may rely on.
+    # Of all that a server adds, a graph may rely only on who the authenticated user is.
     kept |= {key: value for key, value in given.items() if str(key).startswith("langgraph_auth_") and value}
     return {key: value for key, value in kept.items() if key not in _OF_ONE_CALL}
 
 
 class Loop:
-    """One call of a graph or subgraph. Make it where the call begins: it reads who is calling."""
+    """The step loop of one call of a graph or subgraph.
+
+    Create it where that call begins, because it reads the calling task from the current config.
+    """
 
     def __init__(self, loop: _loop.PregelLoop) -> None:
         self._loop = loop
@@ -96,7 +99,7 @@ class Loop:
         self.has_checkpointer = loop.checkpointer is not None
         self.store: BaseStore | None = loop.store
         self.is_subgraph: bool = loop.is_nested
-        """False for a graph that a node calls on a thread of its own: to LangGraph that is a root."""
+        """False for a graph that a node calls on a separate LangGraph thread, which LangGraph treats as a root."""
         around = (var_child_runnable_config.get() or {}).get("metadata")
         self.caller: str = configurable.get(names.CONFIG_KEY_TASK_ID) or task_id_in(around)
         """The id of the task that called it, if one did."""
@@ -112,7 +115,7 @@ class Loop:
 
     @property
     def source(self) -> str | None:
-        """What made the checkpoint that it stands at: "input", "loop", "update" or "fork"."""
+        """What made the current checkpoint: "input", "loop", "update" or "fork"."""
         return self._loop.checkpoint_metadata.get("source")
 
     @property
@@ -127,22 +130,23 @@ class Loop:
         return list(self._loop.checkpoint_pending_writes)
 
     def tasks(self) -> list[PregelExecutableTask]:
-        """In the order that their writes are applied."""
+        """Returns the current step's tasks, in the order in which their writes are applied."""
         tasks = list(getattr(self._loop, "tasks", {}).values())
         return sorted(tasks, key=lambda task: _algo.task_path_str(task.path)) if len(tasks) > 1 else tasks
 
     def find_task(self, id: str) -> PregelExecutableTask | None:
         return getattr(self._loop, "tasks", {}).get(id)
 
-    # For a call that a program makes. Ask before its first step.
+    # For tracing. Read these before the call's first step.
 
     @property
     def is_restored(self) -> bool:
+        """Whether the call starts from a saved checkpoint."""
         return bool(self._loop.checkpoint["channel_versions"])
 
     @property
     def is_time_travel(self) -> bool:
-        """A caller that names a subgraph's checkpoint names those of the graphs around it in a map."""
+        """Whether the caller named a checkpoint to start from. For a subgraph's, it does so in `checkpoint_map`."""
         configurable = self._loop.config[names.CONF]
         return bool(configurable.get("checkpoint_id") or "" in configurable.get("checkpoint_map", ()))
 
@@ -157,7 +161,7 @@ class Loop:
 
     @property
     def run_id(self) -> UUID | None:
-        """That of the chain run whose end is the call's end."""
+        """The id of the LangChain run that ends when this call ends."""
         return self._loop.manager.run_id if self._loop.manager else None
 
     @property
@@ -173,11 +177,11 @@ class Loop:
         return list(self._loop.interrupt_before)
 
     def configurable(self) -> dict[str, Any]:
-        """Less what LangGraph or an Agent Server put there for this one call."""
+        """Returns the caller's `configurable`, without what LangGraph or an Agent Server added for this one call."""
         return _callers_own(self._loop.config[names.CONF])
 
     def call_config(self) -> dict[str, Any]:
-        """The rest of the caller's config, as far as it would hold for another call."""
+        """Returns the other parts of the caller's config that would also apply to another call."""
         config = self._loop.config
         metadata = _callers_own(config.get("metadata") or {})
         if metadata.get("thread_id") == config[names.CONF].get("thread_id"):
@@ -193,24 +197,28 @@ class Loop:
         }
         return {key: value for key, value in given.items() if value}
 
-    # For a driver only
+    # For a runner only, since these change the call
 
     def save_to(self, saver: BaseCheckpointSaver[Any]) -> None:
-        """What it has read from its own checkpointer stays."""
+        """Sends this call's further checkpoints to `saver`. What it has read from its own checkpointer is kept."""
         loop = self._loop
         loop.checkpointer = saver
         loop.checkpointer_put_writes = saver.aput_writes if self.is_async else saver.put_writes
 
     def pause_before(self, nodes: list[str]) -> None:
+        """Adds these nodes to the call's `interrupt_before`."""
         own = self._loop.interrupt_before
         self._loop.interrupt_before = "*" if "*" in nodes or own == "*" else [*own, *nodes]
 
     def forget_dropped_channels(self) -> None:
-        """On resuming, a channel that the code no longer has would count as unseen and repeat a pause for ever."""
+        """Drops the versions of channels that the graph no longer has.
+
+        On resuming, such a channel would count as unseen, and the same pause would repeat for ever.
+        """
         versions = self._loop.checkpoint["channel_versions"]
         for key in versions.keys() - self._loop.channels.keys():
             del versions[key]
 
     def start_anew(self) -> None:
-        """A subgraph that keeps its own history takes its input, though the parent is resuming."""
+        """Makes a subgraph with its own checkpointer take its input, although its parent is resuming."""
         self._loop.config[names.CONF][names.CONFIG_KEY_RESUMING] = False

@@ -1,4 +1,4 @@
-"""Which classes a value names, as LangGraph packs it. Builds nothing, and imports no LangGraph."""
+"""Finds the classes that are named in LangGraph's msgpack data, without building them or importing LangGraph."""
 
 from collections.abc import Collection, Iterator
 from functools import partial
@@ -37,11 +37,11 @@ _HARMLESS = {
     "langchain_core.messages.tool": ("ToolMessage", "ToolMessageChunk"),
     "langgraph.types": ("Send", "Interrupt", "Command"),
 }
-"""What a serializer with an allowlist always builds, for one that has none."""
+"""The classes that LangGraph's allowlist always permits. statereel applies this list on versions with no allowlist."""
 
 
 def unlisted_class(data: bytes, classes: Collection[ClassName] = ()) -> str | None:
-    """The name of a class in the data that is neither harmless nor one of `classes`."""
+    """Returns the name of a class in the data that is neither harmless nor one of `classes`, if there is one."""
     for code, module, name, rest in named_in(data):
         if code == BY_METHOD:
             is_allowed = (module, name, rest[1]) == ("datetime", "datetime", "fromisoformat")
@@ -53,6 +53,7 @@ def unlisted_class(data: bytes, classes: Collection[ClassName] = ()) -> str | No
 
 
 def is_harmless(data: bytes) -> bool:
+    """Returns whether the data is well formed and names only harmless classes."""
     try:
         return unlisted_class(data) is None
     except (ValueError, TypeError, LookupError):  # damaged
@@ -60,7 +61,7 @@ def is_harmless(data: bytes) -> bool:
 
 
 def named_in(data: bytes) -> Iterator[tuple[int, str, str, list[Any]]]:
-    """Each class at any depth: how it would be built, its module, its name and its arguments."""
+    """Yields the extension code, module, name and arguments of each class in the data, at any depth."""
     extensions: list[tuple[int, bytes]] = []
 
     def unpack(packed: bytes) -> Any:
@@ -77,7 +78,7 @@ def named_in(data: bytes) -> Iterator[tuple[int, str, str, list[Any]]]:
 
 
 def with_modules(data: bytes, renamed: dict[str, str]) -> bytes:
-    """The same value, with the classes of these modules looked for in others."""
+    """Returns the same data with the modules of its classes renamed."""
 
     def extension(code: int, packed: bytes) -> ormsgpack.Ext:
         if code in (NUMPY_ARRAY, DELTA_SNAPSHOT, TRANSCRIPT_REF):

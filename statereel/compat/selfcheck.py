@@ -1,6 +1,7 @@
-"""Checks that the installed LangGraph still has what the adapter relies on. It runs no graph.
+"""Checks, without running a graph, that the installed LangGraph still has the private names that statereel uses.
 
-Call `check` before importing the rest of the adapter or the engine, which import these names.
+This module imports no LangGraph until `check` is called. Call it before importing any module that imports those names,
+so that the user gets an explanation and not an ImportError.
 """
 
 import importlib
@@ -17,28 +18,12 @@ from typing import Any
 from statereel.compat import names
 from statereel.errors import Refused
 
-# The libraries that a graph runs on in this process.
-
 _PACKAGES = ("langgraph", "langgraph-checkpoint", "langgraph-prebuilt", "langchain-core", "langchain", "pydantic")
 
-
-@cache
-def versions() -> dict[str, str]:
-    found = {"python": platform.python_version()}
-    for name in _PACKAGES:
-        with suppress(PackageNotFoundError):
-            found[name] = version(name)
-    return found
-
-
-# Checks that the installed LangGraph still has what the adapter relies on. It runs no graph.
-
 OLDEST, NEWEST_TESTED = (0, 6), (1, 3)
-
 _NAMED = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
 _CONSTANTS = "langgraph._internal._constants"
 _LOOP = "langgraph.pregel._loop"
-
 NAMES = {
     _CONSTANTS: """CONF CONFIG_KEY_CHECKPOINT_MAP CONFIG_KEY_CHECKPOINT_NS CONFIG_KEY_READ CONFIG_KEY_RESUMING
         CONFIG_KEY_RUNTIME CONFIG_KEY_SCRATCHPAD CONFIG_KEY_SEND CONFIG_KEY_TASK_ID PUSH""",
@@ -58,6 +43,7 @@ NAMES = {
     "langgraph.runtime": "Runtime",
     "langgraph.types": "Command._update_as_tuples Interrupt.from_ns",
 }
+"""The names that must exist in each module."""
 STRINGS = {
     (_CONSTANTS, "ERROR"): names.ERROR,
     (_CONSTANTS, "INTERRUPT"): names.INTERRUPT,
@@ -69,6 +55,7 @@ STRINGS = {
     ("langgraph.graph.message", "REMOVE_ALL_MESSAGES"): names.REMOVE_ALL,
     ("langgraph.graph.state", "_CHANNEL_BRANCH_TO"): names.TRIGGER + "{}",
 }
+"""LangGraph's constants, each with the value that statereel expects it to have."""
 CALLS = {
     ("langgraph.pregel._algo", "_scratchpad"): "parent_scratchpad pending_writes task_id _ resume_map step stop",
     ("langgraph.pregel._algo", "apply_writes"): "checkpoint channels tasks get_next_version trigger_to_nodes",
@@ -78,18 +65,28 @@ CALLS = {
     ),
     ("langgraph.pregel._io", "map_input"): "input_channels chunk",
 }
-"""Functions that the adapter calls, with the arguments that it gives, in order. `_` is one of any name."""
-HOOKS = {
+"""The functions that statereel calls, with the arguments that it passes, in order. `_` matches any name."""
+_PATCHED_METHODS = {
     "_first": "self",
     "tick": "self",
     "after_tick": "self",
     "put_writes": "self task_id writes",
     "_suppress_interrupt": "self exc_type exc_value",
 }
-"""Methods of the step loop that the adapter wraps, with the arguments that it reads. It passes on any others."""
+"""The step loop's methods that statereel patches, with the arguments that it reads. Any others are passed through."""
 LOOP_ATTRIBUTES = """channels checkpoint checkpoint_metadata checkpoint_pending_writes checkpointer config input
     input_keys interrupt_before is_nested managed manager nodes specs store stream_keys tasks prev_checkpoint_config
     checkpointer_put_writes"""
+
+
+@cache
+def versions() -> dict[str, str]:
+    """Returns the versions of Python and of the libraries that a graph runs on in this process."""
+    found = {"python": platform.python_version()}
+    for name in _PACKAGES:
+        with suppress(PackageNotFoundError):
+            found[name] = version(name)
+    return found
 
 
 @cache
@@ -112,10 +109,10 @@ def _explain(moved: list[str]) -> str:
             "Upgrade it, or name another interpreter with --python PATH."
         )
     what = "; ".join(moved[:5]) + (f"; and {len(moved) - 5} more" if len(moved) > 5 else "")
-    way_on = "Upgrade statereel" if release > NEWEST_TESTED else "Reinstall LangGraph there, upgrade statereel"
+    advice = "Upgrade statereel" if release > NEWEST_TESTED else "Reinstall LangGraph there, upgrade statereel"
     return (
         f"statereel cannot record on LangGraph {version} in {sys.executable}: {what}. "
-        f"{way_on}, or name an interpreter that has LangGraph {oldest} to {newest} with --python PATH."
+        f"{advice}, or name an interpreter that has LangGraph {oldest} to {newest} with --python PATH."
     )
 
 
@@ -137,8 +134,9 @@ def _get(module: str, path: str) -> Any:
 
 
 def _moved() -> Iterator[str]:
+    """Yields a description of each thing that statereel uses and this LangGraph has removed or changed."""
     places = [(module, name) for module, listed in NAMES.items() for name in listed.split()]
-    places += [*STRINGS, *CALLS, *((_LOOP, f"PregelLoop.{name}") for name in HOOKS)]
+    places += [*STRINGS, *CALLS, *((_LOOP, f"PregelLoop.{name}") for name in _PATCHED_METHODS)]
     is_all_there = True
     for place in places:
         try:
@@ -171,7 +169,7 @@ def _starts_with(function: Any, arguments: str) -> bool:
 def _changed_loop() -> Iterator[str]:
     base = _get(_LOOP, "PregelLoop")
     subclasses = [_get(_LOOP, "SyncPregelLoop"), _get(_LOOP, "AsyncPregelLoop")]
-    for name, arguments in HOOKS.items():
+    for name, arguments in _PATCHED_METHODS.items():
         if not _starts_with(getattr(base, name), arguments):
             yield f"{_LOOP}.PregelLoop.{name} takes other arguments"
         for subclass in subclasses:
@@ -184,5 +182,5 @@ def _changed_loop() -> Iterator[str]:
 
 
 def _names_used(method: Any) -> tuple[str, ...]:
-    """The attributes and globals that its code names."""
+    """Returns the attributes and globals that the method's code refers to."""
     return inspect.unwrap(method).__code__.co_names if inspect.isfunction(method) else ()

@@ -1,4 +1,4 @@
-"""LangGraph's serializer, and which classes it may build."""
+"""Calls LangGraph's serializer, and limits which classes it may build when it loads a value."""
 
 import inspect
 import logging
@@ -17,7 +17,7 @@ _HAS_ALLOWLIST = ALLOWLIST in inspect.signature(JsonPlusSerializer).parameters
 
 _is_loading: ContextVar[bool] = ContextVar("statereel_is_loading", default=False)
 
-# Which classes may be built is decided by the caller of `loads`, so LangGraph's advice on that would mislead.
+# The caller of `loads` decides which classes may be built, so LangGraph's logged advice about that would mislead.
 logging.getLogger(jsonplus.__name__).addFilter(lambda record: not _is_loading.get() or ALLOWLIST not in str(record.msg))
 
 
@@ -26,12 +26,16 @@ class NotAllowed(Exception):
 
 
 def dumps(value: Any) -> tuple[str, bytes]:
+    """Returns the name of the format and the serialized value, as a checkpointer would save them."""
     kind, data = _WRITER.dumps_typed(value)
     return kind, bytes(data)
 
 
 def loads(kind: str, data: bytes, *, classes: Collection[ClassName] | None) -> Any:
-    """Builds only harmless types and `classes`. None lets the data name any class: for our own recordings alone."""
+    """Deserializes a value, building only harmless types and `classes`.
+
+    With `classes=None` the data may name any class. Use that only for what statereel recorded itself.
+    """
     options: dict[str, Any] = {}
     if _HAS_ALLOWLIST:
         options[ALLOWLIST] = True if classes is None else classes or None
@@ -45,7 +49,10 @@ def loads(kind: str, data: bytes, *, classes: Collection[ClassName] | None) -> A
 
 
 def missing_library_class(data: bytes) -> str | None:
-    """A class of LangGraph's or LangChain's that the data names and this version lacks. It would be read as None."""
+    """Returns a LangGraph or LangChain class that the data names but the installed version lacks.
+
+    The serializer would silently load an instance of such a class as None.
+    """
     for _, module, name, _ in named_in(data):
         if module.partition(".")[0] in ("langgraph", "langchain", "langchain_core") and not find(module, name):
             return f"{module}.{name}"

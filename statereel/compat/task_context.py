@@ -1,7 +1,7 @@
-"""Finds the watcher and the task that running code works for, also where it does not carry their callbacks.
+"""Finds the interceptor and the task that running code belongs to, even where LangChain's callbacks do not reach.
 
-A node may give a chain other callbacks, or hand work to a thread, and a reducer has no config at all. Replay must not
-lose sight of a call that is made there, or it would be made for real.
+A node may give a chain other callbacks, or pass work to a thread, and a reducer has no config at all. A replay must
+still see a call that is made there, or the call would be made for real.
 """
 
 import asyncio
@@ -28,64 +28,71 @@ from statereel.compat.watcher import Watcher, watcher_in
 
 
 @dataclass(slots=True)
-class Origin:
-    """On whose behalf code is running. It is shared, so it is never changed."""
+class TaskContext:
+    """Says which interceptor, task and call the running code belongs to. Instances are shared, so never change one."""
 
     stamp: int = 0
-    """A thread's context and what it was handed may both have an Origin. The later one holds."""
+    """Rises with each new context. If both the ContextVar and the thread hold one, the later one applies."""
     watcher: Watcher | None = None
     tool: Any = None
-    """The watcher's record of the tool call that this is within, also through a subagent."""
-    # The rest starts anew with each task.
+    """The interceptor's record of the tool call that the code runs in, even through a subagent."""
+    # The fields below are reset for each task.
     metadata: dict[str, Any] = field(default_factory=dict)
-    """That of the task's config."""
+    """The metadata of the task's config."""
     branch: tuple[int, ...] = ()
-    """The position in each `gather` or thread pool on the way here."""
+    """The code's position in each `asyncio.gather` or thread pool between the task and here."""
     is_in_a_call: bool = False
-    """Within a model call, a tool call, a request or a use of the store, whose inner workings are not recorded."""
+    """Whether it runs inside a model call, tool call, request or store call, whose internals are not recorded."""
     stream: Any = None
     """The model's stream that is being read."""
-    tape: Callable[[], Any] | None = None
-    """Gives the tape for what LangGraph and the reducers read between tasks."""
+    reading_log: Callable[[], Any] | None = None
+    """Returns the log for the clock readings that LangGraph and the reducers make between tasks."""
 
 
-class _Handed(threading.local):
-    origin = Origin()
-    """By the code that started this thread, or that submitted the job which it is on."""
+class _Inherited(threading.local):
+    context = TaskContext()
+    """The context of the code that started this thread, or that submitted the job which it is running."""
 
 
-_origin: ContextVar[Origin] = ContextVar("statereel_origin", default=Origin())  # noqa: B039 (it is never changed)
-_handed = _Handed()
+_context: ContextVar[TaskContext] = ContextVar("statereel_task_context", default=TaskContext())  # noqa: B039 (it is never changed)
+_inherited = _Inherited()
 _stamps = count(1)
 _MOST_SUBMITTERS = 1000
 _submitted: WeakKeyDictionary[Any, Counter[Any]] = WeakKeyDictionary()
 
 
-def here() -> Origin:
-    origin, handed = _origin.get(), _handed.origin
-    if handed.stamp > origin.stamp:
-        origin = handed
+def here() -> TaskContext:
+    """Returns the context of the running code."""
+    context, inherited = _context.get(), _inherited.context
+    if inherited.stamp > context.stamp:
+        context = inherited
     config = var_child_runnable_config.get()
     metadata = config.get("metadata") if config else None
     # Between the parts of a subgraph's node, the config is still that of the task around it.
-    if not config or not metadata or origin.metadata.get(NAMESPACE_KEY, "").startswith(metadata.get(NAMESPACE_KEY, "")):
-        return origin
+    if (
+        not config
+        or not metadata
+        or context.metadata.get(NAMESPACE_KEY, "").startswith(metadata.get(NAMESPACE_KEY, ""))
+    ):
+        return context
     watcher = watcher_in(config.get("callbacks"))
-    if watcher is None and not (origin.watcher and origin.watcher.is_running(task_id_in(metadata))):
-        return origin  # a graph that the watcher does not follow
-    return Origin(origin.stamp, watcher or origin.watcher, origin.tool, metadata)
+    if watcher is None and not (context.watcher and context.watcher.is_running(task_id_in(metadata))):
+        return context  # a graph that the interceptor does not record
+    return TaskContext(context.stamp, watcher or context.watcher, context.tool, metadata)
 
 
-def _changed(old: Origin, **changes: Any) -> Origin:
-    """As `dataclasses.replace`, which is too slow for several calls in each step."""
-    new = Origin(next(_stamps), old.watcher, old.tool, old.metadata, old.branch, old.is_in_a_call, old.stream, old.tape)
+def _changed(old: TaskContext, **changes: Any) -> TaskContext:
+    """Works like `dataclasses.replace`, which is too slow for several calls in each step."""
+    new = TaskContext(
+        next(_stamps), old.watcher, old.tool, old.metadata, old.branch, old.is_in_a_call, old.stream, old.reading_log
+    )
     for name, value in changes.items():
         setattr(new, name, value)
     return new
 
 
 class working:
-    """A context manager that runs its block with these fields of the Origin changed."""
+    """A context manager that runs its block with these fields of the TaskContext changed."""
 
     __slots__ = ("_changes", "_token")
 
@@ -93,14 +100,15 @@ class working:
         self._changes = changes
 
     def __enter__(self) -> None:
-        self._token = _origin.set(_changed(here(), **self._changes))
+        self._token = _context.set(_changed(here(), **self._changes))
 
     def __exit__(self, *exception: object) -> None:
-        _origin.reset(self._token)
+        _context.reset(self._token)
 
 
 @contextmanager
 def surrounded_by(watcher: Watcher) -> Iterator[None]:
+    """Sends the calls that are made within the block to this interceptor, even if they have none of its callbacks."""
     try:
         with working(watcher=watcher, tool=None, is_in_a_call=False):
             yield
@@ -109,58 +117,59 @@ def surrounded_by(watcher: Watcher) -> Iterator[None]:
 
 
 def watcher_of(callbacks: Any) -> Watcher | None:
-    """For a model call, a tool call or a use of the store."""
-    inherited = (var_child_runnable_config.get() or {}).get("callbacks")
-    return watcher_in(callbacks) or watcher_in(inherited) or watcher_for(here())
+    """Returns the interceptor for a model call, a tool call or a store call that was given these callbacks."""
+    around = (var_child_runnable_config.get() or {}).get("callbacks")
+    return watcher_in(callbacks) or watcher_in(around) or watcher_for(here())
 
 
-def watcher_for(origin: Origin) -> Watcher | None:
-    watcher = origin.watcher
+def watcher_for(context: TaskContext) -> Watcher | None:
+    """Returns the context's interceptor while that is active, or else one that claims the current thread."""
+    watcher = context.watcher
     if watcher and not watcher.has_left and not watcher.is_over:
         return watcher
     if Watcher.active and (
         claiming := next((item for item in list(Watcher.active) if item.claims_this_thread()), None)
     ):
         return claiming
-    # What a replayed node has left running must not become real once the replay is over.
-    return watcher if watcher and watcher.is_replaying and origin.metadata else None
+    # Work that a replayed node left running must not make real calls once the replay is over.
+    return watcher if watcher and watcher.is_replaying and context.metadata else None
 
 
 def patch_threads() -> None:
-    """A thread gets no context from the code that it works for, so it is handed the Origin. Call this once."""
+    """Passes the TaskContext to new threads and pool jobs, which inherit no ContextVars, and numbers parallel work."""
     submit: Any = ThreadPoolExecutor.submit
     start, gather = threading.Thread.start, asyncio.gather
 
     @wraps(submit)
-    def submit_with_origin(pool: Any, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
-        if (origin := here()).watcher:
-            branch = origin.branch
-            if origin.metadata and not module_of(sys._getframe(1)).startswith(("asyncio", "uvloop")):
-                branch = (*branch, _position_in(pool, origin))  # asyncio's pool only stands in for a plain call
-            function = partial(_run_as, _changed(origin, branch=branch), function)
+    def submit_with_context(pool: Any, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
+        if (context := here()).watcher:
+            branch = context.branch
+            if context.metadata and not module_of(sys._getframe(1)).startswith(("asyncio", "uvloop")):
+                branch = (*branch, _position_in(pool, context))  # asyncio's own pool just runs a blocking call
+            function = partial(_run_as, _changed(context, branch=branch), function)
         return submit(pool, function, *args, **kwargs)
 
     @wraps(start)
-    def start_with_origin(thread: Any) -> None:
-        # A library's thread may go on to serve other callers, or be a tracer's.
-        if (origin := here()).watcher and origin.metadata and _is_started_by_own_code(sys._getframe(1)):
-            thread.run = partial(_run_as, _changed(origin), thread.run)
+    def start_with_context(thread: Any) -> None:
+        # A thread that a library starts may later serve other callers, or belong to a tracer.
+        if (context := here()).watcher and context.metadata and _is_started_by_own_code(sys._getframe(1)):
+            thread.run = partial(_run_as, _changed(context), thread.run)
         start(thread)
 
     @wraps(gather)
     def gather_in_branches(*work: Any, **options: Any) -> Any:
-        origin = here() if len(work) > 1 and asyncio._get_running_loop() else None
-        if origin is None or not origin.metadata or origin.is_in_a_call:
+        context = here() if len(work) > 1 and asyncio._get_running_loop() else None
+        if context is None or not context.metadata or context.is_in_a_call:
             return gather(*work, **options)
         tasks: dict[int, Any] = {}
         for position, item in enumerate(work):
             if asyncio.iscoroutine(item) and id(item) not in tasks:
-                with working(branch=(*origin.branch, position)):
+                with working(branch=(*context.branch, position)):
                     tasks[id(item)] = asyncio.ensure_future(item)  # as `gather` would, and a task copies the context
         return gather(*(tasks.get(id(item), item) for item in work), **options)
 
-    ThreadPoolExecutor.submit = submit_with_origin  # type: ignore[method-assign]
-    threading.Thread.start = start_with_origin  # type: ignore[method-assign, assignment]
+    ThreadPoolExecutor.submit = submit_with_context  # type: ignore[method-assign]
+    threading.Thread.start = start_with_context  # type: ignore[method-assign, assignment]
     asyncio.gather = gather_in_branches
 
 
@@ -170,18 +179,18 @@ def _is_started_by_own_code(caller: FrameType | None) -> bool:
     return caller is not None and is_users_frame(caller)
 
 
-def _position_in(pool: Any, origin: Origin) -> int:
-    """How many jobs this branch of this task has given the pool before."""
-    counts, who = _submitted.setdefault(pool, Counter()), (origin.metadata.get(NAMESPACE_KEY), origin.branch)
+def _position_in(pool: Any, context: TaskContext) -> int:
+    """Returns how many jobs this branch of this task has submitted to the pool before."""
+    counts, who = _submitted.setdefault(pool, Counter()), (context.metadata.get(NAMESPACE_KEY), context.branch)
     if len(counts) > _MOST_SUBMITTERS:
         counts.clear()
     counts[who] += 1
     return counts[who] - 1
 
 
-def _run_as(origin: Origin, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    before, _handed.origin = _handed.origin, origin
+def _run_as(context: TaskContext, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    before, _inherited.context = _inherited.context, context
     try:
         return function(*args, **kwargs)
     finally:
-        _handed.origin = before
+        _inherited.context = before

@@ -1,4 +1,4 @@
-"""One call of a tool, as `BaseTool.run` is given it."""
+"""Describes one tool call: its arguments, what is injected into it, and what it does through its config."""
 
 import dataclasses
 import sys
@@ -19,10 +19,12 @@ from statereel.compat.names import Writes
 _RUNTIME_PARTS = ("state", "context")
 _ONLY_PASSING_IT_ON = ("pydantic", "langchain_core")
 _untouched: dict[int, set[str]] = {}
-"""By the id of a ToolRuntime whose tool is running."""
+"""For the id of each ToolRuntime whose tool is running, the parts that no code has read yet."""
 
 
 class ToolUse:
+    """One call of a tool, made from the arguments of `BaseTool.run`."""
+
     def __init__(self, tool: BaseTool, given: Any, options: dict[str, Any]) -> None:
         self.tool, self.options, self._given = tool, options, given
         self.call_id: str | None = options.get("tool_call_id")
@@ -30,7 +32,7 @@ class ToolUse:
         self._configurable: dict[str, Any] = self._config.get(names.CONF) or {}
         self.metadata: dict[str, Any] = options.get("metadata") or self._config.get("metadata") or {}
         self.arguments = self._own_arguments()
-        """Less what is injected."""
+        """The arguments that the caller gave, without the injected ones."""
         self._questions: list[int] = []
 
     def _own_arguments(self) -> Any:
@@ -46,7 +48,7 @@ class ToolUse:
         return {name: value for name, value in own.items() if not is_runtime(value)}
 
     def injected(self) -> dict[str, Any]:
-        """By parameter: a ToolRuntime, the state or a part of it."""
+        """Returns the injected arguments by parameter: a ToolRuntime, the state, or a part of the state."""
         if not isinstance(self._given, dict):
             return {}
         injected = {name: value for name, value in self._given.items() if name not in self.arguments}
@@ -57,7 +59,7 @@ class ToolUse:
         }
 
     def is_refused_by_its_schema(self) -> bool:
-        """Then running it only raises, and calls nothing."""
+        """Returns whether the arguments fail validation. Running the tool then only raises, and has no effect."""
         try:
             self.tool._to_args_and_kwargs(
                 dict(self._given) if isinstance(self._given, dict) else self._given, self.call_id
@@ -67,26 +69,29 @@ class ToolUse:
         return False
 
     def state(self) -> dict[str, Any]:
-        """The whole state, if the tool is given that as a dict."""
+        """Returns the whole state, if it is injected as a dict, or else an empty dict."""
         given = (value.state if is_runtime(value) else value for value in self.injected().values())
         return next((state for state in given if type(state) is dict), {})
 
     def watch_runtime(self) -> None:
-        """A tool may hand its ToolRuntime on to code that never looks at it, as the tools of an MCP server do."""
+        """Starts noting reads of the ToolRuntime. Some tools, such as an MCP server's, take one and never read it."""
         for runtime in filter(is_runtime, self.injected().values()):
             kind: type = type(runtime)
             _note_reads(kind)
             _untouched[id(runtime)] = set(_RUNTIME_PARTS)
 
     def untouched(self) -> list[str]:
-        """Ends the watching, and gives the parts of the ToolRuntime that no code has read."""
+        """Stops noting reads, and returns the parts of the ToolRuntime that no code has read."""
         found = [_untouched.pop(id(item), ()) for item in self.injected().values() if is_runtime(item)]
         return sorted(found[0]) if found else []
 
     # What a tool does through its config
 
     def watch(self, on_read: Callable[[str, Any], None], on_send: Callable[[Writes], None]) -> None:
-        """Gives the call a config that reports these. The callbacks must not raise."""
+        """Gives the call a config that reports channel reads and writes, and counts interrupts.
+
+        The two functions must not raise.
+        """
         configurable = self._configurable
         if names.CONFIG_KEY_READ not in configurable or "config" not in self.options:
             return
@@ -115,27 +120,30 @@ class ToolUse:
         self._config = self.options["config"] = {**self._config, names.CONF: self._configurable}
 
     def answers(self) -> list[Any]:
-        """What its calls of `interrupt` have returned."""
+        """Returns what the tool's calls of `interrupt` have returned."""
         given = self._configurable[names.CONFIG_KEY_SCRATCHPAD].resume if self._questions else []
         return [given[index] for index in self._questions if index < len(given)]
 
     @property
     def has_asked(self) -> bool:
+        """Whether the tool has called `interrupt`."""
         return bool(self._questions)
 
-    # For giving a recorded call again
+    # For replaying a recorded call
 
     def read(self, channel: str) -> Any:
+        """Returns a channel's current value, as the tool would read it, or None."""
         with suppress(KeyError):
             return self._configurable[names.CONFIG_KEY_READ](channel, True)
         return None
 
     def send(self, writes: Writes) -> None:
+        """Writes to channels, as the tool did through its config."""
         if writes and names.CONFIG_KEY_SEND in self._configurable:
             self._configurable[names.CONFIG_KEY_SEND](writes)
 
     def within(self, action: Callable[[], Any]) -> Any:
-        """As the tool's own code would run it."""
+        """Calls `action` with the tool's config as the current one."""
         token = var_child_runnable_config.set(self._config)
         try:
             return action()
@@ -145,6 +153,7 @@ class ToolUse:
 
 @cache
 def _note_reads(kind: type) -> None:
+    """Patches a ToolRuntime class, so that a read of its state or context is noted in `_untouched`."""
     plain: Any = kind.__getattribute__
 
     def getattribute(runtime: Any, name: str) -> Any:
@@ -159,7 +168,7 @@ def _note_reads(kind: type) -> None:
 
 
 def is_runtime(value: Any) -> bool:
-    """LangGraph 0.6 has no such class."""
+    """Returns whether the value is a ToolRuntime. It goes by name, because LangGraph 0.6 has no such class."""
     return not isinstance(value, dict | BaseModel) and any(
         kind.__name__ == "ToolRuntime" for kind in type(value).__mro__
     )

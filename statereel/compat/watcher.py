@@ -1,4 +1,7 @@
-"""What the hooks call. A watcher is a callback handler, so it reaches each graph that callbacks do."""
+"""The interface between the patches and the code that records or replays a graph.
+
+The patches report each step and each call to an Interceptor, which records it, and in a replay answers it.
+"""
 
 import asyncio
 import time
@@ -19,14 +22,20 @@ _POLL_SECONDS = 0.01
 
 
 class Missed(BaseException):
-    """Ends a call that may not be made. No retry, fallback or `except Exception` takes it for a failure."""
+    """Raised in place of a call that has no recorded answer and may not be made for real.
 
-    # Before it raises this again, an older LangChain's `agenerate` reads it as a result, since it is no Exception.
+    It is a BaseException, so that no retry, fallback or `except Exception` treats it as a failure.
+    """
+
+    # This is not an Exception, so an older LangChain's `agenerate` reads it as a result before it re-raises it.
     generations: tuple[Any, ...] = ()
     llm_output = None
 
     def __init__(self, is_settled: Callable[[], bool]) -> None:
-        """It is held back until `is_settled()`, or it would cancel the real calls beside it and lose their results."""
+        """It is raised only once `is_settled()`.
+
+        Any sooner, it would cancel parallel real calls and lose their results.
+        """
         super().__init__("This call has no recorded answer.")
         self.is_settled = is_settled
 
@@ -40,118 +49,142 @@ class Missed(BaseException):
 
 
 class Stalled(Missed):
-    """Holds up a call that was cancelled in the recording. It is a miss only if nobody cancels it again."""
+    """Blocks a call that was cancelled in the recording.
+
+    It counts as a miss only if the call is not cancelled again.
+    """
 
 
 class Given(NamedTuple):
-    """Boxes what a tool call is answered with, which may be None."""
+    """The value to return in place of making a call. It is wrapped because it may be None."""
 
     value: Any
 
 
 class Reply(NamedTuple):
-    """What a model call is answered with."""
+    """The recorded answer to a model call."""
 
     messages: list[Any]
-    """One, unless several were asked for."""
+    """One message, unless the call asked for several."""
     chunks: list[Any] | None = None
-    """If it was recorded as a stream."""
+    """The chunks, if the call was recorded as a stream."""
     ending: Callable[[], BaseException] | None = None
-    """What to raise after those chunks, if the stream failed or was not read to its end."""
+    """Makes the error to raise after the chunks, if the stream failed or was not read to its end."""
 
 
 class ToolObserver(Protocol):
+    """Follows one tool call. `gave` is called with the tool's result, and returns it."""
+
     answer: Given | None
-    """If set, the tool is not run."""
+    """If set, the tool is not run and this is its result."""
 
     def gave(self, result: Any) -> Any: ...
 
 
 class Observer(Protocol):
-    """Follows one loop. What it raises goes to `Watcher.failed`, and never into the graph."""
+    """Follows the step loop of one graph or subgraph call. What it raises goes to `failed`, never into the graph."""
 
-    def tape(self, task_id: str | None = None) -> Any:
-        """For what LangGraph and the reducers read while they handle this task's writes, or the step's."""
+    def reading_log(self, task_id: str | None = None) -> Any:
+        """Returns the log for clock readings made while this task's writes, or else the step's, are handled."""
 
-    def began(self, has_new_checkpoint: bool) -> None: ...
-    def tasks_ready(self) -> None: ...
-    def converted(self, returned: Any, written: Any) -> None: ...
-    def before_writes(self) -> None: ...
-    def after_writes(self, applied: bool) -> None: ...
-    def left(self, error: BaseException | None) -> None: ...
+    def began(self, has_new_checkpoint: bool) -> None:
+        """The loop has taken its input, or resumed."""
+
+    def tasks_ready(self) -> None:
+        """A step's tasks are about to run."""
+
+    def converted(self, returned: Any, written: Any) -> None:
+        """LangGraph replaced a value that a node returned, as when it turns a dict into a message."""
+
+    def before_writes(self) -> None:
+        """The step's tasks have finished, and their writes are about to be applied."""
+
+    def after_writes(self, applied: bool) -> None:
+        """The step's writes were applied, or applying them failed."""
+
+    def left(self, error: BaseException | None) -> None:
+        """The loop has ended, normally or with this error."""
 
 
 class Watcher(BaseCallbackHandler):
-    """Put one among a call's callbacks, after `install()`."""
+    """The base of everything that records, replays or blocks a graph's calls.
+
+    After `install()`, put one among the callbacks of a call. As a callback handler it reaches every subgraph.
+    """
 
     run_inline = True
     active: ClassVar[WeakSet["Watcher"]] = WeakSet()
-    """Those that want to hear of `missed` calls."""
+    """The interceptors that are told when a graph is called without any interceptor, and that may claim a thread."""
 
     is_replaying = False
     answers_models = False
+    """Whether model calls get recorded answers."""
     sends_whole_history = False
-    """Whether the history may differ from the one that a provider has kept of the conversation."""
+    """Whether models must send all messages, because the history that the provider has kept may be out of date."""
     is_over = False
-    """Its call has ended, though a task that was left behind may still carry it."""
+    """Whether its graph call has ended. A task that was left running may still refer to it."""
     has_left = False
-    """The same, for one that `surrounded_by` was given."""
+    """Whether its `intercepted_by` block has ended."""
 
     def observe(self, loop: Loop) -> Observer | None:
+        """Returns the observer for a graph or subgraph call that is beginning, or None to ignore the call."""
         raise NotImplementedError
 
     def before_step(self, observer: Any) -> None:
-        """A driver may raise into the graph from here, and from the next three."""
+        """Called before each step. This and the next three methods may raise into the graph, to stop or pause it."""
 
     def before_applying(self, observer: Any) -> None:
-        pass
+        """Called before a step's writes are applied."""
 
     def model_answer(self, run_id: UUID, model: Any) -> Reply | None:
-        """The reply to a call that has started; None to call the model."""
+        """Returns the reply to a model call that has started, or None to call the model."""
         return None
 
     def tool_call(self, use: Callable[[], ToolUse]) -> AbstractContextManager[ToolObserver]:
+        """Returns a context manager that surrounds one tool call. `use` describes the call."""
         raise NotImplementedError
 
-    def http_call(self, read_request: Callable[[], Request], origin: Any) -> Interception | None:
+    def http_call(self, read_request: Callable[[], Request], context: Any) -> Interception | None:
+        """Returns a context manager that surrounds one HTTP request, or None to ignore the request."""
         return None
 
-    def effect(self, describe: Callable[[], tuple[str, str, str]], origin: Any) -> None:
-        """A connection is about to be opened, or a program started. `describe` gives its kind, name and detail."""
+    def effect(self, describe: Callable[[], tuple[str, str, str]], context: Any) -> None:
+        """Called before a connection is opened or a program started. `describe` returns its kind, name and detail."""
 
-    def tape_for(self, metadata: dict[str, Any], branch: tuple[int, ...]) -> Any:
-        """Where a task's readings of the clock go."""
+    def reading_log_for(self, metadata: dict[str, Any], branch: tuple[int, ...]) -> Any:
+        """Returns the log for the clock readings of the task with this metadata, if it has one."""
 
     def note_untaped(self, source: str, value: Any) -> None:
-        """A reading was made where there is no tape: within a call, or while the graph is imported or built."""
+        """Called for a reading that no log takes: one inside a call, or while the graph is imported or built."""
 
     def is_running(self, task_id: str) -> bool:
         return False
 
     def claims_this_thread(self) -> bool:
-        """Whether a call that is made here, with nothing to say whose it is, counts as one of its nodes'."""
+        """Returns whether a call on this thread, with no context to identify it, counts as made by one of its nodes."""
         return False
 
     def owns_this_thread(self) -> bool:
-        """The same for a whole graph, whose checkpoints must not be dropped on a guess."""
+        """Like `claims_this_thread` but stricter, since it decides whether a graph's checkpoints are dropped."""
         return False
 
     def store_used(self, store: BaseStore, task_id: str, ops: list[Op], results: list[Any]) -> None:
-        pass
+        """Called after a task has used a long-term store."""
 
     def stand_in_for(self, store: BaseStore) -> BaseStore | None:
-        """The store that is to get a task's calls of this one, if any."""
+        """Returns the overlay that gets a task's calls to this store, if there is one."""
         return None
 
     @property
     def is_shielding(self) -> bool:
-        """Whether its nodes are kept from writing to any checkpointer."""
+        """Whether the run has a store overlay. Its nodes' writes to any checkpointer are then dropped."""
         return False
 
-    def missed(self) -> None:
-        """A graph was called in this process with none of the watchers' callbacks."""
+    def note_unrecorded_graph(self) -> None:
+        """Called when a graph starts in this process with no interceptor among its callbacks."""
 
     def failed(self, error: Exception) -> None:
+        """Called with an error that the interceptor itself raised."""
         raise NotImplementedError
 
     @property
@@ -159,6 +192,7 @@ class Watcher(BaseCallbackHandler):
         raise NotImplementedError
 
     def guarded(self, action: Callable[..., Any], *args: Any) -> Any:
+        """Calls `action`, and passes what it raises to `failed`. Does nothing after a failure or the call's end."""
         if self.has_failed or self.is_over:
             return None
         try:
@@ -169,6 +203,6 @@ class Watcher(BaseCallbackHandler):
 
 
 def watcher_in(callbacks: Any) -> Watcher | None:
-    """The innermost one, where a recorded graph itself records another."""
+    """Returns the interceptor among these callbacks. If a recorded graph records another, that is the innermost."""
     handlers = getattr(callbacks, "handlers", callbacks) or ()
     return next((handler for handler in reversed(handlers) if isinstance(handler, Watcher)), None)

@@ -1,1 +1,1 @@
-"""Watches a call of a graph, whoever made it, and turns its steps into snapshots."""
+"""Turns the steps of a graph call into snapshots, whether statereel or the user's program made the call."""

@@ -1,4 +1,4 @@
-"""The model and tool calls of each task: what was asked, and what came back."""
+"""Records each task's model calls and tool calls: what was asked, and what came back."""
 
 import asyncio
 import math
@@ -34,20 +34,25 @@ from statereel.compat.watcher import Given, Missed, Reply, Stalled
 from statereel.model.calls import Call, Effect, HttpCall, ModelCall, Raised, ToolRun, name_of
 from statereel.model.values import Node, Ref
 from statereel.recording.failures import key_remover
-from statereel.recording.node_activity import Activity, OpenTask, callback, plain_branch
-
-# All that a model call asks besides its messages and tools: the call's keywords, and the model's own settings.
+from statereel.recording.node_activity import NodeRecorder, OpenTask, callback, plain_branch
 
 _RECORDED_ELSEWHERE = {"_type", "model", "model_name", "tools"}
 _CANNOT_MATTER = re.compile(
     r"stream.*|.*timeout.*|.*retries|.*headers?|.*proxy|.*client.*|.*_(?:url|base|endpoint)|endpoint|.*organization|"
     r"http_.*|keep_alive|validate_model_on_init|default_metadata|default_query|ls_.*"
 )
-"""How the request travels, where it goes and who pays. None has a say in what the model answers."""
+"""Settings for how a request is sent, where to, and who pays. None of them affects the model's answer."""
 _OF_EVERY_MODEL = {*BaseChatModel.model_fields, *BaseLLM.model_fields} - {"output_version"}
 """LangChain's own settings, such as `cache`, `callbacks` and `tags`."""
 _SCALARS = (str, int, float, bool, type(None))
 _DEEPEST = 30
+
+_USAGE = ("input_tokens", "output_tokens", "total_tokens")
+_SET_LATER = ("id", "name")
+_DEEPEST_TUPLE = 5
+
+
+# A model call's parameters: its keywords and the model's settings, apart from messages and tools
 
 
 class _NotData(Exception):
@@ -55,7 +60,7 @@ class _NotData(Exception):
 
 
 def settings_of(model: Any) -> dict[str, Any]:
-    """Its fields that differ from their defaults, as far as they are data. Not every model reports them itself."""
+    """Returns the model's fields that are plain data and differ from their defaults. Not every model reports them."""
     settings, values = {}, vars(model)
     kind: type = type(model)
     for name, default in _counting_fields(kind):
@@ -67,8 +72,8 @@ def settings_of(model: Any) -> dict[str, Any]:
     return settings
 
 
-def parameters_of(reported: dict[str, Any], settings: dict[str, Any]) -> dict[str, Any]:
-    """`reported` is what LangChain gives callbacks as `invocation_params`."""
+def _parameters_of(reported: dict[str, Any], settings: dict[str, Any]) -> dict[str, Any]:
+    """Returns a call's parameters without credentials. `reported` is LangChain's `invocation_params`."""
     given = {name: _as_data(value) for name, value in reported.items() if value is not None and _counts(name)}
     found = {name: value for name, value in (settings | given).items() if not _is_a_key(name, value)}
     return without_credentials(found) if any(isinstance(value, dict | list) for value in found.values()) else found
@@ -90,7 +95,7 @@ def _counting_fields(kind: Any) -> list[tuple[str, Any]]:
 
 
 def _as_data(value: Any, strict: bool = False, depth: int = 0) -> Any:
-    """An object that is no data, such as a client, goes by its class's name; or if `strict`, it raises."""
+    """Converts a value to JSON data. An object such as a client becomes its class name, or raises if `strict`."""
     if isinstance(value, Enum) or (isinstance(value, float) and not math.isfinite(value)):
         return str(getattr(value, "value", value))
     if isinstance(value, _SCALARS):
@@ -110,22 +115,20 @@ def _as_data(value: Any, strict: bool = False, depth: int = 0) -> Any:
 
 
 def _schema(kind: type) -> Any:
-    """An output schema, with every description that the model would read."""
+    """Returns an output schema as JSON, with every description that the model would read."""
     try:
         return kind.model_json_schema() if issubclass(kind, BaseModel) else convert_to_openai_function(kind)
     except Exception:  # a class that is no schema
         return kind.__name__
 
 
-# The model and tool calls of each task: what was asked, and what came back.
-
-_USAGE = ("input_tokens", "output_tokens", "total_tokens")
-_SET_LATER = ("id", "name")
-_DEEPEST_TUPLE = 5
+# Calls
 
 
 @dataclass(eq=False)
 class OpenCall:
+    """A model call, tool call, request or other effect that is still being recorded."""
+
     call: Call
     task: OpenTask
     metadata: dict[str, Any]
@@ -134,11 +137,11 @@ class OpenCall:
     """The tool call that it is made within."""
     started: float = field(default_factory=perf_counter)
     is_answered: bool = False
-    """Whether it has been decided who answers it."""
+    """Whether the replay has already decided between a recorded answer and a real call."""
     state: dict[str, Any] = field(default_factory=dict)
-    """For a tool, the fields of the state that it was given, as they were."""
+    """For a tool, the fields of the state that was injected, as they were when it started."""
     was_given: bool = False
-    """Whether it gets an answer in place of being made."""
+    """Whether it gets a recorded answer instead of being made."""
 
 
 @dataclass
@@ -147,7 +150,7 @@ class _OpenModel:
     call: ModelCall
     reported: dict[str, Any]
     model: Any = None
-    """Callbacks are not given it, so it comes a moment after the call has started."""
+    """The model object. Callbacks do not get it, so it is set just after the call has started."""
     settings: dict[str, Any] = field(default_factory=dict)
     chunks: list[dict[str, Any]] | None = None
 
@@ -158,30 +161,35 @@ class _Tool:
     gave: Callable[[Any], Any] = lambda result: result
 
 
-class Calls(Activity):
+class CallRecorder(NodeRecorder):
+    """The second layer of `Recorder`: it records model calls and tool calls."""
+
     def __init__(self, encoder: Encoder, secret: str | None) -> None:
         super().__init__(encoder, secret)
         self.under_way: set[OpenCall] = set()
         self._models: dict[UUID, _OpenModel] = {}
 
     def answer(self, opened: OpenCall | None, sent: Any = None) -> Given | None:
-        """What to give in place of making the call. `opened` is None if the call could not be recorded.
+        """Returns the answer to use instead of making the call, or None to make it. A subclass that replays overrides
+        it.
 
-        `sent` is an HTTP request as it would leave, credentials and all.
+        `opened` is None if the call could not be recorded. `sent` is an HTTP request as it would be sent, with its
+        credentials.
         """
         return None
 
     def note_real_reply(self, reply: BaseMessage) -> None:
-        pass
+        """Called with each reply that came from a real model."""
 
     def open_call(self, call: Call, metadata: dict[str, Any], use: ToolUse | None = None) -> OpenCall:
-        origin = here()
-        if not self.is_running(task_id_in(metadata)) and origin.watcher is self:
-            metadata = origin.metadata or metadata
-        opened = OpenCall(call, self.task_of(metadata), metadata, use, outer=origin.tool)
+        """Adds a call that is starting to the record of its task."""
+        context = here()
+        if not self.is_running(task_id_in(metadata)) and context.watcher is self:
+            metadata = context.metadata or metadata
+        opened = OpenCall(call, self.task_of(metadata), metadata, use, outer=context.tool)
         record = opened.task.record
         call.order = len(record.calls) + len(record.tools) + len(record.requests)
-        call.task_number, call.branch = called_task_number(metadata), plain_branch(origin.branch)
+        call.task_number, call.branch = called_task_number(metadata), plain_branch(context.branch)
         call.within = name_of(opened.outer.call) if opened.outer else None
         if isinstance(call, ModelCall):
             record.calls.append(call)
@@ -194,6 +202,7 @@ class Calls(Activity):
         return opened
 
     def close_call(self, opened: OpenCall, error: BaseException | None = None) -> None:
+        """Records how long the call took, and the error that ended it, if any."""
         opened.call.ms = round((perf_counter() - opened.started) * 1000, 1)
         self.under_way.discard(opened)
         if isinstance(error, asyncio.CancelledError | Stalled):
@@ -204,6 +213,7 @@ class Calls(Activity):
             opened.call.error = self.raised(error, opened.call)
 
     def raised(self, error: Exception, call: Call) -> Raised:
+        """Returns the record of an error that a call raised, with credentials removed."""
         remove_keys = key_remover(self.secret, error)
         # The error of a request quotes its URL.
         clean = (lambda text: without_credentials(remove_keys(text))) if isinstance(call, HttpCall) else remove_keys
@@ -213,7 +223,10 @@ class Calls(Activity):
         return Raised(type(error).__name__, details["str"], module=type(error).__module__, details=ref)
 
     def _keep_response(self, opened: OpenCall, value: Any, name: str) -> None:
-        """A message is about to get an id and to join the state. Kept only then, it is stored once."""
+        """Records a response.
+
+        A message is encoded later, once it has its id and is in the state, so it is stored once.
+        """
         as_given = leaf_of(value).node if isinstance(value, BaseMessage) else None
         later = {key: getattr(value, key) for key in _SET_LATER} if as_given else {}
         if as_given or commands_in(value):
@@ -254,7 +267,7 @@ class Calls(Activity):
     def _note_parameters(self, started: _OpenModel, model: Any) -> None:
         if started.model is None:
             started.model, started.settings = model, settings_of(model)
-            parameters = parameters_of(started.reported, started.settings)
+            parameters = _parameters_of(started.reported, started.settings)
             with self.lock:
                 started.call.params = self.encoder.table.add_json(parameters) if parameters else None
 
@@ -270,7 +283,7 @@ class Calls(Activity):
 
         def settle() -> None:
             started.call.chunks = self.encoder.put(chunks, "chunks") if chunks else None
-            # Its code may still hold the stream, and then no callback has told of the end.
+            # The node may still hold the stream, and then no callback has reported its end.
             started.call.was_left = started.call.was_left or started.opened in self.under_way
             self.under_way.discard(started.opened)
 
@@ -323,7 +336,7 @@ class Calls(Activity):
     # Tools
 
     def tool_within(self, task_id: str) -> ToolRun | None:
-        """The tool that this code runs in, if it is that task's."""
+        """Returns the tool call that the current code runs in, if that call belongs to this task."""
         opened = here().tool
         return opened.call if opened in self.under_way and opened.task.record.id == task_id else None
 
@@ -372,6 +385,7 @@ class Calls(Activity):
         return result
 
     def _note_changes(self, opened: OpenCall, run: ToolRun, state: dict[str, Any]) -> None:
+        """Records the fields of the injected state that the tool changed in place or assigned."""
         table, namespace = self.encoder.table, namespace_around(opened.metadata)
         offered = {
             name: ref
@@ -389,7 +403,7 @@ class Calls(Activity):
         run, use = opened.call, opened.use
         assert isinstance(run, ToolRun) and use is not None
         untouched = use.untouched()
-        if not opened.was_given:  # else its code has not run, and the recorded call has said what it reads
+        if not opened.was_given:  # otherwise the tool did not run, and the recorded call says what it reads
             run.untouched = untouched
         with self.lock:
             if opened.state and ("state" not in untouched or opened.was_given):
@@ -405,6 +419,7 @@ class Calls(Activity):
 
 
 def _tuples_in(value: Any, path: list[int | str]) -> Iterator[list[int | str]]:
+    """Yields the path of each tuple in a result, so that a replay can return a tuple where JSON has a list."""
     kind = type(value)
     if kind is tuple:
         yield path

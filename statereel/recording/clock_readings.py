@@ -1,4 +1,4 @@
-"""What one task, or one step's reducers, read from the clock, from `uuid4` and from `random`."""
+"""Records what a task, or a step's reducers, read from the clock, `uuid4` and `random`, and replays those values."""
 
 from collections.abc import Callable
 from copy import copy
@@ -13,31 +13,35 @@ from statereel.model.calls import Readings
 
 @dataclass
 class Source:
-    """Where a tape gets the values that it gives in place of the real ones."""
+    """The recorded values that a ReadingLog returns in place of real ones."""
 
     recorded: Readings = field(default_factory=dict)
     set_back: float = 0.0
-    """Seconds by which the clock is behind where nothing is recorded."""
+    """Seconds to subtract from the real clock when there is no recorded reading."""
     note_new_id: Callable[[str], None] = lambda id: None
 
 
 @dataclass
 class _Shared:
+    """The state that the logs of one task's parallel parts share."""
+
     find_source: Callable[[], Source]
     source: Source | None = None
     counts: dict[str, int] = field(default_factory=dict)
     behind: dict[str, float] = field(default_factory=dict)
-    """By clock, how far the last recorded reading was behind the real one. A clock runs on from there."""
+    """For each clock, how far its last recorded reading was behind the real time. Later readings keep that offset."""
     is_seeded: bool = False
 
 
-class Tape:
+class ReadingLog:
+    """Records the readings of one task or step, and in a replay returns the recorded ones."""
+
     def __init__(self, taken: Readings, find_source: Callable[[], Source]) -> None:
-        """Each value that the code gets is added to `taken`. `find_source` is called at the first."""
+        """Each value that the code gets is added to `taken`. `find_source` is called at the first reading."""
         self.taken, self._shared, self._suffix = taken, _Shared(find_source), ""
 
-    def for_branch(self, branch: list[int]) -> "Tape":
-        """Work that runs in parallel reads in any order, so each part has sources of its own."""
+    def for_branch(self, branch: list[int]) -> "ReadingLog":
+        """Returns the log for one parallel part of the task. Parts read in any order, so each has its own sequence."""
         if not branch:
             return self
         part = copy(self)
@@ -45,10 +49,11 @@ class Tape:
         return part
 
     def note_seeded(self) -> None:
-        """From here on the code itself decides what `random` gives."""
+        """Stops recording and replaying `random`, since the code has seeded it and so decides its values."""
         self._shared.is_seeded = True
 
     def read(self, source: str, real: Any) -> Any:
+        """Returns the value that the code should get, given that the source has just returned `real`."""
         shared, key = self._shared, source + self._suffix
         if shared.is_seeded and source.startswith("random"):
             return real

@@ -1,4 +1,4 @@
-"""An exception as a Failure: what happened, in which node, and what to do next."""
+"""Turns an exception into a Failure, which says what happened, in which node, and what to do next."""
 
 import re
 import traceback
@@ -29,17 +29,19 @@ class Stopped(GraphBubbleUp):
 
 
 def key_remover(secret: str | None, error: BaseException) -> Callable[[str], str]:
-    """For the texts of this error. Some servers quote the key that they reject."""
+    """Returns a function that removes API keys from this error's texts. Some servers quote the key that they reject."""
     # The client that raised is in one of the innermost frames, wherever the graph keeps it.
     clients = [frame.f_locals.get("self") for frame, _ in traceback.walk_tb(error.__traceback__)][-6:]
     return partial(without_keys, keys={secret or "", *keys_in(clients)})
 
 
 def without_key(text: str, secret: str | None, error: BaseException) -> str:
+    """Removes API keys from one text of this error."""
     return key_remover(secret, error)(text)
 
 
 def own_fault(error: BaseException) -> Failure:
+    """Returns the Failure for an error in statereel's own recording code."""
     message = f"statereel failed while recording, not your graph. {type(error).__name__}: {error}"
     trace = "".join(traceback.format_exception(error))
     advice = "The snapshots so far are kept. Please report this, with the traceback."
@@ -47,6 +49,7 @@ def own_fault(error: BaseException) -> Failure:
 
 
 def failure_of(error: BaseException, node: str | None = None, secret: str | None = None) -> Failure:
+    """Returns the Failure for an error from the graph, without API keys or statereel's own traceback frames."""
     if isinstance(error, Stopped):
         return error.failure
     node = failed_node(error) or node
@@ -58,6 +61,7 @@ def failure_of(error: BaseException, node: str | None = None, secret: str | None
 
 
 def _explain(error: BaseException) -> tuple[str, str]:
+    """Returns the message and the advice for an error."""
     if explained := endpoint_trouble(error):
         return explained
     text = error_text(error)
@@ -70,4 +74,4 @@ def _explain(error: BaseException) -> tuple[str, str]:
         return f"{error.title} rejects {'; '.join(faults)}", "Set the field to a valid value and continue."
     if is_write_conflict(error):
         return text, "Give the field a reducer, or let only one node write it in a step."
-    return text or type(error).__name__, "Edit the state or mend the code, then continue."
+    return text or type(error).__name__, "Edit the state or fix the code, then continue."

@@ -1,4 +1,8 @@
-"""Which fields a Pydantic state rejects. LangGraph checks only a node's input, so after the last node never."""
+"""Turns a graph's live channels into the parts of a snapshot, in the same way after a step and after an edit.
+
+Those are the state, LangGraph's bookkeeping, and the fields that a Pydantic schema rejects. LangGraph itself validates
+only a node's input, so it never notices a bad value from the last node.
+"""
 
 from collections.abc import Callable, Container, Iterator
 from copy import copy
@@ -15,16 +19,19 @@ from statereel.compat.channels import Bookkeeping, Channels
 from statereel.model.records import WHOLE_STATE, Control
 from statereel.model.values import Ref
 
-# Reading a graph's live state, the same way after a step and after an edit.
-
 _INLINE_VERSIONS = 2_000
+
+_BUILT, _TO_BUILD = "<instance>", "<fields>"
+_NOT_SCHEMAS = ("metadata", "serialization", "default", "config", "expected", "members")
 
 
 def encode_state(encoder: Encoder, channels: Channels, ns: str) -> dict[str, Ref]:
+    """Encodes each field of the state, and returns the refs by name."""
     return {name: encoder.put(value, name, ns) for name, value in channels.values().items()}
 
 
 def record_control(encoder: Encoder, bookkeeping: Bookkeeping, ns: str, channels: Channels) -> Control:
+    """Encodes the bookkeeping that LangGraph needs to continue from this checkpoint."""
     triggers = bookkeeping.channels
     return Control(
         channels={key: encoder.put(as_saved(value, channels), key, ns) for key, value in triggers.items()},
@@ -34,7 +41,7 @@ def record_control(encoder: Encoder, bookkeeping: Bookkeeping, ns: str, channels
 
 
 def _put_versions(encoder: Encoder, versions: dict[str, Any], ns: str, name: str) -> Ref:
-    """They differ at each step, so a node of their own would save nothing unless they are many."""
+    """Writes the versions inline unless they are many. They differ at each step, so sharing them would save nothing."""
     text = json_text(versions)
     return "=" + text if len(text) <= _INLINE_VERSIONS else encoder.put(versions, name, ns)
 
@@ -44,7 +51,7 @@ def untracked_fields(channels: Channels) -> list[str]:
 
 
 def as_saved(value: Any, channels: Channels) -> Any:
-    """A checkpointer leaves untracked fields out of a Send's payload too."""
+    """Returns the value as a checkpointer would save it, which leaves untracked fields out of a `Send` payload."""
     if isinstance(value, list) and value and isinstance(value[0], Send):
         return [as_saved(item, channels) for item in value]
     if not isinstance(value, Send) or not isinstance(value.arg, dict):
@@ -57,23 +64,25 @@ def as_saved(value: Any, channels: Channels) -> Any:
     return saved
 
 
-# Which fields a Pydantic state rejects. LangGraph checks only a node's input, so after the last node never.
-
-_BUILT, _TO_BUILD = "<instance>", "<fields>"
-_NOT_SCHEMAS = ("metadata", "serialization", "default", "config", "expected", "members")
+# Which fields a Pydantic state rejects
 
 
 def type_faults(channels: Channels) -> dict[str, ErrorDetails]:
-    """By types and constraints alone. A recorder may not call validators: they can count, or change what they get."""
+    """Returns the fields that break the schema's types or constraints.
+
+    The schema's validators are not called. They can have side effects or change their input, and recording must change
+    nothing.
+    """
     return _faults(channels, lambda schema, values: _types_only(schema).validate_python(values))
 
 
 def all_faults(channels: Channels) -> dict[str, ErrorDetails]:
-    """With the validators too, for state that is ours to spoil."""
+    """Like `type_faults`, but also calls the validators. Use it only on a copy of the state that they may change."""
     return _faults(channels, lambda schema, values: schema(**values))
 
 
 def faults_by_field(error: ValidationError, fields: Container[str]) -> dict[str, ErrorDetails]:
+    """Returns the validation errors that concern these fields or the whole state, by field."""
     faults = {next((str(part) for part in f["loc"] if part != _TO_BUILD), WHOLE_STATE): f for f in error.errors()}
     return {name: fault for name, fault in faults.items() if name in fields or name == WHOLE_STATE}
 
@@ -99,7 +108,7 @@ def _types_only(model: type[BaseModel]) -> SchemaValidator:
 
 
 def _without_code(part: Any) -> Any:
-    """A core schema that calls none of the model's own functions, and so accepts whatever they might."""
+    """Copies a core schema without the model's own functions. The copy accepts whatever those might accept."""
     if isinstance(part, list | tuple):
         return type(part)(map(_without_code, part))
     if not isinstance(part, dict):
@@ -125,7 +134,7 @@ def _without_code(part: Any) -> Any:
 
 
 def _unless_iterator(value: Any, validate: Callable[[Any], Any]) -> Any:
-    """Checking an iterator would use it up."""
+    """Validates the value, unless it is an iterator, which validating would use up."""
     return value if isinstance(value, Iterator) else validate(value)
 
 

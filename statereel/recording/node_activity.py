@@ -1,4 +1,8 @@
-"""What each task did that its writes do not show: attempts, raw return, changes in place, store."""
+"""Records what a node does that its writes do not show.
+
+That is its attempts, its raw return value, changes to its input in place, its use of the store, and what it prints and
+logs.
+"""
 
 import logging
 import os
@@ -28,10 +32,8 @@ from statereel.compat.watcher import Missed, Watcher
 from statereel.model.calls import Printed
 from statereel.model.records import Attempt, StoreAccess, Task
 from statereel.model.values import Ref
-from statereel.recording.clock_readings import Tape
+from statereel.recording.clock_readings import ReadingLog
 from statereel.recording.failures import without_key
-
-# What one attempt of a task printed and logged: joined, bounded, and without keys.
 
 LEFT_OUT = (
     f"The rest is left out: statereel keeps {PRINTED_CHARS:,} characters "
@@ -42,6 +44,9 @@ _MOST_CLIENTS = 50
 _LONGEST_KEY = 500
 
 
+# Printed and logged output
+
+
 @dataclass
 class _Writes:
     stream: Stream
@@ -49,7 +54,10 @@ class _Writes:
 
 
 class Transcript:
-    """Listens from its making until `close`. A write takes no lock, and nothing is encoded before the end."""
+    """Collects what one attempt of a task prints and logs, from its creation until `close`.
+
+    A write takes no lock, and nothing is encoded before the end.
+    """
 
     def __init__(self, watcher: Watcher, task_id: str) -> None:
         self.watcher, self.task_id = watcher, task_id
@@ -73,7 +81,7 @@ class Transcript:
         self._note_clients(caller)
 
     def logged(self, record: logging.LogRecord, caller: FrameType) -> None:
-        """It is read at the end, as its handlers left it: their filters may take secrets out."""
+        """Keeps the record to be read in `close`, after its handlers' filters may have taken secrets out of it."""
         if not self._is_cut:
             self._add(record)
             self._note_clients(caller)
@@ -85,7 +93,7 @@ class Transcript:
             self._is_cut = True
 
     def _note_clients(self, caller: FrameType) -> None:
-        """A client that prints its own key is in one of the nearest frames."""
+        """Remembers the objects in the nearest frames. If a client prints its own API key, it is one of them."""
         frame: FrameType | None = caller
         for _ in range(_NEAREST_FRAMES):
             if frame is None or len(self._clients) >= _MOST_CLIENTS:
@@ -99,6 +107,7 @@ class Transcript:
             frame = frame.f_back
 
     def close(self, encoder: Encoder, secret: str | None) -> list[Printed]:
+        """Stops listening, and returns the output, cut to the size limit and with API keys removed."""
         stop_listening(self)
         if not self._entries:
             return []
@@ -121,7 +130,7 @@ class Transcript:
 
 
 def _start_of(text: str, room: int) -> str:
-    """It ends between words, since half a key would not be recognized."""
+    """Cuts the text to fit, between words, since half an API key would not be recognized and removed."""
     if len(text) <= room:
         return text
     safe = max(room - _LONGEST_KEY, 0)
@@ -129,7 +138,7 @@ def _start_of(text: str, room: int) -> str:
 
 
 def _text_of(record: logging.LogRecord) -> str:
-    """What a handler has formatted is not formatted again, which would call the program's code and read files."""
+    """Returns a log record's text. Text that a handler formatted is reused: formatting runs code and reads files."""
     try:
         message = str(record.message if hasattr(record, "message") else record.getMessage())
     except Exception:  # the arguments do not fit, which logging reports itself
@@ -140,24 +149,24 @@ def _text_of(record: logging.LogRecord) -> str:
     return "\n".join(filter(None, [message, trace, record.stack_info]))
 
 
-# What each task did that its writes do not show: attempts, raw return, changes in place, store.
+# Tasks and their attempts
 
 
 @dataclass
 class OpenTask:
-    """A task's record in the making."""
+    """A task that is still being recorded."""
 
     record: Task
     inputs: dict[str, Ref] | None = None
     returned: Any = None
     unsettled: list[Callable[[], None]] = field(default_factory=list)
-    """What completes its record, once its writes are known."""
-    tape: Tape | None = None
+    """Functions that complete its record. They are called once its writes are known."""
+    reading_log: ReadingLog | None = None
     running: int = 0
     """How many of its attempts are under way."""
     has_missed: bool = False
     has_handed_off: bool = False
-    """LangGraph then runs its routers under the node's own tags, which is no new attempt."""
+    """Whether it sent a `Command` to the parent. Its routers then run under the node's tags, but are not an attempt."""
 
 
 @dataclass
@@ -170,7 +179,11 @@ class _Attempt:
 
 
 def plain_branch(branch: tuple[int, ...]) -> list[int]:
-    """Less its last zeros: a single item goes through a pool in a sync graph, and through nothing in an async one."""
+    """Drops a branch's trailing zeros, so that sync and async graphs agree.
+
+    A single item goes through a thread pool in a sync graph, which gives it position 0, and is called directly in an
+    async one.
+    """
     kept = list(branch)
     while kept and not kept[-1]:
         kept.pop()
@@ -178,16 +191,21 @@ def plain_branch(branch: tuple[int, ...]) -> list[int]:
 
 
 def callback(method: Callable[..., None]) -> Callable[..., None]:
-    """LangChain would only log what a callback raises, and the run would read as whole."""
+    """Makes an error in a callback count as the recorder's.
+
+    LangChain would only log it, and the run would look whole.
+    """
 
     @wraps(method)
-    def guarded(self: "Activity", *args: Any, **kwargs: Any) -> None:
+    def guarded(self: "NodeRecorder", *args: Any, **kwargs: Any) -> None:
         self.guarded(partial(method, self, *args, **kwargs))
 
     return guarded
 
 
-class Activity(Watcher):
+class NodeRecorder(Watcher):
+    """The first layer of `Recorder`: it follows each task's attempts through LangChain's callbacks."""
+
     def __init__(self, encoder: Encoder, secret: str | None) -> None:
         self.encoder, self.secret = encoder, secret
         self.lock = threading.RLock()  # parallel subgraphs and callbacks arrive on several threads
@@ -195,6 +213,7 @@ class Activity(Watcher):
         self._attempts: dict[UUID, _Attempt] = {}
 
     def open_task(self, id: str) -> OpenTask:
+        """Returns the task with this id, and starts its record if it is new."""
         with self.lock:
             if id not in self._tasks:
                 self._tasks[id] = OpenTask(Task("", id))
@@ -209,14 +228,17 @@ class Activity(Watcher):
         return task is not None and task.running > 0
 
     def task_of(self, metadata: Any) -> OpenTask:
-        """A call from a bare thread names none, and is given to the node that started last."""
+        """Returns the task that the metadata names.
+
+        If it names none, as on a bare thread, the one that started last.
+        """
         attempts = list(self._attempts.values())
         return attempts[-1].task if attempts and not task_id_in(metadata) else self.open_task(task_id_in(metadata))
 
     def forget_task(self, id: str) -> None:
         self._tasks.pop(id, None)
 
-    def missed(self) -> None:
+    def note_unrecorded_graph(self) -> None:
         for attempt in list(self._attempts.values()):
             attempt.task.record.missed_a_graph = True
 
@@ -248,7 +270,7 @@ class Activity(Watcher):
             )
 
     def _begins_called_task(self, metadata: dict[str, Any]) -> bool:
-        """A @task has no tag of its own: it is the outermost run that bears its id."""
+        """Returns whether this chain run starts a `@task`, which has no tag: it is the outermost run with its id."""
         if not is_within_called_task(metadata):
             return False
         return all(attempt.task.record.id != task_id_in(metadata) for attempt in list(self._attempts.values()))
@@ -289,6 +311,7 @@ class Activity(Watcher):
     # The store
 
     def note_store_use(self, task_id: str, op: Op, result: Any, tool: int | None) -> None:
+        """Records one store operation of a task. `tool` is the position of the tool call that made it, if any."""
         access, value = _access(op, result)
         access.tool = tool
         with self.lock:

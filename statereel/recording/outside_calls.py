@@ -1,4 +1,4 @@
-"""What a node's own code does outside the process: its HTTP requests, its other connections and its programs."""
+"""Records what a node's own code does outside the process: HTTP requests, other connections, and programs it starts."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -8,34 +8,39 @@ from urllib.parse import urlsplit
 
 from statereel.codec.http_messages import command_without_credentials, request_data, request_digests, response_data
 from statereel.compat.http import Request, Response
-from statereel.compat.task_context import Origin, working
+from statereel.compat.task_context import TaskContext, working
 from statereel.compat.watcher import Missed
 from statereel.model.calls import Effect, HttpCall
-from statereel.recording.call_recorder import Calls, OpenCall
+from statereel.recording.call_recorder import CallRecorder, OpenCall
 
 _LONGEST_DETAIL = 500
 
 
-class OutsideCalls(Calls):
-    def http_call(self, read_request: Callable[[], Request], origin: Origin) -> "_Exchange | None":
-        return None if self._is_a_calls_errand(origin) else _Exchange(self, read_request, origin)
+class OutsideCallRecorder(CallRecorder):
+    """The third layer of `Recorder`: it records requests, connections and programs."""
 
-    def effect(self, describe: Callable[[], tuple[str, str, str]], origin: Origin) -> None:
-        if not self._is_a_calls_errand(origin):
+    def http_call(self, read_request: Callable[[], Request], context: TaskContext) -> "_Exchange | None":
+        return None if self._is_working_for_another_call(context) else _Exchange(self, read_request, context)
+
+    def effect(self, describe: Callable[[], tuple[str, str, str]], context: TaskContext) -> None:
+        if not self._is_working_for_another_call(context):
             with working(is_in_a_call=True):
-                self.answer(self.guarded(self._effect_began, describe, origin))
+                self.answer(self.guarded(self._effect_began, describe, context))
 
-    def _is_a_calls_errand(self, origin: Origin) -> bool:
-        """A client's background task, which an earlier node started, may be working for a real call of a later one."""
-        has_ended = bool(origin.metadata) and not self.is_running(self.task_of(origin.metadata).record.id)
+    def _is_working_for_another_call(self, context: TaskContext) -> bool:
+        """Returns whether the code belongs to a task that has ended, while a real call is under way.
+
+        A client's background task, which an earlier node started, may be doing the work of a later node's call.
+        """
+        has_ended = bool(context.metadata) and not self.is_running(self.task_of(context.metadata).record.id)
         return has_ended and any(not item.was_given for item in list(self.under_way))
 
-    def _effect_began(self, describe: Callable[[], tuple[str, str, str]], origin: Origin) -> OpenCall:
+    def _effect_began(self, describe: Callable[[], tuple[str, str, str]], context: TaskContext) -> OpenCall:
         kind, target, detail = describe()
         effect = Effect("process" if kind == "process" else "connection", target)
         with self.lock:
-            opened = self.open_call(effect, origin.metadata)
-        # A command line may hold anything, so it is kept only where a person has to decide on it.
+            opened = self.open_call(effect, context.metadata)
+        # A command line may hold secrets, so it is stored only with a miss, where the user has to decide on it.
         opened.call = replace(effect, detail=command_without_credentials(detail[:_LONGEST_DETAIL]))
         if not self.is_replaying:
             note_effect(opened)
@@ -43,7 +48,7 @@ class OutsideCalls(Calls):
 
 
 def note_effect(opened: OpenCall) -> None:
-    """That it is really done. A task lists each host and each program once."""
+    """Records that a connection was really opened or a program started. A task lists each host and program once."""
     effect, done = opened.call, opened.task.record.effects
     assert isinstance(effect, Effect)
     if all(item.target != effect.target for item in done):
@@ -51,12 +56,12 @@ def note_effect(opened: OpenCall) -> None:
 
 
 class _Exchange:
-    """One HTTP request. It is its own context manager, for sync and for async clients."""
+    """Records or answers one HTTP request. It is its own context manager, for sync and for async clients."""
 
     answer: Response | None = None
 
-    def __init__(self, calls: OutsideCalls, read_request: Callable[[], Request], origin: Origin) -> None:
-        self._calls, self._read_request, self._origin = calls, read_request, origin
+    def __init__(self, calls: OutsideCallRecorder, read_request: Callable[[], Request], context: TaskContext) -> None:
+        self._calls, self._read_request, self._context = calls, read_request, context
         self._opened: OpenCall | None = None
         self._request: Request | None = None
         self._working = working(is_in_a_call=True)
@@ -101,10 +106,10 @@ class _Exchange:
         with calls.lock:
             call = HttpCall(urlsplit(request.url).hostname or "", calls.encoder.put(data, "request"))
             call.digests = request_digests(request)
-            return calls.open_call(call, self._origin.metadata)
+            return calls.open_call(call, self._context.metadata)
 
     def responded(self, so_far: Callable[[], Response]) -> None:
-        """The body may still be streaming, so it is kept when the node has ended."""
+        """Arranges to record the response when the node has ended, since its body may still be streaming."""
         opened, request, calls = self._opened, self._request, self._calls
         if opened is None or request is None:
             return

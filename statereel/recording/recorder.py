@@ -1,4 +1,4 @@
-"""Records one call of a graph: every lane's snapshots as they come, then how it ended. It only watches."""
+"""Records one call of a graph: the snapshots of the graph and its subgraphs as they come, then how it ended."""
 
 from typing import Any
 
@@ -16,24 +16,25 @@ from statereel.loading.describe import described
 from statereel.model.records import Failure, Halt, Interrupt, Outcome, Snapshot, calls_in
 from statereel.model.run import Place, Position
 from statereel.model.values import Ref, Values
-from statereel.recording.clock_readings import Source, Tape
+from statereel.recording.clock_readings import ReadingLog, Source
 from statereel.recording.node_activity import OpenTask, plain_branch
-from statereel.recording.outside_calls import OutsideCalls
+from statereel.recording.outside_calls import OutsideCallRecorder
 from statereel.recording.steps import Address, Lane
 
-# A subgraph that is chosen while a node runs, such as a tool's subagent, is described when it is called.
 
-
-def is_declared(graph: Pregel, around: Loop, node: str) -> bool:
-    """Whether it is the one that the description of the graph around it has for this node."""
+def _is_declared(graph: Pregel, around: Loop, node: str) -> bool:
+    """Returns whether this graph is the subgraph that the enclosing graph's description lists for the node."""
     declared = around.nodes[node].subgraphs[:1] if node in around.nodes else []
     return any(isinstance(item, Pregel) and identity_of(item) is identity_of(graph) for item in declared)
 
 
-def description_of(loop: Loop, around: Loop, node: str, is_around_declared: bool, table: Values) -> Ref | None:
-    """None where the outermost graph's description has it already, or where it cannot be described."""
+def _description_of(loop: Loop, around: Loop, node: str, is_around_declared: bool, table: Values) -> Ref | None:
+    """Describes a subgraph that a node chose while it ran, such as a tool's subagent.
+
+    Returns None if the outermost graph's description already has it, or if it cannot be described.
+    """
     graph = graph_of(loop)
-    if graph is None or (is_around_declared and is_declared(graph, around, node)):
+    if graph is None or (is_around_declared and _is_declared(graph, around, node)):
         return None
     try:
         ref, nodes = described(graph, is_async=False, has_store=False)
@@ -43,21 +44,22 @@ def description_of(loop: Loop, around: Loop, node: str, is_around_declared: bool
     return ref
 
 
-# Records one call of a graph: every lane's snapshots as they come, then how it ended. It only watches.
+class Recorder(OutsideCallRecorder):
+    """Records the graph call that has it among its callbacks, and changes nothing about that call.
 
-
-class Recorder(OutsideCalls):
-    """Put it among the callbacks of a call. After a fault of its own it records no more."""
+    A subclass says in `keep` where the snapshots go. After an error of its own, a recorder stops recording.
+    """
 
     def __init__(self, table: Values, position: Position, count: int, secret: str | None = None) -> None:
         """`count` is how many snapshots come before this call's."""
         super().__init__(Encoder(table), secret)
         self.position, self.count = position, count
         self.lanes: dict[str, Lane] = {}
-        """The calls that have not finished, by namespace."""
+        """The recorder of each graph or subgraph call that has not finished, by namespace."""
         self.fault: Exception | None = None
 
     def keep(self, snapshot: Snapshot) -> None:
+        """Stores or sends a new snapshot."""
         raise NotImplementedError
 
     def failed(self, error: Exception) -> None:
@@ -71,16 +73,18 @@ class Recorder(OutsideCalls):
         if loop.store is not None:
             patch_store_class(type(loop.store))
         with self.lock:
-            lane = Lane(self, loop, self._address(loop))
-            self.lanes[lane.address.ns] = lane
+            namespace = Lane(self, loop, self._address(loop))
+            self.lanes[namespace.address.ns] = namespace
             if tool := self.tool_within(loop.caller):
-                tool.entered.append(lane.address.ns)
-            return lane
+                tool.entered.append(namespace.address.ns)
+            return namespace
 
     def _address(self, loop: Loop) -> Address:
         if not self.lanes:
             return Address(ns="")
-        parent = next((lane for lane in self.lanes.values() if lane.loop.find_task(loop.caller)), self.lanes[""])
+        parent = next(
+            (namespace for namespace in self.lanes.values() if namespace.loop.find_task(loop.caller)), self.lanes[""]
+        )
         around, caller = parent.address, parent.loop.find_task(loop.caller)
         if loop.is_subgraph:
             ns, root = _joined(around.root, loop.ns), around.root
@@ -99,39 +103,44 @@ class Recorder(OutsideCalls):
             is_restored=around.is_restored
             and loop.is_subgraph
             and loop.has_checkpointer == parent.loop.has_checkpointer,
-            graph=description_of(loop, parent.loop, node, around.graph is None, self.encoder.table),
+            graph=_description_of(loop, parent.loop, node, around.graph is None, self.encoder.table),
         )
 
     def _send_index(self, task_id: str) -> int | None:
-        found = (lane.loop.find_task(task_id) for lane in self.lanes.values())
+        found = (namespace.loop.find_task(task_id) for namespace in self.lanes.values())
         return next((send_index(task) for task in found if task), None)
 
     def place_of(self, task_id: str, metadata: dict[str, Any]) -> Place:
-        for lane in list(self.lanes.values()):
-            if task := lane.loop.find_task(task_id):
-                return lane.place(task.name, send_index(task))
+        """Returns the position in the run of the task with this id."""
+        for namespace in list(self.lanes.values()):
+            if task := namespace.loop.find_task(task_id):
+                return namespace.place(task.name, send_index(task))
         return Place(path=(), sends=(), node=str(metadata.get(NODE_KEY, "")), send=None)
 
     def source_of_readings(self, place: Place, task_number: int | None) -> Source:
+        """Returns the recorded clock readings that a task should get. There are none, unless a subclass replays."""
         return Source()
 
-    def tape_for(self, metadata: dict[str, Any], branch: tuple[int, ...]) -> Tape | None:
+    def reading_log_for(self, metadata: dict[str, Any], branch: tuple[int, ...]) -> ReadingLog | None:
         id = task_id_in(metadata)
         if self.is_running(id):
             task = self.open_task(id)
             task.record.number = called_task_number(metadata)
-            return self.tape_of(task).for_branch(plain_branch(branch))
+            return self.reading_log_of(task).for_branch(plain_branch(branch))
         if metadata.get(NODE_KEY) == START:  # its routers belong to the input's snapshot
-            return next((lane.tape(id) for lane in list(self.lanes.values()) if lane.loop.find_task(id)), None)
+            return next(
+                (namespace.reading_log(id) for namespace in list(self.lanes.values()) if namespace.loop.find_task(id)),
+                None,
+            )
         return None
 
-    def tape_of(self, task: OpenTask) -> Tape:
+    def reading_log_of(self, task: OpenTask) -> ReadingLog:
         record = task.record
         with self.lock:
-            task.tape = task.tape or Tape(
+            task.reading_log = task.reading_log or ReadingLog(
                 record.readings, lambda: self.source_of_readings(self.place_of(record.id, {}), record.number)
             )
-        return task.tape
+        return task.reading_log
 
     def store_used(self, store: BaseStore, task_id: str, ops: list[Op], results: list[Any]) -> None:
         root = self.lanes.get("")
@@ -141,20 +150,25 @@ class Recorder(OutsideCalls):
                 self.note_store_use(task_id, op, result, tool.order if tool else None)
 
     def add(self, snapshot: Snapshot) -> None:
+        """Numbers a new snapshot and keeps it."""
         snapshot.index = self.count
         self.keep(snapshot)
         self.count += 1
         self.position.latest[snapshot.task or ""] = snapshot
 
     def returned(self, output: Any) -> Outcome:
+        """Returns the outcome of a call that returned this output."""
         if isinstance(output, dict):
             output = {key: value for key, value in output.items() if key != INTERRUPT}
         with self.lock:
             return Outcome("paused" if self.position.latest[""].next else "done", self.encoder.put(output, "output"))
 
     def halt(self, error: Failure | None, failed: bool) -> Halt:
+        """Returns the record of a call that ended early: its unfinished steps, its interrupts and its error."""
         with self.lock:
-            steps = [lane.unfinished(failed) for lane in self.lanes.values() if lane.is_at_its_snapshot()]
+            steps = [
+                namespace.unfinished(failed) for namespace in self.lanes.values() if namespace.is_at_its_snapshot()
+            ]
         waiting: dict[str, Interrupt] = {}
         for task in (task for step in steps for task in step.tasks):
             for item in task.interrupts:

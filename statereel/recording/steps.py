@@ -1,4 +1,4 @@
-"""Turns the steps of one call of a graph or subgraph into snapshots."""
+"""Turns the steps of one graph or subgraph call into snapshots, each with its tasks and their writes."""
 
 from collections import defaultdict
 from contextlib import ExitStack
@@ -41,7 +41,7 @@ from statereel.model.records import (
 )
 from statereel.model.run import Place, checkpoint_of
 from statereel.model.values import Ref
-from statereel.recording.clock_readings import Tape
+from statereel.recording.clock_readings import ReadingLog
 from statereel.recording.failures import failure_of
 from statereel.recording.live_state import (
     as_saved,
@@ -55,22 +55,26 @@ from statereel.recording.live_state import (
 if TYPE_CHECKING:
     from statereel.recording.recorder import Recorder
 
-
-# The records of one step's tasks, and of what they wrote.
+_KEPT_FROM_FAILED_TASKS = (INTERRUPT, RESUME)
 
 
 @dataclass
-class LiveWrite:
+class _LiveWrite:
+    """A write's record, together with the object that the node wrote."""
+
     value: Any
     record: Write
 
 
 class TaskReader:
+    """Builds the records of a step's tasks, and of what they wrote, from LangGraph's live tasks."""
+
     def __init__(self, recorder: "Recorder", loop: Loop, ns: str) -> None:
         self._recorder, self._encoder, self._loop, self._ns = recorder, recorder.encoder, loop, ns
         self._converted: dict[int, tuple[Any, Any]] = {}
 
     def note_conversion(self, returned: Any, written: Any) -> None:
+        """Remembers what a node returned, where LangGraph converted that to messages before writing it."""
         items = returned if isinstance(returned, list) else [returned]
         if not all(isinstance(item, BaseMessage) for item in items):
             self._converted[id(written)] = (returned, written)
@@ -81,7 +85,7 @@ class TaskReader:
             self._recorder.forget_task(task.id)
 
     def record(self, task: PregelExecutableTask, state: dict[str, Ref]) -> Task:
-        """`state` is what the step began with."""
+        """Returns the task's record. `state` is the state that the step began with."""
         seen = self._recorder.open_task(task.id)
         while seen.unsettled:
             seen.unsettled.pop()()
@@ -112,13 +116,14 @@ class TaskReader:
         return record
 
     def _misrouted(self, task: PregelExecutableTask) -> list[str]:
+        """Returns the destinations of the task that are not nodes of the graph."""
         places = [key.removeprefix(TRIGGER) for key, _ in task.writes if key.startswith(TRIGGER)]
         places += [value.node for key, value in task.writes if key == SENDS and isinstance(value, Send)]
         return [place for place in dict.fromkeys(places) if place not in self._loop.state.nodes]
 
-    def writes(self, tasks: list[PregelExecutableTask]) -> dict[str, list[LiveWrite]]:
-        """By field, in the order that they are applied."""
-        found: dict[str, list[LiveWrite]] = defaultdict(list)
+    def writes(self, tasks: list[PregelExecutableTask]) -> dict[str, list[_LiveWrite]]:
+        """Returns the tasks' writes by field, in the order in which they are applied."""
+        found: dict[str, list[_LiveWrite]] = defaultdict(list)
         fields = self._loop.state.fields
         for task in tasks:
             for key, value in task.writes:
@@ -126,13 +131,14 @@ class TaskReader:
                     write = Write(None if task.name == START else task.name, self.put(name, value), send_index(task))
                     if id(value) in self._converted:
                         write.raw = self._encoder.put(self._converted[id(value)][0], name, self._ns, role="raw")
-                    found[name].append(LiveWrite(value, write))
+                    found[name].append(_LiveWrite(value, write))
         return found
 
     def put(self, name: str, written: Any) -> Ref:
         return self._encoder.put(written, name, self._ns, role="write")
 
     def route(self, task: PregelExecutableTask, record: Task) -> Route:
+        """Returns the task's writes to control channels, split into fixed ones and those that its routers chose."""
         channels = self._loop.state
         control = [
             (key, self._encoder.put(as_saved(value, channels), "send", self._ns))
@@ -145,12 +151,12 @@ class TaskReader:
         return Route(task.name, triggers=list(task.triggers), fixed=control[:fixed], routed=control[fixed:])
 
     def unapplied(self, task: PregelExecutableTask, state: dict[str, Ref]) -> Task:
-        """A task of a step whose writes LangGraph did not apply."""
+        """Returns the record of a task in a step whose writes LangGraph did not apply."""
         record, fields = self.record(task, state), self._loop.state.fields
         record.id = task.id
         record.has_missed = self._recorder.open_task(task.id).has_missed
         if record.has_missed:
-            return record  # whatever it made of that is not what the graph would do
+            return record  # what it wrote after a miss is not what the graph would really do
         record.writes = [(fields[key], self.put(fields[key], value)) for key, value in task.writes if key in fields]
         for id, key, value in self._loop.pending_writes:
             if id == task.id and key == ERROR and isinstance(value, Exception):
@@ -166,7 +172,10 @@ class TaskReader:
         return record
 
     def handing_off(self, tasks: list[PregelExecutableTask], state: dict[str, Ref], raised: Command) -> list[Task]:
-        """The tasks of a step that a command for the parent ended. Of several such commands, only one is raised."""
+        """Returns the tasks of a step that ended with a `Command` for the parent graph.
+
+        If several tasks returned such a command, LangGraph raises only one, and only that one is marked as arrived.
+        """
         records, has_arrived = [], False
         for task in tasks:
             record, command = self.unapplied(task, state), self._recorder.open_task(task.id).returned
@@ -184,27 +193,22 @@ class TaskReader:
         return records
 
 
-# Turns the steps of one call of a graph or subgraph into snapshots.
-
-_KEPT_FROM_FAILED_TASKS = (INTERRUPT, RESUME)
-
-
 @dataclass
 class Address:
-    """Where one call of a graph is in the run."""
+    """Where one graph or subgraph call is within the run."""
 
     ns: str
     path: list[str] = field(default_factory=list)
     sends: list[int | None] = field(default_factory=list)
     branch: list[int] = field(default_factory=list)
     parents: dict[str, str] = field(default_factory=dict)
-    """The checkpoint id of each graph around it, by namespace."""
+    """The checkpoint id of each enclosing graph, by namespace."""
     root: str = ""
-    """The namespace of the nearest graph that LangGraph takes for a root."""
+    """The namespace of the nearest enclosing graph that LangGraph treats as a root."""
     is_restored: bool = True
     """Whether it gets its checkpoints from the outermost graph's checkpointer."""
     graph: Ref | None = None
-    """Its description, if it was chosen at run time."""
+    """The graph's description, if a node chose the graph while it ran."""
 
 
 @dataclass
@@ -218,18 +222,20 @@ class _Step:
     control_before: Control | None = None
     note: EditNote | None = None
     is_undisturbed: bool = False
-    """Whether none of the graph's code has run since the recorder last looked, when its nodes ended."""
+    """Whether no code of the graph's can have changed a value since the nodes ended and the state was last encoded."""
 
 
 class Lane:
+    """Records one graph or subgraph call. It is the `Observer` of that call's step loop."""
+
     def __init__(self, recorder: "Recorder", loop: Loop, address: Address) -> None:
         self.loop, self.address = loop, address
         self.last = recorder.position.latest.get(address.ns) if address.is_restored else None
         self.steps = 0
         self.made = 0
-        """Its snapshots of inputs and steps."""
+        """How many snapshots of inputs and steps it has made."""
         self.own_threads = 0
-        """How many graphs its nodes have called on threads of their own."""
+        """How many graphs its nodes have called on separate LangGraph threads."""
         self._recorder, self._encoder = recorder, recorder.encoder
         self._tasks = TaskReader(recorder, loop, address.ns)
         self._in_step = False
@@ -237,8 +243,8 @@ class Lane:
         self._watching = ExitStack()
         self._last_control: Control | None = None
         self._error: BaseException | None = None
-        self._tape: Tape | None = None
-        # As restored, not as stored: rebuilding may reorder keys or fill in a default, and that is no change.
+        self._reading_log: ReadingLog | None = None
+        # Start from the restored values: deserializing may reorder keys or fill in a default, which is not a change.
         self._state: dict[str, Ref] = (self.last.state if self.last else {}) | self._encode()
 
     @property
@@ -254,16 +260,19 @@ class Lane:
         return record_control(self._encoder, channels.bookkeeping(), self.address.ns, channels)
 
     def place(self, node: str = "", send: int | None = None) -> Place:
+        """Returns the position in the run of one of this call's nodes."""
         return Place(tuple(self.address.path), tuple(self.address.sends), node, send, tuple(self.address.branch))
 
     # What the loop reports
 
-    def tape(self, task_id: str | None = None) -> Tape:
+    def reading_log(self, task_id: str | None = None) -> ReadingLog:
         task = self.loop.find_task(task_id) if task_id else None
         if task is None or task.name == START:
-            self._tape = self._tape or Tape({}, partial(self._recorder.source_of_readings, self.place(), None))
-            return self._tape
-        return self._recorder.tape_of(self._recorder.open_task(task.id))
+            self._reading_log = self._reading_log or ReadingLog(
+                {}, partial(self._recorder.source_of_readings, self.place(), None)
+            )
+            return self._reading_log
+        return self._recorder.reading_log_of(self._recorder.open_task(task.id))
 
     def began(self, has_new_checkpoint: bool) -> None:
         loop, command = self.loop, self.loop.input
@@ -287,7 +296,7 @@ class Lane:
         return writes
 
     def add_as_found(self) -> None:
-        """The state that a checkpointer restored, which this recorder did not see being made."""
+        """Adds a snapshot of the state that a checkpointer restored, which this recorder did not see being made."""
         self._add(_Step("edit", {}, note=EditNote("unseen", "", {}, origin="unseen"), is_undisturbed=True))
 
     def tasks_ready(self) -> None:
@@ -310,8 +319,8 @@ class Lane:
             if any(task.name == START for task in tasks):
                 step.source = "input"
                 # A router on START may have used the store, or named no node.
-                telling = [record for record in records if record.store or record.misrouted]
-                step.tasks = [Task(START, store=record.store, misrouted=record.misrouted) for record in telling]
+                notable = [record for record in records if record.store or record.misrouted]
+                step.tasks = [Task(START, store=record.store, misrouted=record.misrouted) for record in notable]
             else:
                 step.tasks = records
             if any(routers_of(channels.nodes[route.node]) for route in routes):
@@ -322,7 +331,8 @@ class Lane:
                     saw = partial(self._recorder.guarded, self._saw, name, live[name])
                     self._watching.enter_context(channels.watching(key, saw))
 
-    def _saw(self, name: str, live: list[LiveWrite], written: Any, result: Any) -> None:
+    def _saw(self, name: str, live: list[_LiveWrite], written: Any, result: Any) -> None:
+        """Records a field's value after one of several writes to it."""
         write = next((write.record for write in live if write.value is written and write.record.after is None), None)
         if write:
             with self._recorder.lock:
@@ -344,7 +354,7 @@ class Lane:
         with self._recorder.lock:
             if isinstance(error, ParentCommand) and self._in_step and self.address.ns:
                 self._add_handoff(error.args[0])
-            # A graph on a thread of its own returns its interrupts, so they do not pause this run.
+            # A graph on a separate LangGraph thread returns its interrupts, so they do not pause this run.
             returns = error is None or (isinstance(error, GraphInterrupt) and not self.loop.is_subgraph)
             if self.address.ns and (returns or isinstance(error, ParentCommand)):
                 self._recorder.lanes.pop(self.address.ns, None)
@@ -385,15 +395,19 @@ class Lane:
             edit=step.note,
             checkpoint=checkpoint,
             graph=self.address.graph,
-            readings=self._tape.taken if self._tape else {},
+            readings=self._reading_log.taken if self._reading_log else {},
         )
-        self._state, self._tape = state, None
+        self._state, self._reading_log = state, None
         if step.source != "edit":
             self.made += 1
         self._recorder.add(self.last)
 
     def _add_handoff(self, command: Command) -> None:
-        """LangGraph applies none of this step's writes and makes no checkpoint, so the one before stays."""
+        """Adds a step that ended with a `Command` for the parent graph.
+
+        LangGraph applies none of this step's writes and makes no checkpoint, so the snapshot keeps the previous
+        checkpoint.
+        """
         if self.last is None:
             return
         tasks, state = self.loop.tasks(), self._encode()
@@ -417,17 +431,18 @@ class Lane:
     # A step that did not finish
 
     def is_at_its_snapshot(self) -> bool:
+        """Returns whether the loop, and each loop around it, is still at the checkpoint of its last snapshot."""
         if self.last is None or checkpoint_of(self.last).id != self.checkpoint_id:
             return False
         return self._recorder.position.is_current(self.address.parents)
 
     def pending_writes(self) -> list[tuple[str, str, Any]]:
-        """What a checkpointer would hand back, less the writes of tasks that went on to fail."""
+        """Returns the pending writes that a checkpointer would restore, without those of tasks that later failed."""
         pending = self.loop.pending_writes
         failed = {task for task, key, _ in pending if key == ERROR}
         for missed in (task for task in self.loop.tasks() if self._recorder.open_task(task.id).has_missed):
             failed.add(missed.id)
-            # LangGraph keeps no answer of a task that raised, and the call is to be made with that same answer.
+            # LangGraph drops the resume value of a task that raised, but the missed call must get the same value.
             pending += [(missed.id, key, value) for key, value in missed.writes if key == RESUME][-1:]
         return [
             (task, key, value)
@@ -436,6 +451,7 @@ class Lane:
         ]
 
     def unfinished(self, failed: bool) -> Unfinished:
+        """Returns the record of the step that this call did not finish, with the writes needed to continue it."""
         assert self.last is not None
         step, pending = Unfinished(self.last.index), self.pending_writes()
         if self._in_step:

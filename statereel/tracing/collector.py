@@ -1,4 +1,8 @@
-"""Stores one call of a recorded program: in the run of its thread, and numbered as that run goes on."""
+"""The process that reads a traced program's events from standard input, and stores them until the program ends.
+
+Only the collector sees the store, so it decides which run each call belongs to, and numbers the call's snapshots within
+that run.
+"""
 
 import json
 import os
@@ -24,19 +28,27 @@ from statereel.model.run_names import prompt_in
 from statereel.storage import Store, home
 from statereel.storage.store import new_run
 from statereel.tracing import events
-from statereel.tracing import events as notices
 from statereel.tracing.events import Began, Ended, Event, Flush, Restored, event_in, read_frame
 
-# Snapshots that no node made: the state that a call found in its checkpointer, a fork, or a `Command`.
+_MOST_RUNS = 50
+_IN_FLIGHT_SECONDS = 10
+_WAIT_SECONDS = 3
+_PAUSE_SECONDS = 0.02
+_IDLE_SECONDS = 2
+_PROGRAM_ENDED = Ended(Outcome("stopped", error=stopped("The program ended during this call.")))
 
 
-def is_known(before: Snapshot, found: Snapshot) -> bool:
-    """Whether the run has this state already. The checkpoint that only takes an input in is no snapshot of its own."""
+# Snapshots that no node made: the state that a call found in its checkpointer, a fork, or a `Command`
+
+
+def _is_known(before: Snapshot, found: Snapshot) -> bool:
+    """Returns whether the run already has this state. A checkpoint that only takes in an input gets no snapshot."""
     assert before.checkpoint and found.checkpoint
     return before.checkpoint.id == found.checkpoint.id or (found.next == [START] and found.state == before.state)
 
 
-def as_unseen(run: Run, before: Snapshot | None, found: Snapshot, restored: Restored | None) -> Snapshot:
+def _as_unseen(run: Run, before: Snapshot | None, found: Snapshot, restored: Restored | None) -> Snapshot:
+    """Turns a state that was made outside the recording into an edit of the snapshot before it."""
     if before is None:
         label, summary = "earlier", "earlier history, which was not recorded"
     elif restored and restored.source == "update" and found.task is None:
@@ -45,11 +57,14 @@ def as_unseen(run: Run, before: Snapshot | None, found: Snapshot, restored: Rest
         label, summary = "unseen", "changed outside this recording"
     found.edit = EditNote(label, summary, {}, origin="unseen")
     found.changes = changes_between(run.table, before.state if before else {}, found.state, {}, lambda name: "unknown")
-    return with_routes_of(before, found)
+    return _with_routes_of(before, found)
 
 
-def with_routes_of(before: Snapshot | None, snapshot: Snapshot) -> Snapshot:
-    """An edit asks the routers that led here. Where those are not known, the graph is searched for them then."""
+def _with_routes_of(before: Snapshot | None, snapshot: Snapshot) -> Snapshot:
+    """Copies the routes of the snapshot before, so that an edit here can ask the same routers again.
+
+    If they are not known, the checkpoint is marked as foreign, and an edit searches the graph for them.
+    """
     assert snapshot.checkpoint and snapshot.edit
     if before and before.checkpoint and snapshot.edit.origin != "unseen" and before.next == snapshot.next:
         snapshot.checkpoint.routes, snapshot.checkpoint.before = before.checkpoint.routes, before.checkpoint.before
@@ -59,50 +74,52 @@ def with_routes_of(before: Snapshot | None, snapshot: Snapshot) -> Snapshot:
     return snapshot
 
 
-# Where a program's call belongs: at the end of its thread's run, on a branch of it, or in a run of its own.
-
-_MOST_RUNS = 50
-_IN_FLIGHT_SECONDS = 10
+# Where a call belongs: at the end of its thread's run, on a branch of that run, or in a new run
 
 
-class NotYet(Exception):
+class _NotYet(Exception):
     """Another process may be about to store the turn that this call follows."""
 
 
 @dataclass
-class Place:
+class _RunPosition:
+    """The snapshot of a stored run that a call continues from."""
+
     run: Run
     at: int
     cause: str = "a call beside another"
-    """The name that a branch there gets."""
+    """The name of the branch, if the call starts one there."""
 
 
-def place_for(store: Store, began: Began, may_wait: bool) -> Place | None:
-    """None for a new run, as for a thread that its checkpointer has nothing of."""
+def _position_for(store: Store, began: Began, may_wait: bool) -> _RunPosition | None:
+    """Returns where the call continues a stored run, or None if it starts a new one, as on an empty thread.
+
+    If `may_wait`, raises NotYet when the turn before may still be on its way from another process.
+    """
     if began.thread is None or (began.has_checkpointer and began.restored is None):
         return None
     runs = _Runs(store, began.thread, began.graph)
     if began.restored is None:
-        # Nothing ties the turns of a graph with no checkpointer together but the id, which every test may use.
+        # With no checkpointer only the thread id links the turns, and different tests may use the same id.
         return next((_end_of(run) for run in runs if run.status != "running" and run.name == began.test[-200:]), None)
     restored = began.restored
     is_in_flight = may_wait and restored.step > 0 and restored.age < _IN_FLIGHT_SECONDS
-    place = _at_checkpoint(runs, restored.id)
-    if place is None and restored.parent and restored.source in ("update", "input", "fork"):
-        place = _at_checkpoint(runs, restored.parent)
-    if is_in_flight and (place is None or (place.run.status == "running" and _is_end(place))):
-        raise NotYet
-    if place is None:
+    position = _at_checkpoint(runs, restored.id)
+    if position is None and restored.parent and restored.source in ("update", "input", "fork"):
+        position = _at_checkpoint(runs, restored.parent)
+    if is_in_flight and (position is None or (position.run.status == "running" and _is_end(position))):
+        raise _NotYet
+    if position is None:
         return _by_step(runs, restored)
-    if not _is_end(place) and place.run.status != "running":
+    if not _is_end(position) and position.run.status != "running":
         if not restored.is_time_travel and restored.source == "loop":
-            return _end_of(place.run)  # the checkpointer lost the last steps, as when the program was killed
-        place.cause = "time travel"
-    return place
+            return _end_of(position.run)  # the checkpointer lost the last steps, as when the program was killed
+        position.cause = "time travel"
+    return position
 
 
 class _Runs:
-    """The program's own runs on a thread, the latest first, each loaded when it is first come to."""
+    """The traced runs on a thread, latest first. Each is loaded when an iteration first reaches it."""
 
     def __init__(self, store: Store, thread: str, graph: str) -> None:
         self._store, self._thread, self._graph = store, thread, graph
@@ -117,66 +134,69 @@ class _Runs:
                 yield run
 
 
-def _end_of(run: Run) -> Place:
-    return Place(run, len(run.snapshots) - 1)
+def _end_of(run: Run) -> _RunPosition:
+    return _RunPosition(run, len(run.snapshots) - 1)
 
 
-def _is_end(place: Place) -> bool:
-    return place.at == len(place.run.snapshots) - 1
+def _is_end(position: _RunPosition) -> bool:
+    return position.at == len(position.run.snapshots) - 1
 
 
 def _own_indexes(run: Run) -> list[int]:
-    """Of the graph itself, newest first."""
+    """Returns the indexes of the outermost graph's snapshots, newest first."""
     return run.indexes_in(None, end=len(run.snapshots))[::-1]
 
 
-def _newest(run: Run, indexes: list[int], is_it: Callable[[Snapshot], bool]) -> Place | None:
-    """At the graph's last snapshot, that is after the subgraph calls which are under way there."""
+def _newest(run: Run, indexes: list[int], is_it: Callable[[Snapshot], bool]) -> _RunPosition | None:
+    """Returns the first of these snapshots that matches.
+
+    If that is the outermost graph's last snapshot, returns the end of the run, after any unfinished subgraph calls.
+    """
     at = next((index for index in indexes if is_it(run.snapshots[index])), None)
     if at is None:
         return None
-    return _end_of(run) if at == _own_indexes(run)[0] else Place(run, at)
+    return _end_of(run) if at == _own_indexes(run)[0] else _RunPosition(run, at)
 
 
-def _at_checkpoint(runs: _Runs, id: str) -> Place | None:
+def _at_checkpoint(runs: _Runs, id: str) -> _RunPosition | None:
     def is_it(snapshot: Snapshot) -> bool:
         return snapshot.checkpoint is not None and snapshot.checkpoint.id == id
 
     for run in runs:
-        if place := _newest(run, _own_indexes(run)[:1], is_it):
-            return place
+        if position := _newest(run, _own_indexes(run)[:1], is_it):
+            return position
     for run in runs:
         snapshots = run.snapshots
         assert isinstance(snapshots, Timeline)
-        if place := _newest(run, [index for index in _own_indexes(run) if snapshots.may_mention(index, id)], is_it):
-            return place
+        if position := _newest(run, [index for index in _own_indexes(run) if snapshots.may_mention(index, id)], is_it):
+            return position
     return None
 
 
-def _by_step(runs: _Runs, restored: Restored) -> Place | None:
-    """The checkpoint was never seen, so its step is all that tells what it may follow."""
+def _by_step(runs: _Runs, restored: Restored) -> _RunPosition | None:
+    """Places a call whose checkpoint was never recorded, by the checkpoint's step number alone."""
     run = next(iter(runs), None)
     if run is None:
         return None
-    place = _newest(run, _own_indexes(run), lambda snapshot: snapshot.step < restored.step)
-    if place and not _is_end(place):
-        place.cause = "time travel"
-    return place
+    position = _newest(run, _own_indexes(run), lambda snapshot: snapshot.step < restored.step)
+    if position and not _is_end(position):
+        position.cause = "time travel"
+    return position
 
 
-# Stores one call of a recorded program: in the run of its thread, and numbered as that run goes on.
-
-_WAIT_SECONDS = 3
+# Storing one call
 
 
-class Call:
+class _CollectedCall:
+    """One graph call of the program, with those of its events that are not stored yet."""
+
     def __init__(self, began: Began, open_store: Callable[[str | None], Store]) -> None:
         self.began, self._open_store = began, open_store
         self.run: Run | None = None
         self.has_ended = self.is_finished = self.is_waiting = False
         self._events: list[Event] = []
         self._indexes: dict[int, int] = {}
-        """For each snapshot as the call counts it, its index in the run."""
+        """Maps each snapshot's index within the call to its index in the run."""
         self._earlier_tasks: dict[str, Task] = {}
         self._checker: Checker | None = None
         self._trouble: Failure | None = None
@@ -188,15 +208,16 @@ class Call:
         if self._trouble is None:
             self._events.append(event)
 
-    def store_news(self, may_wait: bool) -> None:
+    def store_new_events(self, may_wait: bool) -> None:
+        """Stores the events that have arrived, unless the call has to wait for the turn before it."""
         self.is_waiting, had_run = False, self.run is not None
         may_wait = may_wait and time.monotonic() < self._waits_until
         try:
             if self._events:
                 self._store_events(self._open_store(self.began.home), may_wait)
-        except NotYet:
+        except _NotYet:
             self.is_waiting = True
-            if notices.is_an_intake_starting():
+            if events.is_a_collector_starting():
                 self._waits_until = time.monotonic() + _WAIT_SECONDS
         except Exception as error:
             self._give_up(error)
@@ -209,13 +230,13 @@ class Call:
         if isinstance(error, Refused):
             cause = str(error)
         else:
-            cause = f"Storing failed with a {type(error).__name__} of statereel's own. Please report this."
-        notices.say(f"{cause} The program goes on, and its recording is incomplete.")
-        self._trouble = Failure("Incomplete", f"This recording is incomplete. {cause}", advice="The program went on.")
+            cause = f"Storing failed with a {type(error).__name__} in statereel's own code. Please report this."
+        events.say(f"{cause} The program continues, and its recording is incomplete.")
+        self._trouble = Failure("Incomplete", f"This recording is incomplete. {cause}", advice="The program continued.")
         self._events = []
 
     def _mark_incomplete(self, run: Run, trouble: Failure) -> None:
-        """Tried until it works: a full disk takes this no more than it did the snapshot."""
+        """Marks the run as incomplete. This is retried until it works, since a full disk rejects it too."""
         try:
             store = self._open_store(self.began.home)
             store.set_outcome(store.load(run.id), Outcome("stopped", error=trouble))
@@ -230,8 +251,8 @@ class Call:
             if self.run is None:
                 self.run = self._begin(store, may_wait)
                 self._checker = Checker(store, self.run)
-            run, events, self._events = self.run, self._events, []
-            for _, record, nodes in events:
+            run, waiting, self._events = self.run, self._events, []
+            for _, record, nodes in waiting:
                 run.table.add_nodes(nodes)
                 if isinstance(record, Snapshot):
                     self._add_snapshot(store, run, record)
@@ -240,8 +261,8 @@ class Call:
 
     def _begin(self, store: Store, may_wait: bool) -> Run:
         began, invocation = self.began, self.began.invocation
-        place = place_for(store, began, may_wait)
-        if place is None:
+        position = _position_for(store, began, may_wait)
+        if position is None:
             run = new_run(began.graph)
             run.thread, run.name = began.thread, began.test[-200:]
             run.table.add_nodes(self._events[0].nodes)
@@ -251,9 +272,11 @@ class Call:
             run.invocations.append(invocation)
             store.create(run)
             return run
-        run = store.claim(place.run, place.at, place.cause, by_program=True)
-        halt = run.halt_at(place.at) if invocation.kind != "turn" else None
-        self._earlier_tasks = {task.id: task for step in (halt.steps if halt else ()) for task in step.tasks}
+        run = store.claim(position.run, position.at, position.cause, by_program=True)
+        unfinished = run.halt_at(position.at) if invocation.kind != "turn" else None
+        self._earlier_tasks = {
+            task.id: task for step in (unfinished.steps if unfinished else ()) for task in step.tasks
+        }
         invocation.first = len(run.snapshots)
         run.table.add_nodes(self._events[0].nodes)
         store.add_record(run, invocation)
@@ -265,12 +288,12 @@ class Call:
         if snapshot.edit:
             before = self._before(run, snapshot)
             if snapshot.edit.origin != "unseen":
-                snapshot = with_routes_of(before, snapshot)
-            elif before and is_known(before, snapshot):
+                snapshot = _with_routes_of(before, snapshot)
+            elif before and _is_known(before, snapshot):
                 self._indexes[counted] = before.index
                 return
             else:
-                snapshot = as_unseen(run, before, snapshot, self.began.restored)
+                snapshot = _as_unseen(run, before, snapshot, self.began.restored)
         snapshot.tasks = [replace(self._resumed(task, has_result=True), id="") for task in snapshot.tasks]
         snapshot.index = self._indexes[counted] = len(run.snapshots)
         snapshot.invocation = len(run.invocations) - 1
@@ -285,15 +308,15 @@ class Call:
         return task.after(self._earlier_tasks.get(task.id), has_result)
 
     def _end(self, store: Store, run: Run, ended: Ended) -> None:
-        halt = ended.halt
-        if halt is None and ended.outcome.error:
-            halt = Halt(0, error=ended.outcome.error)
-        if halt:
-            halt.last = len(run.snapshots) - 1
-            for step in halt.steps:
+        unfinished = ended.unfinished
+        if unfinished is None and ended.outcome.error:
+            unfinished = Halt(0, error=ended.outcome.error)
+        if unfinished:
+            unfinished.last = len(run.snapshots) - 1
+            for step in unfinished.steps:
                 step.at = self._indexes[step.at]
                 step.tasks = [self._resumed(task, has_result=bool(task.writes)) for task in step.tasks]
-            store.add_record(run, halt)
+            store.add_record(run, unfinished)
         store.set_outcome(run, ended.outcome)
         self._check(lambda checker: store.set_tally(run.id, by_severity(checker.findings())))
 
@@ -302,18 +325,14 @@ class Call:
             if self._checker:
                 action(self._checker)
         except Exception:
-            self._checker = None  # the recording must not suffer; checking the stored run raises it again
+            self._checker = None  # keep recording. Checking the stored run later raises the same error
 
 
-# Reads a program's events from standard input, and stores them in batches until the program ends.
-
-_PAUSE_SECONDS = 0.02
-_IDLE_SECONDS = 2
-_PROGRAM_ENDED = Ended(Outcome("stopped", error=stopped("The program ended during this call.")))
+# The process
 
 
 class _Inbox:
-    """Empties the pipe whatever the store is doing, up to a limit."""
+    """Reads the pipe on its own thread, up to a size limit, so that a slow store does not block the program."""
 
     def __init__(self) -> None:
         self._frames: list[bytes] = []
@@ -334,7 +353,7 @@ class _Inbox:
             self._changed.notify_all()
 
     def take(self, timeout: float | None) -> tuple[list[bytes], bool]:
-        """What has come, and whether that is all."""
+        """Returns the frames that have arrived, and whether the pipe has closed."""
         with self._changed:
             self._changed.wait_for(lambda: self._frames or self._has_ended, timeout)
             frames, self._frames, self._bytes = self._frames, [], 0
@@ -342,10 +361,12 @@ class _Inbox:
             return frames, self._has_ended
 
 
-class Intake:
+class _Collector:
+    """Holds the program's calls, and stores their events in batches."""
+
     def __init__(self) -> None:
-        self.calls: dict[int, Call] = {}
-        """Those that have not ended, or whose end is not stored yet. Oldest first."""
+        self.calls: dict[int, _CollectedCall] = {}
+        """The calls that have not ended, or whose end is not stored yet, oldest first."""
         self.stores: dict[str | None, Store] = {}
         self._runs_of: dict[int, dict[str, None]] = defaultdict(dict)
 
@@ -354,8 +375,8 @@ class Intake:
             self._answer(event.record)
             return
         if isinstance(event.record, Began):
-            self.calls[event.call] = Call(event.record, self._store)
-        if event.call in self.calls:  # else the program could not describe it, and has said so
+            self.calls[event.call] = _CollectedCall(event.record, self._store)
+        if event.call in self.calls:  # otherwise the program failed to describe the graph, and reported that
             self.calls[event.call].add(event)
 
     def _answer(self, flush: Flush) -> None:
@@ -374,7 +395,7 @@ class Intake:
             began, had_run = call.began, call.run is not None
             if not had_run and (began.thread, began.graph) in held_up:
                 continue  # a thread's turns keep their order
-            call.store_news(may_wait)
+            call.store_new_events(may_wait)
             if call.is_waiting and began.thread:
                 held_up.add((began.thread, began.graph))
             if call.run and not had_run:
@@ -390,32 +411,33 @@ class Intake:
         return self.stores[folder]
 
     def close_stores(self) -> None:
-        """The data folder may be deleted while the program is idle."""
+        """Closes the stores, so that the data folder can be deleted while the program is idle."""
         while self.stores:
             self.stores.popitem()[1].__exit__()
 
 
-def _is_waiting(intake: Intake) -> bool:
-    return any(call.is_waiting for call in intake.calls.values())
+def _is_waiting(collector: _Collector) -> bool:
+    return any(call.is_waiting for call in collector.calls.values())
 
 
 def main() -> None:
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # a supervisor may end all at once, and the program's end is ours
+    """Runs the collector until the program closes the pipe."""
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # a supervisor may signal all processes. End with the program instead
     marker = sys.argv[-1]
     events.write(marker, "started")
-    inbox, intake, has_ended = _Inbox(), Intake(), False
-    while not has_ended or _is_waiting(intake):
-        frames, has_ended = inbox.take(0 if _is_waiting(intake) else _IDLE_SECONDS)
+    inbox, collector, has_ended = _Inbox(), _Collector(), False
+    while not has_ended or _is_waiting(collector):
+        frames, has_ended = inbox.take(0 if _is_waiting(collector) else _IDLE_SECONDS)
         for frame in frames:
-            intake.take(event_in(frame))
+            collector.take(event_in(frame))
         if has_ended:
-            for id, call in intake.calls.items():
+            for id, call in collector.calls.items():
                 if not call.has_ended:
                     call.add(Event(id, _PROGRAM_ENDED, {}))
-        intake.store_all(may_wait=True)
-        if not frames and not intake.calls:
-            intake.close_stores()
-        if (frames and not has_ended) or _is_waiting(intake):
+        collector.store_all(may_wait=True)
+        if not frames and not collector.calls:
+            collector.close_stores()
+        if (frames and not has_ended) or _is_waiting(collector):
             time.sleep(_PAUSE_SECONDS)  # more will have come by then, and one transaction takes them all
-    intake.close_stores()
+    collector.close_stores()
     events.remove(marker)

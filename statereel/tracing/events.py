@@ -1,4 +1,9 @@
-"""What a recorded program sends to the process that stores it. The two may be different Pythons."""
+"""What the processes of a traced program tell one another. They may run on different Pythons.
+
+The program sends events to the collector through a pipe. Both report to `statereel record` through status files in a
+folder that it made. So a problem that every worker of a service has is shown once, and is not hidden with a test's
+captured output.
+"""
 
 import hashlib
 import os
@@ -14,7 +19,17 @@ import ormsgpack
 from statereel.model.records import Halt, Invocation, Outcome, Snapshot, from_json, to_json
 from statereel.model.values import Node, Ref
 
-# What a recorded program sends to the process that stores it. The two may be different Pythons.
+FOLDER_VARIABLE = "STATEREEL_RECORDING"
+PYTHON_VARIABLE = "STATEREEL_RECORDING_PYTHON"
+
+# The names of the status files. startup/sitecustomize.py writes the first, and has its own copy of that name.
+STARTED, HOOKED, CALLED, RUNS = "started", "hooked", "called", "runs"
+SAID, WRITING = ".said", ".writing"
+
+_START_SECONDS = 30
+
+
+# Events
 
 
 @dataclass
@@ -28,18 +43,20 @@ class Restored:
     age: float = 0.0
     """Seconds since it was saved."""
     is_time_travel: bool = False
-    """The caller named it."""
+    """Whether the caller asked for this checkpoint by its id."""
 
 
 @dataclass
 class Began:
+    """The first event of a call."""
+
     graph: str
     invocation: Invocation
-    """Its `first` is not known yet."""
+    """The collector fills in its `first`."""
     home: str | None = None
     """The data folder; None for the usual one."""
     block: int | None = None
-    """Which `with record()` it was made in."""
+    """The id of the `with record()` block that the call was made in."""
     thread: str | None = None
     test: str = ""
     has_checkpointer: bool = False
@@ -48,15 +65,15 @@ class Began:
 
 @dataclass
 class Ended:
-    """Like the call's snapshots, it counts those from 0, wherever in a run they will stand."""
+    """The last event of a call. Its snapshot indexes count from the start of the call, not of the run."""
 
     outcome: Outcome
-    halt: Halt | None = None
+    unfinished: Halt | None = None
 
 
 @dataclass
 class Flush:
-    """Answered by one line, once all before it is stored: the JSON list of the runs that the block has written to."""
+    """Asks the collector to store all earlier events, then reply with one line: a JSON list of the block's run ids."""
 
     block: int
     is_last: bool = False
@@ -67,42 +84,36 @@ _KINDS: dict[str, Any] = {kind.__name__: kind for kind in (Began, Snapshot, Ende
 
 
 class Event(NamedTuple):
+    """One message from the program to the collector. `call` numbers the calls of one process."""
+
     call: int
     record: Record
     nodes: dict[Ref, Node]
-    """The values that no earlier event of this call brought."""
+    """The encoded values that no earlier event of this call has sent."""
 
 
 def framed(event: Event) -> bytes:
+    """Serializes an event for the pipe, with its length in front."""
     nodes = [(ref, *node) for ref, node in event.nodes.items()]
     body = ormsgpack.packb([event.call, type(event.record).__name__, to_json(event.record), nodes])
     return len(body).to_bytes(8) + body
 
 
 def read_frame(stream: IO[bytes]) -> bytes | None:
-    """None at the end, also where a killed program left half a frame."""
+    """Reads one event's bytes. Returns None at the end, even if a killed program left half a frame."""
     length = int.from_bytes(stream.read(8))
     body = stream.read(length)
     return body if length and len(body) == length else None
 
 
 def event_in(body: bytes) -> Event:
+    """Deserializes the bytes that `read_frame` returned."""
     call, kind, record, nodes = ormsgpack.unpackb(body)
     return Event(call, from_json(_KINDS[kind], record), {ref: Node(*node) for ref, *node in nodes})
 
 
-# How the processes under one `statereel record` tell it what happened: by files in a folder that it made.
-#
-# So a trouble that every worker of a service has is said once, and is not swallowed with a test's output.
+# Status files
 
-FOLDER_VARIABLE = "STATEREEL_RECORDING"
-PYTHON_VARIABLE = "STATEREEL_RECORDING_PYTHON"
-
-# The names of the files. startup/sitecustomize.py writes the first, and has its own copy of that name.
-STARTED, HOOKED, CALLED, RUNS = "started", "hooked", "called", "runs"
-SAID, WRITING = ".said", ".writing"
-
-_START_SECONDS = 30
 
 _folder = os.environ.get(FOLDER_VARIABLE)
 _open = open  # a test may mock the builtin, and count its calls
@@ -110,7 +121,7 @@ _said: set[str] = set()
 
 
 def say(text: str) -> None:
-    """Once, however often it is asked."""
+    """Shows the user a message, only once, through `statereel record` or else on standard error."""
     if text not in _said:
         _said.add(text)
         if not write(hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16] + SAID, text + "\n"):
@@ -119,7 +130,7 @@ def say(text: str) -> None:
 
 
 def write(name: str, text: str = "", mode: str = "w") -> bool:
-    """False where there is no `record` to read it."""
+    """Writes a status file. Returns False if there is no `statereel record` to read it."""
     if _folder is None:
         return False
     try:
@@ -130,8 +141,8 @@ def write(name: str, text: str = "", mode: str = "w") -> bool:
     return True
 
 
-def is_an_intake_starting() -> bool:
-    """Its file is empty until it has started."""
+def is_a_collector_starting() -> bool:
+    """Returns whether some process's collector is still starting. Its status file is empty until it has started."""
     with suppress(OSError):
         files = [file.stat() for file in Path(_folder).glob(f"*{WRITING}")] if _folder else []
         return any(not file.st_size and time.time() - file.st_mtime < _START_SECONDS for file in files)
@@ -139,6 +150,7 @@ def is_an_intake_starting() -> bool:
 
 
 def remove(name: str) -> None:
+    """Removes a status file."""
     if _folder is not None:
         with suppress(OSError):
             Path(_folder, name).unlink()

@@ -1,6 +1,7 @@
-"""Finds the target by which a program's graph can be had again, without running the program.
+"""Finds a target from which statereel can import a program's graph later, without running the program.
 
-In order: an Agent Server's langgraph.json, a module's variable, the function that built it, and its builder.
+It tries, in order: an Agent Server's langgraph.json, a module's variable, the function that built the graph, and the
+graph's builder.
 """
 
 import ast
@@ -22,6 +23,7 @@ from langgraph.pregel import Pregel
 
 from statereel.base.user_code import is_users_file, module_tree
 from statereel.codec.api_keys import keys_in, keys_in_text
+from statereel.compat.names import UNNAMED_GRAPH
 from statereel.compat.patches.compiled_graphs import identity_of
 from statereel.errors import Refused
 from statereel.loading.definition import roles_of
@@ -29,32 +31,38 @@ from statereel.model.records import Target
 from statereel.project.langgraph_json import PROJECT_FILE, Project
 from statereel.project.targets import Call
 
-# Where in a program's own code a graph was compiled, and where it is called. Both are read off the stack.
-
-MODULE_LEVEL = "<module>"
-_MOST_PLACES = 8
+_MODULE_LEVEL = "<module>"
+_MOST_ENTRIES = 8
 _LONGEST_LITERAL = 200
 
+_FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
+_MOST_SITES = 256
+_RANDOM_WORD = re.compile(r"(?=[A-Za-z]*\d)[A-Za-z\d]{20,}")
+_FOLDER = os.getcwd()
 
-class Argument(NamedTuple):
-    """What is known of a value without keeping it."""
+
+# Where the program compiles a graph and where it calls it, as read from the stack
+
+
+class _Argument(NamedTuple):
+    """Describes an argument's value without keeping a reference to it."""
 
     literal: str | None
-    """Its source, if it is plain enough to be written in a target."""
+    """The value as Python source, if it is simple enough to be written in a target."""
     is_default: bool
     is_dict: bool
 
 
-class Place(NamedTuple):
-    """A call that is under way in the program's own code."""
+class _StackEntry(NamedTuple):
+    """One stack frame of the program's own code, and the call that it is making."""
 
     code: CodeType
     offset: int
     module: str
-    arguments: tuple[tuple[str, Argument], ...] = ()
-    """Those of the function itself, if its module can name it."""
+    arguments: tuple[tuple[str, _Argument], ...] = ()
+    """The arguments of the frame's own function, if that is a module-level function."""
     is_called_by_next: bool = False
-    """No library stands between this place and the next one out."""
+    """Whether the next entry called this function directly, with no library in between."""
 
     @property
     def file(self) -> str:
@@ -62,7 +70,7 @@ class Place(NamedTuple):
 
     @property
     def is_module_level(self) -> bool:
-        return self.code.co_name == MODULE_LEVEL
+        return self.code.co_name == _MODULE_LEVEL
 
     @property
     def end(self) -> tuple[int | None, int | None]:
@@ -71,38 +79,42 @@ class Place(NamedTuple):
         return line, column
 
 
-Site = tuple[Place, ...]
-"""Innermost first."""
+_Site = tuple[_StackEntry, ...]
+"""The program's frames at the moment when a graph was compiled, innermost first."""
 
 
 class Calling(NamedTuple):
+    """What the program is doing at the moment when it calls a graph."""
+
     functions: frozenset[CodeType]
-    """Those that are under way."""
-    importing: Site
-    """The module-level lines that are under way. Importing such a module might call the graph again."""
+    """The program's functions that are on the stack."""
+    importing: _Site
+    """The module-level lines that are on the stack. Importing such a module might call the graph again."""
 
 
-_sites: WeakKeyDictionary[object, Site] = WeakKeyDictionary()
+_sites: WeakKeyDictionary[object, _Site] = WeakKeyDictionary()
 
 
 def note_compiled(graph: Pregel) -> None:
+    """Remembers where the program is compiling this graph."""
     with suppress(Exception):  # the graph is then just not importable
         if identity_of(graph) not in _sites:
             _sites[identity_of(graph)] = _site(sys._getframe())
 
 
-def site_of(graph: Pregel) -> Site | None:
-    """None if it was compiled before recording began."""
+def _site_of(graph: Pregel) -> _Site | None:
+    """Returns where the graph was compiled, or None if that was before tracing began."""
     return _sites.get(identity_of(graph))
 
 
 def calling_now() -> Calling:
+    """Reads the program's frames from this thread's stack and the main thread's."""
     frames = list(_users_frames(sys._getframe()))
     if threading.current_thread() is not threading.main_thread():
         frames += _users_frames(sys._current_frames().get(threading.main_thread().ident or 0))
     return Calling(
         functions=frozenset(frame.f_code for frame in frames),
-        importing=tuple(_place(frame) for frame in frames if frame.f_code.co_name == MODULE_LEVEL),
+        importing=tuple(_entry(frame) for frame in frames if frame.f_code.co_name == _MODULE_LEVEL),
     )
 
 
@@ -113,29 +125,29 @@ def _users_frames(frame: FrameType | None) -> Iterator[FrameType]:
         frame = frame.f_back
 
 
-def _place(frame: FrameType) -> Place:
-    return Place(frame.f_code, frame.f_lasti, module=frame.f_globals.get("__name__", ""))
+def _entry(frame: FrameType) -> _StackEntry:
+    return _StackEntry(frame.f_code, frame.f_lasti, module=frame.f_globals.get("__name__", ""))
 
 
-def _site(innermost: FrameType) -> Site:
-    places = []
+def _site(innermost: FrameType) -> _Site:
+    entries = []
     for frame in _users_frames(innermost):
         is_direct = frame.f_back is not None and is_users_file(frame.f_back.f_code.co_filename)
-        places.append(_place(frame)._replace(arguments=_frame_arguments(frame), is_called_by_next=is_direct))
-        if places[-1].is_module_level or len(places) == _MOST_PLACES:
+        entries.append(_entry(frame)._replace(arguments=_frame_arguments(frame), is_called_by_next=is_direct))
+        if entries[-1].is_module_level or len(entries) == _MOST_ENTRIES:
             break
-    return tuple(places)
+    return tuple(entries)
 
 
-def function_at(module_globals: dict[str, Any], code: CodeType) -> Any:
-    """The module-level function that runs this code, as it is under its decorators; None if there is none."""
+def _function_at(module_globals: dict[str, Any], code: CodeType) -> Any:
+    """Returns the module-level function that has this code, without its decorators, or None."""
     named = module_globals.get(code.co_qualname)
     function = inspect.unwrap(named) if callable(named) else None
     return function if getattr(function, "__code__", None) is code else None
 
 
-def _frame_arguments(frame: FrameType) -> tuple[tuple[str, Argument], ...]:
-    function = function_at(frame.f_globals, frame.f_code)
+def _frame_arguments(frame: FrameType) -> tuple[tuple[str, _Argument], ...]:
+    function = _function_at(frame.f_globals, frame.f_code)
     if function is None:
         return ()
     parameters, values = _parameters(function), frame.f_locals
@@ -144,7 +156,7 @@ def _frame_arguments(frame: FrameType) -> tuple[tuple[str, Argument], ...]:
         value = values.get(name, parameter)
         is_rest = parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
         is_default = value is parameter.default or (is_rest and not value)
-        found.append((name, Argument(None if is_rest else _literal(value), is_default, isinstance(value, dict))))
+        found.append((name, _Argument(None if is_rest else _literal(value), is_default, isinstance(value, dict))))
     return tuple(found)
 
 
@@ -160,9 +172,7 @@ def _literal(value: Any) -> str | None:
     return text if len(text := repr(value)) <= _LONGEST_LITERAL else None
 
 
-# What a program's source says about importing it, and about what its functions return.
-
-_FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
+# What the program's source says about importing it, and about what its functions return
 
 
 @lru_cache(maxsize=64)
@@ -178,15 +188,15 @@ def _is_main_guard(node: ast.AST) -> bool:
     return "__name__" in test and "__main__" in test
 
 
-def runs_on_import(place: Place) -> bool:
-    """Whether a module-level line is outside `if __name__ == "__main__"`."""
-    line = place.end[0] or 0
-    guards = [node for node in _tree(place.file).body if _is_main_guard(node)]
+def _runs_on_import(entry: _StackEntry) -> bool:
+    """Returns whether a module-level line is outside `if __name__ == "__main__"`."""
+    line = entry.end[0] or 0
+    guards = [node for node in _tree(entry.file).body if _is_main_guard(node)]
     return not any(node.lineno <= line <= (node.end_lineno or 0) for node in guards)
 
 
 def _own_nodes(scope: ast.AST) -> Iterator[ast.AST]:
-    """Without those of the functions and classes inside it, and of a main guard."""
+    """Yields a scope's syntax nodes, without those in nested functions, classes or a main guard."""
     for node in ast.iter_child_nodes(scope):
         if not isinstance(node, (*_FUNCTIONS, ast.ClassDef, ast.Lambda)) and not _is_main_guard(node):
             yield node
@@ -200,8 +210,8 @@ def _assignments(scope: ast.AST) -> Iterator[tuple[str, ast.expr]]:
                 yield ast.unparse(target), node.value
 
 
-def is_set_on_import(file: str, name: str) -> bool:
-    """As against set later, in a `lifespan` or under the main guard."""
+def _is_set_on_import(file: str, name: str) -> bool:
+    """Returns whether importing the file sets this name, as opposed to a `lifespan` or the main guard setting it."""
     tree = _tree(file)
     is_entrypoint = any(isinstance(node, _FUNCTIONS) and node.name == name for node in tree.body)
     return is_entrypoint or any(
@@ -210,7 +220,7 @@ def is_set_on_import(file: str, name: str) -> bool:
 
 
 def _bare(node: ast.expr) -> ast.expr:
-    """Without what leaves a graph the same graph."""
+    """Strips `await` and `.with_config(...)` from an expression, since both leave a graph the same graph."""
     while True:
         if isinstance(node, ast.Await):
             node = node.value
@@ -220,53 +230,51 @@ def _bare(node: ast.expr) -> ast.expr:
             return node
 
 
-def _is_call_at(node: ast.expr, place: Place) -> bool:
-    return isinstance(node, ast.Call) and (node.end_lineno, node.end_col_offset) == place.end
+def _is_call_at(node: ast.expr, entry: _StackEntry) -> bool:
+    return isinstance(node, ast.Call) and (node.end_lineno, node.end_col_offset) == entry.end
 
 
-def returns_that_call(place: Place) -> bool:
-    """Whether the function returns or yields what the call under way there gives it."""
-    for function in _tree(place.file).body:
-        if isinstance(function, _FUNCTIONS) and function.name == place.code.co_name:
-            names = {target for target, value in _assignments(function) if _is_call_at(_bare(value), place)}
+def _returns_that_call(entry: _StackEntry) -> bool:
+    """Returns whether the frame's function returns or yields the result of the call that it is making."""
+    for function in _tree(entry.file).body:
+        if isinstance(function, _FUNCTIONS) and function.name == entry.code.co_name:
+            names = {target for target, value in _assignments(function) if _is_call_at(_bare(value), entry)}
             exits = [node for node in _own_nodes(function) if isinstance(node, ast.Return | ast.Yield)]
             results = [_bare(node.value) for node in exits if node.value]
-            if any(_is_call_at(result, place) or ast.unparse(result) in names for result in results):
+            if any(_is_call_at(result, entry) or ast.unparse(result) in names for result in results):
                 return True
     return False
 
 
-def call_at(place: Place) -> ast.Call | None:
-    calls = (node for node in ast.walk(_tree(place.file)) if isinstance(node, ast.Call))
-    return next((node for node in calls if _is_call_at(node, place)), None)
+def _call_at(entry: _StackEntry) -> ast.Call | None:
+    calls = (node for node in ast.walk(_tree(entry.file)) if isinstance(node, ast.Call))
+    return next((node for node in calls if _is_call_at(node, entry)), None)
 
 
-# Finds the target by which a program's graph can be had again, without running the program.
+# The search for a target
 
-_UNNAMED = "LangGraph"
-_MOST_SITES = 256
-_RANDOM_WORD = re.compile(r"(?=[A-Za-z]*\d)[A-Za-z\d]{20,}")
-_FOLDER = os.getcwd()
 
-Variable = tuple[ModuleType, str]
-"""A module, and what a target puts after its colon."""
+_Variable = tuple[ModuleType, str]
+"""A module, and the text that a target has after its colon."""
 
 
 @dataclass
-class Origin:
+class GraphOrigin:
+    """A traced graph's name, and the target that imports it, if one was found."""
+
     name: str
-    """The same in each process of the program, since a thread's calls are joined by it."""
+    """It is the same in each process of the program, because the calls on a thread are joined into a run by it."""
     target: Target | None = None
     module: str = ""
 
 
-_by_graph: WeakKeyDictionary[object, Origin] = WeakKeyDictionary()
-_by_site: dict[object, Origin] = {}
+_by_graph: WeakKeyDictionary[object, GraphOrigin] = WeakKeyDictionary()
+_by_site: dict[object, GraphOrigin] = {}
 
 
-def origin_of(graph: Pregel, calling: Calling, served_as: Any) -> Origin:
-    """`served_as` is the `graph_id` that an Agent Server puts in the config."""
-    identity, site = identity_of(graph), site_of(graph)
+def origin_of(graph: Pregel, calling: Calling, served_as: Any) -> GraphOrigin:
+    """Returns the graph's name and target. `served_as` is the `graph_id` that an Agent Server puts in the config."""
+    identity, site = identity_of(graph), _site_of(graph)
     key = site, graph.name, str(served_as)
     if known := _by_graph.get(identity) or _by_site.get(key):
         return known
@@ -283,7 +291,7 @@ def _target(name: str, file: Path, attribute: str) -> Target:
     return Target(name, str(file.resolve()), attribute, folder=_FOLDER, python=sys.executable, is_programs=True)
 
 
-def _served(name: Any, site: Site | None) -> Origin | None:
+def _served(name: Any, site: _Site | None) -> GraphOrigin | None:
     if not isinstance(name, str) or "langgraph_api" not in sys.modules:
         return None
     for file in [*(argument for argument in sys.argv if argument.endswith(".json")), PROJECT_FILE]:
@@ -291,67 +299,67 @@ def _served(name: Any, site: Site | None) -> Origin | None:
         with suppress(Refused):
             if name in Project.read(path).graphs:
                 target = _target(name, path, name)
-                return Origin(name, target, module=site[-1].module if site else "")
-    return Origin(name)
+                return GraphOrigin(name, target, module=site[-1].module if site else "")
+    return GraphOrigin(name)
 
 
 class _Search:
-    def __init__(self, graph: Pregel, site: Site | None, calling: Calling) -> None:
+    def __init__(self, graph: Pregel, site: _Site | None, calling: Calling) -> None:
         self._graph, self._site, self._calling = graph, site, calling
-        self._unsafe = {place.file for place in calling.importing if runs_on_import(place)}
+        self._unsafe = {entry.file for entry in calling.importing if _runs_on_import(entry)}
 
-    def origin(self, variables: list[Variable]) -> Origin:
-        """`variables` are those that hold the graph now."""
+    def origin(self, variables: list[_Variable]) -> GraphOrigin:
+        """Searches for the target. `variables` are those that hold the graph now."""
         graph, site = self._graph, self._site
-        is_made_on_import = site is None or (bool(site) and site[-1].is_module_level and runs_on_import(site[-1]))
+        is_made_on_import = site is None or (bool(site) and site[-1].is_module_level and _runs_on_import(site[-1]))
         found = (self._importable(variables) if is_made_on_import else None) or self._factory() or self._builder()
         if found:
             module, attribute = found
             file = _file_of(module)
             name = f"{_shown(file)}:{attribute.partition('(')[0]}"
             target = _target(f"{_shown(file)}:{attribute}", Path(file), attribute)
-            return Origin(name, target, module.__name__)
-        place = site[0] if site else None
+            return GraphOrigin(name, target, module.__name__)
+        entry = site[0] if site else None
         if variables:
             module, attribute = variables[0]
-            return Origin(f"{_shown(_file_of(module))}:{attribute}", module=module.__name__)
-        if place is None or graph.name != _UNNAMED:
-            return Origin(graph.get_name(), module=place.module if place else "")
-        within = "" if place.is_module_level else f":{place.code.co_name}"
-        return Origin(_shown(place.file) + within, module=place.module)
+            return GraphOrigin(f"{_shown(_file_of(module))}:{attribute}", module=module.__name__)
+        if entry is None or graph.name != UNNAMED_GRAPH:
+            return GraphOrigin(graph.get_name(), module=entry.module if entry else "")
+        within = "" if entry.is_module_level else f":{entry.code.co_name}"
+        return GraphOrigin(_shown(entry.file) + within, module=entry.module)
 
-    def _importable(self, variables: list[Variable]) -> Variable | None:
+    def _importable(self, variables: list[_Variable]) -> _Variable | None:
         for module, attribute in variables:
             file = _file_of(module)
-            if file not in self._unsafe and is_set_on_import(file, attribute.partition(".")[0]):
+            if file not in self._unsafe and _is_set_on_import(file, attribute.partition(".")[0]):
                 return module, attribute
         return None
 
-    def _builder(self) -> Variable | None:
+    def _builder(self) -> _Variable | None:
         graph, builder = self._graph, getattr(self._graph, "builder", None)
         if builder is None or graph.interrupt_before_nodes or graph.interrupt_after_nodes or graph.cache:
             return None  # compiled anew, it would be another graph
         return self._importable(list(_variables(lambda thing: thing is builder)))
 
-    def _factory(self) -> Variable | None:
-        """The outermost of the functions that handed the graph up, whose arguments a target can give."""
+    def _factory(self) -> _Variable | None:
+        """Returns the outermost function that returned the graph and whose arguments can be written in a target."""
         found, site = None, self._site or ()
-        for place, caller in zip(site, (*site[1:], None), strict=False):
-            if place.is_module_level or place.code in self._calling.functions:
+        for entry, caller in zip(site, (*site[1:], None), strict=False):
+            if entry.is_module_level or entry.code in self._calling.functions:
                 break
-            module = sys.modules.get(place.module)
-            function = function_at(vars(module), place.code) if module else None
-            if module is None or function is None or not returns_that_call(place):
+            module = sys.modules.get(entry.module)
+            function = _function_at(vars(module), entry.code) if module else None
+            if module is None or function is None or not _returns_that_call(entry):
                 break
-            call = call_at(caller) if caller and place.is_called_by_next else None
-            arguments = _arguments(function, place, call)
-            if arguments is not None and place.file not in self._unsafe:
-                found = module, place.code.co_name + (f"({', '.join(arguments)})" if arguments else "")
+            call = _call_at(caller) if caller and entry.is_called_by_next else None
+            arguments = _arguments(function, entry, call)
+            if arguments is not None and entry.file not in self._unsafe:
+                found = module, entry.code.co_name + (f"({', '.join(arguments)})" if arguments else "")
         return found
 
 
-def _variables(is_it: Callable[[Any], bool]) -> Iterator[Variable]:
-    """Those of the program's modules, and the attributes of the objects that its own classes made there."""
+def _variables(is_it: Callable[[Any], bool]) -> Iterator[_Variable]:
+    """Yields the matching variables of the program's modules, and attributes of its own objects in those variables."""
     modules = {name: module for name, module in list(sys.modules.items()) if _is_users(module)}
     for module in modules.values():
         for name, thing in list(vars(module).items()):
@@ -361,10 +369,13 @@ def _variables(is_it: Callable[[Any], bool]) -> Iterator[Variable]:
                 yield from ((module, f"{name}.{key}") for key, part in _attributes(thing) if is_it(part))
 
 
-def _arguments(function: Any, place: Place, call: ast.Call | None) -> list[str] | None:
-    """As a target writes them. None if one is an object that statereel does not supply, or looks like a key."""
-    roles, written, given = roles_of(function, Call()), [], _given_by(call, [name for name, _ in place.arguments])
-    for name, argument in place.arguments:
+def _arguments(function: Any, entry: _StackEntry, call: ast.Call | None) -> list[str] | None:
+    """Returns a factory's arguments as a target writes them.
+
+    Returns None if one is an object that statereel does not supply, or looks like an API key.
+    """
+    roles, written, given = roles_of(function, Call()), [], _given_by(call, [name for name, _ in entry.arguments])
+    for name, argument in entry.arguments:
         role = roles.get(name)
         is_supplied = role in ("checkpointer", "store", "runtime") or (role == "config" and argument.is_dict)
         if is_supplied or argument.is_default or name not in given:
@@ -376,14 +387,14 @@ def _arguments(function: Any, place: Place, call: ast.Call | None) -> list[str] 
 
 
 def _may_hold_a_key(name: str, literal: str) -> bool:
-    """A target is shown and exported as it is, and a key may be passed under any name."""
+    """Returns whether an argument may be an API key. A target is shown and exported unchanged, so it must have none."""
     if keys_in_text(name, literal.strip("'\"")) or _RANDOM_WORD.search(literal):
         return True
     return any(key in literal for key in keys_in(os.environ))
 
 
 def _given_by(call: ast.Call | None, parameters: list[str]) -> set[str | None]:
-    """A parameter that the caller left out had its default, whatever the function has assigned to it since."""
+    """Returns the parameters that the caller passed. The others had their defaults, whatever they hold by now."""
     if call is None or any(isinstance(part, ast.Starred) for part in call.args):
         return set(parameters)
     named = {keyword.arg for keyword in call.keywords}
@@ -391,7 +402,7 @@ def _given_by(call: ast.Call | None, parameters: list[str]) -> set[str | None]:
 
 
 def _is_graph(thing: Any) -> bool:
-    """Not `isinstance`, which a lazy proxy would answer by running the program's code."""
+    """Avoids `isinstance`, which a lazy proxy would answer by running the program's code."""
     return issubclass(type(thing), Pregel)
 
 
@@ -403,7 +414,7 @@ def _attributes(thing: Any) -> list[tuple[str, Any]]:
 
 
 def _file_of(module: ModuleType) -> str:
-    """A script loses its `__file__` as it ends, which may be before its last call has been looked at."""
+    """Returns a module's file. A script loses `__file__` as it ends, which may be before its last call is described."""
     return str(vars(module).get("__file__") or getattr(vars(module).get("__loader__"), "path", ""))
 
 

@@ -1,7 +1,7 @@
-"""Carries events to the process that stores them. Posting never waits, so an event loop may do it.
+"""Sends a traced program's events to the collector process. Posting never blocks, so an event loop may do it.
 
-A thread of the program's could not keep up with the storing: SQLite gives up the GIL at each statement, and a busy
-event loop hands it back only after 5 ms. And what is in the pipe outlives a program that is killed.
+A thread in the program could not store them fast enough: SQLite releases the GIL at each statement, and a busy event
+loop gives it back only after 5 ms. Also, what is already in the pipe survives if the program is killed.
 """
 
 import asyncio
@@ -23,14 +23,14 @@ from statereel.bridge.host import detached
 from statereel.tracing import events
 from statereel.tracing.events import Event, Flush, framed
 
-_BY_PLACE = str(Path(__file__).parents[1] / "bridge" / "import_package.py")
-_INTAKE = "import runpy, sys; runpy.run_path(sys.argv[1]); from statereel.tracing.collector import main; main()"
+_IMPORT_PACKAGE = str(Path(__file__).parents[1] / "bridge" / "import_package.py")
+_RUN_COLLECTOR = "import runpy, sys; runpy.run_path(sys.argv[1]); from statereel.tracing.collector import main; main()"
 _ENVIRONMENT = dict(os.environ)  # a test may have cleared it by the time of its first call
 _OWN_PYTHON = _ENVIRONMENT.get(events.PYTHON_VARIABLE)
 _PATIENCE_SECONDS = 5
 _FLUSH_SECONDS = 60
 _PIPE_BYTES = 1 << 20
-_LAZY_BYTES = 20_000  # a guess at what a frame holds on to until it is made
+_LAZY_BYTES = 20_000  # a guess at the memory that an event holds until it is serialized
 FALLEN_BEHIND = "Storing has fallen behind the program, so some calls are recorded in part or not at all."
 
 
@@ -39,27 +39,33 @@ def is_on_event_loop() -> bool:
 
 
 def own_fault_notice(error: BaseException) -> str:
-    """It names the place and not the error's text, which may differ each time, or quote the program's data."""
+    """Returns the message for an error in statereel's own code.
+
+    It names the file and line but not the error's text, which may differ each time or quote the program's data.
+    """
     *_, (frame, line) = traceback.walk_tb(error.__traceback__)
     return (
-        f"Recording failed, by a fault of statereel's own ({type(error).__name__} at "
-        f"{os.path.basename(frame.f_code.co_filename)}:{line}). The program goes on, and its recording is incomplete."
+        f"Recording failed because of a bug in statereel ({type(error).__name__} at "
+        f"{os.path.basename(frame.f_code.co_filename)}:{line}). The program continues, and its recording is incomplete."
     )
 
 
-class Outbox:
+class SendQueue:
+    """A queue of events, with a thread that starts the collector and writes them to its pipe."""
+
     def __init__(self) -> None:
         self._jobs: queue.SimpleQueue[tuple[Callable[[], object], int]] = queue.SimpleQueue()
         self._lock = threading.Lock()
         self._waiting_bytes = 0
         self._is_stalled = self._is_closed = False
-        self._intake: Popen[bytes] | None = None
+        self._collector: Popen[bytes] | None = None
         self._said: set[str] = set()
         threading.Thread(target=self._work, name="statereel", daemon=True).start()
 
     # From any thread
 
     def has_room(self) -> bool:
+        """Returns whether more events may be posted. If too many are waiting, it tells the user."""
         if self._waiting_bytes > limits.UNSTORED_BYTES:
             self.say(FALLEN_BEHIND)
             return False
@@ -70,15 +76,17 @@ class Outbox:
         self._put(partial(self._write, frame), len(frame))
 
     def post_later(self, make: Callable[[], Event]) -> None:
-        """For an event whose making reads files."""
+        """Posts an event that is built on the queue's thread, because building it reads files."""
         self._put(lambda: self._write(framed(make())), _LAZY_BYTES)
 
     def say(self, text: str) -> None:
+        """Shows the user a message once, from the queue's thread."""
         if text not in self._said:
             self._said.add(text)
             self._put(partial(events.say, text))
 
     def start(self) -> None:
+        """Starts the collector in the background, unless it is running."""
         self._put(self._started)
 
     def _put(self, job: Callable[[], object], size: int = 0) -> None:
@@ -86,10 +94,10 @@ class Outbox:
             self._waiting_bytes += size
         self._jobs.put((job, size))
 
-    # Not from an event loop
+    # These block, so never call them from an event loop
 
     def wait_until_sent(self) -> None:
-        """After one wait in vain it waits no more, until the intake has caught up."""
+        """Waits until the queue is empty. After one timeout it stops waiting, until the collector has caught up."""
         if not self._is_stalled:
             self._is_stalled = not self._wait_for(self._caught_up, _PATIENCE_SECONDS)
 
@@ -99,10 +107,11 @@ class Outbox:
             events.say("Storing is slow, so some calls may appear later.")
 
     def close(self) -> None:
+        """Sends what is left, closes the pipe, and waits for the collector to finish."""
         self._wait_for(self._hang_up, _FLUSH_SECONDS)
-        if self._intake:
+        if self._collector:
             with suppress(TimeoutExpired):
-                self._intake.wait(_FLUSH_SECONDS)
+                self._collector.wait(_FLUSH_SECONDS)
 
     def _wait_for(self, job: Callable[[], object], seconds: float) -> bool:
         done = threading.Event()
@@ -110,7 +119,7 @@ class Outbox:
         self._put(done.set)
         return done.wait(seconds)
 
-    # On its own thread
+    # On the queue's thread
 
     def _work(self) -> None:
         while True:
@@ -128,80 +137,87 @@ class Outbox:
         self._is_stalled = False
 
     def _started(self) -> "Popen[bytes] | None":
-        if self._intake is None and not self._is_closed:
+        if self._collector is None and not self._is_closed:
             try:
-                self._intake = _start_intake()
+                self._collector = _start_collector()
             except OSError as error:
                 self._give_up(f"could not be started ({error})")
-        return None if self._is_closed else self._intake
+        return None if self._is_closed else self._collector
 
     def _write(self, frame: bytes) -> None:
-        intake, rest = self._started(), memoryview(frame)
+        collector, rest = self._started(), memoryview(frame)
         try:
-            while intake and intake.stdin and rest:
-                rest = rest[intake.stdin.write(rest) :]
+            while collector and collector.stdin and rest:
+                rest = rest[collector.stdin.write(rest) :]
         except OSError:
             self._give_up("has ended")
 
     def _ask(self, request: Flush) -> list[str]:
         self._write(framed(Event(0, request, {})))
-        intake = self._started()
-        ids: list[str] = json.loads(intake.stdout.readline() or "[]") if intake and intake.stdout else []
+        collector = self._started()
+        ids: list[str] = json.loads(collector.stdout.readline() or "[]") if collector and collector.stdout else []
         return ids
 
     def _give_up(self, what: str) -> None:
-        events.say(f"The process that stores the recording {what}. The program goes on, unrecorded.")
+        events.say(f"The process that stores the recording {what}. The program continues without being recorded.")
         events.remove(f"{os.getpid()}{events.WRITING}")
         self._hang_up()
 
     def _hang_up(self) -> None:
         self._is_closed = True
-        for pipe in (self._intake.stdin, self._intake.stdout) if self._intake else ():
+        for pipe in (self._collector.stdin, self._collector.stdout) if self._collector else ():
             if pipe:
                 pipe.close()
 
 
-def _start_intake() -> "Popen[bytes]":
-    """In a session of its own, so that it outlasts a Ctrl-C or a kill long enough to store what it has."""
+def _start_collector() -> "Popen[bytes]":
+    """Starts the collector in its own session, so that it can still store its events after a Ctrl-C or a kill."""
     # statereel's own interpreter must not follow the program's PYTHONPATH.
     python = [_OWN_PYTHON, "-I"] if _OWN_PYTHON else [sys.executable, "-P"]
     marker = f"{os.getpid()}{events.WRITING}"
     events.write(events.CALLED)
     events.write(marker)
-    command = [*python, "-c", _INTAKE, _BY_PLACE, marker]
-    intake = Popen(command, stdin=PIPE, stdout=PIPE, bufsize=0, env=_ENVIRONMENT, **detached())
-    if sys.platform == "linux" and intake.stdin:
+    command = [*python, "-c", _RUN_COLLECTOR, _IMPORT_PACKAGE, marker]
+    collector = Popen(command, stdin=PIPE, stdout=PIPE, bufsize=0, env=_ENVIRONMENT, **detached())
+    if sys.platform == "linux" and collector.stdin:
         import fcntl
 
         with suppress(OSError):  # room for the first calls, while it is still starting
-            fcntl.fcntl(intake.stdin, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
-    return intake
+            fcntl.fcntl(collector.stdin, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
+    return collector
 
 
-_outboxes: dict[int, Outbox] = {}
-"""By process id. A forked child keeps its parent's, since dropping that would warn of a process that still runs."""
+_queues: dict[int, SendQueue] = {}
+"""The queue of each process id.
+
+A forked child keeps its parent's, since dropping it would warn of a running process.
+"""
 _making = threading.Lock()
 
 
-def outbox() -> Outbox:
+def outbox() -> SendQueue:
+    """Returns this process's send queue, and creates it on first use."""
     with _making:
-        if os.getpid() not in _outboxes:
-            made = _outboxes[os.getpid()] = Outbox()
+        if os.getpid() not in _queues:
+            made = _queues[os.getpid()] = SendQueue()
             if multiprocessing := sys.modules.get("multiprocessing.util"):  # whose children skip `atexit`
                 multiprocessing.Finalize(None, made.close, exitpriority=0)
-        return _outboxes[os.getpid()]
+        return _queues[os.getpid()]
 
 
 def _close() -> None:
-    if os.getpid() in _outboxes:
-        _outboxes[os.getpid()].close()
+    if os.getpid() in _queues:
+        _queues[os.getpid()].close()
 
 
 def _after_fork() -> None:
-    """A child that kept the pipe would hide its parent's end from the intake."""
+    """Closes the inherited pipe in a forked child.
+
+    Left open, it would keep the collector from seeing the parent end.
+    """
     global _making
     _making = threading.Lock()
-    for inherited in _outboxes.values():
+    for inherited in _queues.values():
         inherited._hang_up()
 
 

@@ -1,4 +1,4 @@
-"""What `statereel record` runs in a program, once that has imported LangGraph."""
+"""Starts tracing in a program under `statereel record`, once the program has imported LangGraph."""
 
 import warnings
 
@@ -8,11 +8,12 @@ from statereel.tracing import events
 
 
 def record_everything() -> None:
-    with warnings.catch_warnings(action="ignore"):  # they would be of imports that the program did not make
+    """Traces every graph call from now on, or tells the user why this LangGraph cannot be recorded."""
+    with warnings.catch_warnings(action="ignore"):  # they would be about imports that the program did not make
         try:
-            check()  # first, since the engine imports the names that it looks for
+            check()  # first, since traced_call imports the private names that this checks
         except Refused as refusal:
-            events.say(f"{str(refusal).partition('. ')[0]}. The program goes on, unrecorded.")
+            events.say(f"{str(refusal).partition('. ')[0]}. The program continues without being recorded.")
             return
         from statereel.tracing import traced_call
 

@@ -1,4 +1,4 @@
-"""Records one call that a program makes. Its snapshots count from 0, and the intake finds their place in a run."""
+"""Decides which of a program's graph calls are traced, and records each one to the send queue."""
 
 import asyncio
 import os
@@ -38,15 +38,16 @@ from statereel.tracing.events import Began, Ended, Event, Restored
 from statereel.tracing.graph_origin import Calling, calling_now, note_compiled, origin_of
 from statereel.tracing.send_queue import FALLEN_BEHIND, is_on_event_loop, outbox, own_fault_notice
 
-# Records one call that a program makes. Its snapshots count from 0, and the intake finds their place in a run.
+_call_numbers = count(1)
+_block_numbers = count(1)
 
-_numbers = count(1)
 
+class TracedCall(Recorder):
+    """Records one graph call of the program. It numbers snapshots from 0, and the collector places them in a run."""
 
-class WatchedCall(Recorder):
     def __init__(self, loop: Loop, graph: Pregel, home: str | None, block: int | None) -> None:
         super().__init__(Values(), Position([]), count=0)
-        self._id, self._run_id, self._outbox = next(_numbers), loop.run_id, outbox()
+        self._id, self._run_id, self._queue = next(_call_numbers), loop.run_id, outbox()
         self._is_async = loop.is_async
         configurable = loop.configurable()
         thread = configurable.get("thread_id")
@@ -62,8 +63,8 @@ class WatchedCall(Recorder):
         )
         served_as = configurable.get("graph_id")
         has_store = loop.store is not None
-        self._outbox.start()
-        self._outbox.post_later(
+        self._queue.start()
+        self._queue.post_later(
             partial(self._with_graph, began, self._new_nodes(), graph, calling_now(), served_as, has_store)
         )
 
@@ -94,7 +95,7 @@ class WatchedCall(Recorder):
     def _with_graph(
         self, began: Began, nodes: dict[Ref, Node], graph: Pregel, calling: Calling, served_as: Any, has_store: bool
     ) -> Event:
-        """This part reads source files, so it is left to the outbox's thread."""
+        """Adds the graph's description and target. That reads source files, so it runs on the send queue's thread."""
         origin, invocation = origin_of(graph, calling, served_as), began.invocation
         invocation.info, described_in = described(graph, is_async=self._is_async, has_store=has_store)
         began.graph, invocation.target, invocation.module = origin.name, origin.target, origin.module
@@ -102,6 +103,7 @@ class WatchedCall(Recorder):
         return Event(self._id, began, nodes | described_in)
 
     def _new_nodes(self) -> dict[Ref, Node]:
+        """Returns the values that were encoded since the last event."""
         table = self.encoder.table
         nodes, table.unsaved = table.unsaved, {}
         return nodes
@@ -110,22 +112,29 @@ class WatchedCall(Recorder):
 
     def observe(self, loop: Loop) -> Lane | None:
         with self.lock:
-            lane = super().observe(loop)
-            if lane and loop.is_restored and (lane.last is None or checkpoint_of(lane.last).id != lane.checkpoint_id):
-                lane.add_as_found()
-            return lane
+            namespace = super().observe(loop)
+            if (
+                namespace
+                and loop.is_restored
+                and (namespace.last is None or checkpoint_of(namespace.last).id != namespace.checkpoint_id)
+            ):
+                namespace.add_as_found()
+            return namespace
 
     def keep(self, snapshot: Snapshot) -> None:
-        if not self._outbox.has_room():
-            self._end_incomplete(Failure("Incomplete", FALLEN_BEHIND, advice="The program itself went on."))
+        if not self._queue.has_room():
+            self._end_incomplete(Failure("Incomplete", FALLEN_BEHIND, advice="The program itself continued."))
         if not self.is_over:
-            self._outbox.post(Event(self._id, snapshot, self._new_nodes()))
+            self._queue.post(Event(self._id, snapshot, self._new_nodes()))
             self._wait_if_allowed()
 
     def _wait_if_allowed(self) -> None:
-        """So that a script which is killed in its next node has this much stored, and a fast one cannot run ahead."""
+        """Waits until the snapshots so far are sent, unless that would block an event loop.
+
+        A script that is killed in its next node then loses nothing, and a fast one cannot run ahead of the collector.
+        """
         if not self._is_async and not is_on_event_loop():
-            self._outbox.wait_until_sent()
+            self._queue.wait_until_sent()
 
     # Its end
 
@@ -140,14 +149,14 @@ class WatchedCall(Recorder):
             super().on_chain_error(error, run_id=run_id, **kwargs)
         elif not self.is_over:
             self.is_over = True
-            self._outbox.post_later(partial(self._ended_by, error))  # a traceback reads source files
+            self._queue.post_later(partial(self._ended_by, error))  # a traceback reads source files
             self._wait_if_allowed()
 
     def _end_with(self, output: Any) -> None:
         with self.lock:
             outcome = self.returned(output) if "" in self.position.latest else Outcome("done")
             ended = self._ended(outcome, None if outcome.status == "done" else self.halt(None, failed=False))
-            self._outbox.post(ended)
+            self._queue.post(ended)
             self.is_over = True
         self._wait_if_allowed()
 
@@ -159,34 +168,37 @@ class WatchedCall(Recorder):
                     return self._ended(Outcome("failed", error=failure), self.halt(failure, failed=True))
                 return self._left(error)
         except Exception as fault:
-            self._outbox.say(own_fault_notice(fault))
+            self._queue.say(own_fault_notice(fault))
             return self._ended(Outcome("stopped", error=own_fault(fault)), None)
 
     def _left(self, error: BaseException) -> Event:
-        """A program may well stop reading a stream once it has seen the last state, or a question."""
-        halt, root = self.halt(None, failed=False), self.position.latest.get("")
+        """Returns the last event of a call that the program abandoned.
+
+        That is not always a stop: a program may quit reading a stream once it has seen the final state or an interrupt.
+        """
+        unfinished, root = self.halt(None, failed=False), self.position.latest.get("")
         if root and not root.next:
             return self._ended(Outcome("done"), None)
-        if halt.interrupts:
-            return self._ended(Outcome("paused"), halt)
-        halt.error = stopped(_why_left(error))
-        return self._ended(Outcome("stopped", error=halt.error), halt)
+        if unfinished.interrupts:
+            return self._ended(Outcome("paused"), unfinished)
+        unfinished.error = stopped(_why_left(error))
+        return self._ended(Outcome("stopped", error=unfinished.error), unfinished)
 
-    def _ended(self, outcome: Outcome, halt: Halt | None) -> Event:
-        outcome.interrupts = halt.interrupts if halt else []
+    def _ended(self, outcome: Outcome, unfinished: Halt | None) -> Event:
+        outcome.interrupts = unfinished.interrupts if unfinished else []
         self.lanes.clear()  # they point back here, and hold the program's state
-        return Event(self._id, Ended(outcome, halt), self._new_nodes())
+        return Event(self._id, Ended(outcome, unfinished), self._new_nodes())
 
     def failed(self, error: Exception) -> None:
         if not self.is_over:
             self.is_over = True
-            self._outbox.say(own_fault_notice(error))
-            self._outbox.post_later(lambda: Event(self._id, Ended(Outcome("stopped", error=own_fault(error))), {}))
+            self._queue.say(own_fault_notice(error))
+            self._queue.post_later(lambda: Event(self._id, Ended(Outcome("stopped", error=own_fault(error))), {}))
 
     def _end_incomplete(self, failure: Failure) -> None:
         if not self.is_over:
             self.is_over = True
-            self._outbox.post(Event(self._id, Ended(Outcome("stopped", error=failure)), {}))
+            self._queue.post(Event(self._id, Ended(Outcome("stopped", error=failure)), {}))
 
 
 def _why_left(error: BaseException) -> str:
@@ -210,7 +222,10 @@ def _restored(loop: Loop) -> Restored:
 
 
 def _is_plumbing(name: Any, value: Any) -> bool:
-    """A server hands its own live objects to one call under `__` names. Kept, they would bar going on."""
+    """Returns whether this is a live object that a server passed to one call under a `__` name.
+
+    It cannot be serialized, so recording it would make the run impossible to continue.
+    """
     if not isinstance(name, str) or not name.startswith("__"):
         return False
     table = Values()
@@ -218,7 +233,10 @@ def _is_plumbing(name: Any, value: Any) -> bool:
 
 
 def _as_given(context: Any, schema: Any) -> Any:
-    """LangGraph has made the context an instance of its schema. As a dict it fits a form, and needs no class."""
+    """Turns a context back into a dict, which fits a form and needs no class.
+
+    LangGraph has made it a schema instance.
+    """
     if type(context) is dict:
         return {name: part for name, part in context.items() if not _is_plumbing(name, part)}
     if type(context) is not schema:
@@ -231,18 +249,18 @@ def _as_given(context: Any, schema: Any) -> Any:
     return context
 
 
-# Which of a program's calls are recorded: all of them, or those within a `with record()`.
-
-_block_numbers = count(1)
+# Which calls are traced: all of them, or those within a `with record()`
 
 
 @dataclass(eq=False)
 class Block:
+    """One `with record()` block, or the whole program under `statereel record`."""
+
     home: str | None
     id: int | None = field(default_factory=lambda: next(_block_numbers))
     is_open: bool = True
     earlier_threads: set[threading.Thread] | None = None
-    """If set, any other thread counts as inside: one that a script starts does not inherit its context."""
+    """If set, every thread not in it counts as inside the block, since a new thread does not inherit the context."""
     outer: "Block | None" = None
 
 
@@ -256,12 +274,16 @@ def _install() -> None:
     install()
     patch_compiling(note_compiled)
     prepare_json(Began, Snapshot, Ended)  # slow the first time, which should not be on an event loop
-    intercept_other_calls(_watcher_for)
+    intercept_other_calls(_trace)
     _send_before_a_raised_signal()
 
 
 def _send_before_a_raised_signal() -> None:
-    """After a graceful shutdown uvicorn raises its signal again, which ends the process with no `atexit`."""
+    """Patches `signal.raise_signal` to empty the send queue first.
+
+    After a graceful shutdown, uvicorn raises its signal again, which ends the process without running `atexit`
+    handlers.
+    """
     original = signal.raise_signal
 
     @wraps(original)
@@ -274,12 +296,14 @@ def _send_before_a_raised_signal() -> None:
 
 
 def record_everything() -> None:
+    """Traces every graph call that this process makes from now on."""
     global _everything
     _install()
     _everything = Block(home=os.environ.get("STATEREEL_HOME"), id=None)
 
 
 def enter(home: str) -> Block:
+    """Opens a block whose graph calls are traced into the data folder `home`."""
     _install()
     block = Block(home, outer=_open(_inside.get()))
     if _is_all_that_runs():
@@ -290,18 +314,20 @@ def enter(home: str) -> Block:
 
 
 def _is_all_that_runs() -> bool:
-    """As in a script or a notebook's cell. In a service, a new thread may be another request's."""
+    """Returns True in a script or a notebook's cell. In a service, a new thread may belong to another request."""
     is_notebook = "ipykernel.kernelapp" in sys.modules
     return threading.current_thread() is threading.main_thread() and (is_notebook or not is_on_event_loop())
 
 
 def leave(block: Block) -> None:
+    """Closes a block, so that later calls are no longer traced for it."""
     block.is_open = False
     if block in _with_threads:
         _with_threads.remove(block)
 
 
 def _open(block: Block | None) -> Block | None:
+    """Returns this block, or the nearest one around it, that is still open."""
     while block and not block.is_open:
         block = block.outer
     return block
@@ -313,12 +339,12 @@ def _current() -> Block | None:
     return _open(_inside.get()) or next(started_within, _everything)
 
 
-def _watcher_for(loop: Loop) -> WatchedCall | None:
+def _trace(loop: Loop) -> TracedCall | None:
     try:
         block, graph = _current(), graph_of(loop)
         if block is None or graph is None or not outbox().has_room():
             return None
-        return WatchedCall(loop, graph, home=block.home, block=block.id)
+        return TracedCall(loop, graph, home=block.home, block=block.id)
     except Exception as error:
         outbox().say(own_fault_notice(error))
         return None

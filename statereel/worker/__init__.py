@@ -1,1 +1,1 @@
-"""Graph code runs in worker processes, so that it can be stopped, can crash and can be reloaded."""
+"""Runs graph code in worker processes, so that it can be stopped, reloaded, or crash without harming its caller."""

@@ -1,7 +1,7 @@
 """The script that starts a worker, in any interpreter: `python boot.py BYTECODE_FOLDER [MODULE]...`.
 
-It brings in the statereel package and nothing that lies beside it. It sets no environment variable and adds nothing
-to the import path, so the programs that a graph starts are as they would be without us.
+It imports the statereel package, but none of the libraries installed beside it. It sets no environment variable and
+adds nothing to the import path, so the programs that a graph starts run as they would without statereel.
 """
 
 import importlib.util
@@ -16,7 +16,7 @@ _INSTALLED = tuple(folder + os.sep for folder in (sys.prefix, sys.base_prefix, _
 
 
 class _Loader(machinery.SourceFileLoader):
-    """With a `pycache_prefix`, Python would compile anew even what was installed with its bytecode."""
+    """Falls back to the bytecode that a library was installed with, which Python ignores under a `pycache_prefix`."""
 
     def get_data(self, path: str) -> bytes:
         try:
@@ -28,7 +28,7 @@ class _Loader(machinery.SourceFileLoader):
 
 
 def _keep_bytecode_in(folder: str) -> None:
-    """The interpreter was started with -B, so it has written none so far."""
+    """Makes Python write bytecode to this folder. It was started with -B, so it has written none so far."""
     sys.pycache_prefix = folder
     sys.dont_write_bytecode = bool(os.environ.get("PYTHONDONTWRITEBYTECODE"))
     hook = machinery.FileFinder.path_hook(
@@ -41,7 +41,7 @@ def _keep_bytecode_in(folder: str) -> None:
 
 
 def _hide_the_checkout() -> None:
-    """An editable install puts it on the path, where app.py would be taken for a project's own `app`."""
+    """Takes an editable install's folder off the path, where statereel's app.py would hide a project's own `app`."""
     checkout = os.path.dirname(_PACKAGE)
     if os.path.isfile(os.path.join(checkout, "pyproject.toml")):
         sys.path[:] = [entry for entry in sys.path if os.path.realpath(entry) != os.path.realpath(checkout)]
@@ -56,7 +56,7 @@ if __name__ == "__main__":
     runpy.run_path(os.path.join(_PACKAGE, "bridge", "import_package.py"))
     try:
         from statereel.worker.process import main
-    except ImportError as error:  # of pydantic, which LangGraph brings
+    except ImportError as error:  # pydantic is missing, although LangGraph depends on it
         from statereel.errors import broken_environment
 
         print(json.dumps({"refused": str(broken_environment(error)), "unfit": True}))

@@ -1,6 +1,6 @@
-"""pdb in a worker, which has no terminal: it writes to standard error, and its parent reads the commands.
+"""Runs pdb in a worker, which has no terminal. pdb writes to standard error, and the parent reads the commands.
 
-Only `pdb.set_trace` is replaced. `breakpoint()` finds that by itself, and so obeys PYTHONBREAKPOINT as ever.
+Only `pdb.set_trace` is replaced. `breakpoint()` calls that by default, so PYTHONBREAKPOINT works as usual.
 """
 
 import io
@@ -24,7 +24,10 @@ class Console(io.TextIOBase):
     """The debugger's input and output, for one request."""
 
     def __init__(self, ask: Callable[[str | None], str | None], is_attended: bool, stop: list[Failure]) -> None:
-        """`ask` gives the line typed at a prompt, or None if nobody is there. With no prompt it only finds that out."""
+        """`ask` returns the line typed at a prompt, or None if no user is there.
+
+        With no prompt, it only checks for one.
+        """
         self._ask, self._is_attended, self.stop = ask, is_attended, stop
         self._unfinished = ""
         self._has_told = False
@@ -37,7 +40,7 @@ class Console(io.TextIOBase):
         return self._is_attended
 
     def write(self, text: str) -> int:
-        """A line's start is held back, since it may be a prompt."""
+        """Writes whole lines to the terminal. An unfinished line is held back, since it may be a prompt."""
         lines, newline, self._unfinished = (self._unfinished + text).rpartition("\n")
         _flush_prints()
         with open(2, "w", errors="backslashreplace", closefd=False) as terminal:
@@ -53,7 +56,8 @@ class Console(io.TextIOBase):
         self._is_attended = answer is not None
         return answer
 
-    def call_someone(self) -> bool:
+    def has_user(self) -> bool:
+        """Returns whether a user is there to type commands."""
         with self._turn:
             return self._answer_to(None) is not None
 
@@ -63,7 +67,10 @@ class Console(io.TextIOBase):
             print(f"statereel: {text}", file=file)
 
     def take_turn(self, converse: Callable[[], bool]) -> None:
-        """Parallel nodes stop one at a time. One that is being stepped keeps its turn, unless a step takes long."""
+        """Lets one thread at a time use the debugger. `converse` returns whether the user is stepping through it.
+
+        A thread that is being stepped keeps its turn, unless a step takes long.
+        """
         thread = threading.get_ident()
         with self._turn:
             while self._stepping not in (None, thread) and time.monotonic() < self._stepping_until:
@@ -76,7 +83,9 @@ class Console(io.TextIOBase):
                 self._turn.notify_all()
 
 
-class Debugger(pdb.Pdb):
+class _Debugger(pdb.Pdb):
+    """pdb on a Console. Quitting it stops the run."""
+
     def __init__(self, console: Console) -> None:
         stream: Any = console
         super().__init__(stdin=stream, stdout=stream, skip=["statereel.*"], nosigint=True)
@@ -106,7 +115,7 @@ class Debugger(pdb.Pdb):
         """q(uit)
         Stop the run. Its snapshots so far are kept, and it can be continued.
         """
-        # Not pdb's BdbQuit, which a retry policy would retry and a tool node would hand to the model.
+        # Not pdb's BdbQuit, which a retry policy would retry and a tool node would pass to the model.
         self._console.stop.append(stopped("Stopped in the debugger."))
         raise Stopped(self._console.stop[0])
 
@@ -114,11 +123,11 @@ class Debugger(pdb.Pdb):
 
     def do_EOF(self, arg: str) -> bool:
         """EOF
-        Ctrl-D stops the run. At the end of piped commands, the run goes on.
+        Ctrl-D stops the run. At the end of piped commands, the run continues.
         """
         if self._console.is_attended:
             return self.do_quit(arg)
-        self._console.tell_once("The debugger has no more input, so the run goes on.", self._console)
+        self._console.tell_once("The debugger has no more input, so the run continues.", self._console)
         self.set_continue()
         return True
 
@@ -135,13 +144,15 @@ class Debugger(pdb.Pdb):
 
 
 def attach(console: Console) -> None:
+    """Makes `breakpoint()` and `pdb.set_trace()` use this console."""
+
     def set_trace(*, header: str | None = None, commands: list[str] | None = None) -> None:
         frame = sys._getframe(1)
-        if not console.call_someone():
+        if not console.has_user():
             # To the node's own stream, so that the app shows it with what the node printed.
             console.tell_once(_passed_over(frame), sys.stderr)
             return
-        debugger = Debugger(console)
+        debugger = _Debugger(console)
         debugger.rcLines.extend(commands or ())
         if header is not None:
             debugger.message(header)
@@ -159,7 +170,7 @@ def _passed_over(frame: FrameType) -> str:
 
 
 def _flush_prints() -> None:
-    """What the node has printed comes before what the debugger says next."""
+    """Flushes what the node has printed, so that it appears before the debugger's next output."""
     if sys.__stdout__:
         with suppress(OSError, ValueError):
             sys.__stdout__.flush()

@@ -1,4 +1,4 @@
-"""Which Python runs a target's code, and whether it can. Nothing here imports LangGraph, in any process."""
+"""Chooses the Python interpreter that runs a target's code, and checks that it can. This never imports LangGraph."""
 
 import json
 import os
@@ -20,7 +20,7 @@ _OLDEST_PYTHON, _OLDEST_LANGGRAPH = (3, 11), (0, 6)
 _PROJECT_SIGNS = ("pyproject.toml", "requirements.txt", PROJECT_FILE, ".git")
 _PROBE_SECONDS = 30
 _ANOTHER = "name another interpreter with --python PATH"
-# Even Python 2 can run this, and so be told that it is too old.
+# Even Python 2 can run this, so that statereel can report it as too old.
 _PROBE = """
 import sys
 sys.path[:] = [entry for entry in sys.path if entry]
@@ -33,34 +33,37 @@ except ImportError:
     pass
 print("\\n" + json.dumps(found))
 """
-_sound: set[str] = set()
+_checked: set[str] = set()
 
 
-class NoLangGraph(Refused):
-    """It is no Python, or one that lacks LangGraph: a search goes on to the next."""
+class _NoLangGraph(Refused):
+    """The file is not a working Python, or it has no LangGraph. A search continues with the next candidate."""
 
 
 @dataclass
-class Versions:
+class _Versions:
     python: str
     langgraph: str | None = None
 
 
 @dataclass
 class Choice:
+    """The interpreter that was chosen for a target, and why."""
+
     python: str | None
-    """As `Target.python`."""
+    """Its path, or None for statereel's own, as in `Target.python`."""
     reason: str
     passed_over: list[str] = field(default_factory=list)
-    """What is wrong with each that would have come first."""
+    """What is wrong with each interpreter that would have been preferred."""
 
 
 def is_demo(target: Target) -> bool:
+    """Returns whether the target is one of statereel's built-in demos."""
     return target.name in DEMO_NAMES and target.location == demo_target(target.name).location
 
 
 def named(text: str) -> Choice:
-    """What --python says: an interpreter, an environment's folder, or a command such as python3.12."""
+    """Returns the interpreter that --python names: a file, an environment's folder, or a command such as python3.12."""
     path = Path(text).expanduser()
     if text and path.is_dir():
         path = _python_in(path)
@@ -77,7 +80,10 @@ def named(text: str) -> Choice:
 
 
 def find(target: Target) -> Choice:
-    """The first that has LangGraph. If that one is too old it is refused, since the next would lack the project."""
+    """Returns the first interpreter with LangGraph: the project's .venv, the active environment, or statereel's own.
+
+    If that one is too old it raises Refused, because the next one would lack the project's dependencies.
+    """
     passed_over = []
     for folder, reason in _environments(target):
         python = os.path.abspath(_python_in(folder))
@@ -86,7 +92,7 @@ def find(target: Target) -> Choice:
             continue
         try:
             check(python)
-        except NoLangGraph:
+        except _NoLangGraph:
             passed_over.append(f"{folder} has no LangGraph")
             continue
         return Choice(python, reason, passed_over)
@@ -103,7 +109,7 @@ def _environments(target: Target) -> Iterator[tuple[Path, str]]:
 
 
 def project_environment(target: Target) -> Path | None:
-    """The nearest .venv at or above the target, within its repository."""
+    """Returns the nearest .venv at or above the target, within its repository."""
     if os.path.isabs(target.location):
         start = Path(target.location).parent
     elif target.folder:
@@ -130,6 +136,7 @@ def _python_in(folder: Path) -> Path:
 
 
 def is_own(python: str | None) -> bool:
+    """Returns whether this is the interpreter that statereel itself runs on."""
     if python is None:
         return True
     try:
@@ -141,51 +148,51 @@ def is_own(python: str | None) -> bool:
 
 
 def check(python: str | None) -> None:
-    """Refuses an interpreter that cannot run a graph."""
+    """Raises Refused if the interpreter cannot run a graph."""
     if python is None or is_own(python):
         return
     if not os.path.isfile(python):
         raise Refused(
             f"This graph ran on {python}, which is gone. Make that environment again, or {_ANOTHER}. "
-            'In the app, "Edit and continue on" goes on with a graph that it serves.'
+            'In the app, you can choose another graph under "Edit and continue on".'
         )
-    if python not in _sound:
+    if python not in _checked:
         _check_versions(python, _probe(python))
-        _sound.add(python)
+        _checked.add(python)
 
 
 def forget() -> None:
-    """Packages may have been installed or removed since."""
-    _sound.clear()
+    """Forgets which interpreters passed `check`, since packages may have been installed or removed."""
+    _checked.clear()
 
 
-def _probe(python: str) -> Versions:
+def _probe(python: str) -> _Versions:
     advice = "Name an interpreter with --python, such as .venv/bin/python."
     try:
         done = subprocess.run(
             [python, "-B", "-c", _PROBE], stdin=subprocess.DEVNULL, capture_output=True, timeout=_PROBE_SECONDS
         )
     except OSError as error:
-        raise NoLangGraph(f"{python} is not a Python that can be run: {error.strerror}. {advice}") from None
+        raise _NoLangGraph(f"{python} is not a Python that can be run: {error.strerror}. {advice}") from None
     except subprocess.TimeoutExpired:
-        raise NoLangGraph(f"{python} did not answer as a Python does. {advice}") from None
+        raise _NoLangGraph(f"{python} did not answer as a Python does. {advice}") from None
     try:
-        return Versions(**json.loads(done.stdout.splitlines()[-1]))
+        return _Versions(**json.loads(done.stdout.splitlines()[-1]))
     except (IndexError, TypeError, ValueError):
         said = done.stderr.decode(errors="replace").strip()[-200:]
         detail = f" It said: {said}\n" if said else " "
-        raise NoLangGraph(f"{python} did not answer as a Python does.{detail}{advice}") from None
+        raise _NoLangGraph(f"{python} did not answer as a Python does.{detail}{advice}") from None
 
 
-def _check_versions(python: str, found: Versions) -> None:
+def _check_versions(python: str, found: _Versions) -> None:
     if _minor(found.python) < _OLDEST_PYTHON:
-        kind = Refused if found.langgraph else NoLangGraph
+        kind = Refused if found.langgraph else _NoLangGraph
         raise kind(
             f"{python} is Python {found.python}, and statereel needs {_dotted(_OLDEST_PYTHON)} or later. "
             f"Make the project's environment with a newer Python, or {_ANOTHER}."
         )
     if found.langgraph is None:
-        raise NoLangGraph(f"{python} has no LangGraph. Install the project's dependencies there, or {_ANOTHER}.")
+        raise _NoLangGraph(f"{python} has no LangGraph. Install the project's dependencies there, or {_ANOTHER}.")
     if _minor(found.langgraph) < _OLDEST_LANGGRAPH:
         raise Refused(
             f"{python} has LangGraph {found.langgraph}, and statereel needs {_dotted(_OLDEST_LANGGRAPH)} or later. "

@@ -1,4 +1,7 @@
-"""Hands requests to warm workers. A worker serves one project on one interpreter, until its files change."""
+"""Sends requests to worker processes that are kept running, and follows each request to its result.
+
+A worker serves one project on one interpreter, and is replaced when one of the project's files changes.
+"""
 
 import atexit
 import glob
@@ -30,12 +33,17 @@ from statereel.storage import Store, home
 from statereel.storage.store import ABANDONED
 from statereel.worker import interpreters
 
-# One worker process, as its parent holds it.
-
 _BOOT = Path(__file__).with_name("boot.py")
+
+_GRACE_SECONDS = 0.7
+_LIVE_CHARS = 4000
+_MOST_IDLE = 3
+_BUILT_IN = "statereel.demos."
+_SLOW_IMPORT = "langchain.agents"
 
 
 def saved_at(path: str) -> int | None:
+    """Returns a file's modification time in nanoseconds, or None if it is missing."""
     try:
         return os.stat(path).st_mtime_ns
     except OSError:
@@ -43,14 +51,20 @@ def saved_at(path: str) -> int | None:
 
 
 def unchanged(sources: dict[str, int | None]) -> bool:
+    """Returns whether each file still has the given modification time."""
     return all(saved_at(path) == at for path, at in sources.items())
 
 
-class Worker:
+class _Worker:
+    """One worker process, as its parent sees it."""
+
     def __init__(self, python: str | None, *preload: str) -> None:
-        """`python` is None for statereel's own."""
+        """Starts the process.
+
+        `python` is None for statereel's own interpreter. `preload` names modules to import early.
+        """
         self.python = python
-        # Nothing is written to a project's environment, so its bytecode is kept with us.
+        # Nothing is written to a project's environment, so its bytecode goes to statereel's cache.
         self._bytecode = platformdirs.user_cache_path("statereel", appauthor=False) / "bytecode" if python else None
         # -P keeps the script's folder off the path: the target decides what goes there.
         flags = ["-P", "-B"] if python else ["-P"]
@@ -65,7 +79,10 @@ class Worker:
         self._sending = threading.Lock()
         self.project: str | None = None
         self.sources: dict[str, int | None] = {}
-        """The files that it has loaded. Replaced and never changed, since other threads read it."""
+        """The modification time of each file that it has loaded.
+
+        Never changed in place, since other threads read it.
+        """
         self.is_retired = False
 
     def send(self, message: dict[str, Any]) -> None:
@@ -81,6 +98,7 @@ class Worker:
         self.sources = {other: saved for other, saved in self.sources.items() if other != path}
 
     def is_fit(self) -> bool:
+        """Returns whether it can take a request: it is alive, not retired, and its files are unchanged."""
         return not self.is_retired and self.process.poll() is None and unchanged(self.sources)
 
     def kill(self) -> None:
@@ -95,7 +113,7 @@ class Worker:
         self.process.wait()
         for path, saved in self.sources.items():
             if path.endswith(".py") and saved_at(path) != saved:
-                # Python trusts bytecode to the second, and a file may be saved twice in one.
+                # Python compares bytecode's timestamp in whole seconds, and a file may be saved twice in one.
                 with suppress(OSError):
                     self._remove_bytecode(Path(path))
         for pipe in (self.process.stdin, self.process.stdout):
@@ -111,7 +129,10 @@ class Worker:
             compiled.unlink()
 
     def _end_orphans(self) -> None:
-        """What a dead worker started would live on and hold its pipes open. It is all in the worker's process group."""
+        """When the worker ends, kills its process group.
+
+        Programs that it started would otherwise hold its pipes open.
+        """
         self.process.wait()
         if sys.platform != "win32":
             with suppress(OSError):
@@ -119,7 +140,7 @@ class Worker:
 
 
 def _environment(python: str | None) -> dict[str, str]:
-    """A virtual environment is activated, so that a graph which starts `python` or one of its tools gets its own."""
+    """Returns a worker's variables, with its virtual environment activated for the programs that a graph starts."""
     environment = dict(os.environ)
     if python and (Path(python).parents[1] / "pyvenv.cfg").is_file():
         programs = Path(python).parent
@@ -128,14 +149,8 @@ def _environment(python: str | None) -> dict[str, str]:
     return environment
 
 
-# Follows one request in a worker: its progress, its answer, or the worker's end.
-
-_GRACE_SECONDS = 0.7
-_LIVE_CHARS = 4000
-
-
 def _event_in(line: bytes) -> dict[str, Any]:
-    """There is none in a line that a kill cut off, or in what an environment's own start-up code printed."""
+    """Parses a line from a worker. Returns {} for one that a kill cut off, or that other start-up code printed."""
     try:
         event = json.loads(line)
     except ValueError:
@@ -144,18 +159,18 @@ def _event_in(line: bytes) -> dict[str, Any]:
 
 
 class Job:
-    """A request on its way. `wait` gives its result, or raises the refusal."""
+    """A request that was sent to a worker, with its progress so far."""
 
-    def __init__(self, worker: Worker, folder: Path, release: Callable[["Job", Worker], None]) -> None:
+    def __init__(self, worker: _Worker, folder: Path, release: Callable[["Job", _Worker], None]) -> None:
         self.run: str | None = None
         self.snapshots = 0
         self.live_text = ""
         self.failure: Failure | None = None
-        """Why the worker ended in mid-run, if it did."""
+        """Why the worker ended in the middle of the run, if it did."""
         self.started = threading.Event()
         self.done = threading.Event()
         self.prompts: queue.Queue[str | None] = queue.Queue()
-        """A debugger's, each waiting for `answer`. Only an attended request has any."""
+        """The debugger's prompts, each waiting for a call of `answer`. Only an attended request has any."""
         self._worker, self._folder, self._release = worker, folder, release
         self._answer: dict[str, Any] = {}
         self._stopped: Failure | None = None
@@ -169,16 +184,21 @@ class Job:
         return self._worker.sources
 
     def wait(self) -> Any:
+        """Waits for the request's result and returns it, or raises Refused."""
         self.done.wait()
         if "refused" in self._answer:
             raise Refused(self._answer["refused"])
         return self._answer["result"]
 
     def answer(self, answer: Any) -> None:
+        """Replies to the worker's pending prompt or question."""
         self._worker.send({"answer": answer})
 
     def stop(self, why: Failure) -> None:
-        """Between steps if that is soon, else by force: every snapshot is in the store already."""
+        """Asks the run to stop between steps, and kills the worker if that takes long.
+
+        Every snapshot is already stored.
+        """
         with self._lock:
             if self._answer:
                 return
@@ -218,7 +238,7 @@ class Job:
         finally:
             with self._lock:
                 if "refused" in answer and self.run:
-                    # The store failed in mid-run. Only the worker's end shows the run as stopped.
+                    # The store failed during the run. Unless its worker ends, the run would still show as running.
                     self._stopped = stopped(answer["refused"], "StoreError")
                     self._worker.kill()
                     answer = {}
@@ -237,23 +257,18 @@ class Job:
             where = f"it was at {self._busy_at}" if self._busy_at else "look at what its file does on import."
             return {"refused": f"{failure.message} The graph had not started: {where}".strip()}
         self.failure = failure
-        with suppress(Refused), Store(self._folder) as store:  # a full disk cannot be told that it is full
+        with suppress(Refused), Store(self._folder) as store:  # a full disk rejects this write too
             store.abandon(self.run, Outcome("stopped", error=failure))
         return {"result": self.run}
 
 
-# Hands requests to warm workers. A worker serves one project on one interpreter, until its files change.
-
-_MOST_IDLE = 3
-_BUILT_IN = "statereel.demos."
-_SLOW_IMPORT = "langchain.agents"
-
-
 class Pool:
+    """The worker processes of this process. `POOL` is the only instance."""
+
     def __init__(self) -> None:
-        self._idle: list[Worker] = []
+        self._idle: list[_Worker] = []
         self._failures: dict[str, Failure] = {}
-        self._busy: dict[Job, Worker] = {}
+        self._busy: dict[Job, _Worker] = {}
         self._lock = threading.Lock()
         self._keep_spare = False
         self._loads: dict[tuple[str, str], Job] = {}
@@ -261,14 +276,18 @@ class Pool:
         atexit.register(self.close)
 
     def warm(self, target: Target | None) -> None:
-        """Start a worker for the target's interpreter now, and from here on replace one that is lost."""
+        """Starts a worker for the target's interpreter now, and from now on replaces a worker that is lost."""
         with self._lock:
             self._keep_spare = True
             if not self._idle and not self._busy:
                 self._idle.append(_spare(_python_of(target)))
 
     def submit(self, request: Any, tokens: bool = False, is_attended: bool = False) -> Job:
-        """The caller of an attended request answers the job's prompts."""
+        """Sends a request to a worker and returns at once.
+
+        With `tokens`, the job collects a model's text as it streams. With `is_attended`, the caller must answer the
+        job's debugger prompts.
+        """
         folder, target = home(), _target_of(request)
         python = _python_of(target)
         interpreters.check(python)
@@ -288,16 +307,20 @@ class Pool:
         return job
 
     def call(self, request: Any) -> Any:
+        """Sends a request and waits for its result."""
         return self.submit(request).wait()
 
     def begin(self, request: Any) -> str:
-        """The run's id, as soon as the graph has started."""
+        """Sends a request, and returns the run's id as soon as the graph has started."""
         job = self.submit(request, tokens=True)
         job.started.wait()
         return job.run or str(job.wait())
 
     def load(self, request: Describe | ListGraphs) -> Job:
-        """Loading may be slow, so all who ask share one job, until a file that it read is saved."""
+        """Returns the job that loads a graph.
+
+        Loading may be slow, so callers share one job until a file it read is saved.
+        """
         key = _project_of(request.target), repr(request)
         with self._loads_lock:
             job = self._loads.get(key)
@@ -315,14 +338,17 @@ class Pool:
         return from_data(TargetInfo, self.load(Describe(target)).wait())
 
     def stop_loading(self, target: Target) -> None:
-        """Ends every request for the target's project whose graph has not started: they wait for the same import."""
+        """Stops each request for the target's project whose graph has not started.
+
+        They all wait for the same import.
+        """
         with self._lock:
             jobs = [job for job, worker in self._busy.items() if worker.project == _project_of(target) and not job.run]
         for job in jobs:
             job.stop(stopped(f"Loading {target.name} was stopped."))
 
     def reload(self, target: Target) -> None:
-        """The next request imports the target's project anew. A run in progress ends on the code that it has."""
+        """Makes the next request import the target's project again. A run in progress finishes on the old code."""
         project = _project_of(target)
         interpreters.forget()
         with self._loads_lock:
@@ -339,11 +365,12 @@ class Pool:
         return [from_data(Target, item) for item in self.call(ListGraphs(target))]
 
     def job_of(self, run: str) -> Job | None:
+        """Returns the job that is running the run with this id, if any."""
         with self._lock:
             return next((job for job in self._busy if job.run == run), None)
 
     def explain(self, run: Run) -> None:
-        """Puts in why the run stopped, where the store could not take it."""
+        """Sets the reason why the run stopped, if the store was unable to save it."""
         if run.error == ABANDONED and run.id in self._failures:
             run.outcome = Outcome("stopped", error=self._failures[run.id])
 
@@ -356,20 +383,21 @@ class Pool:
         for worker in busy:
             worker.kill()
 
-    def _take(self, project: str, python: str | None) -> Worker:
+    def _take(self, project: str, python: str | None) -> _Worker:
+        """Returns an idle worker that suits the project and the interpreter, or starts a new one."""
         for worker in [worker for worker in self._idle if not worker.is_fit()]:
             self._idle.remove(worker)
             worker.close()
         # A worker that has served demos alone has imported nothing that could clash with a project.
         idle = [worker for worker in self._idle if worker.python == python]
         ranked = [w for w in idle if w.project == project] + [w for w in idle if not w.project]
-        worker = ranked[0] if ranked else Worker(python)
+        worker = ranked[0] if ranked else _Worker(python)
         if ranked:
             self._idle.remove(worker)
         worker.project = project
         return worker
 
-    def _release(self, job: Job, worker: Worker) -> None:
+    def _release(self, job: Job, worker: _Worker) -> None:
         with self._lock:
             self._busy.pop(job, None)
             if job.run and job.failure:
@@ -378,15 +406,15 @@ class Pool:
             unfit = [other for other in self._idle if not other.is_fit()] or self._idle[:-_MOST_IDLE]
             self._idle = [other for other in self._idle if other not in unfit]
             if self._keep_spare and not self._idle:
-                with suppress(OSError):  # its interpreter has gone, which the next request is told
+                with suppress(OSError):  # its interpreter is gone, which the next request will report
                     self._idle.append(_spare(worker.python))
         for other in unfit:
             other.close()
 
 
-def _spare(python: str | None) -> Worker:
+def _spare(python: str | None) -> _Worker:
     # The demos need that import. A project's environment may not have it.
-    return Worker(python) if python else Worker(None, _SLOW_IMPORT)
+    return _Worker(python) if python else _Worker(None, _SLOW_IMPORT)
 
 
 def _python_of(target: Target | None) -> str | None:

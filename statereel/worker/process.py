@@ -1,4 +1,4 @@
-"""The worker itself: one JSON request a line on standard input, events and a result on standard output."""
+"""The worker's main loop. It reads one JSON request per line, and writes JSON events and then the result."""
 
 import importlib
 import json
@@ -30,7 +30,8 @@ Jobs = queue.Queue[tuple[dict[str, Any], list[Failure]]]
 
 
 def main(preload: list[str]) -> None:
-    # The graph's own prints, from Python or C, must not mix with the protocol, nor its input() read it.
+    """Serves requests until the parent ends. `preload` names modules to import before the first one."""
+    # Move the pipes aside, so that the graph's prints (from Python or C) and its input() cannot touch them.
     incoming, outgoing = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     nothing = os.open(os.devnull, os.O_RDWR)
     os.dup2(nothing, 0)
@@ -50,7 +51,7 @@ def main(preload: list[str]) -> None:
                 outgoing.write(json.dumps(event).encode() + b"\n")
                 outgoing.flush()
         except OSError:
-            _follow_parent()  # raised into the graph, this would read as the graph's own failure
+            _exit_now()  # raised into the graph, this would read as the graph's own failure
 
     jobs: Jobs = queue.Queue()
     answers: queue.Queue[Any] = queue.Queue()
@@ -66,7 +67,7 @@ def main(preload: list[str]) -> None:
     if problem := _warm_up(preload):
         jobs.get()
         send({"refused": problem, "unfit": True})
-        _follow_parent()
+        _exit_now()
     SOURCES.watch(send)
 
     from statereel.execution.session import Previewed
@@ -83,14 +84,14 @@ def main(preload: list[str]) -> None:
 
 
 def _warm_up(preload: list[str]) -> str | None:
-    """Why this interpreter can run no graph, if so."""
+    """Imports what requests need. Returns the reason if this interpreter cannot run a graph."""
     try:
         importlib.import_module("langgraph.graph")
     except Exception as error:
         traceback.print_exc()
         return str(broken_environment(error))
     try:
-        selfcheck.check()  # first, since the engine imports the names that it looks for
+        selfcheck.check()  # first, since the modules below import the private names that this checks
         for name in ["statereel.execution.actions", "statereel.worker.debugger", *preload]:
             importlib.import_module(name)
         for name in ("cmd", "code"):  # pdb brought these in, and a project may have its own
@@ -108,6 +109,7 @@ def _explained(error: Exception) -> str:
 
 
 def _listen(incoming: IO[bytes], jobs: Jobs, answers: queue.Queue[Any], send: Send) -> None:
+    """Reads the parent's messages on its own thread, so that a stop arrives while a graph is running."""
     stop: list[Failure] = []
     for line in incoming:
         message = json.loads(line)
@@ -119,16 +121,16 @@ def _listen(incoming: IO[bytes], jobs: Jobs, answers: queue.Queue[Any], send: Se
         else:
             stop = []
             jobs.put((message, stop))
-    _follow_parent()
+    _exit_now()
 
 
 def _busy_at() -> str:
-    """The line of the person's own code that the main thread is in, to say where an import hangs."""
+    """Returns the line of the user's code that the main thread is in, to show where an import hangs."""
     return last_own_line(traceback.extract_stack(sys._current_frames()[threading.main_thread().ident or 0]))
 
 
-def _follow_parent() -> None:
-    """The pipes close however the parent ends. A node may be hanging, so nothing is waited for."""
+def _exit_now() -> None:
+    """Ends this process at once, since a node may be hanging. A closed pipe means that the parent has ended."""
     try:
         if sys.platform != "win32":
             os.killpg(os.getpid(), signal.SIGKILL)  # this process and what it started: it leads their group

@@ -1,6 +1,6 @@
-"""Offers each request of httpx, httpx2, requests, urllib and aiohttp to an interceptor, which watches or answers it.
+"""Patches httpx, httpx2, requests, urllib and aiohttp, so that each request can be recorded or answered.
 
-No client is imported here. Each is hooked once the program has imported it.
+No client is imported here. Each one is patched when the program imports it.
 """
 
 import importlib
@@ -30,9 +30,10 @@ _HOOKS: dict[str, Callable[[Any], None]] = {
 
 
 def wrap_http_clients(intercept: Intercept) -> Intercept:
-    """Makes this the interceptor, and returns the one that it replaces.
+    """Offers every request to `intercept` from now on, and returns the function that was set before.
 
-    It is given a function that reads the request. Call that before the request is sent, which uses up its files.
+    `intercept` is given a function that reads the request. It must call that before the request is sent, because
+    sending uses up the files in its body.
     """
     previous, exchange.intercept = exchange.intercept, intercept
     _install()
@@ -48,11 +49,13 @@ def _install() -> None:
 
 
 def _hook(name: str, module_named: Callable[[str], Any]) -> None:
-    with suppress(Exception):  # a module of the person's own may have the name
+    with suppress(Exception):  # one of the user's own modules may have the same name
         _HOOKS[name](module_named(name))
 
 
 class _Finder:
+    """An import hook that has each HTTP client loaded by `_Loader`."""
+
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
         if name not in _HOOKS or self not in sys.meta_path:
             return None
@@ -65,7 +68,7 @@ class _Finder:
 
 
 class _Loader:
-    """Stands in for a client's loader until the client is run."""
+    """Runs a client's real loader, then patches the client."""
 
     def __init__(self, spec: ModuleSpec) -> None:
         self._spec = spec

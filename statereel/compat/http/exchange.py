@@ -1,4 +1,4 @@
-"""A request and its response in no client's terms, and what the hooks of all clients share."""
+"""HTTP requests and responses in a form that is the same for every client, and what the clients' patches share."""
 
 import zlib
 from collections.abc import Callable, Iterable, Iterator
@@ -12,14 +12,18 @@ from typing import Any, Protocol
 
 from statereel.base import limits
 
-# Reads a request's body without using it up, and applies or undoes a Content-Encoding.
-
 Headers = list[tuple[str, str]]
 
 _WINDOW_BITS = {"gzip": 31, "x-gzip": 31, "deflate": 15}
 
+ROOT_PATH = "/noauth"
+"""The root path that langgraph_sdk gives the ASGI transport of a client with no url."""
+
+# Headers and bodies
+
 
 def header(headers: Headers, name: str) -> str:
+    """Returns all values of the header with this lower-case name, joined by commas."""
     return ", ".join(value for key, value in headers if key.lower() == name)
 
 
@@ -28,7 +32,7 @@ def _encodings(headers: Headers) -> list[str]:
 
 
 def decoded(body: bytes, headers: Headers) -> tuple[bytes, bool]:
-    """As much as can be decoded, stopping just over the size limit, and whether that was all."""
+    """Undoes a Content-Encoding, stopping just over the size limit. Also returns whether the whole body was decoded."""
     is_all = True
     for name in reversed(_encodings(headers)) if body else ():
         if name in _WINDOW_BITS:
@@ -44,6 +48,7 @@ def decoded(body: bytes, headers: Headers) -> tuple[bytes, bool]:
 
 
 def encoded(body: bytes, headers: Headers) -> bytes:
+    """Applies the Content-Encoding that the headers name."""
     for name in _encodings(headers) if body else ():
         if name in _WINDOW_BITS:
             body = zlib.compress(body, wbits=_WINDOW_BITS[name])
@@ -55,7 +60,7 @@ def encoded(body: bytes, headers: Headers) -> bytes:
 
 
 def peeked(body: Any, start: int | None = None) -> bytes | None:
-    """The bytes of a body, or None if the program could tell that it was read. A file is read from `start`."""
+    """Returns a body's bytes without using it up, or None if the program could notice. A file is read from `start`."""
     if body is None:
         return b""
     if isinstance(body, str):
@@ -76,6 +81,7 @@ def peeked(body: Any, start: int | None = None) -> bytes | None:
 
 
 def joined(pieces: Iterable[bytes | None]) -> bytes | None:
+    """Joins the pieces, or returns None if one is missing or they are too large."""
     whole = bytearray()
     for piece in pieces:
         if piece is None or len(whole) > limits.VALUE_BYTES:
@@ -85,51 +91,57 @@ def joined(pieces: Iterable[bytes | None]) -> bytes | None:
 
 
 def multipart(boundary: bytes, parts: Iterable[tuple[bytes, bytes | None]]) -> bytes | None:
-    """Each part is its headers, with their blank line, and its content."""
+    """Builds a multipart body. Each part is its headers, including their blank line, and its content."""
     body = joined(piece for head, content in parts for piece in (b"--%s\r\n" % boundary, head, content, b"\r\n"))
     return joined([body, b"--%s--\r\n" % boundary])
 
 
-# A request and its response in no client's terms, and what the hooks of all clients share.
+# Requests and responses
 
 
 @dataclass
 class Request:
+    """An HTTP request, from any client."""
+
     method: str
     url: str
     headers: Headers
     body: bytes | None
-    """With any Content-Encoding undone. None if reading it would use it up, or it is too large."""
+    """The decoded body. None if reading it would use it up, or if it is too large."""
 
 
 @dataclass
 class Response:
+    """An HTTP response, as far as the program read it."""
+
     status: int
     reason: str
     headers: Headers
     body: bytes
-    """With any Content-Encoding undone."""
+    """The body, with any Content-Encoding undone."""
     is_whole: bool = True
     """False if the program stopped reading it, it broke off with `error`, or it could not be kept."""
     is_too_large: bool = False
     error: BaseException | None = None
-    """Raised while the body was read, after `body`."""
+    """The error that was raised when the program tried to read past `body`."""
 
 
 class Exchange(Protocol):
+    """What a client's patch and the interceptor tell each other about one request."""
+
     @property
     def answer(self) -> Response | None:
-        """If there is one, the program gets it and nothing is sent."""
+        """The recorded response. If there is one, the program gets it and nothing is sent."""
 
     def responded(self, so_far: Callable[[], Response]) -> None:
-        """The head of a real response has arrived. `so_far` may be called at any time, from any thread."""
+        """Reports that a real response's headers have arrived. `so_far` may be called at any time, from any thread."""
 
     def ran_out(self) -> BaseException:
-        """What to raise when the program reads past the body of an answer that is not whole."""
+        """Returns the error to raise when the program reads past the end of a partly recorded body."""
 
 
 class Interception(Protocol):
-    """Surrounds a request until the head of its response has arrived."""
+    """Surrounds a request until the headers of its response have arrived."""
 
     def __enter__(self) -> Exchange: ...
     def __exit__(self, kind: Any, error: Any, traceback: Any, /) -> bool | None: ...
@@ -145,7 +157,10 @@ intercept: Intercept = lambda read_request: None  # noqa: E731
 def offer(
     upgrade: Any, read_head: Callable[[], tuple[str, Any, Iterable[Any]]], read_body: Callable[[], bytes | None]
 ) -> Interception | None:
-    """`upgrade` is the request's Upgrade header, and `read_head` gives its method, URL and headers."""
+    """Offers a request to the interceptor. Returns None if it should just be sent, as a WebSocket's always is.
+
+    `upgrade` is the request's Upgrade header, and `read_head` returns its method, URL and headers.
+    """
 
     def read_request() -> Request:
         method, url, pairs = read_head()
@@ -164,7 +179,7 @@ def offer(
 
 
 def hook(owner: type, name: str) -> Callable[[Callable[..., Any]], None]:
-    """Puts the decorated function in a method's place. It is called with the original method first."""
+    """Replaces a method with the decorated function, which gets the original method as its first argument."""
 
     def install(function: Callable[..., Any]) -> None:
         original = getattr(owner, name)
@@ -193,27 +208,28 @@ def text_pairs(pairs: Iterable[Any]) -> Headers:
 
 
 def head_of(answer: Response) -> bytes:
+    """Returns the status line and the headers as a server would send them."""
     lines = [f"HTTP/1.1 {answer.status} {answer.reason}", *(f"{name}: {value}" for name, value in answer.headers)]
     return "\r\n".join([*lines, "", ""]).encode("latin-1", "replace")
 
 
 def sent_body(exchange: Exchange, answer: Response) -> bytes:
-    """An answer's body as a server would send it, so that the client's own decoding runs."""
+    """Returns a recorded body as a server would send it, so that the client's own decoding runs."""
     try:
         return encoded(answer.body, answer.headers)
-    except ImportError:  # recorded where there was a Brotli
+    except ImportError:  # it was recorded in an environment that had Brotli
         raise exchange.ran_out() from None
 
 
 def ending(exchange: Exchange, answer: Response) -> BaseException | None:
-    """What to raise after an answer's body, if anything."""
+    """Returns the error to raise after a recorded body, if any."""
     if answer.error is not None:
         return answer.error
     return None if answer.is_whole else exchange.ran_out()
 
 
-class Tape:
-    """A copy of what the program reads of a real response."""
+class ResponseCapture:
+    """Keeps a copy of what the program reads of a real response."""
 
     def __init__(self) -> None:
         self.head = Response(0, "", [], b"", is_whole=False)
@@ -228,7 +244,7 @@ class Tape:
         self.head = Response(status, reason or "", text_pairs(headers), b"", is_whole=False)
 
     def add(self, piece: bytes) -> None:
-        if piece and self._error is not None:  # the program read on after an error, which a Response cannot tell
+        if piece and self._error is not None:  # the program read on after an error, which a Response cannot express
             self._error, self._is_cut = None, True
         self.size += len(piece)
         if self.size > limits.VALUE_BYTES:
@@ -241,7 +257,7 @@ class Tape:
             self._error = error
 
     def unframed(self, read: bytes, has_ended: bool) -> tuple[bytes, bool, BaseException | None]:
-        """The body in what was read, whether that is all of it, and the error that cut it short."""
+        """Returns the body in the bytes that were read, whether it is complete, and the error that cut it short."""
         return read, has_ended, None
 
     def so_far(self) -> Response:
@@ -260,31 +276,28 @@ class Tape:
         return replace(self.head, body=body, is_whole=is_whole and is_all and error is None, error=error)
 
 
-def watch(exchange: Exchange, tape: Tape, attach: Callable[[], None]) -> None:
-    """Reports a real response. If the tape cannot be attached it stays empty, which is a miss later."""
+def report_response(exchange: Exchange, capture: ResponseCapture, attach: Callable[[], None]) -> None:
+    """Reports a real response. If attaching the capture fails it stays empty, and a replay of the request is a miss."""
     with suppress(Exception):
         attach()
-    exchange.responded(tape.so_far)
+    exchange.responded(capture.so_far)
 
 
-# `langgraph_sdk.get_client()` with no url, which reaches the Agent Server in the graph's own process.
-
-ROOT_PATH = "/noauth"
-"""What langgraph_sdk gives the ASGI transport of such a client."""
+# Requests from `langgraph_sdk.get_client()` with no url, which go to an Agent Server in the graph's own process
 
 
 class NotServed(Exception):
-    """The stand-in has no answer to this kind of request."""
+    """The stand-in server has no answer to this kind of request."""
 
 
 class StandIn(Protocol):
-    """Takes the server's place where statereel runs the graph."""
+    """Takes the place of the Agent Server when statereel runs the graph."""
 
     def is_recorded(self, request: Request) -> bool:
-        """Whether replay has a real server's answer to it."""
+        """Returns whether the replay has a real server's answer to the request."""
 
     async def answer(self, request: Request) -> tuple[int, Any]:
-        """The status and the JSON. Raises NotServed."""
+        """Returns the status and the JSON body, or raises NotServed."""
 
 
 _current: ContextVar[StandIn | None] = ContextVar("statereel_agent_server", default=None)
@@ -293,6 +306,7 @@ _serving: list[StandIn] = []
 
 @contextmanager
 def served_by(server: StandIn) -> Iterator[None]:
+    """Within the block, sends requests for the in-process Agent Server to `server`."""
     token = _current.set(server)
     _serving.append(server)
     try:
@@ -303,5 +317,5 @@ def served_by(server: StandIn) -> Iterator[None]:
 
 
 def stand_in() -> StandIn | None:
-    """A task that was started with an empty context gets that of the latest graph."""
+    """Returns the current stand-in server. A task that was started with an empty context gets the latest graph's."""
     return _current.get() or next(iter(_serving[-1:]), None)

@@ -1,4 +1,4 @@
-"""aiohttp, where no one method makes a request: it connects, sends, and then starts the response."""
+"""Patches aiohttp, where a request passes through three methods: one connects, one sends, one starts the response."""
 
 import asyncio
 from contextlib import AsyncExitStack
@@ -9,7 +9,7 @@ from statereel.compat.http.exchange import (
     Exchange,
     Headers,
     Response,
-    Tape,
+    ResponseCapture,
     encoded,
     ending,
     head_of,
@@ -18,8 +18,8 @@ from statereel.compat.http.exchange import (
     multipart,
     offer,
     peeked,
+    report_response,
     sent_body,
-    watch,
 )
 
 
@@ -27,7 +27,7 @@ from statereel.compat.http.exchange import (
 class _Underway:
     exchange: Exchange
     stack: AsyncExitStack
-    """Leaves the interception."""
+    """Closing it exits the request's interception."""
     decompresses: bool = True
 
 
@@ -58,7 +58,7 @@ def _sent_body(request: Any) -> bytes | None:
 
 
 async def _finish_sending(response: Any) -> None:
-    """An answer that came first would cancel the task that writes the request, and some versions raise that."""
+    """Waits until the request is written. An earlier response would cancel that task, and some versions then raise."""
     if response._continue is not None:  # Expect: 100-continue
         response._continue.set_result(True)
     if response._writer is not None:
@@ -66,34 +66,34 @@ async def _finish_sending(response: Any) -> None:
 
 
 def _override(reader: Any, **methods: Any) -> None:
-    """A reader has slots, so its methods can be replaced only by giving it a class of its own."""
+    """Replaces methods of one reader. It has slots, so that takes giving it a class of its own."""
     kind = type(reader)
     reader.__class__ = type(kind.__name__, (kind,), {"__slots__": (), "__module__": kind.__module__, **methods})
 
 
-def _watch_reader(reader: Any, tape: Tape) -> None:
+def _capture_reader(reader: Any, capture: ResponseCapture) -> None:
     kind = type(reader)
     take_chunk, start = kind._read_nowait_chunk, reader._cursor
 
     def take(self: Any, size: int) -> bytes:
         piece = take_chunk(self, size)
-        if (new := self._cursor - start - tape.size) > 0:  # a multipart reader puts bytes back
-            tape.add(piece[-new:])
-        tape.has_ended = self.at_eof()
+        if (new := self._cursor - start - capture.size) > 0:  # a multipart reader puts bytes back
+            capture.add(piece[-new:])
+        capture.has_ended = self.at_eof()
         return piece
 
     def feed_eof(self: Any) -> None:
         kind.feed_eof(self)
-        tape.has_ended = self.at_eof()
+        capture.has_ended = self.at_eof()
 
     def noting_errors(read: Any) -> Any:
         async def method(self: Any, *args: Any, **kwargs: Any) -> Any:
             try:
                 return await read(self, *args, **kwargs)
             except Exception as error:
-                # Any other, such as a line that is too long, follows from the body and will recur by itself.
+                # Any other error, such as a line that is too long, comes from the body and recurs in a replay.
                 if error is self.exception() or isinstance(error, TimeoutError):
-                    tape.fail(error)
+                    capture.fail(error)
                 raise
 
         return method
@@ -103,7 +103,7 @@ def _watch_reader(reader: Any, tape: Tape) -> None:
 
 
 def _fill_reader(reader: Any, body: bytes, exchange: Exchange, answer: Response) -> None:
-    """Goes around the parser, which would hold the body to the recorded Content-Length."""
+    """Gives the reader a recorded body directly. The parser would insist on the recorded Content-Length."""
 
     async def wait(self: Any, name: str) -> None:
         raise ending(exchange, answer) or EOFError()
@@ -187,7 +187,7 @@ def hook_aiohttp(aiohttp: Any) -> None:
                 await _finish_sending(response)
                 connection.protocol.data_received(head_of(answer))
             started = await original(response, connection)
-            reader, tape = response.content, Tape()
+            reader, capture = response.content, ResponseCapture()
             if answer is not None:
                 if not reader.at_eof():
                     body = sent_body(exchange, answer) if is_encoded(call, answer.headers) else answer.body
@@ -195,10 +195,10 @@ def hook_aiohttp(aiohttp: Any) -> None:
                 return started
 
             def attach() -> None:
-                tape.begin(response.status, response.reason, response.raw_headers)
-                tape.is_encoded, tape.has_ended = is_encoded(call, tape.head.headers), reader.at_eof()
-                if not tape.has_ended:
-                    _watch_reader(reader, tape)
+                capture.begin(response.status, response.reason, response.raw_headers)
+                capture.is_encoded, capture.has_ended = is_encoded(call, capture.head.headers), reader.at_eof()
+                if not capture.has_ended:
+                    _capture_reader(reader, capture)
 
-            watch(exchange, tape, attach)
+            report_response(exchange, capture, attach)
             return started

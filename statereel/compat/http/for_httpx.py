@@ -1,6 +1,6 @@
-"""httpx and httpx2, hooked at their network transports. Redirects, cookies and decoding happen above those.
+"""Patches httpx and httpx2 at their network transports, below redirects, cookies and decoding.
 
-The transport by which `langgraph_sdk.get_client()` reaches an Agent Server in the same process counts as one.
+The transport by which `langgraph_sdk.get_client()` reaches an Agent Server in the same process is patched too.
 """
 
 import json
@@ -16,25 +16,27 @@ from statereel.compat.http.exchange import (
     NotServed,
     Request,
     Response,
+    ResponseCapture,
     StandIn,
-    Tape,
     ending,
     hook,
     multipart,
     offer,
     peeked,
+    report_response,
     sent_body,
     stand_in,
     text_pairs,
-    watch,
 )
 
 _WRITES = ("PUT", "PATCH", "DELETE")
 
 
-class _Watched:
-    def __init__(self, stream: Any, tape: Tape) -> None:
-        self._stream, self._tape = stream, tape
+class _Captured:
+    """Wraps a real response's stream, and copies what is read from it."""
+
+    def __init__(self, stream: Any, capture: ResponseCapture) -> None:
+        self._stream, self._capture = stream, capture
 
     def __getattr__(self, name: str) -> Any:
         return getattr(object.__getattribute__(self, "_stream"), name)
@@ -42,22 +44,22 @@ class _Watched:
     def __iter__(self) -> Iterator[bytes]:
         try:
             for piece in self._stream:
-                self._tape.add(piece)
+                self._capture.add(piece)
                 yield piece
         except Exception as error:
-            self._tape.fail(error)
+            self._capture.fail(error)
             raise
-        self._tape.has_ended = True
+        self._capture.has_ended = True
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
         try:
             async for piece in self._stream:
-                self._tape.add(piece)
+                self._capture.add(piece)
                 yield piece
         except Exception as error:
-            self._tape.fail(error)
+            self._capture.fail(error)
             raise
-        self._tape.has_ended = True
+        self._capture.has_ended = True
 
     def close(self) -> None:
         self._stream.close()
@@ -67,6 +69,8 @@ class _Watched:
 
 
 class _Replayed:
+    """The stream of a recorded response."""
+
     def __init__(self, exchange: Exchange, answer: Response) -> None:
         self._exchange, self._answer = exchange, answer
 
@@ -101,14 +105,15 @@ def _offer(request: Any) -> Interception | None:
 
 
 def hook_agent_server(module: Any) -> None:
-    """The server has a transport of its own, which does not call httpx's."""
+    """Patches the Agent Server's own transport, which does not call httpx's."""
     hook_httpx(sys.modules["httpx"], module.ASGITransport)
 
 
 def hook_httpx(httpx: Any, in_process: type | None = None) -> None:
+    """Patches the transports of httpx or httpx2. `in_process` is patched in place of its ASGI transport, if given."""
     # A client checks the class of a stream.
-    watched_sync = type("WatchedStream", (_Watched, httpx.SyncByteStream), {})
-    watched_async = type("WatchedStream", (_Watched, httpx.AsyncByteStream), {})
+    captured_sync = type("WatchedStream", (_Captured, httpx.SyncByteStream), {})
+    captured_async = type("WatchedStream", (_Captured, httpx.AsyncByteStream), {})
     replayed_stream = type("ReplayedStream", (_Replayed, httpx.SyncByteStream, httpx.AsyncByteStream), {})
 
     def replayed(exchange: Exchange, answer: Response) -> Any:
@@ -119,14 +124,14 @@ def hook_httpx(httpx: Any, in_process: type | None = None) -> None:
             extensions={"http_version": b"HTTP/1.1", "reason_phrase": answer.reason.encode("latin-1")},
         )
 
-    def watched(exchange: Exchange, response: Any, watched_stream: type) -> Any:
-        tape = Tape()
+    def captured(exchange: Exchange, response: Any, captured_stream: type) -> Any:
+        capture = ResponseCapture()
 
         def attach() -> None:
-            tape.begin(response.status_code, response.reason_phrase, response.headers.raw)
-            response.stream = watched_stream(response.stream, tape)
+            capture.begin(response.status_code, response.reason_phrase, response.headers.raw)
+            response.stream = captured_stream(response.stream, capture)
 
-        watch(exchange, tape, attach)
+        report_response(exchange, capture, attach)
         return response
 
     @hook(httpx.HTTPTransport, "handle_request")
@@ -136,7 +141,7 @@ def hook_httpx(httpx: Any, in_process: type | None = None) -> None:
         with interception as exchange:
             if exchange.answer is not None:
                 return replayed(exchange, exchange.answer)
-            return watched(exchange, original(transport, request), watched_sync)
+            return captured(exchange, original(transport, request), captured_sync)
 
     async def handle_async_request(original: Any, transport: Any, request: Any) -> Any:
         if (interception := _offer(request)) is None:
@@ -144,7 +149,7 @@ def hook_httpx(httpx: Any, in_process: type | None = None) -> None:
         async with interception as exchange:
             if exchange.answer is not None:
                 return replayed(exchange, exchange.answer)
-            return watched(exchange, await original(transport, request), watched_async)
+            return captured(exchange, await original(transport, request), captured_async)
 
     async def from_stand_in(server: StandIn, sent: Request, request: Any) -> Any:
         try:

@@ -1,6 +1,6 @@
-"""requests and urllib, which both read a response through `http.client`.
+"""Patches requests and urllib, which both read a response through `http.client`.
 
-Its socket file is what is watched, or stood in for, so every way to read a body is the client's own code.
+Only the socket's file is wrapped or replaced, so every way of reading a body still runs the client's own code.
 """
 
 import io
@@ -12,19 +12,19 @@ from typing import Any
 from statereel.compat.http.exchange import (
     Exchange,
     Response,
-    Tape,
+    ResponseCapture,
     ending,
     head_of,
     hook,
     offer,
     peeked,
+    report_response,
     sent_body,
-    watch,
 )
 
 
-class _SocketTape(Tape):
-    """Holds the bytes as they came, with the sizes of chunks. It has ended when the server has hung up."""
+class _SocketCapture(ResponseCapture):
+    """Keeps the bytes as they came from the socket, including chunk sizes. It has ended once the server hangs up."""
 
     is_chunked = False
     length: int | None = None
@@ -32,7 +32,7 @@ class _SocketTape(Tape):
     def attach(self, response: Any) -> None:
         self.is_chunked, self.length = response.chunked, response.length
         if response.fp is not None:
-            response.fp = _WatchedFile(response.fp, self)
+            response.fp = _CapturedFile(response.fp, self)
 
     def unframed(self, read: bytes, has_ended: bool) -> tuple[bytes, bool, BaseException | None]:
         if self.length is not None:
@@ -56,9 +56,11 @@ def _unchunked(read: bytes) -> tuple[bytes, bool]:
     return b"".join(chunks), False
 
 
-class _WatchedFile:
-    def __init__(self, file: Any, tape: Tape) -> None:
-        self._file, self._tape = file, tape
+class _CapturedFile:
+    """Wraps a socket's file, and copies what is read from it."""
+
+    def __init__(self, file: Any, capture: ResponseCapture) -> None:
+        self._file, self._capture = file, capture
 
     def __getattr__(self, name: str) -> Any:
         return getattr(object.__getattribute__(self, "_file"), name)
@@ -67,12 +69,12 @@ class _WatchedFile:
         try:
             return read(argument)
         except Exception as error:
-            self._tape.fail(error)
+            self._capture.fail(error)
             raise
 
     def _keep(self, piece: bytes, is_last: bool) -> bytes:
-        self._tape.add(piece)
-        self._tape.has_ended |= is_last
+        self._capture.add(piece)
+        self._capture.has_ended |= is_last
         return piece
 
     def read(self, size: int | None = -1) -> bytes:
@@ -107,13 +109,13 @@ class _ReplayedSocket(io.RawIOBase):
     def readinto(self, buffer: Any) -> int:
         count = self._sent.readinto(buffer)
         error = None if count else self._ending()
-        if error is None or isinstance(error, EOFError):  # each client has its own words for a hang-up
+        if error is None or isinstance(error, EOFError):  # each client raises its own error for a hang-up
             return count
         raise error
 
 
 def _replayed(exchange: Exchange, answer: Response, method: str) -> Any:
-    """An `http.client.HTTPResponse`."""
+    """Returns a recorded response as an `http.client.HTTPResponse`."""
     socket = SimpleNamespace(makefile=lambda mode: io.BytesIO(head_of(answer)))
     response = sys.modules["http.client"].HTTPResponse(socket, method=method)
     response.begin()
@@ -142,13 +144,13 @@ def hook_urllib(urllib: Any) -> None:
                 response = _replayed(exchange, exchange.answer, req.get_method())
                 response.url, response.msg = req.get_full_url(), response.reason
                 return response
-            response, tape = original(handler, http_class, req, **options), _SocketTape()
+            response, capture = original(handler, http_class, req, **options), _SocketCapture()
 
             def attach() -> None:
-                tape.begin(response.status, response.reason, response.headers.items())
-                tape.attach(response)
+                capture.begin(response.status, response.reason, response.headers.items())
+                capture.attach(response)
 
-            watch(exchange, tape, attach)
+            report_response(exchange, capture, attach)
             return response
 
 
@@ -182,12 +184,12 @@ def hook_requests(requests: Any) -> None:
         with interception as exchange:
             if exchange.answer is not None:
                 return adapter.build_response(request, replayed(exchange, exchange.answer, request))
-            response, tape = original(adapter, request, *args, **options), _SocketTape()
+            response, capture = original(adapter, request, *args, **options), _SocketCapture()
 
             def attach() -> None:
-                tape.begin(response.status_code, response.reason, response.raw.headers.items())
+                capture.begin(response.status_code, response.reason, response.raw.headers.items())
                 if not response.raw.tell():  # a caching adapter may have read it already
-                    tape.attach(response.raw._original_response)
+                    capture.attach(response.raw._original_response)
 
-            watch(exchange, tape, attach)
+            report_response(exchange, capture, attach)
             return response

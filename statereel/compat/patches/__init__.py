@@ -1,1 +1,1 @@
-"""The functions of other libraries that statereel replaces. install.py lists them all."""
+"""Replacements for functions of other libraries. install.py lists them all."""

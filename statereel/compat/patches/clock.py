@@ -1,7 +1,7 @@
-"""Lets a watcher keep what a node reads from the clock, from `uuid4` and from `random`, and give it back in a replay.
+"""Patches the clock, `uuid4` and `random`, so that what a node reads can be recorded and returned again in a replay.
 
-Outside a watched task each function does just what it did. A name that was imported before these hooks came, as by
-`from time import time`, still means the plain function.
+Outside a recorded task, each function behaves as before. A name that was imported before the patches were installed, as
+by `from time import time`, still refers to the original function.
 """
 
 import copyreg
@@ -28,9 +28,9 @@ from statereel.compat.task_context import here
 WALL_CLOCKS = ("time", "time_ns", "datetime", "datetime aware", "datetime utcnow", "datetime today")
 STOPWATCHES = ("monotonic", "monotonic_ns", "perf_counter", "perf_counter_ns")
 _OF_A_MOMENT = {"localtime": 0, "gmtime": 0, "ctime": 0, "asctime": 0, "strftime": 1}
-"""Functions of `time` that mean now when they get no more than this many arguments."""
+"""Functions of `time` that use the current time when they get only this many arguments."""
 _TRACERS = ("langchain_core.callbacks", "langchain_core.tracers", "langchain_core.runnables", "langsmith", "statereel")
-"""Their ids name a trace or a run of ours, and are not the graph's."""
+"""The UUIDs that these modules make identify a trace or a statereel run, and are not the graph's own."""
 
 _VERSION_4 = uuid.UUID(int=0, version=4).int
 _FIXED_BITS = 0xF000_C000 << 48
@@ -39,40 +39,42 @@ _MOST_BITS = 1024
 
 _real_time, _real_localtime = time.time, time.localtime
 _places: dict[int, str] = {}
-"""By the id of each plain function of `time`, its name."""
+"""For the id of each original function of `time`, its importable name."""
 _in_place: list[tuple[Any, str, Any, Any]] = []
-"""Each hook's owner and name, the plain attribute, and the hook."""
+"""Each patch as (owner, attribute name, original, replacement)."""
 
 
-class Tape(Protocol):
+class _ReadingLog(Protocol):
+    """Records a task's readings. `recording.clock_readings.ReadingLog` implements it."""
+
     def read(self, source: str, real: Any) -> Any:
-        """The value that the code is to get, where the source has just given `real`."""
+        """Returns the value that the code should get, given that the source has just returned `real`."""
 
     def note_seeded(self) -> None: ...
 
 
-def _tape() -> Tape | None:
-    origin = here()
-    if origin.tape:
-        return origin.tape()
-    if origin.watcher is None or origin.is_in_a_call or not origin.metadata:
+def _current_log() -> _ReadingLog | None:
+    context = here()
+    if context.reading_log:
+        return context.reading_log()
+    if context.watcher is None or context.is_in_a_call or not context.metadata:
         return None
-    return origin.watcher.guarded(origin.watcher.tape_for, origin.metadata, origin.branch)
+    return context.watcher.guarded(context.watcher.reading_log_for, context.metadata, context.branch)
 
 
 def _read(source: str, real: Any, caller: FrameType) -> Any:
-    """Libraries keep the real clock: they time out and sign requests by it."""
+    """Returns the reading for the caller. Libraries get the real clock, which they need for timeouts and signatures."""
     if not is_users_frame(caller):
         return real
-    if tape := _tape():
-        return tape.read(source, real)
+    if log := _current_log():
+        return log.read(source, real)
     if watcher := here().watcher:
         watcher.note_untaped(source, real)
     return real
 
 
 def patch_clocks() -> None:
-    """Call this once."""
+    """Installs this module's patches."""
     _make_way_for_time_machine()
     for name in ("time", "time_ns", *STOPWATCHES):
         _hook(time, name, partial(_clock, name))
@@ -96,7 +98,7 @@ def _hook(owner: Any, name: str, make: Callable[[Any], Callable[..., Any]]) -> N
     plain = getattr(owner, name)
     function = make(plain)
     place = f"{'time' if owner is time else 'random'}:{name}"
-    # Like a builtin, and unlike a function, this can be kept in a class without getting a `self`.
+    # A callable object, not a function: like a builtin, it gets no `self` when it is stored in a class.
     members = {
         "__call__": function,
         "__name__": name,
@@ -113,14 +115,15 @@ def _by_name(place: str) -> tuple[Any, ...]:
 
 
 def _pickle_builtin(function: Any) -> Any:
-    """Pickle refuses a function that is no longer the one which its module has under that name."""
+    """Pickles an original function by name. Pickle would reject it, since its module now has another by that name."""
     return _by_name(_places[id(function)]) if id(function) in _places else function.__reduce__()
 
 
 def _switch(on: bool) -> None:
+    """Puts all the replacements in place, or all the originals."""
     for owner, name, plain, hook in _in_place:
         if isinstance(owner, type):
-            # A class that is written in C refuses `setattr`, so its dictionary is changed, and Python is told.
+            # A class that is written in C refuses `setattr`, so change its dictionary and tell Python.
             gc.get_referents(vars(owner))[0][name] = hook if on else plain
             ctypes.pythonapi.PyType_Modified(ctypes.py_object(owner))
         else:
@@ -163,7 +166,7 @@ def _now(name: str, plain: Any) -> Any:
 
 
 def _like(real: Any, moment: dt.datetime) -> Any:
-    """The moment, in the class and the time zone of the value that the code asked for."""
+    """Returns the moment in the class and the time zone of the value that the code asked for."""
     if not hasattr(real, "hour"):
         return type(real)(moment.year, moment.month, moment.day)
     if real.tzinfo:
@@ -186,14 +189,14 @@ def _random(plain: Callable[..., Any]) -> Callable[..., Any]:
 def _seed(plain: Callable[..., None]) -> Callable[..., Any]:
     def seed(_: Any, *args: Any, **kwargs: Any) -> None:
         plain(*args, **kwargs)
-        if any(item is not None for item in (*args[:1], kwargs.get("a"))) and (tape := _tape()):
-            tape.note_seeded()
+        if any(item is not None for item in (*args[:1], kwargs.get("a"))) and (log := _current_log()):
+            log.note_seeded()
 
     return seed
 
 
 class _OsForUuid:
-    """What the `uuid` module has for `os`. That reaches `uuid4` under every name that it was imported by."""
+    """Replaces `os` inside the `uuid` module, which affects `uuid4` under every name that it was imported by."""
 
     def __getattr__(self, name: str) -> Any:
         return getattr(os, name)
@@ -207,15 +210,19 @@ class _OsForUuid:
         if not is_own and module.startswith(_TRACERS):
             return real
         digits = f"{int.from_bytes(real) & ~_FIXED_BITS | _VERSION_4:032x}"  # the id that uuid4 makes of these bytes
-        if tape := _tape():
-            return bytes.fromhex(tape.read("uuid" if is_own else f"uuid of {module.partition('.')[0]}", digits))
+        if log := _current_log():
+            return bytes.fromhex(log.read("uuid" if is_own else f"uuid of {module.partition('.')[0]}", digits))
         if watcher := here().watcher:
             watcher.note_untaped("uuid", digits)
         return real
 
 
 def _make_way_for_time_machine() -> None:
-    """That package looks these functions up by name, and writes into them as C structures. Ours would crash it."""
+    """Puts the originals back while time-machine patches or unpatches.
+
+    That package looks these functions up by name and writes into them as C structures, so it would crash on
+    statereel's.
+    """
     if importlib.util.find_spec("_time_machine") is None:
         return
     module: Any = importlib.import_module("_time_machine")

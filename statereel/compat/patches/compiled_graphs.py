@@ -1,4 +1,8 @@
-"""x"""
+"""Patches compiled graphs, so that their step loop and their nodes report to an interceptor.
+
+LangGraph's streams are not enough for recording. They pass live objects, and only after the next nodes have started.
+They also leave out reducers, the order of writes and undeclared subgraphs. A loop with no interceptor runs unchanged.
+"""
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
@@ -29,13 +33,14 @@ def patch_step_loop() -> None:
     _wrap("_suppress_interrupt", _leave)
 
 
-def intercept_other_calls(watcher_for: Callable[[Loop], Watcher | None]) -> None:
-    """Has each call that comes with no watcher offered to this function, which must not raise."""
+def intercept_other_calls(make_interceptor: Callable[[Loop], Watcher | None]) -> None:
+    """Sets the function that may supply an interceptor for each graph call that has none. It must not raise."""
     global _for_other_calls
-    _for_other_calls = watcher_for
+    _for_other_calls = make_interceptor
 
 
 def _wrap(name: str, hook: Callable[..., Any]) -> None:
+    """Replaces a method of the loop. `hook` gets the interceptor, the observer, the original call and its arguments."""
     original = getattr(_loop.PregelLoop, name)
 
     @wraps(original)
@@ -50,10 +55,11 @@ def _wrap(name: str, hook: Callable[..., Any]) -> None:
 
 
 def _attach(loop: Any) -> tuple[Watcher, Observer] | None:
+    """Finds the loop's interceptor and its observer. This runs once for each loop, at its first patched method."""
     watcher = watcher_in(loop.manager)
     if watcher is None:
         for other in list(Watcher.active):
-            other.guarded(other.missed)
+            other.guarded(other.note_unrecorded_graph)
             if other.is_shielding and other.owns_this_thread() and loop.checkpointer:
                 Loop(loop).save_to(RestoringSaver(lambda ns: None))
                 return None
@@ -71,7 +77,7 @@ def _attach(loop: Any) -> tuple[Watcher, Observer] | None:
 
 def _first(watcher: Watcher, observer: Observer, original: Callable[[], Any], loop: Any) -> Any:
     before = loop.checkpoint["id"]
-    with working(tape=observer.tape):
+    with working(reading_log=observer.reading_log):
         updated = original()
     watcher.guarded(observer.began, loop.checkpoint["id"] != before)
     return updated
@@ -89,7 +95,7 @@ def _put_writes(
     watcher: Watcher, observer: Observer, original: Callable[[], None], loop: Any, task_id: str, writes: Any
 ) -> None:
     returned = list(writes)
-    with working(tape=partial(observer.tape, task_id)):
+    with working(reading_log=partial(observer.reading_log, task_id)):
         original()
     for (_, before), (_, after) in zip(returned, list(writes), strict=False):
         if before is not after:
@@ -101,7 +107,7 @@ def _after_tick(watcher: Watcher, observer: Observer, original: Callable[[], Non
     watcher.guarded(observer.before_writes)
     applied = False
     try:
-        with working(tape=observer.tape):
+        with working(reading_log=observer.reading_log):
             original()
         applied = True
     except GraphInterrupt:  # interrupt_after: the step itself is complete
@@ -120,7 +126,10 @@ def _leave(watcher: Watcher, observer: Observer, original: Callable[[], Any], lo
 
 
 def patch_nodes() -> None:
-    """LangGraph sets no config while it reads the state for a node's routers, which calls reducers. Call this once."""
+    """Sets the TaskContext for all parts of a node.
+
+    LangGraph sets no config while it reads the state for a node's routers, although that calls reducers.
+    """
     invoke, ainvoke = RunnableSeq.invoke, RunnableSeq.ainvoke
 
     @wraps(invoke)
@@ -140,14 +149,14 @@ def _as_task(config: Any) -> AbstractContextManager[None]:
     watcher = watcher_in(config.get("callbacks")) if config else None
     if watcher is None or NAMESPACE_KEY not in (metadata := config.get("metadata") or {}):
         return nullcontext()
-    return working(watcher=watcher, metadata=metadata, branch=(), is_in_a_call=False, stream=None, tape=None)
+    return working(watcher=watcher, metadata=metadata, branch=(), is_in_a_call=False, stream=None, reading_log=None)
 
 
 # Which graph a loop belongs to
 
 
 def patch_graph_calls() -> None:
-    """Call it once."""
+    """Remembers each graph that is called, because a step loop has no reference to its graph."""
     defaults = Pregel._defaults
 
     @wraps(defaults)
@@ -159,7 +168,7 @@ def patch_graph_calls() -> None:
 
 
 def patch_compiling(compiled: Callable[[Pregel], None]) -> None:
-    """Call it once. `compiled` must not raise."""
+    """Calls `compiled`, which must not raise, with each graph that is compiled from now on."""
     validate = Pregel.validate
 
     @wraps(validate)
@@ -172,9 +181,10 @@ def patch_compiling(compiled: Callable[[Pregel], None]) -> None:
 
 
 def graph_of(loop: Loop) -> Pregel | None:
+    """Returns the compiled graph that this loop is running."""
     return _called.get(id(loop.nodes))
 
 
 def identity_of(graph: Pregel) -> Any:
-    """An object that a graph shares with its copies, such as `with_config` makes, and with no other graph."""
+    """Returns an object that a graph shares with its copies, such as `with_config` makes, and with no other graph."""
     return next(iter(graph.nodes.values()), graph)

@@ -1,6 +1,6 @@
-"""Tells a watcher when a node's own code reaches outside the process: by HTTP, by another connection, or by a program.
+"""Tells the interceptor when a node's own code sends an HTTP request, opens another connection or starts a program.
 
-What a model, a tool, a tracer, a checkpointer, a cache or a store does on the way is left out.
+What a model, a tool, a tracer, a checkpointer, a cache or a store does internally is not reported.
 """
 
 import ntpath
@@ -23,7 +23,7 @@ from langgraph.store.base import BaseStore
 
 from statereel.base.user_code import is_users_frame, module_of
 from statereel.compat.http import Interception, Request, wrap_http_clients
-from statereel.compat.task_context import Origin, here, watcher_for, working
+from statereel.compat.task_context import TaskContext, here, watcher_for, working
 from statereel.compat.watcher import Missed, Watcher
 
 _BACKENDS = (BaseStore, BaseCheckpointSaver, BaseCache)
@@ -31,16 +31,18 @@ _EXPORTERS = ("langsmith._internal", "langsmith.run_trees", "opentelemetry.sdk",
 _LOOKING_AT_THE_MACHINE = ("platform", "ctypes.util", "uuid", "multiprocessing.resource_tracker")
 """Python's own modules that start a program once, to learn such things as the processor's name."""
 _ABOVE_THE_WORK = ("langgraph.pregel", "asyncio.events", "statereel.execution")
+"""The modules that call nodes and reducers. A search of the stack stops at them."""
 _SHELLS = ("sh", "bash", "zsh", "dash")
 _WINDOWS_SHELL = re.compile(r'(?:"?[a-z]:[^"]*?\\)?cmd(?:\.exe)?"? /c "(.*)"', re.IGNORECASE | re.DOTALL)
 _FIRST_WORD = re.compile(r"""\s*(?:"([^"]*)"|'([^']*)'|(\S*))""")
 _MOST_NAMES = 1000
 _host_names: dict[str, str] = {}
-"""By IP address, the name that led to it. A connection is made to the address, and people know the name."""
+"""The host name that resolved to each IP address. A connection is made to the address, but users know the name."""
 
 
 @cache
 def patch_connections() -> None:
+    """Installs this module's patches, and those of the HTTP clients."""
     wrap_http_clients(_intercept)
     look_up = socket.getaddrinfo
 
@@ -73,32 +75,33 @@ def patch_connections() -> None:
     BaseProactorEventLoop.sock_connect = sock_connect  # type: ignore[method-assign, assignment]
 
     def audit(event: str, arguments: tuple[Any, ...]) -> None:
-        if event in _EVENTS:  # each id() comes through here
+        if event in _EVENTS:  # keep this cheap: even id() raises an audit event
             _audited(event, arguments)
 
     sys.addaudithook(audit)
 
 
 def _intercept(read_request: Callable[[], Request]) -> Interception | None:
-    origin = here()
-    watcher = _watcher_of_own_code(origin)
-    return watcher.http_call(read_request, origin) if watcher else None
+    context = here()
+    watcher = _interceptor_of_own_code(context)
+    return watcher.http_call(read_request, context) if watcher else None
 
 
-def _watcher_of_own_code(origin: Origin) -> Watcher | None:
-    watcher = None if origin.is_in_a_call else watcher_for(origin)
+def _interceptor_of_own_code(context: TaskContext) -> Watcher | None:
+    """Returns the interceptor, but only if the running code is the node's own and not a library's housekeeping."""
+    watcher = None if context.is_in_a_call else watcher_for(context)
     if watcher is None or watcher.has_failed:
         return None
     frames = list(_frames())
     if any(map(_is_plumbing, frames)):
         return None
-    # A thread that no node handed work to is a library's own, unless the person's code is running on it.
-    is_handed_work = origin.watcher is watcher and bool(origin.metadata)
-    return watcher if is_handed_work or any(map(is_users_frame, frames)) else None
+    # A thread that no node gave work to belongs to a library, unless the user's code is running on it.
+    was_given_work = context.watcher is watcher and bool(context.metadata)
+    return watcher if was_given_work or any(map(is_users_frame, frames)) else None
 
 
 def _frames() -> Iterator[FrameType]:
-    """From here out to where the node, the reducer or the thread began."""
+    """Yields the stack's frames, from here out to where the node, the reducer or the thread began."""
     frame: FrameType | None = sys._getframe()
     while frame and not module_of(frame).startswith(_ABOVE_THE_WORK):
         yield frame
@@ -106,6 +109,7 @@ def _frames() -> Iterator[FrameType]:
 
 
 def _is_plumbing(frame: FrameType) -> bool:
+    """Returns whether the frame belongs to a tracer, a store, a checkpointer, a cache or Python's housekeeping."""
     code, module = frame.f_code, module_of(frame)
     if module.startswith(_EXPORTERS) or module in _LOOKING_AT_THE_MACHINE:
         return True
@@ -162,10 +166,10 @@ _EVENTS: dict[str, Callable[[tuple[Any, ...]], tuple[str, str, str]]] = {
 
 
 def _audited(event: str, arguments: tuple[Any, ...]) -> None:
-    origin = here()
-    if watcher := _watcher_of_own_code(origin):
+    context = here()
+    if watcher := _interceptor_of_own_code(context):
         try:
-            watcher.effect(lambda: _EVENTS[event](arguments), origin)
+            watcher.effect(lambda: _EVENTS[event](arguments), context)
         except Missed as missed:
             missed.wait()
             raise

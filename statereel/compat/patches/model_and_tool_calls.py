@@ -1,7 +1,7 @@
-"""Lets a watcher see each model call and tool call, and answer it in its place.
+"""Patches LangChain's models and tools, so that an interceptor sees each call and can answer it.
 
 Callbacks can only listen, and LangChain's cache misses a direct `.stream()`. So the methods that every call passes
-through are wrapped. A call with no watcher runs as it always does.
+through are patched. A call with no interceptor runs unchanged.
 """
 
 import inspect
@@ -23,27 +23,30 @@ from statereel.compat.tool_use import ToolUse
 from statereel.compat.versions import find, subclasses_of
 from statereel.compat.watcher import Missed, Reply, Watcher, watcher_in
 
-# Lets a watcher see each model call and tool call, and answer it in its place.
-
 _message_to_events = find("langchain_core.language_models._compat_bridge", "message_to_events")
+
+_END: Any = object()
+_BASES: tuple[Any, ...] = (BaseChatModel, BaseLLM, BaseTool)
+_LEADS_TO_LANGCHAIN = {"super", "invoke", "ainvoke", "generate_prompt", "agenerate_prompt", "_generate_with_cache"}
 
 
 @dataclass(eq=False)
-class Stream:
+class _ModelStream:
     """One call of a model's `stream`."""
 
     model: Any
     saw: Callable[[Any], None] = lambda chunk: None
-    """The watcher sets this when the call starts, to hear of each chunk."""
+    """Called with each chunk. The interceptor sets it when the call starts."""
     has_started: bool = False
     replies: list[Reply] = field(default_factory=list)
-    """Where the call is answered: the answer, which `invoke` has no way to return whole."""
+    """In a replay, receives the recorded reply, because `invoke` cannot return its chunks."""
 
 
 def patch_models_and_tools() -> None:
+    """Patches the base classes of tools, chat models and text models."""
     hooks: list[tuple[type, str, Callable[..., Any]]] = [
-        (BaseTool, "run", watched_tool),
-        (BaseTool, "arun", watched_tool),
+        (BaseTool, "run", _intercepted_tool),
+        (BaseTool, "arun", _intercepted_tool),
         (BaseChatModel, "_generate_with_cache", _generate),
         (BaseChatModel, "_agenerate_with_cache", _agenerate),
         (BaseChatModel, "stream", _stream),
@@ -64,8 +67,8 @@ def patch_models_and_tools() -> None:
 # Tools
 
 
-def watched_tool(original: Callable[..., Any], use: Callable[..., ToolUse] = ToolUse) -> Callable[..., Any]:
-    """`use` gets the tool, its input and the call's keywords."""
+def _intercepted_tool(original: Callable[..., Any], use: Callable[..., ToolUse] = ToolUse) -> Callable[..., Any]:
+    """Wraps a method that runs a tool. `use` is called with the tool, its input and the call's keywords."""
 
     def run(tool: BaseTool, tool_input: Any, *args: Any, **options: Any) -> Any:
         watcher = watcher_of(options.get("callbacks"))
@@ -98,14 +101,14 @@ def watched_tool(original: Callable[..., Any], use: Callable[..., ToolUse] = Too
 
 
 def _reply(model: Any, sent: Any, manager: Any, options: dict[str, Any]) -> Reply | None:
-    """None where the model is to be called."""
+    """Returns the recorded reply, or None if the model should be called."""
     watcher = watcher_of(manager)
     if watcher is None or manager is None:
         return None
     if watcher not in manager.handlers:
         manager.handlers = [*manager.handlers, watcher]
         around = (var_child_runnable_config.get() or {}).get("metadata") or {}
-        announce(watcher, model, sent, manager.run_id, {**around, **manager.metadata}, options)
+        _announce(watcher, model, sent, manager.run_id, {**around, **manager.metadata}, options)
     reply, stream = watcher.model_answer(manager.run_id, model), here().stream
     if reply and stream and stream.model is model:
         stream.replies.append(reply)
@@ -114,8 +117,8 @@ def _reply(model: Any, sent: Any, manager: Any, options: dict[str, Any]) -> Repl
     return reply
 
 
-def announce(watcher: Watcher, model: Any, sent: Any, run_id: Any, metadata: Any, options: dict[str, Any]) -> None:
-    """Starts a call for a watcher that LangChain has not told of it."""
+def _announce(watcher: Watcher, model: Any, sent: Any, run_id: Any, metadata: Any, options: dict[str, Any]) -> None:
+    """Reports the start of a model call to an interceptor that LangChain's callbacks did not reach."""
     is_chat = isinstance(model, BaseChatModel)
     params = model._get_invocation_params(**options) if is_chat else dict(model.dict()) | options
     start = watcher.on_chat_model_start if is_chat else watcher.on_llm_start
@@ -138,13 +141,16 @@ async def _async_reply(*arguments: Any) -> Reply | None:
         raise
 
 
-def _inside(watcher: Watcher | None, stream: Stream | None = None) -> AbstractContextManager[None]:
-    """For the code that runs only if the model is really called, or only if it is not."""
+def _inside(watcher: Watcher | None, stream: _ModelStream | None = None) -> AbstractContextManager[None]:
+    """Marks a block as the model's own code, whose requests and clock readings are not recorded."""
     return working(is_in_a_call=True, stream=stream) if watcher else nullcontext()
 
 
 def _to_call(model: Any, watcher: Watcher | None) -> Any:
-    """A model may send only the newest messages, with the id under which its provider keeps the others."""
+    """Returns the model, or a copy that sends the whole history if the interceptor needs that.
+
+    Some models send only the newest messages, with the id under which their provider keeps the others.
+    """
     if watcher is None or not watcher.sends_whole_history:
         return model
     shortcuts = {name: False for name, value in vars(model).items() if name.startswith("use_previous_") and value}
@@ -177,8 +183,8 @@ def _agenerate(original: Callable[..., Any]) -> Callable[..., Any]:
     return agenerate
 
 
-def _heard(config: Any, watcher: Watcher) -> Any:
-    """A stream is recorded through its callbacks alone, so the watcher joins those that a node has put in its place."""
+def _with_interceptor(config: Any, watcher: Watcher) -> Any:
+    """Adds the interceptor to callbacks that a node has replaced. A stream is recorded only through callbacks."""
     if watcher_in(ensure_config(config).get("callbacks")):
         return config
     return merge_configs(ensure_config(config), {"callbacks": [watcher]})
@@ -193,8 +199,8 @@ def _as_chunk(whole: Any) -> Any:
     return AIMessageChunk(**parts).model_copy(update={"usage_metadata": whole.usage_metadata})
 
 
-def _answered_chunks(stream: Stream, whole: Any) -> Iterator[Any]:
-    """As they were recorded, or else the whole reply as one."""
+def _answered_chunks(stream: _ModelStream, whole: Any) -> Iterator[Any]:
+    """Yields the chunks as they were recorded, or else the whole reply as one chunk."""
     reply = stream.replies[0] if stream.replies else Reply([])
     for chunk in [_as_chunk(whole)] if reply.chunks is None else reply.chunks:
         stream.saw(chunk)
@@ -205,7 +211,7 @@ def _answered_chunks(stream: Stream, whole: Any) -> Iterator[Any]:
 
 def _stream(original: Callable[..., Any]) -> Callable[..., Any]:
     def stream(model: Any, input: Any, config: Any = None, **options: Any) -> Iterator[Any]:
-        watcher, this = watcher_of((config or {}).get("callbacks")), Stream(model)
+        watcher, this = watcher_of((config or {}).get("callbacks")), _ModelStream(model)
         if watcher is None:
             yield from original(model, input, config, **options)
         elif watcher.answers_models:
@@ -213,7 +219,9 @@ def _stream(original: Callable[..., Any]) -> Callable[..., Any]:
                 whole = model.invoke(input, config, **options)
             yield from _answered_chunks(this, whole)
         else:
-            with closing(original(_to_call(model, watcher), input, _heard(config, watcher), **options)) as chunks:
+            with closing(
+                original(_to_call(model, watcher), input, _with_interceptor(config, watcher), **options)
+            ) as chunks:
                 for chunk in _read_inside(chunks, watcher, this):
                     this.saw(chunk)
                     yield chunk
@@ -223,14 +231,16 @@ def _stream(original: Callable[..., Any]) -> Callable[..., Any]:
 
 def _astream(original: Callable[..., Any]) -> Callable[..., Any]:
     async def answered(model: Any, input: Any, config: Any, options: Any) -> AsyncIterator[Any]:
-        with working(is_in_a_call=True, stream=(this := Stream(model))):
+        with working(is_in_a_call=True, stream=(this := _ModelStream(model))):
             whole = await model.ainvoke(input, config, **options)
         for chunk in _answered_chunks(this, whole):
             yield chunk
 
     async def live(watcher: Watcher, model: Any, input: Any, config: Any, options: Any) -> AsyncIterator[Any]:
-        this = Stream(model)
-        async with aclosing(original(_to_call(model, watcher), input, _heard(config, watcher), **options)) as chunks:
+        this = _ModelStream(model)
+        async with aclosing(
+            original(_to_call(model, watcher), input, _with_interceptor(config, watcher), **options)
+        ) as chunks:
             async for chunk in _aread_inside(chunks, watcher, this):
                 this.saw(chunk)
                 yield chunk
@@ -246,11 +256,8 @@ def _astream(original: Callable[..., Any]) -> Callable[..., Any]:
     return astream
 
 
-_END: Any = object()
-
-
-def _read_inside(items: Iterator[Any], watcher: Watcher | None, stream: Stream | None = None) -> Iterator[Any]:
-    """Between two items the node's code runs, and not the model's."""
+def _read_inside(items: Iterator[Any], watcher: Watcher | None, stream: _ModelStream | None = None) -> Iterator[Any]:
+    """Yields the items. Only fetching one counts as the model's code, since the node's code runs between items."""
     while True:
         with _inside(watcher, stream):
             item = next(items, _END)
@@ -259,7 +266,7 @@ def _read_inside(items: Iterator[Any], watcher: Watcher | None, stream: Stream |
         yield item
 
 
-async def _aread_inside(items: Any, watcher: Watcher | None, stream: Stream | None = None) -> AsyncIterator[Any]:
+async def _aread_inside(items: Any, watcher: Watcher | None, stream: _ModelStream | None = None) -> AsyncIterator[Any]:
     while True:
         with _inside(watcher, stream):
             item = await anext(items, _END)
@@ -291,7 +298,7 @@ def _aevents(original: Callable[..., Any]) -> Callable[..., Any]:
         def really() -> Any:
             return original(_to_call(model, watcher), messages, run_manager=run_manager, stream=stream, **options)
 
-        async def watched() -> AsyncIterator[Any]:
+        async def intercepted() -> AsyncIterator[Any]:
             reply = await _async_reply(model, messages, run_manager, options)
             if reply is None:
                 async with aclosing(really()) as made:
@@ -303,7 +310,7 @@ def _aevents(original: Callable[..., Any]) -> Callable[..., Any]:
                 await run_manager.on_stream_event(event)
                 yield event
 
-        return watched() if watcher else really()
+        return intercepted() if watcher else really()
 
     return events
 
@@ -313,7 +320,7 @@ def _completed(reply: Reply) -> LLMResult:
 
 
 def _complete(original: Callable[..., Any]) -> Callable[..., Any]:
-    """For a model that completes text. Replayed, each of its prompts is a call of its own."""
+    """Wraps the call of a text completion model. In a replay, each of its prompts is a separate call."""
 
     def complete(model: Any, prompts: Any, stop: Any, managers: Any, *args: Any, **options: Any) -> Any:
         watcher = watcher_of(managers[0]) if managers else None
@@ -354,16 +361,14 @@ def _acomplete(original: Callable[..., Any]) -> Callable[..., Any]:
     return complete
 
 
-# Watches a model or a tool whose class has an `invoke` of its own that never calls LangChain's.
-#
-# No callback and no other hook would hear of such a call, so that method is taken for the call itself.
-
-_BASES: tuple[Any, ...] = (BaseChatModel, BaseLLM, BaseTool)
-_LEADS_TO_LANGCHAIN = {"super", "invoke", "ainvoke", "generate_prompt", "agenerate_prompt", "_generate_with_cache"}
+# Classes with their own `invoke`
 
 
 def patch_custom_invokes() -> None:
-    """Those that exist, and those that are defined later. Call this once."""
+    """Patches each model or tool class, defined now or later, whose own `invoke` never calls LangChain's.
+
+    No callback and no other patch would see such a call, so that method is treated as the call itself.
+    """
     for base in _BASES:
         for kind in subclasses_of(base):
             _wrap_class(kind)
@@ -394,7 +399,7 @@ def _wrap_class(kind: type) -> None:
 
 
 def _by_position(parameter: str, hook: Callable[..., Any]) -> Callable[..., Any]:
-    """A caller may name the input."""
+    """Passes the input to `hook` by position, even if the caller gave it as a keyword."""
 
     def call(thing: Any, *args: Any, **options: Any) -> Any:
         return hook(thing, *(args or [options.pop(parameter)]), **options)
@@ -411,7 +416,7 @@ def _tool(method: Callable[..., Any]) -> Callable[..., Any]:
             return ToolUse(tool, given["args"], {"tool_call_id": given.get("id")})
         return ToolUse(tool, given, {"tool_call_id": options.get("tool_call_id")})
 
-    return watched_tool(method, use)
+    return _intercepted_tool(method, use)
 
 
 def _model(method: Callable[..., Any]) -> Callable[..., Any]:
@@ -434,13 +439,16 @@ def _model(method: Callable[..., Any]) -> Callable[..., Any]:
 
 @contextmanager
 def _model_call(watcher: Watcher, model: Any, input: Any, options: dict[str, Any]) -> Iterator[list[Any]]:
-    """Gives a list that holds the recorded reply, or else is to get the real one."""
+    """Records one model call.
+
+    Yields a list that holds the recorded reply, or else is empty and must get the real one.
+    """
     run_id, is_chat = uuid4(), isinstance(model, BaseChatModel)
 
     def start() -> None:
         prompt = model._convert_input(input)
         keywords = {key: value for key, value in options.items() if key != "config"}
-        announce(
+        _announce(
             watcher, model, prompt.to_messages() if is_chat else prompt.to_string(), run_id, here().metadata, keywords
         )
 
@@ -454,6 +462,6 @@ def _model_call(watcher: Watcher, model: Any, input: Any, options: dict[str, Any
         watcher.on_llm_error(error, run_id=run_id)
         raise
     given = AIMessage(replies[0]) if isinstance(replies[0], str) else replies[0]
-    # Anything else is kept as no reply, and so is a miss in a replay.
+    # A result that is not a message is recorded as no reply, so it is a miss in a replay.
     generations = [ChatGeneration(message=given)] if isinstance(given, BaseMessage) else []
     watcher.on_llm_end(LLMResult(generations=[list(generations)]), run_id=run_id)

@@ -1,7 +1,7 @@
-"""Tells a watcher what a task does with the long-term store.
+"""Patches long-term stores and checkpointers, to record a task's use of a store and keep a run from changing them.
 
-The methods are wrapped on the store's class: a stand-in object would fail the graph's own `isinstance`. Each public
-method is wrapped, since some stores pass their work to a background task that no longer knows the caller.
+A store's methods are patched on its class, because a wrapper object would fail the graph's own `isinstance`. Every
+public method is patched, because some stores pass their work to a background task that no longer knows the caller.
 """
 
 import inspect
@@ -18,8 +18,6 @@ from statereel.compat.loop import task_id_in
 from statereel.compat.task_context import here, watcher_of, working
 from statereel.compat.versions import subclasses_of
 
-# Tells a watcher what a task does with the long-term store.
-
 _within: ContextVar[bool] = ContextVar("statereel_within_store", default=False)
 _OPS: dict[str, Callable[[dict[str, Any]], Op]] = {
     "get": lambda given: GetOp(given["namespace"], str(given["key"])),
@@ -30,37 +28,40 @@ _OPS: dict[str, Callable[[dict[str, Any]], Op]] = {
 }
 _PARAMETERS = {"search": ("namespace_prefix",), "batch": ("ops",)}
 
+_WRITERS = ("put", "put_writes", "delete_thread", "delete_for_runs", "copy_thread", "prune")
+
 
 @cache
 def patch_store_class(kind: type) -> None:
+    """Patches one store class, so that its calls are reported to the interceptor or sent to the store overlay."""
     for name in (*_OPS, "batch"):
         for method in (name, f"a{name}"):
-            setattr(kind, method, _watched(name, getattr(kind, method)))
+            setattr(kind, method, _store_method(name, getattr(kind, method)))
 
 
 def watch_every_class() -> None:
-    """A node may use a store that its graph was not compiled with."""
+    """Patches every store class, since a node may use a store that its graph was not compiled with."""
     for kind in subclasses_of(BaseStore):
         if not inspect.isabstract(kind):
             patch_store_class(kind)
 
 
-def _watched(name: str, original: Callable[..., Any]) -> Callable[..., Any]:
+def _store_method(name: str, original: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(original)
     def method(store: Any, *args: Any, **kwargs: Any) -> Any:
-        with _Use(name, store, args, kwargs) as use:
+        with _StoreCall(name, store, args, kwargs) as use:
             return use.gave(use.method(original)(*use.args, **use.kwargs))
 
     @wraps(original)
     async def async_method(store: Any, *args: Any, **kwargs: Any) -> Any:
-        with _Use(name, store, args, kwargs) as use:
+        with _StoreCall(name, store, args, kwargs) as use:
             return use.gave(await use.method(original)(*use.args, **use.kwargs))
 
     return async_method if inspect.iscoroutinefunction(original) else method
 
 
-class _Use:
-    """One call of a store's method. Only the outermost is reported: `put` is itself a `batch`."""
+class _StoreCall:
+    """One call of a store's method. Only the outermost call is reported, since `put` itself calls `batch`."""
 
     def __init__(self, name: str, store: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         self._name, self._store, self.args, self.kwargs = name, store, args, kwargs
@@ -71,7 +72,7 @@ class _Use:
             self.args = tuple(map(list, args))
             self.kwargs = {key: list(ops) for key, ops in kwargs.items()}
 
-    def __enter__(self) -> "_Use":
+    def __enter__(self) -> "_StoreCall":
         self._token = _within.set(True)
         self._working.__enter__()
         return self
@@ -81,13 +82,13 @@ class _Use:
         _within.reset(self._token)
 
     def method(self, original: Callable[..., Any]) -> Callable[..., Any]:
-        stand_in = self._watcher.stand_in_for(self._store) if self._watcher else None
-        if stand_in is None:
+        overlay = self._watcher.stand_in_for(self._store) if self._watcher else None
+        if overlay is None:
             return partial(original, self._store)
-        return getattr(stand_in, f"a{self._name}" if inspect.iscoroutinefunction(original) else self._name)
+        return getattr(overlay, f"a{self._name}" if inspect.iscoroutinefunction(original) else self._name)
 
     def gave(self, result: Any) -> Any:
-        if self._watcher and self._metadata:  # a thread that no node handed work to names no task
+        if self._watcher and self._metadata:  # a thread that no node gave work to has no task
             self._watcher.guarded(self._report, result)
         return result
 
@@ -102,40 +103,39 @@ class _Use:
         self._watcher.store_used(self._store, task_id_in(self._metadata), ops, results)
 
 
-# Drops what a node writes to a checkpointer, as by `update_state`, where its watcher shields the program's own.
-
-_WRITERS = ("put", "put_writes", "delete_thread", "delete_for_runs", "copy_thread", "prune")
+# Checkpointers
 
 
 def guard_every_saver() -> None:
+    """Patches every checkpointer class to drop a node's writes, as by `update_state`, under a store overlay."""
     for kind in subclasses_of(BaseCheckpointSaver):
-        _guard_class(kind)
+        _patch_checkpointer_class(kind)
 
 
 @cache
-def _guard_class(kind: type) -> None:
+def _patch_checkpointer_class(kind: type) -> None:
     for name in _WRITERS:
         for method in (name, f"a{name}"):
             if inspect.isfunction(original := vars(kind).get(method)):
-                setattr(kind, method, _guarded(original, returns_config=name == "put"))
+                setattr(kind, method, _checkpointer_method(original, returns_config=name == "put"))
 
 
-def _guarded(original: Callable[..., Any], returns_config: bool) -> Callable[..., Any]:
+def _checkpointer_method(original: Callable[..., Any], returns_config: bool) -> Callable[..., Any]:
     def unsaved(config: Any = None, *_: Any, **__: Any) -> Any:
         return config if returns_config else None
 
     @wraps(original)
     def method(saver: Any, *args: Any, **kwargs: Any) -> Any:
-        return unsaved(*args, **kwargs) if _is_shielded() else original(saver, *args, **kwargs)
+        return unsaved(*args, **kwargs) if _is_under_overlay() else original(saver, *args, **kwargs)
 
     @wraps(original)
     async def async_method(saver: Any, *args: Any, **kwargs: Any) -> Any:
-        return unsaved(*args, **kwargs) if _is_shielded() else await original(saver, *args, **kwargs)
+        return unsaved(*args, **kwargs) if _is_under_overlay() else await original(saver, *args, **kwargs)
 
     return async_method if inspect.iscoroutinefunction(original) else method
 
 
-def _is_shielded() -> bool:
-    """Only for a node, and the threads that it hands work to: any other call's checkpoints are saved on threads too."""
-    origin = here()
-    return bool(origin.metadata) and origin.watcher is not None and origin.watcher.is_shielding
+def _is_under_overlay() -> bool:
+    """True only in a node and the threads that it gave work to. Other calls save their checkpoints on threads too."""
+    context = here()
+    return bool(context.metadata) and context.watcher is not None and context.watcher.is_shielding

@@ -1,7 +1,8 @@
-"""Tells a listener what its task prints and logs.
+"""Patches the output streams and `logging`, to tell a listener what its task prints and logs.
 
-`sys.stdout` stays the program's own object: while a task runs, that object has a `write` of its own, which calls the
-real one. Logs are seen in `Logger.filter`, so no handler or level changes, and no frame of ours is above a handler.
+`sys.stdout` stays the program's own object. While a task runs, that object gets its own `write` attribute, which calls
+the real one. Logs are seen in `Logger.filter`, so no handler or level changes, and no frame of statereel's is on the
+stack when a handler runs.
 """
 
 import logging
@@ -21,7 +22,7 @@ from statereel.compat.watcher import Watcher, watcher_in
 
 Stream = Literal["stdout", "stderr"]
 _STREAMS: tuple[Stream, ...] = ("stdout", "stderr")
-# By module and function: what is written below these was heard already, or is a debugger's.
+# Functions, by module. Output that is written from inside one was already recorded, or is a debugger's.
 _NOT_THE_TASKS = {
     "logging": {"callHandlers"},
     "bdb": {"dispatch_line", "dispatch_call", "dispatch_return", "dispatch_exception", "dispatch_opcode"},
@@ -29,7 +30,9 @@ _NOT_THE_TASKS = {
 }
 
 
-class Listener(Protocol):
+class _Listener(Protocol):
+    """Receives the output of one task."""
+
     watcher: Watcher
     task_id: str
 
@@ -38,14 +41,14 @@ class Listener(Protocol):
 
 
 _lock = threading.RLock()
-_listeners: WeakValueDictionary[tuple[int, str], Listener] = WeakValueDictionary()
+_listeners: WeakValueDictionary[tuple[int, str], _Listener] = WeakValueDictionary()
 _taps: dict[int, "_Tap"] = {}
 
 
-def listen(listener: Listener) -> None:
-    """The program may have replaced its streams since the last task, so they are looked up for each."""
+def listen(listener: _Listener) -> None:
+    """Starts sending a task's output to the listener. The streams are looked up each time, as they may be replaced."""
     with _lock:
-        _watch_logs()
+        _patch_logging()
         _listeners[id(listener.watcher), listener.task_id] = listener
         for name in _STREAMS:
             stream = getattr(sys, name, None)
@@ -54,17 +57,18 @@ def listen(listener: Listener) -> None:
                     _taps[id(stream)] = _Tap(stream, name)
 
 
-def stop_listening(listener: Listener) -> None:
+def stop_listening(listener: _Listener) -> None:
+    """Removes the listener. After the last one, the streams get their own `write` back."""
     with _lock:
         _listeners.pop((id(listener.watcher), listener.task_id), None)
-        # The tasks of a call that was given up never report their end.
+        # The tasks of an abandoned call never report their end.
         if all(other.watcher.is_over or other.watcher.has_failed for other in _listeners.values()):
             while _taps:
                 _taps.popitem()[1].remove()
 
 
 class _Tap:
-    """Stands in for one stream's `write`."""
+    """Replaces one stream's `write`."""
 
     def __init__(self, stream: Any, name: Stream) -> None:
         self._stream, self._name = stream, name
@@ -83,7 +87,7 @@ class _Tap:
     def remove(self) -> None:
         attributes = vars(self._stream)
         if attributes.get("write") is not self:
-            return  # the program has put in its own since
+            return  # the program has replaced it since
         if self._was_own:
             attributes["write"] = self._write
         else:
@@ -91,7 +95,7 @@ class _Tap:
 
 
 @cache
-def _watch_logs() -> None:
+def _patch_logging() -> None:
     original = logging.Logger.filter
 
     @wraps(original)
@@ -109,7 +113,7 @@ def _watch_logs() -> None:
 
 
 def _lowest_level(logger: logging.Logger) -> int:
-    """That any of its handlers takes."""
+    """Returns the lowest level that any handler of this logger accepts."""
     levels: list[int] = []
     current: logging.Logger | None = logger
     while current:
@@ -118,7 +122,7 @@ def _lowest_level(logger: logging.Logger) -> int:
     return min(levels, default=logging.WARNING)
 
 
-def _listener_of(caller: FrameType) -> Listener | None:
+def _listener_of(caller: FrameType) -> _Listener | None:
     config = var_child_runnable_config.get()
     if not config:
         return None

@@ -1,6 +1,6 @@
-"""`statereel record` puts this folder on PYTHONPATH, so each Python under it runs this file first.
+"""`statereel record` puts this folder on PYTHONPATH, so every Python that it starts runs this file first.
 
-It waits for the program to import LangGraph, and only then brings in statereel. Any Python 3 has to get through it.
+It waits for the program to import LangGraph, and only then imports statereel. It must run on any Python 3.
 """
 
 import importlib
@@ -17,7 +17,7 @@ _FOLDER = os.environ.get("STATEREEL_RECORDING")
 
 
 class _AfterLangGraph:
-    """An import finder that finds nothing itself. It notices when an import of LangGraph has come to its end."""
+    """An import hook that finds no module itself. It starts tracing when an import of LangGraph has finished."""
 
     def __init__(self) -> None:
         self._depth = 0
@@ -46,13 +46,14 @@ class _AfterLangGraph:
                 sys.meta_path.remove(self)
                 _hook()
 
-        # Warnings name the importing line, by skipping the frames of files with such a name.
+        # `warnings` skips frames with such a file name, so a warning still points at the program's import line.
         if hasattr(exec_module.__code__, "replace"):
             exec_module.__code__ = exec_module.__code__.replace(co_filename="<statereel in importlib._bootstrap>")
         loader.exec_module = exec_module
 
 
 def _note(name: str, text: str = "") -> None:
+    """Writes a status file for `statereel record`, like `events.write`, which cannot be imported yet."""
     try:
         with open(os.path.join(_FOLDER or "", name), "w", encoding="utf-8", errors="replace") as file:
             file.write(text)
@@ -69,16 +70,16 @@ def _hook() -> None:
         importlib.import_module("runpy").run_path(os.path.join(_PACKAGE, "bridge", "import_package.py"))
         importlib.import_module("statereel.tracing.start").record_everything()
     except Exception as error:
-        _note("import.said", "Cannot record in " + sys.executable + ": " + repr(error) + ". The program goes on.\n")
+        _note("import.said", "Cannot record in " + sys.executable + ": " + repr(error) + ". The program continues.\n")
 
 
 def _run_the_programs_own() -> None:
-    """Python imports one `sitecustomize`, and this one stands before any other."""
-    ours = sys.modules.pop(__name__)
+    """Runs the program's own `sitecustomize`, if it has one. Python imports only the first, which is this file."""
+    this_module = sys.modules.pop(__name__)
     try:
         importlib.import_module(__name__)
     except ImportError as error:
-        sys.modules[__name__] = ours
+        sys.modules[__name__] = this_module
         if error.name != __name__:
             raise
 
