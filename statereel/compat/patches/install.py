@@ -1,8 +1,10 @@
 """Lists everything that statereel replaces in LangGraph, LangChain, HTTP clients and Python, and installs the patches.
 
-A patch calls the original and changes nothing unless the call belongs to a graph that statereel is recording. Patches
-stay for the life of the process, except where the list says otherwise. A test compares the list with what really
-changes in a fresh interpreter, so a new patch needs an entry here.
+The list is grouped by when each patch is installed. Patches stay for the life of the process, except where it says
+otherwise. In code that statereel is not recording, a patched function of LangGraph, LangChain or an HTTP client just
+calls the original.
+
+A test compares the list with what really changes in a fresh interpreter, so a new patch needs an entry here.
 """
 
 from dataclasses import dataclass, field
