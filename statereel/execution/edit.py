@@ -16,13 +16,13 @@ from statereel.execution.attach_graph import adopt
 from statereel.execution.call_settings import as_served, invocation_with
 from statereel.execution.edit_routing import Router, Routing
 from statereel.execution.edit_updates import update_for
-from statereel.execution.restore import checkpoint_with, revive_named, revive_state
-from statereel.execution.session import Previewed, Revived, Session, StartingPoint, subgraph_at
-from statereel.execution.version_changes import check_can_edit
+from statereel.execution.restore import check_can_edit, checkpoint_with, revive_named, revive_state
+from statereel.execution.session import Previewed, Revived, Session, StartingPoint
 from statereel.loading.default_store import SuppliedStore, leave_for_next_run
 from statereel.loading.describe import describe, describe_graph
 from statereel.loading.load import Loaded, load
 from statereel.model.changes import changes_between
+from statereel.model.continuation import RunPolicy, was_traced
 from statereel.model.long_term_store import place_name, writes
 from statereel.model.records import (
     Change,
@@ -59,7 +59,7 @@ class ItemEdit:
 
 def check_item(run: Run, edit: Edit) -> None:
     """All that can be told without the graph."""
-    if run.invocations[0].watched:
+    if was_traced(run):
         raise Refused(
             "This run's store is the recorded program's, and statereel never writes to it. Change the item in the "
             "program, or edit the state instead."
@@ -76,7 +76,7 @@ def check_item(run: Run, edit: Edit) -> None:
         raise Refused('The value of an item must be a JSON object. Wrap it in one, as in {"text": "…"}.')
 
 
-def edit_item(run: Run, store: BaseStore | None, edit: Edit, encoder: Encoder, is_repeated: bool) -> ItemEdit:
+def edit_item(run: Run, store: BaseStore | None, edit: Edit, encoder: Encoder, policy: RunPolicy) -> ItemEdit:
     """Nothing is put in `store` itself, since that might embed the item."""
     if store is None:
         raise Refused("This graph uses no store, so nothing would read the item. Edit the state instead.")
@@ -87,7 +87,7 @@ def edit_item(run: Run, store: BaseStore | None, edit: Edit, encoder: Encoder, i
         )
     place = tuple(edit.namespace), edit.key
     old = next((item for item in store.items() if (item.namespace, item.key) == place), None)
-    if edit.op == "delete" and old is None and not is_repeated:
+    if edit.op == "delete" and old is None and not policy.is_whole_replay:
         raise Refused(f"The store has no item {place_name(place)} at this snapshot. Check the namespace and the key.")
     put = PutOp(*place, value=edit.value if edit.op == "put" else None, index=old.index if old else None)
     access = StoreAccess(
@@ -147,7 +147,7 @@ def apply_edit(session: Session, request: ApplyEdit) -> Run:
         status: Status = "paused" if snapshot.next or snapshot.path else "done"
         output = run.outcome.output if run is old else None
         store.set_outcome(run, Outcome(status, output, None, edited.halt.interrupts if edited.halt else []))
-    if edited.item and not session.repeat:
+    if edited.item and edited.point.policy.keeps_supplied_store:
         leave_for_next_run(edited.point.definition, edited.item.store)
     return run
 
@@ -164,7 +164,7 @@ def _edit_store(session: Session, request: ApplyEdit) -> _Edited:
     checkpoint_of(old)  # refuses one that was kept for viewing only
     _check_no_handoff(old)
     with load(point.definition, as_served(point.settings, point.definition.target)) as loaded:
-        item = edit_item(run, loaded.store, request.edit, encoder, is_repeated=session.repeat is not None)
+        item = edit_item(run, loaded.store, request.edit, encoder, point.policy)
         adopt(run, [old], loaded, as_served(point.settings, point.definition.target, loaded.graph.context_schema))
         attachment = _attachment(point, loaded, encoder, is_named=bool(request.cursor.target or session.graph))
     note, at = replace(item.note, guide=request.guide), old.index + 1
@@ -185,8 +185,8 @@ def _edit_state(session: Session, request: ApplyEdit) -> _Edited:
     with load(point.definition, as_served(point.settings, point.definition.target)) as loaded:
         served = as_served(point.settings, point.definition.target, loaded.graph.context_schema)
         adopt(run, [old], loaded, served)
-        graph, saved = subgraph_at(loaded.graph, old.path), checkpoint_of(old)
-        check_can_edit(run, old, graph)
+        graph, saved = _subgraph_at(loaded.graph, old.path), checkpoint_of(old)
+        check_can_edit(run, point.policy, old, graph)
         lost = _overwritten(old, request.edit)
         channels, revived = _restore(graph, old, lost, session.previewed)
         encoder = revived.encoder
@@ -228,6 +228,18 @@ def _edit_state(session: Session, request: ApplyEdit) -> _Edited:
         checkpoint=replace(saved, control=control, routes=routing.routes),
     )
     return _Edited(point, snapshot.bind(run.table), halt, attachment)
+
+
+def _subgraph_at(graph: Pregel, path: list[str]) -> Pregel:
+    for name in path:
+        inner = graph.nodes[name].subgraphs if name in graph.nodes else []
+        if not inner or not isinstance(inner[0], Pregel):
+            raise Refused(
+                f"The subgraph in {name!r} is chosen while the node runs, so its reducers are not at hand. "
+                "Edit a snapshot of the graph around it instead."
+            )
+        graph = inner[0]
+    return graph
 
 
 def _restore(

@@ -21,18 +21,16 @@ from statereel.execution.call_settings import (
     new_thread_id,
     uncalled_endpoint,
 )
-from statereel.execution.graph_call import Call, record_call
-from statereel.execution.restore import check_revivable, revive_named
-from statereel.execution.runner import live_snapshots
+from statereel.execution.restore import check_can_go_on, check_revivable, live_snapshots, revive_named
+from statereel.execution.runner import Call, record_call
 from statereel.execution.session import Session, StartingPoint
 from statereel.execution.store_overlay import starting_items
-from statereel.execution.version_changes import check_can_go_on
 from statereel.loading.default_store import SuppliedStore
 from statereel.loading.definition import Definition
 from statereel.loading.describe import describe, example_of
 from statereel.loading.load import Loaded, Settings, load
 from statereel.model.approvals import answers_name
-from statereel.model.continuation import default_live, default_replay, goes_back, is_experiment, thread_id_of
+from statereel.model.continuation import RunPolicy, default_live, default_replay, goes_back, thread_id_of
 from statereel.model.graph import GraphInfo
 from statereel.model.records import Halt, Invocation, Outcome, to_data
 from statereel.model.requests import EVERY_NODE, STAND_IN, Answer, Continue, Options, Start, check_replay_mode
@@ -52,35 +50,36 @@ def start(session: Session, request: Start) -> Run:
 def _start(session: Session, request: Start) -> Run:
     definition, options = session.definition(request.target), request.options
     prompt, given, context = request.prompt, request.input, options.context
-    repeat, example = session.repeat, example_of(definition)
-    if example and not repeat:
+    repeat, policy = session.repeat, session.policy(options, definition.target)
+    example = example_of(definition)
+    if example and not policy.is_whole_replay:
         if context is None:
             context = example.context or None
         if given is None:
             given = example.input or None
             prompt = example.prompt if prompt is None else prompt
     memory = repeat.memory if repeat else None
-    if example and not repeat and definition.guide.get("empty_store"):
+    if example and not policy.is_whole_replay and definition.guide.get("empty_store"):
         is_example = (prompt, given or {}, context or {}) == (example.prompt, example.input, example.context)
         memory = [] if is_example else None
     run = new_run(definition.name)
     settings = Settings(
         context=context,
         config=options.config or {},
-        endpoint=options.endpoint or (uncalled_endpoint(definition, None) if options.replays_models else None),
+        endpoint=options.endpoint or (uncalled_endpoint(definition, None) if policy.replays_models else None),
         memory=memory,
         needs_store=bool(repeat and repeat.source.target_info(repeat.source.invocations[0]).has_store),
         api_key=key_for(options, definition.target),
         call_config=options.call_config or {},
         thread_id=thread_id_of(repeat.source) if repeat else new_thread_id(run, definition.target),
     )
-    if not repeat:
+    if not policy.is_whole_replay:
         settings = for_new_run(settings, definition.target)
     with load(definition, as_served(settings, definition.target)) as loaded:
-        call = _prepare(definition, loaded, settings, request)
+        call = _prepare(definition, loaded, settings, policy, request)
         check_live_names(options.live, call.info.graph, recordings=list)
         graph = call.info.graph
-        if repeat:
+        if policy.is_whole_replay:
             call.input = call.shown = given
             return _begin(session, run, call)
         chat = graph.find_field(graph.prompt_field or "")
@@ -120,7 +119,7 @@ def _with_replay(session: Session, run: Run, request: Continue) -> Continue:
 
 def _go_on(session: Session, run: Run, request: Continue) -> Run:
     point = session.starting_point(request.cursor, request.options, run=run)
-    run, at = point.run, point.snapshot.index
+    run, at, policy = point.run, point.snapshot.index, point.policy
     is_turn = request.prompt is not None or request.input is not None
     if request.answer and (is_turn or request.fresh):
         raise Refused("An answer resumes the paused step, and a prompt or input starts anew. Give only one of them.")
@@ -133,7 +132,7 @@ def _go_on(session: Session, run: Run, request: Continue) -> Run:
     fresh = new_run(point.definition.name) if request.fresh else None
     if fresh:
         point.settings.thread_id = new_thread_id(fresh, target)
-    if (is_turn or fresh or request.answer) and not session.repeat:
+    if (is_turn or fresh or request.answer) and not policy.is_whole_replay:
         point.settings = for_new_run(point.settings, target)
     decided = decided_at(run, at, request.decision) if request.decision else []
     if decided and (is_turn or request.fresh or request.answer):
@@ -145,10 +144,8 @@ def _go_on(session: Session, run: Run, request: Continue) -> Run:
             request = replace(request, answer=Answer(revive_named(run.table, "The answer", missed.input)))
     position = Position(live_snapshots(run, at), halt)
     with load(point.definition, as_served(point.settings, target)) as loaded:
-        call = _prepare(point.definition, loaded, point.settings, request)
+        call = _prepare(point.definition, loaded, point.settings, policy, request)
         check_live_names(request.options.live, call.info.graph, partial(session.store.load_family, run.id))
-        call.goes_back = goes_back(run, at) and not session.repeat
-        call.is_shielded = call.is_shielded or call.goes_back or is_experiment(run)
         call.decided, call.source = decided, run.id
         call.answers_from = next((item.answers_from for item in run.invocations if item.answers_from), None)
         _check_endpoint_is_real(call)
@@ -156,9 +153,9 @@ def _go_on(session: Session, run: Run, request: Continue) -> Run:
         adopt(run, list(position.latest.values()), loaded, call.served)
         if fresh:
             call.input = call.shown = _fresh_input(graph, position, request)
-            call.answers_from = run.id if request.options.replay_mode else None
+            call.answers_from = run.id if policy.replays_anything else None
             return _begin(session, fresh, call)
-        check_can_go_on(run, position, loaded.graph, runs_next=not is_turn, answers=request.answer is not None)
+        check_can_go_on(run, policy, position, loaded.graph, runs_next=not is_turn, answers=request.answer is not None)
         check_revivable(position)
         if is_turn and session.repeat:
             call.kind, call.input, call.shown = "turn", request.input, request.input
@@ -175,7 +172,9 @@ def _go_on(session: Session, run: Run, request: Continue) -> Run:
         return _extend(session, point, position, call)
 
 
-def _prepare(definition: Definition, loaded: Loaded, settings: Settings, request: Start | Continue) -> Call:
+def _prepare(
+    definition: Definition, loaded: Loaded, settings: Settings, policy: RunPolicy, request: Start | Continue
+) -> Call:
     info, options, schema = describe(definition, loaded), request.options, loaded.graph.context_schema
     served = as_served(settings, definition.target, schema)
     served.context = check_context(info.graph, schema, served.context)
@@ -184,10 +183,9 @@ def _prepare(definition: Definition, loaded: Loaded, settings: Settings, request
         raise Refused("The step limit must be 1 or more.")
     if strangers := set(options.pause_before) - {EVERY_NODE, *info.graph.node_names()}:
         raise unknown("node", min(strangers), info.graph.node_names())
-    call = Call(definition, loaded, info, settings=settings, served=served, options=options, guide=request.guide)
-    call.is_shielded = bool(definition.target and definition.target.is_programs)
-    call.always_live = replay_settings(definition.target).live if options.replays_tools else []
-    return call
+    if policy.replays_tools:
+        policy = policy.with_live(replay_settings(definition.target).live)
+    return Call(definition, loaded, info, settings, served, options, policy, request.guide)
 
 
 def _check_replay(options: Options) -> None:
@@ -198,8 +196,7 @@ def _check_replay(options: Options) -> None:
 
 def _check_endpoint_is_real(call: Call) -> None:
     endpoint = call.settings.endpoint
-    calls_a_model = call.has_live_model or not call.options.replays_models
-    if endpoint and endpoint.base_url == STAND_IN.base_url and calls_a_model:
+    if endpoint and endpoint.base_url == STAND_IN.base_url and call.may_call_a_model:
         raise Refused("This run has no model to call. Name an endpoint: --base-url and --model, or the app's switch.")
 
 
@@ -265,8 +262,8 @@ def _is_by_id(answer: Any, halt: Halt | None) -> bool:
 
 def _begin(session: Session, run: Run, call: Call, pristine: bool = False) -> Run:
     run.pristine, call.kind = pristine, "start"
-    if session.repeat:
-        run.name = f"replay of {session.repeat.source.id}"
+    if repeat := session.repeat:
+        run.name = f"replay of {repeat.source.id}"
     invocation = _invocation(session, run, call, first=0)
     run.prompt = prompt_in(run.view(invocation.input), call.info.graph)[:200]
     run.invocations.append(invocation)
@@ -308,15 +305,14 @@ def _invocation(session: Session, run: Run, call: Call, first: int) -> Invocatio
     invocation.live = list(dict.fromkeys([*call.options.live, *call.options.also_live]))
     invocation.thread_id = settings.thread_id
     if repeat := session.repeat:
-        call.is_shielded, call.answers_from = True, repeat.source.id
         invocation.answers_from, invocation.is_from_nothing = repeat.source.id, repeat.is_from_nothing
         invocation.has_foreign_data = repeat.source.table.classes is not None
-    invocation.is_shielded = call.is_shielded
+    invocation.is_shielded = call.policy.has_store_overlay
     if call.loaded.store is not None:
         invocation.store = "supplied" if isinstance(call.loaded.store, SuppliedStore) else "own"
     if call.kind == "start" and isinstance(call.loaded.store, SuppliedStore):
         invocation.memory = starting_items(encoder, call.loaded.store)
-    elif call.kind == "start" and call.source and call.is_shielded and call.loaded.store is not None:
+    elif call.kind == "start" and call.source and call.policy.has_store_overlay and call.loaded.store is not None:
         invocation.memory = starting_items(encoder, SuppliedStore(settings.memory or []))  # no store has these writes
     given = {
         invocation.context: settings.context,

@@ -11,16 +11,15 @@ from statereel.errors import Refused, StoreError, unknown
 from statereel.execution.call_settings import Recorded, as_served, uncalled_endpoint
 from statereel.execution.edit import apply_edit
 from statereel.execution.invoke import go_on, start
-from statereel.execution.restore import revive_named
-from statereel.execution.runner import Cut, live_snapshots
-from statereel.execution.session import Repeat, Session
+from statereel.execution.restore import live_snapshots, revive_named
+from statereel.execution.session import Cut, Repeat, Session
 from statereel.execution.store_overlay import as_found
 from statereel.loading.importing import clock_now
 from statereel.loading.load import Settings, load
 from statereel.loading.schemas import declared_classes
 from statereel.model.allowed_differences import Excuses, Suspects, started_at
 from statereel.model.changes import changes_between
-from statereel.model.continuation import thread_id_of
+from statereel.model.continuation import RunPolicy, holds_foreign_data, thread_id_of
 from statereel.model.records import Failure, Halt, Invocation, Outcome, Snapshot, Target, from_json, to_json
 from statereel.model.replay_report import check_replayable, first_differences, is_older_recording
 from statereel.model.requests import Answer, ApplyEdit, Continue, Cursor, Edit, Options, Replay, Replayed, Start
@@ -62,8 +61,8 @@ class Stretch:
 
 
 class Script:
-    def __init__(self, run: Run, options: Options) -> None:
-        self._run, self._options = run, options
+    def __init__(self, run: Run, policy: RunPolicy) -> None:
+        self._run, self._policy = run, policy
 
     def stretches(self) -> list[Stretch]:
         indexes: dict[int, list[int]] = defaultdict(list)
@@ -94,7 +93,7 @@ class Script:
         halts = self._halts_at(last)
         if self._has_failed(last) or (halts and was_cut(halts[-1])):
             return True
-        return not self._halted_by_itself(last) and any(map(self._options.replays_tool, self.tools_around(last)))
+        return not self._halted_by_itself(last) and any(map(self._policy.replays_tool, self.tools_around(last)))
 
     def runs_the_graph(self, stretch: Stretch) -> bool:
         invocation = stretch.invocation
@@ -213,7 +212,7 @@ class _Repeating:
     def __init__(self, session: Session, old: Run, request: Replay) -> None:
         assert session.repeat is not None
         self._session, self._repeat, self._old, self._request = session, session.repeat, old, request
-        self._script = Script(old, request.options)
+        self._script = Script(old, RunPolicy.for_calls(request.options))
         self.new: Run | None = None
 
     def all(self) -> None:
@@ -240,7 +239,7 @@ class _Repeating:
         definition = self._session.definition(self._target(first))
         if definition.module:
             old.note_loaded_as(definition.module.__name__)
-        if first.foreign or first.has_foreign_data:
+        if holds_foreign_data(old):
             old.table.classes = set()
             settings = Settings(
                 old.view(first.context), old.view(first.config) or {}, uncalled_endpoint(definition, None)

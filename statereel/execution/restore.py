@@ -3,16 +3,31 @@
 Each keeps its own checkpoint id. Task ids, namespaces and interrupt ids derive from those, so they come out the same.
 """
 
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
+from langgraph.cache.base import FullKey, Namespace
+from langgraph.cache.memory import InMemoryCache
 from langgraph.checkpoint.base import Checkpoint, CheckpointTuple
+from langgraph.pregel import Pregel
 
 from statereel.codec.serialization import Lost, revive
+from statereel.compat import serde
 from statereel.compat.channels import Bookkeeping, make_checkpoint
-from statereel.compat.names import NO_WRITE, saved_place
+from statereel.compat.names import NO_WRITE, RESUME, SENDS, saved_place
+from statereel.compat.nodes import knows_interrupt, takes_payload, takes_send_timeout
+from statereel.compat.selfcheck import versions
+from statereel.compat.versions import HAS_OVERWRITE
 from statereel.errors import Refused
-from statereel.model.records import Control, Snapshot
-from statereel.model.run import Position, checkpoint_of
+from statereel.model.continuation import RunPolicy
+from statereel.model.records import (
+    Control,
+    Snapshot,
+    Unfinished,
+    calls_in,
+)
+from statereel.model.run import Position, Run, checkpoint_of
 from statereel.model.values import Ref, Values
 
 
@@ -76,3 +91,169 @@ def checkpoint_at(position: Position, ns: str, pending: list[tuple[str, str, Any
         metadata={"source": "loop", "step": snapshot.step, "parents": saved.parents},
         pending_writes=pending,
     )
+
+
+def live_snapshots(run: Run, at: int) -> list[Snapshot]:
+    """Up to `at`, the newest snapshot of the graph and of each subgraph call that going on could enter."""
+    newest = {item.task: index for index, item in enumerate(run.outline[: at + 1])}
+    since = _step_began(run, newest[None]) if None in newest and len(newest) > 1 else 0
+    return [run.snapshots[index] for task, index in newest.items() if index >= since or outlasts_its_step(task)]
+
+
+def _step_began(run: Run, index: int) -> int:
+    """An edit keeps its checkpoint's id, and so the subgraph calls that were under way."""
+    checkpoint = run.snapshots[index].checkpoint
+    for earlier in reversed(run.indexes_in(None, end=index)):
+        other = run.snapshots[earlier].checkpoint
+        if checkpoint is None or other is None or other.id != checkpoint.id:
+            break
+        index = earlier
+    return index
+
+
+def outlasts_its_step(task: str | None) -> bool:
+    """A subgraph with a memory of its own has no task id in its namespace, so a later step may enter it again."""
+    return not task or not calls_in(task)[-1][1]
+
+
+class _Recalling(InMemoryCache[Any]):
+    """The graph's own cache, with recorded entries behind it. Those must not outlast this call in the real one."""
+
+    def __init__(self, own: InMemoryCache[Any], entries: Mapping[FullKey, tuple[Any, int | None]]) -> None:
+        super().__init__(serde=own.serde)
+        super().set(entries)
+        self._own = own
+
+    def get(self, keys: Sequence[FullKey]) -> dict[FullKey, Any]:
+        return super().get(keys) | self._own.get(keys)
+
+    def set(self, keys: Mapping[FullKey, tuple[Any, int | None]]) -> None:
+        self._own.set(keys)
+
+    def clear(self, namespaces: Sequence[Namespace] | None = None) -> None:
+        super().clear(namespaces)
+        self._own.clear(namespaces)
+
+
+def cache_after(run: Run, own: Any) -> Any:
+    """The cache to go on with. One that keeps its entries elsewhere is left as it is."""
+    if type(own) is not InMemoryCache:
+        return own
+    entries: dict[FullKey, tuple[Any, int | None]] = {}
+    for snapshot in (run.snapshots[index] for index, item in enumerate(run.outline) if item.has_cache_entries):
+        for entry in (task.cache_entry for task in snapshot.tasks if task.cache_entry):
+            with suppress(Lost):  # LangGraph could not have cached it either
+                writes = [(key, revive(snapshot.table, ref)) for key, ref in entry.writes]
+                entries[tuple(entry.namespace), entry.key] = writes, entry.ttl
+    return _Recalling(own, entries) if entries else own
+
+
+_LIBRARIES = ("langgraph", "langgraph-prebuilt", "langchain", "langchain-core")
+_BEFORE_VERSIONS_WERE_KEPT = "1.3"
+
+
+def check_can_edit(run: Run, policy: RunPolicy, snapshot: Snapshot, graph: Pregel) -> None:
+    """`graph` is the snapshot's own. An edit asks the routers again, so it makes its own Sends."""
+    if difference := _difference(run, policy):
+        _refuse(difference, [*_unknown_nodes(snapshot, graph), *_unknown_classes(run.table, _refs(snapshot))])
+
+
+def check_can_go_on(
+    run: Run, policy: RunPolicy, position: Position, root: Pregel, *, runs_next: bool, answers: bool
+) -> None:
+    """`runs_next` is False for a new turn, which drops what was next."""
+    difference = _difference(run, policy)
+    if difference is None:
+        return
+    snapshots = [item for item in position.latest.values() if position.is_current(checkpoint_of(item).parents)]
+    steps = list(position.unfinished.values())
+    refs = [ref for snapshot in snapshots for ref in _refs(snapshot)]
+    reasons = list(_unknown_classes(run.table, refs))
+    if runs_next:
+        graphs = {"": root, **dict(root.get_subgraphs(recurse=True))}
+        for snapshot in snapshots:
+            if isinstance(graph := graphs.get("|".join(snapshot.path)), Pregel):
+                reasons += [*_unknown_nodes(snapshot, graph), *_foreign_sends(snapshot, graph)]
+        reasons += [reason for step in steps for reason in _foreign_writes(run.table, step)]
+    if answers:
+        reasons += [reason for step in steps for reason in _unknown_questions(run.snapshots[step.at], step)]
+    _refuse(difference, reasons)
+
+
+def _difference(run: Run, policy: RunPolicy) -> str | None:
+    """Names both sides, if any part of the run was made on other libraries than these."""
+    if policy.is_opened:
+        return None  # a database or a message file does not say what made it
+    here = versions()
+    now = f"LangGraph {here.get('langgraph')}"
+    for invocation in reversed(run.invocations):
+        there = invocation.versions
+        if not there and not here.get("langgraph", "").startswith(f"{_BEFORE_VERSIONS_WERE_KEPT}."):
+            return f"This run was made on LangGraph {_BEFORE_VERSIONS_WERE_KEPT}, and this is {now}"
+        name = next((name for name in _LIBRARIES if there and there.get(name) != here.get(name)), None)
+        if name == "langgraph":
+            return f"This run was made on LangGraph {there.get(name)}, and this is {now}"
+        if name:
+            return (
+                f"This run was made on LangGraph {there.get('langgraph')} with {name} {there.get(name, 'missing')}, "
+                f"and this is {now} with {name} {here.get(name, 'missing')}"
+            )
+    return None
+
+
+def _refuse(difference: str, reasons: list[str]) -> None:
+    if reasons:
+        raise Refused(
+            f"{difference}, where {reasons[0]}. Or start a new run, or name an interpreter that has the run's "
+            "versions with --python PATH."
+        )
+
+
+def _refs(snapshot: Snapshot) -> list[Ref]:
+    return [*snapshot.state.values(), *checkpoint_of(snapshot).control.channels.values()]
+
+
+def _unknown_nodes(snapshot: Snapshot, graph: Pregel) -> Iterator[str]:
+    for node in snapshot.next:
+        if node not in graph.nodes:
+            yield f"{node!r} is next but the graph has no such node. Use the graph that made this run"
+
+
+def _unknown_classes(table: Values, refs: list[Ref]) -> Iterator[str]:
+    for ref in table.reachable(refs):
+        node = table.nodes[ref]
+        if node.kind == "dict" and node.type == "Send" and "timeout" in table.entries(ref) and not takes_send_timeout():
+            yield "a Send cannot have a timeout. Continue from a snapshot before that Send"
+        kind, _, data = (table.blob(ref) or b"").partition(b":")
+        # Looking a class up imports its module, which data from a file may not cause.
+        if kind == b"msgpack" and table.classes is None and (name := serde.missing_library_class(data)):
+            yield f"the class {name} does not exist. Continue from a snapshot that holds none"
+
+
+def _foreign_sends(snapshot: Snapshot, graph: Pregel) -> Iterator[str]:
+    sends = checkpoint_of(snapshot).control.channels.get(SENDS)
+    for send in snapshot.table.view(sends) if sends else []:
+        node = graph.nodes.get(send["node"])
+        if node and not takes_payload(node.bound, send["arg"]):
+            yield (
+                f"{send['node']!r} takes its tool calls in another form. Edit snapshot {snapshot.index}, which sends "
+                "them anew, or continue from the one before it"
+            )
+
+
+def _foreign_writes(table: Values, step: Unfinished) -> Iterator[str]:
+    for _, channel, ref in step.saved:
+        if table.type(ref) == "Overwrite" and not HAS_OVERWRITE:
+            yield f"there is no Overwrite, and one waits to be written to {channel}. Continue from an earlier snapshot"
+        yield from _unknown_classes(table, [ref])
+
+
+def _unknown_questions(snapshot: Snapshot, step: Unfinished) -> Iterator[str]:
+    answered_before = {task_id for task_id, channel, _ in step.saved if channel == RESUME}
+    for task in step.tasks:
+        namespace = "|".join(filter(None, [snapshot.task, f"{task.node}:{task.id}"]))
+        if task.id in answered_before and not all(knows_interrupt(item.id, namespace) for item in task.interrupts):
+            yield (
+                f"the question of {task.node!r} has another id, so an answer would be lost. "
+                "Continue without an answer, and answer when it asks again"
+            )

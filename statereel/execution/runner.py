@@ -2,92 +2,61 @@
 
 import threading
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
+from urllib.parse import urlsplit
 from uuid import UUID
 
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import BaseMessage
-from langchain_core.runnables.config import var_child_runnable_config
+from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables.config import merge_configs, var_child_runnable_config
 from langgraph.checkpoint.base import CheckpointTuple
 from langgraph.errors import GraphInterrupt, ParentCommand
 from langgraph.store.base import BaseStore
 from langgraph.types import Command
 
+from statereel.codec.encoder import Encoder
+from statereel.codec.http_messages import request_data, request_digests
+from statereel.compat.http import Request
 from statereel.compat.loop import Loop, RestoringSaver
 from statereel.compat.names import NODE_KEY
 from statereel.compat.patches.install import install
-from statereel.compat.task_context import here
+from statereel.compat.task_context import here, surrounded_by
 from statereel.compat.watcher import Given, Missed
-from statereel.execution.restore import checkpoint_at, revive_named
+from statereel.errors import StoreError
+from statereel.execution.restore import cache_after, checkpoint_at, outlasts_its_step, revive_named
+from statereel.execution.session import Cut, Progress, Session
 from statereel.execution.store_overlay import Shield
+from statereel.loading.default_store import SuppliedStore, leave_for_next_run
+from statereel.loading.definition import Definition
+from statereel.loading.load import Loaded, Settings
+from statereel.model.calls import Decided, HttpCall, ModelCall
+from statereel.model.continuation import RunPolicy, thread_id_of
+from statereel.model.graph import TargetInfo
 from statereel.model.messages import text_of
-from statereel.model.records import Failure, Snapshot, calls_in
+from statereel.model.misses import miss_failure
+from statereel.model.records import Failure, Halt, InvocationKind, Outcome, Snapshot, stopped
 from statereel.model.requests import Options
 from statereel.model.run import Place, Position, Run, checkpoint_of
+from statereel.model.values import Values
 from statereel.recording.call_recorder import OpenCall
 from statereel.recording.clock_readings import Source
-from statereel.recording.failures import Stopped, own_fault
+from statereel.recording.failures import Stopped, failure_of, own_fault
 from statereel.recording.recorder import Recorder
 from statereel.recording.steps import Lane
-from statereel.replay.replayer import Replayer
+from statereel.replay.answers import Finder
+from statereel.replay.matching import Library
+from statereel.replay.outside_steps import stand_in_keys, while_loading
+from statereel.replay.replayer import RecordedReadings, Replayer
 from statereel.storage import Store
 
 # Which of a run's snapshots an action can start from. A long run has few such, and only those are read.
 
 
-def live_snapshots(run: Run, at: int) -> list[Snapshot]:
-    """Up to `at`, the newest snapshot of the graph and of each subgraph call that going on could enter."""
-    newest = {item.task: index for index, item in enumerate(run.outline[: at + 1])}
-    since = _step_began(run, newest[None]) if None in newest and len(newest) > 1 else 0
-    return [run.snapshots[index] for task, index in newest.items() if index >= since or outlasts_its_step(task)]
-
-
-def _step_began(run: Run, index: int) -> int:
-    """An edit keeps its checkpoint's id, and so the subgraph calls that were under way."""
-    checkpoint = run.snapshots[index].checkpoint
-    for earlier in reversed(run.indexes_in(None, end=index)):
-        other = run.snapshots[earlier].checkpoint
-        if checkpoint is None or other is None or other.id != checkpoint.id:
-            break
-        index = earlier
-    return index
-
-
-def outlasts_its_step(task: str | None) -> bool:
-    """A subgraph with a memory of its own has no task id in its namespace, so a later step may enter it again."""
-    return not task or not calls_in(task)[-1][1]
-
-
 # A recorder that also steers: it hands each graph its starting point, and pauses and stops it.
-
-
-@dataclass
-class Progress:
-    """How a caller follows an invocation and stops it."""
-
-    started: Callable[[Run], None] = lambda run: None
-    snapshot: Callable[[Snapshot], None] = lambda snapshot: None
-    token: Callable[[str], None] | None = None
-    stop: list[Failure] = field(default_factory=list)
-    """Put a reason here, from any thread, and the run stops before its next step."""
-
-
-@dataclass
-class Cut:
-    """Where an invocation is to pause, by how many snapshots it has made."""
-
-    own: int
-    inner: dict[tuple[tuple[str, ...], tuple[int | None, ...]], int]
-    """For each subgraph call that is then under way, by its path and its Sends."""
-
-    def is_reached(self, root: Lane, lane: Lane) -> bool:
-        if root.made < self.own:
-            return False
-        if lane is root:
-            return not self.inner
-        count = self.inner.get((tuple(lane.address.path), tuple(lane.address.sends)))
-        return count is not None and lane.made >= count
 
 
 class Driver(Recorder):
@@ -242,3 +211,152 @@ class Tokens(BaseCallbackHandler):
 
     def tap_output_aiter(self, run_id: UUID, output: Any) -> Any:
         return output
+
+
+_DEFAULT_RECURSION_LIMITS = 9_999  # from here up a limit is LangGraph's or create_agent's, not the author's
+
+
+@dataclass
+class Call:
+    definition: Definition
+    loaded: Loaded
+    info: TargetInfo
+    settings: Settings
+    """As the person gave them."""
+    served: Settings
+    """As the graph gets them."""
+    options: Options
+    policy: RunPolicy
+    guide: str | None
+    kind: InvocationKind = "continue"
+    input: Any = None
+    """What `invoke` gets."""
+    decided: list[Decided] = field(default_factory=list)
+    answers_from: str | None = None
+    source: str | None = None
+    """The run that it goes on from."""
+    shown: Any = None
+    """The input or the answer, as it is recorded."""
+
+    @property
+    def may_call_a_model(self) -> bool:
+        """Whether models are live, or the user chose to make a missed model call for real."""
+        is_chosen = any(item.how == "live" and isinstance(item.call, ModelCall) for item in self.decided)
+        return is_chosen or not self.policy.replays_models
+
+
+def record_call(session: Session, run: Run, position: Position, call: Call) -> Run:
+    loaded, policy = call.loaded, call.policy
+    session.progress.started(run)
+    driver = Driver(session.store, run, position, call.options, session.progress, call.settings.api_key)
+    if policy.has_store_overlay:
+        driver.shield = Shield(loaded.store, call.settings.memory or [])
+    driver.other_threads = set() if session.is_alone else set(threading.enumerate())
+    driver.cut = session.repeat.cut if session.repeat else None
+    driver.sends_whole_history = policy.has_store_overlay or any(item.has_edit for item in run.outline)
+    if policy.replays_anything or (position.halt and position.halt.miss and not policy.is_rerun):
+        driver.replay_with(_replayer(session, run, call, driver))
+    cache = cache_after(run, loaded.graph.cache)
+    graph = loaded.graph.copy({"checkpointer": driver.saver, "store": loaded.store, "cache": cache})
+    if isinstance(loaded.store, SuppliedStore) and policy.keeps_supplied_store:
+        leave_for_next_run(call.definition, loaded.store)
+    config = _config(session, call, driver)
+    try:
+        with driver, surrounded_by(driver), stand_in_keys(not call.may_call_a_model):
+            # The recorder saves each step itself, so LangGraph need not build checkpoints on the way.
+            output = loaded.call(graph, call.input, config, context=call.served.context, durability="exit")
+    except KeyboardInterrupt:
+        _finish(session, run, driver, Outcome("stopped", error=stopped("Stopped from the keyboard.")))
+        raise
+    except Missed:
+        outcome = None
+    except BaseExceptionGroup as group:
+        if group.subgroup(Missed):  # a task group wraps what its tasks raise
+            outcome = None
+        elif isinstance(group, Exception):
+            outcome = Outcome("failed", error=failure_of(group, secret=call.settings.api_key))
+        else:
+            raise
+    except (Exception, SystemExit) as error:
+        failure = failure_of(error, secret=call.settings.api_key)
+        outcome = Outcome("stopped" if isinstance(error, Stopped) else "failed", error=failure)
+    else:
+        outcome = driver.guarded(driver.returned, output)
+    if driver.replayer and driver.replayer.miss:  # whatever the graph made of it
+        outcome = Outcome("stopped", error=miss_failure(run, driver.replayer.miss))
+    _finish(session, run, driver, outcome)
+    return run
+
+
+def _replayer(session: Session, run: Run, call: Call, driver: Driver) -> Replayer:
+    repeat, clock = session.repeat, run.invocations[-1].clock
+    assert clock is not None
+    sources = [call.source, run.invocations[-1].answers_from]
+    library = (repeat and repeat.library) or Library(
+        session.load_family, run, sources, call.loaded.graph, repeat.excuses if repeat else clock
+    )
+    excuses, on_load = library.matcher.excuses, while_loading(call.definition.target)
+    excuses.new_ids.outside_nodes |= on_load.ids
+    excuses.read_the_clock_on_load = on_load.has_read_the_clock
+    library.resume(run, driver.position.halt)
+    if repeat:
+        repeat.library, readings = library, repeat.readings
+        run.table.modules = repeat.source.table.modules  # the answers name classes as the source did
+    else:
+
+        def same_thread() -> list[Run]:
+            """On another thread an id that is given again would name two things."""
+            line = library.own_line if call.policy.replays_anything else []
+            return [other for other in line if thread_id_of(other) == thread_id_of(run)]
+
+        readings = RecordedReadings(same_thread, lambda: library.timeline)
+    readings.resume(run, library.last_try)
+    store = call.loaded.store
+    # A recorded put is made again only where that is nothing real.
+    own_store = store if call.policy.has_store_overlay or isinstance(store, SuppliedStore) else None
+    finder = Finder(driver, run, library, call.decided, call.policy, accept=bool(repeat and repeat.accept))
+    call.loaded.server.is_recorded = partial(_is_recorded, library, driver)
+    return Replayer(finder, own_store, readings, set_back=repeat.set_back if repeat else 0)
+
+
+def _is_recorded(library: Library, driver: Driver, request: Request) -> bool:
+    """With no answer left, a request to the graph's own Agent Server is no miss: its stand-in does nothing real."""
+    table = Values()
+    call = HttpCall(urlsplit(request.url).hostname or "", Encoder(table).put(request_data(request), "request"))
+    call.digests = request_digests(request)
+    with driver.lock:
+        found = library.nearest(table, call, node="")
+        return found is not None and library.matcher.is_exact(table, call, found) and library.is_left(found)
+
+
+def _config(session: Session, call: Call, driver: Driver) -> RunnableConfig:
+    ours: RunnableConfig = {"callbacks": [driver]}
+    if session.progress.token:
+        ours = {"callbacks": [driver, Tokens(session.progress.token)]}
+    config = call.served.runnable_config()
+    config["callbacks"] = merge_configs({"callbacks": config.get("callbacks")}, ours)["callbacks"]
+    limit = (call.loaded.graph.config or {}).get("recursion_limit", _DEFAULT_RECURSION_LIMITS)
+    if call.options.max_steps >= limit >= _DEFAULT_RECURSION_LIMITS:
+        config.setdefault("recursion_limit", call.options.max_steps + 2)
+    return config
+
+
+def _finish(session: Session, run: Run, driver: Driver, outcome: Outcome | None) -> None:
+    """With no outcome, the recorder has failed."""
+    halt = None
+    if outcome and outcome.status != "done":
+        halt = driver.guarded(driver.halt, outcome.error, outcome.status == "failed")
+    if isinstance(driver.fault, StoreError):
+        with suppress(StoreError):
+            session.store.set_outcome(run, Outcome("stopped", error=Failure("StoreError", str(driver.fault))))
+        raise driver.fault
+    if driver.fault:
+        outcome = Outcome("stopped", error=own_fault(driver.fault))
+        halt = Halt(len(run.snapshots) - 1, error=outcome.error)
+    assert outcome is not None
+    with driver.lock, session.store.writing(run):
+        if halt:
+            halt.miss = driver.replayer.miss if driver.replayer and not driver.fault else None
+            outcome.interrupts = halt.interrupts
+            session.store.add_record(run, halt)
+        session.store.set_outcome(run, outcome)

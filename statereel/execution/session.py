@@ -1,29 +1,65 @@
 """What every action shares: the store, the caller's hooks, and finding the graph and its settings."""
 
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from langgraph.pregel import Pregel
 from langgraph.store.base import PutOp
 
 from statereel.codec.encoder import Encoder
 from statereel.errors import Refused
 from statereel.execution.call_settings import Recorded, key_for, uncalled_endpoint
-from statereel.execution.runner import Cut, Progress
 from statereel.execution.store_overlay import as_run_found, puts_until
 from statereel.loading.definition import Definition
 from statereel.loading.load import Settings
 from statereel.model.allowed_differences import Excuses
-from statereel.model.continuation import thread_id_of
-from statereel.model.records import Snapshot, Target
+from statereel.model.continuation import (
+    RunPolicy,
+    goes_back,
+    holds_foreign_data,
+    is_experiment,
+    thread_id_of,
+    was_opened,
+    was_traced,
+)
+from statereel.model.records import Failure, Snapshot, Target
 from statereel.model.requests import Cursor, Options
 from statereel.model.run import Run
 from statereel.model.values import Ref
+from statereel.recording.steps import Lane
 from statereel.replay.matching import Library
 from statereel.replay.replayer import RecordedReadings
 from statereel.storage import Store
 
 # What one preview leaves for the next. Each keystroke in the editor asks for one, on the same snapshot.
+
+
+@dataclass
+class Progress:
+    """How a caller follows an invocation and stops it."""
+
+    started: Callable[[Run], None] = lambda run: None
+    snapshot: Callable[[Snapshot], None] = lambda snapshot: None
+    token: Callable[[str], None] | None = None
+    stop: list[Failure] = field(default_factory=list)
+    """Put a reason here, from any thread, and the run stops before its next step."""
+
+
+@dataclass
+class Cut:
+    """Where an invocation is to pause, by how many snapshots it has made."""
+
+    own: int
+    inner: dict[tuple[tuple[str, ...], tuple[int | None, ...]], int]
+    """For each subgraph call that is then under way, by its path and its Sends."""
+
+    def is_reached(self, root: Lane, lane: Lane) -> bool:
+        if root.made < self.own:
+            return False
+        if lane is root:
+            return not self.inner
+        count = self.inner.get((tuple(lane.address.path), tuple(lane.address.sends)))
+        return count is not None and lane.made >= count
 
 
 @dataclass
@@ -65,6 +101,7 @@ class StartingPoint:
     snapshot: Snapshot
     definition: Definition
     settings: Settings
+    policy: RunPolicy
 
 
 @dataclass
@@ -116,6 +153,27 @@ class Session:
             return [self.repeat.source, *self.repeat.relatives]
         return self.store.load_family(id)
 
+    def policy(self, options: Options, target: Target | None, run: Run | None = None, at: int = 0) -> RunPolicy:
+        """Works out the policy for an action at snapshot `at` of `run`, or, without `run`, for starting a new run."""
+        repeat = self.repeat
+        policy = replace(
+            RunPolicy.for_calls(options),
+            is_whole_replay=repeat is not None,
+            has_store_overlay=repeat is not None or bool(target and target.is_programs),
+        )
+        if run is None:
+            return policy
+        is_rerun = repeat is None and goes_back(run, at)
+        is_own_state = repeat is not None and not repeat.has_copied_state
+        return replace(
+            policy,
+            is_opened=was_opened(run),
+            is_traced=was_traced(run),
+            has_foreign_data=run.invocations[0].foreign if is_own_state else holds_foreign_data(run),
+            is_rerun=is_rerun,
+            has_store_overlay=policy.has_store_overlay or is_rerun or is_experiment(run),
+        )
+
     def starting_point(
         self, cursor: Cursor, options: Options, runs_nodes: bool = True, run: Run | None = None
     ) -> StartingPoint:
@@ -124,18 +182,18 @@ class Session:
             run = self.previewed.load(self.store, cursor.run) if self.previewed else self.store.load(cursor.run)
         if run.view_only:
             raise Refused(f"Run {run.id} is view-only. {run.view_only}")
-        is_own_state = self.repeat is not None and not self.repeat.has_copied_state
-        if run.invocations[0].foreign or (run.invocations[0].has_foreign_data and not is_own_state):
-            run.table.classes = set()
         snapshot = run.at(cursor.at)
         earlier = run.invocation_at(snapshot)
         definition = self.definition(cursor.target or earlier.target)
+        policy = self.policy(options, definition.target, run, snapshot.index)
+        if policy.has_foreign_data:
+            run.table.classes = set()
         if definition.module:
             run.note_loaded_as(definition.module.__name__)
         endpoint = options.endpoint
         if endpoint is None and not options.offline and definition.takes_model and not earlier.foreign:
             endpoint = earlier.endpoint
-        if endpoint is None and options.replays_models and not options.offline:
+        if endpoint is None and policy.replays_models and not options.offline:
             endpoint = uncalled_endpoint(definition, earlier.endpoint)
         recorded = Recorded(run, self.live, needed=runs_nodes)
         settings = Settings(
@@ -148,19 +206,7 @@ class Session:
                 *(self.repeat.memory if self.repeat else as_run_found(self.store, run)),
                 *puts_until(run, snapshot),
             ],
-            needs_store=(run.invocations[0].watched or self.repeat is not None) and run.target_info(earlier).has_store,
+            needs_store=(policy.is_traced or policy.is_whole_replay) and run.target_info(earlier).has_store,
             thread_id=thread_id_of(run),
         )
-        return StartingPoint(run, snapshot, definition, settings)
-
-
-def subgraph_at(graph: Pregel, path: list[str]) -> Pregel:
-    for name in path:
-        inner = graph.nodes[name].subgraphs if name in graph.nodes else []
-        if not inner or not isinstance(inner[0], Pregel):
-            raise Refused(
-                f"The subgraph in {name!r} is chosen while the node runs, so its reducers are not at hand. "
-                "Edit a snapshot of the graph around it instead."
-            )
-        graph = inner[0]
-    return graph
+        return StartingPoint(run, snapshot, definition, settings, policy)

@@ -10,6 +10,7 @@ from langgraph.store.base import BaseStore, GetOp, ListNamespacesOp, Op, PutOp, 
 from statereel.codec.encoder import Encoder
 from statereel.compat.patches.persistence import guard_every_saver, watch_every_class
 from statereel.loading.default_store import SuppliedStore
+from statereel.model.continuation import was_traced
 from statereel.model.long_term_store import uses, writes
 from statereel.model.records import Snapshot, StoreAccess
 from statereel.model.run import Run
@@ -123,7 +124,7 @@ def puts_until(run: Run, snapshot: Snapshot) -> list[PutOp]:
 def as_run_found(store: Store, run: Run) -> list[PutOp]:
     """A store that is the graph's own or its program's, as it was before the run, as far as the run shows."""
     first = run.invocations[0]
-    if not (first.watched or first.store == "own") or not run.target_info(first).has_store:
+    if not (was_traced(run) or first.store == "own") or not run.target_info(first).has_store:
         return []
     ids = {other.id for other in store.summaries(tree=run.tree)}
     while not run.invocations[-1].watched and run.parent and run.parent.run in ids:

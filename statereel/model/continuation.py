@@ -1,10 +1,12 @@
 """Where going on from a snapshot differs from going on in a plain LangGraph thread. docs/editing.md has the reasons."""
 
 from collections.abc import Iterator
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 from statereel.model.calls import ReplayMode
 from statereel.model.records import Halt, Invocation, Snapshot, calls_in
+from statereel.model.requests import Options
 from statereel.model.run import Run
 
 # What the readers, which make a run from saved data, and the engine, which goes on from it, both have to know.
@@ -13,12 +15,74 @@ MESSAGE_FILE_CHECKPOINT = "00000000-0000-6000-8000-000000000000"
 """The checkpoint id of each snapshot of a message file, which does not say where its graph stood."""
 
 
-def is_deferred(trigger: Any) -> bool:
-    """The trigger of a `defer=True` node is saved as a pair: its value, and whether all other nodes have finished."""
-    return isinstance(trigger, list | tuple) and len(trigger) == 2 and isinstance(trigger[1], bool)
+@dataclass(frozen=True)
+class RunPolicy:
+    """What kind of run an invocation or an edit belongs to, and what it may touch.
+
+    `Session.policy` works it out before the graph is built. The execution and replay code then asks this object.
+    """
+
+    replays_models: bool = False
+    replays_tools: bool = False
+    """HTTP requests, connections and programs count as tools."""
+    live: frozenset[str] = frozenset()
+    """The tools, hosts and programs that are called for real even while tools are replayed."""
+    is_whole_replay: bool = False
+    """It is part of the replay of a whole run, which passes on the recorded inputs and ids unchanged."""
+    is_opened: bool = False
+    """The run was read from saved data, such as a checkpoint database or a message file."""
+    is_traced: bool = False
+    """The run began as a call that the user's own program made."""
+    has_foreign_data: bool = False
+    """Its values came from a file or a database, so they may be deserialized only as classes that the graph names."""
+    is_rerun: bool = False
+    """The steps that it runs may have run before, as when it continues from an earlier snapshot."""
+    has_store_overlay: bool = False
+    """The graph's own store and checkpointer are only read. Writes to the store are kept with the run."""
+
+    @classmethod
+    def for_calls(cls, options: Options) -> Self:
+        """Returns a policy that only says which calls are replayed, for code that runs outside any invocation."""
+        return cls(options.replays_models, options.replays_tools, frozenset([*options.live, *options.also_live]))
+
+    def with_live(self, names: list[str]) -> Self:
+        """Returns a copy that also calls these tools, hosts and programs for real."""
+        return replace(self, live=self.live.union(names))
+
+    @property
+    def replays_anything(self) -> bool:
+        return self.replays_models or self.replays_tools
+
+    def replays_tool(self, name: str) -> bool:
+        """Returns whether this tool, host or program must not be called for real."""
+        return self.replays_tools and name not in self.live
+
+    @property
+    def keeps_supplied_store(self) -> bool:
+        """Whether the graph's next run starts with what this one leaves in the store that statereel supplies."""
+        return not self.is_whole_replay
 
 
-# What going on from a snapshot may touch when nobody has said. The app, the command line and Python share this.
+def was_opened(run: Run) -> bool:
+    """Returns whether the run was read from saved data, such as a checkpoint database or a message file."""
+    return run.invocations[0].kind == "open"
+
+
+def was_traced(run: Run) -> bool:
+    """Returns whether the run began as a call that the user's own program made, on this machine or another."""
+    return run.invocations[0].watched
+
+
+def holds_foreign_data(run: Run) -> bool:
+    """Returns whether the run came from a file or a database, or is the replay of a run that did."""
+    return run.invocations[0].foreign or run.invocations[0].has_foreign_data
+
+
+def is_experiment(run: Run) -> bool:
+    """Returns whether the run is a branch, a replay, or not statereel's own. Those never write the graph's store."""
+    return run.parent is not None or any(
+        item.is_shielded or item.watched or item.foreign or item.kind == "open" for item in run.invocations
+    )
 
 
 def last_call(run: Run) -> Invocation:
@@ -54,14 +118,12 @@ def thread_id_of(run: Run) -> str:
     return next((item.thread_id for item in reversed(run.invocations) if item.thread_id), run.tree)
 
 
-def is_experiment(run: Run) -> bool:
-    """Whether the run has left the line that statereel really ran, and so must never write the graph's own store."""
-    return run.parent is not None or any(
-        item.is_shielded or item.watched or item.foreign or item.kind == "open" for item in run.invocations
-    )
-
-
 # Where going on from a snapshot differs from going on in a plain LangGraph thread. docs/editing.md has the reasons.
+
+
+def is_deferred(trigger: Any) -> bool:
+    """The trigger of a `defer=True` node is saved as a pair: its value, and whether all other nodes have finished."""
+    return isinstance(trigger, list | tuple) and len(trigger) == 2 and isinstance(trigger[1], bool)
 
 
 def departures(run: Run, snapshot: Snapshot) -> list[str]:

@@ -8,6 +8,7 @@ from statereel.errors import Refused
 from statereel.model.allowed_differences import Excuses
 from statereel.model.calls import HttpCall
 from statereel.model.compare import Difference, Row, Side, align, differences
+from statereel.model.continuation import was_opened
 from statereel.model.equality import as_sent
 from statereel.model.json_output import difference_json
 from statereel.model.json_text import brief
@@ -29,7 +30,7 @@ OLDER_RECORDING = (
 def check_replayable(old: Run, with_models: bool) -> None:
     if old.view_only:
         raise Refused(f"Run {old.id} is view-only, so it cannot be replayed. {old.view_only}")
-    if old.invocations[0].kind == "open":
+    if was_opened(old):
         raise Refused(
             f"Run {old.id} was read from saved data, which does not hold its inputs. Go on from one of its snapshots "
             "instead: statereel continue RUN --at N --graph TARGET."

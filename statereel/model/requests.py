@@ -57,9 +57,6 @@ class Options:
         """HTTP requests, connections and programs go with the tools."""
         return self.replay in ("tools", "all")
 
-    def replays_tool(self, name: str) -> bool:
-        return self.replays_tools and name not in self.live and name not in self.also_live
-
 
 def check_replay_mode(replay: object) -> None:
     if replay not in (None, "none", *get_args(ReplayMode)):

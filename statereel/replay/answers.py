@@ -17,6 +17,7 @@ from statereel.compat.watcher import Missed, Stalled
 from statereel.loading.source_analysis import function_of, parameter_reads
 from statereel.model.allowed_differences import Passed
 from statereel.model.calls import Answered, Call, Decided, Effect, HttpCall, Miss, ModelCall, ToolRun
+from statereel.model.continuation import RunPolicy
 from statereel.model.json_text import brief
 from statereel.model.messages import calls_of, messages_in
 from statereel.model.misses import call_phrase
@@ -126,19 +127,10 @@ _STALLING_SECONDS = 5
 
 class Finder:
     def __init__(
-        self,
-        recorder: Recorder,
-        run: Run,
-        library: Library,
-        decided: list[Decided],
-        *,
-        goes_back: bool,
-        repeats_a_run: bool,
-        accept: bool,
+        self, recorder: Recorder, run: Run, library: Library, decided: list[Decided], policy: RunPolicy, *, accept: bool
     ) -> None:
         """With `accept`, a miss takes the nearest answer that is left."""
-        self._repeats_a_run = repeats_a_run
-        self.recorder, self.run, self.library, self.goes_back = recorder, run, library, goes_back
+        self.recorder, self.run, self.library, self.policy = recorder, run, library, policy
         self._matcher, self._decided, self._accept = library.matcher, list(decided), accept
         self._miss: Miss | None = None
         self._about_to_be_made: dict[OpenCall, Decided] = {}
@@ -154,7 +146,7 @@ class Finder:
     def continues_a_miss(self) -> bool:
         """Whether its step starts again only because replay stopped it, right here in this run."""
         halt = self.library.last_try
-        return not self.goes_back and halt is not None and halt.miss is not None
+        return not self.policy.is_rerun and halt is not None and halt.miss is not None
 
     @contextmanager
     def working_on(self, opened: OpenCall) -> Iterator[None]:
@@ -293,7 +285,7 @@ class Finder:
 
     def claim_id(self, id: str | None) -> bool:
         """Whether an answer's message can keep its recorded id. In a replay of a whole run, each does what it did."""
-        if id is None or self._repeats_a_run:
+        if id is None or self.policy.is_whole_replay:
             return True
         is_free = id not in self._message_ids
         self._message_ids.add(id)

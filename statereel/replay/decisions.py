@@ -17,6 +17,7 @@ from statereel.compat.http import Request, Response
 from statereel.errors import Refused, unknown
 from statereel.model import json_text
 from statereel.model.calls import Call, Decided, Effect, HttpCall, Miss, ModelCall, ToolRun, address_of, name_of
+from statereel.model.continuation import was_opened
 from statereel.model.graph import GraphInfo
 from statereel.model.records import Invocation
 from statereel.model.replay_report import is_older_recording
@@ -138,7 +139,7 @@ def check_live_names(names: list[str], graph: GraphInfo, recordings: Callable[[]
     runs = recordings()
     known |= dict.fromkeys(name for run in runs for name in _called_in(run))
     # Without a recording of them, nothing says which hosts and programs the nodes use.
-    takes_any = not runs or any(is_older_recording(run) or run.invocations[0].kind == "open" for run in runs)
+    takes_any = not runs or any(is_older_recording(run) or was_opened(run) for run in runs)
     for name in names:
         if name in known or (takes_any and (_HOST.fullmatch(name) or shutil.which(name))) or _is_a_tool(name):
             continue

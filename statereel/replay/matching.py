@@ -15,6 +15,7 @@ from statereel.errors import Refused
 from statereel.loading.schemas import declared_classes
 from statereel.model.allowed_differences import Excuses, Passed
 from statereel.model.calls import Call, HttpCall, ModelCall, ToolRun, kind_of, name_of, request_view
+from statereel.model.continuation import holds_foreign_data
 from statereel.model.equality import as_sent, class_of, identical, is_cut
 from statereel.model.json_text import dumps
 from statereel.model.records import Clock, Halt
@@ -288,7 +289,7 @@ class Library:
             first, *others = self._load_family(id)
         except Refused:  # it has been deleted
             return []
-        if first.invocations[0].foreign or first.invocations[0].has_foreign_data:
+        if holds_foreign_data(first):
             first.table.classes = declared_classes(self._graph)
         first.table.modules = self._run.table.modules
         by_id, line = {run.id: run for run in others}, [first]

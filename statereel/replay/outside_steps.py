@@ -19,6 +19,7 @@ from statereel.compat.tool_use import ToolUse
 from statereel.compat.watcher import Given, Watcher
 from statereel.errors import Refused
 from statereel.loading.importing import missing_variable
+from statereel.model.continuation import RunPolicy
 from statereel.model.records import Target
 from statereel.model.requests import Options
 from statereel.project.pyproject_settings import replay_settings
@@ -60,9 +61,9 @@ def _live_tool() -> Iterator[_LiveTool]:
 
 
 class _Barrier(Watcher):
-    def __init__(self, options: Options, seen: WhileLoading) -> None:
+    def __init__(self, policy: RunPolicy, seen: WhileLoading) -> None:
         self._seen = seen
-        self._options, self.answers_models = options, options.replays_models
+        self._policy, self.answers_models = policy, policy.replays_models
 
     @property
     def has_failed(self) -> bool:
@@ -83,7 +84,7 @@ class _Barrier(Watcher):
 
     def tool_call(self, use: Callable[[], ToolUse]) -> AbstractContextManager[_LiveTool]:
         name = use().tool.name
-        if self._options.replays_tool(name):
+        if self._policy.replays_tool(name):
             raise Barred(f"the tool {name}")
         return _live_tool()
 
@@ -97,8 +98,8 @@ class NotRepeated(Exception):
 
 
 class _EditBarrier(_Barrier):
-    def __init__(self, options: Options) -> None:
-        super().__init__(options, WhileLoading())
+    def __init__(self, policy: RunPolicy) -> None:
+        super().__init__(policy, WhileLoading())
 
     def tool_call(self, use: Callable[[], ToolUse]) -> AbstractContextManager[_LiveTool]:
         self._hold("calls the tool", use().tool.name)
@@ -113,7 +114,7 @@ class _EditBarrier(_Barrier):
         self._hold("starts the program" if kind == "process" else "opens a connection to", target, detail)
 
     def _hold(self, does: str, *names: str) -> None:
-        if all(map(self._options.replays_tool, names)):
+        if all(map(self._policy.replays_tool, names)):
             raise _Held(f"it {does} {names[0]}, which an edit does not repeat")
 
 
@@ -122,9 +123,10 @@ def nothing_repeated(target: Target | None) -> Iterator[None]:
     """For the routers and reducers that an edit, or each preview of one, calls again. Raises NotRepeated."""
     install()
     outer = watcher_of(None)
-    options = Options(replay="all" if outer and outer.answers_models else "tools", live=replay_settings(target).live)
+    live = frozenset(replay_settings(target).live)
+    policy = RunPolicy(replays_models=bool(outer and outer.answers_models), replays_tools=True, live=live)
     try:
-        with surrounded_by(_EditBarrier(options)):
+        with surrounded_by(_EditBarrier(policy)):
             yield
     except _Held as held:
         raise NotRepeated(str(held)) from None
@@ -138,7 +140,7 @@ def calls_barred(options: Options, target: Target | None) -> Iterator[None]:
         return
     install()
     try:
-        with surrounded_by(_Barrier(options, while_loading(target))):
+        with surrounded_by(_Barrier(RunPolicy.for_calls(options), while_loading(target))):
             yield
     except Barred as what:
         raise Refused(

@@ -24,7 +24,6 @@ from statereel.loading.schemas import returned_classes
 from statereel.loading.source_analysis import function_of
 from statereel.model.calls import Effect, HttpCall, Miss, ModelCall, Readings, ToolRun, address_of
 from statereel.model.records import Halt, Snapshot, calls_in
-from statereel.model.requests import Options
 from statereel.model.run import Place, Run, checkpoint_of
 from statereel.recording.call_recorder import OpenCall
 from statereel.recording.clock_readings import Source
@@ -158,7 +157,7 @@ class ToolReplayer:
         finder = self._finder
         if decided := finder.take_decided(opened):
             return finder.as_decided(opened, decided)
-        if not finder.goes_back and any(item in self._library.tried and item.tool.entered for item in same):
+        if not finder.policy.is_rerun and any(item in self._library.tried and item.tool.entered for item in same):
             return None
         ended = next((finder.taken_over(item) for item in same if item.is_answer), None)
         raise finder.stop(opened, Miss(finder.place(opened).node, replace(opened.call), "enters", nearest=ended))
@@ -231,11 +230,9 @@ _WITHHELD = "Its response held a credential, which is never recorded."
 
 
 class Replayer:
-    def __init__(
-        self, finder: Finder, options: Options, store: BaseStore | None, readings: RecordedReadings, set_back: float
-    ) -> None:
+    def __init__(self, finder: Finder, store: BaseStore | None, readings: RecordedReadings, set_back: float) -> None:
         """`store` gets a replayed tool's puts. `set_back` is how many seconds ago the recording was made."""
-        self._finder, self._options, self._readings, self._set_back = finder, options, readings, set_back
+        self._finder, self._policy, self._readings, self._set_back = finder, finder.policy, readings, set_back
         self._tools, self._table = ToolReplayer(finder, store), finder.run.table
         self.new_ids = finder.library.matcher.excuses.new_ids
         self._with_placeholders: dict[str, OpenCall] = {}
@@ -248,7 +245,7 @@ class Replayer:
     @property
     def answers_models(self) -> bool:
         tried = self._finder.library.tried if self._finder.continues_a_miss else []
-        return self._options.replays_models or any(isinstance(item.call, ModelCall) for item in tried)
+        return self._policy.replays_models or any(isinstance(item.call, ModelCall) for item in tried)
 
     def source_of_readings(self, key: Key) -> Source:
         with self._finder.recorder.lock:
@@ -270,7 +267,7 @@ class Replayer:
             given = self._response(opened, call)
         else:
             assert opened.use is not None
-            given = self._tools.answer(opened, call, opened.use, self._options.replays_tool(call.name))
+            given = self._tools.answer(opened, call, opened.use, self._policy.replays_tool(call.name))
         source = self._with_placeholders.get(opened.task.record.id)
         if given is None and source and self._holds_placeholder(call, sent):
             self._finder.keep_choice_for(opened)
@@ -290,7 +287,7 @@ class Replayer:
 
     def _let_through(self, opened: OpenCall, effect: Effect) -> None:
         with self._finder.working_on(opened):
-            if self._options.replays_tool(effect.target) and self._options.replays_tool(effect.detail):
+            if self._policy.replays_tool(effect.target) and self._policy.replays_tool(effect.detail):
                 self._finder.allow_or_stop(opened)
             note_effect(opened)
 
@@ -299,9 +296,7 @@ class Replayer:
     def _response(self, opened: OpenCall, call: HttpCall) -> Given | None:
         finder = self._finder
         with finder.working_on(opened):
-            found = finder.find(
-                opened, all(map(self._options.replays_tool, (call.host, address_of(self._table, call))))
-            )
+            found = finder.find(opened, all(map(self._policy.replays_tool, (call.host, address_of(self._table, call)))))
             if found is None:
                 return None
             assert isinstance(found.call, HttpCall)
@@ -325,7 +320,7 @@ class Replayer:
     def _reply(self, opened: OpenCall) -> Given | None:
         finder = self._finder
         with finder.working_on(opened):
-            found = finder.find(opened, self._options.replays_models)
+            found = finder.find(opened, self._policy.replays_models)
             if found is None:
                 return None
             assert isinstance(found.call, ModelCall)
