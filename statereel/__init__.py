@@ -12,8 +12,10 @@ __version__ = "0.2.0"
 __all__ = ["Refused", "Run", "arun", "load", "record", "run"]
 
 
-def __getattr__(name: str) -> Any:
-    # Late, so that a demo or a worker that imports one module does not import them all.
-    if name in __all__:
-        return getattr(import_module("statereel.api"), name)
-    raise AttributeError(f"module 'statereel' has no attribute {name!r}")
+if not TYPE_CHECKING:  # with it, a type checker would accept any misspelt name
+
+    def __getattr__(name: str) -> Any:
+        # Imported on first use, so that a demo or a worker that needs one module does not import them all.
+        if name in __all__:
+            return getattr(import_module("statereel.api"), name)
+        raise AttributeError(f"module 'statereel' has no attribute {name!r}")

@@ -3,10 +3,11 @@
 import asyncio
 import html
 import os
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias, TypedDict, Unpack
 
 from statereel import checks
 from statereel.compat.selfcheck import check
@@ -15,29 +16,88 @@ from statereel.importers import run_id_for
 from statereel.model import requests
 from statereel.model.records import Endpoint, Finding, Snapshot, stopped
 from statereel.model.replay_report import OLDER_RECORDING, is_older_recording, replay_report
-from statereel.model.requests import DEFAULT_MAX_STEPS, Cursor, Edit, Options, Reuse, item_edit
+from statereel.model.requests import DEFAULT_MAX_STEPS, Cursor, Edit, Options, ReplayChoice, item_edit
 from statereel.model.run import Run as StoredRun
 from statereel.model.values import Ref
 from statereel.project.targets import parse_target
 from statereel.storage import Store, home
 from statereel.tracing.events import Flush
 
-# The Python API. The graph runs in the caller's process, and the run goes to the store that the app reads.
+if TYPE_CHECKING:
+    from langgraph.graph import StateGraph
+    from langgraph.pregel import Pregel
+
+GraphOrTarget: TypeAlias = (
+    "str | os.PathLike[str] | Pregel[Any, Any, Any, Any] | StateGraph[Any, Any, Any, Any] | Callable[..., Any]"
+)
+"""A target such as "agent.py:graph" or a demo's name, a compiled graph, a StateGraph, or a function that builds one."""
+StoreNamespace: TypeAlias = tuple[str, ...] | list[str] | str
 
 _UNSET: Any = object()
 _CALL_KEYS = ("tags", "metadata", "callbacks", "run_name", "run_id", "max_concurrency", "recursion_limit")
 
 
+class CallOptions(TypedDict, total=False):
+    """The keyword arguments of every call that runs a graph. `run` describes them."""
+
+    context: Any
+    config: Mapping[str, Any] | None
+    pause_before: str | list[str] | None
+    max_steps: int | None
+    base_url: str | None
+    model: str | None
+    api_key: str | None
+
+
+class RunOptions(CallOptions, total=False):
+    """The keyword arguments of `run` and `arun`."""
+
+    replay: ReplayChoice | None
+    live: str | list[str] | None
+
+
+class InvokeOptions(RunOptions, total=False):
+    """The keyword arguments of `Run.invoke` and `Run.ainvoke`."""
+
+    at: int | None
+    prompt: str | None
+    resume: Any
+    fresh: bool
+    new_thread: bool
+    graph: "GraphOrTarget | None"
+    on_miss: Literal["live", "recorded"] | None
+    answer: Any
+
+
+class EditOptions(TypedDict, total=False):
+    """The keyword arguments of `Run.edit` and `Run.preview`."""
+
+    at: int | None
+    append: Any
+    replace: tuple[str, Any] | None
+    remove: str | None
+    put: tuple[StoreNamespace, str, dict[str, Any]] | None
+    delete: tuple[StoreNamespace, str] | None
+    field: str
+    graph: "GraphOrTarget | None"
+
+
+class ReplayOptions(RunOptions, total=False):
+    """The keyword arguments that `assert_replays` passes to `Run.replay`."""
+
+    ignore: str | list[str] | None
+
+
 def _options(
     *,
     context: Any = None,
-    config: dict[str, Any] | None = None,
+    config: Mapping[str, Any] | None = None,
     pause_before: str | list[str] | None = None,
     max_steps: int | None = None,
     base_url: str | None = None,
     model: str | None = None,
     api_key: str | None = None,
-    replay: Reuse | None = None,
+    replay: ReplayChoice | None = None,
     live: str | list[str] | None = None,
 ) -> Options:
     if (base_url is None) != (model is None):
@@ -61,12 +121,13 @@ def _options(
 
 
 def _split(graph: Any) -> tuple[Any, Any]:
-    """A target and a graph object, of which at most one is given."""
+    """Returns `(target, None)` for a text or a path, and `(None, graph)` for a graph object."""
     return (parse_target(os.fspath(graph)), None) if isinstance(graph, str | os.PathLike) else (None, graph)
 
 
 def _perform(request: Any, graph: Any, live: dict[Ref, Any]) -> Any:
-    # Imported here so that looking at stored runs needs no LangGraph, and only once its private names are found.
+    """Carries out a request in this process. A run that it gives is returned as a public Run."""
+    # Imported here so that reading runs needs no LangGraph, and after `check` has found the private names they use.
     check()
     from statereel.execution.actions import perform
     from statereel.execution.session import Session
@@ -83,7 +144,7 @@ def _perform(request: Any, graph: Any, live: dict[Ref, Any]) -> Any:
 
 
 async def _aperform(request: Any, graph: Any, live: dict[Ref, Any]) -> "Run":
-    """The graph is imported, built and awaited on the caller's event loop, and driven from another thread."""
+    """Like `_perform`, from another thread. The graph is imported, built and awaited on the caller's event loop."""
     check()
     from statereel.loading.event_loop import CallersLoop
     from statereel.recording.failures import Stopped
@@ -94,28 +155,50 @@ async def _aperform(request: Any, graph: Any, live: dict[Ref, Any]) -> "Run":
 
 @dataclass(repr=False)
 class Run(StoredRun):
-    """A recorded run. `edit` and `invoke` leave this object as it is, and return the run that they wrote to."""
+    """A recorded run of a graph. Get one from `run`, `arun`, `load` or `Recording.runs`.
+
+    `edit` and `invoke` leave this object as it is. They return the run that they wrote to: the same run made longer,
+    or a new branch if the snapshot was not its last. In a notebook, a Run shows the player.
+
+    Attributes:
+        id: The id that `load` and the command line take.
+        graph: The name of the graph.
+        status: "running", "done", "paused", "stopped" or "failed".
+        parent: For a branch, the id of the `run` that it left and the snapshot `at` which it did. Otherwise None.
+        snapshots: The state after the input, each step and each edit. A snapshot has `index`, `source`, `path`,
+            `nodes`, `next` and `changes`, and `values` and `calls` as plain JSON data.
+        output: What the latest call of the graph returned, as plain JSON data.
+        error: Why the run failed or stopped, with `type`, `message` and `node`. Otherwise None.
+        interrupts: The interrupts that wait for an answer, each as a dict with `id` and `value`.
+        context: The context of the latest call, as plain JSON data.
+        metadata: The `metadata` in the config of the latest call.
+    """
 
     attached: Any = None
+    """The graph object or target that `edit`, `invoke` and `replay` use when they are given none."""
     live: dict[Ref, Any] = field(default_factory=dict, compare=False)
-    """The contexts and configs that the caller gave, which may hold what no record can, such as a connection."""
+    """The contexts and configs that the caller gave. They may hold what cannot be saved, such as a connection."""
     differences: list[dict[str, Any]] = field(default_factory=list, compare=False)
-    """For what `replay` returns: the changes in the first snapshot whose state differs."""
+    """On a run that `replay` returned: the changes in the first snapshot that differs from the recording."""
     excused: list[dict[str, Any]] = field(default_factory=list, compare=False)
-    """For what `replay` returns: the differences that it let pass, each with the reason."""
+    """On a run that `replay` returned: the differences that were allowed, each with the reason."""
     report: str = field(default="", compare=False)
-    """For what `replay` returns: how it differs, for people to read. Empty if it was the same."""
+    """On a run that `replay` returned: how it differs from the recording, as text. Empty if it is the same."""
 
     @property
     def findings(self) -> list[Finding]:
-        if not home().is_dir():  # a temporary folder, say, which must not be made again
+        """The problems that statereel's checks find in this run.
+
+        Each has `code`, `severity`, `at`, `field`, `node`, `message`, `fix`, `file`, `line` and `count`.
+        """
+        if not home().is_dir():  # it may have been a temporary folder, which must not be created again
             return checks.findings(self)
         with Store() as store:
             return checks.findings(self, store)
 
     def _cursor(self, at: int | None, graph: Any) -> tuple[Cursor, Any]:
-        target, thing = _split(self.attached if graph is None else graph)
-        return Cursor(self.id, self.at(at).index, target), thing
+        target, graph_object = _split(self.attached if graph is None else graph)
+        return Cursor(self.id, self.at(at).index, target), graph_object
 
     def _edit(
         self,
@@ -145,21 +228,46 @@ class Run(StoredRun):
             edit = Edit("append", field, value=append)
         else:
             edit = Edit("update", value=update) if remove is None else Edit("remove", field, remove)
-        cursor, thing = self._cursor(at, graph)
-        return _perform(kind(cursor, edit), thing, self.live)
+        cursor, graph_object = self._cursor(at, graph)
+        return _perform(kind(cursor, edit), graph_object, self.live)
 
-    def edit(self, update: dict[str, Any] | None = None, **how: Any) -> Self:
-        """Write `update`, or `append=message`, `replace=(id, text)` or `remove=id`; also `at`, `field`, `graph`.
+    def edit(self, update: dict[str, Any] | None = None, **how: Unpack[EditOptions]) -> Self:
+        """Writes to the state through the graph's reducers, or to the long-term store. No node runs.
 
-        `put=(namespace, key, value)` and `delete=(namespace, key)` edit the long-term store instead.
+        Give exactly one of `update`, `append`, `replace`, `remove`, `put` and `delete`.
+
+        Args:
+            update: Values by field, as a node would return them.
+            append: A message to add.
+            replace: `(id, text)`, to change the content of that message.
+            remove: The id of a message to remove.
+            put: `(namespace, key, value)`, to set an item in the store that statereel supplies.
+            delete: `(namespace, key)`, to delete such an item.
+            at: The index of the snapshot to edit, from the end if negative. By default the last.
+            field: The message field for `append`, `replace` and `remove`. By default "messages".
+            graph: A graph object or a target to use in place of the run's own.
+
+        Returns:
+            The run whose last snapshot is the edit: this run made longer, or a new branch. `invoke` continues it.
+
+        Raises:
+            Refused: The snapshot, field or message does not exist, a reducer rejects the write, or the run has no
+                graph to edit with.
         """
         return self._edit(requests.ApplyEdit, update, **how)
 
-    def preview(self, update: dict[str, Any] | None = None, **how: Any) -> Snapshot:
-        """The snapshot that `edit` would make with the same arguments. Nothing is stored."""
+    def preview(self, update: dict[str, Any] | None = None, **how: Unpack[EditOptions]) -> Snapshot:
+        """Works out an edit without storing it. It takes the same arguments as `edit`.
+
+        Returns:
+            The snapshot that `edit` would make, with its `values`, `changes` and `next`.
+
+        Raises:
+            Refused: `edit` would refuse the same arguments.
+        """
         return self._edit(requests.PreviewEdit, update, **how)
 
-    def _going_on(
+    def _continue_request(
         self,
         input: Any,
         *,
@@ -173,39 +281,83 @@ class Run(StoredRun):
         answer: Any = _UNSET,
         **options: Any,
     ) -> tuple[requests.Continue, Any]:
-        cursor, thing = self._cursor(at, graph)
+        cursor, graph_object = self._cursor(at, graph)
         resumed = None if resume is _UNSET else requests.Answer(resume)
         request = requests.Continue(cursor, prompt, None, input, resumed, fresh, _options(**options))
         request.new_thread = new_thread
         request.decision = requests.decision_of(on_miss, None if answer is _UNSET else requests.Answer(answer))
-        return request, thing
+        return request, graph_object
 
-    def invoke(self, input: Any = None, **how: Any) -> Self:
-        """Go on with what is next, a new `input` or `prompt`, or `resume=answer`; also `at`, `fresh`, `graph`.
+    def invoke(self, input: Any = None, **how: Unpack[InvokeOptions]) -> Self:
+        """Continues the run from a snapshot. With no arguments, it runs what is next after the last one.
 
-        `new_thread` starts a new run with no state, and with the store as it is at that snapshot.
+        From an earlier snapshot, tools by default get their recorded results and are not called again. See
+        docs/replay.md.
+
+        Args:
+            input: The input for a new turn on the same thread.
+            prompt: Text for a new turn, sent to the graph's message or text field.
+            resume: The answer to the waiting interrupt. For several, a dict of answers by interrupt id.
+            at: The index of the snapshot to continue from, from the end if negative. By default the last.
+            fresh: Start a new run that takes the snapshot's state as its input.
+            new_thread: Start a new run with no state, and with the store as it is at the snapshot. It needs an `input`
+                or a `prompt`.
+            graph: A graph object or a target to use in place of the run's own.
+            on_miss: For a call that stopped the run because it had no recorded answer: "live" makes the call, and
+                "recorded" uses the nearest recorded answer.
+            answer: Your own answer for that call, in place of `on_miss`.
+            **how: Also the options of `statereel.run`. A context, config or endpoint that you leave out stays as it
+                was recorded.
+
+        Returns:
+            The run that was written to: this run made longer, a new branch, or with `fresh` or `new_thread` a new run.
+            If the graph raises, its `status` is "failed".
+
+        Raises:
+            Refused: Nothing is next, no interrupt waits for `resume`, the arguments conflict, or the graph or a value
+                that it needs is not available.
         """
-        return _perform(*self._going_on(input, **how), self.live)
+        return _perform(*self._continue_request(input, **how), self.live)
 
-    async def ainvoke(self, input: Any = None, **how: Any) -> "Run":
-        return await _aperform(*self._going_on(input, **how), self.live)
+    async def ainvoke(self, input: Any = None, **how: Unpack[InvokeOptions]) -> "Run":
+        """Like `invoke`, for async code. Async nodes run on the running event loop.
+
+        The arguments, the result and the errors are those of `invoke`.
+        """
+        return await _aperform(*self._continue_request(input, **how), self.live)
 
     def replay(
         self,
-        graph: Any = None,
+        graph: "GraphOrTarget | None" = None,
         *,
-        replay: Reuse = "all",
-        live: list[str] | None = None,
+        replay: ReplayChoice = "all",
+        live: str | list[str] | None = None,
         ignore: str | list[str] | None = None,
         accept: bool = False,
-        **options: Any,
+        **options: Unpack[CallOptions],
     ) -> Self:
-        """Repeats this whole run on today's code, as a new run with `differences`, `excused` and a `report`."""
-        target, thing = _split(self.attached if graph is None else graph)
+        """Repeats this whole run on today's code, with its inputs, edits and answers, and compares the two.
+
+        Args:
+            graph: A graph object or a target to use in place of the run's own.
+            replay: Which calls get their recorded answers: "all", "tools", "models" or "none".
+            live: Tools, hosts and programs to call for real anyway.
+            ignore: Fields, or parts of one such as "order.created", whose differences do not count.
+            accept: Give a call that has no recorded answer the nearest unused one, in place of stopping.
+            **options: The other options of `statereel.run`.
+
+        Returns:
+            A new run. Its `report` is empty if it came out the same. `differences` and `excused` have the details.
+
+        Raises:
+            Refused: The run cannot be replayed, as when it is view-only or was read from a checkpoint database, or a
+                name in `live` or `ignore` does not exist.
+        """
+        target, graph_object = _split(self.attached if graph is None else graph)
         ignored = [ignore] if isinstance(ignore, str) else list(ignore or [])
         given = _options(replay=replay, live=live, **options)
         request = requests.Replay(Cursor(self.id, target=target), given, accept, ignored)
-        again: Self = _perform(request, thing, self.live)
+        again: Self = _perform(request, graph_object, self.live)
         again.report = replay_report(self, again, again.differences)
         if again.report and is_older_recording(self) and OLDER_RECORDING not in again.report:
             again.report += f"\n{OLDER_RECORDING}"
@@ -221,76 +373,124 @@ class Run(StoredRun):
         graph: str | os.PathLike[str] | None = None,
         force: bool = False,
     ) -> list[str]:
-        """Write an .html, .reel, .py or .json file, or with `form` a test and its reel. Returns what was done.
+        """Writes the run to a file. See docs/sharing.md.
 
-        `graph` is the target for a script or a test, where the run has none. A file that is not an earlier export
-        is replaced only with `force`.
+        Args:
+            path: The file to write. Its suffix chooses the format: .html, .reel, .py or .json.
+            redact: The names of fields whose values are left out.
+            mask: Whether to mask text that looks like an API key or another secret.
+            form: "pytest" writes a test, and beside it the .reel that the test replays.
+            graph: The target that a script or a test imports, if the run names none.
+            force: Replace a file even if it is not an earlier export.
+
+        Returns:
+            The lines of a report on what was written and what was left out.
+
+        Raises:
+            Refused: The suffix is not known, the file cannot be written or replaced, or `graph` is a graph object.
         """
         from statereel.export import Scrub
         from statereel.export.files import export_to
 
-        target, thing = _split(graph)
-        if thing is not None:
+        target, graph_object = _split(graph)
+        if graph_object is not None:
             raise Refused("An export cannot name a graph object. Give its target, such as graph='agent.py:graph'.")
         with Store() as store:
             return export_to(Path(path), store, self.id, Scrub(redact or [], mask), target, form, force).report
 
     def _repr_html_(self) -> str:
+        """Shows the player in a notebook."""
         from statereel.export import Scrub, render
 
         with Store() as store:
-            page = render(store, self.id, ".html", Scrub()).data.decode()  # a notebook gets shared too
+            page = render(store, self.id, ".html", Scrub()).data.decode()  # masked, since notebooks are shared
         # A frame keeps the player's styles and keys apart from the notebook's.
         style = "width: 100%; height: 560px; border: 1px solid #8884; border-radius: 8px"
         return f'<iframe title="statereel" style="{style}" allow="fullscreen" srcdoc="{html.escape(page)}"></iframe>'
 
 
-def _start(graph: Any, input: Any, prompt: str | None, options: dict[str, Any]) -> tuple[requests.Start, Any]:
-    target, thing = _split(graph)
-    return requests.Start(target, prompt, input, _options(**options)), thing
+def _start(graph: Any, input: Any, prompt: str | None, options: RunOptions) -> tuple[requests.Start, Any]:
+    target, graph_object = _split(graph)
+    return requests.Start(target, prompt, input, _options(**options)), graph_object
 
 
-def run(graph: Any, input: Any = None, *, prompt: str | None = None, **options: Any) -> Run:
-    """Run a graph object or a target, and record it. A graph that raises gives a failed run.
+def run(graph: GraphOrTarget, input: Any = None, *, prompt: str | None = None, **options: Unpack[RunOptions]) -> Run:
+    """Runs a graph in this process, and records the run in the store that the app reads.
 
-    Options: `context`, `config`, `pause_before`, `max_steps`, `replay`, `live`, `base_url`, `model` and `api_key`.
+    Args:
+        graph: A graph object, or a target such as "agent.py:graph" or the name of a demo.
+        input: The graph's input.
+        prompt: Text to send to the graph's message or text field.
+        context: The runtime context.
+        config: A whole RunnableConfig. All of it but `callbacks` and `run_id` is recorded, and used again when the
+            run is continued.
+        pause_before: The node or nodes to pause before. "*" means every node.
+        max_steps: Stop after this many steps. By default 1,000, or the config's `recursion_limit` if that is higher.
+        replay: Which calls get recorded answers and are not made: "none", "tools", "models" or "all".
+        live: Tools, hosts and programs to call for real, even while tools are replayed.
+        base_url: With `model`, an OpenAI-compatible endpoint, for a graph factory that has a `model` parameter.
+        model: The name of the model at `base_url`.
+        api_key: The key for that endpoint. By default OPENAI_API_KEY.
+
+    Returns:
+        The recorded run. If the graph raises, its `status` is "failed" and `error` has the details.
+
+    Raises:
+        Refused: The run cannot start, as when the target cannot be imported or the input does not fit the graph.
     """
     return _perform(*_start(graph, input, prompt, options), live={})
 
 
-async def arun(graph: Any, input: Any = None, *, prompt: str | None = None, **options: Any) -> Run:
-    """`run`, for async code. The graph is called with `ainvoke`, on the running event loop."""
+async def arun(
+    graph: GraphOrTarget, input: Any = None, *, prompt: str | None = None, **options: Unpack[RunOptions]
+) -> Run:
+    """Like `run`, for async code. The graph is called with `ainvoke`, on the running event loop.
+
+    The arguments, the result and the errors are those of `run`.
+    """
     return await _aperform(*_start(graph, input, prompt, options), live={})
 
 
-def load(id: str | os.PathLike[str], graph: Any = None) -> Run:
-    """A stored run, or that of a .reel. `graph` attaches a graph object or a target for editing and going on."""
+def load(id: str | os.PathLike[str], graph: "GraphOrTarget | None" = None) -> Run:
+    """Reads a recorded run.
+
+    Args:
+        id: The id of a stored run, or the path of a .reel file.
+        graph: A graph object or a target to edit and continue the run with. It is needed if the run names no target.
+
+    Returns:
+        The run. A context or config that could not be saved, such as a connection, has to be given again.
+
+    Raises:
+        Refused: There is no such run, or the file cannot be read.
+    """
     with Store() as store:
         return Run(**vars(store.load_to_keep(run_id_for(store, os.fspath(id)))), attached=graph)
 
 
-# `with statereel.record():`, which records the calls that a program makes itself.
-
-
 class Recording:
-    """Also for `async with`, which awaits the storing. On an event loop, a plain `with` lets that go on behind it."""
+    """The context manager that `record` returns, for `with` or `async with`.
+
+    Leaving the block waits until its runs are stored. The exception is a plain `with` on a running event loop, which
+    stores them in the background so that the loop is not blocked.
+    """
 
     def __init__(self) -> None:
-        check()  # first, since the engine imports the names that it looks for
+        check()  # first, since the next imports need the LangGraph names that it checks
         from statereel.tracing import send_queue, traced_call
 
-        self._blocks, self._outbox = traced_call, send_queue
+        self._blocks, self._send_queue = traced_call, send_queue
         self._ids: list[str] = []
         self._block: traced_call.Block | None = None
 
     def __enter__(self) -> Self:
         self._block = self._blocks.enter(str(home()))
-        self._outbox.outbox().start()
+        self._send_queue.outbox().start()
         return self
 
     def __exit__(self, *_: object) -> None:
         self._leave()
-        if self._outbox.is_on_event_loop():
+        if self._send_queue.is_on_event_loop():
             asyncio.get_running_loop().run_in_executor(None, self._flush)  # `asyncio.run` waits for it
         else:
             self._flush()
@@ -309,11 +509,14 @@ class Recording:
     def _flush(self) -> None:
         block = self._block
         if block and block.id:
-            self._outbox.outbox().flush(Flush(block.id, is_last=not block.is_open), into=self._ids)
+            self._send_queue.outbox().flush(Flush(block.id, is_last=not block.is_open), into=self._ids)
 
     @property
     def runs(self) -> list[Run]:
-        """Those that the calls inside have started or extended, oldest first. It waits until they are stored."""
+        """The runs that the calls in the block started or extended, oldest first.
+
+        Reading this waits until they are stored. A run that has been deleted since is left out.
+        """
         self._flush()
         runs = []
         for id in dict.fromkeys(self._ids):
@@ -327,5 +530,17 @@ class Recording:
 
 
 def record() -> Recording:
-    """Records each graph call that is made inside the `with`, with any checkpointer or none."""
+    """Records each graph call that your own code makes inside a `with` block, with any checkpointer or none.
+
+    Example:
+        with statereel.record() as recording:
+            graph.invoke({"messages": ["Hello"]})
+        print(recording.runs[0].output)
+
+    Returns:
+        A context manager, whose `runs` lists what was recorded.
+
+    Raises:
+        Refused: The installed LangGraph is one that statereel cannot record.
+    """
     return Recording()

@@ -1,4 +1,4 @@
-"""The errors that reach a person as one message, with no traceback."""
+"""The errors that reach the user as one message, with no traceback."""
 
 import sys
 from collections.abc import Iterable
@@ -6,7 +6,11 @@ from difflib import get_close_matches
 
 
 class Refused(Exception):
-    """A request that was turned down before anything ran or was stored."""
+    """A request was rejected before anything ran or was stored.
+
+    The message is written for the user: it names the cause and what to do next. An exception inside a graph is not a
+    Refused. It gives a run whose `status` is "failed".
+    """
 
 
 class StoreError(Refused):
@@ -18,6 +22,7 @@ class Gone(Refused):
 
 
 def broken_environment(error: Exception) -> Refused:
+    """Returns the refusal for an interpreter in which LangGraph cannot be imported."""
     return Refused(
         f"LangGraph cannot be imported in {sys.executable}: {type(error).__name__}: {error}\n"
         "Install the project's dependencies there again, or name another interpreter with --python PATH."
@@ -25,12 +30,13 @@ def broken_environment(error: Exception) -> Refused:
 
 
 def nearest(name: str, known: Iterable[str]) -> str | None:
+    """Returns the known name that `name` is most likely a misspelling of, if any is close."""
     close = get_close_matches(name, list(known), n=1)
     return close[0] if close else None
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> Refused:
-    """A refusal that names what does exist."""
+    """Returns the refusal for a name that does not exist. It suggests the nearest name, and lists the known ones."""
     names = list(known)
     if not names:
         return Refused(f"There is no {kind} {name!r}, nor any other.")

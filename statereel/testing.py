@@ -1,12 +1,12 @@
-"""What a saved test calls. The graph runs in the test's own process, so fixtures, coverage and pdb reach it."""
+"""What a saved test calls. The graph runs in the test's own process, so fixtures, coverage and pdb work on it."""
 
 import os
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import chdir, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 from unittest.mock import patch
 
 from statereel import api
@@ -22,17 +22,32 @@ _NO_TRACING = dict.fromkeys(("LANGSMITH_TRACING", "LANGSMITH_TRACING_V2", "LANGC
 
 
 def assert_replays(
-    test_file: str | os.PathLike[str], graph: Any, *, folder: str = ".", mask: bool = True, **options: Any
+    test_file: str | os.PathLike[str],
+    graph: api.GraphOrTarget,
+    *,
+    folder: str = ".",
+    mask: bool = True,
+    **options: Unpack[api.ReplayOptions],
 ) -> None:
-    """Replays the .reel that is named like `test_file`, and fails with a diff unless it comes out the same.
+    """Replays the .reel beside a test on today's code, and fails unless the run comes out the same.
 
-    `graph` is a target or a graph object, and `folder` is where it runs; their paths start at the test's folder.
-    `options` are those of `Run.replay`, such as `live`.
+    With STATEREEL_ACCEPT=1 in the environment, a replay that differs rewrites the .reel and passes, unless it ends
+    with a new error.
+
+    Args:
+        test_file: The test's `__file__`. The .reel has the same name, in the same folder.
+        graph: A graph object, or a target. A target's path starts at the test's folder.
+        folder: The working directory for the replay, starting at the test's folder.
+        mask: Whether to mask secrets when the .reel is rewritten.
+        **options: The options of `Run.replay`, such as `live` and `ignore`.
+
+    Raises:
+        AssertionError: The replay differs, and the message has a diff. Or the .reel cannot be replayed at all.
     """
     __tracebackhide__ = True
     reel = Path(test_file).resolve().with_suffix(".reel")
     try:
-        with _apart(reel.parent / folder):
+        with _isolated(reel.parent / folder):
             failure = _failure(reel, graph, mask, options)
     except Refused as refusal:
         failure = f"{reel.name} cannot be replayed. {refusal}"
@@ -41,8 +56,8 @@ def assert_replays(
 
 
 @contextmanager
-def _apart(folder: Path) -> Iterator[None]:
-    """With a data folder of its own. What importing the graph does to the path and the environment is undone."""
+def _isolated(folder: Path) -> Iterator[None]:
+    """Runs in `folder`, with a temporary data folder. Changes to `sys.path` and the environment are undone after."""
     if not folder.is_dir():
         raise Refused(f"There is no folder {folder}. Correct `folder` in the test.")
     with (
@@ -54,7 +69,8 @@ def _apart(folder: Path) -> Iterator[None]:
         yield
 
 
-def _failure(reel: Path, graph: Any, mask: bool, options: dict[str, Any]) -> str:
+def _failure(reel: Path, graph: Any, mask: bool, options: Mapping[str, Any]) -> str:
+    """Replays the .reel, and returns why the test fails, or "" if it passes or the change was accepted."""
     if not reel.is_file():
         raise Refused("There is no such file beside the test. Restore it, or save the test again.")
     if isinstance(graph, str):
@@ -72,8 +88,8 @@ def _failure(reel: Path, graph: Any, mask: bool, options: dict[str, Any]) -> str
         check_holds_one_run(store, recorded, reel.name)
     again = recorded.replay(graph, accept=True, **options)
     if again.error and again.report and not (again.status == recorded.status == "failed"):
-        advice = "Mend the code, or record the run and save the test again."
-        return f"{again.report}\n\nA replay that ends so is not accepted. {advice}"
-    # The search for keys takes a library that the project may lack.
+        advice = "Fix the code, or record the run and save the test again."
+        return f"{again.report}\n\nA replay that ends with this error is not accepted. {advice}"
+    # Masking API keys needs a library that the project may lack, so statereel's own installation does it.
     tool_install.call("statereel.export.files", "rewrite_reel", str(home()), again.id, str(reel), mask)
     return ""

@@ -169,7 +169,9 @@ def test_what_a_module_reads_on_import_is_let_pass_in_a_new_process(cli, write):
     run = cli("run", f"{write('greeting.py', source)}:graph", "--prompt", "hi")
     again = cli("replay", run["id"], "--graph", f"{write('elsewhere/greeting.py', source)}:graph")
     assert {item["why"] for item in again["excused"]} == {"the id was generated anew", "it is the time of each run"}
-    assert "Let pass:" in cli.text("replay", run["id"], "--graph", f"{write('third/greeting.py', source)}:graph")
+    assert "Allowed differences:" in cli.text(
+        "replay", run["id"], "--graph", f"{write('third/greeting.py', source)}:graph"
+    )
     assert "Did you mean 'messages'" in cli.refusal("replay", run["id"], "--ignore", "message")
 
 

@@ -19,8 +19,8 @@ HISTORY = [AIMessage(f"said {i}", id=f"m{i}") for i in range(50)]
 
 @pytest.fixture
 def revivals(monkeypatch):
-    indexes, revive = [], edit.revive_state
-    monkeypatch.setattr(edit, "revive_state", lambda at, without: indexes.append(at.index) or revive(at, without))
+    indexes, revive = [], edit.restore_state
+    monkeypatch.setattr(edit, "restore_state", lambda at, without: indexes.append(at.index) or revive(at, without))
     return indexes
 
 

@@ -316,6 +316,6 @@ def test_lists_that_share_items_read_back_whole_from_a_cold_table(items, version
 
 
 def test_a_prompt_needs_a_place_to_go():
-    with pytest.raises(statereel.Refused, match="no one text input"):
+    with pytest.raises(statereel.Refused, match="no single text input"):
         statereel.run("counter", prompt="hi")
     assert said(last(statereel.run(chain(MessagesState, a=lambda s: {}), prompt="hi"))) == ["hi"]

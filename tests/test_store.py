@@ -16,8 +16,8 @@ from langgraph.graph import END, START, StateGraph
 
 import statereel
 from statereel.errors import Refused
-from statereel.execution.invoke import go_on
-from statereel.execution.runner import Driver
+from statereel.execution.invoke import continue_run
+from statereel.execution.runner import Runner
 from statereel.execution.session import Session
 from statereel.model.records import Outcome, Snapshot
 from statereel.model.requests import Continue, Cursor, Options
@@ -218,7 +218,7 @@ def test_a_preview_and_going_on_read_a_few_snapshots(node, unpacked):
     unpacked.clear()
     assert said(run.preview(append="mine", at=at).values)[-1] == "mine" and len(set(unpacked)) <= 2
     with Store() as store:
-        branch = go_on(Session(store, graph=graph), Continue(Cursor(run.id, at), options=Options(max_steps=1)))
+        branch = continue_run(Session(store, graph=graph), Continue(Cursor(run.id, at), options=Options(max_steps=1)))
     assert len({index for index in unpacked if index < at}) <= 2
     assert len(said(last(branch))) == len(said(run.snapshots[at].values)) + 1
 
@@ -246,8 +246,8 @@ def test_deleting_a_run_keeps_the_text_that_a_branch_is_a_patch_of():
 
 
 def test_recording_lets_go_of_subgraph_calls_that_are_over(monkeypatch):
-    held, add = [], Driver.add
-    monkeypatch.setattr(Driver, "add", lambda self, made: add(self, made) or held.append(len(self.position.latest)))
+    held, add = [], Runner.add
+    monkeypatch.setattr(Runner, "add", lambda self, made: add(self, made) or held.append(len(self.position.latest)))
     statereel.run(looping(chain(inner=speak).compile(), 10), {"value": 0})
     assert len(held) == 31 and max(held) == 2
 

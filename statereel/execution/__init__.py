@@ -1,1 +1,1 @@
-"""Starts a graph, goes on from a snapshot, and edits."""
+"""Runs graphs: starts a run, continues from a snapshot, applies an edit, and replays a whole run."""

@@ -1,4 +1,4 @@
-"""Every request that needs a graph, by its type. The worker and the Python API both come through here."""
+"""The entry point for every request that needs a graph. The worker and the Python API both call `perform`."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -9,7 +9,7 @@ from statereel.checks import by_severity
 from statereel.checks.checker import Checker
 from statereel.execution.edit import apply_edit, preview_edit
 from statereel.execution.guided_steps import try_step
-from statereel.execution.invoke import go_on, start
+from statereel.execution.invoke import continue_run, start
 from statereel.execution.reducer_trials import try_reducers
 from statereel.execution.replay_run import replay
 from statereel.execution.session import Session
@@ -26,14 +26,14 @@ from statereel.replay.outside_steps import despite_missing_keys
 def _describe(session: Session, request: requests.Describe) -> TargetInfo:
     definition = session.definition(request.target)
     # Building a graph calls no model, so one that needs an endpoint can be described before it has one.
-    settings = Settings(endpoint=requests.STAND_IN if definition.needs_model else None)
+    settings = Settings(endpoint=requests.STAND_IN_ENDPOINT if definition.needs_model else None)
     with load(definition, settings) as loaded:
         return describe(definition, loaded)
 
 
 _ACTIONS: dict[type, Callable[[Session, Any], Any]] = {
     requests.Start: start,
-    requests.Continue: go_on,
+    requests.Continue: continue_run,
     requests.ApplyEdit: apply_edit,
     requests.PreviewEdit: preview_edit,
     requests.Replay: replay,
@@ -45,13 +45,14 @@ _ACTIONS: dict[type, Callable[[Session, Any], Any]] = {
 
 
 def perform(session: Session, request: Any) -> Any:
+    """Carries out one request from `statereel.model.requests`, and runs the checks on each snapshot that it records."""
     store, callers = session.store, session.progress
     checker: Checker | None = None
 
     def started(run: Run) -> None:
         nonlocal checker
         callers.started(run)
-        checker = None if _is_adopted(run) else Checker(store, run)
+        checker = None if _is_fitted(run) else Checker(store, run)
 
     def recorded(snapshot: Snapshot) -> None:
         nonlocal checker
@@ -60,7 +61,7 @@ def perform(session: Session, request: Any) -> Any:
             if checker:
                 checker.see(snapshot)
         except Exception:
-            checker = None  # the graph must not hear of it; checking the stored run raises it again
+            checker = None  # a check must not fail the graph; checking the stored run raises this again
 
     session.progress = replace(callers, started=started, snapshot=recorded)
     try:
@@ -75,12 +76,13 @@ def perform(session: Session, request: Any) -> Any:
 
 
 def _needs_no_key(request: Any) -> bool:
+    """Returns whether the request calls no model, so that a missing API key need not stop it."""
     if isinstance(request, requests.Continue) and request.decision:
         return request.decision.how != "live"
     options = getattr(request, "options", None)
     return options.replays_models if options else bool(getattr(request, "without_keys", False))
 
 
-def _is_adopted(run: Run) -> bool:
-    """Going on from saved data fits this copy of its snapshots to the graph, and findings are of the stored ones."""
+def _is_fitted(run: Run) -> bool:
+    """Returns whether `fit_to_graph` changes this copy of the run. Findings must come from the stored snapshots."""
     return run.table.classes is not None

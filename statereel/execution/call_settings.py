@@ -1,4 +1,8 @@
-"""What a graph is called with: recording those settings, reading them back, and mirroring them as a server does."""
+"""Builds and checks what a graph is called with: its input, context, config and endpoint.
+
+LangGraph would silently ignore most of the mistakes that are refused here. The settings are recorded with each
+invocation, and read back when the run is continued.
+"""
 
 import dataclasses
 from dataclasses import replace
@@ -23,19 +27,23 @@ from statereel.loading.schemas import hints_of
 from statereel.model.graph import FormField, GraphInfo, check_values, holds_placeholder
 from statereel.model.json_text import dumps
 from statereel.model.records import Endpoint, Invocation, InvocationKind, Target
-from statereel.model.requests import STAND_IN, Options
+from statereel.model.requests import STAND_IN_ENDPOINT, Options
 from statereel.model.run import Run
 from statereel.model.values import Ref
 from statereel.project.endpoints import environment_key
 from statereel.project.targets import is_project
 
-# Builds and checks what a graph is called with. LangGraph would ignore most of these mistakes silently.
+# Callbacks and a run id belong to one call.
+_REUSABLE_KEYS = ("tags", "metadata", "run_name", "max_concurrency", "recursion_limit")
 
 
 def build_input(
     info: GraphInfo, given: Any, prompt: str | None, message_id: str | None = None, checked: bool = False
 ) -> Any:
-    """`checked` marks values that come from a snapshot, which are passed on whatever their type."""
+    """Returns the graph's input, made from JSON and a prompt.
+
+    With `checked`, the values come from a snapshot, and are passed on whatever their type.
+    """
     if prompt is not None and not prompt.strip():
         raise Refused("The prompt is empty. Type what to send to the graph.")
     if info.bare_input:
@@ -46,8 +54,8 @@ def build_input(
         raise Refused(f"The input must be a JSON object with these keys: {_names(info)}.")
     values = dict(given or {})
     names = [item.name for item in info.input_form]
-    if strangers := [name for name in values if name not in names]:
-        raise unknown("input field", strangers[0], names)
+    if unknown_names := [name for name in values if name not in names]:
+        raise unknown("input field", unknown_names[0], names)
     if not checked:
         check_values(info.input_form, values, "input")
     for item in info.fields:
@@ -58,7 +66,7 @@ def build_input(
         field = next((item for item in info.input_form if item.name == info.prompt_field), None)
         if field is None:
             raise Refused(
-                f"This graph has no one text input for a prompt. Give its input as JSON, from: {_names(info)}."
+                f"This graph has no single text input for a prompt. Give its input as JSON, from: {_names(info)}."
             )
         if field.kind == "messages":
             earlier = values.get(field.name, [])
@@ -74,6 +82,7 @@ def _names(info: GraphInfo) -> str:
 
 
 def _bare_input(info: GraphInfo, given: Any, prompt: str | None, message_id: str | None, checked: bool) -> Any:
+    """Returns the input of a graph that takes one value, and not a dict of fields."""
     if prompt is None and given is None:
         raise Refused("This graph needs an input. Give a prompt, or any JSON value as the input.")
     if prompt is None:
@@ -97,6 +106,7 @@ def _takes_text(item: FormField) -> bool:
 
 
 def check_removals(written: Any, existing: list[Any]) -> None:
+    """Refuses a RemoveMessage whose id is in neither the existing messages nor the ones written before it."""
     ids = [getattr(message, "id", None) for message in existing]
     for message in written if isinstance(written, list) else [written]:
         if not isinstance(message, RemoveMessage):
@@ -106,7 +116,7 @@ def check_removals(written: Any, existing: list[Any]) -> None:
 
 
 def check_context(info: GraphInfo, schema: Any, context: Any) -> Any:
-    """The context to pass: a graph with a context schema gets `{}` rather than none."""
+    """Checks the context against the graph's schema, and returns it. With a schema, None becomes `{}`."""
     if context is None or (type(context) is dict and not context):
         context = {} if schema is not None else None
     if schema is None or (isinstance(schema, type) and not issubclass(schema, dict) and isinstance(context, schema)):
@@ -119,8 +129,8 @@ def check_context(info: GraphInfo, schema: Any, context: Any) -> Any:
     check_values(info.context_form, context, "context")
     if dataclasses.is_dataclass(schema):
         names = [item.name for item in info.context_form]
-        if strangers := [name for name in context if name not in names]:
-            raise unknown("context key", strangers[0], names)
+        if unknown_names := [name for name in context if name not in names]:
+            raise unknown("context key", unknown_names[0], names)
     elif isinstance(schema, type) and issubclass(schema, BaseModel):
         try:
             schema(**context)
@@ -131,34 +141,33 @@ def check_context(info: GraphInfo, schema: Any, context: Any) -> Any:
     return context
 
 
-# What a graph is called with: recording those settings, reading them back, and mirroring them as a server does.
-
-# Callbacks and a run id belong to one call.
-_LASTING = ("tags", "metadata", "run_name", "max_concurrency", "recursion_limit")
+# Recording the settings, and reading them back
 
 
 def key_for(options: Options, target: Target | None) -> str | None:
-    """Ask once the target is imported, since its code may load a .env."""
+    """Returns the API key to use. Call it after the target is imported, since its code may load a .env."""
     if options.api_key or not options.key_from_environment:
         return options.api_key
     return environment_key(target, options.project)
 
 
 def uncalled_endpoint(definition: Definition, recorded: Endpoint | None) -> Endpoint | None:
-    """What a graph is built with where its model is replayed and no endpoint is at hand."""
+    """Returns the endpoint to build a graph with when its model is replayed and no real endpoint is given."""
     if recorded and definition.takes_model:
-        return replace(recorded, base_url=STAND_IN.base_url)
-    return STAND_IN if definition.needs_model else None
+        return replace(recorded, base_url=STAND_IN_ENDPOINT.base_url)
+    return STAND_IN_ENDPOINT if definition.needs_model else None
 
 
-def lasting(call_config: dict[str, Any]) -> dict[str, Any]:
-    return {key: call_config[key] for key in _LASTING if key in call_config}
+def reusable_config(call_config: dict[str, Any]) -> dict[str, Any]:
+    """Returns the parts of a RunnableConfig that are recorded, and used again when the run is continued."""
+    return {key: call_config[key] for key in _REUSABLE_KEYS if key in call_config}
 
 
 def invocation_with(
     settings: Settings, encoder: Encoder, *, kind: InvocationKind, first: int, info: Ref, target: Target | None
 ) -> Invocation:
-    call_config = lasting(settings.call_config)
+    """Returns the record of an invocation that has these settings."""
+    call_config = reusable_config(settings.call_config)
     return Invocation(
         kind=kind,
         first=first,
@@ -174,25 +183,28 @@ def invocation_with(
     )
 
 
-class Recorded:
-    """Reads back the settings of a run. `live` has objects, such as connections, that its caller still holds."""
+class RecordedSettings:
+    """Reads back the context and config of a recorded invocation, merged with what the user gives now."""
 
     def __init__(self, run: Run, live: dict[Ref, Any], needed: bool) -> None:
-        """Where they are not `needed`, what could not be saved comes as its placeholder and is not refused."""
+        """`live` has the objects that could not be saved but that the caller still holds, such as connections.
+
+        Any other unsaved object is refused if the settings are `needed`, and else becomes its placeholder.
+        """
         self._run, self._live, self._needed = run, live, needed
 
     def setting(self, name: str, given: Any, recorded: Ref | None) -> Any:
-        """A form holds JSON only, so whatever it shows unchanged is passed as the object that was recorded."""
+        """Returns the context or config to use. A form holds only JSON, so unchanged keys get the recorded objects."""
         if recorded is None:
             return given
         shown = self._run.view(recorded)
         if given is None or _is_copy(given, shown):
-            return self._revive(name, recorded, self._needed)
+            return self._deserialize(name, recorded, self._needed)
         if not isinstance(given, dict) or not isinstance(shown, dict):
             return given
         same = [key for key in given if key in shown and _is_copy(given[key], shown[key])]
         try:
-            objects = members(self._revive(name, recorded, needed=True)) or {}
+            objects = members(self._deserialize(name, recorded, needed=True)) or {}
         except Refused:
             if holds_placeholder(given):
                 raise
@@ -200,16 +212,16 @@ class Recorded:
         return given | {key: objects[key] for key in same if key in objects}
 
     def call_config(self, given: dict[str, Any], recorded: Ref | None) -> dict[str, Any]:
-        """What is given replaces the recorded key of its name, and the others hold."""
+        """Returns the recorded RunnableConfig, with the given keys replacing those of the same name."""
         if recorded is None:
             return given
-        earlier = lasting(self._revive("config", recorded, needed=False))
+        earlier = reusable_config(self._deserialize("config", recorded, needed=False))
         kept = {key: value for key, value in earlier.items() if key not in given}
         if holds_placeholder(kept):
-            self._revive("config", recorded, self._needed)
+            self._deserialize("config", recorded, self._needed)
         return kept | given
 
-    def _revive(self, name: str, ref: Ref, needed: bool) -> Any:
+    def _deserialize(self, name: str, ref: Ref, needed: bool) -> Any:
         try:
             return revive(self._run.table, ref)
         except Lost:
@@ -219,7 +231,7 @@ class Recorded:
                 return self._run.view(ref)
             raise Refused(
                 f"The {name} holds an object that could not be saved, such as a connection, a client or a secret. "
-                f"Give the {name} again, or go on from Python with the object itself."
+                f"Give the {name} again, or continue from Python with the object itself."
             ) from None
 
 
@@ -228,9 +240,10 @@ def _is_copy(given: Any, shown: Any) -> bool:
 
 
 def as_served(settings: Settings, target: Target | None, context_schema: Any = None) -> Settings:
-    """An Agent Server shows the context in `configurable` too, and the other way round. Projects rely on either.
+    """Returns the settings as an Agent Server would pass them, if the target is a langgraph.json project.
 
-    It also adds the ids of the graph, the thread and the run.
+    The server copies the context into `configurable` and the other way round, and projects rely on either. It also adds
+    the ids of the graph, the thread and the run.
     """
     if target is None or not is_project(target.location) or not isinstance(settings.config, dict):
         return settings
@@ -246,12 +259,12 @@ def as_served(settings: Settings, target: Target | None, context_schema: Any = N
 
 
 def for_new_run(settings: Settings, target: Target | None) -> Settings:
-    """To an Agent Server, each prompt, input or answer starts a run with an id of its own."""
+    """Gives a project's call a new run id, as an Agent Server does for each prompt, input or answer."""
     if target is None or not is_project(target.location):
         return settings
     return replace(settings, call_config=with_new_run_id(settings.call_config))
 
 
 def new_thread_id(run: Run, target: Target | None) -> str:
-    """An Agent Server's is a UUID, and a project may parse it as one."""
+    """Returns a new run's thread id. A project gets a UUID, as from an Agent Server, since it may parse the id."""
     return str(uuid4()) if target and is_project(target.location) else run.id

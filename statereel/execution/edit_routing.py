@@ -1,4 +1,4 @@
-"""What runs after an edit: it follows from the edited state, as far as the routers can say."""
+"""Decides which nodes run after an edit, by calling the last step's routers again on the edited state."""
 
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -14,9 +14,9 @@ from statereel.codec.encoder import Encoder
 from statereel.compat.channels import Bookkeeping, Channels, make_checkpoint
 from statereel.compat.names import SENDS, TRIGGER, Writes
 from statereel.compat.nodes import edge_count, routers_of, takes_runtime, unmapped_choice
-from statereel.execution.call_settings import lasting
-from statereel.execution.restore import revive_control, revive_named
-from statereel.execution.store_overlay import Shield
+from statereel.execution.call_settings import reusable_config
+from statereel.execution.restore import restore_control, restore_value
+from statereel.execution.store_overlay import StoreOverlays
 from statereel.loading.load import Loaded, Settings
 from statereel.model.records import Checkpoint, Route, Snapshot
 from statereel.model.values import Ref, Values
@@ -25,19 +25,25 @@ from statereel.replay.outside_steps import NotRepeated, nothing_repeated
 
 @dataclass
 class Routing:
+    """What is next after an edit."""
+
     routes: list[Route]
     bookkeeping: Bookkeeping
     note: str = ""
+    """For the user: why the edit could not change what is next. Empty if it could."""
     as_node: str | None = None
-    """The node as which `update_state` gives the same result, if there is one."""
+    """The `as_node` with which `update_state` gives the same result, if there is one."""
     goto: list[Ref] = field(default_factory=list)
 
 
-class Router:
+class EditRouter:
+    """Calls a graph's routers outside a run. They cannot call a tool or write to the graph's own store."""
+
     def __init__(self, loaded: Loaded, graph: Pregel, settings: Settings, encoder: Encoder) -> None:
         self._loaded, self._graph, self._settings, self._encoder = loaded, graph, settings, encoder
 
     def after_edit(self, edited: Channels, snapshot: Snapshot, saved: Checkpoint, written: list[str]) -> Routing:
+        """Returns the routing for the edited state. If a router raises, or the run had finished, it stays as it was."""
         kept = Routing(saved.routes, edited.bookkeeping())
         if not all(route.node in self._graph.nodes for route in saved.routes):
             return kept
@@ -54,7 +60,7 @@ class Router:
             )
             return kept
         if saved.finished and any(route.routed for route in routes):
-            kept.note = "The run had finished, and an edit does not restart it. Send a follow-up to go on."
+            kept.note = "The run had finished, and an edit does not restart it. Send a follow-up to continue."
             return kept
         routing = replace(kept, routes=routes)
         if saved.before and not saved.finished:
@@ -64,9 +70,10 @@ class Router:
         return routing
 
     def _detour(self, error: Exception, edited: Channels, step: int, saved: Checkpoint) -> Route | None:
-        """The router named a node that its path map lacks, as an agent's does once a call is answered by hand.
+        """Finds a route when the router chose a node that its path map lacks.
 
-        `update_state` gets there as another node whose router chooses the same.
+        An agent's router does that once the user has typed a tool's result. The route is that of another node whose
+        router makes the same choice, which `update_state` can use as `as_node`.
         """
         place = unmapped_choice(error)
         if place is None or saved.finished or not saved.before or len(saved.routes) != 1 or saved.routes[0].fixed:
@@ -80,7 +87,7 @@ class Router:
         return None
 
     def _ask(self, edited: Channels, step: int, routes: list[Route]) -> list[Route]:
-        """Each node's routers, once, on the whole edited state."""
+        """Calls each node's routers once, on the whole edited state."""
         asked: set[str] = set()
         fresh = []
         for route in routes:
@@ -89,7 +96,7 @@ class Router:
                 config: Any = edited.router_config(chosen, step, self._runtime(), self._settings.config)
                 for router in routers_of(self._graph.nodes[route.node]):
                     with nothing_repeated(self._loaded.target):
-                        self._loaded.call(router, None, lasting(self._settings.call_config) | config)
+                        self._loaded.call(router, None, reusable_config(self._settings.call_config) | config)
             asked.add(route.node)
             fresh.append(replace(route, routed=[(key, self._encoder.put(value, "send")) for key, value in chosen]))
         return fresh
@@ -102,14 +109,14 @@ class Router:
         store = self._loaded.store
         return Runtime(
             context=schema(**context) if schema and is_class and isinstance(context, dict) else context,
-            store=store and (Shield(store, []).stand_in_for(store) or store),  # asking again must write nothing
+            store=store and (StoreOverlays(store, []).stand_in_for(store) or store),  # asking again must write nothing
         )
 
     def _replay(self, saved: Checkpoint, routes: list[Route], now: Bookkeeping, edited: Channels) -> Bookkeeping:
-        """The step's control writes once more, so that joins and deferred nodes come out right."""
+        """Applies the step's routing writes again, so that joins and deferred nodes come out right."""
         assert saved.before is not None
         table = self._encoder.table
-        control = Channels.restore(self._graph, make_checkpoint(saved.id, {}, revive_control(table, saved.before)))
+        control = Channels.restore(self._graph, make_checkpoint(saved.id, {}, restore_control(table, saved.before)))
         control.apply(self._graph, [(route.node, route.triggers, _live(table, route)) for route in routes])
         bookkeeping = control.bookkeeping()
         for key in edited.fields:
@@ -119,6 +126,7 @@ class Router:
         return bookkeeping
 
     def _update_state_agrees(self, edited: Channels, routes: list[Route], written: list[str]) -> bool:
+        """Returns whether LangGraph's `update_state` would route this edit in the same way."""
         builder = getattr(self._graph, "builder", None)
         if builder is None or not routes or set(edited.fields_of_kind(EphemeralValue)) & edited.values().keys():
             return False
@@ -129,7 +137,7 @@ class Router:
         return not any(map(takes_runtime, branches))
 
     def _goto(self, routes: list[Route]) -> list[Ref]:
-        """What `update_state` as the first node would not trigger by itself."""
+        """Returns the nodes and Sends that `update_state`, as the first node, would not trigger by itself."""
         first = routes[0]
         own_gotos = first.fixed[: len(first.fixed) - edge_count(self._graph.nodes[first.node])]
         places = [*own_gotos, *(write for route in routes[1:] for write in (*route.fixed, *route.routed))]
@@ -139,4 +147,4 @@ class Router:
 
 
 def _live(table: Values, route: Route) -> Writes:
-    return [(key, revive_named(table, "A Send payload", ref)) for key, ref in (*route.fixed, *route.routed)]
+    return [(key, restore_value(table, "A Send payload", ref)) for key, ref in (*route.fixed, *route.routed)]

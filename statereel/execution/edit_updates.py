@@ -1,4 +1,8 @@
-"""From an Edit to the update that a node would have returned."""
+"""Turns an Edit into the update that a node would have returned.
+
+Providers repeat each tool call in a form of their own, and an adapter may send any of the copies. So an edit of a tool
+call changes all of them.
+"""
 
 import dataclasses
 import json
@@ -26,120 +30,16 @@ from statereel.model.graph import GraphInfo
 from statereel.model.messages import is_text_block
 from statereel.model.requests import Edit
 
-# Changing one message. Providers repeat each tool call in their own form, and adapters may send any copy.
-
-Call = dict[str, Any]
+_ToolCall = dict[str, Any]
 
 _CALL_BLOCKS = ("tool_use", "tool_call", "tool_call_chunk", "function_call", "custom_tool_call")
 
-
-def changed(message: BaseMessage, changes: dict[str, Any]) -> BaseMessage:
-    """A copy that differs only in what the editor shows."""
-    update: dict[str, Any] = {}
-    if "content" in changes:
-        update["content"] = _with_text(message.content, changes["content"])
-    if "tool_calls" in changes and isinstance(message, AIMessage):
-        if not all(isinstance(call.get("args"), dict) for call in changes["tool_calls"]):
-            raise Refused('A tool call\'s arguments are a JSON object, such as {"a": 1}.')
-        update["tool_calls"] = [
-            tool_call(name=call["name"], args=call["args"], id=call.get("id")) for call in changes["tool_calls"]
-        ]
-        if "drop_call" in changes:
-            update["invalid_tool_calls"] = [c for c in message.invalid_tool_calls if c["id"] != changes["drop_call"]]
-    return with_copies_in_step(message, message.model_copy(update=update))
-
-
-def with_copies_in_step(old: Any, new: BaseMessage) -> BaseMessage:
-    """`new`, with each copy of a call made to say what its `tool_calls` now says."""
-    if not isinstance(old, AIMessage) or not isinstance(new, AIMessage):
-        return new
-    now: dict[Any, Any] = {call["id"]: call for call in [*new.invalid_tool_calls, *new.tool_calls]}
-    before: list[Any] = [*old.tool_calls, *old.invalid_tool_calls]
-    edits = {call["id"]: now.get(call["id"]) for call in before if not _same_call(call, now.get(call["id"]))}
-    if not edits:
-        return new
-    update: dict[str, Any] = {"additional_kwargs": _extras(new.additional_kwargs, before, edits)}
-    if isinstance(new.content, list):
-        update["content"] = _copies(new.content, edits)
-    if isinstance(new, AIMessageChunk):
-        update["tool_call_chunks"] = _copies(new.tool_call_chunks, edits)
-    return new.model_copy(update=update)
-
-
-def _same_call(old: Call, new: Call | None) -> bool:
-    # As text, because 1, 1.0 and True are equal to Python and not to a tool.
-    return new is not None and (old["name"], repr(old["args"])) == (new["name"], repr(new["args"]))
-
-
-def _with_text(content: Any, text: Any) -> Any:
-    """Images, reasoning and signatures stay; the text blocks become one."""
-    if not isinstance(content, list) or not isinstance(text, str):
-        return text
-    first = next((i for i, block in enumerate(content) if is_text_block(block)), None)
-    if first is None:
-        return [*content, {"type": "text", "text": text}] if text else content
-    block = content[first] | {"text": text} if isinstance(content[first], dict) else text
-    return [block if i == first else other for i, other in enumerate(content) if i == first or not is_text_block(other)]
-
-
-def _call_id(block: Any) -> Any:
-    if isinstance(block, dict) and block.get("type") == "non_standard":
-        return _call_id(block.get("value"))
-    if isinstance(block, dict) and (block.get("type") in _CALL_BLOCKS or "function" in block):
-        return block.get("call_id") or block.get("id")
-    return object()
-
-
-def _copies(blocks: list[Any], edits: dict[Any, Call | None]) -> list[Any]:
-    """`edits` has each changed call under its id, and None for one that is gone."""
-    kept = []
-    for block in blocks:
-        id = _call_id(block)
-        if id not in edits:
-            kept.append(block)
-        elif call := edits[id]:
-            kept.append(_copy(block, call))
-    return kept
-
-
-def _copy(block: Call, call: Call) -> Call:
-    text = json.dumps(call["args"], ensure_ascii=False, default=str)
-    copy = dict(block)
-    if "name" in block:
-        copy["name"] = call["name"]
-    for key in ("args", "input", "arguments", "partial_json"):
-        if key in block:
-            copy[key] = text if isinstance(block[key], str) else call["args"]
-    if block.get("type") == "custom_tool_call":  # its one argument is free text
-        copy["input"] = next(iter(call["args"].values()), "")
-    for key in ("function", "extras", "value"):
-        if isinstance(block.get(key), dict):
-            copy[key] = _copy(block[key], call)
-    return copy
-
-
-def _extras(extras: dict[str, Any], before: list[Call], edits: dict[Any, Call | None]) -> dict[str, Any]:
-    extras = dict(extras)
-    if raw := extras.get("tool_calls"):
-        extras["tool_calls"] = _copies(raw, edits)
-        if not extras["tool_calls"]:
-            del extras["tool_calls"]
-    # Gemini's adapter keeps the last call here with no id, and sends it when `tool_calls` is empty.
-    if extras.get("function_call") and before[-1]["id"] in edits:
-        if call := edits[before[-1]["id"]]:
-            extras["function_call"] = _copy(extras["function_call"], call)
-        else:
-            del extras["function_call"]
-    return extras
-
-
-# From an Edit to the update that a node would have returned.
 
 _NOT_IN_JSON = (BaseModel, set, frozenset, tuple, date, time, timedelta, Decimal, Enum, PurePath, uuid.UUID)
 
 
 def update_for(edit: Edit, channels: Channels, info: GraphInfo, version: Any = None) -> dict[str, Any]:
-    """`version` is the live form of `edit.version`."""
+    """Returns the update, by field, that makes this edit. `version` is the message that `edit.version` refers to."""
     values = channels.values()
     if edit.op == "update":
         if not isinstance(edit.value, dict) or not edit.value:
@@ -168,7 +68,7 @@ def update_for(edit: Edit, channels: Channels, info: GraphInfo, version: Any = N
     message = to_message(existing[_position(edit, existing)])
     if message.id is None:
         raise Refused("That message has no id to name it by. Write the whole list instead.")
-    return {edit.field: [RemoveMessage(id=message.id) if edit.op == "remove" else changed(message, edit.value)]}
+    return {edit.field: [RemoveMessage(id=message.id) if edit.op == "remove" else _changed(message, edit.value)]}
 
 
 def _channel(name: str, channels: Channels) -> Any:
@@ -178,7 +78,7 @@ def _channel(name: str, channels: Channels) -> Any:
 
 
 def _typed(name: str, value: Any, channels: Channels, info: GraphInfo) -> Any:
-    """JSON as the objects that a node would have written."""
+    """Converts JSON to the objects that a node would have written to this field."""
     channel = _channel(name, channels)
     if isinstance(value, Overwrite) and not HAS_OVERWRITE:
         value = {OVERWRITE: value.value}
@@ -204,7 +104,7 @@ def _messages(written: Any, existing: Any, *, by_id: bool) -> Any:
         written = [to_message(item) for item in written]
         check_removals(written, existing)
     old = {item.id: item for item in existing if isinstance(item, BaseMessage) and item.id}
-    return [with_copies_in_step(old.get(getattr(item, "id", "")), item) for item in written]
+    return [_sync_call_copies(old.get(getattr(item, "id", "")), item) for item in written]
 
 
 def _holds_objects(hint: Any) -> bool:
@@ -217,7 +117,7 @@ def _holds_objects(hint: Any) -> bool:
 
 
 def _replacing(name: str, value: Any, channel: Any) -> Any:
-    """The write that makes `value` the field's whole value."""
+    """Returns the write that makes `value` the field's whole value."""
     if not has_reducer(channel):
         return value  # it would store the Overwrite wrapper itself
     if HAS_OVERWRITE:
@@ -232,7 +132,7 @@ def _replacing(name: str, value: Any, channel: Any) -> Any:
 
 
 def _by_id(existing: list[Any], whole: list[Any]) -> list[Any]:
-    """The shortest write that makes `whole`. Ids cannot reorder or insert, so that takes clearing the list."""
+    """Returns the shortest write that gives the list `whole`. To reorder or insert, it has to clear the list first."""
     old, wanted = {message.id: message for message in existing}, [message.id for message in whole]
     gone = old.keys() - set(wanted)
     if [*(id for id in old if id not in gone), *(id for id in wanted if id not in old)] != wanted:
@@ -246,10 +146,10 @@ def _new_message(value: Any) -> BaseMessage:
 
 
 def _kept(existing: list[Any], item: Any) -> Any:
-    """An item of a rewrite: a position, a position with changes, or a new message."""
+    """Returns the message for an item of a rewrite, which is a position, a position with changes, or a new message."""
     if isinstance(item, int):
         return existing[item]
-    return changed(to_message(existing[item["position"]]), item) if "position" in item else _new_message(item)
+    return _changed(to_message(existing[item["position"]]), item) if "position" in item else _new_message(item)
 
 
 def _position(edit: Edit, existing: list[Any]) -> int:
@@ -262,11 +162,115 @@ def _position(edit: Edit, existing: list[Any]) -> int:
 
 
 def _whole_list(edit: Edit, existing: list[Any]) -> list[Any]:
+    """Returns the message list as it is after the edit, for a field whose reducer does not match ids."""
     if edit.op == "append":
         merged: Any = add_messages(existing, _new_message(edit.value))
         return list(merged)
     if edit.op == "remove_all":
         return []
     at = _position(edit, existing)
-    middle = [] if edit.op == "remove" else [changed(to_message(existing[at]), edit.value)]
+    middle = [] if edit.op == "remove" else [_changed(to_message(existing[at]), edit.value)]
     return [*existing[:at], *middle, *existing[at + 1 :]]
+
+
+# Changing one message
+
+
+def _changed(message: BaseMessage, changes: dict[str, Any]) -> BaseMessage:
+    """Returns a copy of the message with a new text or new tool calls. What the editor does not show is kept."""
+    update: dict[str, Any] = {}
+    if "content" in changes:
+        update["content"] = _with_text(message.content, changes["content"])
+    if "tool_calls" in changes and isinstance(message, AIMessage):
+        if not all(isinstance(call.get("args"), dict) for call in changes["tool_calls"]):
+            raise Refused('A tool call\'s arguments are a JSON object, such as {"a": 1}.')
+        update["tool_calls"] = [
+            tool_call(name=call["name"], args=call["args"], id=call.get("id")) for call in changes["tool_calls"]
+        ]
+        if "drop_call" in changes:
+            update["invalid_tool_calls"] = [c for c in message.invalid_tool_calls if c["id"] != changes["drop_call"]]
+    return _sync_call_copies(message, message.model_copy(update=update))
+
+
+def _sync_call_copies(old: Any, new: BaseMessage) -> BaseMessage:
+    """Returns `new`, with the provider's copies of each tool call changed to match its `tool_calls`."""
+    if not isinstance(old, AIMessage) or not isinstance(new, AIMessage):
+        return new
+    now: dict[Any, Any] = {call["id"]: call for call in [*new.invalid_tool_calls, *new.tool_calls]}
+    before: list[Any] = [*old.tool_calls, *old.invalid_tool_calls]
+    edits = {call["id"]: now.get(call["id"]) for call in before if not _same_call(call, now.get(call["id"]))}
+    if not edits:
+        return new
+    update: dict[str, Any] = {"additional_kwargs": _extras(new.additional_kwargs, before, edits)}
+    if isinstance(new.content, list):
+        update["content"] = _copies(new.content, edits)
+    if isinstance(new, AIMessageChunk):
+        update["tool_call_chunks"] = _copies(new.tool_call_chunks, edits)
+    return new.model_copy(update=update)
+
+
+def _same_call(old: _ToolCall, new: _ToolCall | None) -> bool:
+    # As text, because 1, 1.0 and True are equal to Python and not to a tool.
+    return new is not None and (old["name"], repr(old["args"])) == (new["name"], repr(new["args"]))
+
+
+def _with_text(content: Any, text: Any) -> Any:
+    """Returns the content with its text blocks replaced by one. Images, reasoning and signatures are kept."""
+    if not isinstance(content, list) or not isinstance(text, str):
+        return text
+    first = next((i for i, block in enumerate(content) if is_text_block(block)), None)
+    if first is None:
+        return [*content, {"type": "text", "text": text}] if text else content
+    block = content[first] | {"text": text} if isinstance(content[first], dict) else text
+    return [block if i == first else other for i, other in enumerate(content) if i == first or not is_text_block(other)]
+
+
+def _call_id(block: Any) -> Any:
+    if isinstance(block, dict) and block.get("type") == "non_standard":
+        return _call_id(block.get("value"))
+    if isinstance(block, dict) and (block.get("type") in _CALL_BLOCKS or "function" in block):
+        return block.get("call_id") or block.get("id")
+    return object()
+
+
+def _copies(blocks: list[Any], edits: dict[Any, _ToolCall | None]) -> list[Any]:
+    """Updates the blocks that copy a tool call. `edits` has each changed call by id, and None for a removed one."""
+    kept = []
+    for block in blocks:
+        id = _call_id(block)
+        if id not in edits:
+            kept.append(block)
+        elif call := edits[id]:
+            kept.append(_copy(block, call))
+    return kept
+
+
+def _copy(block: _ToolCall, call: _ToolCall) -> _ToolCall:
+    text = json.dumps(call["args"], ensure_ascii=False, default=str)
+    copy = dict(block)
+    if "name" in block:
+        copy["name"] = call["name"]
+    for key in ("args", "input", "arguments", "partial_json"):
+        if key in block:
+            copy[key] = text if isinstance(block[key], str) else call["args"]
+    if block.get("type") == "custom_tool_call":  # its one argument is free text
+        copy["input"] = next(iter(call["args"].values()), "")
+    for key in ("function", "extras", "value"):
+        if isinstance(block.get(key), dict):
+            copy[key] = _copy(block[key], call)
+    return copy
+
+
+def _extras(extras: dict[str, Any], before: list[_ToolCall], edits: dict[Any, _ToolCall | None]) -> dict[str, Any]:
+    extras = dict(extras)
+    if raw := extras.get("tool_calls"):
+        extras["tool_calls"] = _copies(raw, edits)
+        if not extras["tool_calls"]:
+            del extras["tool_calls"]
+    # Gemini's adapter keeps the last call here with no id, and sends it when `tool_calls` is empty.
+    if extras.get("function_call") and before[-1]["id"] in edits:
+        if call := edits[before[-1]["id"]]:
+            extras["function_call"] = _copy(extras["function_call"], call)
+        else:
+            del extras["function_call"]
+    return extras

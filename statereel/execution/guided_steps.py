@@ -8,8 +8,8 @@ from typing import Any, get_args
 
 from statereel.errors import Refused
 from statereel.execution.edit import apply_edit, preview_edit
-from statereel.execution.invoke import go_on, start
-from statereel.execution.restore import revive_named
+from statereel.execution.invoke import continue_run, start
+from statereel.execution.restore import restore_value
 from statereel.execution.session import Session
 from statereel.model.calls import ReplayMode
 from statereel.model.records import Snapshot, Target
@@ -25,13 +25,13 @@ _EDIT_KEYS = {"update", "put", "delete"}
 
 
 class _DoesNotFit(Refused):
-    """Says what a step needs and a snapshot lacks."""
+    """A step cannot be taken at a snapshot. The message says what is missing."""
 
 
 def try_step(session: Session, request: Try) -> Run:
-    """Takes a step on the given run if it fits there, else on the example, after the steps that it needs."""
+    """Takes a step on the given run if it fits there. Otherwise it runs the example, and any earlier steps it needs."""
     run = session.store.load(request.cursor.run)
-    # A step may have gone on with another graph, but the buttons are still those of the first.
+    # A step may have continued with another graph, but the buttons are still those of the first.
     definition = session.definition(request.cursor.target or run.invocations[0].target)
     steps = definition.guide.get("try", [])
     if not 0 <= request.step < len(steps):
@@ -61,23 +61,26 @@ def try_step(session: Session, request: Try) -> Run:
 def _config(run: Run, options: Options) -> dict[str, Any] | None:
     used = run.invocations[-1].config
     if options.config is None and used:
-        return dict(revive_named(run.table, "The config", used))
+        return dict(restore_value(run.table, "The config", used))
     return options.config
 
 
 @dataclass
 class _Guide:
+    """The steps of one graph's guide, and the settings to take them with."""
+
     session: Session
     target: Target | None
     steps: list[Step]
     options: Options
     config: dict[str, Any] | None
-    """For the runs that a step begins."""
+    """The config for the runs that a step starts."""
 
     def example(self) -> Run:
         return self._start({}, label=None)
 
     def take(self, step: Step, run: Run) -> Run:
+        """Takes the step at the best snapshot where it fits. Raises _DoesNotFit if there is none."""
         if "run" in step:
             return self._start(step["run"], step["label"])
         misfits = []
@@ -92,7 +95,7 @@ class _Guide:
         raise misfits[0] if misfits else _DoesNotFit("the run has no snapshot where `at` or `before` says.")
 
     def _other_graph(self, step: Step) -> Target | None:
-        """It runs in this process, so with this interpreter."""
+        """Returns the graph that the step switches to, if any. It runs in this process, so with this interpreter."""
         if "graph" not in step:
             return None
         return replace(parse_target(step["graph"]), python=self.target.python if self.target else None)
@@ -108,11 +111,11 @@ class _Guide:
         return start(self.session, Start(self.target, given.get("prompt"), given.get("input"), options, label))
 
     def _fit(self, step: Step, run: Run, snapshot: Snapshot, cursor: Cursor) -> Step:
-        """The step with its functions called on the snapshot's state. Nothing is stored."""
+        """Checks that the step fits, and returns it with its functions called on the state. Nothing is stored."""
         if run.view_only:
             raise _DoesNotFit("the run is view-only.")
         if not self._knows(step, run.invocation_at(snapshot).target):
-            raise _DoesNotFit("the run went on with another graph.")
+            raise _DoesNotFit("the run was continued with another graph.")
         if ("resume" in step or step.get("waiting")) and run.question_at(snapshot.index) is None:
             raise _DoesNotFit("no interrupt is waiting.")
         step = _on_state(step, snapshot)
@@ -128,7 +131,7 @@ class _Guide:
         return step
 
     def _knows(self, step: Step, target: Target | None) -> bool:
-        """Whether the step was written for this graph: the guide's own, or one that an earlier step moves to."""
+        """Returns whether the step was written for this graph: the guide's own, or one that an earlier step uses."""
         if _address(target) == _address(self.target):
             return True
         earlier = self.steps[: self.steps.index(step)]
@@ -163,7 +166,7 @@ class _Guide:
             options=replace(self.options, context=step.get("context", self.options.context), replay=replay),
             guide=step["label"],
         )
-        return go_on(self.session, request)
+        return continue_run(self.session, request)
 
 
 def _address(target: Target | None) -> tuple[str, str | None] | None:
@@ -171,7 +174,7 @@ def _address(target: Target | None) -> tuple[str, str | None] | None:
 
 
 def _candidates(step: Step, run: Run) -> Iterator[Snapshot]:
-    """The snapshots that a step could act on, the best first."""
+    """Yields the snapshots that a step could act on, the best first."""
     at, outline, count = step.get("at"), run.outline, len(run.snapshots)
     named = [at % count] if at is not None and -count <= at < count else []
     if "before" in step:
@@ -182,13 +185,13 @@ def _candidates(step: Step, run: Run) -> Iterator[Snapshot]:
     else:
         found = _ends(run)
     for snapshot in (run.snapshots[index] for index in found):
-        # Going back to its own edit, a step would make the same edit twice over.
+        # Skip the step's own earlier edit, or the same edit would be applied twice.
         if snapshot.index == count - 1 or not snapshot.edit or snapshot.edit.guide != step["label"]:
             yield snapshot
 
 
 def _ends(run: Run) -> list[int]:
-    """The last snapshot, then each one that somebody went on from, the latest first."""
+    """Returns the index of the last snapshot, then of each one that was edited or continued from, the latest first."""
     pairs = enumerate(pairwise(run.outline))
     left = [index for index, (one, after) in pairs if after.has_edit or after.invocation != one.invocation]
     return [*range(len(run.snapshots))[-1:], *reversed(left)]
@@ -199,7 +202,7 @@ def _on_state(step: Step, snapshot: Snapshot) -> Step:
     for key in _MAY_READ_STATE:
         if callable(step.get(key)):
             try:
-                state = {name: revive_named(snapshot.table, name, ref) for name, ref in snapshot.state.items()}
+                state = {name: restore_value(snapshot.table, name, ref) for name, ref in snapshot.state.items()}
                 step[key] = step[key](state)
             except Exception as error:
                 raise _DoesNotFit(f"its `{key}` raised {error!r}.") from None

@@ -1,4 +1,4 @@
-"""Starts a run, or goes on from a snapshot: checks the request, and finds the run to write to."""
+"""Starts a run, or continues one: checks the request, builds the input, and picks the run to write to."""
 
 from dataclasses import replace
 from functools import partial
@@ -9,7 +9,7 @@ from langgraph.types import Command
 from statereel.codec.encoder import Encoder
 from statereel.demos import is_harmless_demo
 from statereel.errors import Refused, unknown
-from statereel.execution.attach_graph import adopt
+from statereel.execution.attach_graph import fit_to_graph
 from statereel.execution.call_settings import (
     as_served,
     build_input,
@@ -21,8 +21,8 @@ from statereel.execution.call_settings import (
     new_thread_id,
     uncalled_endpoint,
 )
-from statereel.execution.restore import check_can_go_on, check_revivable, live_snapshots, revive_named
-from statereel.execution.runner import Call, record_call
+from statereel.execution.restore import check_can_continue, check_restorable, latest_snapshots, restore_value
+from statereel.execution.runner import GraphCall, record_call
 from statereel.execution.session import Session, StartingPoint
 from statereel.execution.store_overlay import starting_items
 from statereel.loading.default_store import SuppliedStore
@@ -33,24 +33,25 @@ from statereel.model.approvals import answers_name
 from statereel.model.continuation import RunPolicy, default_live, default_replay, goes_back, thread_id_of
 from statereel.model.graph import GraphInfo
 from statereel.model.records import Halt, Invocation, Outcome, to_data
-from statereel.model.requests import EVERY_NODE, STAND_IN, Answer, Continue, Options, Start, check_replay_mode
+from statereel.model.requests import EVERY_NODE, STAND_IN_ENDPOINT, Answer, Continue, Options, Start, check_replay_mode
 from statereel.model.run import Position, Run
 from statereel.model.run_names import difference_name, prompt_in, short
 from statereel.project.pyproject_settings import replay_settings
 from statereel.replay.decisions import check_live_names, decided_at, invocation_that_missed
-from statereel.replay.outside_steps import calls_barred
+from statereel.replay.outside_steps import calls_blocked
 from statereel.storage.store import new_run
 
 
 def start(session: Session, request: Start) -> Run:
-    with calls_barred(request.options, request.target):
+    """Runs a graph from its input, and returns the new run."""
+    with calls_blocked(request.options, request.target):
         return _start(session, request)
 
 
 def _start(session: Session, request: Start) -> Run:
     definition, options = session.definition(request.target), request.options
     prompt, given, context = request.prompt, request.input, options.context
-    repeat, policy = session.repeat, session.policy(options, definition.target)
+    whole_replay, policy = session.whole_replay, session.policy(options, definition.target)
     example = example_of(definition)
     if example and not policy.is_whole_replay:
         if context is None:
@@ -58,7 +59,7 @@ def _start(session: Session, request: Start) -> Run:
         if given is None:
             given = example.input or None
             prompt = example.prompt if prompt is None else prompt
-    memory = repeat.memory if repeat else None
+    memory = whole_replay.memory if whole_replay else None
     if example and not policy.is_whole_replay and definition.guide.get("empty_store"):
         is_example = (prompt, given or {}, context or {}) == (example.prompt, example.input, example.context)
         memory = [] if is_example else None
@@ -68,10 +69,12 @@ def _start(session: Session, request: Start) -> Run:
         config=options.config or {},
         endpoint=options.endpoint or (uncalled_endpoint(definition, None) if policy.replays_models else None),
         memory=memory,
-        needs_store=bool(repeat and repeat.source.target_info(repeat.source.invocations[0]).has_store),
+        needs_store=bool(
+            whole_replay and whole_replay.source.target_info(whole_replay.source.invocations[0]).has_store
+        ),
         api_key=key_for(options, definition.target),
         call_config=options.call_config or {},
-        thread_id=thread_id_of(repeat.source) if repeat else new_thread_id(run, definition.target),
+        thread_id=thread_id_of(whole_replay.source) if whole_replay else new_thread_id(run, definition.target),
     )
     if not policy.is_whole_replay:
         settings = for_new_run(settings, definition.target)
@@ -90,19 +93,20 @@ def _start(session: Session, request: Start) -> Run:
         return _begin(session, run, call, pristine=example is not None and request == Start(request.target))
 
 
-def go_on(session: Session, request: Continue) -> Run:
+def continue_run(session: Session, request: Continue) -> Run:
+    """Continues from the cursor, and returns the run that was written to: the same run, a branch or a new run."""
     if request.new_thread:
         if request.prompt is None and request.input is None:
             raise Refused("A new thread starts with no state. Give it a prompt or an input.")
         request = replace(request, fresh=True)
     run = session.store.load(request.cursor.run)
     request = _with_replay(session, run, request)
-    with calls_barred(request.options, request.cursor.target or run.invocations[-1].target):
-        return _go_on(session, run, request)
+    with calls_blocked(request.options, request.cursor.target or run.invocations[-1].target):
+        return _continue(session, run, request)
 
 
 def _with_replay(session: Session, run: Run, request: Continue) -> Continue:
-    """Fills in what is replayed, where the request does not say."""
+    """Returns the request with the default of what is replayed filled in, unless it names its own."""
     options, snapshot = request.options, run.at(request.cursor.at)
     check_replay_mode(options.replay)
     if request.decision:
@@ -117,17 +121,19 @@ def _with_replay(session: Session, run: Run, request: Continue) -> Continue:
     return replace(request, options=options)
 
 
-def _go_on(session: Session, run: Run, request: Continue) -> Run:
+def _continue(session: Session, run: Run, request: Continue) -> Run:
     point = session.starting_point(request.cursor, request.options, run=run)
     run, at, policy = point.run, point.snapshot.index, point.policy
     is_turn = request.prompt is not None or request.input is not None
     if request.answer and (is_turn or request.fresh):
-        raise Refused("An answer resumes the paused step, and a prompt or input starts anew. Give only one of them.")
-    halt = None
+        raise Refused(
+            "An answer resumes the paused step, and a prompt or input starts a new turn. Give only one of them."
+        )
+    unfinished = None
     if request.answer:
-        halt = run.question_at(at)
+        unfinished = run.question_at(at)
     elif not is_turn and not request.fresh:
-        halt = run.halt_at(at)
+        unfinished = run.halt_at(at)
     target = point.definition.target
     fresh = new_run(point.definition.name) if request.fresh else None
     if fresh:
@@ -136,13 +142,19 @@ def _go_on(session: Session, run: Run, request: Continue) -> Run:
         point.settings = for_new_run(point.settings, target)
     decided = decided_at(run, at, request.decision) if request.decision else []
     if decided and (is_turn or request.fresh or request.answer):
-        raise Refused("A choice for a missed call goes on with that step. Leave out the prompt, input or answer.")
-    if decided and halt and halt.miss and halt.miss.reason == "enters" and (asked := run.question_at(at)):
+        raise Refused("A choice for a missed call continues that step. Leave out the prompt, input or answer.")
+    if (
+        decided
+        and unfinished
+        and unfinished.miss
+        and unfinished.miss.reason == "enters"
+        and (asked := run.question_at(at))
+    ):
         # The miss came before the subagent was reached, so its question, and any answer to it, are still unused.
-        halt, missed = asked, invocation_that_missed(run, at)
+        unfinished, missed = asked, invocation_that_missed(run, at)
         if missed.kind == "resume" and missed.input:
-            request = replace(request, answer=Answer(revive_named(run.table, "The answer", missed.input)))
-    position = Position(live_snapshots(run, at), halt)
+            request = replace(request, answer=Answer(restore_value(run.table, "The answer", missed.input)))
+    position = Position(latest_snapshots(run, at), unfinished)
     with load(point.definition, as_served(point.settings, target)) as loaded:
         call = _prepare(point.definition, loaded, point.settings, policy, request)
         check_live_names(request.options.live, call.info.graph, partial(session.store.load_family, run.id))
@@ -150,23 +162,25 @@ def _go_on(session: Session, run: Run, request: Continue) -> Run:
         call.answers_from = next((item.answers_from for item in run.invocations if item.answers_from), None)
         _check_endpoint_is_real(call)
         graph = call.info.graph
-        adopt(run, list(position.latest.values()), loaded, call.served)
+        fit_to_graph(run, list(position.latest.values()), loaded, call.served)
         if fresh:
             call.input = call.shown = _fresh_input(graph, position, request)
             call.answers_from = run.id if policy.replays_anything else None
             return _begin(session, fresh, call)
-        check_can_go_on(run, policy, position, loaded.graph, runs_next=not is_turn, answers=request.answer is not None)
-        check_revivable(position)
-        if is_turn and session.repeat:
+        check_can_continue(
+            run, policy, position, loaded.graph, runs_next=not is_turn, answers=request.answer is not None
+        )
+        check_restorable(position)
+        if is_turn and session.whole_replay:
             call.kind, call.input, call.shown = "turn", request.input, request.input
-            position = Position([]) if session.repeat.is_from_nothing else position
+            position = Position([]) if session.whole_replay.is_from_nothing else position
         elif is_turn:
             call.kind = "turn"
             call.input = call.shown = build_input(graph, request.input, request.prompt, request.message_id)
             _check_input_removals(graph, call.input, _state(position, graph))
         elif request.answer:
             call.kind, call.shown = "resume", request.answer.value
-            call.input = Command(resume=_answers(run, at, halt, request.answer.value))
+            call.input = Command(resume=_answers(run, at, unfinished, request.answer.value))
         else:
             _check_next(point, position, graph)
         return _extend(session, point, position, call)
@@ -174,18 +188,19 @@ def _go_on(session: Session, run: Run, request: Continue) -> Run:
 
 def _prepare(
     definition: Definition, loaded: Loaded, settings: Settings, policy: RunPolicy, request: Start | Continue
-) -> Call:
+) -> GraphCall:
+    """Checks the options against the loaded graph, and returns the call, still without its input."""
     info, options, schema = describe(definition, loaded), request.options, loaded.graph.context_schema
     served = as_served(settings, definition.target, schema)
     served.context = check_context(info.graph, schema, served.context)
     _check_replay(options)
     if options.max_steps < 1:
         raise Refused("The step limit must be 1 or more.")
-    if strangers := set(options.pause_before) - {EVERY_NODE, *info.graph.node_names()}:
-        raise unknown("node", min(strangers), info.graph.node_names())
+    if unknown_names := set(options.pause_before) - {EVERY_NODE, *info.graph.node_names()}:
+        raise unknown("node", min(unknown_names), info.graph.node_names())
     if policy.replays_tools:
         policy = policy.with_live(replay_settings(definition.target).live)
-    return Call(definition, loaded, info, settings, served, options, policy, request.guide)
+    return GraphCall(definition, loaded, info, settings, served, options, policy, request.guide)
 
 
 def _check_replay(options: Options) -> None:
@@ -194,21 +209,22 @@ def _check_replay(options: Options) -> None:
         raise Refused("Nothing is replayed here, so every tool is live. Add --replay tools, or leave out --live.")
 
 
-def _check_endpoint_is_real(call: Call) -> None:
+def _check_endpoint_is_real(call: GraphCall) -> None:
     endpoint = call.settings.endpoint
-    if endpoint and endpoint.base_url == STAND_IN.base_url and call.may_call_a_model:
+    if endpoint and endpoint.base_url == STAND_IN_ENDPOINT.base_url and call.may_call_a_model:
         raise Refused("This run has no model to call. Name an endpoint: --base-url and --model, or the app's switch.")
 
 
 def _state(position: Position, info: GraphInfo) -> dict[str, Any]:
-    """The outermost graph's state, as far as its input schema takes it."""
+    """Returns the fields of the outermost graph's state that its input schema accepts."""
     root, names = position.latest[""], {item.name for item in info.input_form}
     return {
-        name: revive_named(root.table, f"The field {name}", ref) for name, ref in root.state.items() if name in names
+        name: restore_value(root.table, f"The field {name}", ref) for name, ref in root.state.items() if name in names
     }
 
 
 def _fresh_input(info: GraphInfo, position: Position, request: Continue) -> Any:
+    """Returns the input of a new run that starts from a snapshot. A new thread gets none of the snapshot's state."""
     if request.new_thread:
         return build_input(info, request.input, request.prompt, request.message_id)
     state = _state(position, info)
@@ -238,14 +254,14 @@ def _check_next(point: StartingPoint, position: Position, info: GraphInfo) -> No
         )
 
 
-def _answers(run: Run, at: int, halt: Halt | None, value: Any) -> dict[str, Any]:
-    """By interrupt id, the only form in which LangGraph takes None or an empty dict as an answer."""
-    waiting = [item.id for item in halt.interrupts] if halt else []
+def _answers(run: Run, at: int, unfinished: Halt | None, value: Any) -> dict[str, Any]:
+    """Returns the answers by interrupt id, the only form in which LangGraph takes None or `{}` as an answer."""
+    waiting = [item.id for item in unfinished.interrupts] if unfinished else []
     if not waiting:
         places = sorted({other.last for other in run.halts if other.interrupts})
         hint = f"It waited at snapshot {', '.join(map(str, places))}." if places else "Continue without an answer."
         raise Refused(f"Run {run.id} is not waiting for an answer at snapshot {at}. {hint}")
-    if _is_by_id(value, halt):
+    if _is_by_id(value, unfinished):
         return value
     if len(waiting) > 1:
         raise Refused(
@@ -255,15 +271,16 @@ def _answers(run: Run, at: int, halt: Halt | None, value: Any) -> dict[str, Any]
     return {waiting[0]: value}
 
 
-def _is_by_id(answer: Any, halt: Halt | None) -> bool:
-    ids = {item.id for item in halt.interrupts} if halt else set()
+def _is_by_id(answer: Any, unfinished: Halt | None) -> bool:
+    ids = {item.id for item in unfinished.interrupts} if unfinished else set()
     return isinstance(answer, dict) and bool(answer) and answer.keys() <= ids
 
 
-def _begin(session: Session, run: Run, call: Call, pristine: bool = False) -> Run:
+def _begin(session: Session, run: Run, call: GraphCall, pristine: bool = False) -> Run:
+    """Stores a new run, and records the call into it."""
     run.pristine, call.kind = pristine, "start"
-    if repeat := session.repeat:
-        run.name = f"replay of {repeat.source.id}"
+    if whole_replay := session.whole_replay:
+        run.name = f"replay of {whole_replay.source.id}"
     invocation = _invocation(session, run, call, first=0)
     run.prompt = prompt_in(run.view(invocation.input), call.info.graph)[:200]
     run.invocations.append(invocation)
@@ -271,7 +288,8 @@ def _begin(session: Session, run: Run, call: Call, pristine: bool = False) -> Ru
     return record_call(session, run, Position([]), call)
 
 
-def _extend(session: Session, point: StartingPoint, position: Position, call: Call) -> Run:
+def _extend(session: Session, point: StartingPoint, position: Position, call: GraphCall) -> Run:
+    """Records the call at the end of the run, or into a new branch if the starting point is earlier."""
     with session.store.writing(point.run):
         invocation = _invocation(session, point.run, call, first=point.snapshot.index + 1)
         name = call.guide or _branch_name(point, invocation, call.info.graph)
@@ -284,9 +302,9 @@ def _extend(session: Session, point: StartingPoint, position: Position, call: Ca
 def _branch_name(point: StartingPoint, invocation: Invocation, info: GraphInfo) -> str:
     run, earlier = point.run, point.run.invocation_at(point.snapshot)
     if invocation.kind == "resume":
-        answer, halt = run.view(invocation.input), run.question_at(point.snapshot.index)
-        assert halt is not None
-        return answers_name(run.table, halt, _answers(run, point.snapshot.index, halt, answer))
+        answer, unfinished = run.view(invocation.input), run.question_at(point.snapshot.index)
+        assert unfinished is not None
+        return answers_name(run.table, unfinished, _answers(run, point.snapshot.index, unfinished, answer))
     if invocation.kind == "turn":
         given = run.view(invocation.input)
         return f"sent {short(prompt_in(given, info) or given)}"
@@ -294,7 +312,8 @@ def _branch_name(point: StartingPoint, invocation: Invocation, info: GraphInfo) 
     return difference_name(before[0], after[0]) or difference_name(before[1], after[1]) or "continued"
 
 
-def _invocation(session: Session, run: Run, call: Call, first: int) -> Invocation:
+def _invocation(session: Session, run: Run, call: GraphCall, first: int) -> Invocation:
+    """Returns the record of this call, and keeps its context and config in the session for later calls."""
     encoder, settings, info = Encoder(run.table), call.settings, run.table.add_json(to_data(call.info))
     invocation = invocation_with(
         settings, encoder, kind=call.kind, first=first, info=info, target=call.definition.target
@@ -304,9 +323,9 @@ def _invocation(session: Session, run: Run, call: Call, first: int) -> Invocatio
     invocation.replay, invocation.answers_from = call.options.replay_mode, call.answers_from
     invocation.live = list(dict.fromkeys([*call.options.live, *call.options.also_live]))
     invocation.thread_id = settings.thread_id
-    if repeat := session.repeat:
-        invocation.answers_from, invocation.is_from_nothing = repeat.source.id, repeat.is_from_nothing
-        invocation.has_foreign_data = repeat.source.table.classes is not None
+    if whole_replay := session.whole_replay:
+        invocation.answers_from, invocation.is_from_nothing = whole_replay.source.id, whole_replay.is_from_nothing
+        invocation.has_foreign_data = whole_replay.source.table.classes is not None
     invocation.is_shielded = call.policy.has_store_overlay
     if call.loaded.store is not None:
         invocation.store = "supplied" if isinstance(call.loaded.store, SuppliedStore) else "own"

@@ -1,4 +1,4 @@
-"""One old value and one write, through several real reducers side by side."""
+"""Applies one write to one old value with several real reducers, for the page that compares them side by side."""
 
 import operator
 from copy import deepcopy
@@ -19,10 +19,11 @@ from statereel.loading.load import Settings, load
 from statereel.loading.schemas import data_classes_in
 from statereel.model.equality import says_the_same
 from statereel.model.messages import Message
-from statereel.model.requests import STAND_IN, ReducerResult, TryReducers
+from statereel.model.requests import STAND_IN_ENDPOINT, ReducerResult, TryReducers
 
 
 def try_reducers(session: Session, request: TryReducers) -> list[ReducerResult]:
+    """Returns the result of LangGraph's usual reducers and, if a target is given, of that graph's own."""
     messages: Any = add_messages
     channels: dict[str, BaseChannel] = {
         "add_messages": BinaryOperatorAggregate(list, messages),
@@ -35,7 +36,7 @@ def try_reducers(session: Session, request: TryReducers) -> list[ReducerResult]:
     hints: list[Any] = []
     if request.target:
         definition = session.definition(request.target)
-        with load(definition, Settings(endpoint=STAND_IN if definition.needs_model else None)) as loaded:
+        with load(definition, Settings(endpoint=STAND_IN_ENDPOINT if definition.needs_model else None)) as loaded:
             for _, graph in [("", loaded.graph), *loaded.graph.get_subgraphs(recurse=True)]:
                 if isinstance(graph, Pregel):
                     for name, channel in _own_reducers(graph).items():
@@ -59,7 +60,7 @@ def _own_reducers(graph: Pregel) -> dict[str, BaseChannel]:
 
 
 def _result(name: str, spec: BaseChannel, old: Any, write: Any) -> ReducerResult:
-    # Now, since a reducer may change them.
+    # Read them first, since a reducer may change them in place.
     before = [message for message in map(_as_message, old if isinstance(old, list) else [old]) if message]
     if isinstance(write, Overwrite) and not HAS_OVERWRITE:
         return ReducerResult(name, error=NO_OVERWRITE)
@@ -77,7 +78,7 @@ def _result(name: str, spec: BaseChannel, old: Any, write: Any) -> ReducerResult
 
 
 def _as_message(item: Any) -> Message | None:
-    """A message, or the one that add_messages would make of a dict, a tuple or a text."""
+    """Returns the item as a message, converting a dict, a tuple or a text as add_messages would, or else None."""
     try:
         message = view_of(to_message(item))
     except Refused:
@@ -88,7 +89,7 @@ def _as_message(item: Any) -> Message | None:
 
 
 def _marks(old: list[Message], new: list[Message | None]) -> tuple[list[str | None], list[Message]]:
-    """How each message of the result came to be there, and the old ones that are not."""
+    """Marks each new message as added, replaced or unchanged (None). Also returns the old messages that are gone."""
     left = list(old)
     marks: list[str | None] = []
     for message in new:
@@ -106,6 +107,6 @@ def _marks(old: list[Message], new: list[Message | None]) -> tuple[list[str | No
 
 
 def _is_kept(old: Message, new: Message) -> bool:
-    """One with no id may have been given one."""
+    """Returns whether `new` is `old` unchanged. A message that had no id may have been given one."""
     same_call = old.get("tool_call_id") == new.get("tool_call_id")
     return old["id"] in (None, new["id"]) and same_call and says_the_same(old, new)

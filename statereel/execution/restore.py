@@ -1,6 +1,10 @@
-"""LangGraph's checkpoints, rebuilt from snapshots.
+"""Rebuilds what LangGraph needs to continue from a snapshot, and refuses a snapshot for which that cannot be done.
 
-Each keeps its own checkpoint id. Task ids, namespaces and interrupt ids derive from those, so they come out the same.
+A rebuilt checkpoint keeps its recorded id. Task ids, namespaces and interrupt ids derive from that id, so they come out
+the same too.
+
+State, routes and task ids mean the same on all supported versions of LangGraph, so a run from other versions can
+usually be continued. The exceptions are refused here, since LangGraph would fail obscurely or silently drop data.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -21,60 +25,62 @@ from statereel.compat.selfcheck import versions
 from statereel.compat.versions import HAS_OVERWRITE
 from statereel.errors import Refused
 from statereel.model.continuation import RunPolicy
-from statereel.model.records import (
-    Control,
-    Snapshot,
-    Unfinished,
-    calls_in,
-)
+from statereel.model.records import Control, Snapshot, Unfinished, calls_in
 from statereel.model.run import Position, Run, checkpoint_of
 from statereel.model.values import Ref, Values
 
+_LIBRARIES = ("langgraph", "langgraph-prebuilt", "langchain", "langchain-core")
+_BEFORE_VERSIONS_WERE_KEPT = "1.3"
 
-def revive_named(table: Values, name: str, ref: Ref) -> Any:
+
+def restore_value(table: Values, name: str, ref: Ref) -> Any:
+    """Deserializes a value. If it could not be saved, the refusal calls it `name`."""
     try:
         return revive(table, ref)
     except Lost as lost:
         raise Refused(
-            f"{name} holds a {lost} that could not be saved, so the graph cannot go on from here. "
+            f"{name} holds a {lost} that could not be saved, so the graph cannot continue from here. "
             "Set the field to something else, or start a new run."
         ) from None
 
 
-def revive_control(table: Values, control: Control) -> Bookkeeping:
-    channels = {key: revive_named(table, "A Send payload", ref) for key, ref in control.channels.items()}
+def restore_control(table: Values, control: Control) -> Bookkeeping:
+    """Returns a checkpoint's trigger channels, channel versions and seen versions."""
+    channels = {key: restore_value(table, "A Send payload", ref) for key, ref in control.channels.items()}
     return Bookkeeping(channels, table.view(control.versions), table.view(control.seen))
 
 
-def revive_state(snapshot: Snapshot, without: tuple[str, ...] = ()) -> dict[str, Any]:
-    """By channel."""
+def restore_state(snapshot: Snapshot, without: tuple[str, ...] = ()) -> dict[str, Any]:
+    """Returns the snapshot's state by channel key, leaving out the fields in `without`."""
     saved = checkpoint_of(snapshot)
     return {
-        saved.keys.get(name, name): revive_named(snapshot.table, f"The field {name}", ref)
+        saved.keys.get(name, name): restore_value(snapshot.table, f"The field {name}", ref)
         for name, ref in snapshot.state.items()
         if name not in saved.untracked and name not in without
     }
 
 
 def checkpoint_with(snapshot: Snapshot, values: dict[str, Any]) -> Checkpoint:
+    """Returns the snapshot's LangGraph checkpoint, with `values` as its state."""
     saved = checkpoint_of(snapshot)
-    return make_checkpoint(saved.id, dict(values), revive_control(snapshot.table, saved.control))
+    return make_checkpoint(saved.id, dict(values), restore_control(snapshot.table, saved.control))
 
 
-def revive_checkpoint(snapshot: Snapshot) -> Checkpoint:
-    return checkpoint_with(snapshot, revive_state(snapshot))
+def restore_checkpoint(snapshot: Snapshot) -> Checkpoint:
+    """Returns the snapshot as a LangGraph checkpoint."""
+    return checkpoint_with(snapshot, restore_state(snapshot))
 
 
-def check_revivable(position: Position) -> None:
-    """Refuse now what would otherwise fail once the graph has started."""
+def check_restorable(position: Position) -> None:
+    """Refuses, before the graph starts, a position that holds a value which cannot be deserialized."""
     for snapshot in position.latest.values():
         saved = checkpoint_of(snapshot)
         if position.is_current(saved.parents) and not saved.restarts:
-            revive_checkpoint(snapshot)
+            restore_checkpoint(snapshot)
 
 
 def checkpoint_at(position: Position, ns: str, pending: list[tuple[str, str, Any]] | None) -> CheckpointTuple | None:
-    """What a checkpointer would give for this namespace. With no `pending` writes, the recorded ones."""
+    """Returns what a checkpointer would for this namespace. If `pending` is None, the recorded writes are used."""
     snapshot = position.latest.get(ns)
     if snapshot is None:
         return None
@@ -87,21 +93,24 @@ def checkpoint_at(position: Position, ns: str, pending: list[tuple[str, str, Any
         pending = [NO_WRITE]
     return CheckpointTuple(
         config=saved_place(ns, saved.id),
-        checkpoint=revive_checkpoint(snapshot),
+        checkpoint=restore_checkpoint(snapshot),
         metadata={"source": "loop", "step": snapshot.step, "parents": saved.parents},
         pending_writes=pending,
     )
 
 
-def live_snapshots(run: Run, at: int) -> list[Snapshot]:
-    """Up to `at`, the newest snapshot of the graph and of each subgraph call that going on could enter."""
+def latest_snapshots(run: Run, at: int) -> list[Snapshot]:
+    """Returns the newest snapshot, up to `at`, of the graph and of each subgraph call that continuing could enter.
+
+    A long run has few of those, and only they are read.
+    """
     newest = {item.task: index for index, item in enumerate(run.outline[: at + 1])}
     since = _step_began(run, newest[None]) if None in newest and len(newest) > 1 else 0
     return [run.snapshots[index] for task, index in newest.items() if index >= since or outlasts_its_step(task)]
 
 
 def _step_began(run: Run, index: int) -> int:
-    """An edit keeps its checkpoint's id, and so the subgraph calls that were under way."""
+    """Returns the first snapshot with the same checkpoint id. An edit keeps that id, and so the open subgraph calls."""
     checkpoint = run.snapshots[index].checkpoint
     for earlier in reversed(run.indexes_in(None, end=index)):
         other = run.snapshots[earlier].checkpoint
@@ -112,12 +121,12 @@ def _step_began(run: Run, index: int) -> int:
 
 
 def outlasts_its_step(task: str | None) -> bool:
-    """A subgraph with a memory of its own has no task id in its namespace, so a later step may enter it again."""
+    """Returns whether a later step may enter this namespace again, as with a subgraph that has its own checkpointer."""
     return not task or not calls_in(task)[-1][1]
 
 
-class _Recalling(InMemoryCache[Any]):
-    """The graph's own cache, with recorded entries behind it. Those must not outlast this call in the real one."""
+class _RestoredCache(InMemoryCache[Any]):
+    """The graph's own node cache plus the recorded entries, which are never written to the real cache."""
 
     def __init__(self, own: InMemoryCache[Any], entries: Mapping[FullKey, tuple[Any, int | None]]) -> None:
         super().__init__(serde=own.serde)
@@ -136,7 +145,11 @@ class _Recalling(InMemoryCache[Any]):
 
 
 def cache_after(run: Run, own: Any) -> Any:
-    """The cache to go on with. One that keeps its entries elsewhere is left as it is."""
+    """Returns the node cache to continue with.
+
+    An InMemoryCache is in no checkpoint and ends with its process, so its recorded entries are brought back. Any other
+    cache is returned as it is.
+    """
     if type(own) is not InMemoryCache:
         return own
     entries: dict[FullKey, tuple[Any, int | None]] = {}
@@ -145,23 +158,29 @@ def cache_after(run: Run, own: Any) -> Any:
             with suppress(Lost):  # LangGraph could not have cached it either
                 writes = [(key, revive(snapshot.table, ref)) for key, ref in entry.writes]
                 entries[tuple(entry.namespace), entry.key] = writes, entry.ttl
-    return _Recalling(own, entries) if entries else own
+    return _RestoredCache(own, entries) if entries else own
 
 
-_LIBRARIES = ("langgraph", "langgraph-prebuilt", "langchain", "langchain-core")
-_BEFORE_VERSIONS_WERE_KEPT = "1.3"
+# Runs that were made on other library versions
 
 
 def check_can_edit(run: Run, policy: RunPolicy, snapshot: Snapshot, graph: Pregel) -> None:
-    """`graph` is the snapshot's own. An edit asks the routers again, so it makes its own Sends."""
+    """Refuses an edit that the installed library versions cannot apply.
+
+    `graph` is the graph or subgraph that the snapshot belongs to. Pending Sends are not checked, since an edit calls
+    the routers again.
+    """
     if difference := _difference(run, policy):
         _refuse(difference, [*_unknown_nodes(snapshot, graph), *_unknown_classes(run.table, _refs(snapshot))])
 
 
-def check_can_go_on(
+def check_can_continue(
     run: Run, policy: RunPolicy, position: Position, root: Pregel, *, runs_next: bool, answers: bool
 ) -> None:
-    """`runs_next` is False for a new turn, which drops what was next."""
+    """Refuses to continue where the installed library versions would fail or lose data.
+
+    `runs_next` is False for a new turn, which drops what was next. `answers` is True when resuming an interrupt.
+    """
     difference = _difference(run, policy)
     if difference is None:
         return
@@ -181,7 +200,7 @@ def check_can_go_on(
 
 
 def _difference(run: Run, policy: RunPolicy) -> str | None:
-    """Names both sides, if any part of the run was made on other libraries than these."""
+    """Returns a sentence that names both versions, if any part of the run was made on other library versions."""
     if policy.is_opened:
         return None  # a database or a message file does not say what made it
     here = versions()
@@ -237,7 +256,7 @@ def _foreign_sends(snapshot: Snapshot, graph: Pregel) -> Iterator[str]:
         if node and not takes_payload(node.bound, send["arg"]):
             yield (
                 f"{send['node']!r} takes its tool calls in another form. Edit snapshot {snapshot.index}, which sends "
-                "them anew, or continue from the one before it"
+                "them again, or continue from the one before it"
             )
 
 

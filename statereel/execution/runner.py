@@ -1,11 +1,11 @@
-"""A recorder that also steers: it hands each graph its starting point, and pauses and stops it."""
+"""Makes one call of a graph with a recorder attached, and stores how the call ended."""
 
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, Self
 from urllib.parse import urlsplit
 from uuid import UUID
 
@@ -27,9 +27,9 @@ from statereel.compat.patches.install import install
 from statereel.compat.task_context import here, surrounded_by
 from statereel.compat.watcher import Given, Missed
 from statereel.errors import StoreError
-from statereel.execution.restore import cache_after, checkpoint_at, outlasts_its_step, revive_named
-from statereel.execution.session import Cut, Progress, Session
-from statereel.execution.store_overlay import Shield
+from statereel.execution.restore import cache_after, checkpoint_at, outlasts_its_step, restore_value
+from statereel.execution.session import PausePoint, Progress, Session
+from statereel.execution.store_overlay import StoreOverlays
 from statereel.loading.default_store import SuppliedStore, leave_for_next_run
 from statereel.loading.definition import Definition
 from statereel.loading.load import Loaded, Settings
@@ -47,19 +47,51 @@ from statereel.recording.clock_readings import Source
 from statereel.recording.failures import Stopped, failure_of, own_fault
 from statereel.recording.recorder import Recorder
 from statereel.recording.steps import Lane
-from statereel.replay.answers import Finder
-from statereel.replay.matching import Library
+from statereel.replay.answers import AnswerFinder
+from statereel.replay.matching import RecordedAnswers
 from statereel.replay.outside_steps import stand_in_keys, while_loading
 from statereel.replay.replayer import RecordedReadings, Replayer
 from statereel.storage import Store
 
-# Which of a run's snapshots an action can start from. A long run has few such, and only those are read.
+_DEFAULT_RECURSION_LIMITS = 9_999  # from here up a limit is LangGraph's or create_agent's, not the author's
 
 
-# A recorder that also steers: it hands each graph its starting point, and pauses and stops it.
+@dataclass
+class GraphCall:
+    """Everything about one call of a graph. `invoke.py` puts it together."""
+
+    definition: Definition
+    loaded: Loaded
+    info: TargetInfo
+    settings: Settings
+    """The settings as the user gave them."""
+    served: Settings
+    """The settings as the graph gets them."""
+    options: Options
+    policy: RunPolicy
+    guide: str | None
+    kind: InvocationKind = "continue"
+    input: Any = None
+    """What the graph's `invoke` gets."""
+    decided: list[Decided] = field(default_factory=list)
+    """The user's choices for calls that had no recorded answer."""
+    answers_from: str | None = None
+    """The id of a run from another family whose recorded answers may be used too."""
+    source: str | None = None
+    """The id of the run that the call continues from."""
+    shown: Any = None
+    """The input or the answer, as it is recorded."""
+
+    @property
+    def may_call_a_model(self) -> bool:
+        """Whether models are live, or the user chose to make a missed model call for real."""
+        is_chosen = any(item.how == "live" and isinstance(item.call, ModelCall) for item in self.decided)
+        return is_chosen or not self.policy.replays_models
 
 
-class Driver(Recorder):
+class Runner(Recorder):
+    """A recorder that also steers: it gives each graph and subgraph its starting checkpoint, and pauses or stops it."""
+
     def __init__(
         self, store: Store, run: Run, position: Position, options: Options, progress: Progress, secret: str | None
     ) -> None:
@@ -67,13 +99,13 @@ class Driver(Recorder):
         self._store, self._run, self._options, self._progress = store, run, options, progress
         self._handoffs = _handoffs(position)
         self.saver = RestoringSaver(self._checkpoint)
-        self.shield: Shield | None = None
+        self.overlays: StoreOverlays | None = None
         self.replayer: Replayer | None = None
-        self.cut: Cut | None = None
+        self.pause_point: PausePoint | None = None
         self.other_threads: set[threading.Thread] = set()
-        """Those that were there before it, and may be running another graph."""
+        """The threads that existed before this call, and may be running another graph."""
 
-    def __enter__(self) -> "Driver":
+    def __enter__(self) -> Self:
         install()
         self.active.add(self)
         return self
@@ -83,7 +115,7 @@ class Driver(Recorder):
 
     def _checkpoint(self, ns: str) -> CheckpointTuple | None:
         with self.lock:
-            # A lane that is still open is a subgraph whose node is being retried.
+            # A namespace that is still open is a subgraph whose node is being retried.
             pending = self.lanes[ns].pending_writes() if ns in self.lanes else None
             found: CheckpointTuple | None = self.guarded(checkpoint_at, self.position, ns, pending)
         self._stop_on_fault()
@@ -112,7 +144,7 @@ class Driver(Recorder):
             self.replayer.new_ids.outside_nodes.add(value)
 
     def claims_this_thread(self) -> bool:
-        """A node may have handed work to any thread through a queue, also to one that is older than this call."""
+        """Returns whether a call on this thread counts as the graph's. A node may hand work even to an older thread."""
         if threading.current_thread() not in self.other_threads:
             return self.is_in_a_node or self.is_replaying
         is_in_another_graph = NODE_KEY in ((var_child_runnable_config.get() or {}).get("metadata") or {})
@@ -122,7 +154,7 @@ class Driver(Recorder):
         return self.is_in_a_node and (here().watcher is self or threading.current_thread() not in self.other_threads)
 
     def before_applying(self, observer: Lane) -> None:
-        """A node may have caught even what a miss raises."""
+        """Keeps a step with a missed call from being applied, even if its node caught the exception."""
         if self.replayer is None:
             return
         for task in observer.loop.tasks():
@@ -131,25 +163,25 @@ class Driver(Recorder):
                 raise Missed(lambda: True)
 
     def stand_in_for(self, store: BaseStore) -> BaseStore | None:
-        return self.shield.stand_in_for(store) if self.shield else None
+        return self.overlays.stand_in_for(store) if self.overlays else None
 
     @property
     def is_shielding(self) -> bool:
-        return self.shield is not None
+        return self.overlays is not None
 
     def observe(self, loop: Loop) -> Lane | None:
         if self not in self.active:
             return None  # a thread that outlived the call
-        if self.shield and loop.has_checkpointer:
+        if self.overlays and loop.has_checkpointer:
             loop.save_to(self.saver)  # a graph that a node calls may have the program's own
-        lane = super().observe(loop)
-        assert lane is not None
-        if lane.address.is_restored:  # any other would start from its input again, and pause at the same place
+        observer = super().observe(loop)
+        assert observer is not None
+        if observer.address.is_restored:  # any other would start from its input again, and pause at the same place
             loop.pause_before(self._options.pause_before)
             loop.forget_dropped_channels()
-        if lane.last and not self.position.is_current(checkpoint_of(lane.last).parents):
+        if observer.last and not self.position.is_current(checkpoint_of(observer.last).parents):
             loop.start_anew()
-        return lane
+        return observer
 
     def before_step(self, observer: Lane) -> None:
         self._stop_on_fault()
@@ -157,7 +189,7 @@ class Driver(Recorder):
             raise ParentCommand(command)
         if observer.last and not observer.last.next and observer.checkpoint_id == checkpoint_of(observer.last).id:
             return  # it is about to finish
-        if self.cut and self.cut.is_reached(self.lanes[""], observer):
+        if self.pause_point and self.pause_point.is_reached(self.lanes[""], observer):
             raise GraphInterrupt()
         limit, stop = self._options.max_steps, self._progress.stop
         if observer.steps >= limit and not stop:
@@ -180,21 +212,22 @@ class Driver(Recorder):
 
 
 def _handoffs(position: Position) -> dict[str, Command]:
-    """Going on from a subgraph's last step hands over its recorded command, so that the step need not run again."""
+    """Returns, by namespace, the recorded Command with which a subgraph ended, so that its step need not run again."""
     found = {}
     for ns, snapshot in position.latest.items():
         handoff, saved, table = snapshot.handoff, checkpoint_of(snapshot), snapshot.table
         if handoff and position.is_current(saved.parents) and not saved.restarts:
             found[ns] = Command(
                 graph=handoff.graph,
-                update=[(key, revive_named(table, f"The update of {key}", ref)) for key, ref in handoff.update] or None,
-                goto=[revive_named(table, "A Send payload", ref) for ref in handoff.goto],
+                update=[(key, restore_value(table, f"The update of {key}", ref)) for key, ref in handoff.update]
+                or None,
+                goto=[restore_value(table, "A Send payload", ref) for ref in handoff.goto],
             )
     return found
 
 
-class Tokens(BaseCallbackHandler):
-    """Passes on a model's text as it comes. The two `tap_` methods are what makes models stream."""
+class _TokenHandler(BaseCallbackHandler):
+    """Passes on a model's text as it arrives. LangChain streams only to a handler with the two `tap_` methods."""
 
     run_inline = True
 
@@ -213,60 +246,29 @@ class Tokens(BaseCallbackHandler):
         return output
 
 
-_DEFAULT_RECURSION_LIMITS = 9_999  # from here up a limit is LangGraph's or create_agent's, not the author's
-
-
-@dataclass
-class Call:
-    definition: Definition
-    loaded: Loaded
-    info: TargetInfo
-    settings: Settings
-    """As the person gave them."""
-    served: Settings
-    """As the graph gets them."""
-    options: Options
-    policy: RunPolicy
-    guide: str | None
-    kind: InvocationKind = "continue"
-    input: Any = None
-    """What `invoke` gets."""
-    decided: list[Decided] = field(default_factory=list)
-    answers_from: str | None = None
-    source: str | None = None
-    """The run that it goes on from."""
-    shown: Any = None
-    """The input or the answer, as it is recorded."""
-
-    @property
-    def may_call_a_model(self) -> bool:
-        """Whether models are live, or the user chose to make a missed model call for real."""
-        is_chosen = any(item.how == "live" and isinstance(item.call, ModelCall) for item in self.decided)
-        return is_chosen or not self.policy.replays_models
-
-
-def record_call(session: Session, run: Run, position: Position, call: Call) -> Run:
+def record_call(session: Session, run: Run, position: Position, call: GraphCall) -> Run:
+    """Calls the graph from `position`, and records into `run`. An error in the graph becomes the run's outcome."""
     loaded, policy = call.loaded, call.policy
     session.progress.started(run)
-    driver = Driver(session.store, run, position, call.options, session.progress, call.settings.api_key)
+    runner = Runner(session.store, run, position, call.options, session.progress, call.settings.api_key)
     if policy.has_store_overlay:
-        driver.shield = Shield(loaded.store, call.settings.memory or [])
-    driver.other_threads = set() if session.is_alone else set(threading.enumerate())
-    driver.cut = session.repeat.cut if session.repeat else None
-    driver.sends_whole_history = policy.has_store_overlay or any(item.has_edit for item in run.outline)
+        runner.overlays = StoreOverlays(loaded.store, call.settings.memory or [])
+    runner.other_threads = set() if session.is_alone else set(threading.enumerate())
+    runner.pause_point = session.whole_replay.pause_point if session.whole_replay else None
+    runner.sends_whole_history = policy.has_store_overlay or any(item.has_edit for item in run.outline)
     if policy.replays_anything or (position.halt and position.halt.miss and not policy.is_rerun):
-        driver.replay_with(_replayer(session, run, call, driver))
+        runner.replay_with(_replayer(session, run, call, runner))
     cache = cache_after(run, loaded.graph.cache)
-    graph = loaded.graph.copy({"checkpointer": driver.saver, "store": loaded.store, "cache": cache})
+    graph = loaded.graph.copy({"checkpointer": runner.saver, "store": loaded.store, "cache": cache})
     if isinstance(loaded.store, SuppliedStore) and policy.keeps_supplied_store:
         leave_for_next_run(call.definition, loaded.store)
-    config = _config(session, call, driver)
+    config = _config(session, call, runner)
     try:
-        with driver, surrounded_by(driver), stand_in_keys(not call.may_call_a_model):
+        with runner, surrounded_by(runner), stand_in_keys(not call.may_call_a_model):
             # The recorder saves each step itself, so LangGraph need not build checkpoints on the way.
             output = loaded.call(graph, call.input, config, context=call.served.context, durability="exit")
     except KeyboardInterrupt:
-        _finish(session, run, driver, Outcome("stopped", error=stopped("Stopped from the keyboard.")))
+        _finish(session, run, runner, Outcome("stopped", error=stopped("Stopped from the keyboard.")))
         raise
     except Missed:
         outcome = None
@@ -281,82 +283,89 @@ def record_call(session: Session, run: Run, position: Position, call: Call) -> R
         failure = failure_of(error, secret=call.settings.api_key)
         outcome = Outcome("stopped" if isinstance(error, Stopped) else "failed", error=failure)
     else:
-        outcome = driver.guarded(driver.returned, output)
-    if driver.replayer and driver.replayer.miss:  # whatever the graph made of it
-        outcome = Outcome("stopped", error=miss_failure(run, driver.replayer.miss))
-    _finish(session, run, driver, outcome)
+        outcome = runner.guarded(runner.returned, output)
+    if runner.replayer and runner.replayer.miss:  # even if the graph caught it
+        outcome = Outcome("stopped", error=miss_failure(run, runner.replayer.miss))
+    _finish(session, run, runner, outcome)
     return run
 
 
-def _replayer(session: Session, run: Run, call: Call, driver: Driver) -> Replayer:
-    repeat, clock = session.repeat, run.invocations[-1].clock
+def _replayer(session: Session, run: Run, call: GraphCall, runner: Runner) -> Replayer:
+    """Builds the Replayer that gives this call's models and tools their recorded answers."""
+    whole_replay, clock = session.whole_replay, run.invocations[-1].clock
     assert clock is not None
     sources = [call.source, run.invocations[-1].answers_from]
-    library = (repeat and repeat.library) or Library(
-        session.load_family, run, sources, call.loaded.graph, repeat.excuses if repeat else clock
+    answers = (whole_replay and whole_replay.answers) or RecordedAnswers(
+        session.load_family, run, sources, call.loaded.graph, whole_replay.rules if whole_replay else clock
     )
-    excuses, on_load = library.matcher.excuses, while_loading(call.definition.target)
-    excuses.new_ids.outside_nodes |= on_load.ids
-    excuses.read_the_clock_on_load = on_load.has_read_the_clock
-    library.resume(run, driver.position.halt)
-    if repeat:
-        repeat.library, readings = library, repeat.readings
-        run.table.modules = repeat.source.table.modules  # the answers name classes as the source did
+    rules, on_load = answers.matcher.rules, while_loading(call.definition.target)
+    rules.new_ids.outside_nodes |= on_load.ids
+    rules.read_the_clock_on_load = on_load.has_read_the_clock
+    answers.resume(run, runner.position.halt)
+    if whole_replay:
+        whole_replay.answers, readings = answers, whole_replay.readings
+        run.table.modules = whole_replay.source.table.modules  # the answers name classes as the source did
     else:
 
         def same_thread() -> list[Run]:
-            """On another thread an id that is given again would name two things."""
-            line = library.own_line if call.policy.replays_anything else []
+            """Returns the earlier runs of this thread. On another thread, a reused id would name two things."""
+            line = answers.own_line if call.policy.replays_anything else []
             return [other for other in line if thread_id_of(other) == thread_id_of(run)]
 
-        readings = RecordedReadings(same_thread, lambda: library.timeline)
-    readings.resume(run, library.last_try)
+        readings = RecordedReadings(same_thread, lambda: answers.timeline)
+    readings.resume(run, answers.last_try)
     store = call.loaded.store
-    # A recorded put is made again only where that is nothing real.
+    # A replayed tool's puts are repeated only into an overlay or a supplied store, never into a real one.
     own_store = store if call.policy.has_store_overlay or isinstance(store, SuppliedStore) else None
-    finder = Finder(driver, run, library, call.decided, call.policy, accept=bool(repeat and repeat.accept))
-    call.loaded.server.is_recorded = partial(_is_recorded, library, driver)
-    return Replayer(finder, own_store, readings, set_back=repeat.set_back if repeat else 0)
+    finder = AnswerFinder(
+        runner, run, answers, call.decided, call.policy, accept=bool(whole_replay and whole_replay.accept)
+    )
+    call.loaded.server.is_recorded = partial(_is_recorded, answers, runner)
+    return Replayer(finder, own_store, readings, clock_offset=whole_replay.clock_offset if whole_replay else 0)
 
 
-def _is_recorded(library: Library, driver: Driver, request: Request) -> bool:
-    """With no answer left, a request to the graph's own Agent Server is no miss: its stand-in does nothing real."""
+def _is_recorded(answers: RecordedAnswers, runner: Runner, request: Request) -> bool:
+    """Returns whether a request to the graph's own Agent Server has a recorded answer left.
+
+    If not, it is no miss: the server's stand-in answers it, and does nothing real.
+    """
     table = Values()
     call = HttpCall(urlsplit(request.url).hostname or "", Encoder(table).put(request_data(request), "request"))
     call.digests = request_digests(request)
-    with driver.lock:
-        found = library.nearest(table, call, node="")
-        return found is not None and library.matcher.is_exact(table, call, found) and library.is_left(found)
+    with runner.lock:
+        found = answers.nearest(table, call, node="")
+        return found is not None and answers.matcher.is_exact(table, call, found) and answers.is_left(found)
 
 
-def _config(session: Session, call: Call, driver: Driver) -> RunnableConfig:
-    ours: RunnableConfig = {"callbacks": [driver]}
+def _config(session: Session, call: GraphCall, runner: Runner) -> RunnableConfig:
+    """Returns the call's RunnableConfig, with the runner among its callbacks."""
+    own: RunnableConfig = {"callbacks": [runner]}
     if session.progress.token:
-        ours = {"callbacks": [driver, Tokens(session.progress.token)]}
+        own = {"callbacks": [runner, _TokenHandler(session.progress.token)]}
     config = call.served.runnable_config()
-    config["callbacks"] = merge_configs({"callbacks": config.get("callbacks")}, ours)["callbacks"]
+    config["callbacks"] = merge_configs({"callbacks": config.get("callbacks")}, own)["callbacks"]
     limit = (call.loaded.graph.config or {}).get("recursion_limit", _DEFAULT_RECURSION_LIMITS)
     if call.options.max_steps >= limit >= _DEFAULT_RECURSION_LIMITS:
         config.setdefault("recursion_limit", call.options.max_steps + 2)
     return config
 
 
-def _finish(session: Session, run: Run, driver: Driver, outcome: Outcome | None) -> None:
-    """With no outcome, the recorder has failed."""
-    halt = None
+def _finish(session: Session, run: Run, runner: Runner, outcome: Outcome | None) -> None:
+    """Stores the outcome and any unfinished step. `outcome` is None if the recorder failed."""
+    unfinished = None
     if outcome and outcome.status != "done":
-        halt = driver.guarded(driver.halt, outcome.error, outcome.status == "failed")
-    if isinstance(driver.fault, StoreError):
+        unfinished = runner.guarded(runner.halt, outcome.error, outcome.status == "failed")
+    if isinstance(runner.fault, StoreError):
         with suppress(StoreError):
-            session.store.set_outcome(run, Outcome("stopped", error=Failure("StoreError", str(driver.fault))))
-        raise driver.fault
-    if driver.fault:
-        outcome = Outcome("stopped", error=own_fault(driver.fault))
-        halt = Halt(len(run.snapshots) - 1, error=outcome.error)
+            session.store.set_outcome(run, Outcome("stopped", error=Failure("StoreError", str(runner.fault))))
+        raise runner.fault
+    if runner.fault:
+        outcome = Outcome("stopped", error=own_fault(runner.fault))
+        unfinished = Halt(len(run.snapshots) - 1, error=outcome.error)
     assert outcome is not None
-    with driver.lock, session.store.writing(run):
-        if halt:
-            halt.miss = driver.replayer.miss if driver.replayer and not driver.fault else None
-            outcome.interrupts = halt.interrupts
-            session.store.add_record(run, halt)
+    with runner.lock, session.store.writing(run):
+        if unfinished:
+            unfinished.miss = runner.replayer.miss if runner.replayer and not runner.fault else None
+            outcome.interrupts = unfinished.interrupts
+            session.store.add_record(run, unfinished)
         session.store.set_outcome(run, outcome)

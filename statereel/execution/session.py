@@ -1,4 +1,4 @@
-"""What every action shares: the store, the caller's hooks, and finding the graph and its settings."""
+"""What every action shares: the store, the caller's hooks, and the lookup of a cursor's graph, settings and policy."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -8,11 +8,11 @@ from langgraph.store.base import PutOp
 
 from statereel.codec.encoder import Encoder
 from statereel.errors import Refused
-from statereel.execution.call_settings import Recorded, key_for, uncalled_endpoint
-from statereel.execution.store_overlay import as_run_found, puts_until
+from statereel.execution.call_settings import RecordedSettings, key_for, uncalled_endpoint
+from statereel.execution.store_overlay import puts_until, store_before_run
 from statereel.loading.definition import Definition
 from statereel.loading.load import Settings
-from statereel.model.allowed_differences import Excuses
+from statereel.model.allowed_differences import DifferenceRules
 from statereel.model.continuation import (
     RunPolicy,
     goes_back,
@@ -27,16 +27,14 @@ from statereel.model.requests import Cursor, Options
 from statereel.model.run import Run
 from statereel.model.values import Ref
 from statereel.recording.steps import Lane
-from statereel.replay.matching import Library
+from statereel.replay.matching import RecordedAnswers
 from statereel.replay.replayer import RecordedReadings
 from statereel.storage import Store
-
-# What one preview leaves for the next. Each keystroke in the editor asks for one, on the same snapshot.
 
 
 @dataclass
 class Progress:
-    """How a caller follows an invocation and stops it."""
+    """The hooks through which a caller follows an invocation, and stops it."""
 
     started: Callable[[Run], None] = lambda run: None
     snapshot: Callable[[Snapshot], None] = lambda snapshot: None
@@ -46,56 +44,60 @@ class Progress:
 
 
 @dataclass
-class Cut:
-    """Where an invocation is to pause, by how many snapshots it has made."""
+class PausePoint:
+    """Where a replayed invocation has to pause, given as the number of snapshots that it has made."""
 
     own: int
+    """The number for the outermost graph."""
     inner: dict[tuple[tuple[str, ...], tuple[int | None, ...]], int]
-    """For each subgraph call that is then under way, by its path and its Sends."""
+    """The number for each subgraph call that is under way at that point, by its path and its Sends."""
 
-    def is_reached(self, root: Lane, lane: Lane) -> bool:
+    def is_reached(self, root: Lane, observer: Lane) -> bool:
         if root.made < self.own:
             return False
-        if lane is root:
+        if observer is root:
             return not self.inner
-        count = self.inner.get((tuple(lane.address.path), tuple(lane.address.sends)))
-        return count is not None and lane.made >= count
+        count = self.inner.get((tuple(observer.address.path), tuple(observer.address.sends)))
+        return count is not None and observer.made >= count
 
 
 @dataclass
-class Revived:
+class RestoredState:
+    """A snapshot's deserialized state, which one preview leaves for the next."""
+
     snapshot: Snapshot
     without: tuple[str, ...]
     values: dict[str, Any]
     encoder: Encoder
     state: dict[str, Ref]
-    """The values as they were encoded when new. A reducer or a router may have changed them in place since."""
+    """The values' refs when they were restored. A reducer or a router may have changed them in place since."""
 
 
 class Previewed:
-    """Only for previews: its run's table gathers values that are never stored."""
+    """Keeps the run and its restored state between previews, since each keystroke in the editor asks for one.
+
+    Use it for previews only: its run's table gathers values that are never stored.
+    """
 
     def __init__(self) -> None:
-        self.revived: Revived | None = None
+        self.restored: RestoredState | None = None
         self._run: Run | None = None
         self._key: object = None
 
     def load(self, store: Store, id: str) -> Run:
-        # Deleting a relative takes values from the store that the table may still hold.
+        """Returns the run, reusing the copy from the last preview where that is safe."""
+        # Deleting a related run removes values from the store, while the cached table would still list them.
         key = store.folder, id, [other.id for other in store.summaries(tree=store.summary(id).tree)]
-        # A run from saved data is fitted to the attached graph, which may be another by now.
+        # A run from saved data is fitted to the attached graph, which may have changed since.
         if self._run and key == self._key and not self._run.invocations[0].foreign:
             return store.refresh(self._run)
-        self._run, self._key, self.revived = store.load(id), key, None
+        self._run, self._key, self.restored = store.load(id), key, None
         return self._run
-
-
-# What every action shares: the store, the caller's hooks, and finding the graph and its settings.
 
 
 @dataclass
 class StartingPoint:
-    """A cursor, resolved."""
+    """The snapshot that a cursor names, with the graph, the settings and the policy for acting on it."""
 
     run: Run
     snapshot: Snapshot
@@ -105,38 +107,41 @@ class StartingPoint:
 
 
 @dataclass
-class Repeat:
-    """The replay of a whole run, which the invocations that it makes share."""
+class WholeReplay:
+    """The state of the replay of a whole run, shared by all the invocations that it makes."""
 
     source: Run
     relatives: list[Run]
     accept: bool
     memory: list[PutOp]
-    excuses: Excuses
+    rules: DifferenceRules
     readings: RecordedReadings
-    set_back: float = 0.0
+    clock_offset: float = 0.0
     """How many seconds ago the invocation that is being repeated was made."""
-    library: Library | None = None
-    cut: Cut | None = None
+    answers: RecordedAnswers | None = None
+    pause_point: PausePoint | None = None
     is_from_nothing: bool = False
     has_copied_state: bool = False
-    """Until then, all of the new run's state was made by the graph itself, whatever file the source came in."""
+    """Whether a snapshot was copied from the source. Until then, the new run holds no data from a file."""
 
 
 @dataclass
 class Session:
+    """The context in which requests are carried out."""
+
     store: Store
     progress: Progress = field(default_factory=Progress)
     graph: Any = None
     """A graph object, from the Python API, in place of a target."""
     live: dict[Ref, Any] = field(default_factory=dict)
-    """The contexts and configs that a Python caller gave, for those that cannot be rebuilt from their record."""
+    """The contexts and configs that a Python caller gave, used where their record cannot be deserialized."""
     previewed: Previewed | None = None
-    repeat: Repeat | None = None
+    whole_replay: WholeReplay | None = None
     is_alone: bool = False
-    """Nothing else runs in this process."""
+    """True if nothing else runs in this process, as in a worker."""
 
     def definition(self, target: Target | None) -> Definition:
+        """Returns the graph to use: the session's graph object, or else the target, imported."""
         if self.graph is not None:
             return Definition(self.graph)
         if target is None:
@@ -148,23 +153,23 @@ class Session:
         return Definition.of(target)
 
     def load_family(self, id: str) -> list[Run]:
-        """That of a run which is being repeated is read only once."""
-        if self.repeat and self.repeat.source.id == id:
-            return [self.repeat.source, *self.repeat.relatives]
+        """Returns the run and then its relatives. The replay of a whole run reads its source only once."""
+        if self.whole_replay and self.whole_replay.source.id == id:
+            return [self.whole_replay.source, *self.whole_replay.relatives]
         return self.store.load_family(id)
 
     def policy(self, options: Options, target: Target | None, run: Run | None = None, at: int = 0) -> RunPolicy:
         """Works out the policy for an action at snapshot `at` of `run`, or, without `run`, for starting a new run."""
-        repeat = self.repeat
+        whole_replay = self.whole_replay
         policy = replace(
             RunPolicy.for_calls(options),
-            is_whole_replay=repeat is not None,
-            has_store_overlay=repeat is not None or bool(target and target.is_programs),
+            is_whole_replay=whole_replay is not None,
+            has_store_overlay=whole_replay is not None or bool(target and target.is_programs),
         )
         if run is None:
             return policy
-        is_rerun = repeat is None and goes_back(run, at)
-        is_own_state = repeat is not None and not repeat.has_copied_state
+        is_rerun = whole_replay is None and goes_back(run, at)
+        is_own_state = whole_replay is not None and not whole_replay.has_copied_state
         return replace(
             policy,
             is_opened=was_opened(run),
@@ -177,7 +182,7 @@ class Session:
     def starting_point(
         self, cursor: Cursor, options: Options, runs_nodes: bool = True, run: Run | None = None
     ) -> StartingPoint:
-        """`run` is the cursor's, if the caller has loaded it."""
+        """Looks up the cursor's snapshot, graph and settings. Pass `run` if it is already loaded."""
         if run is None:
             run = self.previewed.load(self.store, cursor.run) if self.previewed else self.store.load(cursor.run)
         if run.view_only:
@@ -195,7 +200,7 @@ class Session:
             endpoint = earlier.endpoint
         if endpoint is None and policy.replays_models and not options.offline:
             endpoint = uncalled_endpoint(definition, earlier.endpoint)
-        recorded = Recorded(run, self.live, needed=runs_nodes)
+        recorded = RecordedSettings(run, self.live, needed=runs_nodes)
         settings = Settings(
             context=recorded.setting("context", options.context, earlier.context),
             config=recorded.setting("config", options.config, earlier.config) or {},
@@ -203,7 +208,7 @@ class Session:
             api_key=key_for(options, definition.target),
             call_config=recorded.call_config(options.call_config or {}, earlier.call_config),
             memory=[
-                *(self.repeat.memory if self.repeat else as_run_found(self.store, run)),
+                *(self.whole_replay.memory if self.whole_replay else store_before_run(self.store, run)),
                 *puts_until(run, snapshot),
             ],
             needs_store=(policy.is_traced or policy.is_whole_replay) and run.target_info(earlier).has_store,

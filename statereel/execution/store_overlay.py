@@ -1,4 +1,7 @@
-"""Keeps an experiment from writing to the graph's own long-term store and checkpointer."""
+"""Keeps a run from writing to the graph's own long-term store, and works out what a store held at a snapshot.
+
+An overlay keeps the run's writes in memory, and reads everything else from the real store.
+"""
 
 import math
 import threading
@@ -14,31 +17,35 @@ from statereel.model.continuation import was_traced
 from statereel.model.long_term_store import uses, writes
 from statereel.model.records import Snapshot, StoreAccess
 from statereel.model.run import Run
-from statereel.replay.deserialize import put_of, revived
+from statereel.replay.deserialize import put_of, value_or_placeholder
 from statereel.storage import Store
 
-# Keeps an experiment from writing to the graph's own long-term store and checkpointer.
 
+class StoreOverlays:
+    """The overlays of one call, one for each real store that the graph uses.
 
-class Shield:
+    Creating it installs the patches that send store calls to an overlay and keep checkpointers from being written.
+    """
+
     def __init__(self, store: BaseStore | None, memory: list[PutOp]) -> None:
         """`memory` is what the graph's `store` held at the snapshot, as far as the run shows."""
-        self._overlays = {} if store is None else {id(store): _Overlay(store, memory)}
+        self._overlays = {} if store is None else {id(store): _StoreOverlay(store, memory)}
         self._lock = threading.Lock()
         watch_every_class()
         guard_every_saver()
 
     def stand_in_for(self, store: BaseStore) -> BaseStore | None:
-        if isinstance(store, SuppliedStore | _Overlay):
+        """Returns the overlay for a real store, or None for a store that is already safe to write to."""
+        if isinstance(store, SuppliedStore | _StoreOverlay):
             return None
         with self._lock:
             if id(store) not in self._overlays:
-                self._overlays[id(store)] = _Overlay(store, [])
+                self._overlays[id(store)] = _StoreOverlay(store, [])
             return self._overlays[id(store)]
 
 
 def _index_of(real: BaseStore) -> dict[str, Any] | None:
-    """So that what an experiment puts is scored by the same embeddings as the real store's items."""
+    """Returns the real store's index config, so that the overlay's items are scored by the same embeddings."""
     config, embeddings = getattr(real, "index_config", None), getattr(real, "embeddings", None)
     if not config or embeddings is None:
         return None
@@ -46,7 +53,7 @@ def _index_of(real: BaseStore) -> dict[str, Any] | None:
     return {"dims": config.get("dims"), "embed": embeddings, "fields": fields}
 
 
-class _Overlay(BaseStore):
+class _StoreOverlay(BaseStore):
     """Keeps what is put or deleted, and reads everything else from the real store."""
 
     supports_ttl = True
@@ -70,7 +77,7 @@ class _Overlay(BaseStore):
         return results
 
     def _to_read(self, op: Op) -> Op | None:
-        """Refreshing an item's time to live would be a write."""
+        """Returns the read to send to the real store, if any. It never refreshes a time to live, which is a write."""
         if isinstance(op, GetOp):
             return None if (op.namespace, op.key) in self._known else op._replace(refresh_ttl=False)
         if isinstance(op, SearchOp):
@@ -78,6 +85,7 @@ class _Overlay(BaseStore):
         return op._replace(offset=0, limit=op.offset + op.limit) if isinstance(op, ListNamespacesOp) else None
 
     def _joined(self, op: Op, real: Any) -> Result:
+        """Returns the result of `op`, from the real store's result and the overlay's own items."""
         if isinstance(op, PutOp):
             self._known.add((op.namespace, op.key))
         if isinstance(op, PutOp | GetOp):
@@ -85,7 +93,7 @@ class _Overlay(BaseStore):
         own: Any = self._own.batch([op._replace(offset=0, limit=op.offset + op.limit + len(self._known))])[0]
         if isinstance(op, ListNamespacesOp):
             return sorted({*real, *own})[op.offset :][: op.limit]
-        # What the real store still has as it was keeps its rank and score there.
+        # An item that the run has not changed keeps the rank and score that the real store gave it.
         values = {(item.namespace, item.key): item.value for item in self._own.items()}
         kept = [item for item in real if self._holds(item, values)]
         places = {(item.namespace, item.key) for item in kept}
@@ -99,10 +107,11 @@ class _Overlay(BaseStore):
         return place not in self._known or own_values.get(place) == item.value
 
 
-# What a store that we supply held at a snapshot: what the run began with, and each put since.
+# What a store held at a snapshot
 
 
 def starting_items(encoder: Encoder, store: SuppliedStore) -> list[StoreAccess]:
+    """Returns the record of what a supplied store holds as a run begins."""
     return [
         StoreAccess(
             op="put",
@@ -117,34 +126,35 @@ def starting_items(encoder: Encoder, store: SuppliedStore) -> list[StoreAccess]:
 
 
 def puts_until(run: Run, snapshot: Snapshot) -> list[PutOp]:
+    """Returns the puts that rebuild the store at a snapshot: what the run began with, and each write since."""
     made = [use.access for use in writes(run, until=snapshot.index)]
     return [put_of(run.table, access) for access in (*run.invocations[0].memory, *made)]
 
 
-def as_run_found(store: Store, run: Run) -> list[PutOp]:
-    """A store that is the graph's own or its program's, as it was before the run, as far as the run shows."""
+def store_before_run(store: Store, run: Run) -> list[PutOp]:
+    """Returns what the graph's own store, or its program's, held before the run, as far as the run shows."""
     first = run.invocations[0]
     if not (was_traced(run) or first.store == "own") or not run.target_info(first).has_store:
         return []
     ids = {other.id for other in store.summaries(tree=run.tree)}
     while not run.invocations[-1].watched and run.parent and run.parent.run in ids:
         run = store.load(run.parent.run)  # it went further than this branch, and so shows more
-    return as_found(run)
+    return items_as_first_seen(run)
 
 
-def as_found(run: Run) -> list[PutOp]:
-    """Each item of the store as the run first came upon it."""
+def items_as_first_seen(run: Run) -> list[PutOp]:
+    """Returns each item of the store as the run first found it."""
     first: dict[tuple[tuple[str, ...], str], PutOp] = {}
     for access in sorted((use.access for use in uses(run)), key=lambda access: access.order):
-        for put in _shown_by(run, access) if access.order else ():  # an older recording does not place its reads
+        for put in _shown_by(run, access) if access.order else ():  # an older recording has no order of reads
             first.setdefault((put.namespace, put.key), put)
     return list(first.values())
 
 
 def _shown_by(run: Run, access: StoreAccess) -> list[PutOp]:
-    """An item that is put before it is read is taken to have been absent."""
+    """Returns the items that one access reveals. An item that is written before it is read counts as absent before."""
     if access.op == "search":
-        found = revived(run.table, access.value)
+        found = value_or_placeholder(run.table, access.value)
         return [PutOp(tuple(item.get("namespace", access.labels)), item["key"], item["value"]) for item in found]
     if access.op == "get":
         return [put_of(run.table, access)]

@@ -1,4 +1,11 @@
-"""Decides whether a value differs from the recorded one only in ways for which there is evidence, and lists those."""
+"""Decides whether a replayed value differs from the recorded one only in ways that are allowed, and lists those.
+
+A difference is allowed on evidence, never for how it looks: the id was seen to be generated, the time is that of each
+run, the field is ignored, or a second replay of the same code differs there too.
+
+Code in a node is replayed with the recorded clock. The rules for times are for a clock that was read elsewhere, as when
+a module puts today's date into a prompt while it is imported.
+"""
 
 import math
 import re
@@ -18,11 +25,6 @@ from statereel.model.records import Clock, Invocation
 from statereel.model.run import Run
 from statereel.model.values import Ref, Values
 
-# Tells whether a date or a time in a text names a given moment.
-#
-# Code in a node is replayed on the recorded clock. This is for a clock that was read elsewhere, as when a module puts
-# today's date into a prompt while it is imported.
-
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
 _MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)(?:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?\.?"
@@ -33,7 +35,7 @@ _DATES = (
     rf"{_MONTH} +{_DAY}(?:,? 20\d\d)?",
     rf"(?:{_DAY}\.? )?{_MONTH},? 20\d\d",
 )
-TIME = re.compile(
+_TIME = re.compile(
     r"(?<![0-9.])(?:"
     r"(?P<repr>datetime\.date(?:time)?\(\d+(?:, \d+)+)"
     r"|(?P<compact>20\d{6}(?:[T_-]?\d{6})?)"
@@ -49,13 +51,33 @@ _DAY_SECONDS = 86_400
 _UUID_EPOCH = 12_219_292_800
 
 
-class Period(NamedTuple):
+_ID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|(?<![0-9a-f])[0-9a-f]{32}(?![0-9a-f])")
+_WORD = re.compile(r"[\w-]+(?:\.\d+)?")
+_LANGCHAINS = ("lc_", "lc_run--")
+_SHORTEST_SUSPECT = 6
+_CLOCK_SLACK, _LONGEST_REPLAY = 5, 3600
+_MOST_LISTED = 200
+
+_IGNORED = "this field is ignored"
+_GENERATED = "the id was generated anew"
+_REAL_CALL = "a real call gave it a new id and new metadata"
+_CLOCK = "it is the time of each run"
+_NOISE = "it also differs between two replays of the same code"
+
+Path = tuple[str, ...]
+Suspects = dict[tuple[Path, str, int], set[str]]
+"""Words that might be noise. Maps a recorded word (its path, text and position) to what a replay had there."""
+
+
+class _Period(NamedTuple):
+    """A span of time, in seconds since 1970, and the time zone that it was in."""
+
     start: float
     end: float
     utc_offset: int
 
     def is_named_by(self, found: re.Match[str], in_utc: bool) -> bool:
-        """Whether what TIME found lies in this period."""
+        """Returns whether the date or time that `_TIME` found lies in this period."""
         start, end, offset = self.start - _SLACK, self.end + _SLACK, 0 if in_utc else self.utc_offset
         if found["epoch"]:
             return start <= int(found[0][:10]) <= end
@@ -96,27 +118,27 @@ def local_utc_offset() -> int:
     return time.localtime().tm_gmtoff
 
 
-def periods_of(run: Run) -> list[Period]:
-    """When each of a run's invocations was under way."""
+def _periods_of(run: Run) -> list[_Period]:
+    """Returns when each of the run's invocations was under way."""
     periods = []
     ends = [item.first for item in run.invocations[1:]] + [len(run.snapshots)]
     for invocation, end in zip(run.invocations, ends, strict=True):
         first, last = _made_at(run, invocation.first), _made_at(run, end - 1)
         took = max(0.0, last - first) if first and last else 0.0
         if clock := invocation.clock:
-            periods.append(Period(clock.started, clock.started + min(took, _DAY_SECONDS), clock.utc_offset))
+            periods.append(_Period(clock.started, clock.started + min(took, _DAY_SECONDS), clock.utc_offset))
         elif first:
-            periods.append(Period(first, first + min(took, _DAY_SECONDS), local_utc_offset()))
+            periods.append(_Period(first, first + min(took, _DAY_SECONDS), local_utc_offset()))
     return periods
 
 
 def started_at(run: Run, invocation: Invocation) -> float | None:
-    """When one of the run's invocations began, if that is known."""
+    """Returns when one of the run's invocations began, if that is known."""
     return invocation.clock.started if invocation.clock else _made_at(run, invocation.first)
 
 
 def _made_at(run: Run, index: int) -> float | None:
-    """LangGraph's checkpoint ids are version 6 UUIDs, which begin with the time."""
+    """Returns when a snapshot was made. LangGraph's checkpoint ids are version 6 UUIDs, which begin with the time."""
     checkpoint = run.snapshots[index].checkpoint if 0 <= index < len(run.snapshots) else None
     try:
         digits = uuid.UUID(checkpoint.id if checkpoint else "").hex
@@ -126,51 +148,32 @@ def _made_at(run: Run, index: int) -> float | None:
     return seconds if digits[12] == "6" and seconds > 0 else None
 
 
-# Decides whether a value differs from the recorded one only in ways for which there is evidence, and lists those.
-
-_ID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|(?<![0-9a-f])[0-9a-f]{32}(?![0-9a-f])")
-_WORD = re.compile(r"[\w-]+(?:\.\d+)?")
-_LANGCHAINS = ("lc_", "lc_run--")
-_SHORTEST_SUSPECT = 6
-_CLOCK_SLACK, _LONGEST_REPLAY = 5, 3600
-_MOST_LISTED = 200
-
-_IGNORED = "this field is ignored"
-_GENERATED = "the id was generated anew"
-_REAL_CALL = "a real call gave it a new id and new metadata"
-_CLOCK = "it is the time of each run"
-_NOISE = "it also differs between two replays of the same code"
-
-
-class Passed(NamedTuple):
-    """One difference that was let pass."""
+class AllowedDifference(NamedTuple):
+    """One difference that does not count, and why."""
 
     before: Any
     after: Any
     why: str
 
 
-Path = tuple[str, ...]
-Suspects = dict[tuple[Path, str, int], set[str]]
-"""For a word of a recorded text, by the text's path, the text and the word's position: what a replay had there."""
-
-
 @dataclass
 class NewIds:
-    """The ids that came into being during the replay."""
+    """The ids that were created during the replay."""
 
     generated: set[str] = field(default_factory=set)
-    """By `uuid4`, as 32 digits."""
+    """The ids that `uuid4` made in a node, as 32 hex digits."""
     outside_nodes: set[str] = field(default_factory=set)
-    """The same, within a real call or while the graph was imported and built. A recording does not list such ids."""
+    """Those that it made inside a real call, or while the graph was imported and built. No recording lists these."""
     from_real_calls: set[str] = field(default_factory=set)
-    """Of the replies of real model calls, and of the tool calls in them."""
+    """The ids of the replies of real model calls, and of the tool calls in them."""
 
     def note_reply(self, reply: dict[str, Any]) -> None:
         self.from_real_calls.update(filter(None, [reply.get("id"), *(call.get("id") for call in calls_of(reply))]))
 
 
-class Excuses:
+class DifferenceRules:
+    """Compares recorded values with replayed ones. It holds the evidence, and lists the differences that it allowed."""
+
     def __init__(self, recordings: Callable[[], list[Run]], now: Clock, ignored: Iterable[str] = ()) -> None:
         self._recordings, self.now = recordings, now
         self._ignored = {tuple(name.split(".")) for name in ignored}
@@ -180,36 +183,37 @@ class Excuses:
         self.sources_in_step: Collection[str] = ()
         """What the recorded step or task that is being compared read. The caller keeps this up to date."""
         self.is_probing = False
-        """If set, a word that might be noise passes for now, and is added to `suspects`."""
+        """If set, a word that might be noise is allowed for now, and is added to `suspects`."""
         self.suspects_any_number = False
         self.suspects: Suspects = defaultdict(set)
         self.earlier_suspects: Suspects = {}
-        """Those of a first replay, if this is the second."""
+        """The suspects of the first replay, if this is the second."""
         self.listed: dict[Any, dict[str, Any]] = {}
         self._renamed: dict[str, str] = {}
         self._settled: set[tuple[Path, Ref, Ref, bool]] = set()
 
     def between(
         self, left: Values, one: Ref | None, right: Values, other: Ref | None, name: str, is_request: bool = False
-    ) -> list[Passed] | None:
-        """What has to be let pass for the recorded value `one` to equal `other`; None if they really differ."""
+    ) -> list[AllowedDifference] | None:
+        """Returns the allowed differences between the recorded `one` and `other`, or None if they really differ."""
         comparison = _Comparison(self, left, right, is_request)
         return self._accepted(comparison) if comparison.of_refs(one, other, (name,)) else None
 
-    def between_data(self, before: Any, after: Any, name: str) -> list[Passed] | None:
-        """The same, for values in their viewing form."""
+    def between_data(self, before: Any, after: Any, name: str) -> list[AllowedDifference] | None:
+        """Like `between`, for plain JSON data."""
         comparison = _Comparison(self, Values(), Values(), is_request=False)
         return self._accepted(comparison) if comparison.of_data(before, after, (name,)) else None
 
-    def _accepted(self, comparison: "_Comparison") -> list[Passed]:
+    def _accepted(self, comparison: "_Comparison") -> list[AllowedDifference]:
         self._settled |= comparison.settled
         self._renamed |= comparison.renamed
         for place, word in comparison.suspects:
             self.suspects[place].add(word)
-        return comparison.passed
+        return comparison.allowed
 
-    def note(self, at: int, name: str, passed: list[Passed]) -> None:
-        for item in passed:
+    def note(self, at: int, name: str, allowed: list[AllowedDifference]) -> None:
+        """Adds allowed differences to `listed`, for the report. Each is listed once."""
+        for item in allowed:
             key = name if item.why == _IGNORED else (dumps(item.before), dumps(item.after))
             if len(self.listed) < _MOST_LISTED:
                 self.listed.setdefault(key, {"at": at, "field": name, **item._asdict()})
@@ -228,11 +232,11 @@ class Excuses:
         return {str(id) for item in holders for source, ids in item.readings.items() if "uuid" in source for id in ids}
 
     @cached_property
-    def _periods_then(self) -> tuple[list[Period], list[Period]]:
+    def _periods_then(self) -> tuple[list[_Period], list[_Period]]:
         """When the recordings ran, and when their modules were imported."""
         runs = self._recordings()
         clocks = [item.clock for run in runs for item in run.invocations if item.clock]
-        return [period for run in runs for period in periods_of(run)], [_at_import(clock) for clock in clocks]
+        return [period for run in runs for period in _periods_of(run)], [_at_import(clock) for clock in clocks]
 
     def _is_new_id(self, before: str, after: str) -> bool:
         if self._renamed.get(before, after) != after:
@@ -244,7 +248,7 @@ class Excuses:
 
     def _is_time_of_each_run(self, before: re.Match[str], after: re.Match[str]) -> bool:
         running, importing = self._periods_then
-        now = Period(self.now.started, time.time(), self.now.utc_offset)
+        now = _Period(self.now.started, time.time(), self.now.utc_offset)
         pairs = [(then, now) for then in running]
         pairs += [(then, _at_import(self.now)) for then in importing or running]
         # A reading that was not kept is replayed by a clock that is set back to the start of the recording.
@@ -255,19 +259,19 @@ class Excuses:
             for in_utc in (False, True)
         )
 
-    def _is_enough(self, times: list[Passed]) -> bool:
-        """Whether these pieces of one text, each of which names the time of its run, show that a clock was read."""
+    def _is_enough(self, times: list[AllowedDifference]) -> bool:
+        """Returns whether these pieces of one text, each naming the time of its run, show that a clock was read."""
         new = [item for item in times if (dumps(item.before), dumps(item.after)) not in self.listed]
         if not new:
             return True
-        # A step that was given the recorded time again has more likely changed a term, by about the time that passed.
+        # If the step was given the recorded time, its code more likely changed a duration than read the real clock.
         kinds = ("datetime", "time") if any(_is_number(item.before) for item in new) else ("datetime",)
         if not self.read_the_clock_on_load and any(source.startswith(kinds) for source in self.sources_in_step):
             return False
         return not all(item.before.isalpha() for item in times)  # a weekday alone comes round too often
 
     def _has_moved_with_the_clock(self, before: str, after: str) -> bool:
-        """For two counts of seconds since 1970, or of a finer unit: whether they are as far apart as the runs."""
+        """Returns whether two Unix timestamps, in seconds or a finer unit, are as far apart as the two runs."""
         moved, now = int(after[:10]) - int(before[:10]), time.time()
         running = self._periods_then[0]
         gaps = [(self.now.started - then.end, now - then.start) for then in running]
@@ -275,16 +279,16 @@ class Excuses:
         return any(least - _CLOCK_SLACK <= moved <= most + _CLOCK_SLACK for least, most in gaps)
 
 
-def _at_import(clock: Clock) -> Period:
-    return Period(clock.loaded, clock.loaded, clock.utc_offset)
+def _at_import(clock: Clock) -> _Period:
+    return _Period(clock.loaded, clock.loaded, clock.utc_offset)
 
 
 class _Comparison:
-    """Of one pair of values. Each method says whether its two parts are the same, or are excused."""
+    """Compares one pair of values. Each `of_` method returns whether its parts have only allowed differences."""
 
-    def __init__(self, excuses: Excuses, left: Values, right: Values, is_request: bool) -> None:
-        self._excuses, self._left, self._right, self._is_request = excuses, left, right, is_request
-        self.passed: list[Passed] = []
+    def __init__(self, rules: DifferenceRules, left: Values, right: Values, is_request: bool) -> None:
+        self._rules, self._left, self._right, self._is_request = rules, left, right, is_request
+        self.allowed: list[AllowedDifference] = []
         self.renamed: dict[str, str] = {}
         self.suspects: list[tuple[tuple[Path, str, int], str]] = []
         self.settled: set[tuple[Path, Ref, Ref, bool]] = set()
@@ -293,11 +297,11 @@ class _Comparison:
         left, right = self._left, self._right
         if one == other:
             return True
-        if path in self._excuses._ignored:
+        if path in self._rules._ignored:
             return self._ignore(one and left.view(one), other and right.view(other))
         if one is None or other is None or class_of(left, one) != class_of(right, other):
             return False
-        if (key := (path, one, other, self._is_request)) in self._excuses._settled:
+        if (key := (path, one, other, self._is_request)) in self._rules._settled:
             return True
         self.settled.add(key)
         if left.kind(one) == right.kind(other) == "list":
@@ -311,23 +315,23 @@ class _Comparison:
         return self.of_data(before, after, path)
 
     def _items(self, one: Ref, other: Ref, path: Path) -> Iterator[tuple[Ref, Ref]]:
-        """Of two lists that extend a pair which has passed, only the new items."""
+        """Pairs the items of two lists. If they extend a pair that was already compared, only the new items."""
         left, right = self._left, self._right
         bases = [table.parsed(ref)[0] if ref[0] == "#" else None for table, ref in ((left, one), (right, other))]
-        if (path, *bases, self._is_request) in self._excuses._settled:
+        if (path, *bases, self._is_request) in self._rules._settled:
             tails = left.appended(bases[0] or "", one), right.appended(bases[1] or "", other)
             if tails[0] is not None and tails[1] is not None:
                 return zip(tails[0], tails[1], strict=True)
         return zip(left.items(one), right.items(other), strict=True)
 
     def _ignore(self, before: Any, after: Any) -> bool:
-        self.passed.append(Passed(brief(before, 200), brief(after, 200), _IGNORED))
+        self.allowed.append(AllowedDifference(brief(before, 200), brief(after, 200), _IGNORED))
         return True
 
     def of_data(self, before: Any, after: Any, path: Path) -> bool:
         if identical(before, after):
             return True
-        if path in self._excuses._ignored:
+        if path in self._rules._ignored:
             return self._ignore(before, after)
         if type(before) is not type(after):
             return False
@@ -339,8 +343,8 @@ class _Comparison:
         return type(before) in (str, int, float) and self._of_texts(str(before), str(after), path)
 
     def _of_dicts(self, before: dict[str, Any], after: dict[str, Any], path: Path) -> bool:
-        if is_message(before) and is_message(after) and str(after["id"]) in self._excuses.new_ids.from_real_calls:
-            self.passed.append(Passed(before["id"], after["id"], _REAL_CALL))
+        if is_message(before) and is_message(after) and str(after["id"]) in self._rules.new_ids.from_real_calls:
+            self.allowed.append(AllowedDifference(before["id"], after["id"], _REAL_CALL))
             before, after = as_sent(before), as_sent(after)
         before, after = without_address(before), without_address(after)
         keys = [key for key in {**before, **after} if (key in before and key in after) or self._is_ignored(path, key)]
@@ -354,28 +358,29 @@ class _Comparison:
         )
 
     def _is_ignored(self, path: Path, key: str) -> bool:
-        return (*path, key) in self._excuses._ignored
+        return (*path, key) in self._rules._ignored
 
     def _of_texts(self, before: str, after: str, path: Path) -> bool:
-        """Each rule puts back into `after` the recorded pieces that it excuses. Then the two must be equal."""
-        if after in self._excuses.new_ids.from_real_calls:
-            self.passed.append(Passed(before, after, _REAL_CALL))
+        """Each rule puts the recorded piece back into `after` if it allows the change. The texts must then match."""
+        if after in self._rules.new_ids.from_real_calls:
+            self.allowed.append(AllowedDifference(before, after, _REAL_CALL))
             return True
-        after = self._put_back(_ID, before, after, self._excuse_id)
+        after = self._put_back(_ID, before, after, self._allow_id)
         if before != after:
-            count = len(self.passed)
-            with_recorded_times = self._put_back(TIME, before, after, self._excuse_time)
-            if self._excuses._is_enough(self.passed[count:]):
+            count = len(self.allowed)
+            with_recorded_times = self._put_back(_TIME, before, after, self._allow_time)
+            if self._rules._is_enough(self.allowed[count:]):
                 after = with_recorded_times
             else:
-                del self.passed[count:]
+                del self.allowed[count:]
         if before != after:
-            after = self._put_back(_WORD, before, after, lambda old, new: self._excuse_word(old, new, path))
+            after = self._put_back(_WORD, before, after, lambda old, new: self._allow_word(old, new, path))
         return before == after
 
     def _put_back(
-        self, pattern: re.Pattern[str], before: str, after: str, excuse: Callable[[re.Match[str], re.Match[str]], str]
+        self, pattern: re.Pattern[str], before: str, after: str, allow: Callable[[re.Match[str], re.Match[str]], str]
     ) -> str:
+        """Returns `after`, with the recorded text in place of each match for which `allow` gives a reason."""
         recorded = list(pattern.finditer(before))
         if len(recorded) != sum(1 for _ in pattern.finditer(after)):
             return after
@@ -383,59 +388,57 @@ class _Comparison:
 
         def piece(new: re.Match[str]) -> str:
             old = next(counterparts)
-            if old[0] == new[0] or not (why := excuse(old, new)):
+            if old[0] == new[0] or not (why := allow(old, new)):
                 return new[0]
-            self.passed.append(Passed(old[0], new[0], why))
+            self.allowed.append(AllowedDifference(old[0], new[0], why))
             return old[0]
 
         return pattern.sub(piece, after)
 
-    def _excuse_id(self, before: re.Match[str], after: re.Match[str]) -> str:
+    def _allow_id(self, before: re.Match[str], after: re.Match[str]) -> str:
         # LangChain marks each id that it generates, as for a message that is made while a module is imported.
         is_marked = all(side.string.endswith(_LANGCHAINS, 0, side.start()) for side in (before, after))
-        if not is_marked and not self._excuses._is_new_id(before[0], after[0]):
+        if not is_marked and not self._rules._is_new_id(before[0], after[0]):
             return ""
         return _GENERATED if self.renamed.setdefault(before[0], after[0]) == after[0] else ""
 
-    def _excuse_time(self, before: re.Match[str], after: re.Match[str]) -> str:
+    def _allow_time(self, before: re.Match[str], after: re.Match[str]) -> str:
         is_alike = before.lastgroup == after.lastgroup
-        return _CLOCK if is_alike and self._excuses._is_time_of_each_run(before, after) else ""
+        return _CLOCK if is_alike and self._rules._is_time_of_each_run(before, after) else ""
 
-    def _excuse_word(self, before: re.Match[str], after: re.Match[str], path: Path) -> str:
-        """Noise is a word that a second replay has in yet another form, though the code is the same."""
+    def _allow_word(self, before: re.Match[str], after: re.Match[str], path: Path) -> str:
+        """Allows a word as noise if two replays of the same code each have a different word there."""
         place, old, new = (path, before.string, before.start()), before[0], after[0]
-        if self._excuses.is_probing:
+        if self._rules.is_probing:
             if not self._may_be_noise(old, new):
                 return ""
             self.suspects.append((place, new))
             return _NOISE
-        earlier = self._excuses.earlier_suspects.get(place)
+        earlier = self._rules.earlier_suspects.get(place)
         if not earlier or new in earlier or not self._may_be_noise(old, new):
             return ""
         if _is_a_clock(old, new, min(earlier)):
-            return _CLOCK if self._excuses._has_moved_with_the_clock(old, new) else ""
+            return _CLOCK if self._rules._has_moved_with_the_clock(old, new) else ""
         return _NOISE if _is_like(old, new, min(earlier)) else ""
 
     def _may_be_noise(self, old: str, new: str) -> bool:
-        """Only to save a second replay where it could not help: this alone excuses nothing."""
+        """Returns whether a second replay could show this word to be noise. That alone allows nothing."""
         if _is_number(old) and _is_number(new):
             # A suspect request is answered, so the graph runs on past it. A changed amount should stop it at once.
             return (
-                not self._is_request
-                or self._excuses.suspects_any_number
-                or min(len(old), len(new)) >= _SHORTEST_SUSPECT
+                not self._is_request or self._rules.suspects_any_number or min(len(old), len(new)) >= _SHORTEST_SUSPECT
             )
         return len(old) == len(new) >= _SHORTEST_SUSPECT and not (old + new).isalpha()
 
 
 def _is_a_clock(old: str, new: str, other: str) -> bool:
-    """Whether these are counts of seconds since 1970, of which those of the two replays lie close together."""
-    are_counts = all((found := TIME.fullmatch(word)) and found["epoch"] for word in (old, new, other))
+    """Returns whether all three words are Unix timestamps, and those of the two replays lie close together."""
+    are_counts = all((found := _TIME.fullmatch(word)) and found["epoch"] for word in (old, new, other))
     return are_counts and abs(int(new[:10]) - int(other[:10])) < _LONGEST_REPLAY
 
 
 def _is_like(old: str, new: str, other: str) -> bool:
-    """What two replays agree on is no noise, so the recorded word has to have it too."""
+    """Returns whether the recorded word has the parts that both replays agree on, since those are not noise."""
     try:
         then, now, also = abs(float(old)), abs(float(new)), abs(float(other))
     except ValueError:

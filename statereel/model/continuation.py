@@ -1,4 +1,8 @@
-"""Where going on from a snapshot differs from going on in a plain LangGraph thread. docs/editing.md has the reasons."""
+"""The rules for continuing from a snapshot, shared by the app, the command line and Python.
+
+They say what is replayed by default, what a run may touch (`RunPolicy`), and where continuing differs from a plain
+LangGraph thread. docs/editing.md has the reasons for those differences.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -8,8 +12,6 @@ from statereel.model.calls import ReplayMode
 from statereel.model.records import Halt, Invocation, Snapshot, calls_in
 from statereel.model.requests import Options
 from statereel.model.run import Run
-
-# What the readers, which make a run from saved data, and the engine, which goes on from it, both have to know.
 
 MESSAGE_FILE_CHECKPOINT = "00000000-0000-6000-8000-000000000000"
 """The checkpoint id of each snapshot of a message file, which does not say where its graph stood."""
@@ -85,94 +87,101 @@ def is_experiment(run: Run) -> bool:
     )
 
 
-def last_call(run: Run) -> Invocation:
-    """The run's latest invocation that did more than name a graph for an edit."""
+def _last_call(run: Run) -> Invocation:
+    """Returns the run's latest invocation, skipping those that only attached a graph for an edit."""
     return next((item for item in reversed(run.invocations) if item.kind != "attach"), run.invocations[-1])
 
 
 def goes_back(run: Run, at: int) -> bool:
-    """Whether what follows this snapshot may have happened already: in this run, in its parent, or somewhere else."""
-    last = last_call(run)
+    """Returns whether the steps after snapshot `at` may have run before: in this run, its parent, or elsewhere."""
+    last = _last_call(run)
     if at != len(run.snapshots) - 1 or last.watched or last.foreign or last.kind in ("open", "attach"):
         return True
     is_only_edited = run.parent and all(item.source == "edit" for item in run.outline[run.parent.at + 1 :])
     return bool(is_only_edited) and last.first <= at
 
 
-def default_replay(run: Run, is_going_back: bool) -> ReplayMode | None:
-    """A run goes on as it last did. Going back also holds back the tools."""
-    last = last_call(run).replay
-    if not is_going_back:
+def default_replay(run: Run, is_rerun: bool) -> ReplayMode | None:
+    """Returns what is replayed by default: the same as in the run's last call, and for a rerun the tools as well."""
+    last = _last_call(run).replay
+    if not is_rerun:
         return last
     return "all" if last in ("models", "all") else "tools"
 
 
-def default_live(run: Run, is_going_back: bool) -> list[str]:
-    """Leave to call something for real holds for what follows, and not for doing it a second time."""
-    last = last_call(run)
-    return [] if is_going_back or last.foreign else last.live  # a file has no say in what is called for real
+def default_live(run: Run, is_rerun: bool) -> list[str]:
+    """Returns the live names to use by default. Permission to make a real call does not extend to making it again."""
+    last = _last_call(run)
+    return [] if is_rerun or last.foreign else last.live  # a file never decides what is called for real
 
 
 def thread_id_of(run: Run) -> str:
-    """The one that statereel gives the graph. A branch, a replay and a reel all keep it."""
+    """Returns the thread id that statereel gives the graph. A branch, a replay and a .reel file all keep it."""
     return next((item.thread_id for item in reversed(run.invocations) if item.thread_id), run.tree)
 
 
-# Where going on from a snapshot differs from going on in a plain LangGraph thread. docs/editing.md has the reasons.
-
-
 def is_deferred(trigger: Any) -> bool:
-    """The trigger of a `defer=True` node is saved as a pair: its value, and whether all other nodes have finished."""
+    """Returns whether a trigger is that of a `defer=True` node: a pair of a value and whether the node is due."""
     return isinstance(trigger, list | tuple) and len(trigger) == 2 and isinstance(trigger[1], bool)
 
 
+# Where continuing differs from a plain LangGraph thread
+
+
 def departures(run: Run, snapshot: Snapshot) -> list[str]:
+    """Returns a sentence for each way in which continuing here differs from a plain LangGraph thread."""
     return [*run_departures(run).get(snapshot.index, []), *own_departures(snapshot)]
 
 
 def own_departures(snapshot: Snapshot) -> list[str]:
-    """Those that hold whatever follows it."""
+    """Returns the departures that depend only on the snapshot itself."""
     if snapshot.checkpoint and snapshot.checkpoint.restarts:
-        return ["This graph keeps no checkpoints in the run, so going on starts it from its input."]
+        return ["This graph keeps no checkpoints in the run, so continuing starts it from its input."]
     return []
 
 
 def run_departures(run: Run) -> dict[int, list[str]]:
-    """By snapshot, those that come of what the run did later. This reads no snapshot."""
+    """Returns, by snapshot index, the departures that depend on what the run did later. It reads no snapshot."""
     found: dict[int, list[str]] = {}
-    for at, text in (*_after_halts(run), *_in_subgraphs(run)):
+    for at, text in (*_after_unfinished_steps(run), *_in_subgraphs(run)):
         if text not in found.setdefault(at, []):
             found[at].append(text)
     return found
 
 
-def _after_halts(run: Run) -> Iterator[tuple[int, str]]:
-    for earlier, halt in zip([None, *run.halts], run.halts, strict=False):
-        was_answered = earlier is not None and earlier.last == halt.last and _asks_anew(run, earlier, halt)
-        if was_answered and halt.error:
-            yield halt.last, "A new answer here replaces the one that failed. LangGraph would use the first again."
+def _after_unfinished_steps(run: Run) -> Iterator[tuple[int, str]]:
+    for earlier, unfinished in zip([None, *run.halts], run.halts, strict=False):
+        was_answered = earlier is not None and earlier.last == unfinished.last and _asks_again(run, earlier, unfinished)
+        if was_answered and unfinished.error:
+            yield (
+                unfinished.last,
+                "A new answer here replaces the one that failed. LangGraph would use the first again.",
+            )
         elif was_answered:
             text = (
-                "Going on with no answer asks this again. After Command(resume=value), LangGraph's invoke(None) may "
+                "Continuing with no answer asks this again. After Command(resume=value), LangGraph's invoke(None) may "
                 "instead give this question the answer that the one before it used."
             )
-            yield halt.last, text
-        for step in halt.steps:
+            yield unfinished.last, text
+        for step in unfinished.steps:
             for task in step.tasks:
                 if task.error and task.writes:
                     text = (
-                        f"The router after {task.node} raised. Going on here runs both again. LangGraph's invoke(None) "
-                        f"would keep what {task.node} wrote, and skip the router and the nodes that it would choose."
+                        f"The router after {task.node} raised. Continuing here runs both again. LangGraph's "
+                        f"invoke(None) would keep what {task.node} wrote, and skip the router and the nodes that it "
+                        "would choose."
                     )
                     yield step.at, text
 
 
-def _asks_anew(run: Run, earlier: Halt, halt: Halt) -> bool:
-    """Whether an answer was given at this snapshot, and the same step then failed or asked something else."""
-    if not earlier.interrupts or not any(i.kind == "resume" and i.first == halt.last + 1 for i in run.invocations):
+def _asks_again(run: Run, earlier: Halt, unfinished: Halt) -> bool:
+    """Returns whether an answer was given at this snapshot, and the same step then failed or asked something else."""
+    if not earlier.interrupts or not any(
+        i.kind == "resume" and i.first == unfinished.last + 1 for i in run.invocations
+    ):
         return False
     before = {item.id: item.value for item in earlier.interrupts}
-    return bool(halt.error) or any(before.get(item.id) != item.value for item in halt.interrupts)
+    return bool(unfinished.error) or any(before.get(item.id) != item.value for item in unfinished.interrupts)
 
 
 def _in_subgraphs(run: Run) -> Iterator[tuple[int, str]]:

@@ -1,4 +1,4 @@
-"""How a call that had no recorded answer differs from the nearest recorded one."""
+"""Describes a miss, which is a call with no recorded answer, and how it differs from the nearest recorded call."""
 
 from collections.abc import Iterator
 from difflib import SequenceMatcher
@@ -18,7 +18,7 @@ _ABSENT: Any = object()
 _MOST_PARTS, _AROUND, _WIDTH = 8, 40, 240
 
 Part = dict[str, str]
-"""`path`, with `before` and `after`, each left out where that side has nothing."""
+"""One difference: its `path`, with `before` and `after`. A side that has nothing there is left out."""
 
 
 def _asked(table: Values, call: Call) -> Any:
@@ -27,6 +27,7 @@ def _asked(table: Values, call: Call) -> Any:
 
 
 def miss_parts(run: Run, miss: Miss) -> list[Part]:
+    """Returns how the missed call differs from the nearest recorded one, in its request or in what its tool reads."""
     if miss.reason == "reads":
         sides = [{name: run.view(pair[side]) for name, pair in miss.changed.items() if pair[side]} for side in (0, 1)]
     elif miss.nearest and miss.reason == "differs":
@@ -37,7 +38,7 @@ def miss_parts(run: Run, miss: Miss) -> list[Part]:
 
 
 def parts_between(before: Any, after: Any) -> list[Part]:
-    """For people to read, so few and short."""
+    """Returns the first few differences between two JSON values, shortened for reading."""
     return list(islice(_parts(before, after, ""), _MOST_PARTS))
 
 
@@ -83,7 +84,7 @@ def _around_the_change(before: str, after: str) -> tuple[str, str]:
 
 
 def parts_text(parts: list[Part]) -> str:
-    """As a diff."""
+    """Formats differences as a diff, with - and + lines."""
     lines = []
     for part in parts:
         lines.append(f"  {part['path'] or 'the value'}")
@@ -92,7 +93,7 @@ def parts_text(parts: list[Part]) -> str:
 
 
 def call_phrase(call: Call) -> str:
-    """What making this call is, to follow "The node"."""
+    """Returns a phrase such as "calls the tool search", to follow "The node"."""
     verb = {
         "model": "calls the model",
         "tool": "calls the tool",
@@ -104,6 +105,7 @@ def call_phrase(call: Call) -> str:
 
 
 def miss_headline(miss: Miss) -> str:
+    """Returns the sentences that say which call missed, and why."""
     who = f"The node {miss.node}" if miss.node else "A reducer, or other code outside the nodes,"
     does = f"{who} {call_phrase(miss.wanted)}"
     if isinstance(miss.wanted, Effect):
@@ -120,13 +122,14 @@ def miss_headline(miss: Miss) -> str:
 
 
 def miss_choices(miss: Miss) -> list[str]:
-    """What a person can do besides making the call."""
+    """Returns what the user can choose for the call, besides making it for real."""
     if isinstance(miss.wanted, Effect):
         return []
     return ["recorded", "typed"] if miss.nearest else ["typed"]
 
 
 def miss_failure(run: Run, miss: Miss) -> Failure:
+    """Returns the error of a run that a miss stopped, with advice on how to continue."""
     wanted = miss.wanted
     detail = f"  {wanted.detail}" if isinstance(wanted, Effect) else parts_text(miss_parts(run, miss))
     message = "\n".join(filter(None, [miss_headline(miss), detail, miss.note]))
@@ -138,6 +141,7 @@ def miss_failure(run: Run, miss: Miss) -> Failure:
 
 
 def miss_json(run: Run, miss: Miss) -> dict[str, Any]:
+    """Returns the miss as `--json` prints it."""
     wanted = call_json(run.table, miss.node, miss.wanted)
     return {key: wanted[key] for key in ("kind", "node", "name", "request")} | {
         "reason": miss.reason,

@@ -1,11 +1,11 @@
-"""Whether a run can be replayed, and where a replay first differs from it."""
+"""Checks that a run can be replayed, finds where a replay first differs from it, and puts that into words."""
 
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
 from statereel.errors import Refused
-from statereel.model.allowed_differences import Excuses
+from statereel.model.allowed_differences import DifferenceRules
 from statereel.model.calls import HttpCall
 from statereel.model.compare import Difference, Row, Side, align, differences
 from statereel.model.continuation import was_opened
@@ -28,12 +28,13 @@ OLDER_RECORDING = (
 
 
 def check_replayable(old: Run, with_models: bool) -> None:
+    """Refuses a run that cannot be replayed as a whole. `with_models` says that model replies are needed too."""
     if old.view_only:
         raise Refused(f"Run {old.id} is view-only, so it cannot be replayed. {old.view_only}")
     if was_opened(old):
         raise Refused(
-            f"Run {old.id} was read from saved data, which does not hold its inputs. Go on from one of its snapshots "
-            "instead: statereel continue RUN --at N --graph TARGET."
+            f"Run {old.id} was read from saved data, which does not hold its inputs. Continue from one of its "
+            "snapshots instead: statereel continue RUN --at N --graph TARGET."
         )
     old.at()  # refuses a run with no snapshot
     if with_models and not all(item.keeps_calls for item in old.invocations if item.kind != "attach"):
@@ -46,14 +47,15 @@ def check_replayable(old: Run, with_models: bool) -> None:
 
 
 def is_older_recording(run: Run) -> bool:
+    """Returns whether the run was recorded before statereel kept HTTP requests and clock readings."""
     return any(item.clock is None for item in run.invocations if item.kind not in ("attach", "open"))
 
 
-def first_differences(old: Run, new: Run, excuses: Excuses) -> list[Json]:
-    """The Changes of the first snapshot that differs, each with `at`, and with `step` and `diff` for people.
+def first_differences(old: Run, new: Run, rules: DifferenceRules) -> list[Json]:
+    """Returns the changes of the first snapshot that differs, each with its index `at`, a `step` and a `diff`.
 
-    Besides the state, a step can differ in the `(calls)` that it makes and in its writes to the `(store)`, and a run
-    in its `(interrupts)`.
+    Besides its state, a step can differ in the `(calls)` that it makes and in its writes to the `(store)`. A run can
+    differ in its `(interrupts)`.
     """
     skipped = _inside_tools(old)
     has_missed = bool(new.snapshots and new.miss_at(len(new.snapshots) - 1))
@@ -63,14 +65,14 @@ def first_differences(old: Run, new: Run, excuses: Excuses) -> list[Json]:
             if has_missed or _is_within(left.task, skipped) or (left.edit and left.edit.origin == "fork"):
                 continue
         elif not row.moved[0] and right and right.task and left is None:
-            continue  # it shows in the graph around it
-        if found := _in_the_step(excuses, Side(old, left), Side(new, right), row):
+            continue  # any difference will show in the parent graph's state
+        if found := _in_the_step(rules, Side(old, left), Side(new, right), row):
             return found
-    return list(_in_the_interrupts(excuses, old, new))[:1]
+    return list(_in_the_interrupts(rules, old, new))[:1]
 
 
 def _inside_tools(run: Run) -> set[str]:
-    """The subgraph calls that a replayed tool does not make."""
+    """Returns the namespaces of the subgraph calls inside tools. A replayed tool does not make those calls."""
     if not any(item.task for item in run.outline):
         return set()
     tasks = run.all_tasks()
@@ -81,41 +83,43 @@ def _is_within(task: str | None, namespaces: set[str]) -> bool:
     return task is not None and (task in namespaces or _is_within(parent_of(task), namespaces))
 
 
-def _in_the_step(excuses: Excuses, left: Side, right: Side, row: Row) -> list[Json]:
+def _in_the_step(rules: DifferenceRules, left: Side, right: Side, row: Row) -> list[Json]:
     if (left.snapshot is None or right.snapshot is None) and not all(row.moved) and _is_inner(left, right):
         return []
     snapshot = right.snapshot if row.moved[1] else left.snapshot
     assert snapshot is not None
-    excuses.sources_in_step = [
+    rules.sources_in_step = [
         source for task in (left.snapshot.tasks if left.snapshot else ()) for source in task.readings
     ]
-    found = list(_in_the_state(excuses, left, right, snapshot.index))
+    found = list(_in_the_state(rules, left, right, snapshot.index))
     if not found and left.snapshot and row.moved[0]:
         now = right.snapshot.tasks if right.snapshot and row.moved[1] else []
         found = [
             *_in_the_calls(left.snapshot, now),
-            *_in_the_store(excuses, left, right.run, now, snapshot.index),
+            *_in_the_store(rules, left, right.run, now, snapshot.index),
         ]
     step = snapshot.story if row.moved[1] else f"{snapshot.story}, which only the recording has"
     return [change | {"at": snapshot.index, "step": step} for change in found]
 
 
 def _is_inner(left: Side, right: Side) -> bool:
-    """A subgraph call that only one run makes has no state to be compared with."""
+    """Returns whether either side is inside a subgraph call. If only one run made that call, it is not compared."""
     return any(side.snapshot and side.snapshot.task for side in (left, right))
 
 
-def _differs(excuses: Excuses, old: Run, one: Ref | None, new: Run, other: Ref | None, name: str, at: int) -> bool:
-    passed = [] if one == other else excuses.between(old.table, one, new.table, other, name)
-    excuses.note(at, name, passed or [])
-    return passed is None
+def _differs(
+    rules: DifferenceRules, old: Run, one: Ref | None, new: Run, other: Ref | None, name: str, at: int
+) -> bool:
+    allowed = [] if one == other else rules.between(old.table, one, new.table, other, name)
+    rules.note(at, name, allowed or [])
+    return allowed is None
 
 
-def _in_the_state(excuses: Excuses, left: Side, right: Side, at: int) -> Iterator[Json]:
+def _in_the_state(rules: DifferenceRules, left: Side, right: Side, at: int) -> Iterator[Json]:
     names = [
         name
         for name in {**left.state, **right.state}
-        if _differs(excuses, left.run, left.state.get(name), right.run, right.state.get(name), name, at)
+        if _differs(rules, left.run, left.state.get(name), right.run, right.state.get(name), name, at)
     ]
     detailed = {item.field: item for item in differences(left, right)} if names else {}
     for name in names:
@@ -126,14 +130,14 @@ def _in_the_state(excuses: Excuses, left: Side, right: Side, at: int) -> Iterato
 
 
 def _change(name: str, before: Any, after: Any) -> Json:
-    """For what is no field of the state."""
+    """Returns a change for something that is not a field of the state, such as `(calls)`."""
     empty: Json = {"reducer": None, "added": [], "replaced": [], "removed": []}
     diff = parts_between({name: before}, {name: after})
     return {"field": name, **empty, "before": before, "after": after, "diff": diff}
 
 
 def _in_the_calls(then: Snapshot, now: list[Task]) -> Iterator[Json]:
-    """A call that is new or changed is a miss. This finds one that is no longer made."""
+    """Yields a change if the step no longer makes a recorded call. A new or changed call is a miss instead."""
     if any(task.reused or task.cached for task in (*then.tasks, *now)) or any(task.attempts[1:] for task in then.tasks):
         return
 
@@ -149,13 +153,13 @@ def _in_the_calls(then: Snapshot, now: list[Task]) -> Iterator[Json]:
 
 
 def _may_be_cached(snapshot: Snapshot, call: HttpCall) -> bool:
-    """Clients keep what they have downloaded, and the tokens that they have signed in for."""
+    """Returns whether a client may skip this request because it has cached the download or the login token."""
     table = snapshot.table
     is_a_login = call.response is not None and table.view(call.response).get("withheld")
     return bool(is_a_login) or table.view(call.request)["method"] in ("GET", "HEAD")
 
 
-def _in_the_store(excuses: Excuses, left: Side, new: Run, now: list[Task], at: int) -> Iterator[Json]:
+def _in_the_store(rules: DifferenceRules, left: Side, new: Run, now: list[Task], at: int) -> Iterator[Json]:
     assert left.snapshot is not None
     then = left.snapshot.tasks
     if any(task.reused or task.cached for task in (*then, *now)):
@@ -167,42 +171,51 @@ def _in_the_store(excuses: Excuses, left: Side, new: Run, now: list[Task], at: i
         {place_name(place_of(use)): run.view(use.value) for use in writes}
         for run, writes in zip((left.run, new), own, strict=True)
     ]
-    passed = excuses.between_data(before, after, "(store)")
-    excuses.note(at, "(store)", passed or [])
-    if passed is None:
+    allowed = rules.between_data(before, after, "(store)")
+    rules.note(at, "(store)", allowed or [])
+    if allowed is None:
         yield _change("(store)", before, after)
 
 
-def _in_the_interrupts(excuses: Excuses, old: Run, new: Run) -> Iterator[Json]:
-    """Each set of questions that the replay asked, beside the one that the recording asked at that point."""
+def _in_the_interrupts(rules: DifferenceRules, old: Run, new: Run) -> Iterator[Json]:
+    """Yields a change for each set of interrupts that differs from the one the recording raised at that point."""
     asked = [
-        [halt for halt in run.halts if halt.interrupts and not halt.error and not halt.is_carried] for run in (old, new)
+        [
+            unfinished
+            for unfinished in run.halts
+            if unfinished.interrupts and not unfinished.error and not unfinished.is_carried
+        ]
+        for run in (old, new)
     ]
     if len(asked[0]) != len(asked[1]):  # one was asked before the recording began, or only in another try
-        asked = [halts[-1:] if run.interrupts else [] for run, halts in zip((old, new), asked, strict=True)]
+        asked = [
+            unfinished_steps[-1:] if run.interrupts else []
+            for run, unfinished_steps in zip((old, new), asked, strict=True)
+        ]
     for then, now in zip(*asked, strict=False):
         before, after = [
-            [run.view(item.value) for item in sorted(halt.interrupts, key=lambda item: (item.node, item.value))]
-            for run, halt in ((old, then), (new, now))
+            [run.view(item.value) for item in sorted(unfinished.interrupts, key=lambda item: (item.node, item.value))]
+            for run, unfinished in ((old, then), (new, now))
         ]
-        passed = excuses.between_data(before, after, "(interrupts)")
-        excuses.note(now.last, "(interrupts)", passed or [])
-        if passed is None:
+        allowed = rules.between_data(before, after, "(interrupts)")
+        rules.note(now.last, "(interrupts)", allowed or [])
+        if allowed is None:
             yield _change("(interrupts)", before, after) | {"at": now.last, "step": "the question that it asks"}
 
 
 def excused_text(excused: list[Json]) -> str:
+    """Formats the allowed differences for the terminal."""
     lines = [
         f"  snapshot {item['at']}, {item['field']}: {brief(item['before'], 60)} is now {brief(item['after'], 60)} "
         f"({item['why']})"
         for item in excused[:_MOST_SHOWN]
     ]
     more = [f"  and {len(excused) - _MOST_SHOWN} more, which --json lists"] if excused[_MOST_SHOWN:] else []
-    return "\n".join(["Let pass:", *lines, *more])
+    return "\n".join(["Allowed differences:", *lines, *more])
 
 
 def replay_report(old: Run, new: Run, found: list[Json]) -> str:
-    """Empty if the replay was the same."""
+    """Returns the text that says how a replay differs from the recording. It is empty if they are the same."""
     paragraphs = []
     if found:
         at, step = found[0]["at"], found[0]["step"]

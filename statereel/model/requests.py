@@ -1,4 +1,4 @@
-"""What a person asks of the engine. The app, the command line and the Python API all build these."""
+"""The requests that need a graph, and their results. The app, the command line and the Python API all build these."""
 
 import dataclasses
 from collections import ChainMap
@@ -15,13 +15,14 @@ from statereel.model.values import Kind, Node, Ref, Values, refs_in
 DEFAULT_MAX_STEPS = 1000
 EVERY_NODE = "*"
 KEY_VARIABLE = "OPENAI_API_KEY"
-Reuse = ReplayMode | Literal["none"]
-STAND_IN = Endpoint("http://localhost/v1", "never-called")
+ReplayChoice = ReplayMode | Literal["none"]
+STAND_IN_ENDPOINT = Endpoint("http://localhost/v1", "never-called")
+"""The endpoint for building a graph whose model will not be called."""
 
 
 @dataclass
 class Options:
-    """None leaves a setting as the invocation under the cursor had it."""
+    """The settings of a request. None keeps the setting of the invocation at the cursor."""
 
     context: Any = None
     config: dict[str, Any] | None = None
@@ -37,12 +38,12 @@ class Options:
     """The langgraph.json whose .env has that key for a demo. None for the one in the current folder."""
     call_config: dict[str, Any] | None = None
     """The rest of the RunnableConfig, such as `metadata` and `recursion_limit`; `config` is its `configurable`."""
-    replay: Reuse | None = None
-    """What gets recorded answers and is never called. None asks for the default of statereel/model/continuation.py."""
+    replay: ReplayChoice | None = None
+    """Which calls get recorded answers in place of being made. None means the default in `continuation.py`."""
     live: list[str] = field(default_factory=list)
-    """Tools, hosts and programs that are called all the same. A name that the graph does not have is refused."""
+    """Tools, hosts and programs that are called for real anyway. A name that the graph does not have is refused."""
     also_live: list[str] = field(default_factory=list)
-    """The same, from a lasting choice that may well name what another graph or another run calls."""
+    """Like `live`, but unchecked: these come from a saved choice, which may name another graph's tools."""
 
     @property
     def replay_mode(self) -> ReplayMode | None:
@@ -54,26 +55,32 @@ class Options:
 
     @property
     def replays_tools(self) -> bool:
-        """HTTP requests, connections and programs go with the tools."""
+        """HTTP requests, connections and programs count as tools."""
         return self.replay in ("tools", "all")
 
 
 def check_replay_mode(replay: object) -> None:
+    """Refuses a value that is not valid for `Options.replay`."""
     if replay not in (None, "none", *get_args(ReplayMode)):
         raise Refused(f"Replay takes none, tools, models or all, not {replay!r}.")
 
 
 @dataclass
 class Start:
+    """Starts a new run."""
+
     target: Target | None
     prompt: str | None = None
     input: Any = None
     options: Options = field(default_factory=Options)
     guide: str | None = None
+    """The label of the "Try this" step that made the request, if one did."""
 
 
 @dataclass
 class Cursor:
+    """Names a snapshot by its run's id and its index. With no index, it is the last."""
+
     run: str
     at: int | None = None
     target: Target | None = None
@@ -82,14 +89,14 @@ class Cursor:
 
 @dataclass
 class Answer:
-    """Boxes a resume value, which may itself be false or empty."""
+    """Wraps a resume value, which may itself be None, false or empty."""
 
     value: Any
 
 
 @dataclass
 class Decision:
-    """For the call that stopped a run with a miss: call it for real, use the nearest recorded answer, or this one."""
+    """The user's choice for a missed call: make it for real, use the nearest recorded answer, or use `value`."""
 
     how: Choice
     value: Any = None
@@ -97,6 +104,7 @@ class Decision:
 
 
 def decision_of(on_miss: str | None, typed: Answer | None) -> Decision | None:
+    """Returns the decision for `on_miss` or for a typed answer. At most one of them may be given."""
     if on_miss is not None and typed:
         raise Refused("A typed answer is one choice for a missed call, and live or recorded another. Give only one.")
     if on_miss not in (None, "live", "recorded"):
@@ -108,6 +116,8 @@ def decision_of(on_miss: str | None, typed: Answer | None) -> Decision | None:
 
 @dataclass
 class Continue:
+    """Continues from a snapshot: with what is next, with a new prompt or input, or with an answer to an interrupt."""
+
     cursor: Cursor
     prompt: str | None = None
     message_id: str | None = None
@@ -118,14 +128,14 @@ class Continue:
     options: Options = field(default_factory=Options)
     guide: str | None = None
     decision: Decision | None = None
-    """With one, replay goes on as it was, unless `options` say otherwise."""
+    """With a decision, the same calls are replayed as before the miss, unless `options` say otherwise."""
     new_thread: bool = False
     """Start a new run that has none of the state, but the settings and the store as they are at the snapshot."""
 
 
 @dataclass
 class Replay:
-    """Repeats the cursor's whole run as a new one."""
+    """Replays the cursor's whole run as a new run."""
 
     cursor: Cursor
     options: Options = field(default_factory=lambda: Options(replay="all"))
@@ -137,17 +147,19 @@ class Replay:
 
 @dataclass
 class Replayed:
-    """What a Replay gives."""
+    """The result of a Replay."""
 
     id: str
-    """Of the new run."""
+    """The id of the new run."""
     differences: list[dict[str, Any]] = field(default_factory=list)
     excused: list[dict[str, Any]] = field(default_factory=list)
-    """The differences that were let pass."""
+    """The differences that were allowed."""
 
 
 @dataclass
 class Edit:
+    """A change to the state or, with `put` and `delete`, to the long-term store."""
+
     op: Literal["append", "replace", "remove", "remove_all", "rewrite", "update", "put", "delete"]
     field: str = "messages"
     id: str | None = None
@@ -170,7 +182,7 @@ class Edit:
 
 
 def item_edit(op: Literal["put", "delete"], given: Any) -> Edit:
-    """From the arguments of `store.put` or `store.delete`. The namespace may also be text, such as users/ada."""
+    """Returns the Edit for the arguments of `store.put` or `store.delete`. The namespace may be text, as users/ada."""
     example = "(('users', 'ada'), 'diet', {'text': 'vegan'})" if op == "put" else "(('users', 'ada'), 'diet')"
     is_whole = isinstance(given, tuple | list) and len(given) == (3 if op == "put" else 2)
     if not is_whole or not isinstance(given[0], str | tuple | list):
@@ -181,6 +193,8 @@ def item_edit(op: Literal["put", "delete"], given: Any) -> Edit:
 
 @dataclass
 class ApplyEdit:
+    """Applies an edit at the cursor, and stores the result as a new snapshot."""
+
     cursor: Cursor
     edit: Edit
     options: Options = field(default_factory=Options)
@@ -189,7 +203,7 @@ class ApplyEdit:
 
 @dataclass
 class Try:
-    """One "Try this" step of the guide in the target's file."""
+    """Takes one "Try this" step of the guide in the target's file."""
 
     cursor: Cursor
     step: int
@@ -198,11 +212,13 @@ class Try:
 
 @dataclass
 class PreviewEdit(ApplyEdit):
-    """The same, with nothing stored."""
+    """Works out an edit without storing it."""
 
 
 @dataclass
 class Describe:
+    """Asks for a target's nodes, edges and fields."""
+
     target: Target
     without_keys: bool = False
     """No model will be called, so a key that is missing need not stop its import."""
@@ -210,12 +226,14 @@ class Describe:
 
 @dataclass
 class ListGraphs:
+    """Asks which graphs a target's file or module has."""
+
     target: Target
 
 
 @dataclass
 class TryReducers:
-    """`old` and `write` are Python or JSON literals."""
+    """Applies `write` to `old` with several reducers. Both are Python or JSON literals."""
 
     old: str
     write: str
@@ -225,17 +243,20 @@ class TryReducers:
 
 @dataclass
 class ReducerResult:
+    """What one reducer made of a TryReducers request."""
+
     reducer: str
     value: Any = None
     is_message: list[bool] = field(default_factory=list)
     marks: list[str | None] = field(default_factory=list)
+    """For each item of the result: "added", "replaced" or None."""
     removed: list[str] = field(default_factory=list)
     error: str | None = None
 
 
 @dataclass
 class Preview:
-    """The snapshot that an edit would make, with the values that the store does not have yet."""
+    """The result of a PreviewEdit: the snapshot, with those of its values that the store does not have."""
 
     snapshot: Snapshot
     nodes: dict[Ref, list[Any]]
@@ -248,12 +269,13 @@ class Preview:
         return Preview(snapshot, {ref: list(new.nodes[ref]._replace(blob=None)) for ref in used})
 
     def on(self, run: Run) -> Snapshot:
+        """Returns the snapshot, able to read both the run's values and the new ones."""
         new = {ref: Node(*node) for ref, node in self.nodes.items() if ref not in run.table.nodes}
         return self.snapshot.bind(_WithNew(run.table, new))
 
 
 class _WithNew(Values):
-    """A run's table and some more values. What the run's own has worked out is not worked out again."""
+    """A run's table plus some new values. It reuses what the run's table has already parsed."""
 
     def __init__(self, stored: Values, new: dict[Ref, Node]) -> None:
         super().__init__(ChainMap(new, stored.nodes))

@@ -1,1 +1,1 @@
-"""Gives model and tool calls their recorded answers."""
+"""Gives model calls, tool calls and HTTP requests their recorded answers."""

@@ -1,4 +1,7 @@
-"""Finds each call's answer: a recorded one, or the person's choice. A call with neither is a miss."""
+"""Finds the answer for each call: a recorded one, or one that the user chose. A call with neither is a miss.
+
+A tool's recorded result is used only if the state, context and config that the tool reads are unchanged too.
+"""
 
 import inspect
 import threading
@@ -15,7 +18,7 @@ from statereel.compat.task_context import here
 from statereel.compat.tool_use import ToolUse, is_runtime
 from statereel.compat.watcher import Missed, Stalled
 from statereel.loading.source_analysis import function_of, parameter_reads
-from statereel.model.allowed_differences import Passed
+from statereel.model.allowed_differences import AllowedDifference
 from statereel.model.calls import Answered, Call, Decided, Effect, HttpCall, Miss, ModelCall, ToolRun
 from statereel.model.continuation import RunPolicy
 from statereel.model.json_text import brief
@@ -27,37 +30,41 @@ from statereel.model.run import Place, Run
 from statereel.model.values import Ref, Values, refs_in
 from statereel.recording.call_recorder import OpenCall
 from statereel.recording.recorder import Recorder
-from statereel.replay.matching import Library, request_name
-from statereel.replay.recorded_calls import Recorded
-
-# Whether what a tool reads is as it was when its result was recorded.
+from statereel.replay.matching import RecordedAnswers, request_name
+from statereel.replay.recorded_calls import RecordedCall
 
 _MANAGED = ("remaining_steps", "is_last_step")
-"""They follow from the step limit, not from the state."""
+"""Fields that follow from the step limit, not from the state, and so are not compared."""
 
 
-def fields_in(table: Values, parameter: str, ref: Ref) -> dict[str, Ref]:
+_SETTLING_SECONDS = 120
+_STALLING_SECONDS = 5
+
+
+Alike = Callable[[RecordedCall, Ref | None, Ref | None, str], bool]
+"""Whether a recorded value and a new one, under this name, count as the same."""
+
+
+def _fields_in(table: Values, parameter: str, ref: Ref) -> dict[str, Ref]:
     return table.entries(ref) if table.kind(ref) == "dict" else {parameter: ref}
 
 
 def offered_fields(table: Values, run: ToolRun) -> dict[str, Ref]:
-    return {name: ref for item in run.offered.items() for name, ref in fields_in(table, *item).items()}
+    """Returns the state fields that were injected into a tool call."""
+    return {name: ref for item in run.offered.items() for name, ref in _fields_in(table, *item).items()}
 
 
-Alike = Callable[[Recorded, Ref | None, Ref | None, str], bool]
-"""Whether a recorded value and a new one, under this name, count as the same."""
-
-
-def has_same_answers(alike: Alike, recorded: Recorded, run: ToolRun) -> bool:
-    """To the questions that the tool has asked."""
+def has_same_answers(alike: Alike, recorded: RecordedCall, run: ToolRun) -> bool:
+    """Returns whether the tool's interrupts have had the same answers so far as in the recorded call."""
     then, now = recorded.tool.answers, run.answers
     return len(then) == len(now) and all(alike(recorded, *pair, "answer") for pair in zip(then, now, strict=True))
 
 
 class ToolReads:
-    """What one call would read. A tool that hands its state on to other code is taken to read all of it.
+    """The state fields and settings that one tool call would read, found from the tool's source.
 
-    That is unless the recording saw that no code looked at the state.
+    A tool that passes its state on to other code counts as reading all of it, unless the recording shows that no code
+    looked at the state.
     """
 
     def __init__(self, use: ToolUse, run: ToolRun, encoder: Encoder, invocation: Invocation, alike: Alike) -> None:
@@ -67,34 +74,34 @@ class ToolReads:
         code = getattr(inspect.unwrap(function), "__code__", None)
         names = {*code.co_names, *code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]} if code else set()
         self._fields: dict[str, list[str] | None] = {}
-        """By parameter; None for all."""
+        """The fields that are read, by parameter. None means all of them."""
         self._runtimes = {parameter for parameter, value in use.injected().items() if is_runtime(value)}
-        hands_on = False
+        passes_it_on = False
         for parameter, value in use.injected().items():
             state = value.state if is_runtime(value) else value
             reads = parameter_reads(function, parameter, is_runtime(value), type(state))
             is_split = encoder.table.kind(run.offered[parameter]) == "dict"
             self._fields[parameter] = reads.fields if reads.complete and (is_split or is_runtime(value)) else None
-            hands_on = hands_on or (is_runtime(value) and not reads.complete)
+            passes_it_on = passes_it_on or (is_runtime(value) and not reads.complete)
         has_runtime = any(map(is_runtime, use.injected().values())) or "get_runtime" in names
-        self._settings = ["context"] if hands_on or (has_runtime and "context" in names) else []
+        self._settings = ["context"] if passes_it_on or (has_runtime and "context" in names) else []
         if names & {"config", "get_config", "ensure_config"}:
             self._settings.append("config")
 
-    def changed(self, recorded: Recorded) -> dict[str, tuple[Ref | None, Ref | None]]:
-        """Each part as it was, in the recording's table, and as it is now."""
+    def changed(self, recorded: RecordedCall) -> dict[str, tuple[Ref | None, Ref | None]]:
+        """Returns each value that has changed since the recorded call, as its recorded ref and its ref now."""
         changed = {name: pair for name, pair in self._parts(recorded).items() if not self._alike(recorded, *pair, name)}
         if not has_same_answers(self._alike, recorded, self._run):
             changed["answer"] = _last(recorded.tool.answers), _last(self._run.answers)
         return changed
 
-    def _parts(self, recorded: Recorded) -> dict[str, tuple[Ref | None, Ref | None]]:
+    def _parts(self, recorded: RecordedCall) -> dict[str, tuple[Ref | None, Ref | None]]:
         earlier, table = recorded.tool, self._encoder.table
         parts: dict[str, tuple[Ref | None, Ref | None]] = {}
         for parameter, fields in self._fields.items():
             if fields is None and parameter in self._runtimes and "state" in earlier.untouched:
                 continue
-            now = fields_in(table, parameter, self._run.offered[parameter])
+            now = _fields_in(table, parameter, self._run.offered[parameter])
             then = self._then(recorded, earlier, parameter, now)
             names = [name for name in {**then, **now} if name not in _MANAGED] if fields is None else fields
             parts |= {name: (then.get(name), now.get(name)) for name in names}
@@ -106,9 +113,9 @@ class ToolReads:
             parts |= {name: (getattr(recorded.invocation, name), getattr(self._invocation, name)) for name in settings}
         return parts
 
-    def _then(self, recorded: Recorded, earlier: ToolRun, parameter: str, now: dict[str, Ref]) -> dict[str, Ref]:
+    def _then(self, recorded: RecordedCall, earlier: ToolRun, parameter: str, now: dict[str, Ref]) -> dict[str, Ref]:
         if parameter in earlier.offered:
-            return fields_in(recorded.table, parameter, earlier.offered[parameter])
+            return _fields_in(recorded.table, parameter, earlier.offered[parameter])
         state = recorded.state or {}
         if parameter in now:  # one field, under the parameter's name. Which one is not known
             return {parameter: now[parameter]} if now[parameter] in state.values() else {}
@@ -119,38 +126,44 @@ def _last(refs: list[Ref]) -> Ref | None:
     return refs[-1] if refs else None
 
 
-# Finds each call's answer: a recorded one, or the person's choice. A call with neither is a miss.
+class AnswerFinder:
+    """Finds the answers for one invocation's calls, and remembers its first miss."""
 
-_SETTLING_SECONDS = 120
-_STALLING_SECONDS = 5
-
-
-class Finder:
     def __init__(
-        self, recorder: Recorder, run: Run, library: Library, decided: list[Decided], policy: RunPolicy, *, accept: bool
+        self,
+        recorder: Recorder,
+        run: Run,
+        answers: RecordedAnswers,
+        decided: list[Decided],
+        policy: RunPolicy,
+        *,
+        accept: bool,
     ) -> None:
         """With `accept`, a miss takes the nearest answer that is left."""
-        self.recorder, self.run, self.library, self.policy = recorder, run, library, policy
-        self._matcher, self._decided, self._accept = library.matcher, list(decided), accept
+        self.recorder, self.run, self.answers, self.policy = recorder, run, answers, policy
+        self._matcher, self._decided, self._accept = answers.matcher, list(decided), accept
         self._miss: Miss | None = None
         self._about_to_be_made: dict[OpenCall, Decided] = {}
         self._allowed: dict[str, list[Decided]] = {}
-        """By task id, the connections and programs that a person has let through."""
+        """By task id, the connections and programs that the user has allowed."""
 
     @property
     def miss(self) -> Miss | None:
-        """The first one, with the choices that no call has used yet."""
+        """The first miss, with the user's choices that no call has used yet."""
         return self._miss and replace(self._miss, decided=[*self._miss.decided, *self._decided])
 
     @property
     def continues_a_miss(self) -> bool:
-        """Whether its step starts again only because replay stopped it, right here in this run."""
-        halt = self.library.last_try
-        return not self.policy.is_rerun and halt is not None and halt.miss is not None
+        """Whether the step is starting again only because a miss stopped it, at this point of this run."""
+        unfinished = self.answers.last_try
+        return not self.policy.is_rerun and unfinished is not None and unfinished.miss is not None
 
     @contextmanager
     def working_on(self, opened: OpenCall) -> Iterator[None]:
-        """Raised into the graph, a fault of ours would pass for the model's or the tool's, and start a fallback."""
+        """Holds the recorder's lock, and stops the run if statereel's own code raises.
+
+        Raised into the graph, that error would look like the model's or the tool's, and could start a fallback.
+        """
         try:
             with self.recorder.lock:
                 yield
@@ -161,38 +174,39 @@ class Finder:
     def place(self, opened: OpenCall) -> Place:
         return self.recorder.place_of(opened.task.record.id, opened.metadata)
 
-    def find(self, opened: OpenCall, is_replayed: bool, reads: ToolReads | None = None) -> Recorded | None:
-        """Marks the call as answered. None where it is to be made for real.
+    def find(self, opened: OpenCall, is_replayed: bool, reads: ToolReads | None = None) -> RecordedCall | None:
+        """Returns the call's answer and marks it as answered. Returns None if the call is to be made for real.
 
-        A call that is not replayed still gets the answer that it had before a miss made its node start again.
+        Raises Missed if a replayed call has no answer. A call that is not replayed still gets the answer that it had
+        before a miss made its node start again.
         """
-        call, table, place, library = opened.call, self.run.table, self.place(opened), self.library
+        call, table, place, answers = opened.call, self.run.table, self.place(opened), self.answers
 
-        def fits(item: Recorded) -> bool:
+        def fits(item: RecordedCall) -> bool:
             return not (reads and reads.changed(item))
 
-        shelved = library.take(table, call, place, fits) if is_replayed else None
-        tried = library.take_tried(table, call, place, fits) if is_replayed or self.continues_a_miss else None
-        if self.continues_a_miss and not (shelved or tried):
-            tried = library.take_made_again(table, call, opened.task.record.id)
-        if decided := self.take_decided(opened, only_overriding=bool(shelved or tried)):
+        queued = answers.take(table, call, place, fits) if is_replayed else None
+        tried = answers.take_tried(table, call, place, fits) if is_replayed or self.continues_a_miss else None
+        if self.continues_a_miss and not (queued or tried):
+            tried = answers.take_made_again(table, call, opened.task.record.id)
+        if decided := self.take_decided(opened, only_overriding=bool(queued or tried)):
             return self.as_decided(opened, decided)
         if tried and self.continues_a_miss:
             return self._given(opened, tried, tried.call.answered)
-        if found := shelved or tried:
+        if found := queued or tried:
             return self._given(opened, found)
         if not is_replayed:
             return None
-        if excused := library.take_excused(table, call, place, fits):
-            self._note(call, request_name(call), excused[1])
-            return self._given(opened, excused[0])
+        if match := answers.take_allowed(table, call, place, fits):
+            self._note(call, request_name(call), match[1])
+            return self._given(opened, match[0])
         if opened.use and opened.use.is_refused_by_its_schema():
             return None
-        if self._accept and (found := library.take_nearest(table, call, place.node)):
+        if self._accept and (found := answers.take_nearest(table, call, place.node)):
             return self._given(opened, found, "borrowed")
         raise self.stop(opened, self._explained(opened, place.node, reads))
 
-    def _given(self, opened: OpenCall, found: Recorded, answered: Answered | None = None) -> Recorded:
+    def _given(self, opened: OpenCall, found: RecordedCall, answered: Answered | None = None) -> RecordedCall:
         call, then = opened.call, found.call
         call.answered = answered or (then.answered if then.answered in ("typed", "borrowed") else "recorded")
         opened.was_given = True
@@ -205,7 +219,7 @@ class Finder:
         return found
 
     def _stalled(self, opened: OpenCall, seconds: float) -> Stalled:
-        """The call gives no answer, as it gave none then, so that its caller gives it up again."""
+        """Returns what makes a call wait without an answer, as the recorded one did until its caller cancelled it."""
         deadline = time.monotonic() + 2 * seconds + _STALLING_SECONDS
 
         def has_waited_too_long() -> bool:
@@ -215,20 +229,21 @@ class Finder:
 
         return Stalled(has_waited_too_long)
 
-    def alike(self, item: Recorded, then: Ref | None, now: Ref | None, name: str) -> bool:
-        """Whether a value that a tool reads counts as the same."""
-        passed = self._matcher.between(item, then, self.run.table, now, name)
-        self._matcher.excuses.note(self.recorder.count, name, passed or [])
-        return passed is not None
+    def alike(self, item: RecordedCall, then: Ref | None, now: Ref | None, name: str) -> bool:
+        """Returns whether a value that a tool reads counts as unchanged, and notes any allowed difference."""
+        allowed = self._matcher.between(item, then, self.run.table, now, name)
+        self._matcher.rules.note(self.recorder.count, name, allowed or [])
+        return allowed is not None
 
-    def _note(self, call: Call, name: str, passed: list[Passed]) -> None:
-        self._matcher.excuses.note(self.recorder.count, name, passed)
-        shown = [f"{brief(item.before, 40)} is now {brief(item.after, 40)}: {item.why}" for item in passed[:3]]
+    def _note(self, call: Call, name: str, allowed: list[AllowedDifference]) -> None:
+        self._matcher.rules.note(self.recorder.count, name, allowed)
+        shown = [f"{brief(item.before, 40)} is now {brief(item.after, 40)}: {item.why}" for item in allowed[:3]]
         call.excused = "; ".join(shown)
 
-    # What a person chose
+    # The user's choices
 
     def take_decided(self, opened: OpenCall, only_overriding: bool = False) -> Decided | None:
+        """Returns the user's choice for this call, if there is one, and uses it up."""
         for decided in self._decided:
             if (decided.overrides or not only_overriding) and (
                 self._is_about(decided.call, opened.call) or self._is_made_again(decided, opened)
@@ -237,32 +252,33 @@ class Finder:
                 return decided
         return None
 
-    def as_decided(self, opened: OpenCall, decided: Decided) -> Recorded | None:
+    def as_decided(self, opened: OpenCall, decided: Decided) -> RecordedCall | None:
+        """Returns the answer that the user chose, or None if the choice is to make the call for real."""
         if decided.how == "live":
             self._about_to_be_made[opened] = decided
             return None
-        found = Recorded(self.run, decided.call, self.place(opened), self.run.invocations[-1])
+        found = RecordedCall(self.run, decided.call, self.place(opened), self.run.invocations[-1])
         return self._given(opened, found, "typed" if decided.how == "typed" else "borrowed")
 
     def keep_choice_for(self, opened: OpenCall) -> None:
-        """The call is not made after all, so a choice to make it holds for the next try."""
+        """Keeps a choice to make this call for the next try, since the call is not made after all."""
         if decided := self._about_to_be_made.pop(opened, None):
             self._decided.append(decided)
 
-    def _as_recorded(self, call: Call) -> Recorded:
-        return Recorded(self.run, call, Place((), (), "", None), self.run.invocations[-1])
+    def _as_recorded(self, call: Call) -> RecordedCall:
+        return RecordedCall(self.run, call, Place((), (), "", None), self.run.invocations[-1])
 
     def _is_made_again(self, decided: Decided, opened: OpenCall) -> bool:
         is_its_task = decided.task == opened.task.record.id and not isinstance(decided.call, Effect)
         return is_its_task and self._matcher.is_made_again(self.run.table, opened.call, self._as_recorded(decided.call))
 
     def _is_about(self, chosen: Call, call: Call) -> bool:
-        """Of two calls in the history with the same arguments, a choice is for the one that was shown."""
+        """Returns whether a choice is for this call. Among equal calls, it is for the one that was shown."""
         if isinstance(chosen, Effect) and isinstance(call, Effect):
-            # A command line may name a temporary file, which is another when the node starts again.
+            # A command line may name a temporary file, which differs when the node starts again.
             return chosen.target == call.target and (call.effect == "process" or chosen.detail == call.detail)
         table, shown = self.run.table, self._as_recorded(chosen)
-        if isinstance(chosen, ModelCall):  # its own counters may have moved on, and nothing has told of them yet
+        if isinstance(chosen, ModelCall):  # parameters are skipped: the model's own counters may have changed
             is_same = self._matcher.key(table, chosen) == self._matcher.key(table, call)
         else:
             is_same = self._matcher.is_exact(table, call, shown)
@@ -276,7 +292,7 @@ class Finder:
         return any(isinstance(call, ToolRun) and call.name == tool for call in chosen)
 
     def allow_or_stop(self, opened: OpenCall) -> None:
-        """For a connection or a program. A person's leave holds for the rest of its task."""
+        """Stops at a connection or a program, unless the user allowed it. That lasts for the rest of its task."""
         allowed = self._allowed.setdefault(opened.task.record.id, [])
         if not any(self._is_about(item.call, opened.call) for item in allowed):
             if (decided := self.take_decided(opened)) is None:
@@ -284,7 +300,7 @@ class Finder:
             allowed.append(decided)
 
     def claim_id(self, id: str | None) -> bool:
-        """Whether an answer's message can keep its recorded id. In a replay of a whole run, each does what it did."""
+        """Returns whether an answer's message can keep its recorded id. In the replay of a whole run it always can."""
         if id is None or self.policy.is_whole_replay:
             return True
         is_free = id not in self._message_ids
@@ -296,17 +312,18 @@ class Finder:
         return {message["id"] for message in self.messages()}
 
     def messages(self) -> list[dict[str, Any]]:
-        """Those in the state of each graph that is under way."""
+        """Returns the messages in the state of each graph and subgraph that is under way."""
         refs = [ref for snapshot in self.recorder.position.latest.values() for ref in snapshot.state.values()]
         return [message for ref in refs for message in messages_in(self.run.table, ref)]
 
-    # A miss
+    # Misses
 
     def _explained(self, opened: OpenCall, node: str, reads: ToolReads | None) -> Miss:
+        """Returns the miss for a call, with the nearest recorded call and the reason why that does not match."""
         call, table = opened.call, self.run.table
-        nearest = self.library.nearest(table, call, node)
+        nearest = self.answers.nearest(table, call, node)
         if nearest is None:
-            is_older = isinstance(call, HttpCall) and any(map(is_older_recording, self.library.own_line))
+            is_older = isinstance(call, HttpCall) and any(map(is_older_recording, self.answers.own_line))
             return Miss(node, wanted=replace(call), note=OLDER_RECORDING if is_older else "")
         miss = Miss(node, wanted=replace(call), reason="differs", nearest=self.taken_over(nearest))
         if self._matcher.is_exact(table, call, nearest):
@@ -317,18 +334,19 @@ class Finder:
         table.take(nearest.table, [then for then, _ in miss.changed.values() if then])
         return miss
 
-    def taken_over(self, item: Recorded) -> Call:
-        """Its call, with its values brought into this run's table."""
+    def taken_over(self, item: RecordedCall) -> Call:
+        """Returns the recorded call, after copying its values into this run's table."""
         self.run.table.take(item.table, refs_in(to_json(item.call).decode()))
         return item.call
 
     def lost(self, opened: OpenCall, what: str) -> Missed:
-        """For a call whose recorded answer lacks something. `what` is a sentence that says what."""
+        """Records a miss for a call whose recorded answer is incomplete. `what` is a sentence on what it lacks."""
         wanted = replace(opened.call, answered="live", error=None)
         with self.recorder.lock:
             return self.stop(opened, Miss(self.place(opened).node, wanted, reason="lost", note=what))
 
     def stop(self, opened: OpenCall, miss: Miss) -> Missed:
+        """Records the miss, if it is the first, and returns the exception to raise."""
         if self._miss is None:
             self._miss, record = miss, opened.task.record
             miss.task, miss.decided = record.id, self._allowed.get(record.id, [])
@@ -338,7 +356,7 @@ class Finder:
                 thread = threading.current_thread().name
                 miss.note += f" It came from the thread {thread}, which the node may have handed work to."
             if again:
-                repeated = f"Going on starts the node again, so it once more {' and '.join(again)}."
+                repeated = f"Continuing starts the node again, so it once more {' and '.join(again)}."
                 miss.note += f" {repeated}"
             miss.note = miss.note.strip()
         return self.missed(opened)

@@ -1,4 +1,4 @@
-"""What a person chooses for a call that missed, checked before anything runs."""
+"""Checks the user's replay choices before anything runs: the answer for a missed call, and the names in `live`."""
 
 import gc
 import json
@@ -25,9 +25,10 @@ from statereel.model.requests import Decision
 from statereel.model.run import Run
 from statereel.replay.deserialize import new_call_id
 
-# What a person chooses for a call that missed, checked before anything runs.
-
 _REPLY_SHAPE = 'Write text, or {"content": "…", "tool_calls": [{"name": "…", "args": {…}}]}.'
+
+
+_HOST = re.compile(r"(localhost|[\w-]+(\.[\w-]+)+)(:\d+)?")
 
 
 def _miss_at(run: Run, at: int) -> Miss:
@@ -38,11 +39,13 @@ def _miss_at(run: Run, at: int) -> Miss:
 
 
 def invocation_that_missed(run: Run, at: int) -> Invocation:
+    """Returns the invocation that stopped with a miss after snapshot `at`. Refuses if there is no such miss."""
     _miss_at(run, at)
     return next(item for item in reversed(run.invocations) if item.replay and item.first <= at + 1)
 
 
 def decided_at(run: Run, at: int, decision: Decision) -> list[Decided]:
+    """Returns the choices for the step that missed: the earlier ones, and then this decision with its answer."""
     miss = _miss_at(run, at)
     wanted, put = miss.wanted, Encoder(run.table).put
     if isinstance(wanted, Effect) and decision.how != "live":
@@ -69,7 +72,7 @@ def _with_answer_of(wanted: Call, nearest: Call | None) -> Call:
 
 
 def _response(body: Any) -> dict[str, Any]:
-    """What was typed is the body of a 200."""
+    """Returns an HTTP 200 response whose body is what the user typed."""
     text = body if isinstance(body, str) else json_text.dumps(body)
     kind = "application/json" if text.lstrip().startswith(("{", "[")) else "text/plain; charset=utf-8"
     response = Response(200, "OK", [("Content-Type", kind)], text.encode(errors="replace"))
@@ -77,7 +80,7 @@ def _response(body: Any) -> dict[str, Any]:
 
 
 def _result(call: ToolRun, value: Any) -> Any:
-    """A node that calls a tool itself gets a value and not a message, so there typed JSON is read as such."""
+    """Returns a typed tool result. A node that calls the tool directly gets a value, so there JSON text is parsed."""
     if isinstance(value, str) and call.call_id is None:
         try:
             return json.loads(value)
@@ -87,6 +90,7 @@ def _result(call: ToolRun, value: Any) -> Any:
 
 
 def _reply(run: Run, call: ModelCall, value: Any) -> AIMessage:
+    """Returns what the user typed as a model's reply: text, a message as JSON, or structured output."""
     if isinstance(value, AIMessage):
         return value
     is_structured = "response_format" in (run.view(call.params) or {})
@@ -127,12 +131,11 @@ def _tool_call(given: Any, names: list[str]) -> dict[str, Any]:
     return {"type": "tool_call", "name": given["name"], "args": given.get("args", {}), "id": id}
 
 
-# Refuses a misspelt name in `live`. Its tool would be replayed, which looks like a real call with the same result.
-
-_HOST = re.compile(r"(localhost|[\w-]+(\.[\w-]+)+)(:\d+)?")
-
-
 def check_live_names(names: list[str], graph: GraphInfo, recordings: Callable[[], list[Run]]) -> None:
+    """Refuses a name in `live` that neither the graph nor its recordings have.
+
+    With a misspelt name the tool would be replayed, which looks like a real call that gave the same result.
+    """
     known = dict.fromkeys(_tools_of(graph))
     if known.keys() >= set(names):
         return
@@ -154,7 +157,7 @@ def _tools_of(graph: GraphInfo) -> Iterator[str]:
 
 def _called_in(run: Run) -> Iterator[str]:
     calls: list[Call] = [call for task in run.all_tasks() for call in (*task.all_calls, *task.effects)]
-    for call in (*calls, *(halt.miss.wanted for halt in run.halts if halt.miss)):
+    for call in (*calls, *(unfinished.miss.wanted for unfinished in run.halts if unfinished.miss)):
         if not isinstance(call, ModelCall):
             yield name_of(call)
         if isinstance(call, HttpCall):
@@ -164,5 +167,5 @@ def _called_in(run: Run) -> Iterator[str]:
 
 
 def _is_a_tool(name: str) -> bool:
-    """A node may call a tool that its graph's description does not show."""
+    """Returns whether any tool in this process has the name. A node may call one that the graph does not show."""
     return any(issubclass(type(item), BaseTool) and vars(item).get("name") == name for item in gc.get_objects())

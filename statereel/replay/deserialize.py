@@ -1,4 +1,4 @@
-"""Recorded answers as live values that fit the call which they are given to."""
+"""Turns recorded answers back into Python objects that fit the call which they are given to."""
 
 import sys
 import uuid
@@ -22,11 +22,11 @@ from statereel.model.json_text import dumps
 from statereel.model.messages import calls_of, messages_in
 from statereel.model.records import StoreAccess
 from statereel.model.values import Ref, Values
-from statereel.replay.recorded_calls import Recorded
+from statereel.replay.recorded_calls import RecordedCall
 
 
-def revived(table: Values, ref: Ref | None) -> Any:
-    """What could not be saved comes as its placeholder, which says what stood there."""
+def value_or_placeholder(table: Values, ref: Ref | None) -> Any:
+    """Deserializes a value. One that could not be saved is returned as its placeholder."""
     if ref is None:
         return None
     try:
@@ -35,8 +35,8 @@ def revived(table: Values, ref: Ref | None) -> Any:
         return message_from_view(table.view(ref)) if table.kind(ref) == "message" else table.view(ref)
 
 
-def revived_exactly(table: Values, ref: Ref | None, tuples: list[list[Any]] | None = None) -> Any:
-    """For an answer. Raises Lost unless it comes back as it was. `tuples` are the paths to those in it."""
+def exact_value(table: Values, ref: Ref | None, tuples: list[list[Any]] | None = None) -> Any:
+    """Deserializes an answer, and raises Lost unless it comes back exactly. `tuples` are the paths of its tuples."""
     if ref is None:
         return None
     value = revive(table, ref)
@@ -52,7 +52,7 @@ def revived_exactly(table: Values, ref: Ref | None, tuples: list[list[Any]] | No
 
 
 def _with_tuple(value: Any, path: list[Any]) -> Any:
-    """LangGraph's serializer turns tuples into lists."""
+    """Makes the list at `path` a tuple again, since LangGraph's serializer turns tuples into lists."""
     if not path:
         return tuple(value)
     whole = list(value) if isinstance(value, tuple) else value
@@ -61,16 +61,21 @@ def _with_tuple(value: Any, path: list[Any]) -> Any:
 
 
 def put_of(table: Values, access: StoreAccess) -> PutOp:
+    """Returns the PutOp that gives a store the item of this recorded access."""
     namespace = tuple(access.labels or access.namespace.split("/"))
-    return PutOp(namespace, access.key, revived(table, access.value), access.index)
+    return PutOp(namespace, access.key, value_or_placeholder(table, access.value), access.index)
 
 
 def not_kept(what: str, lost: Lost) -> str:
+    """Returns the sentence that tells the user which part of an answer could not be saved."""
     return f"Its {what} holds a {lost}, which could not be saved."
 
 
-def recorded_error(found: Recorded, stop: Callable[[str], BaseException]) -> Exception | None:
-    """Reading an attribute of it that was not kept raises what `stop` makes of a sentence that says so."""
+def recorded_error(found: RecordedCall, stop: Callable[[str], BaseException]) -> Exception | None:
+    """Rebuilds the exception that a recorded call raised, if it raised one.
+
+    Reading an attribute that was not saved calls `stop` with a sentence that says so, and raises the result.
+    """
     if (raised := found.call.error) is None:
         return None
     if raised.details is None:
@@ -80,7 +85,7 @@ def recorded_error(found: Recorded, stop: Callable[[str], BaseException]) -> Exc
 
 
 def _older_error(raised: Raised) -> Exception:
-    """From a recording that kept only its class, its text and its numbers."""
+    """Rebuilds an exception from an older recording, which kept only its class, its text and its numbers."""
     kind = vars(sys.modules[raised.module]).get(raised.type) if raised.module in sys.modules else None
     bases = [kind] if isinstance(kind, type) and issubclass(kind, Exception) else []
     members: dict[str, Any] = {
@@ -103,7 +108,7 @@ def _older_error(raised: Raised) -> Exception:
 
 
 def id_changes(old: Values, old_state: dict[str, Ref], new: Values, new_state: dict[str, Ref]) -> dict[str, str]:
-    """For the ids of messages and tool calls in one state, those at the same places in another."""
+    """Maps the ids of messages and tool calls in the old state to the ids at the same positions in the new state."""
     changes: dict[str, str] = {}
     for name in old_state.keys() & new_state.keys():
         if old_state[name] != new_state[name]:
@@ -118,7 +123,7 @@ def new_call_id() -> str:
 
 
 def with_ids(value: Any, changes: dict[str, str]) -> Any:
-    """Wherever one of these ids stands as a whole text, also in a provider's own copy of a tool call."""
+    """Returns the value with these ids replaced wherever one is a whole string, also in a provider's copy of a call."""
     if not changes:
         return value
     if isinstance(value, str):
@@ -141,9 +146,9 @@ def with_ids(value: Any, changes: dict[str, str]) -> Any:
 
 
 def as_result(value: Any, name: str, call_id: str | None, later_ids: Container[str]) -> Any:
-    """A tool gives a message if it was called with an id, and else its bare result.
+    """Returns a result in the form that a tool gives it: a ToolMessage if the call has an id, else the bare value.
 
-    A message loses an id that is among `later_ids`: it got that one only after the tool had returned.
+    Message ids in `later_ids` are removed, since the messages got those only after the tool had returned.
     """
     if isinstance(value, ToolMessage) and call_id is None:
         return value.content

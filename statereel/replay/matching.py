@@ -1,4 +1,8 @@
-"""When a call asks the same as a recorded one, and which of several is its own."""
+"""Matches a call to the recorded calls that made the same request, and tracks which recorded answers are left.
+
+In each run, the calls with the same request form a queue. A new call takes from every run's queue at once. So the third
+identical call gets the third answer, and one call too many gets none.
+"""
 
 import hashlib
 import json
@@ -13,7 +17,7 @@ from langgraph.pregel import Pregel
 
 from statereel.errors import Refused
 from statereel.loading.schemas import declared_classes
-from statereel.model.allowed_differences import Excuses, Passed
+from statereel.model.allowed_differences import AllowedDifference, DifferenceRules
 from statereel.model.calls import Call, HttpCall, ModelCall, ToolRun, kind_of, name_of, request_view
 from statereel.model.continuation import holds_foreign_data
 from statereel.model.equality import as_sent, class_of, identical, is_cut
@@ -21,17 +25,25 @@ from statereel.model.json_text import dumps
 from statereel.model.records import Clock, Halt
 from statereel.model.run import Place, Run
 from statereel.model.values import Ref, Values
-from statereel.replay.recorded_calls import Recorded, recorded_in, unfinished_calls, was_cut
-
-# A short hash of a request's parts, by which a call finds the recorded call that asked exactly the same.
+from statereel.replay.recorded_calls import RecordedCall, recorded_in, unfinished_calls, was_stopped
 
 _sorted_json = json.JSONEncoder(sort_keys=True, check_circular=False).encode
 
 
-class Fingerprints:
-    """Equal for two values, of any tables, that differ at most in key order and in what no model is sent.
+Fits = Callable[[RecordedCall], bool]
+"""A condition that a recorded call must meet, besides having the same request."""
 
-    That is a message's id, its usage and its provider's metadata. Each part of a value is read once.
+_COMPARED_CHARS = 1000
+
+_MOST_COMPARED = 200
+_MOST_TRIED_LOOSELY = 16
+
+
+class _Fingerprints:
+    """Short hashes of the parts of requests, by which a call finds the recorded calls that asked the same.
+
+    Two values, from any tables, get the same hash if they differ only in key order and in what is never sent to a
+    model: a message's id, its usage and its provider's metadata. Each part of a value is read once.
     """
 
     def __init__(self) -> None:
@@ -47,7 +59,7 @@ class Fingerprints:
         return self._prints[ref]
 
     def _of_value(self, table: Values, ref: Ref) -> hashlib.blake2b:
-        """Whole, since a value that one run splits may be a little shorter in another, and not split."""
+        """Hashes the value whole, since one run may store it split into parts and another run in one piece."""
         view = as_sent(table.view(ref))
         text = class_of(table, ref) + _sorted_json(view)
         if '"$type"' in text and is_cut(view):  # the view leaves out a part, which the ref covers
@@ -55,7 +67,7 @@ class Fingerprints:
         return hashlib.blake2b(text.encode(errors="replace"), digest_size=16)
 
     def _of_messages(self, table: Values, ref: Ref) -> hashlib.blake2b:
-        """A history goes on from the hash of the one that it extends."""
+        """Hashes a message list, continuing from the hash of the list that it extends."""
         base = table.parsed(ref)[0]
         tail = table.appended(base, ref) if base in self._histories else None
         digest = hashlib.blake2b(digest_size=16) if tail is None else self._histories[base].copy()
@@ -64,36 +76,31 @@ class Fingerprints:
         return digest
 
 
-# When a call asks the same as a recorded one, and which of several is its own.
-
-Fits = Callable[[Recorded], bool]
-"""What an answer must meet besides having the same request."""
-
-_COMPARED_CHARS = 1000
-
-
 def _parts(call: Call) -> list[Ref | None]:
-    """Its request, but for a model's parameters."""
+    """Returns the parts of the call's request, except for a model's parameters."""
     if isinstance(call, ModelCall):
         return [call.messages, call.tools]
     return [call.args] if isinstance(call, ToolRun) else [call.request] if isinstance(call, HttpCall) else []
 
 
-class Matcher:
-    def __init__(self, excuses: Excuses) -> None:
-        self.excuses, self.prints = excuses, Fingerprints()
+class CallMatcher:
+    """Compares the request of a call with that of a recorded call."""
+
+    def __init__(self, rules: DifferenceRules) -> None:
+        self.rules, self.prints = rules, _Fingerprints()
         self._own_state: dict[str, set[str]] = {}
 
-    def learn_from(self, recorded: Iterable[Recorded]) -> None:
+    def learn_from(self, recorded: Iterable[RecordedCall]) -> None:
+        """Notes the parameters that are a model's own changing state, so that they are not compared."""
         for call in (item.call for item in recorded):
             if isinstance(call, ModelCall) and call.own_state:
                 self._own_state.setdefault(call.model, set()).update(call.own_state)
 
     def key(self, table: Values, call: Call) -> Hashable:
-        """The same for two calls that ask the same, if `has_same_parameters` holds too."""
+        """Returns a key that is equal for two calls with the same request, leaving aside `has_same_parameters`."""
         return kind_of(call), name_of(call), *(self.prints.of(table, ref) for ref in _parts(call))
 
-    def has_same_parameters(self, table: Values, call: Call, item: Recorded) -> bool:
+    def has_same_parameters(self, table: Values, call: Call, item: RecordedCall) -> bool:
         then = item.call
         if isinstance(call, HttpCall) and isinstance(then, HttpCall):
             return set(call.digests) <= set(then.digests)  # a replayed credential is a placeholder, and has none
@@ -101,8 +108,8 @@ class Matcher:
             return True
         return identical(*self._parameters(table, call, item))
 
-    def _parameters(self, table: Values, call: Call, item: Recorded) -> tuple[dict[str, Any], dict[str, Any]]:
-        """Those that count, as they were and as they are."""
+    def _parameters(self, table: Values, call: Call, item: RecordedCall) -> tuple[dict[str, Any], dict[str, Any]]:
+        """Returns the model parameters that are compared: those of the recorded call, and those of the new one."""
         if not isinstance(call, ModelCall):
             return {}, {}
         then, now = (request_view(*side)["parameters"] for side in ((item.table, item.call), (table, call)))
@@ -111,45 +118,46 @@ class Matcher:
             names = {name for name in names if name in then and type(then[name]) is type(now.get(name))}
         return {name: then[name] for name in names & then.keys()}, {name: now[name] for name in names & now.keys()}
 
-    def is_exact(self, table: Values, call: Call, item: Recorded) -> bool:
+    def is_exact(self, table: Values, call: Call, item: RecordedCall) -> bool:
         return self.key(table, call) == self.key(item.table, item.call) and self.has_same_parameters(table, call, item)
 
-    def excused(self, table: Values, call: Call, item: Recorded) -> list[Passed] | None:
-        """What has to be let pass for the two requests to be the same; None if they really differ."""
+    def allowed_differences(self, table: Values, call: Call, item: RecordedCall) -> list[AllowedDifference] | None:
+        """Returns the allowed differences between the two requests, or None if they really differ."""
         if (kind_of(call), name_of(call)) != (kind_of(item.call), name_of(item.call)):
             return None
         if isinstance(call, HttpCall) and not self.has_same_parameters(table, call, item):
             return None
-        passed = self.excuses.between_data(*self._parameters(table, call, item), request_name(call))
+        allowed = self.rules.between_data(*self._parameters(table, call, item), request_name(call))
         for then, now in zip(_parts(item.call), _parts(call), strict=True):
-            more = None if passed is None else self.between(item, then, table, now, request_name(call))
-            passed = None if passed is None or more is None else passed + more
-        return passed
+            more = None if allowed is None else self.between(item, then, table, now, request_name(call))
+            allowed = None if allowed is None or more is None else allowed + more
+        return allowed
 
-    def is_made_again(self, table: Values, call: Call, item: Recorded) -> bool:
-        """Whether a node that has started again is making the call that it made at this point before.
+    def is_made_again(self, table: Values, call: Call, item: RecordedCall) -> bool:
+        """Returns whether a node that has started again is making the call that it made at this point before.
 
-        Its code and its state are the same, so a time or a random word in the request may well be another.
+        Its code and its state are unchanged, so a time or a random word in the request is allowed to differ.
         """
         then = item.call
         if (call.order, call.branch, call.within) != (then.order, then.branch, then.within):
             return False
         if isinstance(call, ToolRun) and isinstance(then, ToolRun) and call.call_id != then.call_id:
             return False
-        lenient = Excuses(lambda: [item.run], self.excuses.now)
+        lenient = DifferenceRules(lambda: [item.run], self.rules.now)
         lenient.is_probing = lenient.suspects_any_number = True
-        return Matcher(lenient).excused(table, call, item) is not None
+        return CallMatcher(lenient).allowed_differences(table, call, item) is not None
 
     def between(
-        self, item: Recorded, then: Ref | None, table: Values, now: Ref | None, name: str
-    ) -> list[Passed] | None:
+        self, item: RecordedCall, then: Ref | None, table: Values, now: Ref | None, name: str
+    ) -> list[AllowedDifference] | None:
+        """Returns the allowed differences between a recorded value and a new one, or None if they really differ."""
         if then == now or self.prints.of(item.table, then) == self.prints.of(table, now):
             return []
-        self.excuses.sources_in_step = item.task.readings if item.task else ()
-        return self.excuses.between(item.table, then, table, now, name, is_request=True)
+        self.rules.sources_in_step = item.task.readings if item.task else ()
+        return self.rules.between(item.table, then, table, now, name, is_request=True)
 
-    def distance(self, table: Values, call: Call, item: Recorded) -> float:
-        """The lower, the more alike the two requests are."""
+    def distance(self, table: Values, call: Call, item: RecordedCall) -> float:
+        """Returns a number that is lower the more alike the two requests are."""
         if isinstance(call, ModelCall) and isinstance(item.call, ModelCall):
             sent_now = {self.prints.of(table, ref) for ref in table.items(call.messages)}
             sent_then = {self.prints.of(item.table, ref) for ref in item.table.items(item.call.messages)}
@@ -159,85 +167,81 @@ class Matcher:
 
 
 def request_name(call: Call) -> str:
-    """Stands where a field's name would."""
+    """Returns the label that a request has in a report, in place of a field's name."""
     return f"(request to {name_of(call)})"
 
 
-def likeness(item: Recorded, call: Call, place: Place) -> tuple[bool, ...]:
-    """Parallel calls arrive in any order, so each takes its own: by its id, and then by where it is made."""
+def _likeness(item: RecordedCall, call: Call, place: Place) -> tuple[bool, ...]:
+    """Ranks a recorded call by its id, and then by where it was made, since parallel calls arrive in any order."""
     then = item.call
     has_its_id = not isinstance(call, ToolRun) or item.tool.call_id == call.call_id
     where = then.within == call.within, item.place == place, then.task_number == call.task_number
     return has_its_id, *where, then.branch == call.branch
 
 
-def own_answer(queue: list[Recorded], call: Call, place: Place, fits: Fits) -> Recorded | None:
-    if queue and all(likeness(queue[0], call, place)) and fits(queue[0]):  # as it mostly is
+def _own_answer(queue: list[RecordedCall], call: Call, place: Place, fits: Fits) -> RecordedCall | None:
+    """Returns the recorded call in the queue that fits this call best."""
+    if queue and all(_likeness(queue[0], call, place)) and fits(queue[0]):  # the usual case
         return queue[0]
-    return next(filter(fits, sorted(queue, key=lambda item: likeness(item, call, place), reverse=True)), None)
+    return next(filter(fits, sorted(queue, key=lambda item: _likeness(item, call, place), reverse=True)), None)
 
 
-# The recorded answers that are left.
-#
-# Each run's calls with one request form a queue. The timeline that is being made takes from every run's queue at once.
-# So the third identical call gets the third answer, and one too many gets none.
+class _AnswerQueues:
+    """The recorded answers that have not been used yet, by run and by request."""
 
-
-class Shelf:
-    def __init__(self, matcher: Matcher, calls_by_run: list[list[Recorded]]) -> None:
-        """The run whose answers are preferred comes first."""
+    def __init__(self, matcher: CallMatcher, calls_by_run: list[list[RecordedCall]]) -> None:
+        """`calls_by_run` starts with the run whose answers are preferred."""
         self._matcher = matcher
         self.everything = [item for calls in calls_by_run for item in calls]
         self.asking_or_entering = [item for item in self.everything if item.asks_or_enters]
-        self._queues: list[dict[Hashable, list[Recorded]]] = []
-        self._left: dict[str, dict[tuple[Place, str], dict[Recorded, None]]] = defaultdict(lambda: defaultdict(dict))
+        self._by_run: list[dict[Hashable, list[RecordedCall]]] = []
+        self._left: dict[str, dict[tuple[Place, str], dict[RecordedCall, None]]] = defaultdict(
+            lambda: defaultdict(dict)
+        )
         """By run, then by where a call was made and what it called, in their order."""
         for calls in calls_by_run:
-            self._queues.append(defaultdict(list))
+            self._by_run.append(defaultdict(list))
             for item in (item for item in calls if item.is_answer):
-                self._queues[-1][matcher.key(item.table, item.call)].append(item)
+                self._by_run[-1][matcher.key(item.table, item.call)].append(item)
                 self._left_beside(item)[item] = None
 
-    def _left_beside(self, item: Recorded) -> dict[Recorded, None]:
+    def _left_beside(self, item: RecordedCall) -> dict[RecordedCall, None]:
         return self._left[item.run.id][item.place, name_of(item.call)]
 
-    def take(self, key: Hashable, call: Call, place: Place, fits: Fits) -> list[Recorded]:
-        """From each run, the next answer to this request."""
+    def take(self, key: Hashable, call: Call, place: Place, fits: Fits) -> list[RecordedCall]:
+        """Removes and returns each run's next answer to this request."""
         taken = []
-        for queues in self._queues:
-            if found := own_answer(queues.get(key, []), call, place, fits):
+        for queues in self._by_run:
+            if found := _own_answer(queues.get(key, []), call, place, fits):
                 queues[key].remove(found)
                 del self._left_beside(found)[found]
                 taken.append(found)
         return taken
 
-    def use_up(self, item: Recorded) -> None:
-        """And its like in the other runs."""
+    def use_up(self, item: RecordedCall) -> None:
+        """Removes this answer, and the answer to the same request in each other run."""
 
-        def is_its_like(other: Recorded) -> bool:
+        def is_its_like(other: RecordedCall) -> bool:
             if other.run is item.run and self.is_left(item):
                 return other is item
             return self._matcher.has_same_parameters(item.table, item.call, other)
 
         self.take(self._matcher.key(item.table, item.call), item.call, item.place, is_its_like)
 
-    def is_left(self, item: Recorded) -> bool:
+    def is_left(self, item: RecordedCall) -> bool:
         return item in self._left_beside(item)
 
-    def next_at(self, place: Place, call: Call, most: int) -> Iterator[Recorded]:
-        """Of each run, the first answers that are left of this model, tool or host at this place."""
+    def next_at(self, place: Place, call: Call, most: int) -> Iterator[RecordedCall]:
+        """Yields each run's first unused answers from this model, tool or host at this place."""
         for by_place in self._left.values():
             yield from islice(by_place.get((place, name_of(call)), ()), most)
 
 
-# The recorded calls that an invocation can draw on: those of its run, and of that run's branches.
+class RecordedAnswers:
+    """The recorded answers that an invocation can use: those of its run and of that run's branches.
 
-_MOST_COMPARED = 200
-_MOST_EXCUSED = 16
-
-
-class Library:
-    """Reads nothing until a call is made."""
+    Nothing is read from the store until a call is made.
+    """
 
     def __init__(
         self,
@@ -245,32 +249,34 @@ class Library:
         run: Run,
         sources: list[str | None],
         graph: Pregel,
-        excuses: Excuses | Clock,
+        rules: DifferenceRules | Clock,
     ) -> None:
-        """`run` is the timeline, as it stands before its first new call. `sources` name runs, the best first.
+        """`run` is the run being recorded, before its first new call. `sources` are run ids, the preferred first.
 
-        `excuses` are those of a whole replay; any other invocation gives its clock.
+        The replay of a whole run passes its shared `rules`. Any other invocation passes its clock instead.
         """
         self._load_family, self._run, self._graph = load_family, run, graph
         self._sources = [*(id for id in sources if id), run.id]
-        self._snapshot_count, self._halt_count = len(run.snapshots), len(run.halts)
-        self.matcher = Matcher(excuses if isinstance(excuses, Excuses) else Excuses(lambda: self.own_line, excuses))
+        self._snapshot_count, self._unfinished_count = len(run.snapshots), len(run.halts)
+        self.matcher = CallMatcher(
+            rules if isinstance(rules, DifferenceRules) else DifferenceRules(lambda: self.own_line, rules)
+        )
         self._own_ids: set[str] = set()
-        self.tried: list[Recorded] = []
-        """The calls of the step that halted and now runs again."""
+        self.tried: list[RecordedCall] = []
+        """The calls of the unfinished step that now runs again."""
         self.last_try: Halt | None = None
 
-    def resume(self, run: Run, halt: Halt | None) -> None:
-        """The step that halted runs again, and gets the answers of the try at it that got furthest."""
+    def resume(self, run: Run, unfinished: Halt | None) -> None:
+        """Prepares to run an unfinished step again, with the answers of the try that got furthest."""
         self._run, self.tried, self.last_try = run, [], None
-        if halt is None:
+        if unfinished is None:
             return
-        cut_here = [other for other in run.halts if other.last == halt.last and was_cut(other)]
-        tries = [(unfinished_calls(run, other), other) for other in (halt, *reversed(cut_here))]
+        stopped_here = [other for other in run.halts if other.last == unfinished.last and was_stopped(other)]
+        tries = [(unfinished_calls(run, other), other) for other in (unfinished, *reversed(stopped_here))]
         self.tried, self.last_try = max(tries, key=lambda pair: sum(item.is_answer for item in pair[0]))
         self.matcher.learn_from(self.tried)
 
-    # What it holds
+    # Reading the runs
 
     @cached_property
     def _runs(self) -> list[Run]:
@@ -280,11 +286,11 @@ class Library:
                 for run in self._family(id):
                     runs.setdefault(run.id, run)
         if mine := runs.get(self._run.id):  # as it was: the store may have some of this invocation by now
-            mine.snapshots, mine.halts = mine.snapshots[: self._snapshot_count], mine.halts[: self._halt_count]
+            mine.snapshots, mine.halts = mine.snapshots[: self._snapshot_count], mine.halts[: self._unfinished_count]
         return [run for run in runs.values() if not run.view_only]
 
     def _family(self, id: str) -> list[Run]:
-        """The run, those that it branched from, then the others with the newest first."""
+        """Returns the run, then the runs that it branched from, then its other relatives with the newest first."""
         try:
             first, *others = self._load_family(id)
         except Refused:  # it has been deleted
@@ -300,101 +306,104 @@ class Library:
 
     @property
     def own_line(self) -> list[Run]:
-        """The runs that the timeline comes from: those that it goes on from or replays, and their parents."""
+        """The runs that the new run continues from or replays, and their parents."""
         return [run for run in self._runs if run.id in self._own_ids]
 
     @property
     def timeline(self) -> Run | None:
-        """As it stood before its first new call."""
+        """The run being recorded, as it was before its first new call."""
         return next((run for run in self._runs if run.id == self._run.id), None)
 
-    def _counts(self, item: Recorded) -> bool:
-        """Of another branch only a real call does: what a person typed or borrowed there was meant for that branch."""
+    def _counts(self, item: RecordedCall) -> bool:
+        """Returns whether an answer may be used. One that the user typed or borrowed in another branch may not."""
         return item.call.answered == "live" or item.run.id in self._own_ids or item.run.id == self._run.id
 
     @cached_property
-    def _shelf(self) -> Shelf:
-        """The calls that the timeline has inherited count as made."""
+    def _queues(self) -> _AnswerQueues:
+        """The unused answers. Those of the calls that the run has inherited count as used."""
         calls = {run.id: self._calls_of(run) for run in self._runs}
-        shelf = Shelf(self.matcher, list(calls.values()))
-        self.matcher.learn_from(shelf.everything)
+        queues = _AnswerQueues(self.matcher, list(calls.values()))
+        self.matcher.learn_from(queues.everything)
         for item in calls.get(self._run.id, ()):
             if item.is_answer:
-                shelf.use_up(item)
-        return shelf
+                queues.use_up(item)
+        return queues
 
-    def _calls_of(self, run: Run) -> list[Recorded]:
+    def _calls_of(self, run: Run) -> list[RecordedCall]:
         calls, last = list(recorded_in(run)), run.halts[-1] if run.halts else None
-        if run.id != self._run.id and last and last.last == len(run.snapshots) - 1 and was_cut(last):
+        if run.id != self._run.id and last and last.last == len(run.snapshots) - 1 and was_stopped(last):
             calls += unfinished_calls(run, last)
         return calls
 
-    def asking_or_entering(self) -> list[Recorded]:
-        """The tool calls that asked a question or called a graph, whether or not they ended."""
-        shelved = filter(self._counts, self._shelf.asking_or_entering)
-        return [*(item for item in self.tried if item.asks_or_enters), *shelved]
+    def asking_or_entering(self) -> list[RecordedCall]:
+        """Returns the tool calls that raised an interrupt or called a graph, whether or not they ended."""
+        queued = filter(self._counts, self._queues.asking_or_entering)
+        return [*(item for item in self.tried if item.asks_or_enters), *queued]
 
     # Finding an answer
 
-    def take_tried(self, table: Values, call: Call, place: Place, fits: Fits) -> Recorded | None:
-        """The answer that this very call got before its node started again."""
+    def take_tried(self, table: Values, call: Call, place: Place, fits: Fits) -> RecordedCall | None:
+        """Takes the answer that this same call got before its node started again."""
         same = [item for item in self.tried if item.is_answer and self.matcher.is_exact(table, call, item)]
-        if found := own_answer(same, call, place, fits):
+        if found := _own_answer(same, call, place, fits):
             self.tried.remove(found)
         return found
 
-    def take_made_again(self, table: Values, call: Call, task_id: str) -> Recorded | None:
-        """The same, where its request holds something that is another each time."""
+    def take_made_again(self, table: Values, call: Call, task_id: str) -> RecordedCall | None:
+        """Like `take_tried`, for a request that holds something which changes each time, such as the time."""
         own = (item for item in self.tried if item.is_answer and item.task and item.task.id == task_id)
         if found := next((item for item in own if self.matcher.is_made_again(table, call, item)), None):
             self.tried.remove(found)
         return found
 
-    def take(self, table: Values, call: Call, place: Place, fits: Fits) -> Recorded | None:
-        """The next answer to exactly this request. One that a real call gave comes before a typed or borrowed one."""
+    def take(self, table: Values, call: Call, place: Place, fits: Fits) -> RecordedCall | None:
+        """Takes the next answer to exactly this request. A real call's answer comes before a typed or borrowed one."""
 
-        def answers_it(item: Recorded) -> bool:
+        def answers_it(item: RecordedCall) -> bool:
             return self.matcher.has_same_parameters(table, call, item) and fits(item)
 
-        taken = filter(self._counts, self._shelf.take(self.matcher.key(table, call), call, place, answers_it))
+        taken = filter(self._counts, self._queues.take(self.matcher.key(table, call), call, place, answers_it))
         return min(taken, key=lambda item: item.call.answered in ("typed", "borrowed"), default=None)
 
-    def take_excused(self, table: Values, call: Call, place: Place, fits: Fits) -> tuple[Recorded, list[Passed]] | None:
-        """The next answer at this place whose request differs only in ways that are let pass."""
+    def take_allowed(
+        self, table: Values, call: Call, place: Place, fits: Fits
+    ) -> tuple[RecordedCall, list[AllowedDifference]] | None:
+        """Takes the next answer at this place whose request has only allowed differences, and returns those too."""
         tried = [item for item in self.tried if item.is_answer and item.place == place]
-        left = [*tried, *filter(self._counts, self._shelf.next_at(place, call, _MOST_EXCUSED))]
+        left = [*tried, *filter(self._counts, self._queues.next_at(place, call, _MOST_TRIED_LOOSELY))]
         alike = [item for item in left if type(item.call) is type(call)]
-        for item in sorted(alike, key=lambda item: likeness(item, call, place), reverse=True):
-            if (passed := self.matcher.excused(table, call, item)) is not None and fits(item):
-                self.tried.remove(item) if item in tried else self._shelf.use_up(item)
-                return item, passed
+        for item in sorted(alike, key=lambda item: _likeness(item, call, place), reverse=True):
+            if (allowed := self.matcher.allowed_differences(table, call, item)) is not None and fits(item):
+                self.tried.remove(item) if item in tried else self._queues.use_up(item)
+                return item, allowed
         return None
 
-    def take_nearest(self, table: Values, call: Call, node: str) -> Recorded | None:
-        left = [item for item in self._of_its_kind(call, node) if self._shelf.is_left(item)]
+    def take_nearest(self, table: Values, call: Call, node: str) -> RecordedCall | None:
+        """Takes the unused answer whose request is most like this one."""
+        left = [item for item in self._of_its_kind(call, node) if self._queues.is_left(item)]
         same = [item for item in left if self.matcher.is_exact(table, call, item)]
         if found := self._closest(table, call, same or left):
-            self._shelf.use_up(found)
+            self._queues.use_up(found)
         return found
 
-    def is_left(self, item: Recorded) -> bool:
-        return self._shelf.is_left(item)
+    def is_left(self, item: RecordedCall) -> bool:
+        return self._queues.is_left(item)
 
-    def nearest(self, table: Values, call: Call, node: str) -> Recorded | None:
-        """One with the same request comes first, and then one that is left."""
+    def nearest(self, table: Values, call: Call, node: str) -> RecordedCall | None:
+        """Returns the most similar recorded call, preferring the same request, and then an unused answer."""
         alike = self._of_its_kind(call, node)
         same = [item for item in alike if self.matcher.is_exact(table, call, item)]
         if same:
-            return self._closest(table, call, list(filter(self._shelf.is_left, same)) or same[-1:])
-        return self._closest(table, call, list(filter(self._shelf.is_left, alike)) or alike)
+            return self._closest(table, call, list(filter(self._queues.is_left, same)) or same[-1:])
+        return self._closest(table, call, list(filter(self._queues.is_left, alike)) or alike)
 
-    def _of_its_kind(self, call: Call, node: str) -> list[Recorded]:
-        """The answers of the same tool or host or, for a model, those of the same node if it has any."""
-        answers = [item for item in (*self.tried, *self._shelf.everything) if item.is_answer and self._counts(item)]
+    def _of_its_kind(self, call: Call, node: str) -> list[RecordedCall]:
+        """Returns the answers of the same tool or host. For a model, those of the same node if it has any."""
+        answers = [item for item in (*self.tried, *self._queues.everything) if item.is_answer and self._counts(item)]
         alike = [item for item in answers if type(item.call) is type(call)]
         if isinstance(call, ModelCall):
             return [item for item in alike if item.place.node == node] or alike
         return [item for item in alike if name_of(item.call) == name_of(call)]
 
-    def _closest(self, table: Values, call: Call, candidates: list[Recorded]) -> Recorded | None:
+    def _closest(self, table: Values, call: Call, candidates: list[RecordedCall]) -> RecordedCall | None:
         return min(candidates[:_MOST_COMPARED], key=lambda item: self.matcher.distance(table, call, item), default=None)

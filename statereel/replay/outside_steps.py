@@ -1,6 +1,7 @@
-"""Calls that are made outside any step: as a graph is built, or by a router or a reducer that an edit asks.
+"""Handles what a graph's code does outside its steps: while it is built, or in a router or reducer that an edit calls.
 
-No recording has them, so where replay names them they are refused.
+No recording has the calls that are made there, so a call that should be replayed is refused. Model clients are built
+there too, and want an API key even if they are never called, so they can be given a stand-in.
 """
 
 import os
@@ -24,26 +25,30 @@ from statereel.model.records import Target
 from statereel.model.requests import Options
 from statereel.project.pyproject_settings import replay_settings
 
-# Calls that are made outside any step: as a graph is built, or by a router or a reducer that an edit asks.
+T = TypeVar("T")
+
+_STAND_IN_KEY = "statereel-had-no-key"
+_USUAL_KEY_VARIABLES = ("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GOOGLE_API_KEY")
 
 
-class Barred(BaseException):
-    """As with a miss, no handler of the graph's takes it for a failure."""
+class CallBlocked(BaseException):
+    """A replayed model or tool was called outside a step. A node's `except Exception` does not catch this."""
 
 
 @dataclass
 class WhileLoading:
-    """What a graph's code has read while it was imported and built. A replay cannot give it recorded values there."""
+    """The ids and clock readings that a graph's code took while it was imported and built. Those are not replayed."""
 
     ids: set[str] = field(default_factory=set)
     has_read_the_clock: bool = False
 
 
 _by_location: dict[str, WhileLoading] = {}
-"""For as long as the process lives, since a module is imported only once."""
+"""Kept for the life of the process, since a module is imported only once."""
 
 
 def while_loading(target: Target | None) -> WhileLoading:
+    """Returns what the target's code has read while loading, in this process."""
     return _by_location.setdefault(target.location, WhileLoading()) if target else WhileLoading()
 
 
@@ -60,7 +65,9 @@ def _live_tool() -> Iterator[_LiveTool]:
         yield _LiveTool()
 
 
-class _Barrier(Watcher):
+class _CallBlocker(Watcher):
+    """Blocks the replayed models and tools, and notes the ids and clock readings that the code takes."""
+
     def __init__(self, policy: RunPolicy, seen: WhileLoading) -> None:
         self._seen = seen
         self._policy, self.answers_models = policy, policy.replays_models
@@ -80,106 +87,103 @@ class _Barrier(Watcher):
 
     def model_answer(self, run_id: UUID, model: Any) -> None:
         if self.answers_models:
-            raise Barred("a model")
+            raise CallBlocked("a model")
 
     def tool_call(self, use: Callable[[], ToolUse]) -> AbstractContextManager[_LiveTool]:
         name = use().tool.name
         if self._policy.replays_tool(name):
-            raise Barred(f"the tool {name}")
+            raise CallBlocked(f"the tool {name}")
         return _live_tool()
 
 
-class _Held(BaseException):
-    """The argument says what the code was about to do."""
+class _EffectBlocked(BaseException):
+    """Stops a router or a reducer before a real effect. The argument says what it was about to do."""
 
 
 class NotRepeated(Exception):
-    """A router or a reducer was about to do something real that it has done before."""
+    """A router or a reducer was stopped before it could repeat a real effect, such as a tool call."""
 
 
-class _EditBarrier(_Barrier):
+class _EditCallBlocker(_CallBlocker):
+    """Also blocks HTTP requests, connections and programs."""
+
     def __init__(self, policy: RunPolicy) -> None:
         super().__init__(policy, WhileLoading())
 
     def tool_call(self, use: Callable[[], ToolUse]) -> AbstractContextManager[_LiveTool]:
-        self._hold("calls the tool", use().tool.name)
+        self._block("calls the tool", use().tool.name)
         return _live_tool()
 
     def http_call(self, read_request: Callable[[], Request], origin: Any) -> None:
         address = urlsplit(read_request().url)
-        self._hold("sends an HTTP request to", address.hostname or "", address.netloc)
+        self._block("sends an HTTP request to", address.hostname or "", address.netloc)
 
     def effect(self, describe: Callable[[], tuple[str, str, str]], origin: Any) -> None:
         kind, target, detail = describe()
-        self._hold("starts the program" if kind == "process" else "opens a connection to", target, detail)
+        self._block("starts the program" if kind == "process" else "opens a connection to", target, detail)
 
-    def _hold(self, does: str, *names: str) -> None:
+    def _block(self, does: str, *names: str) -> None:
         if all(map(self._policy.replays_tool, names)):
-            raise _Held(f"it {does} {names[0]}, which an edit does not repeat")
+            raise _EffectBlocked(f"it {does} {names[0]}, which an edit does not repeat")
 
 
 @contextmanager
 def nothing_repeated(target: Target | None) -> Iterator[None]:
-    """For the routers and reducers that an edit, or each preview of one, calls again. Raises NotRepeated."""
+    """Blocks real effects while an edit or a preview calls routers and reducers. Raises NotRepeated at the first."""
     install()
     outer = watcher_of(None)
     live = frozenset(replay_settings(target).live)
     policy = RunPolicy(replays_models=bool(outer and outer.answers_models), replays_tools=True, live=live)
     try:
-        with surrounded_by(_EditBarrier(policy)):
+        with surrounded_by(_EditCallBlocker(policy)):
             yield
-    except _Held as held:
+    except _EffectBlocked as held:
         raise NotRepeated(str(held)) from None
 
 
 @contextmanager
-def calls_barred(options: Options, target: Target | None) -> Iterator[None]:
-    """A driver inside it answers for its own calls."""
+def calls_blocked(options: Options, target: Target | None) -> Iterator[None]:
+    """Refuses a call of a replayed model or tool outside any step. Calls inside a step go to the Runner instead."""
     if options.replay_mode is None:
         yield
         return
     install()
     try:
-        with surrounded_by(_Barrier(RunPolicy.for_calls(options), while_loading(target))):
+        with surrounded_by(_CallBlocker(RunPolicy.for_calls(options), while_loading(target))):
             yield
-    except Barred as what:
+    except CallBlocked as what:
         raise Refused(
             f"This graph calls {what} outside its steps: as it is built, or in a router or a reducer that has to be "
-            "asked anew. Such a call has no recorded answer, so it was not made. Move it into a node, or do not "
+            "called again. Such a call has no recorded answer, so it was not made. Move it into a node, or do not "
             "replay it: --replay none, or Reuse in the app."
         ) from None
 
 
-# A model client wants a key when it is built, even if it is never called.
-
-T = TypeVar("T")
-
-_STAND_IN = "statereel-had-no-key"
-_USUAL = ("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GOOGLE_API_KEY")
-
-
 @contextmanager
-def _set(name: str) -> Iterator[None]:
-    os.environ[name] = _STAND_IN
+def _stand_in_key(name: str) -> Iterator[None]:
+    os.environ[name] = _STAND_IN_KEY
     try:
         yield
     finally:
-        if os.environ.get(name) == _STAND_IN:
+        if os.environ.get(name) == _STAND_IN_KEY:
             del os.environ[name]
 
 
 @contextmanager
 def stand_in_keys(are_wanted: bool) -> Iterator[None]:
-    """For the clients that nodes build. Enter it once the graph is imported, which may load a .env."""
+    """Sets stand-in API keys for clients that nodes build. Enter it after the graph's import, which may load a .env."""
     with ExitStack() as stack:
-        for name in _USUAL:
+        for name in _USUAL_KEY_VARIABLES:
             if are_wanted and name not in os.environ:
-                stack.enter_context(_set(name))
+                stack.enter_context(_stand_in_key(name))
         yield
 
 
 def despite_missing_keys(action: Callable[[], T]) -> T:
-    """For those that are built on import. A stand-in that was set beforehand would hide the key in a .env."""
+    """Calls `action`, and tries again with a stand-in for each API key whose absence stops the graph's import.
+
+    Setting the stand-ins beforehand would hide a real key in the project's .env.
+    """
     with ExitStack() as stack:
         while True:
             try:
@@ -188,4 +192,4 @@ def despite_missing_keys(action: Callable[[], T]) -> T:
                 name = missing_variable(refusal.__cause__) if refusal.__cause__ else None
                 if name is None or name in os.environ or not name.endswith("_API_KEY"):
                     raise
-                stack.enter_context(_set(name))
+                stack.enter_context(_stand_in_key(name))

@@ -1,4 +1,4 @@
-"""The calls of one run, in their order, each with what tells whether its answer fits another."""
+"""Lists the calls of a recorded run in order, each with what is needed to match it to a new call."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -11,16 +11,19 @@ from statereel.model.values import EMPTY_LIST, Ref, Values
 
 
 @dataclass(eq=False)
-class Recorded:
+class RecordedCall:
+    """A call of a model, a tool or a host, with the run and the place in which it was made."""
+
     run: Run
     call: Call
     place: Place
     invocation: Invocation
     puts: list[StoreAccess] = field(default_factory=list)
+    """What the tool wrote to the long-term store."""
     state: dict[str, Ref] | None = None
     """For a tool result that was taken from the messages: the state that its step began with."""
     was_interrupted: bool = False
-    """Its task ended with a question."""
+    """Whether its task ended with an interrupt."""
     task: Task | None = None
 
     @property
@@ -34,10 +37,12 @@ class Recorded:
 
     @property
     def asks_or_enters(self) -> bool:
+        """Whether it is a tool call that raised an interrupt or called a graph."""
         return isinstance(self.call, ToolRun) and bool(self.call.question or self.call.entered)
 
     @property
     def is_answer(self) -> bool:
+        """Whether the call ended in a way that can be replayed: with a result, an error or a cancellation."""
         call = self.call
         return (
             call.was_cancelled
@@ -47,65 +52,69 @@ class Recorded:
         )
 
 
-def was_cut(halt: Halt) -> bool:
-    """By a miss or a stop. Unlike a failure or a question, the graph would not do that again."""
-    return halt.error is not None and not halt.error.traceback
+def was_stopped(unfinished: Halt) -> bool:
+    """Returns whether a miss or a stop ended the step. Unlike a failure or an interrupt, that would not recur."""
+    return unfinished.error is not None and not unfinished.error.traceback
 
 
 def tasks_in(run: Run) -> Iterator[tuple[Snapshot, list[Task], bool]]:
-    """Each snapshot with its tasks and True, then with False those of any step after it that did not finish.
+    """Yields `(snapshot, tasks, is_applied)` for each snapshot, and then for any unfinished step after it.
 
-    Left out are the tasks that a miss or a stop cut short, since going on runs them again.
+    Tasks that a miss or a stop cut short are left out, since continuing runs them again.
     """
-    halts: dict[int, list[Halt]] = {}
-    for halt in run.halts:
-        halts.setdefault(halt.last, []).append(halt)
+    unfinished_steps: dict[int, list[Halt]] = {}
+    for unfinished in run.halts:
+        unfinished_steps.setdefault(unfinished.last, []).append(unfinished)
     for snapshot in run.snapshots:
         yield snapshot, [task for task in snapshot.tasks if not task.reused], True
-        for halt in halts.get(snapshot.index, ()):
-            for at, task in tasks_in_halt(run, halt, finished=True if was_cut(halt) else None):
+        for unfinished in unfinished_steps.get(snapshot.index, ()):
+            for at, task in unfinished_step_tasks(run, unfinished, finished=True if was_stopped(unfinished) else None):
                 yield at, [task], False
 
 
-def tasks_in_halt(run: Run, halt: Halt, finished: bool | None) -> Iterator[tuple[Snapshot, Task]]:
-    """Those that finished, those that did not, or both."""
-    for step in halt.steps:
+def unfinished_step_tasks(run: Run, unfinished: Halt, finished: bool | None) -> Iterator[tuple[Snapshot, Task]]:
+    """Yields the tasks of an unfinished step: those that finished, those that did not, or with None all of them."""
+    for step in unfinished.steps:
         kept = {task_id for task_id, channel, _ in step.saved if not channel.startswith("__")}
         for task in step.tasks:
             if (finished is False or not step.carried) and finished in (None, task.id in kept) and not task.reused:
                 yield run.snapshots[step.at], task
 
 
-def recorded_in(run: Run) -> Iterator[Recorded]:
+def recorded_in(run: Run) -> Iterator[RecordedCall]:
+    """Yields the calls of a run, in the order in which they were made."""
     from_messages = _FromMessages(run)
     for snapshot, tasks, is_applied in tasks_in(run):
         for task in tasks:
-            yield from calls_of_task(run, snapshot, task)
+            yield from _calls_of_task(run, snapshot, task)
         if is_applied:
             yield from from_messages.see(snapshot)
 
 
-def unfinished_calls(run: Run, halt: Halt) -> list[Recorded]:
-    """Less those that were cancelled, which may be what the halt itself did to them."""
-    calls = (item for pair in tasks_in_halt(run, halt, finished=False) for item in calls_of_task(run, *pair))
+def unfinished_calls(run: Run, unfinished: Halt) -> list[RecordedCall]:
+    """Returns the calls of the tasks that did not finish, except cancelled ones: the stop may have cancelled them."""
+    calls = (
+        item for pair in unfinished_step_tasks(run, unfinished, finished=False) for item in _calls_of_task(run, *pair)
+    )
     return [item for item in calls if not item.call.was_cancelled]
 
 
 def place_of(snapshot: Snapshot, task: Task | None = None) -> Place:
+    """Returns where a task ran. Without a task, it is the place of the step's reducers."""
     node, send = (task.node, task.send) if task else ("", None)
     return Place(tuple(snapshot.path), tuple(snapshot.sends), node, send, tuple(snapshot.branch))
 
 
-def calls_of_task(run: Run, snapshot: Snapshot, task: Task) -> Iterator[Recorded]:
+def _calls_of_task(run: Run, snapshot: Snapshot, task: Task) -> Iterator[RecordedCall]:
     place, invocation = place_of(snapshot, task), run.invocations[snapshot.invocation]
     for call in task.all_calls:
         if not isinstance(call, ToolRun) or call.args is not None:
             puts = [item for item in task.store if item.tool == call.order and item.is_write]
-            yield Recorded(run, call, place, invocation, puts, was_interrupted=bool(task.interrupts), task=task)
+            yield RecordedCall(run, call, place, invocation, puts, was_interrupted=bool(task.interrupts), task=task)
 
 
 class _FromMessages:
-    """An opened thread or an older recording has no calls, but its messages tell what each tool was asked and gave."""
+    """Rebuilds tool calls from the messages, for an opened thread or an older recording that kept no calls."""
 
     def __init__(self, run: Run) -> None:
         self._run = run
@@ -113,7 +122,7 @@ class _FromMessages:
         self._answered: set[str] = set()
         self._states: dict[str | None, dict[str, Ref]] = {}
 
-    def see(self, snapshot: Snapshot) -> Iterator[Recorded]:
+    def see(self, snapshot: Snapshot) -> Iterator[RecordedCall]:
         run, table = self._run, self._run.table
         invocation, before = run.invocations[snapshot.invocation], self._states.get(snapshot.task, {})
         self._states[snapshot.task] = snapshot.state
@@ -127,10 +136,10 @@ class _FromMessages:
         for asked, ref in results:
             args = table.add_json(asked.get("args"))
             call = ToolRun(str(asked.get("name")), args=args, call_id=asked.get("id"), result=ref, sent=writes)
-            yield Recorded(run, call, place, invocation, state=before)
+            yield RecordedCall(run, call, place, invocation, state=before)
 
     def _results(self, snapshot: Snapshot, is_opened: bool) -> list[tuple[dict, Ref]]:
-        """The tool calls that this snapshot answers, each with its message."""
+        """Returns the tool calls that this snapshot answers, each with its ToolMessage."""
         ran = {tool.name for task in snapshot.tasks for tool in task.tools if tool.args is None}
         results = []
         for ref, message in _new_messages(self._run.table, snapshot):
@@ -139,7 +148,7 @@ class _FromMessages:
             asked = self._asked.get(id)
             if not asked or id in self._answered or snapshot.source == "edit":
                 continue
-            # An error may be a middleware's, which a person's rejection is too.
+            # An error message may come from a middleware and not the tool, as when the user rejects a call.
             is_the_tools = message.get("status") != "error" if is_opened else asked.get("name") in ran
             if is_the_tools:
                 self._answered.add(id)
@@ -155,7 +164,7 @@ def _new_messages(table: Values, snapshot: Snapshot) -> Iterator[tuple[Ref, dict
 
 
 def _other_writes(snapshot: Snapshot, is_opened: bool) -> list[tuple[str, Ref]]:
-    """What the step's tools wrote besides their messages. Saved data does not tell them from its nodes."""
+    """Returns what the step's tools wrote besides messages. For saved data, that is every other write of the step."""
     if snapshot.source != "step":
         return []
     by_tools = {name for task in snapshot.tasks for tool in task.tools for name in tool.wrote}

@@ -1,4 +1,4 @@
-"""Decides who answers each call of one invocation: a recording, a person, the real thing, or nobody."""
+"""Answers each call of one invocation: from a recording, as the user chose, by making it for real, or with a miss."""
 
 import uuid
 from collections import Counter, defaultdict
@@ -28,24 +28,25 @@ from statereel.model.run import Place, Run, checkpoint_of
 from statereel.recording.call_recorder import OpenCall
 from statereel.recording.clock_readings import Source
 from statereel.recording.outside_calls import note_effect
-from statereel.replay.answers import Finder, ToolReads, has_same_answers, offered_fields
+from statereel.replay.answers import AnswerFinder, ToolReads, has_same_answers, offered_fields
 from statereel.replay.deserialize import (
     as_result,
+    exact_value,
     id_changes,
     new_call_id,
     not_kept,
     put_of,
     recorded_error,
-    revived,
-    revived_exactly,
+    value_or_placeholder,
     with_ids,
 )
-from statereel.replay.recorded_calls import Recorded, place_of, tasks_in, tasks_in_halt, was_cut
-
-# Gives each task what its counterpart in the recording read from the clock, from `uuid4` and from `random`.
+from statereel.replay.recorded_calls import RecordedCall, place_of, tasks_in, unfinished_step_tasks, was_stopped
 
 Key = tuple[Place, int | None]
 """A task's place, and its number if it is a `@task`."""
+
+
+_WITHHELD = "Its response held a credential, which is never recorded."
 
 
 def _readings_in(run: Run) -> dict[Key, list[Readings]]:
@@ -59,26 +60,30 @@ def _readings_in(run: Run) -> dict[Key, list[Readings]]:
 
 
 class RecordedReadings:
-    """The third time that a node reads anything, it gets what it read the third time in the recording."""
+    """Gives each task what the same task in the recording read from the clock, `uuid4` and `random`.
+
+    The third run of a node that reads anything gets the readings of its third such run in the recording.
+    """
 
     def __init__(
         self, sources: Callable[[], list[Run]], timeline: Callable[[], Run | None], first_replay: Run | None = None
     ) -> None:
-        """Neither is asked for until something is read. What the timeline has already counts as used.
+        """`sources` gives the recordings, and `timeline` the run being recorded, whose own readings count as used.
 
-        A second replay also gets the ids and random numbers of the first. The recording would have kept those, so where
-        it lacks them the code is new, and must not look like noise.
+        Neither is called until something is read. A second replay also gets the ids and random numbers of
+        `first_replay`. If the recording lacks those, the code that reads them is new, and that must not look like
+        noise.
         """
         self._first_replay = _readings_in(first_replay) if first_replay else {}
         self._sources, self._timeline = sources, timeline
         self._tried: dict[Key, Readings] = {}
-        self._was_cut = False
+        self._was_stopped = False
 
-    def resume(self, run: Run, halt: Halt | None) -> None:
-        """A node that starts again has to make the same requests, or it would not get the answers that it has had."""
-        tasks = tasks_in_halt(run, halt, finished=False) if halt else ()
+    def resume(self, run: Run, unfinished: Halt | None) -> None:
+        """Keeps an unfinished step's readings, so that its nodes make the same requests when they start again."""
+        tasks = unfinished_step_tasks(run, unfinished, finished=False) if unfinished else ()
         self._tried = {(place_of(snapshot, task), task.number): task.readings for snapshot, task in tasks}
-        self._was_cut = halt is not None and was_cut(halt)
+        self._was_stopped = unfinished is not None and was_stopped(unfinished)
 
     @cached_property
     def _recorded(self) -> list[dict[Key, list[Readings]]]:
@@ -90,6 +95,7 @@ class RecordedReadings:
         return Counter({key: len(items) for key, items in _readings_in(timeline).items()} if timeline else {})
 
     def take(self, key: Key) -> Readings:
+        """Returns the readings for the next task at this place."""
         position, tried = self._used[key], self._tried.pop(key, {})
         self._used[key] += 1
         found = next((run[key][position] for run in self._recorded if position < len(run.get(key, ()))), {})
@@ -97,34 +103,37 @@ class RecordedReadings:
             found = {
                 source: values for source, values in earlier.items() if source.startswith(("uuid", "random"))
             } | found
-        if not self._was_cut:
+        if not self._was_stopped:
             return found or tried
         return found | {source: [*values, *found.get(source, [])[len(values) :]] for source, values in tried.items()}
 
 
-# Gives a tool call again all that it did: its questions, its writes and puts, and its result or error.
+class _ToolReplayer:
+    """Repeats all that a recorded tool call did: its interrupts, its writes and puts, and its result or error."""
 
-
-class ToolReplayer:
-    def __init__(self, finder: Finder, store: BaseStore | None) -> None:
+    def __init__(self, finder: AnswerFinder, store: BaseStore | None) -> None:
         """`store` gets a replayed tool's puts."""
         self._finder, self._store = finder, store
-        self._library, self._table, self._recorder = finder.library, finder.run.table, finder.recorder
+        self._answers, self._table, self._recorder = finder.answers, finder.run.table, finder.recorder
         self._stood_within: dict[str, Snapshot] = {}
-        """By task id: the snapshot, of a graph that this task had called, that the run goes on from."""
+        """By task id, the snapshot inside that task's subgraph call from which the run continues."""
         position = self._recorder.position
         for namespace, snapshot in position.latest.items():
             if namespace and position.is_current(checkpoint_of(snapshot).parents):
                 self._stood_within |= {task_id: snapshot for _, task_id in calls_in(namespace)}
 
     def answer(self, opened: OpenCall, call: ToolRun, use: ToolUse, is_replayed: bool) -> Given | None:
-        """None where the tool is to run."""
+        """Returns the tool's recorded result, or None if the tool is to run for real."""
         finder = self._finder
         if not is_replayed and not finder.continues_a_miss:
             return None
         with finder.working_on(opened):
-            candidates = self._library.asking_or_entering() if is_replayed else []
-            same = [item for item in candidates if self._library.matcher.excused(self._table, call, item) is not None]
+            candidates = self._answers.asking_or_entering() if is_replayed else []
+            same = [
+                item
+                for item in candidates
+                if self._answers.matcher.allowed_differences(self._table, call, item) is not None
+            ]
             must_enter = is_replayed and self._must_enter(opened, same)
         if not must_enter and not finder.is_chosen_live(call.name):
             self._ask_as_it_did(call, use, same)
@@ -135,12 +144,12 @@ class ToolReplayer:
                 return None
             if found.tool.error and found.tool.error.type == "ValidationError" and use.is_refused_by_its_schema():
                 call.answered, opened.was_given = "live", False
-                return None  # the real error comes of the real schema
+                return None  # let the real schema raise the real error
             if found.table.classes is not None:  # from a file, which may build only what the code names
                 found.table.classes |= returned_classes(function_of(use.tool) or use.tool._run)
             try:
                 result = self._result(found, call)
-                sent = [(channel, revived_exactly(found.table, ref)) for channel, ref in found.tool.sent]
+                sent = [(channel, exact_value(found.table, ref)) for channel, ref in found.tool.sent]
                 _change_as_it_did(use.state(), found)
             except Lost as lost:
                 raise finder.lost(opened, not_kept("result", lost)) from None
@@ -152,18 +161,21 @@ class ToolReplayer:
             raise error
         return Given(result)
 
-    def _instead_of_entering(self, opened: OpenCall, same: list[Recorded]) -> Recorded | None:
-        """None where the tool's own code may run: a person has said so, or this goes on with a real call of it."""
+    def _instead_of_entering(self, opened: OpenCall, same: list[RecordedCall]) -> RecordedCall | None:
+        """Handles a tool that would have to run to reach its subagent, which is a miss unless the user has chosen.
+
+        Returns None if the tool may run: the user said so, or this continues a real call of it.
+        """
         finder = self._finder
         if decided := finder.take_decided(opened):
             return finder.as_decided(opened, decided)
-        if not finder.policy.is_rerun and any(item in self._library.tried and item.tool.entered for item in same):
+        if not finder.policy.is_rerun and any(item in self._answers.tried and item.tool.entered for item in same):
             return None
         ended = next((finder.taken_over(item) for item in same if item.is_answer), None)
         raise finder.stop(opened, Miss(finder.place(opened).node, replace(opened.call), "enters", nearest=ended))
 
-    def _must_enter(self, opened: OpenCall, same: list[Recorded]) -> bool:
-        """To go on inside a tool's subagent, or to come to a question that it asks, the tool itself has to run."""
+    def _must_enter(self, opened: OpenCall, same: list[RecordedCall]) -> bool:
+        """Returns whether the tool has to run, to continue inside its subagent or to reach an interrupt there."""
         entering = [item for item in same if item.tool.entered]
         if any(item.was_interrupted and not item.tool.has_ended for item in entering):
             return True
@@ -176,31 +188,31 @@ class ToolReplayer:
             return self._finder.place(opened).send is not None
         return any((snapshot.task or "").startswith(entered) for item in entering for entered in item.tool.entered)
 
-    def _ask_as_it_did(self, call: ToolRun, use: ToolUse, same: list[Recorded]) -> None:
-        """Raises the tool's recorded interrupts, as far as they have no answers yet."""
+    def _ask_as_it_did(self, call: ToolRun, use: ToolUse, same: list[RecordedCall]) -> None:
+        """Raises the tool's recorded interrupts that have no answer yet."""
         while asked := self._next_question(call, same):
             call.answered = "recorded"
-            answer = use.within(partial(interrupt, revived(asked.table, asked.tool.question)))
+            answer = use.within(partial(interrupt, value_or_placeholder(asked.table, asked.tool.question)))
             with self._recorder.lock:
                 call.answers.append(self._recorder.encoder.put(answer, "answer"))
 
-    def _next_question(self, call: ToolRun, same: list[Recorded]) -> Recorded | None:
+    def _next_question(self, call: ToolRun, same: list[RecordedCall]) -> RecordedCall | None:
         for item in same:
             if item.tool.question and has_same_answers(self._finder.alike, item, call):
                 return item
         return None
 
-    def _result(self, found: Recorded, call: ToolRun) -> Any:
-        """A handoff tool hands on the history, whose ids are others now."""
+    def _result(self, found: RecordedCall, call: ToolRun) -> Any:
+        """Returns the recorded result with this run's ids, since a handoff tool returns the message history."""
         earlier, table = found.tool, self._table
         changes = id_changes(found.table, offered_fields(found.table, earlier), table, offered_fields(table, call))
         if earlier.call_id and call.call_id and earlier.call_id != call.call_id:
             changes[earlier.call_id] = call.call_id
-        result = with_ids(revived_exactly(found.table, earlier.result, earlier.tuples), changes)
+        result = with_ids(exact_value(found.table, earlier.result, earlier.tuples), changes)
         return as_result(result, call.name, call.call_id, self._ids_to_drop(found, call, result))
 
-    def _ids_to_drop(self, found: Recorded, call: ToolRun, result: Any) -> set[str]:
-        """Those that LangGraph gave the result's messages, and will give again; and one that the history has."""
+    def _ids_to_drop(self, found: RecordedCall, call: ToolRun, result: Any) -> set[str]:
+        """Returns the message ids to remove: those that LangGraph assigns itself, and any that the state has."""
         readings = found.task.readings if found.task else {}
         given = [id for source, ids in readings.items() if source.startswith("uuid of") for id in ids]
         dropped = {str(uuid.UUID(str(id))) for id in given}
@@ -212,9 +224,10 @@ class ToolReplayer:
         return dropped
 
 
-def _change_as_it_did(state: dict[str, Any], found: Recorded) -> None:
+def _change_as_it_did(state: dict[str, Any], found: RecordedCall) -> None:
+    """Repeats the changes that the recorded tool made in place to its injected state."""
     for name, ref in (found.tool.assigned | found.tool.mutated).items():
-        value, old = revived_exactly(found.table, ref), state.get(name)
+        value, old = exact_value(found.table, ref), state.get(name)
         if name in found.tool.mutated and type(old) is type(value) is list:
             old[:] = value
         elif name in found.tool.mutated and type(old) is type(value) is dict:
@@ -224,17 +237,16 @@ def _change_as_it_did(state: dict[str, Any], found: Recorded) -> None:
             state[name] = value
 
 
-# Decides who answers each call of one invocation: a recording, a person, the real thing, or nobody.
-
-_WITHHELD = "Its response held a credential, which is never recorded."
-
-
 class Replayer:
-    def __init__(self, finder: Finder, store: BaseStore | None, readings: RecordedReadings, set_back: float) -> None:
-        """`store` gets a replayed tool's puts. `set_back` is how many seconds ago the recording was made."""
-        self._finder, self._policy, self._readings, self._set_back = finder, finder.policy, readings, set_back
-        self._tools, self._table = ToolReplayer(finder, store), finder.run.table
-        self.new_ids = finder.library.matcher.excuses.new_ids
+    """Answers the calls of one invocation, as its RunPolicy says. The Runner asks it about each call."""
+
+    def __init__(
+        self, finder: AnswerFinder, store: BaseStore | None, readings: RecordedReadings, clock_offset: float
+    ) -> None:
+        """`store` gets a replayed tool's puts. `clock_offset` is how many seconds ago the recording was made."""
+        self._finder, self._policy, self._readings, self._clock_offset = finder, finder.policy, readings, clock_offset
+        self._tools, self._table = _ToolReplayer(finder, store), finder.run.table
+        self.new_ids = finder.answers.matcher.rules.new_ids
         self._with_placeholders: dict[str, OpenCall] = {}
         """By task id, a request that was answered with a placeholder where a credential had stood."""
 
@@ -244,15 +256,16 @@ class Replayer:
 
     @property
     def answers_models(self) -> bool:
-        tried = self._finder.library.tried if self._finder.continues_a_miss else []
+        """Whether any model call may get a recorded answer."""
+        tried = self._finder.answers.tried if self._finder.continues_a_miss else []
         return self._policy.replays_models or any(isinstance(item.call, ModelCall) for item in tried)
 
     def source_of_readings(self, key: Key) -> Source:
         with self._finder.recorder.lock:
-            return Source(self._readings.take(key), self._set_back, self.new_ids.generated.add)
+            return Source(self._readings.take(key), self._clock_offset, self.new_ids.generated.add)
 
     def answer(self, opened: OpenCall | None, sent: Request | None) -> Given | None:
-        """None where the call is to be made for real."""
+        """Returns the call's answer, or None if it is to be made for real. Raises Missed if it has no answer."""
         if opened is None:  # the recorder is at fault, and the run is about to stop
             raise Missed(lambda: True)
         opened.is_answered, call = True, opened.call
@@ -281,7 +294,7 @@ class Replayer:
         return sent is not None and holds_withheld(sent)
 
     def check_writes(self, task_id: str, writes: Any) -> None:
-        """A placeholder will do for replayed calls. The state, like a real call, needs the credential itself."""
+        """Stops a task that writes a credential's placeholder to the state. Only replayed calls may use it."""
         if (source := self._with_placeholders.get(task_id)) and WITHHELD in repr(writes):
             raise self._finder.lost(source, _WITHHELD)
 
@@ -332,8 +345,8 @@ class Replayer:
                     raise finder.lost(opened, not_kept("reply", lost)) from None
         raise error
 
-    def _reply_of(self, opened: OpenCall, found: Recorded, then: ModelCall, error: Exception | None) -> Reply:
-        chunks = _chunks_from(revived_exactly(found.table, then.chunks)) if then.chunks else None
+    def _reply_of(self, opened: OpenCall, found: RecordedCall, then: ModelCall, error: Exception | None) -> Reply:
+        chunks = _chunks_from(exact_value(found.table, then.chunks)) if then.chunks else None
         if chunks and (error or then.was_left):
             assert isinstance(opened.call, ModelCall)
             opened.call.was_left, opened.call.error = then.was_left, self._finder.taken_over(found).error
@@ -341,15 +354,15 @@ class Replayer:
             whole = AIMessage(so_far) if isinstance(so_far, str) else message_chunk_to_message(so_far)
             read_less = partial(self._finder.lost, opened, "The recorded run read less of the stream.")
             return Reply([whole], chunks, ending=(lambda: error) if error else read_less)
-        reply = revived_exactly(found.table, then.reply)
+        reply = exact_value(found.table, then.reply)
         changes = self._free_ids(reply)
         return Reply(
-            [with_ids(reply, changes), *(revived_exactly(found.table, then.alternatives) or ())],
+            [with_ids(reply, changes), *(exact_value(found.table, then.alternatives) or ())],
             with_ids(chunks, changes),
         )
 
     def _free_ids(self, reply: AIMessage) -> dict[str, str]:
-        """A reply keeps the recorded ids, unless it would then replace a message."""
+        """Returns new ids for a reply whose recorded id would make it replace a message that the state already has."""
         if self._finder.claim_id(reply.id):
             return {}
         return {call["id"]: new_call_id() for call in reply.tool_calls if call["id"]} | {
@@ -358,7 +371,7 @@ class Replayer:
 
 
 def _chunks_from(changes: list[dict[str, Any]]) -> list[Any]:
-    """Each was kept as the fields in which it differs from the one before."""
+    """Rebuilds a stream's chunks. Each was stored as the fields in which it differs from the one before."""
     chunks, fields = [], dict[str, Any]()
     for changed in changes:
         fields = deepcopy(fields | changed)
