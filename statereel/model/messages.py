@@ -113,3 +113,39 @@ class Pairing:
     def is_newest(self, fault: Fault) -> bool:
         """An unanswered call with nothing but results after it, which may yet be answered."""
         return fault.kind == "unanswered" and fault.position == self.turn
+
+
+@dataclass
+class ListFollower:
+    """Computes something from a whole stored list, and reads only the new items when the list has merely grown.
+
+    A subclass holds the result, implements `restart` and `read`, and is given each version of the list by `move_to`.
+    """
+
+    ref: Ref | None = None
+    """The version of the list that has been read."""
+
+    def restart(self) -> None:
+        """Clears the result, because the list will be read again from its start."""
+        raise NotImplementedError
+
+    def read(self, table: Values, items: list[Ref]) -> None:
+        """Adds these items, which come next in the list, to the result."""
+        raise NotImplementedError
+
+    def items_after_trim(self, table: Values, old: Ref, new: Ref) -> list[Ref] | None:
+        """Lets a subclass avoid a restart when `new` does not start with `old`, by returning the items left to read."""
+        return None
+
+    def move_to(self, table: Values, ref: Ref) -> None:
+        """Brings the result up to date with this version of the list."""
+        if ref == self.ref:
+            return
+        unread = table.appended(self.ref, ref) if self.ref else None
+        if unread is None and self.ref:
+            unread = self.items_after_trim(table, self.ref, ref)
+        if unread is None:
+            self.restart()
+            unread = table.items(ref)
+        self.read(table, unread)
+        self.ref = ref

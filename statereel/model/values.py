@@ -8,9 +8,9 @@ import base64
 import hashlib
 import json
 import re
-from collections import Counter, OrderedDict
+from collections import Counter
 from collections.abc import Container, Iterable, Iterator, MutableMapping
-from typing import Annotated, Any, Literal, NamedTuple, TypeVar
+from typing import Annotated, Any, Literal, NamedTuple
 
 import ormsgpack
 import xxhash
@@ -18,13 +18,13 @@ import xxhash
 from statereel.model import deltas
 from statereel.model.deltas import length_of
 from statereel.model.json_text import dumps
+from statereel.model.recent_cache import RecentCache
 
 # The table of content-addressed values that a run points into.
 
 Ref = Annotated[str, "ref"]
 Kind = Literal["json", "message", "object", "list", "dict"]
 Part = Ref | deltas.Range
-T = TypeVar("T")
 
 EMPTY_LIST: Ref = "=[]"
 _INLINE_CHARS = 40
@@ -80,22 +80,6 @@ def refs_in(json_text: str) -> list[Ref]:
     return re.findall(r'"(#[\w-]{16})"', json_text)
 
 
-class _Recent(OrderedDict[Ref, T]):
-    def __init__(self, most: int) -> None:
-        super().__init__()
-        self._most = most
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _Recent, (self._most,)  # a copy or a pickle of a run starts with nothing remembered
-
-    def keep(self, ref: Ref, value: T) -> T:
-        self[ref] = value
-        self.move_to_end(ref)
-        if len(self) > self._most:
-            self.popitem(last=False)
-        return value
-
-
 class Values:
     def __init__(self, nodes: MutableMapping[Ref, Node] | None = None) -> None:
         self.nodes = nodes if nodes is not None else {}
@@ -108,11 +92,11 @@ class Values:
         self._parsed: dict[Ref, Any] = {}
         self._sizes: dict[Ref, int] = {}
         self._last_delta: tuple[tuple[Ref, Ref], tuple[list[Ref], list[Ref]]] | None = None
-        self._lists = _Recent[list[Ref]](32)
-        self._texts = _Recent[str](8)
-        self._blobs = _Recent[bytes](4)
-        self._large_leaves = _Recent[None](3)
-        self._digests = _Recent[Any](64)
+        self._lists = RecentCache[Ref, list[Ref]](32)
+        self._texts = RecentCache[Ref, str](8)
+        self._blobs = RecentCache[Ref, bytes](4)
+        self._large_leaves = RecentCache[Ref, None](3)
+        self._digests = RecentCache[Ref, Any](64)
         """The hash of a list or a text so far, so that what is appended is all that needs hashing."""
 
     # Writing
