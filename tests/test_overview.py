@@ -44,7 +44,7 @@ def test_subagents_count_once_and_steps_say_what_they_called():
         "write latency",
     ]
     for first, span in told["spans"].items():
-        lane = run.lanes()[snapshots[first].task]
+        lane = run.snapshots_by_namespace()[snapshots[first].task]
         assert span["tokens"] == tokens_in(task for snapshot in lane for task in snapshot.tasks)
     quiet = [snapshot.nodes[0] for snapshot in snapshots if told["steps"][snapshot.index].get("isQuiet")]
     assert quiet and all(name.endswith("_agent") for name in quiet)

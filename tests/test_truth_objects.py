@@ -153,7 +153,7 @@ def test_states_and_calls_match_an_unrecorded_run(schema, steps):
     for answer in range(1, answers + 1):
         run = run.invoke(resume=answer)
     assert run.error is None
-    recorded = [text(without_empty_log(snapshot.values)) for snapshot in run.lanes()[None]]
+    recorded = [text(without_empty_log(snapshot.values)) for snapshot in run.snapshots_by_namespace()[None]]
     assert in_turn(recorded) == in_turn(expected)
     keeps_history = any(not isinstance(step, str) and step[0] for step in steps)
     assert by_code(CALLS) == by_code(alone) if answers or keeps_history else alone == CALLS

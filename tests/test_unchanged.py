@@ -316,7 +316,7 @@ def test_a_graph_on_a_thread_of_its_own_is_recorded_and_keeps_its_history():
     assert (run.status, run.output["log"]) == ("done", [1, 2])
     one_call = ["call › input", "call › innermost › input", "call › innermost › count", "call › innermost"]
     assert stories(run) == ["input", *one_call, *one_call, "call"]
-    lanes = run.lanes()
+    lanes = run.snapshots_by_namespace()
     assert len(lanes) == 5 and all(lane[0].parent_task in lanes for lane in lanes.values())
 
 

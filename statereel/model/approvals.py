@@ -1,4 +1,4 @@
-"""Reads the requests of LangChain's HumanInTheLoopMiddleware, and the decisions on them, as JSON data."""
+"""Recognizes the interrupts of LangChain's HumanInTheLoopMiddleware, and the decisions that answer them."""
 
 from dataclasses import dataclass
 from typing import Any, Literal, get_args
@@ -16,6 +16,8 @@ _STOCK_DESCRIPTION = "Tool execution requires approval"
 
 @dataclass
 class Action:
+    """A tool call that is waiting for approval, with the decisions that are allowed for it."""
+
     name: str
     args: dict[str, Any]
     description: str
@@ -24,13 +26,15 @@ class Action:
 
 @dataclass
 class Approval:
+    """The tool calls that one interrupt asks the user to approve."""
+
     actions: list[Action]
     is_batch: bool
-    """It is answered with a list of decisions. In the middleware's `per_call` mode the answer is one decision."""
+    """Whether the answer is a list of decisions. In the middleware's `per_call` mode it is a single decision."""
 
 
 def approval_in(value: Any, response_schema: Any = None) -> Approval | None:
-    """None for any other interrupt, and for one that only looks like a request."""
+    """Reads an interrupt's JSON value as an approval request. Returns None unless it has exactly that form."""
     match value:
         case {"action_requests": [*requests], "review_configs": [*configs], **rest} if not rest:
             if not requests or len(requests) != len(configs):
@@ -39,7 +43,7 @@ def approval_in(value: Any, response_schema: Any = None) -> Approval | None:
             actions = [action for action in found if action]
             return Approval(actions, is_batch=True) if len(actions) == len(found) else None
         case {"type": "tool_approval", "tool_call_id": str(), **request}:
-            # With no schema to say what is allowed, LangGraph still refuses a decision that is not.
+            # Without a schema every decision is offered. LangGraph still rejects one that is not allowed.
             allowed = list(_DECISIONS) if response_schema is None else _allowed_by(response_schema)
             action = _action(request, allowed)
             return Approval([action], is_batch=False) if action else None
@@ -79,10 +83,13 @@ def _allowed_by(schema: Any) -> list[Any]:
     return []
 
 
-def answers_name(table: Values, halt: Halt, answers: dict[str, Any]) -> str:
-    """For the branch that these answers, by interrupt id, make: "approved send_email", or "answered yes"."""
+def answers_name(table: Values, unfinished: Halt, answers: dict[str, Any]) -> str:
+    """Returns a name for the branch that these answers start, such as "approved send_email" or "answered yes".
+
+    `answers` is keyed by interrupt id.
+    """
     subjects: dict[str, list[str]] = {}
-    for item in halt.interrupts:
+    for item in unfinished.interrupts:
         if item.id not in answers:
             continue
         answer = answers[item.id]
@@ -93,7 +100,7 @@ def answers_name(table: Values, halt: Halt, answers: dict[str, Any]) -> str:
 
 
 def _decided(approval: Approval | None, answer: Any) -> list[tuple[str, str]]:
-    """What was done to each action. Empty unless the answer is a decision for each."""
+    """Returns a verb and a tool's name for each action, or nothing unless the answer decides every action."""
     if approval is None or not isinstance(answer, dict):
         return []
     decisions = answer.get("decisions") if approval.is_batch else [answer]

@@ -1,4 +1,7 @@
-"""What happened inside a node: its calls, and what it printed. Part of the stored records."""
+"""Records of what happened inside a node: its model calls, tool calls, HTTP requests and printed output.
+
+As in records.py, the field names and `Literal` values are stored and must not change.
+"""
 
 import re
 from dataclasses import dataclass, field
@@ -7,90 +10,108 @@ from typing import Any, Literal
 from statereel.model.values import Ref, Values
 
 ReplayMode = Literal["tools", "models", "all"]
+"""Which calls get their recorded answers instead of being made again."""
 Answered = Literal["live", "recorded", "borrowed", "typed"]
-"""A borrowed answer was recorded for another request, and a person chose to use it."""
+"""Where a call's answer came from.
+
+A "borrowed" answer was recorded for another request, and the user chose to use it. A "typed" answer was entered by the
+user.
+"""
 Choice = Literal["live", "recorded", "typed"]
-"""What a person can do about a miss."""
+"""What the user can do about a miss: make the real call, use a recorded answer, or type one."""
 Readings = dict[str, list[str | int | float]]
-"""What code got from the clock, from `uuid4` and from `random`: for each source, the values in their order."""
+"""The values that code got from the clock, from `uuid4` and from `random`, in order, for each source."""
 
 
 @dataclass
 class Raised:
+    """An exception that a call raised."""
+
     type: str
     message: str
     module: str = ""
     details: Ref | None = None
-    """Its arguments, attributes and cause, from which it can be built again."""
+    """Its arguments, attributes and cause, from which replay rebuilds it."""
     numbers: dict[str, int] = field(default_factory=dict)
-    """In a recording that has no `details`: its whole-number attributes, such as `status_code`."""
+    """In an older recording without `details`: its integer attributes, such as `status_code`."""
 
 
 @dataclass(kw_only=True)
-class _AnyCall:
+class _CallBase:
+    """The fields that every kind of call has."""
+
     error: Raised | None = None
     was_cancelled: bool = False
-    """Its caller gave it up, as on a timeout."""
+    """Whether its caller cancelled it, as on a timeout."""
     ms: float = 0.0
     answered: Answered = "live"
     excused: str = ""
-    """How its request differed from the recorded one, where that was let pass."""
+    """If its request differed from the recorded one in an allowed way, how it differed."""
     order: int = 0
-    """Its place among its task's calls."""
+    """Sorts the calls of a task by when they started."""
     task_number: int | None = None
-    """In a `@task`: which of its caller's it is."""
+    """If a `@task` made the call, that task's position among those that its caller started."""
     branch: list[int] = field(default_factory=list)
     """Its position in each `batch`, `gather` or thread pool that it was made in."""
     within: str | None = None
-    """The name of the tool that made it."""
+    """The name of the tool that made this call, if a tool did."""
 
 
 @dataclass
-class ModelCall(_AnyCall):
+class ModelCall(_CallBase):
+    """One call of a chat model."""
+
     model: str
     messages: Ref
     tools: Ref | None = None
+    """The definitions of the tools that were bound to the model."""
     usage: dict[str, int] | None = None
+    """Token counts."""
     params: Ref | None = None
+    """The model's parameters, such as its temperature."""
     reply: Ref | None = None
-    """None with no `error` either: the call did not end, or is from a recording that kept no replies."""
+    """If this and `error` are both None, the call did not end, or an older recording kept no replies."""
     alternatives: Ref | None = None
-    """The further replies, where several were asked for."""
+    """The other replies, if several were requested."""
     chunks: Ref | None = None
-    """For a call of `stream`: each chunk, as the fields in which it differs from the one before."""
+    """For a call of `stream`: each chunk, stored as the fields in which it differs from the previous one."""
     was_left: bool = False
-    """The code stopped reading the stream before its end."""
+    """Whether the code stopped reading the stream before its end."""
     own_state: list[str] = field(default_factory=list)
-    """Fields that the model changed during the call, such as a counter. They are not parameters."""
+    """The model's attributes that changed during the call, such as a counter. They are not parameters."""
 
 
 @dataclass
-class ToolRun(_AnyCall):
+class ToolRun(_CallBase):
+    """One call of a tool."""
+
     name: str
     wrote: list[str] = field(default_factory=list)
+    """The state fields that the `Command` which it returned updates."""
     args: Ref | None = None
-    """Less what LangGraph injects. None in a recording that kept no arguments."""
+    """Its arguments, without those that LangGraph injects. None in an older recording."""
     call_id: str | None = None
+    """The id of the model's tool call that it answers."""
     result: Ref | None = None
     tuples: list[list[int | str]] = field(default_factory=list)
-    """The path to each tuple in the result, which LangGraph's serializer would give back as a list."""
-    # The rest tells whether the result still holds, and lets the call be given again with all that it did.
+    """The path to each tuple in the result, because LangGraph's serializer turns tuples into lists."""
+    # Replay uses the remaining fields to decide whether the result is still valid, and to repeat the call's effects.
     offered: dict[str, Ref] = field(default_factory=dict)
-    """By parameter, the state that was injected. Its source tells which parts the tool reads."""
+    """The state that was injected, by parameter. The tool's source shows which parts of it the tool reads."""
     untouched: list[str] = field(default_factory=list)
-    """Of its ToolRuntime's `state` and `context`, those that no code looked at during the call."""
+    """Which of its ToolRuntime's `state` and `context` no code looked at during the call."""
     assigned: dict[str, Ref] = field(default_factory=dict)
-    """The fields that it set in the injected state, where middleware around it may look."""
+    """The fields that it set in the injected state, where middleware around it may read them."""
     mutated: dict[str, Ref] = field(default_factory=dict)
-    """The fields whose list or dict it changed in place, with what it made of them."""
+    """The fields whose list or dict it changed in place, each with the changed value."""
     read: dict[str, Ref | None] = field(default_factory=dict)
-    """The channels that it read through its config, as the files of deepagents are."""
+    """The channels that it read through its config, which is how deepagents reads its files."""
     sent: list[tuple[str, Ref]] = field(default_factory=list)
-    """What it wrote the same way."""
+    """The channel writes that it made through its config."""
     answers: list[Ref] = field(default_factory=list)
     """What its calls of `interrupt` returned."""
     question: Ref | None = None
-    """The interrupt that ended it."""
+    """The value of the interrupt that ended the call, if one did."""
     entered: list[str] = field(default_factory=list)
     """The namespaces of the graphs that it called."""
 
@@ -100,25 +121,28 @@ class ToolRun(_AnyCall):
 
 
 @dataclass
-class HttpCall(_AnyCall):
-    """A request that a node makes itself. statereel/codec/http_messages.py defines the form of both sides."""
+class HttpCall(_CallBase):
+    """An HTTP request that a node made itself. codec/http_messages.py defines the stored request and response."""
 
     host: str
     request: Ref
     response: Ref | None = None
     digests: list[str] = field(default_factory=list)
-    """Of the values that were left out of the request for a name such as `token`, and yet may be data."""
+    """Hashes of the values that were left out of the request because of a name such as `token`.
+
+    They may be ordinary data, so replay still compares them.
+    """
 
 
 @dataclass
-class Effect(_AnyCall):
-    """A connection that a node opens, or a program that it starts. It has no answer that could be recorded."""
+class Effect(_CallBase):
+    """A connection that a node opened, or a program that it started. It has no answer that could be recorded."""
 
     effect: Literal["connection", "process"]
     target: str
     """The host, or the program."""
     detail: str = ""
-    """The address, or the command line. Only a miss keeps it."""
+    """The address, or the command line. It is stored only in a Miss."""
 
 
 Call = ModelCall | ToolRun | HttpCall | Effect
@@ -126,6 +150,8 @@ Call = ModelCall | ToolRun | HttpCall | Effect
 
 @dataclass
 class Printed:
+    """Text that a node printed or logged."""
+
     stream: Literal["stdout", "stderr", "log"]
     text: Ref
     level: str = ""
@@ -134,43 +160,47 @@ class Printed:
 
 @dataclass
 class Decided:
-    """What a person chose for a call that had no recorded answer."""
+    """What the user chose to do about a call that had no recorded answer."""
 
     how: Choice
     call: Call
-    """The request; and unless it is to be live, the answer too."""
+    """The request, with the answer unless the user chose to make the real call."""
     task: str = ""
     """The id of the task that made the call."""
     overrides: bool = False
-    """The call has a recorded answer, which turned out to lack something."""
+    """Whether the choice replaces a recorded answer that turned out to be incomplete."""
 
 
 @dataclass
 class Miss:
-    """A call that replay had no answer for."""
+    """A call that replay had no recorded answer for."""
 
     node: str
     wanted: Call
+    """The call that the node tried to make."""
     reason: Literal["nothing", "differs", "repeated", "reads", "lost", "enters"] = "nothing"
-    """statereel/model/misses.py puts each into words."""
+    """Why no recorded answer fits. misses.py has a sentence for each reason."""
     nearest: Call | None = None
+    """The recorded call that is most like it."""
     changed: dict[str, tuple[Ref | None, Ref | None]] = field(default_factory=dict)
-    """For "reads": each part that the tool reads, as it was then and as it is now."""
+    """For the reason "reads": each part of the state that the tool reads, with its recorded and current values."""
     decided: list[Decided] = field(default_factory=list)
-    """Earlier choices in this step, whose calls this miss came before."""
+    """The user's earlier choices in this step, for calls that had not been reached when this miss happened."""
     task: str = ""
+    """The id of the task that made the call."""
     note: str = ""
-    """What else a person should know before choosing."""
+    """Anything else that the user should know before choosing."""
 
 
 def kind_of(call: Call) -> str:
+    """Returns "model", "tool", "http", "connection" or "process"."""
     if isinstance(call, Effect):
         return call.effect
     return "model" if isinstance(call, ModelCall) else "tool" if isinstance(call, ToolRun) else "http"
 
 
 def name_of(call: Call) -> str:
-    """The model, the tool, the host or the program."""
+    """Returns the name of the model, tool, host or program that was called."""
     if isinstance(call, ModelCall):
         return call.model
     if isinstance(call, ToolRun):
@@ -179,7 +209,7 @@ def name_of(call: Call) -> str:
 
 
 def address_of(table: Values, call: HttpCall) -> str:
-    """Its host, with the port if its URL names one."""
+    """Returns the request's host, with the port if its URL has one."""
     authority = re.split("[/?#]", str(table.view(call.request)["url"]).partition("://")[2], maxsplit=1)[0]
     return authority.rpartition("@")[2]
 
@@ -193,6 +223,8 @@ def response_of(call: Call) -> Ref | None:
 
 
 def request_view(table: Values, call: Call) -> Any:
+    """Returns what the call asked for, as plain JSON data."""
+
     def view(ref: Ref | None, default: Any) -> Any:
         return default if ref is None else table.view(ref)
 
@@ -206,7 +238,7 @@ def request_view(table: Values, call: Call) -> Any:
 
 
 def call_json(table: Values, node: str, call: Call) -> dict[str, Any]:
-    """Scripts rely on these keys."""
+    """Returns the call as the command line and the Python API show it. Users' scripts rely on these keys."""
     response = response_of(call)
     return {
         "kind": kind_of(call),

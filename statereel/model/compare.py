@@ -1,4 +1,8 @@
-"""Two snapshots, or two runs, side by side. Fresh ids alone are never a difference."""
+"""Compares two runs: aligns their snapshots, then finds the fields and messages that differ.
+
+Runs are aligned by what they did: turn with turn, step with step, and subgraph call with subgraph call. Newly generated
+ids alone never count as a difference.
+"""
 
 import math
 from bisect import bisect
@@ -14,24 +18,25 @@ from statereel.model.changes import path_changes_in
 from statereel.model.equality import (
     answered_calls,
     is_readdressed,
+    normalize_message,
     same,
     same_messages,
     same_refs,
     says_the_same,
-    substance,
 )
 from statereel.model.messages import Message, fingerprint, messages_in
 from statereel.model.records import Change, Snapshot, parent_of
 from statereel.model.run import Outline, Run
 from statereel.model.values import Ref, Values
 
-# Lines two runs up by what they did: turn with turn, step with step, worker with worker.
-
 T = TypeVar("T")
 
 
-class Place(NamedTuple):
-    """Stands for a snapshot, so that lining up a long run reads and holds next to none."""
+# Aligning two runs
+
+
+class SnapshotHandle(NamedTuple):
+    """Points to a snapshot without reading it, so that aligning a long run needs little memory."""
 
     run: Run
     at: int
@@ -42,11 +47,16 @@ class Place(NamedTuple):
 
 @dataclass(slots=True)
 class Row:
-    """One moment of two runs. A side that did nothing then stays where it was, or is None if that is elsewhere."""
+    """Two snapshots, one from each run, that correspond to each other.
 
-    left_place: Place | None
-    right_place: Place | None
+    A run that did nothing at this point repeats its previous snapshot, or has None if that was in another subgraph
+    call.
+    """
+
+    left_place: SnapshotHandle | None
+    right_place: SnapshotHandle | None
     moved: list[bool] = field(default_factory=list)
+    """For the left and the right run, whether its snapshot is new in this row."""
 
     @property
     def left(self) -> Snapshot | None:
@@ -62,22 +72,22 @@ class _Step:
     """A step or an input, with the subgraph calls that it made and the edits that followed it."""
 
     nodes: frozenset[str] = frozenset()
-    calls: list["_Call"] = field(default_factory=list)
-    place: Place | None = None
+    calls: list["_GraphCall"] = field(default_factory=list)
+    place: SnapshotHandle | None = None
     """None where the step did not finish."""
-    edits: list[Place] = field(default_factory=list)
+    edits: list[SnapshotHandle] = field(default_factory=list)
 
 
 @dataclass
-class _Call:
-    """The graph itself, or one call of a subgraph."""
+class _GraphCall:
+    """The root graph, or one call of a subgraph, with its steps grouped into turns."""
 
     node: str = ""
     send: int | None = None
     turns: list[list[_Step]] = field(default_factory=list)
 
     def open_step(self) -> _Step:
-        """The step that is under way."""
+        """Returns the step that is in progress, and starts one if the last has finished."""
         if not self.turns:
             self.turns.append([_Step()])
         last = self.turns[-1][-1]
@@ -85,7 +95,7 @@ class _Call:
             self.turns[-1].append(_Step(_as_set(before.run.outline[before.at].next)))
         return self.turns[-1][-1]
 
-    def add(self, place: Place, item: Outline) -> None:
+    def add(self, place: SnapshotHandle, item: Outline) -> None:
         if item.source == "input" or not self.turns:
             self.turns.append([_Step(place=place)])
         elif item.source == "edit":
@@ -97,18 +107,18 @@ class _Call:
 
 @lru_cache(maxsize=256)
 def _as_set(nodes: tuple[str, ...]) -> frozenset[str]:
-    """Shared, since a long loop has the same few."""
+    """Caches the sets, since a long loop repeats the same few."""
     return frozenset(nodes)
 
 
 def align(left: Run, right: Run) -> list[Row]:
-    """Every snapshot of both runs once, in the order of their making as far as parallel workers allow."""
-    rows = _call_rows(_calls(left), _calls(right))
+    """Returns rows that cover every snapshot of both runs, in order as far as parallel subgraph calls allow."""
+    rows = _call_rows(_call_tree(left), _call_tree(right))
     last_left = last_right = None
     for row in rows:
         last_left = row.left_place if row.moved[0] else last_left
         last_right = row.right_place if row.moved[1] else last_right
-        # To stay on a snapshot that it has since left would be to go back.
+        # A run that has moved on to another snapshot must not appear to return to this one.
         if row.left_place is not last_left:
             row.left_place = None
         if row.right_place is not last_right:
@@ -116,44 +126,45 @@ def align(left: Run, right: Run) -> list[Row]:
     return rows
 
 
-def _calls(run: Run) -> _Call:
-    root = _Call()
-    by_task: dict[str | None, _Call] = {None: root}
-    by_path: dict[tuple[str, ...], _Call] = {}
+def _call_tree(run: Run) -> _GraphCall:
+    """Groups a run's snapshots into nested graph calls, and returns the root."""
+    root = _GraphCall()
+    by_task: dict[str | None, _GraphCall] = {None: root}
+    by_path: dict[tuple[str, ...], _GraphCall] = {}
     for index, item in enumerate(run.outline):
         # A subgraph with a checkpointer of its own has one `task` for all its calls, and it holds no task ids.
         if item.task and (item.task not in by_task or item.source == "input"):
-            call = _Call(item.path[-1], item.sends[-1] if item.sends else None)
+            call = _GraphCall(item.path[-1], item.sends[-1] if item.sends else None)
             around = by_task.get(parent_of(item.task)) or by_path.get(item.path[:-1], root)
             around.open_step().calls.append(call)
             by_task[item.task] = by_path[item.path] = call
-        by_task[item.task].add(Place(run, index), item)
+        by_task[item.task].add(SnapshotHandle(run, index), item)
     return root
 
 
-def _call_rows(left: _Call | None, right: _Call | None) -> list[Row]:
+def _call_rows(left: _GraphCall | None, right: _GraphCall | None) -> list[Row]:
     rows: list[Row] = []
     stays = Row(None, None)
 
-    def add(one: Place | None, other: Place | None) -> None:
+    def add(one: SnapshotHandle | None, other: SnapshotHandle | None) -> None:
         nonlocal stays
         if one or other:
             stays = Row(one or stays.left_place, other or stays.right_place, [one is not None, other is not None])
             rows.append(stays)
 
     for left_turn, right_turn in zip_longest(left.turns if left else [], right.turns if right else []):
-        for left_step, right_step in _in_order(left_turn or [], right_turn or [], lambda step: step.nodes):
+        for left_step, right_step in _paired_in_order(left_turn or [], right_turn or [], lambda step: step.nodes):
             one, other = left_step or _Step(), right_step or _Step()
             if one.calls or other.calls:
                 rows += _interleaved([_call_rows(*pair) for pair in _counterparts(one.calls, other.calls)])
             add(one.place, other.place)
-            for edits in _in_order(one.edits, other.edits, _given):
+            for edits in _paired_in_order(one.edits, other.edits, _written_key):
                 add(*edits)
     return rows
 
 
-def _given(place: Place | None) -> Hashable:
-    """What an input or an edit wrote, less its ids."""
+def _written_key(place: SnapshotHandle | None) -> Hashable:
+    """Returns a key for what an input or an edit wrote, without message ids."""
     if place is None:
         return None
     snapshot = place.read()
@@ -164,12 +175,17 @@ def _given(place: Place | None) -> Hashable:
     return frozenset((change.field, said(write.value)) for change in snapshot.changes for write in change.writes)
 
 
-def _branch(place: Place | None) -> Hashable:
+def _branch(place: SnapshotHandle | None) -> Hashable:
     return place and tuple(place.read().branch)
 
 
-def _in_order(left: list[T], right: list[T], key: Callable[[T], Hashable]) -> Iterator[tuple[T | None, T | None]]:
-    """Pairs like items as early as it can, so that a loop's first rounds meet. What lies between goes side by side."""
+def _paired_in_order(
+    left: list[T], right: list[T], key: Callable[[T], Hashable]
+) -> Iterator[tuple[T | None, T | None]]:
+    """Pairs items with equal keys as early as possible, so that the first rounds of two loops meet.
+
+    The items between two such pairs are paired by position.
+    """
     keys = [key(item) for item in left], [key(item) for item in right]
     i = j = 0
     while meeting := _next_meeting(keys[0], keys[1], i, j):
@@ -180,7 +196,7 @@ def _in_order(left: list[T], right: list[T], key: Callable[[T], Hashable]) -> It
 
 
 def _next_meeting(left: list[Hashable], right: list[Hashable], i: int, j: int) -> tuple[int, int] | None:
-    """The nearest positions from `i` and `j` on that hold the same key."""
+    """Returns the nearest positions, from `i` and `j` onwards, that hold the same key."""
     seen_left: dict[Hashable, int] = {}
     seen_right: dict[Hashable, int] = {}
     while i < len(left) or j < len(right):
@@ -196,18 +212,18 @@ def _next_meeting(left: list[Hashable], right: list[Hashable], i: int, j: int) -
     return None
 
 
-def _counterparts(left: list[_Call], right: list[_Call]) -> list[tuple[_Call | None, _Call | None]]:
-    """Calls of one node pair by their Send index. Their input decides among those that share one."""
-    likenesses: list[Callable[[_Call], Hashable]] = [
-        lambda call: (call.node, call.send, _given(call.turns[0][0].place), _branch(call.turns[0][0].place)),
-        lambda call: (call.node, call.send, _given(call.turns[0][0].place)),
+def _counterparts(left: list[_GraphCall], right: list[_GraphCall]) -> list[tuple[_GraphCall | None, _GraphCall | None]]:
+    """Pairs the subgraph calls of each node by Send position. Their input decides between equal positions."""
+    likenesses: list[Callable[[_GraphCall], Hashable]] = [
+        lambda call: (call.node, call.send, _written_key(call.turns[0][0].place), _branch(call.turns[0][0].place)),
+        lambda call: (call.node, call.send, _written_key(call.turns[0][0].place)),
         lambda call: (call.node, call.send),
         lambda call: call.node,
     ]
     left, right = (sorted(calls, key=lambda call: call.send or 0) for calls in (left, right))
-    pairs: list[tuple[_Call | None, _Call | None]] = []
+    pairs: list[tuple[_GraphCall | None, _GraphCall | None]] = []
     for likeness in likenesses:
-        waiting: dict[Hashable, deque[_Call]] = defaultdict(deque)
+        waiting: dict[Hashable, deque[_GraphCall]] = defaultdict(deque)
         for call in right:
             waiting[likeness(call)].append(call)
         alone = []
@@ -221,7 +237,10 @@ def _counterparts(left: list[_Call], right: list[_Call]) -> list[tuple[_Call | N
 
 
 def _interleaved(workers: list[list[Row]]) -> list[Row]:
-    """Parallel workers' rows in the left run's order, with those that only the right has where it made them."""
+    """Merges the rows of parallel calls in the left run's order.
+
+    Rows that only the right run has go where it made them.
+    """
     both = sorted(
         (row.right_place.at, row.left_place.at)
         for rows in workers
@@ -243,30 +262,35 @@ def _interleaved(workers: list[list[Row]]) -> list[Row]:
     return [row for _, row in sorted(placed, key=lambda item: item[0])]
 
 
-# Two snapshots, or two runs, side by side. Fresh ids alone are never a difference.
+# Comparing two snapshots
 
 
 @dataclass
 class Match:
-    """A message on the left, on the right, or on both."""
+    """A message that is in the left history, in the right one, or in both."""
 
     left: Message | None
     right: Message | None
     same: bool = False
     parts: list[dict[str, str]] = field(default_factory=list)
-    """Where a message on both sides differs, by path, other than in a plain text."""
+    """For a message on both sides, the paths at which it differs, apart from plain text content."""
 
 
 @dataclass
 class Difference:
+    """A field whose value differs between two snapshots."""
+
     field: str
     left: Ref | None
     right: Ref | None
     matches: list[Match] | None = None
+    """For a list of messages, each message with its counterpart."""
 
 
 @dataclass
 class Side:
+    """One side of a comparison: a run, and its snapshot if it has one at this point."""
+
     run: Run
     snapshot: Snapshot | None
 
@@ -302,7 +326,8 @@ def _difference(left: Side, right: Side, name: str) -> Difference | None:
 
 
 def match_messages(left: list[Message], right: list[Message], left_run: Run, right_run: Run) -> list[Match]:
-    places = _places(left, right, left_run, right_run)
+    """Pairs the messages of two histories, and says how each pair differs."""
+    places = _paired_positions(left, right, left_run, right_run)
     paired = {i: j for i, j in places if i is not None and j is not None}
     alike = {i for i, j in paired.items() if says_the_same(left[i], right[j])}
     callers_alike = alike, {paired[i] for i in alike}
@@ -316,7 +341,7 @@ def match_messages(left: list[Message], right: list[Message], left_run: Run, rig
             return False
         if left[i].get("tool_call_id") != right[j].get("tool_call_id"):
             return True
-        # The result is as it was. If its call changed or went, the difference shows there.
+        # The result is unchanged. If its call was changed or removed, the difference is shown on the call.
         return bool((one and one[0] in callers_alike[0]) or (other and other[0] in callers_alike[1]))
 
     matches = []
@@ -338,16 +363,16 @@ def _answering(result: Message, call: tuple[int, int] | None) -> str:
 
 
 def _differing_parts(one: Message, other: Message) -> list[dict[str, str]]:
-    old, new = substance(one), substance(other)
+    old, new = normalize_message(one), normalize_message(other)
     if isinstance(old.get("content"), str) and isinstance(new.get("content"), str):
         del old["content"], new["content"]
     return path_changes_in(old, new)
 
 
-def _places(
+def _paired_positions(
     left: list[Message], right: list[Message], left_run: Run, right_run: Run
 ) -> list[tuple[int | None, int | None]]:
-    """The position of each message and of its counterpart: by id where the runs share it, else by what it says."""
+    """Pairs message positions by id if the runs share that id, and otherwise by content."""
     related, one_run = left_run.tree == right_run.tree, left_run.id == right_run.id
     shared = {m["id"] for m in left} & {m["id"] for m in right} - {None} if related else set()
 
@@ -370,7 +395,7 @@ def _places(
 
 
 def settings_of(side: Side) -> dict[str, Any]:
-    """What the state does not hold: the graph, the context, the config and the model."""
+    """Returns the settings that are not part of the state: the graph, the context, the config and the model."""
     run = side.run
     invocation = run.invocations[side.snapshot.invocation if side.snapshot else 0]
     return {
@@ -382,12 +407,13 @@ def settings_of(side: Side) -> dict[str, Any]:
 
 
 def differing_settings(left: Side, right: Side) -> dict[str, tuple[Any, Any]]:
+    """Returns each setting that differs, with its left and right values."""
     old, new = settings_of(left), settings_of(right)
     return {name: (old[name], new[name]) for name in old if not same(old[name], new[name])}
 
 
 def first_parting(left: Run, right: Run, rows: list[Row]) -> int | None:
-    """The first row at which only one run did something, other nodes ran, or the states differ."""
+    """Returns the index of the first row in which only one run moved, other nodes ran, or the states differ."""
     shared = max(_inherited(left, right), _inherited(right, left))
     for i, row in enumerate(rows):
         if not (row.left_place and row.right_place and all(row.moved)):
@@ -397,13 +423,13 @@ def first_parting(left: Run, right: Run, rows: list[Row]) -> int | None:
         one, other = row.left_place.read(), row.right_place.read()
         if set(one.nodes) != set(other.nodes):
             return i
-        if any(_difference(Side(left, one), Side(right, other), name) for name in _fields_in_doubt(one, other)):
+        if any(_difference(Side(left, one), Side(right, other), name) for name in _fields_to_compare(one, other)):
             return i
     return None
 
 
 def _inherited(run: Run, other: Run) -> int:
-    """How many snapshots at the start of `run` are known, without reading them, to be those of `other`."""
+    """Returns how many snapshots at the start of `run` are known to be shared with `other`, without reading any."""
     if run.id == other.id:
         return len(run.snapshots)
     if run.parent and run.parent.run == other.id:
@@ -413,14 +439,17 @@ def _inherited(run: Run, other: Run) -> int:
     return 0
 
 
-def _fields_in_doubt(left: Snapshot, right: Snapshot) -> set[str]:
-    """Given that all before was the same. That spares reading a long history at each row."""
+def _fields_to_compare(left: Snapshot, right: Snapshot) -> set[str]:
+    """Returns the fields that may differ, given that all earlier rows were the same.
+
+    This avoids reading a long history again at each row.
+    """
     if left.index == 0 or (left.path and left.source == "input") or left.state.keys() != right.state.keys():
         return {*left.state, *right.state}
     old, new = ({change.field: change for change in snapshot.changes} for snapshot in (left, right))
     doubted = set()
     for name in {*old, *new}:
-        ends = _new_end(left.table, old.get(name)), _new_end(right.table, new.get(name))
+        ends = _appended_messages(left.table, old.get(name)), _appended_messages(right.table, new.get(name))
         if ends[0] is None or ends[1] is None or not same_messages(ends[0], ends[1]):
             doubted.add(name)
         elif left.table.length(left.state[name]) != right.table.length(right.state[name]):
@@ -428,8 +457,11 @@ def _fields_in_doubt(left: Snapshot, right: Snapshot) -> set[str]:
     return doubted
 
 
-def _new_end(table: Values, change: Change | None) -> list[Message] | None:
-    """The messages that a change appended, from the call that they answer on. None if it is not that simple."""
+def _appended_messages(table: Values, change: Change | None) -> list[Message] | None:
+    """Returns the messages that a change appended, starting from the call that they answer.
+
+    Returns None if the change did more than append, or if a result's call is further back.
+    """
     if not (change and change.messages and change.before and change.after):
         return None
     tail = table.appended(change.before, change.after)

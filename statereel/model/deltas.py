@@ -1,4 +1,4 @@
-"""One sequence written as ranges of an earlier one, plus what is new. For lists of refs, texts and bytes."""
+"""Stores a list, a text or bytes as "parts": ranges of an earlier version (the base), plus what is new."""
 
 import sys
 from collections.abc import Callable, Iterable, Sequence
@@ -6,12 +6,12 @@ from operator import eq
 from typing import Any, AnyStr, NamedTuple
 
 Range = list[int]
-"""[start, end] in the earlier sequence."""
+"""[start, end] in the base."""
 
-_SHORTEST_RANGE = 40  # characters or bytes; a shorter one would cost what it saves
+_SHORTEST_RANGE = 40  # characters or bytes; a shorter range takes as much space as it saves
 _MOST_SEARCHES = 24  # each may read the whole base
 _NEARBY = 500
-_WORTH_A_SEARCH = 500  # characters of the base that are read, for each that may be saved
+_WORTH_A_SEARCH = 500  # the most characters of the base to search for each character that may be saved
 _MOST_RANGES = 2_000
 
 
@@ -23,7 +23,10 @@ def common_length(
     same: Callable[[Any, Any], bool] = eq,
     most: int = sys.maxsize,
 ) -> int:
-    """How far two sequences agree from these places. Slices are compared, so the loop over items is in C."""
+    """Returns how many items two sequences have in common from these starting positions.
+
+    It compares slices, so that the loop over the items runs in C.
+    """
 
     def agrees(low: int, high: int) -> bool:
         return same(one[start + low : start + high], other[other_start + low : other_start + high])
@@ -32,6 +35,7 @@ def common_length(
 
 
 def _gallop(most: int, agrees: Callable[[int, int], bool]) -> int:
+    """Returns the length, up to `most`, over which `agrees` holds. Its steps grow until one fails, then halve."""
     done, step, is_growing = 0, 8, True
     while done < most and step:
         end = min(most, done + step)
@@ -48,6 +52,7 @@ def _gallop(most: int, agrees: Callable[[int, int], bool]) -> int:
 
 
 def list_parts(base: list[str], items: list[str]) -> list[str | Range]:
+    """Returns the parts that build `items` from `base`."""
     parts: list[str | Range] = []
     at = common_length(base, 0, items, 0)
     if at:
@@ -68,7 +73,7 @@ def list_parts(base: list[str], items: list[str]) -> list[str | Range]:
 
 
 def patch_list(items: list[str], parts: list[str | Range]) -> None:
-    """In place, so that a long chain of appends costs its total length once."""
+    """Applies the parts to `items` in place, so that a long chain of appends does not copy the list each time."""
     keep = _head(parts)
     tail: list[str] = []
     for part in parts[1:] if keep else parts:
@@ -80,7 +85,7 @@ def patch_list(items: list[str], parts: list[str | Range]) -> None:
 
 
 def _head(parts: Sequence[Any]) -> int:
-    """How much of the base's start the parts begin with."""
+    """Returns the length of the first part if that is a range from the start of the base, and otherwise 0."""
     return int(parts[0][1]) if parts and isinstance(parts[0], list) and parts[0][0] == 0 else 0
 
 
@@ -88,6 +93,7 @@ def _head(parts: Sequence[Any]) -> int:
 
 
 def text_parts(base: AnyStr, text: AnyStr) -> list[AnyStr | Range]:
+    """Returns the parts that build `text` from `base`."""
     parts: list[AnyStr | Range] = []
     done = 0
     for start, base_start, length in sorted(_Matcher(base, text).matches()):
@@ -101,7 +107,7 @@ def text_parts(base: AnyStr, text: AnyStr) -> list[AnyStr | Range]:
 
 
 class _Gap(NamedTuple):
-    """A stretch of the text that has no match yet, and where the matches on its sides end in the base."""
+    """A stretch of the text that has no match yet, and the stretch of the base between the neighbouring matches."""
 
     low: int
     high: int
@@ -117,7 +123,7 @@ class _Matcher:
         self._searches = _MOST_SEARCHES
 
     def matches(self) -> list[tuple[int, int, int]]:
-        """Each as its start in the text, its start in the base, and its length."""
+        """Returns each match as its start in the text, its start in the base, and its length."""
         found: list[tuple[int, int, int]] = []
         gaps = [_Gap(low=0, high=len(self._text), base_low=0, base_high=len(self._base))]
         while gaps and len(found) < _MOST_RANGES:
@@ -144,7 +150,7 @@ class _Matcher:
         return None
 
     def _find(self, piece: Any, gap: _Gap, at: int) -> int:
-        """First close to where it was. The whole base is read only for a gap that is long enough to repay that."""
+        """Searches near the expected position first. The whole base is searched only if the gap is long enough."""
         expected = gap.base_low + at - gap.low
         found: int = self._base.find(piece, max(0, expected - _NEARBY), expected + _NEARBY)
         if found < 0 and self._searches and (gap.high - gap.low) * _WORTH_A_SEARCH >= len(self._base):
@@ -160,7 +166,7 @@ class _Matcher:
 
 
 def patched(whole: AnyStr, patches: Iterable[Sequence[AnyStr | Range]]) -> AnyStr:
-    """A text after each of these patches. One that only changes the end copies nothing."""
+    """Returns the text after applying each patch in turn. A patch that only changes the end copies nothing."""
     pieces, length, empty = [whole], len(whole), whole[:0]
     for parts in patches:
         keep, rest = _head(parts), [part for part in parts[1:] if not isinstance(part, list)]
@@ -180,9 +186,10 @@ def patched(whole: AnyStr, patches: Iterable[Sequence[AnyStr | Range]]) -> AnySt
 
 
 def length_of(parts: Sequence[str | bytes | Range]) -> int:
+    """Returns the length of the text that these parts build."""
     return sum(part[1] - part[0] if isinstance(part, list) else len(part) for part in parts)
 
 
 def kept_by(parts: Sequence[str | bytes | Range]) -> int:
-    """How much of the text comes from the base."""
+    """Returns how much of that text comes from the base."""
     return sum(part[1] - part[0] for part in parts if isinstance(part, list))

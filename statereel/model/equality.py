@@ -1,4 +1,4 @@
-"""When two values are the same. Types count; key order, generated ids and a provider's metadata do not."""
+"""Decides whether two values are the same. Types matter; key order, generated ids and provider metadata do not."""
 
 import json
 import re
@@ -7,8 +7,8 @@ from typing import Any
 from statereel.model.messages import Message, calls_of
 from statereel.model.values import Ref, Values
 
-CallPlace = tuple[int, int]
-"""The position of a message, and of one call among its calls."""
+_CallPlace = tuple[int, int]
+"""The position of a message in a history, and of one tool call in that message."""
 
 _METADATA = ("id", "tool_call_id", "response_metadata", "usage_metadata")
 # What a provider generates anew for each reply, in content blocks and in additional_kwargs.
@@ -30,11 +30,12 @@ _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 
 
 def identical(one: Any, other: Any) -> bool:
-    """Equal as JSON data, where 1, 1.0 and true are three values and only key order is ignored."""
+    """Returns whether two JSON values are strictly equal: 1, 1.0 and true all differ. Key order is ignored."""
     return bool(one == other) and json.dumps(one, sort_keys=True) == json.dumps(other, sort_keys=True)
 
 
 def same_refs(left: Values, one: Ref, right: Values, other: Ref) -> bool:
+    """Like `same`, for two stored values that may be in different tables. It also compares their classes."""
     if one == other:
         return True
     if class_of(left, one) != class_of(right, other):
@@ -54,13 +55,13 @@ def same_refs(left: Values, one: Ref, right: Values, other: Ref) -> bool:
 
 
 def class_of(table: Values, ref: Ref) -> str:
-    """The class that a view does not show, as of a set or a model; nothing for JSON data and messages."""
+    """Returns the name of a class that the JSON view hides, such as a set's, or "" for JSON data and messages."""
     name = table.type(ref)
     return "" if name in ("dict", "list", "messages") or table.kind(ref) == "message" else name
 
 
 def is_cut(view: Any) -> bool:
-    """Whether a repr in it leaves out a part, as that of long bytes or a large array does."""
+    """Returns whether the view has a repr that leaves something out, as those of long bytes and large arrays do."""
     if _is_placeholder(view):
         return view["repr"].endswith("…") or "..." in view["repr"]
     if isinstance(view, dict):
@@ -73,7 +74,7 @@ def _is_placeholder(view: Any) -> bool:
 
 
 def without_address(view: Any) -> Any:
-    """A placeholder less the memory address in its repr. Any other value stays as it is."""
+    """Removes the memory address from a placeholder's repr. Any other value is returned unchanged."""
     return view | {"repr": _ADDRESS.sub("", view["repr"])} if _is_placeholder(view) else view
 
 
@@ -82,7 +83,7 @@ def is_message(view: Any) -> bool:
 
 
 def same(one: Any, other: Any) -> bool:
-    """For values in their viewing form, with messages at any depth."""
+    """Returns whether two JSON views are the same. Messages at any depth are compared after normalizing them."""
     if type(one) is not type(other):
         return False
     if isinstance(one, list):
@@ -100,7 +101,7 @@ def same(one: Any, other: Any) -> bool:
 
 
 def same_messages(left: list[Message], right: list[Message]) -> bool:
-    """Whether two histories say the same, with each result answering the same call."""
+    """Returns whether two histories have the same messages, with each result answering the same call."""
     if len(left) != len(right) or answered_calls(left) != answered_calls(right):
         return False
     answered = answered_calls(left)
@@ -111,17 +112,21 @@ def same_messages(left: list[Message], right: list[Message]) -> bool:
 
 
 def says_the_same(one: Message, other: Message) -> bool:
-    return same(substance(one), substance(other))
+    """Returns whether two messages are the same, apart from which call each answers."""
+    return same(normalize_message(one), normalize_message(other))
 
 
 def is_readdressed(one: Message, other: Message) -> bool:
-    """For results that answer no call: one message with two call ids was changed, while two may just be fresh."""
+    """Returns whether one tool result was changed to answer another call.
+
+    This is for results that match no call. If their message ids differ too, the call ids may simply be newly generated.
+    """
     return one.get("id") == other.get("id") and one.get("tool_call_id") != other.get("tool_call_id")
 
 
-def answered_calls(messages: list[Message]) -> dict[int, CallPlace]:
-    """By the position of each result, the call that it answers."""
-    calls: dict[str, CallPlace] = {}
+def answered_calls(messages: list[Message]) -> dict[int, _CallPlace]:
+    """Maps the position of each tool result to the call that it answers."""
+    calls: dict[str, _CallPlace] = {}
     answered = {}
     for position, message in enumerate(messages):
         calls |= {str(call.get("id")): (position, i) for i, call in enumerate(calls_of(message))}
@@ -130,8 +135,11 @@ def answered_calls(messages: list[Message]) -> dict[int, CallPlace]:
     return answered
 
 
-def substance(message: Message) -> dict[str, Any]:
-    """Every part of a message that matters, but for which call it answers: that takes the history."""
+def normalize_message(message: Message) -> dict[str, Any]:
+    """Returns the parts of a message that matter in a comparison, without generated ids or metadata.
+
+    Which call it answers is left out too, because comparing that takes the whole history.
+    """
     parts = {key: part for key, part in message.items() if key not in _METADATA and part is not None}
     for key in ("tool_calls", "invalid_tool_calls"):
         parts[key] = [{"name": call.get("name"), "args": call.get("args")} for call in message.get(key) or []]
@@ -141,38 +149,38 @@ def substance(message: Message) -> dict[str, Any]:
     if parts.get("example") is False:  # every message has it before LangChain 1.0
         del parts["example"]
     if message.get("type") == "ai":
-        parts["content"] = _less_generated(message.get("content"))
+        parts["content"] = _without_generated(message.get("content"))
         for key, part in list(extra.items()):
             if part is None or key in _PROVIDER_ID_TABLES:
                 del extra[key]
             elif key in _PROVIDER_PARTS:
-                extra[key] = _less_generated(part)
+                extra[key] = _without_generated(part)
     elif isinstance(message.get("content"), list):
-        parts["content"] = [_less_langchain_id(block) for block in message["content"]]
+        parts["content"] = [_without_langchain_id(block) for block in message["content"]]
     return parts
 
 
 def as_sent(view: Any) -> Any:
-    """A value in its viewing form, with each message reduced to what a model would read of it."""
+    """Returns a JSON view in which each message is reduced to what a model would read."""
     if isinstance(view, list):
         return [as_sent(item) for item in view]
     if not isinstance(view, dict):
         return view
     if is_message(view):
-        return substance(view)
+        return normalize_message(view)
     return {key: as_sent(part) for key, part in without_address(view).items()}
 
 
-def _less_langchain_id(block: Any) -> Any:
-    """Any other id in a person's or a tool's block may name a file."""
+def _without_langchain_id(block: Any) -> Any:
+    """Removes an id that LangChain generated. Any other id in a human or tool message's block may name a file."""
     if isinstance(block, dict) and str(block.get("id")).startswith("lc_"):
         return {key: part for key, part in block.items() if key != "id"}
     return block
 
 
-def _less_generated(part: Any) -> Any:
+def _without_generated(part: Any) -> Any:
     if isinstance(part, list):
-        return [_less_generated(item) for item in part]
+        return [_without_generated(item) for item in part]
     if not isinstance(part, dict):
         return part
     kept = {}
@@ -180,7 +188,7 @@ def _less_generated(part: Any) -> Any:
         if key in _ARGUMENTS_AS_TEXT:
             kept[key] = _parsed(value)
         elif key in _PROVIDER_PARTS:
-            kept[key] = _less_generated(value)
+            kept[key] = _without_generated(value)
         elif key not in _GENERATED:
             kept[key] = value
     return kept

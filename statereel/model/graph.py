@@ -1,4 +1,7 @@
-"""What a graph looked like when it ran, kept so that a run can be read without its code."""
+"""A description of a graph as it was when it ran, so that a run can be viewed and checked without its code.
+
+loading/describe.py builds these records. They are stored, so their field names must not change.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -6,18 +9,30 @@ from typing import Any, Literal
 
 from statereel.errors import Refused
 
-# What a graph looked like when it ran, kept so that a run can be read without its code.
-
 InputKind = Literal["text", "integer", "number", "boolean", "choice", "messages", "json"]
+"""Which kind of form control suits a field."""
 Origin = Literal["empty", "new", "kept", "unknown"]
-"""An empty literal; made without the field's old value; with all of the old value in it; or the source cannot tell."""
+"""How a node's source makes a value that it returns for a field.
+
+"empty" is an empty literal, "new" is made without the field's old value, and "kept" contains all of the old value.
+"unknown" means that the source does not show which.
+"""
+_TYPES: dict[str, tuple[tuple[type, ...], str]] = {
+    "text": ((str,), "text"),
+    "integer": ((int,), "a whole number"),
+    "number": ((int, float), "a number"),
+    "boolean": ((bool,), "true or false"),
+}
 
 
 @dataclass
 class CodeLine:
+    """A line of source code."""
+
     file: str
     line: int
     is_library: bool = False
+    """Whether it is in an installed library rather than in the user's code."""
 
     def __str__(self) -> str:
         return f"{self.file}:{self.line}"
@@ -39,56 +54,65 @@ class FormField:
 
 @dataclass
 class FieldInfo:
+    """One field of the state schema."""
+
     name: str
     type: str = "Any"
+    """Its annotation, as text."""
     kind: InputKind = "json"
     reducer: str | None = None
     channel: str = "LastValue"
+    """The name of the LangGraph channel class that holds it."""
     default: str | None = None
     in_input: bool = True
+    """Whether the input schema has it. `in_output` says the same of the output schema."""
     in_output: bool = True
     merges_by_id: bool | None = None
-    """A written message replaces the one with its id, and a RemoveMessage removes it. Never None once made."""
+    """Whether its reducer works like `add_messages`: it replaces and removes messages by id.
+
+    It is never None after `__post_init__`.
+    """
     shapes: list[str] = field(default_factory=list)
-    """What its type allows, as named in checks/shapes.py. Empty where that is anything, or unknown."""
+    """The shapes that its type allows (see `shape_of` in checks/inspection.py). Empty if any, or unknown."""
     item_shapes: list[str] = field(default_factory=list)
+    """For a list, the shapes that its items may have."""
     unused_default: str | None = None
-    """A default that LangGraph does not start the field from, as Python."""
+    """A declared default that LangGraph ignores, as Python source."""
     unused_reducer: str | None = None
-    """A reducer that stands where LangGraph does not look for one."""
+    """A reducer that LangGraph ignores because it is in the wrong place in the annotation."""
     code: CodeLine | None = None
-    """None where a library declares it."""
+    """Where it is declared; None if a library declares it."""
 
     def __post_init__(self) -> None:
-        if self.merges_by_id is None:  # an older record, whose reducer's name is all that tells
+        if self.merges_by_id is None:  # an older record has only the reducer's name
             self.merges_by_id = self.reducer == "add_messages"
 
 
 @dataclass
 class Reads:
-    """The fields that a piece of source is seen to read."""
+    """The state fields that a function reads, according to its source."""
 
     fields: list[str] = field(default_factory=list)
     complete: bool = False
-    """False where the source hands the state on, so that it may read more."""
+    """False if it may read more, because it passes the state to other code."""
     changes: list[str] = field(default_factory=list)
-    """Those that it assigns to, or changes in place."""
+    """The fields that it assigns to, or changes in place."""
 
 
 @dataclass
 class Writes:
-    """The fields that a piece of source is seen to return."""
+    """The state fields that a function returns, according to its source."""
 
     fields: list[str] = field(default_factory=list)
     complete: bool = False
-    """False where it returns something that is made elsewhere."""
+    """False if it may write more, because it returns something that other code builds."""
     to_parent: list[str] = field(default_factory=list)
-    """Fields of the graph around this one, written by `Command(graph=Command.PARENT)`."""
+    """The fields of the parent graph that it writes with `Command(graph=Command.PARENT)`."""
 
 
 @dataclass
 class Returned:
-    """How a node's source makes what it returns for one field."""
+    """Where and how a node's source makes the value that it returns for one field."""
 
     line: int
     origins: list[Origin] = field(default_factory=list)
@@ -96,65 +120,82 @@ class Returned:
 
 @dataclass
 class NodeInfo:
+    """One node, with what its source shows about it."""
+
     name: str
     reads: Reads = field(default_factory=Reads)
     router: Reads | None = None
+    """What the routers (conditional edges) after it read; None if it has no router."""
     tools: dict[str, Reads] = field(default_factory=dict)
+    """What each of its tools reads, by the tool's name."""
     receives: list[str] = field(default_factory=list)
+    """The fields of its input schema."""
     retries: bool = False
+    """Whether it has a retry policy."""
     returns_state: bool = False
+    """Whether it returns the whole state that it was given."""
     is_graph: bool = False
-    """The node is its subgraph, rather than a function that calls it."""
+    """Whether the node is a compiled subgraph itself, rather than a function that calls one."""
     subgraph: "GraphInfo | None" = None
     writes: Writes | None = None
-    """None in a recording that did not look."""
+    """None in an older recording, which did not analyze writes."""
     code: CodeLine | None = None
     router_code: CodeLine | None = None
     tool_code: dict[str, CodeLine] = field(default_factory=dict)
     returned: dict[str, Returned] = field(default_factory=dict)
     router_receives: list[str] | None = None
+    """The fields of its router's input schema, if known."""
     swallows_interrupt: list[str] = field(default_factory=list)
-    """The node's own name, or its tools', where `interrupt()` is called inside a `try` that catches everything."""
+    """The names of the node or its tools, if they call `interrupt()` inside a `try` that catches everything."""
 
     @property
     def is_library(self) -> bool:
         return bool(self.code and self.code.is_library)
 
     def origins(self, name: str) -> list[Origin]:
+        """Returns the ways in which the node's source makes its value for this field."""
         return self.returned[name].origins if name in self.returned else []
 
 
 @dataclass
 class Edge:
+    """An edge between two nodes."""
+
     source: str
     target: str
     conditional: bool = False
     waits: bool = False
-    """One of several that were added as a list, so the target waits for them all."""
+    """Whether it was added with a list of sources, so that the target waits for all of them."""
     always: bool = False
-    """A conditional edge that was added as a plain one too."""
+    """Whether this conditional edge was also added as a plain edge."""
 
     @property
     def is_plain(self) -> bool:
+        """Whether the source always starts the target."""
         return self.always or not (self.conditional or self.waits)
 
 
 @dataclass
 class GraphInfo:
+    """One graph or subgraph: its state fields, nodes and edges."""
+
     fields: list[FieldInfo] = field(default_factory=list)
     nodes: list[NodeInfo] = field(default_factory=list)
     edges: list[Edge] = field(default_factory=list)
     input_form: list[FormField] = field(default_factory=list)
     context_form: list[FormField] = field(default_factory=list)
     prompt_field: str | None = None
+    """The input field that takes the user's prompt, if there is one."""
     bare_input: bool = False
-    """The graph takes one value, not a dict of fields."""
+    """Whether the graph takes a single value instead of a dict of fields."""
     start_router: Reads | None = None
+    """What the router after START reads, if there is one."""
     name: str = ""
-    """What it was compiled as, if anything."""
+    """The name that it was compiled with, if any."""
     schema: str = ""
-    """The name of the state's class, for people to read."""
+    """The name of the state's class, for display."""
     style: Literal["keys", "dataclass", "pydantic"] = "keys"
+    """What kind of class the state is. "keys" is a TypedDict or a plain dict."""
     managed: list[str] = field(default_factory=list)
     """Keys that LangGraph fills in itself, such as `remaining_steps`."""
 
@@ -165,19 +206,22 @@ class GraphInfo:
         return next((item for item in self.nodes if item.name == name), None)
 
     def inside(self, path: list[str]) -> "GraphInfo | None":
-        """The subgraph at `path`; None where it is built at run time and so unknown."""
+        """Returns the subgraph at `path`, or None if it is built at run time and so is unknown."""
         if not path:
             return self
         node = self.find_node(path[0])
         return node.subgraph.inside(path[1:]) if node and node.subgraph else None
 
     def node_names(self) -> list[str]:
+        """Returns the names of the nodes of this graph and of all its subgraphs, each once."""
         inner = [name for node in self.nodes if node.subgraph for name in node.subgraph.node_names()]
         return list(dict.fromkeys([*(node.name for node in self.nodes), *inner]))
 
 
 @dataclass
 class Example:
+    """The sample input that a graph's file offers."""
+
     prompt: str | None = None
     input: dict[str, Any] = field(default_factory=dict)
     context: dict[str, Any] = field(default_factory=dict)
@@ -186,39 +230,36 @@ class Example:
 
 @dataclass
 class TryStep:
+    """One guided step of a demo: what to try, and what to expect."""
+
     label: str
     expect: str = ""
 
 
 @dataclass
 class TargetInfo:
-    """A loaded target: its graph, and the guide that its file may carry."""
+    """A loaded target: its graph, and the guide that its file may define."""
 
     graph: GraphInfo = field(default_factory=GraphInfo)
     takes_model: bool = False
+    """Whether the target is a function that can be given a model."""
     factory: dict[str, str] | None = None
-    """If the target is a function: its parameters, each with what it is given."""
+    """If the target is a function that builds the graph: its parameters, each with what it is given."""
     is_async: bool = False
     has_store: bool = False
     lesson: str = ""
     source: str = ""
     pair: str | None = None
-    """A demo that differs from this one in one line."""
+    """The name of a demo that differs from this one in one line."""
     example: Example | None = None
     tries: list[TryStep] = field(default_factory=list)
 
 
-# Checks the plain values of an input or a context against its form.
-
-_TYPES: dict[str, tuple[tuple[type, ...], str]] = {
-    "text": ((str,), "text"),
-    "integer": ((int,), "a whole number"),
-    "number": ((int, float), "a number"),
-    "boolean": ((bool,), "true or false"),
-}
+# Checking the values of an input or a context against its form
 
 
 def check_values(form: list[FormField], values: dict[str, Any], what: str) -> None:
+    """Raises Refused if a value has the wrong type for its field. `what` names the form in the message."""
     for item in form:
         value = values.get(item.name)
         if wanted := wanted_instead(value, item.kind, item.choices):
@@ -226,9 +267,9 @@ def check_values(form: list[FormField], values: dict[str, Any], what: str) -> No
 
 
 def wanted_instead(value: Any, kind: InputKind, choices: Sequence[Any] = ()) -> str | None:
-    """What a field of this kind takes, if the value is something else.
+    """Describes what a field of this kind takes if `value` does not fit it, and otherwise returns None.
 
-    Only scalars and choices are judged: annotations on containers are often looser than the code that uses them.
+    Only scalars and choices are checked: annotations on containers are often looser than the code that uses them.
     """
     if type(value) not in (str, int, float, bool, list, dict):
         return None
@@ -240,7 +281,7 @@ def wanted_instead(value: Any, kind: InputKind, choices: Sequence[Any] = ()) -> 
 
 
 def holds_placeholder(value: Any) -> bool:
-    """Whether a viewed value has a part that JSON could not hold."""
+    """Returns whether a value's JSON view has a placeholder for a part that JSON cannot hold."""
     if isinstance(value, dict):
         return value.keys() >= {"$type", "repr"} or any(map(holds_placeholder, value.values()))
     return isinstance(value, list) and any(map(holds_placeholder, value))

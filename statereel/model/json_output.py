@@ -1,4 +1,4 @@
-"""The JSON that the command line prints. Scripts rely on these keys: add, but never rename or drop."""
+"""Builds the JSON that the command line prints. Users' scripts rely on these keys, so never rename or drop one."""
 
 from collections.abc import Iterator
 from dataclasses import asdict
@@ -27,7 +27,7 @@ def summary_json(run: RunSummary) -> Json:
 
 
 def run_head(run: Run) -> Json:
-    """A Run, less its `snapshots`."""
+    """Returns a run's JSON without its `snapshots`."""
     miss = run.miss_at(len(run.snapshots) - 1) if run.status == "stopped" else None
     return summary_json(run) | {
         "context": run.context,
@@ -42,22 +42,23 @@ def run_head(run: Run) -> Json:
 
 
 def run_snapshots(run: Run, with_writes: bool = True, with_values: bool = False) -> Iterator[Json]:
+    """Yields each snapshot's JSON in turn, so that a long run is never held in memory at once."""
     pending = run.pending()
-    going_on = run_departures(run) if with_values else {}
+    by_snapshot = run_departures(run) if with_values else {}
     for snapshot in run.snapshots:
         data = _snapshot_json(run, snapshot, pending.get(snapshot.index, []), with_writes, with_values)
         if with_values:
-            data["going_on"] = [*going_on.get(snapshot.index, []), *own_departures(snapshot)]
+            data["going_on"] = [*by_snapshot.get(snapshot.index, []), *own_departures(snapshot)]
         yield data
 
 
 def interpreter_of(invocation: Invocation) -> str | None:
-    """None for statereel's own, and where it is not known."""
+    """Returns the Python that the invocation ran on, or None if that is statereel's own or unknown."""
     return invocation.target.python if invocation.target else None
 
 
 def snapshot_json(run: Run, snapshot: Snapshot, with_writes: bool = True) -> Json:
-    """One snapshot with its values: one of the run's, or the preview of an edit."""
+    """Returns a snapshot's JSON with its values. The snapshot may also be the preview of an edit."""
     stored = snapshot.index < len(run.snapshots) and run.snapshots[snapshot.index] is snapshot
     pending = run.pending().get(snapshot.index, []) if stored else []
     data = _snapshot_json(run, snapshot, pending, with_writes, with_values=True)

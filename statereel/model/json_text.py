@@ -1,4 +1,4 @@
-"""JSON text, in and out."""
+"""Writes compact JSON, and parses JSON from users with size limits and helpful errors."""
 
 import json
 import re
@@ -14,7 +14,7 @@ _BRACKET = re.compile(r"[][{}]")
 
 
 def dumps(value: Any, indent: int | None = None) -> str:
-    """Compact JSON that is always valid UTF-8: lone surrogates fall back to escapes."""
+    """Returns JSON that can always be encoded as UTF-8. If it has a lone surrogate, all non-ASCII is escaped."""
     separators = None if indent else (",", ":")
     text = json.dumps(value, ensure_ascii=False, indent=indent) if indent else _COMPACT.encode(value)
     if not text.isascii():
@@ -26,10 +26,10 @@ def dumps(value: Any, indent: int | None = None) -> str:
 
 
 class Malformed(Refused):
-    """Not JSON, as against JSON that is over a limit."""
+    """The text is not JSON. JSON that exceeds a limit raises a plain Refused instead."""
 
 
-def _check_shape(text: str, what: str) -> None:
+def _check_limits(text: str, what: str) -> None:
     if len(text) <= JSON_NESTING:
         return
     # Escapes first, so that the pattern for a string needs no alternatives and cannot run out of stack.
@@ -44,7 +44,7 @@ def _check_shape(text: str, what: str) -> None:
 def _hint(before: str, rest: str) -> str:
     if not rest.strip():
         return "It ends too soon: check that all of it is there." if before else "It is empty."
-    if re.match(r",\s*[]}]", rest) or (before.endswith(",") and rest[0] in "]}"):  # by Python's version
+    if re.match(r",\s*[]}]", rest) or (before.endswith(",") and rest[0] in "]}"):  # the position varies by version
         return "Remove the comma before the bracket."
     if rest.startswith(("//", "/*", "#", "```")):
         return "Remove the comment or code fence there."
@@ -52,8 +52,8 @@ def _hint(before: str, rest: str) -> str:
 
 
 def parse(text: str, what: str) -> Any:
-    """Read JSON that a person wrote; `what` names it in the refusal."""
-    _check_shape(text, what)
+    """Parses JSON that the user wrote, or raises Refused with a message in which `what` names the text."""
+    _check_limits(text, what)
     try:
         return json.loads(text, strict=False)
     except json.JSONDecodeError as error:
@@ -66,7 +66,7 @@ def parse(text: str, what: str) -> Any:
 
 
 def decode(data: bytes, what: str) -> str:
-    """Text as editors save it: UTF-8, UTF-16 or UTF-32, with or without a byte-order mark."""
+    """Decodes a text file's bytes: UTF-8, UTF-16 or UTF-32, with or without a byte-order mark."""
     try:
         return data.decode(json.detect_encoding(data))
     except UnicodeDecodeError:
@@ -74,8 +74,10 @@ def decode(data: bytes, what: str) -> str:
 
 
 def brief(value: Any, width: int = 80) -> str:
+    """Returns a value's JSON, cut to `width` characters."""
     return cut(dumps(value[:width] if isinstance(value, str) else value), width)
 
 
 def cut(text: str, width: int = 80) -> str:
+    """Returns the text, cut to `width` characters and ending in "…" if it was longer."""
     return text if len(text) <= width else text[: width - 1] + "…"

@@ -1,4 +1,4 @@
-"""What a run did with its long-term store, and from which snapshot on each use counts."""
+"""A run's reads and writes of LangGraph's long-term store, and what the store held at each snapshot."""
 
 from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
@@ -10,18 +10,21 @@ from statereel.model.run import Run, Timeline
 from statereel.model.values import Ref
 
 Place = tuple[tuple[str, ...], str]
-"""An item's namespace and key."""
+"""Identifies an item in the store: its namespace and its key."""
 StoreKind = Literal["supplied", "own", "program", "unknown"]
+"""Whose store a run used: one that statereel supplied, the graph's own, or a traced program's."""
 
 
 class Use(NamedTuple):
+    """One access to the store, and where in the run it happened."""
+
     at: int
-    """The first snapshot at which it has happened."""
+    """The index of the first snapshot by which it had happened."""
     access: StoreAccess
     node: str | None
-    """None for a person's edit."""
+    """None for an edit by the user."""
     is_unfinished: bool = False
-    """Its step failed or paused, which undoes no put."""
+    """Whether its step failed or paused. A put in such a step still takes effect."""
 
 
 def place_of(access: StoreAccess) -> Place:
@@ -33,7 +36,7 @@ def place_name(place: Place) -> str:
 
 
 def namespace_from(text: str) -> list[str]:
-    """Labels between slashes, or a JSON list, whose labels may hold one."""
+    """Parses a namespace that the user typed: labels between slashes, or a JSON list if a label has a slash."""
     if not text.lstrip().startswith("["):
         return [label.strip() for label in text.split("/")] if text.strip() else []
     labels: list[str] = json_text.parse(text, "The namespace")
@@ -43,7 +46,7 @@ def namespace_from(text: str) -> list[str]:
 
 
 def store_kind(run: Run) -> StoreKind:
-    """Only of a supplied store is every item known."""
+    """Returns whose store the run used. All items are known only if statereel supplied it."""
     first = run.invocations[0]
     if first.watched:
         return "program"
@@ -53,7 +56,7 @@ def store_kind(run: Run) -> StoreKind:
 
 
 def writes(run: Run, until: int | None = None) -> list[Use]:
-    """The puts and deletes that have happened at a snapshot, in the order of their making. Some come twice."""
+    """Returns the puts and deletes made by snapshot `until`, oldest first. The same one may be listed twice."""
     end = len(run.snapshots) if until is None else until + 1
     putting = [index for index, item in enumerate(run.outline[:end]) if item.has_puts]
     found = [use for use in _uses(run, putting) if use.access.is_write and use.at < end]
@@ -61,7 +64,7 @@ def writes(run: Run, until: int | None = None) -> list[Use]:
 
 
 def uses(run: Run) -> Iterator[Use]:
-    """The reads too, in no order. This goes through the whole run."""
+    """Yields every access, including reads, in no particular order. This scans the whole run."""
     snapshots = run.snapshots
     indexes: Iterable[int] = range(len(snapshots))
     if isinstance(snapshots, Timeline):
@@ -76,21 +79,25 @@ def _uses(run: Run, indexes: Iterable[int]) -> Iterator[Use]:
             yield Use(index, snapshot.edit.store, node=None)
         for task in snapshot.tasks:
             yield from (Use(index, access, task.node) for access in task.store)
-    for position, halt in enumerate(run.halts):
-        for task in (task for step in halt.steps for task in step.tasks if task.store):
+    for position, unfinished in enumerate(run.halts):
+        for task in (task for step in unfinished.steps for task in step.tasks if task.store):
             at = _shown_at(run, position)
             yield from (Use(at, access, task.node, is_unfinished=True) for access in task.store)
 
 
 def _shown_at(run: Run, position: int) -> int:
-    """A halt that follows its snapshot's own came of going on from there, and so belongs to the next snapshot."""
+    """Returns the snapshot that an unfinished step's accesses count from.
+
+    One that came after the step which `unfinished_step_at` returns was made by continuing, so it counts from the next
+    snapshot.
+    """
     last = run.halts[position].last
     own = run.halt_at(last)
-    return last + 1 if any(halt is own for halt in run.halts[:position]) else last
+    return last + 1 if any(unfinished is own for unfinished in run.halts[:position]) else last
 
 
 def supplied_items(run: Run, at: int) -> dict[Place, Ref]:
-    """What a store that we supplied holds at a snapshot."""
+    """Returns the items that a store supplied by statereel holds at a snapshot."""
     made = [*run.invocations[0].memory, *(use.access for use in writes(run, until=at))]
     latest = {place_of(access): access.value for access in made}
     return {place: value for place, value in latest.items() if value}

@@ -1,4 +1,4 @@
-"""Messages in their viewing form, and how tool calls pair with their results."""
+"""Reads chat messages as JSON data, and pairs their tool calls with the results."""
 
 import json
 from dataclasses import dataclass, field, replace
@@ -7,11 +7,12 @@ from typing import Any, Literal
 from statereel.model.values import Ref, Values
 
 Message = dict[str, Any]
+"""A LangChain message's JSON view, with keys such as "type", "id" and "content"."""
 _BLOCK_IDS = ("id", "call_id", "index", "signature")
 
 
 def messages_in(table: Values, ref: Ref | None) -> list[Message]:
-    """The messages of a list, or a lone message. They are shared: never change them."""
+    """Returns the messages in a list, or a single message as a list. They are shared, so do not change them."""
     if ref is None:
         return []
     items = table.items(ref) if table.kind(ref) == "list" else [ref]
@@ -23,17 +24,22 @@ def is_text_block(block: Any) -> bool:
 
 
 def text_of(content: Any) -> str:
+    """Returns the text of a message's content, without other blocks such as images."""
     if not isinstance(content, list):
         return content if isinstance(content, str) else ""
     return "\n".join(b if isinstance(b, str) else str(b.get("text", "")) for b in content if is_text_block(b))
 
 
 def calls_of(message: Message) -> list[dict[str, Any]]:
+    """Returns a message's tool calls, including those whose arguments could not be parsed."""
     return [*(message.get("tool_calls") or []), *(message.get("invalid_tool_calls") or [])]
 
 
 def fingerprint(message: Message) -> str:
-    """What a message says in words and calls, for finding its like. sameness.py tells whether two are the same."""
+    """Returns a key for finding similar messages: the type, content, name and tool calls, without ids.
+
+    To decide whether two messages are the same, use equality.py.
+    """
     calls = [[call.get("name"), call.get("args")] for call in calls_of(message)]
     content = message.get("content")
     if isinstance(content, list):
@@ -43,15 +49,16 @@ def fingerprint(message: Message) -> str:
 
 @dataclass(frozen=True)
 class Fault:
-    """A break in the pairing of calls and results. `position` is the message at fault."""
+    """A tool call and a result that do not pair up."""
 
     kind: Literal["unanswered", "orphan", "late", "twice"]
     call_id: str
     position: int
+    """The position in the history of the message that is at fault."""
     message_id: str | None
     tool: str = ""
     is_malformed: bool = False
-    """The call's arguments could not be parsed."""
+    """Whether the call's arguments could not be parsed."""
 
     def __str__(self) -> str:
         call = f"{self.call_id} ({self.tool})" if self.tool else self.call_id
@@ -67,13 +74,16 @@ class Fault:
 
 @dataclass
 class Pairing:
-    """Reads a history message by message, so that a growing one need not be read again."""
+    """Pairs tool calls with results one message at a time, so that a growing history is read only once."""
 
     count: int = 0
+    """How many messages have been read."""
     broken: list[Fault] = field(default_factory=list)
+    """The faults that no later message can resolve."""
     waiting: dict[str, Fault] = field(default_factory=dict)
+    """The calls that have no result so far, by call id."""
     answered: dict[str, str] = field(default_factory=dict)
-    """The tool of each call that has its result."""
+    """The tool's name for each call that has its result, by call id."""
     turn: int = -1
     """The position of the last message that is not a tool result."""
 
@@ -111,7 +121,7 @@ class Pairing:
         return [*self.broken, *self.waiting.values()]
 
     def is_newest(self, fault: Fault) -> bool:
-        """An unanswered call with nothing but results after it, which may yet be answered."""
+        """Returns whether this is an unanswered call that only results follow, so that it may still be answered."""
         return fault.kind == "unanswered" and fault.position == self.turn
 
 

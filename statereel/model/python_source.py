@@ -1,4 +1,4 @@
-"""Recorded values as Python source, for "The same in Python" and exported scripts."""
+"""Writes recorded values, edits and invocations as Python source, for the player and for exported scripts."""
 
 import keyword
 import math
@@ -34,6 +34,7 @@ _MESSAGE_CLASSES = {
 
 
 def bracket(opening: str, parts: list[str], closing: str) -> str:
+    """Joins the parts with commas between brackets, on one line if they fit and otherwise one on each line."""
     line = opening + ", ".join(parts) + closing
     if len(line) <= _WIDTH and "\n" not in line:
         return line
@@ -42,7 +43,7 @@ def bracket(opening: str, parts: list[str], closing: str) -> str:
 
 @dataclass(frozen=True)
 class _Object:
-    """An instance as LangGraph packs it: its module, its class and what to call that with."""
+    """An object as LangGraph serializes it in msgpack: its module, its class and the constructor's argument."""
 
     code: int
     data: bytes
@@ -57,15 +58,16 @@ def _unpacked(data: bytes) -> Any:
 
 
 class Source:
-    """Writes expressions, and remembers what they need imported."""
+    """Writes values as Python expressions, and remembers which imports they need."""
 
     def __init__(self, table: Values, id_source: Callable[[str, str], str | None] | None = None) -> None:
-        """`id_source(key, id)` may give an expression to stand for a message id or a tool call id."""
+        """`id_source(key, id)` may return an expression to write in place of a message id or a tool call id."""
         self._table = table
         self._id_source = id_source
         self._names: set[str] = set()
 
     def use(self, name: str) -> str:
+        """Notes that a LangGraph or LangChain name must be imported, and returns it."""
         self._names.add(name)
         return name
 
@@ -76,13 +78,16 @@ class Source:
         return "".join(f"from {module} import {', '.join(names)}\n" for module, names in sorted(modules.items()))
 
     def program(self, *lines: str) -> str:
+        """Returns the lines, preceded by the imports that they need."""
         imports = self.imports()
         return imports + "\n" * bool(imports) + "\n".join(lines)
 
     def fields(self, refs: dict[str, Ref]) -> str:
+        """Returns a dict expression for these stored values."""
         return bracket("{", [f"{self.data(name)}: {self.ref(ref)}" for name, ref in refs.items()], "}")
 
     def ref(self, ref: Ref) -> str:
+        """Returns an expression for a stored value."""
         table = self._table
         kind, name = table.kind(ref), table.type(ref)
         if kind == "list":
@@ -113,7 +118,7 @@ class Source:
         return bracket(f"{name}(", self._keywords(fields), ")")
 
     def _plain(self, ref: Ref) -> str:
-        """A part of a model. Its class may be unknown where the source runs, so it is left to the model to build."""
+        """Writes a part of a Pydantic model as plain data, since its class may be unknown where the source runs."""
         table, kind = self._table, self._table.kind(ref)
         if kind == "list":
             return bracket("[", [self._plain(item) for item in table.items(ref)], "]")
@@ -131,17 +136,18 @@ class Source:
         return blob.removeprefix(b"msgpack:") if blob and blob.startswith(b"msgpack:") else None
 
     def _packed(self, ref: Ref) -> str | None:
-        """For an object that its view cannot rebuild."""
+        """Writes an expression that deserializes an object which its JSON view cannot rebuild."""
         data = self._blob(ref)
         return self._loaded(data) if data else None
 
     def _loaded(self, data: bytes) -> str:
-        # A repr is not trusted to be code, nor the data to name any class. An older reader has no strict mode.
+        # A repr is never run as code, and data that could name any class is loaded in strict mode.
+        # Harmless data is loaded without that mode, because an older LangGraph does not have it.
         strict = "" if is_harmless(data) else f"{ALLOWLIST}=None"
         return f'{self.use("JsonPlusSerializer")}({strict}).loads_typed(("msgpack", {data!r}))'
 
     def _exact(self, ref: Ref, class_name: str = "") -> str | None:
-        """For an object with a part that its view shows only as a repr, such as a date. Made from the stored form."""
+        """Writes an object from its serialization, for when its view shows some part (a date, say) only as a repr."""
         data = self._blob(ref)
         if not data:
             return None
@@ -152,11 +158,11 @@ class Source:
             if class_name.isidentifier() and isinstance(value, _Object) and value.code in BY_KEYWORD:
                 return self._instance_of(class_name, {key: self._part(part) for key, part in value.argument.items()})
             return self._part(value)
-        except (ValueError, TypeError, LookupError, AttributeError, RecursionError):  # from someone else's reel
+        except (ValueError, TypeError, LookupError, AttributeError, RecursionError):  # a malformed .reel file
             return None
 
     def _part(self, value: Any) -> str:
-        """As in `_plain`, a model within a model is given as its fields, and an enum as its value."""
+        """Writes a deserialized part. As in `_plain`, a nested model becomes its fields, and an enum its value."""
         if isinstance(value, _Object):
             data = ormsgpack.packb(ormsgpack.Ext(value.code, value.data))
             return self._loaded(data) if is_harmless(data) else self._part(value.argument)
@@ -169,6 +175,7 @@ class Source:
         return self.data(value)
 
     def data(self, value: Any) -> str:
+        """Returns an expression for plain JSON data."""
         if isinstance(value, dict) and value.keys() == {"$type", "repr"}:
             return f"float({value['repr']!r})" if value["$type"] == "float" else self.data(value["repr"])
         if isinstance(value, dict):
@@ -205,8 +212,8 @@ class Source:
         return bracket("{", [*parts, f'"id": {self._id("tool_call_id", call.get("id"))}'], "}")
 
 
-def invoke_source(source: Source, invocation: Invocation, config: str = "config") -> str:
-    """The call that an invocation was."""
+def _invoke_source(source: Source, invocation: Invocation, config: str = "config") -> str:
+    """Returns the `graph.invoke` call that repeats an invocation."""
     given = source.ref(invocation.input) if invocation.input else "None"
     parts = [f"{source.use('Command')}(resume={given})" if invocation.kind == "resume" else given, config]
     if invocation.context:
@@ -217,8 +224,8 @@ def invoke_source(source: Source, invocation: Invocation, config: str = "config"
     return bracket("graph.invoke(", parts, ")")
 
 
-def edit_source(source: Source, edit: EditNote, context: Ref | None) -> str:
-    """The call that makes the same edit on a plain LangGraph thread."""
+def _edit_source(source: Source, edit: EditNote, context: Ref | None) -> str:
+    """Returns the call that makes the same edit on a plain LangGraph thread."""
     update = source.fields(edit.update)
     if edit.as_node is None:
         given = bracket(f"{source.use('Command')}(", [f"update={update}"], ")")
@@ -232,7 +239,7 @@ def edit_source(source: Source, edit: EditNote, context: Ref | None) -> str:
 
 
 def store_source(source: Source, access: StoreAccess) -> str:
-    """The call that makes a put or a delete."""
+    """Returns the `store.put` or `store.delete` call that repeats a write."""
     labels = [source.data(label) for label in access.labels]
     parts = [f"({labels[0]},)" if len(labels) == 1 else bracket("(", labels, ")"), source.data(access.key)]
     if access.value is None:
@@ -244,19 +251,21 @@ def store_source(source: Source, access: StoreAccess) -> str:
 
 
 def invocation_python(run: Run, invocation: Invocation) -> str:
+    """Returns the source, with its imports, that repeats an invocation in plain LangGraph."""
     source = Source(run.table)
     notes = ["# This makes real calls where the run used recorded answers"] if invocation.replay else []
-    return source.program(*notes, invoke_source(source, invocation))
+    return source.program(*notes, _invoke_source(source, invocation))
 
 
 def edit_python(run: Run, snapshot: Snapshot) -> str:
+    """Returns the source, with its imports, that repeats this snapshot's edit, or "" if no call made it."""
     assert snapshot.edit is not None
     if snapshot.edit.origin in ("fork", "unseen"):
         return ""
     source = Source(snapshot.table)
     if snapshot.edit.store:
         return source.program(store_source(source, snapshot.edit.store))
-    call = edit_source(source, snapshot.edit, run.invocations[snapshot.invocation].context)
+    call = _edit_source(source, snapshot.edit, run.invocations[snapshot.invocation].context)
     notes = ["# `config` is the subgraph's: see get_state(config, subgraphs=True).tasks"] if snapshot.path else []
     if snapshot.edit.as_node is None and snapshot.edit.origin == "person":
         runs_it = ", and runs it" if snapshot.next else ""

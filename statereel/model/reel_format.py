@@ -1,4 +1,7 @@
-"""Visits every ref and every text in a record, going by its type annotations."""
+"""The structure of a `.reel` file (see docs/sharing.md), and a walk over the refs and texts in its records.
+
+Export uses the walk to collect and redact values, and import uses it to check them.
+"""
 
 import dataclasses
 import hashlib
@@ -12,14 +15,14 @@ from statereel.model.records import Halt, Invocation, Snapshot
 from statereel.model.run import RunSummary
 from statereel.model.values import Kind, Ref
 
-# The shape of a .reel file, which docs/sharing.md documents.
-
 FORMAT = "statereel.reel"
 VERSION = 2
+_OnRef = Callable[[Ref, str | None], Ref]
+"""Takes a ref and the key that it is stored under, if any, and returns the ref to use instead."""
 
 
 class ReelNode(NamedTuple):
-    """A Node, with its blob in base64."""
+    """A Node of the table of values, with its blob in base64."""
 
     kind: Kind
     text: str
@@ -27,39 +30,42 @@ class ReelNode(NamedTuple):
     blob: str | None
     flaw: str | None
     base: str | None = None
-    """Version 1 has none."""
+    """Absent in version 1."""
 
 
 @dataclass
 class ReelRun:
+    """One run in the file."""
+
     summary: RunSummary
     timeline: list[int]
-    """Positions in the body's snapshots, which branches share."""
+    """The positions of its snapshots in `ReelBody.snapshots`, which branches share."""
     invocations: list[Invocation]
     halts: list[Halt] = field(default_factory=list)
+    """The run's unfinished steps."""
 
 
 @dataclass
 class ReelBody:
+    """The contents of the file: runs, their snapshots, and the values that those point to."""
+
     first: str
+    """The id of the run to show first."""
     runs: list[ReelRun]
     snapshots: list[Snapshot]
     nodes: dict[str, ReelNode]
-    """Each after the nodes that it points to."""
+    """The table of values. Each node comes after the nodes that it points to."""
 
 
 def checksum(body: bytes) -> str:
     return hashlib.sha256(body).hexdigest()
 
 
-# Visits every ref and every text in a record, going by its type annotations.
-
-OnRef = Callable[[Ref, str | None], Ref]
-"""Gets a ref, and the key that it stands under if there is one."""
+# Walking over a record, guided by its type annotations
 
 
 class _Hint(NamedTuple):
-    """What a walk needs of an annotation. Asking `typing` at each value took most of an export's time."""
+    """The facts that the walk needs from an annotation. They are cached, because `typing` is slow to query."""
 
     is_ref: bool = False
     is_literal: bool = False
@@ -69,10 +75,12 @@ class _Hint(NamedTuple):
 _NO_HINT = _Hint()
 
 
-def _read(hint: Any) -> _Hint:
+def _hint_for(hint: Any) -> _Hint:
     if get_origin(hint) in (Union, UnionType):
         hint = get_args(hint)[0]
-    return _Hint(is_ref=hint == Ref, is_literal=get_origin(hint) is Literal, parts=tuple(map(_read, get_args(hint))))
+    return _Hint(
+        is_ref=hint == Ref, is_literal=get_origin(hint) is Literal, parts=tuple(map(_hint_for, get_args(hint)))
+    )
 
 
 @cache
@@ -80,13 +88,13 @@ def _fields(kind: type) -> dict[str, _Hint] | None:
     if not dataclasses.is_dataclass(kind):
         return None
     hints = get_type_hints(kind, include_extras=True)
-    return {item.name: _read(hints[item.name]) for item in dataclasses.fields(kind)}
+    return {item.name: _hint_for(hints[item.name]) for item in dataclasses.fields(kind)}
 
 
 def rebuilt(
-    value: Any, on_ref: OnRef, on_text: Callable[[str], str], hint: _Hint = _NO_HINT, key: str | None = None
+    value: Any, on_ref: _OnRef, on_text: Callable[[str], str], hint: _Hint = _NO_HINT, key: str | None = None
 ) -> Any:
-    """A copy of a record, with each ref and each text replaced."""
+    """Returns a copy of a record in which `on_ref` has replaced each ref, and `on_text` each other string."""
     if value is None:
         return None
     if isinstance(value, str):
@@ -101,7 +109,7 @@ def rebuilt(
             rebuilt(name, on_ref, on_text): rebuilt(item, on_ref, on_text, parts[1], name)
             for name, item in value.items()
         }
-    if isinstance(value, tuple):  # a name and then its value, or two values of what the key names
+    if isinstance(value, tuple):  # either a name and its value, or two values that both belong to `key`
         name = key if parts[-2].is_ref else value[-2]
         return tuple(rebuilt(item, on_ref, on_text, part, name) for item, part in zip(value, parts, strict=True))
     kind: type = type(value)
@@ -111,7 +119,7 @@ def rebuilt(
 
 
 def contents_of(records: Iterable[Any]) -> tuple[list[tuple[str | None, Ref]], list[str]]:
-    """Every ref, with the key that it stands under, and every text."""
+    """Returns every ref in the records, with the key that it is stored under, and every other string."""
     refs: list[tuple[str | None, Ref]] = []
     texts: list[str] = []
 

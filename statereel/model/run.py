@@ -1,4 +1,7 @@
-"""A run: an append-only line of snapshots."""
+"""A run: the snapshots of one thread in the order in which they were made, and the invocations that made them.
+
+A run only grows. Acting at an earlier snapshot starts a branch, which is another run.
+"""
 
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
@@ -23,11 +26,12 @@ from statereel.model.records import (
 )
 from statereel.model.values import Ref, Values
 
-# A run's snapshots where they are read on demand, and the outline that tells which ones are worth reading.
-
 
 class Outline(NamedTuple):
-    """What a snapshot is, without its values. Snapshots that are alike share one. The store keeps these in order."""
+    """A snapshot's place in the graph, without its values, so that a long run can be scanned without reading it.
+
+    The fields are those of Snapshot. The store saves them by position, and snapshots that are alike share an outline.
+    """
 
     source: Source
     invocation: int
@@ -38,7 +42,7 @@ class Outline(NamedTuple):
     next: tuple[str, ...]
     has_edit: bool
     has_puts: bool
-    """A task or an edit put something in the graph's store, or deleted from it."""
+    """Whether a task or an edit wrote to the long-term store, or deleted from it."""
     has_cache_entries: bool
     has_handoff: bool
 
@@ -69,25 +73,28 @@ def outline_of(snapshot: Snapshot) -> Outline:
 
 
 class Timeline(Sequence[Snapshot]):
-    """Works like a list that only grows. An index gives the same object for as long as someone holds it."""
+    """A stored run's snapshots, which are read on demand. It works like a list that only grows.
+
+    An index gives the same object for as long as something holds a reference to that object.
+    """
 
     @abstractmethod
     def _read(self, index: int) -> Snapshot: ...
 
     @abstractmethod
     def append(self, snapshot: Snapshot) -> None:
-        """Stores it too, with the values that the run has gained."""
+        """Adds the snapshot and stores it, together with the run's new values."""
 
     @abstractmethod
     def outline(self) -> list[Outline]: ...
 
     @abstractmethod
     def until(self, end: int) -> "Timeline":
-        """The start of this one, with nothing read."""
+        """Returns the first `end` snapshots as a timeline, without reading them."""
 
     @abstractmethod
     def may_mention(self, index: int, text: str) -> bool:
-        """False if no name or id in that snapshot is this text. It is quicker than reading the snapshot."""
+        """Returns False if that snapshot has no name or id equal to `text`. This is faster than reading it."""
 
     @overload
     def __getitem__(self, index: int) -> Snapshot: ...
@@ -124,37 +131,40 @@ class Timeline(Sequence[Snapshot]):
         return repr(list(self))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A copy or a pickle is a plain list, which needs no data folder."""
+        """Makes a copy or a pickle a plain list, which does not depend on the data folder."""
         return list, (), None, iter(self)
-
-
-# A run: an append-only line of snapshots.
 
 
 @dataclass
 class RunSummary:
-    """What a list of runs shows, read without opening any of them."""
+    """The facts about a run that a list of runs shows. They can be read without loading the run."""
 
     id: str
     graph: str
+    """The graph's name."""
     tree: str
-    """The id of the first run of this family of branches, which share one table of values."""
+    """The id of the run that this one ultimately branched from, or its own. A tree shares one table of values."""
     outcome: Outcome = field(default_factory=Outcome)
     parent: Parent | None = None
     thread: str | None = None
+    """The `thread_id`, for a run that was traced or opened from saved data."""
     name: str = ""
+    """The name that the user gave it, if any."""
     cause: str = ""
     """For a branch, the action that started it."""
     prompt: str = ""
+    """The text of its first input."""
     notes: dict[int, str] = field(default_factory=dict)
+    """The user's notes, by snapshot index."""
     pristine: bool = False
-    """A recording of the target's own example that nothing has been done to."""
+    """Whether it is a recording of the target's own example that the user has not changed."""
     view_only: str = ""
-    """Why the run cannot be edited or continued, if so."""
+    """If the run cannot be edited or continued, the reason."""
     created: float = 0.0
     length: int = 0
+    """The number of snapshots."""
     tally: dict[str, int] | None = None
-    """Findings by severity, once counted."""
+    """The number of findings of each severity; None until they have been counted."""
 
     @property
     def status(self) -> Status:
@@ -171,10 +181,13 @@ class RunSummary:
 
 @dataclass(repr=False)
 class Run(RunSummary):
+    """A run with its snapshots, its invocations and the values that they point to."""
+
     snapshots: list[Snapshot] | Timeline = field(default_factory=list)
-    """A stored run reads them on demand. A slice reads all that it spans."""
+    """A stored run reads these on demand. A slice reads every snapshot in it."""
     invocations: list[Invocation] = field(default_factory=list)
     halts: list[Halt] = field(default_factory=list)
+    """Each step that did not finish, oldest first. The name is the key under which a `.reel` file stores them."""
     table: Values = field(default_factory=Values)
     _infos: dict[Ref, TargetInfo] = field(default_factory=dict)
     _outlined: tuple[object, list[Outline]] | None = field(default=None, compare=False)
@@ -187,7 +200,7 @@ class Run(RunSummary):
 
     @property
     def outline(self) -> list[Outline]:
-        """One for each snapshot, without reading any. Shared between callers: never change it."""
+        """The outline of each snapshot, without reading any. The list is shared, so do not change it."""
         if isinstance(self.snapshots, Timeline):
             return self.snapshots.outline()
         if self._outlined is None or self._outlined[0] is not self.snapshots:
@@ -197,6 +210,7 @@ class Run(RunSummary):
         return outline
 
     def view(self, ref: Ref | None) -> Any:
+        """Returns the value behind a ref as plain JSON data."""
         return None if ref is None else self.table.view(ref)
 
     @property
@@ -206,17 +220,18 @@ class Run(RunSummary):
 
     @property
     def context(self) -> Any:
+        """The latest invocation's context, as plain JSON data."""
         return self.view(self.invocations[-1].context) or {}
 
     @property
     def metadata(self) -> dict[str, Any]:
-        """That of the latest invocation's config."""
+        """The `metadata` of the latest invocation's config."""
         config = self.view(self.invocations[-1].call_config)
         return config.get("metadata") or {} if isinstance(config, dict) else {}
 
     @property
     def is_watched(self) -> bool:
-        """Whether it began in a program's own call, here and not in a file from elsewhere."""
+        """Whether the run began as a traced program's own call on this machine, rather than coming from a file."""
         return self.invocations[0].watched and not self.invocations[0].foreign
 
     @property
@@ -224,7 +239,7 @@ class Run(RunSummary):
         return [{"id": item.id, "value": self.view(item.value)} for item in self.outcome.interrupts]
 
     def at(self, index: int | None = None) -> Snapshot:
-        """Snapshot `index`, counted from the end if negative; by default the last."""
+        """Returns snapshot `index`, counted from the end if it is negative. The default is the last snapshot."""
         count = len(self.snapshots)
         if not count:
             raise Refused(f"Run {self.id} has no snapshot: its input was never applied. Start a new run.")
@@ -236,9 +251,9 @@ class Run(RunSummary):
         return snapshot.index == len(self.snapshots) - 1 and snapshot is self.snapshots[-1]
 
     def invocation_at(self, snapshot: Snapshot) -> Invocation:
-        """The invocation whose settings an action at this snapshot reuses."""
+        """Returns the invocation whose settings an action at this snapshot reuses."""
         own = self.invocations[snapshot.invocation]
-        # Saved data has no settings, so those that a person attached to it hold all the way back.
+        # Saved data has no settings, so those that the user attached apply to its earlier snapshots too.
         is_opened = own.foreign or own.kind == "open"
         if self.is_last(snapshot) or (is_opened and not self.invocations[-1].foreign):
             return self.invocations[-1]
@@ -248,79 +263,104 @@ class Run(RunSummary):
         return self.info(invocation.info)
 
     def info(self, ref: Ref) -> TargetInfo:
+        """Returns the TargetInfo behind a ref. It is parsed only once."""
         if ref not in self._infos:
             self._infos[ref] = from_data(TargetInfo, self.table.parsed(ref))
         return self._infos[ref]
 
     def graph_at(self, snapshot: Snapshot) -> GraphInfo | None:
-        """The graph or subgraph whose state the snapshot holds."""
+        """Returns the graph or subgraph whose state the snapshot holds, or None if that is unknown."""
         if snapshot.graph:
             return self.info(snapshot.graph).graph
         return self.target_info(self.invocations[snapshot.invocation]).graph.inside(snapshot.path)
 
     def halt_at(self, index: int) -> Halt | None:
-        """Where the thread stood at this snapshot: as it is now at the end, else as it first asked or stopped."""
-        halts = [halt for halt in self.halts if halt.last == index]
-        if not halts:
+        """Returns the unfinished step that followed this snapshot, if there is one.
+
+        There can be several. At the end of the run this is the latest. Elsewhere it is the first that has interrupts,
+        preferring one that no edit copied, or else simply the first.
+        """
+        found = [unfinished for unfinished in self.halts if unfinished.last == index]
+        if not found:
             return None
         if index == len(self.snapshots) - 1:
-            return halts[-1]
-        asking = [halt for halt in halts if halt.interrupts]
-        return ([halt for halt in asking if not halt.is_carried] or asking or halts)[0]
+            return found[-1]
+        asking = [unfinished for unfinished in found if unfinished.interrupts]
+        return ([unfinished for unfinished in asking if not unfinished.is_carried] or asking or found)[0]
 
     def miss_at(self, index: int) -> Miss | None:
-        """The call that replay had no answer for in the step after this snapshot, if that is how the run stands."""
-        halt = self.halt_at(index)
-        return halt.miss if halt and not halt.is_carried else None
+        """Returns the call that replay had no answer for, if that stopped the step after this snapshot."""
+        unfinished = self.halt_at(index)
+        return unfinished.miss if unfinished and not unfinished.is_carried else None
 
     def question_at(self, index: int) -> Halt | None:
-        """The halt that an answer at this snapshot resumes. A question whose answer ended badly is open again."""
-        halt = self.halt_at(index)
-        if halt and halt.error:
+        """Returns the unfinished step whose interrupts an answer at this snapshot would resume.
+
+        If the run failed after an answer, the same interrupts can be answered again.
+        """
+        unfinished = self.halt_at(index)
+        if unfinished and unfinished.error:
             asked = [other for other in self.halts if other.last == index and other.interrupts and not other.error]
-            halt = asked[-1] if asked else halt
-        return halt if halt and halt.interrupts else None
+            unfinished = asked[-1] if asked else unfinished
+        return unfinished if unfinished and unfinished.interrupts else None
 
     def invalid_at(self, snapshot: Snapshot) -> dict[str, str]:
-        """The fields that the schema rejects: by their types, or by a validator when the next node was to get them."""
-        steps = [step for halt in self.halts for step in halt.steps if step.at == snapshot.index and not step.carried]
+        """Returns the fields that the state schema rejects at this snapshot, each with the reason.
+
+        That includes those which a validator rejected only when the next node was about to start.
+        """
+        steps = [
+            step
+            for unfinished in self.halts
+            for step in unfinished.steps
+            if step.at == snapshot.index and not step.carried
+        ]
         return {name: reason for step in steps for name, reason in step.invalid.items()} | snapshot.invalid
 
     def failure_after(self, index: int) -> Failure | None:
-        """What ended the step that followed this snapshot, if anything did."""
-        failed = [halt for halt in self.halts if any(step.at == index and not step.carried for step in halt.steps)]
-        return next((halt.error for halt in reversed(failed) if halt.error), None)
+        """Returns the error that ended the step after this snapshot, if one did."""
+        failed = [
+            unfinished
+            for unfinished in self.halts
+            if any(step.at == index and not step.carried for step in unfinished.steps)
+        ]
+        return next((unfinished.error for unfinished in reversed(failed) if unfinished.error), None)
 
     def pending(self) -> dict[int, list[Task]]:
-        """By snapshot, the tasks of the latest following step that did not finish."""
-        return {step.at: step.tasks for halt in self.halts for step in halt.steps if step.tasks and not step.carried}
+        """Returns, by snapshot index, the tasks of the latest step after that snapshot which did not finish."""
+        return {
+            step.at: step.tasks
+            for unfinished in self.halts
+            for step in unfinished.steps
+            if step.tasks and not step.carried
+        }
 
     def all_tasks(self) -> list[Task]:
-        """Those of every snapshot, then those of the steps that did not finish. This reads the whole run."""
+        """Returns the tasks of every snapshot, then those of unfinished steps. This reads the whole run."""
         finished = [task for snapshot in self.snapshots for task in snapshot.tasks]
-        return finished + [task for halt in self.halts for step in halt.steps for task in step.tasks]
+        return finished + [task for unfinished in self.halts for step in unfinished.steps for task in step.tasks]
 
     def note_loaded_as(self, module: str) -> None:
-        """The name that the graph's file has now, where its recorded classes are to be looked for."""
+        """Notes the module name that the graph's file has now, so that its recorded classes are looked up there."""
         self.table.modules = {item.module: module for item in self.invocations if item.module not in ("", module)}
 
     def indexes_in(self, task: str | None, end: int) -> list[int]:
-        """Of one lane's snapshots before `end`."""
+        """Returns the indexes below `end` of the snapshots in the namespace `task`."""
         return [index for index, item in enumerate(self.outline[:end]) if item.task == task]
 
-    def lanes(self) -> dict[str | None, list[Snapshot]]:
-        """The snapshots of the graph itself (None) and of each subgraph call."""
-        lanes: dict[str | None, list[Snapshot]] = {}
+    def snapshots_by_namespace(self) -> dict[str | None, list[Snapshot]]:
+        """Returns the snapshots of the root graph (under None) and of each subgraph call."""
+        grouped: dict[str | None, list[Snapshot]] = {}
         for snapshot in self.snapshots:
-            lanes.setdefault(snapshot.task, []).append(snapshot)
-        return lanes
+            grouped.setdefault(snapshot.task, []).append(snapshot)
+        return grouped
 
 
-# How big the state is, counted as bytes of JSON.
+# The size of the state, in bytes of JSON
 
 
 def growth(table: Values, before: Ref, after: Ref) -> int:
-    """How much larger `after` is. Of lists and dicts, only what differs is read."""
+    """Returns how many bytes larger `after` is than `before`. In lists and dicts, only what differs is read."""
     if before == after:
         return 0
     kinds = table.kind(before), table.kind(after)
@@ -329,14 +369,14 @@ def growth(table: Values, before: Ref, after: Ref) -> int:
     if kinds != ("list", "list"):
         return table.size(after) - table.size(before)
     gone, came = table.delta(before, after)
-    # Any pairing gives the same sum, and what came is most often a new version of what went.
+    # Any pairing gives the same sum, and an added item is most often a new version of a removed one.
     paired = min(len(gone), len(came))
     changed = sum(growth(table, *pair) for pair in zip(gone, came, strict=False))
     return changed + table.room(came[paired:]) - table.room(gone[paired:])
 
 
 def state_sizes(table: Values, snapshots: Iterable[Snapshot]) -> Iterator[dict[str, int]]:
-    """For each snapshot, the size of each field."""
+    """Yields the size of each field for each snapshot."""
     latest: dict[str, tuple[Ref, int]] = {}
     for snapshot in snapshots:
         for name, ref in snapshot.state.items():
@@ -346,40 +386,48 @@ def state_sizes(table: Values, snapshots: Iterable[Snapshot]) -> Iterator[dict[s
 
 
 def in_bytes(size: float) -> str:
+    """Formats a size for display, such as "1.5 MB"."""
     for unit, scale in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
         if size >= scale:
             return f"{size / scale:.1f} {unit}"
     return f"{size:.0f} bytes"
 
 
-# Where a run stands: the newest snapshot of the graph and of each subgraph call, and the steps that did not finish.
+# Where execution stands
 
 
 class Place(NamedTuple):
-    """Where a task is: its subgraph's path and Sends, then its node and its own Send. Reducers have no node."""
+    """Identifies a task across runs: its subgraph's path and Sends, then its node and its own Send.
+
+    The place of a step's reducers has no node.
+    """
 
     path: tuple[str, ...]
     sends: tuple[int | None, ...]
     node: str
     send: int | None
     branch: tuple[int, ...] = ()
-    """As a snapshot's."""
+    """See `Snapshot.branch`."""
 
 
 def checkpoint_of(snapshot: Snapshot) -> Checkpoint:
+    """Returns the snapshot's checkpoint. Raises Refused if the snapshot can only be viewed."""
     if snapshot.checkpoint is None:
         raise Refused(f"Snapshot {snapshot.index} was kept for viewing only. Start a new run instead.")
     return snapshot.checkpoint
 
 
 class Position:
-    def __init__(self, snapshots: list[Snapshot], halt: Halt | None = None) -> None:
+    """A point to continue from: the newest snapshot of each namespace, and the unfinished step if there is one."""
+
+    def __init__(self, snapshots: list[Snapshot], unfinished: Halt | None = None) -> None:
         self.latest = {snapshot.task or "": snapshot for snapshot in snapshots}
-        """By namespace."""
-        self.halt = halt
-        self.unfinished = {step.at: step for step in halt.steps} if halt else {}
+        """The newest snapshot of each namespace. The root graph's is under the empty string."""
+        self.halt = unfinished
+        self.unfinished = {step.at: step for step in unfinished.steps} if unfinished else {}
+        """The pending tasks of each namespace, by the index of the snapshot that they followed."""
         self.earlier_tasks = {task.id: task for step in self.unfinished.values() for task in step.tasks}
 
     def is_current(self, parents: dict[str, str]) -> bool:
-        """Whether a subgraph call belongs to the step that its parents are at."""
+        """Returns whether a subgraph call with these parent checkpoints belongs to the step in progress."""
         return all(ns in self.latest and checkpoint_of(self.latest[ns]).id == id for ns, id in parents.items())

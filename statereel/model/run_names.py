@@ -1,4 +1,4 @@
-"""Names for runs and branches, which say what was tried: `20 → 99`."""
+"""Short names for runs and branches that say what was changed, such as `20 → 99`."""
 
 import re
 from typing import Any
@@ -15,12 +15,13 @@ _WORD = re.compile(r"[\u4e00-\u9fff]|\$?\w+(?:[.,]\d+)*|\s+|.", re.DOTALL)
 
 
 def short(value: Any) -> str:
+    """Returns a value as one short line of text."""
     text = " ".join((value if isinstance(value, str) else dumps(value)).split())
     return (text if len(text) <= _WIDTH else text[: _WIDTH - 1] + "…") or '""'
 
 
 def prompt_in(given: Any, info: GraphInfo) -> str:
-    """The text of a graph's input, as JSON data."""
+    """Returns the prompt text in a graph's input, which is given as JSON data."""
     value = given.get(info.prompt_field) if isinstance(given, dict) and not info.bare_input else given
     last = value[-1] if isinstance(value, list) and value else value
     last = last[-1] if isinstance(last, list) and last else last
@@ -28,6 +29,7 @@ def prompt_in(given: Any, info: GraphInfo) -> str:
 
 
 def edit_name(snapshot: Snapshot) -> str:
+    """Returns a name for the branch that this edit starts."""
     assert snapshot.edit is not None
     table = snapshot.table
     written = [change for change in snapshot.changes if change.writes and change.before != change.after]
@@ -36,7 +38,7 @@ def edit_name(snapshot: Snapshot) -> str:
 
 
 def difference_name(before: Any, after: Any) -> str:
-    """Empty where the two are the same."""
+    """Returns a name for the difference between two JSON values, or "" if they are the same."""
     return _joined(_value_parts("", before, after))
 
 
@@ -54,18 +56,18 @@ def _change_parts(table: Values, change: Change) -> list[str]:
     for new in came:
         old = next((old for old in gone if old.get("id") == new.get("id")), None)
         if old is None:
-            parts.append(f"+ {_said(new)}")
+            parts.append(f"+ {_message_label(new)}")
         else:
             gone.remove(old)
             parts += _message_parts(old, new)
-    return [*parts, *(f"− {_said(old)}" for old in gone)]
+    return [*parts, *(f"− {_message_label(old)}" for old in gone)]
 
 
 def _messages(table: Values, refs: list[Ref]) -> list[Message]:
     return [table.parsed(ref) for ref in refs if table.kind(ref) == "message"]
 
 
-def _said(message: Message) -> str:
+def _message_label(message: Message) -> str:
     return short(text_of(message.get("content")) or ", ".join(f"{call.get('name')}()" for call in calls_of(message)))
 
 
@@ -92,7 +94,7 @@ def _value_parts(name: str, before: Any, after: Any) -> list[str]:
 
 
 def _differing_words(before: str, after: str) -> tuple[str, str]:
-    """Long texts without the words that they start and end with alike."""
+    """Shortens two long texts by dropping the words that they share at the start and at the end."""
     if max(len(before), len(after)) <= _WIDTH:
         return before, after
     old, new = _WORD.findall(before), _WORD.findall(after)
@@ -101,6 +103,6 @@ def _differing_words(before: str, after: str) -> tuple[str, str]:
         start += 1
     while end < most - start and old[-1 - end] == new[-1 - end]:
         end += 1
-    if start + end == most:  # one side would be empty, so it keeps a word to stand on
+    if start + end == most:  # one side would be empty, so both keep a word of context
         start, end = (max(start - 2, 0), end) if start else (0, max(end - 2, 0))
     return "".join(old[start : len(old) - end]), "".join(new[start : len(new) - end])

@@ -1,7 +1,10 @@
-"""The table of content-addressed values that a run points into.
+"""The table that holds all of a run's state values, each stored once under the hash of its content.
 
-A ref is "=" and a JSON text, or "#" and the hash of a value. Equal values have equal refs. A list, or a long leaf,
-is kept as ranges of an earlier one plus what is new, so size follows what changed.
+A ref is either "=" followed by a short JSON text, or "#" followed by the hash of a value in the table. Equal values
+have equal refs. Lists and dicts hold refs to their items; every other value is a leaf. A list or a long leaf is stored
+as ranges of an earlier one plus what is new, so the table grows only by what changed.
+
+A value's "view" is its plain JSON form, for display. Its "blob" is LangGraph's serialization, for continuing a run.
 """
 
 import base64
@@ -20,11 +23,10 @@ from statereel.model.deltas import length_of
 from statereel.model.json_text import dumps
 from statereel.model.recent_cache import RecentCache
 
-# The table of content-addressed values that a run points into.
-
 Ref = Annotated[str, "ref"]
 Kind = Literal["json", "message", "object", "list", "dict"]
 Part = Ref | deltas.Range
+"""A piece of a stored list: a new item, or a range of the list that it is based on."""
 
 EMPTY_LIST: Ref = "=[]"
 _INLINE_CHARS = 40
@@ -35,36 +37,42 @@ _MOST_PARSED = 50_000
 
 
 class Node(NamedTuple):
+    """One entry of the table. It has nothing to do with the nodes of a graph."""
+
     kind: Kind
     text: str
-    """JSON: the view of a leaf, or its Patch; [base, length, parts] of a list; [keys, values] of a dict.
+    """JSON. For a leaf, its view or its Patch; for a list, [base, length, parts]; for a dict, [keys, values].
 
-    The dict of a model's or a dataclass's fields has a third item, the module of its class.
+    A dict that holds the fields of a Pydantic model or a dataclass has a third item, the module of its class.
     """
     type: str = ""
+    """The name of the value's class if the view does not show it, or "messages" for a list of messages."""
     blob: bytes | None = None
-    """LangGraph's serialization, where the view alone cannot rebuild the value. With a base, its parts in msgpack."""
+    """LangGraph's serialization, if the view cannot rebuild the value. With a `base`, a patch in msgpack."""
     flaw: str | None = None
-    """Set where a checkpointer would fail: the path inside this leaf, a space, and the type there."""
+    """Set if a checkpointer could not serialize this leaf: the path inside it, a space, and the type there."""
     base: Ref | None = None
-    """The leaf that this one is a patch of. Read such a leaf by `Values.text` and `Values.blob`."""
+    """The leaf that this one is a patch of. Use `Values.text` and `Values.blob` to read such a leaf."""
 
     @property
     def is_lost(self) -> bool:
-        """Kept for viewing only."""
+        """Whether the value can only be viewed, because it could not be serialized."""
         return self.kind in ("object", "message") and bool(self.type) and self.blob is None
 
 
 class Patch(NamedTuple):
+    """A leaf's JSON text, stored as ranges of its base's text and new pieces."""
+
     opening: str
-    """The whole text's first character, which tells what kind of JSON it is."""
+    """The first character of the whole text, which shows what kind of JSON it is."""
     size: int
-    """The whole text's bytes."""
+    """The size of the whole text, in bytes."""
     parts: list[str | deltas.Range]
-    """Ranges count code points."""
+    """New pieces, and ranges of the base in code points."""
 
 
 def address(*pieces: str, blob: bytes | None = None) -> Ref:
+    """Returns the ref for this content."""
     digest = hashlib.sha256("\0".join(pieces).encode())
     if blob:
         digest.update(blob if len(blob) < _LARGE_LEAF else xxhash.xxh3_128_digest(blob))
@@ -76,18 +84,24 @@ def _ref_of(digest: Any) -> Ref:
 
 
 def refs_in(json_text: str) -> list[Ref]:
-    """Every ref in some records' JSON. Text that merely looks like one is in no table, and so harmless."""
+    """Returns every "#" ref in the JSON of some records.
+
+    Text that only looks like a ref is harmless, because no table has it.
+    """
     return re.findall(r'"(#[\w-]{16})"', json_text)
 
 
 class Values:
+    """A table of values. Even reading updates its caches, so only one thread may use it at a time."""
+
     def __init__(self, nodes: MutableMapping[Ref, Node] | None = None) -> None:
         self.nodes = nodes if nodes is not None else {}
         self.unsaved: dict[Ref, Node] = {}
+        """The nodes that were added and that the store has not saved yet."""
         self.classes: set[tuple[str, str]] | None = None
-        """For data from elsewhere, the only classes that may be built from it."""
+        """For data from elsewhere, the only classes that may be deserialized from it."""
         self.modules: dict[str, str] = {}
-        """For a module that the data names, the name that its file has been loaded under now."""
+        """Maps a module name in the data to the name under which that file is loaded now."""
         self._added: set[Ref] = set()
         self._parsed: dict[Ref, Any] = {}
         self._sizes: dict[Ref, int] = {}
@@ -97,25 +111,25 @@ class Values:
         self._blobs = RecentCache[Ref, bytes](4)
         self._large_leaves = RecentCache[Ref, None](3)
         self._digests = RecentCache[Ref, Any](64)
-        """The hash of a list or a text so far, so that what is appended is all that needs hashing."""
+        """The hash state of recent lists and strings, so that only what is appended has to be hashed."""
 
     # Writing
 
     def _add(self, ref: Ref, node: Node) -> Ref:
-        # Offered to the store even when loaded: another run's copy may be deleted meanwhile.
+        # Even a node that was loaded is saved again, because the run that stored it may be deleted meanwhile.
         if ref not in self._added:
             self._added.add(ref)
             self.unsaved[ref] = node
-            self.nodes.setdefault(ref, node)  # with a second form, two nodes could be each other's base
+            self.nodes.setdefault(ref, node)  # replacing it could make two nodes each other's base
         return ref
 
     def add_nodes(self, nodes: dict[Ref, Node]) -> None:
-        """Those of another table, each after the ones that it points to."""
+        """Adds nodes from another table. Each must come after the nodes that it points to."""
         for ref, node in nodes.items():
             self._add(ref, node)
 
     def take(self, other: "Values", refs: Iterable[Ref]) -> None:
-        """Brings these values over from another table."""
+        """Copies these values, and all that they point to, from another table."""
         todo = [(ref, False) for ref in refs]
         while todo:
             ref, has_its_parts = todo.pop()
@@ -125,7 +139,10 @@ class Values:
                 todo += [(ref, True), *((part, False) for part in other.children(ref))]
 
     def add_leaf(self, node: Node, like: Ref | None = None) -> Ref:
-        """`node` is whole. It is kept as a patch if it has much in common with `like`, or with a recent large leaf."""
+        """Adds a complete leaf and returns its ref.
+
+        It is stored as a patch if it has much in common with `like`, or with a recent large leaf.
+        """
         if node.kind == "json" and node.flaw is None and len(node.text) <= _INLINE_CHARS:
             return "=" + node.text
         ref, length = address(node.kind, node.type, node.text, blob=node.blob), _length(node)
@@ -151,7 +168,7 @@ class Values:
         return node._replace(text=dumps(patch), blob=node.blob and ormsgpack.packb(blob), base=base)
 
     def add_longer(self, base: Ref, tail: str) -> Ref:
-        """The string `base`, which has a node, with `tail` appended. It costs what the tail does."""
+        """Adds the string `base` with `tail` appended, at the cost of only the tail. `base` must be a "#" ref."""
         node, added = self.nodes[base], dumps(tail)[1:-1]
         length = deltas.length_of(self.patch(base).parts) if node.base else len(node.text)
         if base in self._digests:
@@ -172,7 +189,10 @@ class Values:
     def add_list(
         self, items: list[Ref], base: Ref | None = None, type: str = "", base_items: list[Ref] | None = None
     ) -> Ref:
-        """`items` becomes the table's: never change it. `base_items` saves reading the base."""
+        """Adds a list, stored as changes to the list `base` if it is long.
+
+        The table keeps `items`, so do not change it afterwards. Passing `base_items` saves reading the base.
+        """
         if not items and not type:
             return EMPTY_LIST
         old = (base_items or self.items(base)) if base and len(items) > _SHORT_LIST else []
@@ -192,6 +212,7 @@ class Values:
         return ref
 
     def add_dict(self, keys: Ref, values: Ref, type: str = "", module: str = "") -> Ref:
+        """Adds a dict, given the refs of its list of keys and its list of values."""
         text = dumps([keys, values, module] if module else [keys, values])
         return self._add(address("dict", type, text), Node("dict", text, type))
 
@@ -206,15 +227,15 @@ class Values:
         return "" if ref[0] == "=" else self.nodes[ref].type
 
     def module(self, ref: Ref) -> str:
-        """For the fields of a model or a dataclass, the module of the class that `type` names."""
+        """For the fields of a Pydantic model or a dataclass, returns the module of the class that `type` names."""
         return "".join(self.parsed(ref)[2:]) if self.kind(ref) == "dict" else ""
 
     def patch(self, ref: Ref) -> Patch:
-        """For a node that has a base."""
+        """Returns the patch of a leaf that has a base."""
         return Patch(*json.loads(self.nodes[ref].text))
 
     def text(self, ref: Ref) -> str:
-        """A node's whole JSON."""
+        """Returns a node's complete JSON text, with any patches applied."""
         if ref[0] == "=":
             return ref[1:]
         chain, start = self._chain(ref, self._texts)
@@ -224,7 +245,7 @@ class Values:
         return self._texts.keep(ref, deltas.patched(text, (self.patch(link).parts for link in chain)))
 
     def blob(self, ref: Ref) -> bytes | None:
-        """A leaf's whole serialization, if it has one."""
+        """Returns a leaf's complete serialization, if it has one."""
         if ref[0] == "=" or self.nodes[ref].blob is None:
             return None
         chain, start = self._chain(ref, self._blobs)
@@ -236,7 +257,7 @@ class Values:
         return self._blobs.keep(ref, deltas.patched(blob, parts))
 
     def _chain(self, ref: Ref, known: Container[Ref]) -> tuple[list[Ref], Ref]:
-        """The patches that lead to a leaf, oldest first, and the leaf that they start from."""
+        """Returns the patches that lead to a leaf, oldest first, and the leaf that they start from."""
         chain = []
         while ref not in known and (base := self.nodes[ref].base):
             chain.append(ref)
@@ -244,19 +265,21 @@ class Values:
         return chain[::-1], ref
 
     def parsed(self, ref: Ref) -> Any:
-        """A node's JSON, shared between callers: never change it."""
+        """Returns a node's parsed JSON. The result is shared between callers, so do not change it."""
         if ref in self._parsed:
             return self._parsed[ref]
         text = self.text(ref)
         value = json.loads(text)
         if len(self._parsed) >= _MOST_PARSED:
             self._parsed.clear()
-        if len(text) < _SHORTEST_PATCHED or ref[0] == "=" or not self.nodes[ref].base:  # its versions would add up
+        if (
+            len(text) < _SHORTEST_PATCHED or ref[0] == "=" or not self.nodes[ref].base
+        ):  # caching a long patched text would fill memory
             self._parsed[ref] = value
         return value
 
     def view(self, ref: Ref) -> Any:
-        """The whole value as plain JSON data, the caller's to keep."""
+        """Returns the whole value as plain JSON data, which the caller may change."""
         kind = self.kind(ref)
         if kind == "list":
             return [self.view(item) for item in self.items(ref)]
@@ -265,14 +288,16 @@ class Values:
         return json.loads(self.text(ref))
 
     def length(self, ref: Ref) -> int:
+        """Returns the number of items in a list."""
         return 0 if ref == EMPTY_LIST else int(self.parsed(ref)[1])
 
     def entries(self, ref: Ref) -> dict[str, Ref]:
+        """Returns the keys of a dict, each with the ref of its value."""
         keys, values = self.parsed(ref)[:2]
         return dict(zip(map(self.parsed, self.items(keys)), self.items(values), strict=True))
 
     def items(self, ref: Ref) -> list[Ref]:
-        """The refs in a list, shared between callers: never change it."""
+        """Returns the refs in a list. The result is shared between callers, so do not change it."""
         chain: list[list[Part]] = []
         base: Ref | None = ref
         while base and base != EMPTY_LIST and base not in self._lists:
@@ -286,15 +311,15 @@ class Values:
         return self._lists.keep(ref, items) if len(items) > _SHORT_LIST else items
 
     def last(self, ref: Ref) -> Ref | None:
-        """A list's last item, mostly without spelling the list out."""
+        """Returns a list's last item, usually without building the whole list."""
         if not self.length(ref):
             return None
         part = self.parsed(ref)[2][-1]
         return part if isinstance(part, str) else self.items(ref)[-1]
 
     def appended(self, before: Ref, after: Ref) -> list[Ref] | None:
-        """The new tail, if the list `after` is the list `before` with items added."""
-        # Mostly `after` was made from `before` by a few appends, and then neither need be spelled out.
+        """Returns the added items if the list `after` starts with the list `before`, and otherwise None."""
+        # Usually `after` was made from `before` by a few appends, and then neither list has to be built.
         tails, link, length = [], after, self.length(before)
         while self.length(link) > length:
             base, _, parts = self.parsed(link)
@@ -308,7 +333,7 @@ class Values:
         return new[len(old) :] if new[: len(old)] == old else None
 
     def delta(self, before: Ref, after: Ref) -> tuple[list[Ref], list[Ref]]:
-        """The items that left a list and those that came, shared between callers: never change them."""
+        """Returns the items that were removed from a list and those that were added. Do not change the result."""
         last = self._last_delta  # several checks ask for the same one in turn
         if last is None or last[0] != (before, after):
             last = self._last_delta = (before, after), self._delta(before, after)
@@ -325,6 +350,7 @@ class Values:
         return list((Counter(old) - Counter(new)).elements()), list((Counter(new) - Counter(old)).elements())
 
     def has(self, ref: Ref) -> bool:
+        """Returns whether the ref can be read from this table. Raises ValueError for an "=" ref that is not JSON."""
         if ref.startswith("="):
             self.parsed(ref)  # raises unless it is JSON
         return ref.startswith("=") or ref in self.nodes
@@ -337,6 +363,7 @@ class Values:
         return (self.patch(ref).opening if is_patch else self.text(ref)[0]) not in "[{"
 
     def is_messages(self, ref: Ref | None) -> bool:
+        """Returns whether the value is a list of LangChain messages."""
         return ref is not None and self.type(ref) == "messages"
 
     def message_ids(self, items: list[Ref]) -> list[str]:
@@ -344,6 +371,7 @@ class Values:
         return [id for id in found if id is not None]
 
     def children(self, ref: Ref) -> Iterator[Ref]:
+        """Yields the refs that this value's node points to directly, including its base."""
         kind = self.kind(ref)
         if kind == "dict":
             yield from self.parsed(ref)[:2]
@@ -354,6 +382,7 @@ class Values:
             yield base
 
     def reachable(self, roots: Iterable[Ref], beyond: Container[Ref] = ()) -> set[Ref]:
+        """Returns the "#" refs that are needed to read `roots`, without entering those in `beyond`."""
         seen: set[Ref] = set()
         todo = list(roots)
         while todo:
@@ -364,7 +393,7 @@ class Values:
         return seen
 
     def size(self, ref: Ref) -> int:
-        """Bytes of JSON."""
+        """Returns the size of the value's JSON in bytes."""
         if ref[0] == "=":
             return 1 if ref == EMPTY_LIST else len(ref.encode()) - 1
         if ref not in self._sizes:
@@ -383,7 +412,7 @@ class Values:
         return 1 + self.room(self.items(ref))
 
     def room(self, items: list[Ref]) -> int:
-        """What they take up in a list, each with its comma."""
+        """Returns the bytes that these items take up in a list's JSON, each with its comma."""
         return sum(map(self.size, items)) + len(items)
 
 
@@ -391,11 +420,11 @@ def _length(node: Node) -> int:
     return len(node.text) + len(node.blob or b"")
 
 
-# The start of a stored value's JSON, without reading the rest.
+# Reading part of a value without building all of it
 
 
 def excerpt(table: Values, ref: Ref | None, width: int) -> str:
-    """What `brief` gives for the value's view."""
+    """Returns the start of the value's JSON, cut to `width` characters."""
     text = ""
     for piece in _pieces(table, ref or "=null"):
         text += piece[: width + 1]
@@ -426,11 +455,8 @@ def _pieces(table: Values, ref: Ref) -> Iterator[str]:
         yield dumps(table.view(ref))
 
 
-# Strings that are stored as an earlier string with more at its end, which can be read without building them.
-
-
 def text_length(table: Values, ref: Ref) -> int:
-    """The characters of a leaf's whole JSON."""
+    """Returns the number of characters in a leaf's complete JSON."""
     node = table.nodes[ref]
     return length_of(table.patch(ref).parts) if node.base else len(node.text)
 
@@ -443,7 +469,7 @@ def is_string(table: Values, ref: Ref) -> bool:
 
 
 def as_append(table: Values, ref: Ref) -> tuple[Ref, str] | None:
-    """The earlier string and what was added to it, if that is how this value is stored."""
+    """If a string is stored as an earlier string plus an ending, returns the earlier ref and that ending."""
     base = table.nodes[ref].base if ref[0] == "#" else None
     if not base or table.kind(ref) != "json" or not is_string(table, base):
         return None
