@@ -95,7 +95,7 @@ def test_a_mistake_in_pyproject_is_named(cli, warned, write, text, said):
 def test_what_could_not_be_checked_is_said(cli, write, tmp_path):
     path = write("opaque.py", GRAPH.replace('state.get("broken")', "bool(state)").replace('"totl": 1,', ""))
     run = cli("run", f"{path}:graph", "--input", '{"n": 1}')["id"]
-    assert "does not show all that count read(s)" in cli.text("check", run)
+    assert "does not show every field that is read by count" in cli.text("check", run)
     [opened] = cli("open", write("chat.json", '[{"role": "user", "content": "hi"}]'))
     assert "only its values were checked" in cli.text("check", opened["id"])
 

@@ -11,7 +11,7 @@ from langgraph.graph import END, START, StateGraph, add_messages
 
 import statereel
 from statereel.checks import checker, findings
-from statereel.checks.checker import Progress
+from statereel.checks.checker import CheckProgress
 from statereel.checks.rules import repetition, state_reads
 from statereel.importers import sources
 from statereel.model.values import Values
@@ -40,11 +40,11 @@ def stored_findings(id):
 
 
 def in_pieces(run, is_cut):
-    progress = Progress()
+    progress = CheckProgress()
     for snapshot in run.snapshots:
         progress.see(run, snapshot)
         if is_cut():
-            progress = Progress.loads(progress.dumps())
+            progress = CheckProgress.loads(progress.dumps())
     return progress.findings(run)
 
 
@@ -86,8 +86,10 @@ def test_recording_reads_nothing_back_and_nor_does_a_later_look(monkeypatch):
 
 @pytest.fixture
 def seen(monkeypatch):
-    indexes, see = [], Progress.see
-    monkeypatch.setattr(Progress, "see", lambda self, run, item: (indexes.append(item.index), see(self, run, item)))
+    indexes, see = [], CheckProgress.see
+    monkeypatch.setattr(
+        CheckProgress, "see", lambda self, run, item: (indexes.append(item.index), see(self, run, item))
+    )
     return indexes
 
 
@@ -205,7 +207,7 @@ SUBGRAPH = chain(Looping, ask=lambda state: {"messages": [HumanMessage("Go on")]
 
 @pytest.mark.parametrize("node", [chat, agent, files, SUBGRAPH], ids=["chat", "agent", "files", "subgraph"])
 def test_the_work_for_a_snapshot_does_not_grow_with_the_state(node, monkeypatch):
-    run, progress, asked, kind = loop(node, 60), Progress(), [], Values.kind
+    run, progress, asked, kind = loop(node, 60), CheckProgress(), [], Values.kind
     monkeypatch.setattr(Values, "kind", lambda self, ref: (asked.append(ref), kind(self, ref))[1])
     items = Values.items
     monkeypatch.setattr(Values, "items", lambda self, ref: (asked.extend(items(self, ref)), items(self, ref))[1])
@@ -215,7 +217,7 @@ def test_the_work_for_a_snapshot_does_not_grow_with_the_state(node, monkeypatch)
         if snapshot.task is None:
             work.append(len(asked))
             asked.clear()
-            progress = Progress.loads(progress.dumps())
+            progress = CheckProgress.loads(progress.dumps())
     assert 0 < work[60] <= work[20]
 
 
@@ -223,7 +225,7 @@ def test_nothing_is_kept_of_subgraph_calls_that_are_over():
     inner = chain(Looping, ask=lambda state: {}, answer=lambda state: {"n": state["n"] + 1}).compile()
     sizes = []
     for steps in (10, 40):
-        run, progress = loop(chain(Looping, inner=inner).compile(), steps), Progress()
+        run, progress = loop(chain(Looping, inner=inner).compile(), steps), CheckProgress()
         for snapshot in run.snapshots:
             progress.see(run, snapshot)
         sizes.append(len(progress.dumps()))

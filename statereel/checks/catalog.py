@@ -1,4 +1,4 @@
-"""Every check, and every code. docs/findings.md explains the codes."""
+"""The list of all checks, and of the finding codes that they can report. A new check must be added to both."""
 
 from statereel.checks.check import Check
 from statereel.checks.rules import (
@@ -75,6 +75,7 @@ CHECKS: list[type[Check]] = [
     checkpointing.LargeField,
 ]
 
+# In alphabetical order. docs/findings.md has a row for each.
 CODES = (
     "applied-twice",
     "check-failed",

@@ -1,159 +1,130 @@
-"""What a check is. docs/findings.md says how to write one."""
+"""The base class of every check, and the objects that a check is given.
+
+A check looks for one kind of bug and yields a `Finding` for each case that it sees. For example:
+
+    class HistoryEmptied(Check):
+        def see_write(self, written: FieldWrite) -> Iterator[Finding]:
+            if written.change.removed and written.change.after == EMPTY_LIST:
+                message = f"{written.who} removed every message from {written.field.name}."
+                fix = make_fix("Keep the history.", "return {}")
+                yield written.finding("history-emptied", "note", message, fix)
+
+Put the class in the module of rules/ that suits its subject, and list it and its finding code in catalog.py.
+inspection.py has helpers for reading a run, and fixes.py has helpers for writing the fix.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
 from statereel.checks.inspection import who
 from statereel.model.graph import CodeLine, FieldInfo, GraphInfo, NodeInfo, Origin
-from statereel.model.records import Change, Finding, Severity, Snapshot, Task, Write, calls_in
+from statereel.model.records import Change, Finding, Severity, Snapshot, Task, Write
 from statereel.model.run import Run
 
-# Which calls of subgraphs may yet get another snapshot.
 
-ROOT = ""
+class Check:
+    """Override the methods that the check needs, and yield findings from them. Most checks need only one.
 
+    Each snapshot is shown to a check once, in order, and those of subgraphs are mixed in with the root graph's. A check
+    that has to remember something between snapshots must be a dataclass whose fields have defaults and can be stored
+    as JSON, because checking is saved and resumed as the run grows.
 
-@dataclass
-class Lane:
-    """The snapshots so far of the graph itself, or of one call of a subgraph."""
+    Only `conclude` may depend on `run.halts` or on the run's length, since those change when the run is continued.
 
-    namespace: str
-    first: int
-    """The index of its first snapshot. Checks keep what they know of a lane under this."""
-    invocation: int | None = None
-    """That of its snapshot before the one being seen."""
-    inner: list[str] = field(default_factory=list)
-    """The namespaces of the open calls that it made."""
+    Findings with the same code, severity, field, node and subject are merged into one, with a count. If a method
+    raises, the user gets a "check-failed" note and the other checks still run.
+    """
 
-    @property
-    def is_root(self) -> bool:
-        return self.namespace == ROOT
+    def see(self, run: Run, snapshot: Snapshot, namespace: "Namespace") -> Iterable[Finding]:
+        """Called for each snapshot. Keep anything that belongs to one subgraph call under `namespace.first`."""
+        return ()
 
+    def see_write(self, written: "FieldWrite") -> Iterable[Finding]:
+        """Called for each write to a declared field by a node, an input or a traced program. Must not change `self`.
 
-@dataclass
-class Lanes:
-    open: dict[str, Lane] = field(default_factory=dict)
+        It is not called for the user's edits, or for a subgraph's input.
+        """
+        return ()
 
-    def of(self, snapshot: Snapshot) -> Lane:
-        namespace = snapshot.task or ROOT
-        if namespace not in self.open:
-            # A @task that calls a subgraph has no lane itself.
-            outer = self.open.get(snapshot.parent_task or ROOT) or self.open.get(ROOT)
-            # A subgraph with a history of its own has no task id, and its lane goes on at its next call.
-            if outer and any(task_id for _, task_id in calls_in(namespace.removeprefix(outer.namespace))):
-                outer.inner.append(namespace)
-            self.open[namespace] = Lane(namespace, first=snapshot.index)
-        return self.open[namespace]
+    def see_task(self, run: Run, at: int, task: Task) -> Iterable[Finding]:
+        """Called for each task of snapshot `at`, and of an unfinished step after it. Must not change `self`."""
+        return ()
 
-    def ended_by(self, snapshot: Snapshot, lane: Lane) -> list[Lane]:
-        """Closes the calls that this snapshot's step made, and returns them."""
-        if snapshot.source != "step" or not lane.inner:
-            return []
-        ended, going_on = [], []
-        for namespace in lane.inner:
-            if lane.is_root or calls_in(namespace)[-1][0] in snapshot.nodes:
-                ended += self._close(namespace)
-            else:
-                going_on.append(namespace)
-        lane.inner = going_on
-        return ended
+    def is_repaired(self, run: Run, edit: Snapshot, finding: Finding) -> bool:
+        """Called at each edit, for each of this check's earlier findings. Return True to withdraw the finding."""
+        return False
 
-    def _close(self, namespace: str) -> list[Lane]:
-        lane = self.open.pop(namespace)
-        return [lane, *(closed for inner in lane.inner for closed in self._close(inner))]
+    def end_namespace(self, namespace: "Namespace") -> Iterable[Finding]:
+        """Called when a subgraph call has ended. Drop whatever was kept under `namespace.first`."""
+        return ()
 
-
-# The file and line that a finding is about.
-
-
-def at_line(finding: Finding, code: CodeLine | None) -> Finding:
-    """For a check that knows better than `located`: a router's line, say. A library's line helps nobody."""
-    return replace(finding, file=code.file, line=code.line) if code and not code.is_library else finding
-
-
-def located(run: Run, finding: Finding) -> Finding:
-    """The tool, else where the node returns the field, else the node, else the field's declaration."""
-    if finding.file or not 0 <= finding.at < len(run.snapshots):
-        return finding
-    graph = run.graph_at(run.snapshots[finding.at])
-    if graph is None:
-        return finding
-    node, info = graph.find_node(finding.node or ""), graph.find_field(finding.field or "")
-    places = []
-    if node:
-        places.append(node.tool_code.get(finding.subject))
-        if node.code and finding.field in node.returned:
-            places.append(CodeLine(node.code.file, node.returned[finding.field].line))
-        places.append(node.code)
-    places.append(info.code if info else None)
-    places += [other.tool_code.get(finding.subject) for other in graph.nodes]
-    places += node.tool_code.values() if node else ()
-    return at_line(finding, next((place for place in places if place and not place.is_library), None))
-
-
-# What a check is. docs/findings.md says how to write one.
+    def conclude(self, run: Run) -> Iterable[Finding]:
+        """Called whenever findings are requested, for those that later snapshots may undo. Must not change `self`."""
+        return ()
 
 
 @dataclass
-class Written:
-    """One write to a field whose declaration is known."""
+class FieldWrite:
+    """One write to a field whose declaration is known, with everything around it that `Check.see_write` may need."""
 
     run: Run
     snapshot: Snapshot
     graph: GraphInfo
+    """The graph or subgraph that declares the field."""
     field: FieldInfo
     change: Change
+    """The field's value before and after the step, and all of the step's writes to it."""
     write: Write
     node: NodeInfo | None
+    """The node that wrote it; None if no known node did, as for an input."""
 
     @property
     def who(self) -> str:
+        """The writer's name for the start of a sentence: a node's name, or words such as "The input"."""
         return who(self.snapshot, self.write.node)
 
     @property
     def whom(self) -> str:
-        """`who`, for the middle of a sentence."""
+        """The writer's name for the middle of a sentence."""
         return self.who if self.write.node else self.who.lower()
 
     @property
     def origins(self) -> list[Origin]:
+        """The ways in which the node's source makes its value for this field."""
         return self.node.origins(self.field.name) if self.node else []
 
     @property
     def task(self) -> Task | None:
+        """The execution of the node that made this write."""
         writer = self.write.node, self.write.send
         return next((task for task in self.snapshot.tasks if (task.node, task.send) == writer), None)
 
     def finding(self, code: str, severity: Severity, message: str, fix: str) -> Finding:
+        """Returns a finding about this write's snapshot, field and node."""
         return Finding(code, severity, self.snapshot.index, self.field.name, self.write.node, message, fix)
 
 
-class Check:
-    """Sees each snapshot once, in order. It overrides the methods that it needs, and yields findings from them.
+@dataclass
+class Namespace:
+    """The root graph, or one call of a subgraph: the line of snapshots that a snapshot belongs to."""
 
-    One that must remember something is a dataclass, whose fields are stored as JSON between snapshots.
-    Only `conclude` may depend on `run.halts` or on the run's length, because those change as the run goes on.
+    name: str
+    """LangGraph's checkpoint namespace. It is empty for the root graph."""
+    first: int
+    """The index of its first snapshot, which checks use as its key."""
+    invocation: int | None = None
+    """The invocation of its previous snapshot."""
+    inner: list[str] = field(default_factory=list)
+    """The names of the subgraph calls that it made and that have not ended."""
+
+    @property
+    def is_root(self) -> bool:
+        return not self.name
+
+
+def at_line(finding: Finding, code: CodeLine | None) -> Finding:
+    """Points a finding at a line of source, such as a router's. A line in a library is ignored.
+
+    Most checks do not need this: a finding without a line gets that of its tool, its node or its field.
     """
-
-    def see(self, run: Run, snapshot: Snapshot, lane: Lane) -> Iterable[Finding]:
-        return ()
-
-    def see_write(self, written: Written) -> Iterable[Finding]:
-        """Each write of a node, of the caller or of a recorded program. This must remember nothing."""
-        return ()
-
-    def see_task(self, run: Run, at: int, task: Task) -> Iterable[Finding]:
-        """Each task of snapshot `at`, and of a step after it that did not finish. This must remember nothing."""
-        return ()
-
-    def is_mended(self, run: Run, edit: Snapshot, finding: Finding) -> bool:
-        """Whether this edit has put right what the check found earlier."""
-        return False
-
-    def end_lane(self, lane: Lane) -> Iterable[Finding]:
-        """A call of a subgraph is over, so what was kept for it can go."""
-        return ()
-
-    def conclude(self, run: Run) -> Iterable[Finding]:
-        """What holds if the run ends here, and may not once it has gone on. This must change nothing."""
-        return ()
+    return replace(finding, file=code.file, line=code.line) if code and not code.is_library else finding

@@ -1,4 +1,7 @@
-"""Pieces of the fixes that findings print. tests/test_cures.py pastes each fix into a graph and runs it."""
+"""Builds the fixes that findings show: a line of advice, and Python code to paste.
+
+The test suite pastes each fix into a graph that has the bug and runs it, so the code must work as it is printed.
+"""
 
 import re
 import textwrap
@@ -26,6 +29,7 @@ _IMPORTS = {
     "from langgraph.prebuilt import": ["InjectedState", "ToolNode", "tools_condition"],
     "from langgraph.types import": ["Command", "Overwrite", "Send"],
 }  # fmt: skip
+"""The import statements that a fix may need, each with the names or text in the code that call for it."""
 _TYPES = {"text": "str", "integer": "int", "number": "float", "boolean": "bool", "list": "list", "dict": "dict"}
 _EMPTY = {"text": '""', "integer": "0", "number": "0.0", "boolean": "False", "list": "[]", "dict": "{}"}
 _OPERATORS = {"integer": "add", "number": "add", "list": "add", "dict": "or_", "boolean": "or_"}
@@ -45,8 +49,8 @@ def one_at_a_time(request, handler):
 middleware = [one_at_a_time]"""
 
 
-def cure(advice: str, code: str) -> str:
-    """The advice as a comment, the imports that the code needs, and the code."""
+def make_fix(advice: str, code: str) -> str:
+    """Returns a finding's fix: the advice as a comment, a comment for each import that is needed, and the code."""
     lines = [f"# {line}" for line in textwrap.wrap(advice, 100)]
     words = set(re.findall(r"\w+", code))
     for statement, names in _IMPORTS.items():
@@ -58,40 +62,49 @@ def cure(advice: str, code: str) -> str:
 
 
 def one_call_at_a_time(graph: GraphInfo | None) -> str:
+    """Returns the fix that turns off parallel tool calls."""
     advice = "Make the model call one tool at a time."
     model = graph.find_node("model") if graph else None
     if model and model.is_library:  # create_agent binds the tools anew, and drops what was bound with them
-        return cure(f"{advice} Give create_agent this middleware; an async agent needs it async.", _ONE_AT_A_TIME)
-    return cure(advice, "model = model.bind_tools(tools, parallel_tool_calls=False)")
+        return make_fix(
+            f"{advice} Pass this middleware to create_agent. For an async agent, make it async.", _ONE_AT_A_TIME
+        )
+    return make_fix(advice, "model = model.bind_tools(tools, parallel_tool_calls=False)")
 
 
-def read(graph: GraphInfo | None, name: str) -> str:
+def read_field(graph: GraphInfo | None, name: str) -> str:
+    """Returns the expression that reads a field, as a key or an attribute to suit the graph's state."""
     return f"state.{name}" if graph and graph.style != "keys" else f'state["{name}"]'
 
 
 def returning(name: str, value: str) -> str:
+    """Returns a node's `return` statement that writes `value` to the field."""
     return f'return {{"{name}": {value}}}'
 
 
 def appending(graph: GraphInfo | None, name: str, items: str) -> str:
-    """A node's last line, for a list with a reducer or without."""
+    """Returns a node's `return` statement that appends `items` to a list, whether or not it has a reducer."""
     info = graph.find_field(name) if graph else None
-    return returning(name, f"{read(graph, name)} + {items}" if info and not info.reducer else items)
+    return returning(name, f"{read_field(graph, name)} + {items}" if info and not info.reducer else items)
 
 
 def empty(shape: str) -> str:
+    """Returns the literal for an empty value of this shape."""
     return _EMPTY.get(shape, "None")
 
 
 def type_of(shape: str, info: FieldInfo | None = None) -> str:
-    """As declared, where that reads as Python."""
+    """Returns the field's declared type if that is valid Python, and otherwise a type for the shape."""
     if info and info.type != "Any" and "'" not in info.type:
         return info.type
     return _TYPES.get(shape, "Any")
 
 
 def declaration(graph: GraphInfo | None, name: str, annotation: str, shape: str) -> str:
-    """A class with defaults needs one here too: a dataclass refuses a field without, after one with."""
+    """Returns the line that declares a field in the state's class.
+
+    Outside a TypedDict it gets a default, because a dataclass rejects a field without one after a field with one.
+    """
     default = empty(shape)
     if graph and graph.style == "dataclass" and shape in ("list", "dict"):
         default = f"field(default_factory={shape})"
@@ -99,14 +112,14 @@ def declaration(graph: GraphInfo | None, name: str, annotation: str, shape: str)
 
 
 def redeclared(graph: GraphInfo | None, info: FieldInfo, kind: str, shape: str) -> str:
-    """With another type and the same reducer. One that has no name to print is called `reducer`."""
+    """Returns the field's declaration with another type and the same reducer. A lambda is written as `reducer`."""
     if info.reducer:
         kind = f"Annotated[{kind}, {'reducer' if info.reducer == '<lambda>' else info.reducer}]"
     return declaration(graph, info.name, kind, shape)
 
 
 def with_reducer(graph: GraphInfo | None, name: str, shape: str, is_chat: bool = False) -> str:
-    """The field's declaration, with a reducer that suits values of this shape."""
+    """Returns the field's declaration with a reducer that suits values of this shape."""
     info = graph.find_field(name) if graph else None
     kind = type_of(shape, info)
     if is_chat:
@@ -127,7 +140,10 @@ def with_reducer(graph: GraphInfo | None, name: str, shape: str, is_chat: bool =
 
 
 def converted(shape: str, wanted: str, kind: str) -> str | None:
-    """An expression that makes `value`, which has `shape`, into `wanted`. `kind` is the declared type."""
+    """Returns an expression that converts `value` from `shape` to `wanted`, if one is known.
+
+    `kind` is the declared type.
+    """
     if (shape, wanted) in _CONVERSIONS:
         return _CONVERSIONS[shape, wanted]
     if wanted == "list":

@@ -1,4 +1,4 @@
-"""The edits that would put a broken history right. Each is an ordinary edit, previewed like any other."""
+"""For a broken chat history: the edits that would repair it, and which model providers would reject it."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -13,18 +13,27 @@ from statereel.model.records import Snapshot
 from statereel.model.requests import Edit
 from statereel.model.run import Run
 
-# The edits that would put a broken history right. Each is an ordinary edit, previewed like any other.
-
 PLACEHOLDER = "No result was recorded for this call."
+# These follow the providers' published errors. A test compares what is said of LangChain's adapters with the real ones.
+_BOTH = "OpenAI and Anthropic reject this."
+_VERDICTS = {
+    "unanswered": "OpenAI, Anthropic and Gemini reject this.",
+    "orphan": f"{_BOTH} LangChain's Gemini adapter drops the result.",
+    "late": f"{_BOTH} LangChain's Gemini adapter moves the result up.",
+    "twice": f"{_BOTH} LangChain's Gemini adapter drops the second.",
+}
 
 
 @dataclass
 class Mend:
+    """An edit that would repair a history, with its button's label. It is previewed like any other edit."""
+
     label: str
     edit: Edit
 
 
 def mends_for(run: Run, snapshot: Snapshot, name: str) -> list[Mend]:
+    """Returns the repairs to offer for the message field `name` at this snapshot."""
     ref = snapshot.state.get(name)
     messages = messages_in(snapshot.table, ref)
     if not ref or not messages or len(messages) != snapshot.table.length(ref):
@@ -44,6 +53,10 @@ def mends_for(run: Run, snapshot: Snapshot, name: str) -> list[Mend]:
 
 
 def _plans(messages: list[Message], fault: Fault) -> Iterator[tuple[str, list[Any]]]:
+    """Yields each way to repair one fault: a label, and the new history.
+
+    An item of the new history is the position of an existing message, or a dict for a new or changed one.
+    """
     id, at, everything = fault.call_id, fault.position, list(range(len(messages)))
     others = [i for i in everything if i != at]
     if fault.kind == "orphan":
@@ -74,7 +87,7 @@ def _plans(messages: list[Message], fault: Fault) -> Iterator[tuple[str, list[An
 
 
 def _repeats(messages: list[Message]) -> set[int]:
-    """Positions in stretches that say again what an earlier stretch said, the model's part included."""
+    """Returns the positions of messages that repeat an earlier exchange with the model."""
     said = [fingerprint(message) for message in messages]
     first: dict[tuple[str, str], int] = {}
     repeats: set[int] = set()
@@ -82,7 +95,7 @@ def _repeats(messages: list[Message]) -> set[int]:
         earlier = first.setdefault((said[i], said[i + 1]), i)
         if earlier + 1 < i and "ai" in (messages[i]["type"], messages[i + 1]["type"]):
             repeats |= {i, i + 1}
-    # A call and its result go together or not at all.
+    # A call and its result are either both dropped or both kept.
     for i in sorted(repeats):
         results = [
             j
@@ -94,42 +107,37 @@ def _repeats(messages: list[Message]) -> set[int]:
     return {i for i in repeats if messages[i]["type"] != "tool" or i - 1 in repeats}
 
 
-# Which model providers would turn a history down, going by their published errors.
-#
-# tests/test_verdicts.py holds what is said of LangChain's adapters against the installed ones.
-
-_BOTH = "OpenAI and Anthropic reject this."
-_VERDICTS = {
-    "unanswered": "OpenAI, Anthropic and Gemini reject this.",
-    "orphan": f"{_BOTH} LangChain's Gemini adapter drops the result.",
-    "late": f"{_BOTH} LangChain's Gemini adapter moves the result up.",
-    "twice": f"{_BOTH} LangChain's Gemini adapter drops the second.",
-}
+# What model providers reject
 
 
 @dataclass
-class Objection:
+class ProviderObjection:
+    """A problem in a history, and what providers and LangChain's adapters do about it."""
+
     problem: str
     verdict: str
 
 
-def objections(messages: list[Message], faults: list[Fault]) -> list[Objection]:
-    found = [Objection(str(fault), _VERDICTS[fault.kind]) for fault in faults]
+def objections(messages: list[Message], faults: list[Fault]) -> list[ProviderObjection]:
+    """Returns each reason why a provider may reject or alter this history."""
+    found = [ProviderObjection(str(fault), _VERDICTS[fault.kind]) for fault in faults]
     ids = Counter(str(call.get("id")) for message in messages for call in calls_of(message))
-    found += [Objection(f"Two tool calls have the id {id}.", _BOTH) for id, count in ids.items() if count > 1]
+    found += [ProviderObjection(f"Two tool calls have the id {id}.", _BOTH) for id, count in ids.items() if count > 1]
     return [*found, *_empty_messages(messages), *_late_system_messages(messages)]
 
 
-def _empty_messages(messages: list[Message]) -> Iterator[Objection]:
+def _empty_messages(messages: list[Message]) -> Iterator[ProviderObjection]:
     empty = {message["type"] for message in messages if not message["content"] and not calls_of(message)}
     if "human" in empty:
-        yield Objection("A human message is empty.", "Anthropic rejects this. LangChain's Gemini adapter drops it.")
+        yield ProviderObjection(
+            "A human message is empty.", "Anthropic rejects this. LangChain's Gemini adapter drops it."
+        )
     if "ai" in empty:
         verdict = "Gemini rejects this. LangChain's Anthropic adapter drops it once another message follows."
-        yield Objection("An AI message is empty.", verdict)
+        yield ProviderObjection("An AI message is empty.", verdict)
 
 
-def _late_system_messages(messages: list[Message]) -> Iterator[Objection]:
+def _late_system_messages(messages: list[Message]) -> Iterator[ProviderObjection]:
     is_system = [message["type"] == "system" for message in messages]
     stretches = [value for value, _ in groupby(is_system)].count(True)
     if stretches > 1:
@@ -137,10 +145,10 @@ def _late_system_messages(messages: list[Message]) -> Iterator[Objection]:
             "LangChain's Anthropic adapter raises an error, unless the model takes one in that place. Its Gemini "
             "adapter merges it into the first."
         )
-        yield Objection("A second system message stands in mid-history.", verdict)
+        yield ProviderObjection("A second system message stands in mid-history.", verdict)
     elif stretches and not is_system[0]:
         verdict = (
             "LangChain's Gemini adapter moves it to the front. So does its Anthropic adapter, unless the model "
             "takes one in that place."
         )
-        yield Objection("A system message stands in mid-history.", verdict)
+        yield ProviderObjection("A system message stands in mid-history.", verdict)

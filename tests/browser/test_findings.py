@@ -46,7 +46,7 @@ def test_the_menu_says_what_could_not_be_checked(screen, key, label):
     graph = chain(schema(n=int), count=lambda state: {key: len(repr(state))})
     screen.open(statereel.run(graph, {"n": 0}))
     screen.button(re.compile(label)).click()
-    screen.shows("does not show all that count read(s)", screen.page.get_by_role("group", name="Findings"))
+    screen.shows("does not show every field that is read by count", screen.page.get_by_role("group", name="Findings"))
 
 
 def test_each_message_with_the_same_fault_has_a_badge(screen):

@@ -1,1 +1,1 @@
-"""The checks, by subject. catalog.py lists them."""
+"""The checks, grouped by subject. To add one, start with statereel/checks/check.py."""

@@ -1,4 +1,4 @@
-"""What a real checkpointer would make of the state."""
+"""Checks for state that a real checkpointer could not save, or that would take too much space."""
 
 import re
 from collections import deque
@@ -8,9 +8,9 @@ from functools import partial
 from operator import eq
 
 from statereel.checks import fixes
-from statereel.checks.check import Check, Lane
-from statereel.checks.fixes import cure
-from statereel.checks.inspection import unfinished_tasks, who, writer, writer_of
+from statereel.checks.check import Check, Namespace
+from statereel.checks.fixes import make_fix
+from statereel.checks.inspection import last_writer, unfinished_tasks, who, writer_of
 from statereel.model.records import Change, Finding, Snapshot
 from statereel.model.run import Run, growth, in_bytes
 from statereel.model.values import Ref, Values
@@ -18,7 +18,7 @@ from statereel.model.values import Ref, Values
 _LARGE_BYTES = 1_000_000
 _WALKED = 500
 _PATH_STEP = re.compile(r"\.([^.\[]+)|\[(\d+)\]")
-# Data that only needs another type. Anything else is taken for a live object.
+# Types that only need converting to plain data. Any other type is assumed to be a live object, such as a connection.
 _AS_DATA = {
     r"float\d+": "float(value)",
     r"u?int\d+": "int(value)",
@@ -32,16 +32,19 @@ _AS_DATA = {
 
 @dataclass
 class NotSerializable(Check):
-    """Each object is reported where it first appears. That may be an interrupt, so the verdict waits for the end."""
+    """Finds values that a checkpointer cannot serialize.
+
+    Each is reported where it first appears. That may be in an interrupt, so the findings wait for `conclude`.
+    """
 
     first_at: dict[Ref, int] = field(default_factory=dict)
-    """The snapshot that first held each value with a flaw."""
+    """For each value that cannot be serialized, the first snapshot that held it."""
     suspects: list[tuple[Finding, list[Ref]]] = field(default_factory=list)
-    """With the flawed values that were new in it."""
+    """Possible findings, each with the values that were new at its snapshot."""
     walked: dict[Ref, None] = field(default_factory=dict)
-    """The latest values that were searched, oldest first. They only save searching them again."""
+    """The values that were searched most recently, oldest first, so that they are not searched again."""
 
-    def see(self, run: Run, snapshot: Snapshot, lane: Lane) -> Iterable[Finding]:
+    def see(self, run: Run, snapshot: Snapshot, namespace: Namespace) -> Iterable[Finding]:
         for place, ref, change, node in _saved_values(snapshot):
             new = [part for part in self._flawed_parts(run.table, ref) if part not in self.first_at]
             if new:
@@ -63,7 +66,7 @@ class NotSerializable(Check):
                 if child not in met and child.startswith("#"):
                     met.add(child)
                     parts.append(child)
-        # The outermost come last and so stay longest: the next value is built on those.
+        # The outermost parts are added last so that they stay longest, because the next value is built on them.
         for part in reversed(parts[:_WALKED]):
             self.walked.pop(part, None)
             self.walked[part] = None
@@ -87,7 +90,7 @@ class NotSerializable(Check):
 
 
 def _saved_values(snapshot: Snapshot) -> Iterator[tuple[str, Ref, Change | None, str | None]]:
-    """All that a checkpointer is given for a step that finished, with where it is and who put it there."""
+    """Yields each value that a checkpointer is given for a finished step, with its place and who wrote it."""
     saved = snapshot.checkpoint
     for change in snapshot.changes:
         if change.after and not (saved and change.field in saved.untracked):
@@ -109,11 +112,12 @@ def _unsaveable(
     message = f"{who(snapshot, node)} put a {kind} in {place}{path}, which would crash a real checkpointer."
     plain = next((code for pattern, code in _AS_DATA.items() if re.fullmatch(pattern, kind)), None)
     if plain:
-        fix = cure(f"Make plain data of {place}{path}.", f"value = {plain}")
+        fix = make_fix(f"Convert {place}{path} to plain data.", f"value = {plain}")
     elif change:
         declared = fixes.declaration(run.graph_at(snapshot), place, "Annotated[Any, UntrackedValue]", "")
-        fix = cure(
-            "Pass live objects as context. Or leave the field unsaved, so that a resume finds it empty.", declared
+        fix = make_fix(
+            "Pass live objects as context. Or keep the field out of checkpoints; it will then be empty after a resume.",
+            declared,
         )
     else:
         fix = _left_out_of_payload(path.removeprefix(".arg") if place == "Send" else path)
@@ -121,14 +125,14 @@ def _unsaveable(
 
 
 def _left_out_of_payload(path: str) -> str:
-    """Of a Send or an interrupt."""
+    """Returns the fix that removes the object from the payload of a Send or an interrupt."""
     steps = "".join(f'["{key}"]' if key else f"[{position}]" for key, position in _PATH_STEP.findall(path))
-    advice = "Leave it out. Give live objects to invoke as context=, and read them from runtime.context."
-    return cure(advice, f"del payload{steps}" if steps else "payload = {}")
+    advice = "Leave it out. Pass live objects to invoke as context=, and read them from runtime.context."
+    return make_fix(advice, f"del payload{steps}" if steps else "payload = {}")
 
 
 def _flaw(table: Values, ref: Ref) -> tuple[str, Ref] | None:
-    """The path to the part at fault with its type, and the leaf that holds it."""
+    """Returns the `Node.flaw` of the first part that cannot be serialized, with its full path, and that part's ref."""
     kind = table.kind(ref)
     if kind not in ("list", "dict"):
         return (flaw, ref) if ref in table.nodes and (flaw := table.nodes[ref].flaw) else None
@@ -139,11 +143,14 @@ def _flaw(table: Values, ref: Ref) -> tuple[str, Ref] | None:
 
 @dataclass
 class _FieldSize:
+    """The size of one field over the run."""
+
     ref: Ref
     size: int
     total: int = 0
+    """The sum of its sizes at all snapshots so far."""
     peaks: deque[tuple[int, int]] = field(default_factory=deque)
-    """The snapshot and size of each new high, from the first that is a tenth of the highest."""
+    """The snapshot index and size of each new maximum that is at least a tenth of the highest."""
 
     def see(self, table: Values, at: int, ref: Ref) -> None:
         if ref != self.ref:
@@ -158,11 +165,13 @@ class _FieldSize:
 
 @dataclass
 class LargeField(Check):
+    """Finds a field that would take up most of a checkpointer's storage."""
+
     fields: dict[str, _FieldSize] = field(default_factory=dict)
     snapshots: int = 0
 
-    def see(self, run: Run, snapshot: Snapshot, lane: Lane) -> Iterable[Finding]:
-        if lane.is_root:
+    def see(self, run: Run, snapshot: Snapshot, namespace: Namespace) -> Iterable[Finding]:
+        if namespace.is_root:
             self.snapshots += 1
             for name, ref in snapshot.state.items():
                 if name not in self.fields:
@@ -182,12 +191,15 @@ class LargeField(Check):
                     f"{sizes.total / everything:.0%} of the total."
                 )
                 if run.table.is_messages(sizes.ref):
-                    old = f"{fixes.read(run.graph_at(run.snapshots[at]), name)}[:-20]"
+                    old = f"{fixes.read_field(run.graph_at(run.snapshots[at]), name)}[:-20]"
                     code = fixes.returning(name, f"[RemoveMessage(id=message.id) for message in {old}]")
-                    fix = cure("Drop old messages, where a turn starts; summarize them first if they matter.", code)
+                    fix = make_fix(
+                        "Remove old messages, cutting at the start of a turn. Summarize them first if they matter.",
+                        code,
+                    )
                 else:
-                    fix = cure(
+                    fix = make_fix(
                         "Keep the value in a store or a file, and only its key in the state.",
                         f'runtime.store.put(("{name}",), key, {{"value": value}})\n{fixes.returning(name, "key")}',
                     )
-                yield Finding("large-field", "note", at, name, writer(change), message, fix)
+                yield Finding("large-field", "note", at, name, last_writer(change), message, fix)

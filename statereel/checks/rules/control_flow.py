@@ -1,22 +1,20 @@
-"""Control that goes where its author did not send it, or nowhere."""
+"""Checks for routing mistakes: extra or unknown destinations, dead ends, and joins that run twice or never."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
-from statereel.checks.check import Check, Lane, at_line
-from statereel.checks.fixes import cure
-from statereel.checks.inspection import destinations, graph_around, listed, place
+from statereel.checks.check import Check, Namespace, at_line
+from statereel.checks.fixes import make_fix
+from statereel.checks.inspection import destinations, join_names, node_path, parent_graph
 from statereel.compat.names import END, JOIN, START, is_unmapped_choice
 from statereel.errors import nearest
 from statereel.model.graph import GraphInfo, NodeInfo
 from statereel.model.records import Finding, Route, Snapshot, Task
 from statereel.model.run import Run
 
-# Control that goes where its author did not send it, or nowhere.
-
 
 def _routes(snapshot: Snapshot) -> list[tuple[Task, Route]]:
-    """Where each node of a step sent control."""
+    """Returns each node of a step with where it sent control, or nothing if that is not known."""
     saved = snapshot.checkpoint
     if snapshot.source != "step" or saved is None or saved.foreign or snapshot.handoff:
         return []
@@ -25,13 +23,13 @@ def _routes(snapshot: Snapshot) -> list[tuple[Task, Route]]:
 
 
 def _shown(names: list[str]) -> str:
-    return listed("END" if name == END else name for name in names)
+    return join_names("END" if name == END else name for name in names)
 
 
 class BesideAnEdge(Check):
-    """Neither a goto nor a router cancels a node's other edges."""
+    """Finds a goto or a router on a node whose other edges also fire. Neither cancels those edges."""
 
-    def see(self, run: Run, snapshot: Snapshot, lane: Lane) -> Iterator[Finding]:
+    def see(self, run: Run, snapshot: Snapshot, namespace: Namespace) -> Iterator[Finding]:
         for task, route in _routes(snapshot):
             if not task.goto and not route.fixed:
                 continue
@@ -48,24 +46,25 @@ class BesideAnEdge(Check):
 
 def _goto_beside(snapshot: Snapshot, task: Task, others: list[str], is_plain: bool) -> Finding:
     message = (
-        f"{place(snapshot, task.node)} returned Command(goto={_shown(task.goto)}), and its "
-        f"{'plain edge' if is_plain else 'router'} also starts {listed(others)}. A goto adds a destination and "
-        "cancels none."
+        f"{node_path(snapshot, task.node)} returned Command(goto={_shown(task.goto)}), and its "
+        f"{'plain edge' if is_plain else 'router'} also starts {join_names(others)}. A goto adds a destination; "
+        "it does not cancel the node's edges."
     )
     if not is_plain:
-        fix = cure(
-            "Let one of them choose. To keep the router, write the choice to the state and have the router read it.",
+        fix = make_fix(
+            "Use either the goto or the router. To keep the router, write the choice to the state and have the "
+            "router read it.",
             "return Command(update=update)",
         )
     elif task.tools:
-        fix = cure(
-            f'Remove add_edge("{task.node}", "{others[0]}"), and let the ordinary tools say where to go too.',
+        fix = make_fix(
+            f'Remove add_edge("{task.node}", "{others[0]}"), and have the other tools return a goto as well.',
             "result = ToolMessage(text, tool_call_id=tool_call_id)\n"
             f'return Command(goto="{others[0]}", update={{"messages": [result]}})',
         )
     else:
-        fix = cure(
-            f'Remove add_edge("{task.node}", "{others[0]}"), and choose in the node every time.',
+        fix = make_fix(
+            f'Remove add_edge("{task.node}", "{others[0]}"), and always return a goto from the node.',
             f'return Command(goto=destination or "{others[0]}", update=update)',
         )
     subject = task.tools[0].name if task.tools else ""
@@ -75,11 +74,11 @@ def _goto_beside(snapshot: Snapshot, task: Task, others: list[str], is_plain: bo
 def _router_beside(snapshot: Snapshot, graph: GraphInfo, node: NodeInfo, route: Route, plain: list[str]) -> Finding:
     chosen = destinations(route.routed) or (["a Send"] if route.routed else [END])
     message = (
-        f"The router after {place(snapshot, node.name)} chose {_shown(chosen)}, and a plain edge starts "
-        f"{listed(plain)} as well. A router cancels no other edge."
+        f"The router after {node_path(snapshot, node.name)} chose {_shown(chosen)}, and a plain edge starts "
+        f"{join_names(plain)} as well. A router does not cancel other edges."
     )
     is_a_choice = any(edge.source == node.name and edge.always for edge in graph.edges)
-    fix = cure(
+    fix = make_fix(
         f'If only one should run, remove add_edge("{node.name}", "{plain[0]}") and keep just this.',
         f'builder.add_conditional_edges("{node.name}", router)',
     )
@@ -90,35 +89,41 @@ def _router_beside(snapshot: Snapshot, graph: GraphInfo, node: NodeInfo, route: 
 
 
 class UnknownDestination(Check):
+    """Finds a goto or a router that chose something other than a node, or that is missing from the path map."""
+
     def see_task(self, run: Run, at: int, task: Task) -> Iterator[Finding]:
         error = task.error
         is_unmapped = error is not None and is_unmapped_choice(error.type, error.traceback)
         if not task.misrouted and not is_unmapped:
             return
         snapshot = run.snapshots[at]
-        graph, parent = run.graph_at(snapshot), graph_around(run, snapshot)
+        graph, parent = run.graph_at(snapshot), parent_graph(run, snapshot)
         node = graph.find_node(task.node) if graph else None
         if graph is None or (node and node.is_graph and is_unmapped and not node.router):
             return
         for name in [error.message.strip("'")] if error and is_unmapped else task.misrouted:
             is_goto = name in task.goto
-            source = "START" if task.node == START else place(snapshot, task.node)
+            source = "START" if task.node == START else node_path(snapshot, task.node)
             message = f"{source if is_goto else f'The router after {source}'} chose {name!r}, "
-            message += "which its path map lacks." if is_unmapped else "which is no node here, so nothing runs."
+            message += (
+                "which is not in its path map."
+                if is_unmapped
+                else "which is not a node of this graph, so nothing runs."
+            )
             names = [item.name for item in graph.nodes]
             if parent and parent.find_node(name) and not is_unmapped:
                 code = f'return Command(graph=Command.PARENT, goto="{name}")'
-                fix = cure("That node is in the parent graph.", code)
+                fix = make_fix("That node is in the parent graph.", code)
             elif is_unmapped and (name in names or name == END):
                 listing = ", ".join(_literal(target) for target in [*_choices(graph, task.node), name])
                 code = f"builder.add_conditional_edges({_literal(task.node)}, router, [{listing}])"
-                fix = cure("List every choice.", code)
+                fix = make_fix("List every destination that the router can return.", code)
             else:
                 close = END if name.upper() == "END" else nearest(name, names) or next(iter(names), END)
                 code = f"return Command(goto={_literal(close)})" if is_goto else f"return {_literal(close)}"
-                fix = cure(f"Choose END or one of {listed(names)}.", code)
+                fix = make_fix(f"Choose END or one of {join_names(names)}.", code)
             finding = Finding("unknown-destination", "error", at, None, task.node, message, fix, subject=name)
-            # A router that means the end and spells it otherwise gets what it meant.
+            # A misspelled END runs nothing, so the graph ends as its author intended.
             if name.upper() == "END" and not is_unmapped:
                 finding.severity = "note"
             yield finding if is_goto or node is None else at_line(finding, node.router_code)
@@ -133,9 +138,9 @@ def _literal(name: str) -> str:
 
 
 class DeadEnd(Check):
-    """A router chose nothing, as with an empty list of Sends, or was never asked again after it raised."""
+    """Finds a run that ended because a router chose nothing (no Sends, say), or was not run again after it raised."""
 
-    def see(self, run: Run, snapshot: Snapshot, lane: Lane) -> Iterator[Finding]:
+    def see(self, run: Run, snapshot: Snapshot, namespace: Namespace) -> Iterator[Finding]:
         if snapshot.next:
             return
         graph = run.graph_at(snapshot)
@@ -149,12 +154,12 @@ class DeadEnd(Check):
             elif choices and END not in choices and not task.misrouted:
                 later = [edge.target for edge in graph.edges if edge.source in choices and edge.target != END]
                 message = (
-                    f"The router after {place(snapshot, task.node)} chose nothing, so the run ended without "
-                    f"{listed([*choices, *later])}."
+                    f"The router after {node_path(snapshot, task.node)} chose nothing, so the run ended without "
+                    f"{join_names([*choices, *later])}."
                 )
                 following = _literal(later[0] if later else END)
-                fix = cure(
-                    f"With no work to send, go straight on. Add {following} to the router's path map too.",
+                fix = make_fix(
+                    f"When there is nothing to send, skip the workers. Add {following} to the router's path map too.",
                     f"return sends or {following}",
                 )
                 finding = Finding("dead-end", "note", snapshot.index, None, task.node, message, fix)
@@ -163,21 +168,18 @@ class DeadEnd(Check):
 
 def _router_skipped(snapshot: Snapshot, task: Task) -> Finding:
     message = (
-        f"The router after {place(snapshot, task.node)} raised, and going on did not ask it again: LangGraph had "
-        "saved the node's writes and took the task for done. So the run ended here."
+        f"The router after {node_path(snapshot, task.node)} raised, and continuing did not run it again: "
+        "LangGraph had saved the node's writes and treated the task as done. So the run ended here."
     )
-    fix = cure(
-        "Drop the conditional edge and choose inside the node, which starts again if it fails.",
+    fix = make_fix(
+        "Remove the conditional edge and route inside the node, which does run again after a failure.",
         "return Command(update=update, goto=router(state))",
     )
     return Finding("dead-end", "warning", snapshot.index, None, task.node, message, fix)
 
 
-# A node behind several branches that runs twice, or never.
-
-
 def reached_from(graph: GraphInfo, starts: list[str], only_plain: bool = False) -> set[str]:
-    """By one edge or more."""
+    """Returns the nodes that can be reached from `starts` along one or more edges."""
     reached, todo = set[str](), list(starts)
     while todo:
         source = todo.pop()
@@ -188,47 +190,54 @@ def reached_from(graph: GraphInfo, starts: list[str], only_plain: bool = False) 
     return reached
 
 
-def waiting_for(graph: GraphInfo, node: str, slower: str) -> str:
-    """The fix that makes a node wait for a slower branch."""
+def fix_to_wait_for(graph: GraphInfo, node: str, slower: str) -> str:
+    """Returns the fix that makes a node wait for a slower branch."""
     sources = [edge.source for edge in graph.edges if edge.target == node and edge.is_plain]
     if len(sources) > 1 and set(sources) <= reached_from(graph, [START], only_plain=True):
         names = ", ".join(f'"{source}"' for source in sources)
         code = f'builder.add_edge([{names}], "{node}")'
-        return cure(f"In place of the separate edges to {node}, add one that waits for them all.", code)
+        return make_fix(f"In place of the separate edges to {node}, add one that waits for them all.", code)
     code = f'builder.add_node("{node}", {node if node.isidentifier() else "node"}, defer=True)'
-    return cure(f"Make {node} wait until {slower} and every other branch is done.", code)
+    return make_fix(f"Make {node} wait until {slower} and every other branch is done.", code)
 
 
 @dataclass
 class JoinRanTwice(Check):
-    early: dict[int, dict[str, tuple[int, str]]] = field(default_factory=dict)
-    """By lane, each node that ran beside one which leads to it: the snapshot, and that other node."""
+    """Finds a node that several branches lead to, and that ran again when the slower branch reached it."""
 
-    def see(self, run: Run, snapshot: Snapshot, lane: Lane) -> Iterator[Finding]:
+    early: dict[int, dict[str, tuple[int, str]]] = field(default_factory=dict)
+    """By namespace, each node that ran in parallel with one that leads to it: the snapshot, and that other node."""
+
+    def see(self, run: Run, snapshot: Snapshot, namespace: Namespace) -> Iterator[Finding]:
         if snapshot.source != "step":
-            self.early.pop(lane.first, None)
+            self.early.pop(namespace.first, None)
             return
-        if (len(snapshot.nodes) < 2 and lane.first not in self.early) or (graph := run.graph_at(snapshot)) is None:
+        if (len(snapshot.nodes) < 2 and namespace.first not in self.early) or (graph := run.graph_at(snapshot)) is None:
             return
         names = list(dict.fromkeys(snapshot.nodes))
         for name in names:
-            if name in self.early.get(lane.first, ()):
-                at, slower = self.early[lane.first].pop(name)
+            if name in self.early.get(namespace.first, ()):
+                at, slower = self.early[namespace.first].pop(name)
                 message = (
-                    f"{place(snapshot, name)} ran before the branch through {slower} was done, and again at snapshot "
-                    f"{snapshot.index}. Each edge starts a node by itself; only a list of sources makes it wait."
+                    f"{node_path(snapshot, name)} ran before the branch through {slower} was done, and again at "
+                    f"snapshot {snapshot.index}. Each edge starts a node by itself; only a list of sources makes it wait."
                 )
-                yield Finding("join-ran-twice", "warning", at, None, name, message, waiting_for(graph, name, slower))
+                yield Finding(
+                    "join-ran-twice", "warning", at, None, name, message, fix_to_wait_for(graph, name, slower)
+                )
             if len(names) > 1 and (slower_now := _slower(graph, name, names)):
-                self.early.setdefault(lane.first, {})[name] = snapshot.index, slower_now
+                self.early.setdefault(namespace.first, {})[name] = snapshot.index, slower_now
 
-    def end_lane(self, lane: Lane) -> Iterable[Finding]:
-        self.early.pop(lane.first, None)
+    def end_namespace(self, namespace: Namespace) -> Iterable[Finding]:
+        self.early.pop(namespace.first, None)
         return ()
 
 
 def _slower(graph: GraphInfo, node: str, beside: list[str]) -> str | None:
-    """In a loop a node may well run again, so there only plain edges count: they always fire."""
+    """Returns a node in `beside` that leads to `node`.
+
+    A loop may rightly run it again, so there only plain edges count.
+    """
     if sum(edge.target == node for edge in graph.edges) < 2:
         return None
     is_in_a_loop = node in reached_from(graph, [node])
@@ -239,7 +248,9 @@ def _slower(graph: GraphInfo, node: str, beside: list[str]) -> str | None:
 
 
 class JoinNeverRan(Check):
-    def see(self, run: Run, snapshot: Snapshot, lane: Lane) -> Iterator[Finding]:
+    """Finds a run that ended while a node was still waiting for some of its sources."""
+
+    def see(self, run: Run, snapshot: Snapshot, namespace: Namespace) -> Iterator[Finding]:
         saved = snapshot.checkpoint
         if snapshot.next or snapshot.source != "step" or saved is None or snapshot.handoff:
             return
@@ -251,11 +262,11 @@ class JoinNeverRan(Check):
             seen = seen[0] if seen and isinstance(seen[0], list) else seen  # a deferred node's has a flag too
             if seen and (missing := [source for source in sources.split("+") if source not in seen]):
                 message = (
-                    f"The run ended while {place(snapshot, node)} was waiting: its edge needs {listed(missing)} too, "
-                    f"and only {listed(seen)} ran."
+                    f"The run ended while {node_path(snapshot, node)} was waiting: its edge needs "
+                    f"{join_names(missing)} too, and only {join_names(seen)} ran."
                 )
                 edges = "".join(f'\nbuilder.add_edge("{source}", "{node}")' for source in sources.split("+"))
-                fix = cure(
+                fix = make_fix(
                     "For branches that do not always run, use separate edges and a deferred node.",
                     f'builder.add_node("{node}", {node if node.isidentifier() else "node"}, defer=True){edges}',
                 )

@@ -1,12 +1,12 @@
-"""Messages that pile up, speak in the wrong voice, or never reach the model."""
+"""Checks for chat messages that are repeated, have the wrong role, or never reach the model."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import pairwise
 
 from statereel.checks import fixes
-from statereel.checks.check import Check, Lane, Written
-from statereel.checks.fixes import cure
+from statereel.checks.check import Check, FieldWrite, Namespace
+from statereel.checks.fixes import make_fix
 from statereel.checks.inspection import (
     as_message,
     change_to,
@@ -16,8 +16,8 @@ from statereel.checks.inspection import (
     messages_of,
     new_messages,
     node_info,
-    place,
-    said,
+    node_path,
+    role_and_text,
     shape_of,
 )
 from statereel.model.calls import ModelCall
@@ -27,39 +27,47 @@ from statereel.model.records import Change, Finding, Severity, Snapshot, Task
 from statereel.model.run import Run
 from statereel.model.values import EMPTY_LIST, Ref, Values
 
-_PROMPT_LENGTH = 4  # a prompt that is sent twice stands at the start
+_PROMPT_LENGTH = 4  # how many messages at the start are searched for a repeated system prompt
 
 
 @dataclass
 class HistoryResent(Check):
-    """Messages that any edit removed do not count, so the verdict waits for the end."""
+    """Finds an input that sent earlier messages again without their ids.
+
+    Messages that a later edit removes do not count, so the findings wait for `conclude`.
+    """
 
     suspects: list[tuple[int, Change]] = field(default_factory=list)
-    """Inputs that said two things or more which the history held already."""
+    """The inputs that had two or more messages which the history already had, by snapshot index."""
     edited_out: set[str] = field(default_factory=set)
+    """The ids of the messages that edits removed."""
 
-    def see(self, run: Run, snapshot: Snapshot, lane: Lane) -> Iterable[Finding]:
+    def see(self, run: Run, snapshot: Snapshot, namespace: Namespace) -> Iterable[Finding]:
         table = run.table
         if snapshot.edit:
             self.edited_out.update(id for change in snapshot.changes for id in change.removed)
             for change in snapshot.changes:
                 if change.after and table.kind(change.after) == "list" and _has_shrunk(table, change):
-                    self._forget_if_mended(table, change)
+                    self._forget_if_repaired(table, change)
         if snapshot.source != "input":
             return ()
         for change in snapshot.changes:
             if change.before not in (None, EMPTY_LIST) and changes_a_chat(table, change) and not change.removed:
-                came = [said(message) for _, message in new_messages(table, change)] if change.reducer else []
-                earlier = set(map(said, chat_in(table, change.before))) if len(came) > 1 else set()
+                came = [role_and_text(message) for _, message in new_messages(table, change)] if change.reducer else []
+                earlier = set(map(role_and_text, chat_in(table, change.before))) if len(came) > 1 else set()
                 if sum(line in earlier for line in came) > 1:
                     self.suspects.append(
                         (snapshot.index, Change(change.field, before=change.before, after=change.after))
                     )
         return ()
 
-    def _forget_if_mended(self, table: Values, change: Change) -> None:
-        """Messages without ids, or with each id twice, cannot be followed by `edited_out`."""
-        pairs = [pair for pair in pairwise(map(said, chat_in(table, change.after))) if "ai" in (pair[0][0], pair[1][0])]
+    def _forget_if_repaired(self, table: Values, change: Change) -> None:
+        """Handles edits that `edited_out` misses, because the messages have no ids or have each id twice."""
+        pairs = [
+            pair
+            for pair in pairwise(map(role_and_text, chat_in(table, change.after)))
+            if "ai" in (pair[0][0], pair[1][0])
+        ]
         if len(pairs) == len(set(pairs)) and not change.removed:
             self.suspects = [item for item in self.suspects if item[1].field != change.field]
 
@@ -69,7 +77,9 @@ class HistoryResent(Check):
             if _repeats_turns(chat_in(run.table, change.before), came):
                 name = change.field
                 message = f"The input sent earlier messages again without their ids, so {name} holds them twice."
-                fix = cure("The thread has the history. Send only the new message.", f'given["{name}"] = [new_message]')
+                fix = make_fix(
+                    "The thread already has the history. Send only the new message.", f'given["{name}"] = [new_message]'
+                )
                 yield Finding("history-resent", "warning", at, name, None, message, fix, came[0]["id"])
 
 
@@ -79,17 +89,17 @@ def _has_shrunk(table: Values, change: Change) -> bool:
 
 
 def _repeats_turns(history: list[Message], came: list[Message]) -> bool:
-    lines = list(map(said, history))
-    # An exchange with the model, or two different turns: a person may well repeat a line of their own.
+    lines = list(map(role_and_text, history))
+    # It takes an exchange with the model, or two different turns, because a user may well repeat a single message.
     earlier = {pair for pair in pairwise(lines) if "ai" in (pair[0][0], pair[1][0])}
     earlier |= {pair for pair in pairwise(line for line in lines if line[0] == "human") if pair[0] != pair[1]}
-    return not earlier.isdisjoint(pairwise(map(said, came)))
+    return not earlier.isdisjoint(pairwise(map(role_and_text, came)))
 
 
 class MessageRepeated(Check):
-    """A system message that the history has already, or a person's last message said again by a node."""
+    """Finds a system message that is added again, and a node that repeats the user's last message."""
 
-    def see_write(self, written: Written) -> Iterator[Finding]:
+    def see_write(self, written: FieldWrite) -> Iterator[Finding]:
         change, table = written.change, written.run.table
         if written.write is not change.writes[-1] or not is_chat(table, change.before) or not change.after:
             return
@@ -104,49 +114,53 @@ class MessageRepeated(Check):
             elif message["type"] == "human" and written.write.node and not position:
                 yield from _echo(written, message)
 
-    def is_mended(self, run: Run, edit: Snapshot, finding: Finding) -> bool:
+    def is_repaired(self, run: Run, edit: Snapshot, finding: Finding) -> bool:
         change = change_to(edit, finding.field)
         if change is None or not _has_shrunk(run.table, change):
             return False
         return finding.message_id is None or finding.message_id in change.removed
 
 
-def _is_old_list(written: Written, came: list[Ref]) -> bool:
+def _is_old_list(written: FieldWrite, came: list[Ref]) -> bool:
     table, before = written.run.table, written.change.before
     assert before is not None
     return len(came) >= table.length(before) and came[: table.length(before)] == table.items(before)
 
 
-def _another_system_message(written: Written, new: Message) -> Iterator[Finding]:
+def _another_system_message(written: FieldWrite, new: Message) -> Iterator[Finding]:
     name = written.field.name
-    earlier = [said(old) for old in chat_in(written.run.table, written.change.before) if old["type"] == "system"]
-    if said(new) not in earlier and not (earlier and written.snapshot.source == "input"):
+    earlier = [
+        role_and_text(old) for old in chat_in(written.run.table, written.change.before) if old["type"] == "system"
+    ]
+    if role_and_text(new) not in earlier and not (earlier and written.snapshot.source == "input"):
         return
     message = (
-        f"{written.who} added {'the same' if said(new) in earlier else 'another'} system message to {name}, which "
-        "has one already. They pile up, and all but the first stand in mid-history."
+        f"{written.who} added {'the same' if role_and_text(new) in earlier else 'another'} system message to {name}, "
+        "which already has one. They pile up, and all but the first are in the middle of the history."
     )
     if written.field.merges_by_id:
-        fix = cure("Give it a fixed id, so that it replaces the old one.", 'system = SystemMessage(text, id="system")')
+        fix = make_fix(
+            "Give it a fixed id, so that it replaces the old one.", 'system = SystemMessage(text, id="system")'
+        )
     else:
-        fix = cure(
-            "Keep it out of the state, and put it in front at each call of the model.",
-            f"reply = model.invoke([SystemMessage(text), *{fixes.read(written.graph, name)}])\n"
+        fix = make_fix(
+            "Keep it out of the state, and put it before the history at each model call.",
+            f"reply = model.invoke([SystemMessage(text), *{fixes.read_field(written.graph, name)}])\n"
             + fixes.appending(written.graph, name, "[reply]"),
         )
-    finding = written.finding("message-repeated", "warning" if said(new) in earlier else "note", message, fix)
+    finding = written.finding("message-repeated", "warning" if role_and_text(new) in earlier else "note", message, fix)
     finding.message_id = new["id"]
     yield finding
 
 
-def _echo(written: Written, new: Message) -> Iterator[Finding]:
+def _echo(written: FieldWrite, new: Message) -> Iterator[Finding]:
     table, name = written.run.table, written.field.name
     last = as_message(table, table.last(written.change.before or EMPTY_LIST))
-    is_an_answer = written.task and written.task.ran_before  # to an interrupt, which may well be the same again
-    if last and said(last) == said(new) and said(new)[1] and not is_an_answer:
-        message = f"{written.who} added {brief(text_of(new['content']), 50)} to {name}, which ended with just that."
-        fix = cure(
-            "The history has the person's message. Return only the reply.",
+    is_an_answer = written.task and written.task.ran_before  # an answer to an interrupt may rightly repeat
+    if last and role_and_text(last) == role_and_text(new) and role_and_text(new)[1] and not is_an_answer:
+        message = f"{written.who} added {brief(text_of(new['content']), 50)} to {name}, which already ended with it."
+        fix = make_fix(
+            "The history already has the user's message. Return only the reply.",
             fixes.appending(written.graph, name, "[reply]"),
         )
         finding = written.finding("message-repeated", "warning", message, fix)
@@ -155,9 +169,9 @@ def _echo(written: Written, new: Message) -> Iterator[Finding]:
 
 
 class WrongRole(Check):
-    """`add_messages` makes a human message of a bare string."""
+    """Finds a node that returned a bare string, which `add_messages` turns into a human message."""
 
-    def see_write(self, written: Written) -> Iterator[Finding]:
+    def see_write(self, written: FieldWrite) -> Iterator[Finding]:
         table, write = written.run.table, written.write
         if not written.field.merges_by_id or not write.node or not written.change.added:
             return
@@ -173,15 +187,18 @@ class WrongRole(Check):
             f"{written.who} returned {'what the model said' if is_models else brief(text, 40)} as a bare string, so "
             f"{written.field.name} holds it as a human message."
         )
-        fix = cure("Say whose it is.", fixes.returning(written.field.name, "[AIMessage(text)]"))
+        fix = make_fix(
+            "Wrap the text in a message that has the right role.",
+            fixes.returning(written.field.name, "[AIMessage(text)]"),
+        )
         severity: Severity = "warning" if is_models else "note"
         yield written.finding("wrong-role", severity, message, fix)
 
 
 class SentToModel(Check):
-    """What a node sent to its model, against the history that it had."""
+    """Finds a node that sent its model a message twice, or sent only the last message of the history."""
 
-    def see(self, run: Run, snapshot: Snapshot, lane: Lane) -> Iterator[Finding]:
+    def see(self, run: Run, snapshot: Snapshot, namespace: Namespace) -> Iterator[Finding]:
         for task in snapshot.tasks:
             for call in task.calls:
                 if not call.within and run.table.kind(call.messages) == "list":
@@ -192,28 +209,34 @@ class SentToModel(Check):
 def _sent_twice(run: Run, snapshot: Snapshot, task: Task, call: ModelCall) -> Iterator[Finding]:
     table = run.table
     sent = table.items(call.messages)
-    prompts = [said(message) for _, message in messages_of(table, sent[:_PROMPT_LENGTH]) if message["type"] == "system"]
+    prompts = [
+        role_and_text(message)
+        for _, message in messages_of(table, sent[:_PROMPT_LENGTH])
+        if message["type"] == "system"
+    ]
     last = as_message(table, sent[-1]) if len(sent) > 1 else None
     before_last = as_message(table, sent[-2]) if last and last["type"] == "human" else None
     if len(set(prompts)) < len(prompts):
         what = "the same system message twice"
-    elif last and ((before_last and said(before_last) == said(last)) or (last["id"] and sent.count(sent[-1]) > 1)):
+    elif last and (
+        (before_last and role_and_text(before_last) == role_and_text(last)) or (last["id"] and sent.count(sent[-1]) > 1)
+    ):
         what = f"{brief(text_of(last['content']), 40)} twice"
     else:
         return
     chats = [chat_in(table, change.before) for change in snapshot.changes if is_chat(table, change.before)]
     if any(_has_a_repeat(chat) for chat in chats):
-        return  # the fault, if it is one, is the state's
+        return  # the repeat is in the state, so this node did not cause it
     name = next((name for name, ref in snapshot.state.items() if is_chat(table, ref)), "messages")
-    message = f"{place(snapshot, task.node)} sent the model {what}, though the state has it at most once."
-    code = f"reply = model.invoke({fixes.read(run.graph_at(snapshot), name)})"
-    fix = cure("Add nothing to the prompt that the history has already.", code)
+    message = f"{node_path(snapshot, task.node)} sent the model {what}, though the state has it at most once."
+    code = f"reply = model.invoke({fixes.read_field(run.graph_at(snapshot), name)})"
+    fix = make_fix("Do not add a message to the prompt if the history already has it.", code)
     yield Finding("message-repeated", "warning", snapshot.index, None, task.node, message, fix)
 
 
 def _has_a_repeat(chat: list[Message]) -> bool:
-    prompts = [said(message) for message in chat if message["type"] == "system"]
-    is_echo = len(chat) > 1 and said(chat[-1]) in map(said, chat[:-1])
+    prompts = [role_and_text(message) for message in chat if message["type"] == "system"]
+    is_echo = len(chat) > 1 and role_and_text(chat[-1]) in map(role_and_text, chat[:-1])
     return is_echo or len(set(prompts)) < len(prompts)
 
 
@@ -221,17 +244,25 @@ def _sent_alone(run: Run, snapshot: Snapshot, task: Task, call: ModelCall) -> It
     table = run.table
     if table.length(call.messages) > 2 or not (replies := messages_in(table, call.reply)):
         return
-    sent = [said(message) for message in chat_in(table, call.messages) if message["type"] != "system"]
+    sent = [role_and_text(message) for message in chat_in(table, call.messages) if message["type"] != "system"]
     for change in snapshot.changes:
         if len(sent) != 1 or not change.before or not is_chat(table, change.before) or table.length(change.before) < 3:
             continue
         last = as_message(table, table.last(change.before))
         answer = as_message(table, table.last(change.after)) if is_chat(table, change.after) and change.after else None
         node = node_info(run, snapshot, task.node)
-        if last and answer and said(last)[1] == sent[0][1] and said(answer) == said(replies[0]) and node:
+        if (
+            last
+            and answer
+            and role_and_text(last)[1] == sent[0][1]
+            and role_and_text(answer) == role_and_text(replies[0])
+            and node
+        ):
             message = (
-                f"{place(snapshot, task.node)} sent the model only the last of the {table.length(change.before)} "
+                f"{node_path(snapshot, task.node)} sent the model only the last of the {table.length(change.before)} "
                 f"messages in {change.field}, so it answered without the conversation."
             )
-            fix = cure("Send the history.", f"reply = model.invoke({fixes.read(run.graph_at(snapshot), change.field)})")
+            fix = make_fix(
+                "Send the history.", f"reply = model.invoke({fixes.read_field(run.graph_at(snapshot), change.field)})"
+            )
             yield Finding("history-not-sent", "note", snapshot.index, change.field, task.node, message, fix)

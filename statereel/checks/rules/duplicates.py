@@ -1,13 +1,22 @@
-"""An old value, or a write, that is in the new value twice."""
+"""Checks for an old value, or a write, that ends up in the new value twice."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from statereel.checks import fixes
-from statereel.checks.check import Check, Lane, Written
-from statereel.checks.fixes import cure
-from statereel.checks.inspection import as_message, change_to, chat_in, is_empty, node_info, said, shape_of, who
+from statereel.checks.check import Check, FieldWrite, Namespace
+from statereel.checks.fixes import make_fix
+from statereel.checks.inspection import (
+    as_message,
+    change_to,
+    chat_in,
+    is_empty,
+    node_info,
+    role_and_text,
+    shape_of,
+    who,
+)
 from statereel.model.graph import GraphInfo, NodeInfo, Reads
 from statereel.model.messages import Message, calls_of, fingerprint
 from statereel.model.records import Change, Finding, Snapshot, Write
@@ -16,7 +25,7 @@ from statereel.model.values import Ref, Values, excerpt
 
 
 def copies_in(table: Values, items: Sequence[Ref]) -> set[int]:
-    """The positions that doublings added. Each doubling put the whole list so far after itself."""
+    """Returns the positions of the items that were added when the list was appended to itself, once or more."""
     keys = [fingerprint(message) if (message := as_message(table, item)) else item for item in items]
     copies, end = set[int](), len(keys)
     while size := _doubled_start(keys, items, end):
@@ -30,7 +39,10 @@ def copies_in(table: Values, items: Sequence[Ref]) -> set[int]:
 
 
 def _doubled_start(keys: list[str], items: Sequence[Ref], end: int) -> int:
-    """The length of the longest start of `keys[:end]` that is repeated at once. A lone item must be the very same."""
+    """Returns the length of the longest start of `keys[:end]` that is immediately repeated.
+
+    A single item counts only if its repeat is identical, including its id.
+    """
     for size in range(end // 2, 1, -1):
         if keys[size] == keys[0] and keys[:size] == keys[size : 2 * size]:
             return size
@@ -47,15 +59,21 @@ def _is_undoubled(run: Run, edit: Snapshot, finding: Finding) -> bool:
     return is_shorter and not copies_in(table, table.items(change.after))
 
 
-def _only_its_share(graph: GraphInfo | None, name: str, share: str) -> str:
-    return cure(
-        "A subgraph returns its whole state. Call it in a node, and hand up only what it added.",
-        f"result = subgraph.invoke(state)\n{fixes.returning(name, share.format(fixes.read(graph, name)))}",
+def _fix_for_subgraph(graph: GraphInfo | None, name: str, share: str) -> str:
+    """Returns the fix for a subgraph that returns old data.
+
+    `share` is code for the new part, with {} for the old value.
+    """
+    return make_fix(
+        "A subgraph returns its whole state. Call it in a node, and return only what it added.",
+        f"result = subgraph.invoke(state)\n{fixes.returning(name, share.format(fixes.read_field(graph, name)))}",
     )
 
 
 class ListDoubled(Check):
-    def see(self, run: Run, snapshot: Snapshot, lane: Lane) -> Iterator[Finding]:
+    """Finds a write that contains the whole old list, which the reducer then appends to that list."""
+
+    def see(self, run: Run, snapshot: Snapshot, namespace: Namespace) -> Iterator[Finding]:
         if snapshot.edit and snapshot.edit.origin == "unseen":
             yield from _doubled_from_outside(run, snapshot)
         if snapshot.source == "edit" or (snapshot.task and snapshot.source == "input"):
@@ -65,26 +83,26 @@ class ListDoubled(Check):
                 if change.reducer and _repeats_the_list(run, snapshot, change, write):
                     yield _doubled(run, snapshot, change, write)
 
-    def is_mended(self, run: Run, edit: Snapshot, finding: Finding) -> bool:
+    def is_repaired(self, run: Run, edit: Snapshot, finding: Finding) -> bool:
         return _is_undoubled(run, edit, finding)
 
 
 def _doubled_from_outside(run: Run, snapshot: Snapshot) -> Iterator[Finding]:
-    """What a program gave `update_state` is not recorded, so this goes by the result."""
+    """Looks only at the resulting list, because what a traced program passed to `update_state` is not recorded."""
     table, graph = run.table, run.graph_at(snapshot)
     for change in snapshot.changes:
         info, before, after = graph.find_field(change.field) if graph else None, change.before, change.after
         if not (info and info.reducer and before and after and table.kind(before) == table.kind(after) == "list"):
             continue
         tail, old = table.appended(before, after) or [], table.items(before)
-        # It was mostly sent to change the last item.
+        # Such an update is usually meant to change the last item, so that one may differ.
         kept = old[:-1] if len(old) > 2 else old
         if len(old) > 1 and len(tail) >= len(old) and tail[: len(kept)] == kept:
             message = (
-                f"An update gave all of {info.name}, and {info.reducer} appended it: the old items are there twice."
+                f"An update wrote all of {info.name}, and {info.reducer} appended it: the old items are there twice."
             )
             code = f'graph.update_state(config, {{"{info.name}": Overwrite(items)}})'
-            fix = cure("update_state goes through the reducer too. To replace the list, say so.", code)
+            fix = make_fix("update_state goes through the reducer too. To replace the list, use Overwrite.", code)
             yield Finding("list-doubled", "warning", snapshot.index, info.name, None, message, fix)
 
 
@@ -94,11 +112,11 @@ def _doubled(run: Run, snapshot: Snapshot, change: Change, write: Write) -> Find
         f"{who(snapshot, write.node)} {'returned' if write.node else 'gave'} all of {name}, and {change.reducer} "
         "appended it: the old items are there twice."
     )
-    fix = cure("Return only what is new.", fixes.returning(name, "new_items"))
+    fix = make_fix("Return only what is new.", fixes.returning(name, "new_items"))
     if info and info.is_graph:
-        fix = _only_its_share(run.graph_at(snapshot), name, f'result["{name}"][len({{}}):]')
+        fix = _fix_for_subgraph(run.graph_at(snapshot), name, f'result["{name}"][len({{}}):]')
     elif snapshot.source == "input":
-        fix = cure("The thread has the old items. Send only what is new.", f'given["{name}"] = new_items')
+        fix = make_fix("The thread already has the old items. Send only what is new.", f'given["{name}"] = new_items')
     return Finding("list-doubled", "warning", snapshot.index, name, write.node, message, fix)
 
 
@@ -109,7 +127,7 @@ def _repeats_the_list(run: Run, snapshot: Snapshot, change: Change, write: Write
     old, written = table.length(before), table.length(write.value)
     if not 0 < old <= written or table.length(after) < old + written:
         return False
-    if snapshot.source == "input":  # for a history, that is history-resent
+    if snapshot.source == "input":  # HistoryResent reports this for a chat history
         return old > 1 and not as_message(table, table.last(before)) and table.appended(before, write.value) is not None
     info = node_info(run, snapshot, write.node)
     if info and info.origins(change.field) == ["new"]:
@@ -121,25 +139,25 @@ def _repeats_the_list(run: Run, snapshot: Snapshot, change: Change, write: Write
         return len(earlier) == len(later) and all(map(_is_a_copy, earlier, later))
     reads = info.reads if info and write.send is None else Reads()
     if reads.complete and change.field not in reads.fields:
-        return False  # it never saw the list, so the likeness is chance
-    # One item written twice is a log entry, and a few equal flags are chance, unless the node hands its input on.
-    is_telling = written > old or (written > 1 and len(set(table.items(before))) > 1)
-    return is_telling or bool(info and write.send is None and _hands_on(info, change.field))
+        return False  # it never read the list, so the match is a coincidence
+    # One repeated item, or a few equal ones, may be a coincidence, unless the node is known to return its input.
+    is_convincing = written > old or (written > 1 and len(set(table.items(before))) > 1)
+    return is_convincing or bool(info and write.send is None and _returns_old_value(info, change.field))
 
 
 def _is_a_copy(old: Message, new: Message) -> bool:
-    """One that was built from role and content has lost its calls."""
-    return said(old) == said(new) and (not calls_of(new) or fingerprint(old) == fingerprint(new))
+    """Allows for a copy that was built from only the role and the content, and so has lost its tool calls."""
+    return role_and_text(old) == role_and_text(new) and (not calls_of(new) or fingerprint(old) == fingerprint(new))
 
 
-def _hands_on(info: NodeInfo, name: str) -> bool:
+def _returns_old_value(info: NodeInfo, name: str) -> bool:
     return info.is_graph or info.returns_state or info.origins(name) == ["kept"]
 
 
 class ValueDoubled(Check):
-    """A number or a text that was returned with its old value in it, to a reducer that adds."""
+    """Finds a number or a string that includes its old value and is returned to a reducer that adds."""
 
-    def see_write(self, written: Written) -> Iterator[Finding]:
+    def see_write(self, written: FieldWrite) -> Iterator[Finding]:
         change, node, table = written.change, written.node, written.run.table
         if not change.reducer or node is None or is_empty(change.before) or not _has_the_old_value(written, node):
             return
@@ -147,21 +165,21 @@ class ValueDoubled(Check):
             return
         name, shown = change.field, [excerpt(table, ref, 30) for ref in (change.before, written.write.value)]
         message = (
-            f"{written.who} returned {shown[1]} for {name}, which has the old {shown[0]} in it, and {change.reducer} "
+            f"{written.who} returned {shown[1]} for {name}, which includes the old {shown[0]}, and {change.reducer} "
             f"added that to the old value again: {excerpt(table, change.after, 40)}."
         )
-        fix = cure("Return only what is to be added.", fixes.returning(name, "increase"))
+        fix = make_fix("Return only what is to be added.", fixes.returning(name, "increase"))
         if node.is_graph:
             is_text = shape_of(table, change.before) == "text"
             share = f'result["{name}"]' + ("[len({}):]" if is_text else " - {}")
-            fix = _only_its_share(written.graph, name, share)
+            fix = _fix_for_subgraph(written.graph, name, share)
         yield written.finding("value-doubled", "warning", message, fix)
 
-    def is_mended(self, run: Run, edit: Snapshot, finding: Finding) -> bool:
+    def is_repaired(self, run: Run, edit: Snapshot, finding: Finding) -> bool:
         return _is_undoubled(run, edit, finding)
 
 
-def _has_the_old_value(written: Written, node: NodeInfo) -> bool:
+def _has_the_old_value(written: FieldWrite, node: NodeInfo) -> bool:
     name = written.field.name
     if written.write.send is not None:
         return False
@@ -170,11 +188,11 @@ def _has_the_old_value(written: Written, node: NodeInfo) -> bool:
         return bool(inner and inner.in_input and (inner.reducer or written.write.value == written.change.before))
     if written.origins:
         return written.origins == ["kept"]
-    is_handed_on = node.returns_state or node.subgraph is not None
-    return is_handed_on and (written.write.value == written.change.before or name in node.reads.changes)
+    returns_its_input = node.returns_state or node.subgraph is not None
+    return returns_its_input and (written.write.value == written.change.before or name in node.reads.changes)
 
 
-def _is_a_sum(written: Written) -> bool:
+def _is_a_sum(written: FieldWrite) -> bool:
     run, change = written.run, written.change
     if change.reducer == "operator.add":
         return True
@@ -188,9 +206,9 @@ def _is_a_sum(written: Written) -> bool:
 
 
 class AppliedTwice(Check):
-    """The list gained more than was written, and all of that is the written items again."""
+    """Finds a list that gained the written items twice, because a node or a reducer changed it in place."""
 
-    def see_write(self, written: Written) -> Iterator[Finding]:
+    def see_write(self, written: FieldWrite) -> Iterator[Finding]:
         change, table, write = written.change, written.run.table, written.write
         if not change.reducer or not change.before or not change.after:
             return
@@ -207,25 +225,25 @@ class AppliedTwice(Check):
         if extra and extra.keys() <= given.keys() and not extra.keys().isdisjoint(table.items(write.value)):
             yield _applied_twice(written)
 
-    def is_mended(self, run: Run, edit: Snapshot, finding: Finding) -> bool:
+    def is_repaired(self, run: Run, edit: Snapshot, finding: Finding) -> bool:
         change = change_to(edit, finding.field)
         return bool(change and change.before and change.after and run.table.delta(change.before, change.after)[0])
 
 
-def _repeats_start(written: Written) -> bool:
+def _repeats_start(written: FieldWrite) -> bool:
     return _repeats_the_list(written.run, written.snapshot, written.change, written.write)
 
 
-def _applied_twice(written: Written) -> Finding:
+def _applied_twice(written: FieldWrite) -> Finding:
     name, task, reducer = written.field.name, written.task, written.change.reducer
     message = f"What {written.whom} wrote is in {name} twice. "
-    # A router is shown the state inside its node's task, so the reducer's change in place looks like the node's.
+    # A router runs inside its node's task, so a reducer's change in place then looks like the node's.
     node = written.node
     may_be_reducer = node and node.router and name not in node.reads.changes and reducer != "operator.add"
     if task and name in task.mutated and not may_be_reducer:
         message += f"It put the items into its input in place, and {reducer} then appended them again."
-        fix = cure("Leave the input alone, and return only what is new.", fixes.returning(name, "new_items"))
+        fix = make_fix("Do not change the input, and return only what is new.", fixes.returning(name, "new_items"))
     else:
         message += f"{reducer} changes the old list in place, and LangGraph also calls it to show a router the state."
-        fix = cure("A reducer must build a new value.", fixes.with_reducer(written.graph, name, "list"))
+        fix = make_fix("A reducer must build a new value.", fixes.with_reducer(written.graph, name, "list"))
     return written.finding("applied-twice", "warning", message, fix)

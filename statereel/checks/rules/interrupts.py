@@ -1,17 +1,17 @@
-"""Pauses that do not hold, and answers that do not arrive."""
+"""Checks for interrupts that do not pause the graph, and for answers that do not reach them."""
 
 import re
 from collections.abc import Iterator
 from itertools import pairwise
 
 from statereel.checks.check import Check
-from statereel.checks.fixes import cure
-from statereel.checks.inspection import listed, node_info, place
+from statereel.checks.fixes import make_fix
+from statereel.checks.inspection import join_names, node_info, node_path
 from statereel.model.records import Finding, Halt, Severity, Task
 from statereel.model.run import Run
 
 _LIKE_AN_ID = re.compile(r"[0-9a-f]{32}")
-_BY_ID = cure(
+_BY_ID = make_fix(
     "Key each answer by its interrupt's id.",
     "waiting = graph.get_state(config).interrupts\n"
     "graph.invoke(Command(resume={item.id: answer for item in waiting}), config)",
@@ -19,6 +19,8 @@ _BY_ID = cure(
 
 
 class InterruptSwallowed(Check):
+    """Finds `interrupt()` inside a `try` that catches every exception."""
+
     def see_task(self, run: Run, at: int, task: Task) -> Iterator[Finding]:
         snapshot = run.snapshots[at]
         info = node_info(run, snapshot, task.node)
@@ -26,86 +28,101 @@ class InterruptSwallowed(Check):
             return
         for name in {task.node, *(tool.name for tool in task.tools)}.intersection(info.swallows_interrupt):
             message = (
-                f"{place(snapshot, name)} calls interrupt() inside a try that catches every exception. A pause is an "
-                "exception too, so the run goes on without asking."
+                f"{node_path(snapshot, name)} calls interrupt() inside a try that catches every exception. interrupt() "
+                "pauses by raising an exception, so the run continues without asking."
             )
-            fix = cure("Let the pause through, before the other handlers.", "except GraphInterrupt:\n    raise")
+            fix = make_fix("Re-raise GraphInterrupt, before the other handlers.", "except GraphInterrupt:\n    raise")
             yield Finding("interrupt-swallowed", "warning", at, None, task.node, message, fix, subject=name)
 
 
 class PauseAbandoned(Check):
-    """A new input on a paused thread starts a new turn, and what was waiting never runs."""
+    """Finds a new input on a paused thread. It starts a new turn, and the waiting nodes never run."""
 
     def conclude(self, run: Run) -> Iterator[Finding]:
-        pauses = {halt.last: halt for halt in run.halts}
+        pauses = {unfinished.last: unfinished for unfinished in run.halts}
         for invocation in run.invocations:
-            at, halt = invocation.first, pauses.get(invocation.first - 1)
-            if invocation.kind != "turn" or halt is None or halt.error or at >= len(run.snapshots):
+            at, unfinished = invocation.first, pauses.get(invocation.first - 1)
+            if invocation.kind != "turn" or unfinished is None or unfinished.error or at >= len(run.snapshots):
                 continue
-            waiting = [item.node for item in halt.interrupts if item.node] or list(run.outline[at - 1].next)
+            waiting = [item.node for item in unfinished.interrupts if item.node] or list(run.outline[at - 1].next)
             if not waiting or run.outline[at].source != "input":
                 continue
             message = (
-                f"The thread was paused at {listed(waiting)}. This input did not resume it: it started a new turn "
+                f"The thread was paused at {join_names(waiting)}. This input did not resume it: it started a new turn "
                 "from the first node."
             )
-            if halt.interrupts:
-                fix = cure("Answer the interrupt.", "graph.invoke(Command(resume=answer), config)")
+            if unfinished.interrupts:
+                fix = make_fix("Answer the interrupt.", "graph.invoke(Command(resume=answer), config)")
             else:
-                fix = cure(
-                    "Go on with no input. To change the state first, use update_state.", "graph.invoke(None, config)"
+                fix = make_fix(
+                    "Continue with None as the input. To change the state first, use update_state.",
+                    "graph.invoke(None, config)",
                 )
-            severity: Severity = "warning" if invocation.watched and halt.interrupts else "note"
+            severity: Severity = "warning" if invocation.watched and unfinished.interrupts else "note"
             yield Finding("pause-abandoned", severity, at, None, waiting[0], message, fix)
 
 
 class ResumeIgnored(Check):
+    """Finds a resume that cannot work, that had no effect, or that reused an earlier answer."""
+
     def conclude(self, run: Run) -> Iterator[Finding]:
         first = run.invocations[0]
         if first.watched and first.is_from_nothing:
-            for halt in run.halts:
-                if halt.interrupts:
+            for unfinished in run.halts:
+                if unfinished.interrupts:
                     message = "The graph paused, but it has no checkpointer, so nothing is kept to resume from."
-                    fix = cure(
+                    fix = make_fix(
                         "Give the graph a checkpointer.", "graph = builder.compile(checkpointer=InMemorySaver())"
                     )
-                    yield _at(halt, "warning", message, fix)
-        yield from _answered_by_an_old_one(run)
+                    yield _resume_finding(unfinished, "warning", message, fix)
+        yield from _old_answer_reused(run)
         answers = {item.first - 1: item.input for item in run.invocations if item.kind == "resume"}
         for asked, after in pairwise(run.halts):
             if asked.interrupts and asked.last == after.last and asked.last in answers:
                 yield from _had_no_effect(asked, after, run.view(answers[asked.last]))
 
 
-def _at(halt: Halt, severity: Severity, message: str, fix: str) -> Finding:
-    return Finding("resume-ignored", severity, halt.last, None, halt.interrupts[0].node or None, message, fix)
+def _resume_finding(unfinished: Halt, severity: Severity, message: str, fix: str) -> Finding:
+    return Finding(
+        "resume-ignored", severity, unfinished.last, None, unfinished.interrupts[0].node or None, message, fix
+    )
 
 
-def _answered_by_an_old_one(run: Run) -> Iterator[Finding]:
-    """A program went on with no answer, and the interrupt that was waiting returned all the same."""
-    pauses = {halt.last: halt for halt in run.halts}
+def _old_answer_reused(run: Run) -> Iterator[Finding]:
+    """Finds where a traced program continued without an answer, and the waiting interrupt returned anyway."""
+    pauses = {unfinished.last: unfinished for unfinished in run.halts}
     later = {item.first: item for item in run.invocations}
     for at, invocation in later.items():
-        halt = pauses.get(at - 1)
+        unfinished = pauses.get(at - 1)
         if not (invocation.kind == "continue" and invocation.watched and at < len(run.snapshots)):
             continue
-        if halt and halt.interrupts and not halt.error and halt.interrupts[0].node in run.outline[at].nodes:
+        if (
+            unfinished
+            and unfinished.interrupts
+            and not unfinished.error
+            and unfinished.interrupts[0].node in run.outline[at].nodes
+        ):
             message = (
-                f"{halt.interrupts[0].node} was waiting for an answer, and the thread went on without one. Its "
-                "interrupt() did not pause again: it returned the answer that an earlier question had got."
+                f"{unfinished.interrupts[0].node} was waiting for an answer, and the thread was continued without "
+                "one. Its interrupt() did not pause again: it returned the answer to an earlier interrupt."
             )
-            yield _at(halt, "warning", message, cure("Answer it.", "graph.invoke(Command(resume=answer), config)"))
+            yield _resume_finding(
+                unfinished,
+                "warning",
+                message,
+                make_fix("Answer the interrupt.", "graph.invoke(Command(resume=answer), config)"),
+            )
 
 
 def _had_no_effect(asked: Halt, after: Halt, answer: object) -> Iterator[Finding]:
     if after.error and "multiple pending interrupts" in after.error.message:
         message = f"{len(asked.interrupts)} interrupts were waiting, and the resume did not say which it answers."
-        yield _at(asked, "error", message, _BY_ID)
+        yield _resume_finding(asked, "error", message, _BY_ID)
     elif after.interrupts == asked.interrupts and isinstance(answer, dict):
         is_map = all(_LIKE_AN_ID.fullmatch(key) for key in answer)
         if is_map and answer.keys().isdisjoint(item.id for item in asked.interrupts):
             message = (
-                "The resume changed nothing. LangGraph takes a dict that is empty, or whose keys are 32 hex digits, "
-                "for answers by interrupt id, and none of its keys is a waiting interrupt's."
+                "The resume changed nothing. If a dict is empty or its keys are 32 hex digits, LangGraph reads it as "
+                "answers by interrupt id, and this one has the id of no waiting interrupt."
             )
-            yield _at(asked, "warning", message, _BY_ID)
+            yield _resume_finding(asked, "warning", message, _BY_ID)

@@ -1,20 +1,20 @@
-"""An agent that goes round in circles."""
+"""Checks for work that is repeated: the same tool call, a loop that never ends, and a node that starts again."""
 
 import json
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from statereel.checks import fixes
-from statereel.checks.check import Check, Lane, at_line
-from statereel.checks.fixes import cure
+from statereel.checks.check import Check, Namespace, at_line
+from statereel.checks.fixes import make_fix
 from statereel.checks.inspection import (
-    Follower,
+    MessageFollower,
     changes_a_chat,
-    is_handed_in,
-    listed,
+    field_path,
+    is_subgraph_input,
+    join_names,
     new_messages,
     node_info,
-    place_of,
 )
 from statereel.model.graph import GraphInfo
 from statereel.model.json_text import brief
@@ -23,35 +23,44 @@ from statereel.model.records import Change, Finding, Severity, Snapshot, Task
 from statereel.model.run import Run
 from statereel.model.values import Ref, address, excerpt
 
-# An agent that goes round in circles.
-
-_Call = tuple[str, str]
+_ToolCall = tuple[str, str]
 """A tool's name, and its arguments as JSON."""
 _sorted_json = json.JSONEncoder(sort_keys=True).encode
 _TIMES = 3
 _LOOKED_BACK = 12
-_FIX = cure(
-    "Say in the result what to do next, and cap the calls.",
+_FIX_FOR_REPEATS = make_fix(
+    "Tell the model in the tool's result what to do next, and limit the number of calls.",
     "graph = create_agent(model, tools, middleware=[ToolCallLimitMiddleware(run_limit=2)])",
 )
+
+_RETRIED = (
+    "a retry",
+    make_fix(
+        "Retry only the call that fails, inside the node; or give the side effect an idempotency key from the state.",
+        "reply = RunnableLambda(fetch).with_retry().invoke(request)",
+    ),
+)
+_RESUMED = "continuing after a pause or a failure"
 
 
 @dataclass
 class _Rounds:
-    calls: dict[str, _Call] = field(default_factory=dict)
-    """Those of the latest round, by id."""
-    # How many rounds running a call has had the same result: up to the last round, and with this one.
+    """Counts how many rounds of tool calls in a row gave a call the same result."""
+
+    calls: dict[str, _ToolCall] = field(default_factory=dict)
+    """The calls of the latest round, by id."""
     earlier: dict[str, int] = field(default_factory=dict)
+    """For each call and result, the count up to the previous round. `now` includes the current round."""
     now: dict[str, int] = field(default_factory=dict)
     stuck: dict[str, str] = field(default_factory=dict)
-    """Calls that had one result too often, each with that result's key."""
+    """The calls that got the same result too often, each with that result's key."""
     moved_on: list[str] = field(default_factory=list)
-    """Those that have had another result since, as when a job is polled."""
+    """The stuck calls that later got another result, as when a job is polled."""
 
-    def read(self, message: Message) -> _Call | None:
-        """The call, if this is its result once too often."""
+    def read(self, message: Message) -> _ToolCall | None:
+        """Reads the next message. Returns the call if this is its result, and has now been repeated too often."""
         if message["type"] == "human":
-            self.earlier, self.now, self.stuck = {}, {}, {}  # a person asking again is no loop
+            self.earlier, self.now, self.stuck = {}, {}, {}  # the user asking again is not a loop
         elif asked := calls_of(message):
             self.earlier, self.now = self.now, {}
             self.calls = {
@@ -73,76 +82,84 @@ class _Rounds:
 
 
 @dataclass
-class _WholeList(Follower):
+class _WholeList(MessageFollower):
+    """The repeated calls in a whole list of messages."""
+
     rounds: _Rounds = field(default_factory=_Rounds)
-    repeats: list[tuple[_Call, str | None]] = field(default_factory=list)
+    repeats: list[tuple[_ToolCall, str | None]] = field(default_factory=list)
 
     def restart(self) -> None:
         self.rounds, self.repeats = _Rounds(), []
 
-    def read(self, ref: Ref, message: Message) -> None:
+    def read_message(self, ref: Ref, message: Message) -> None:
         if call := self.rounds.read(message):
             self.repeats.append((call, message["id"]))
 
 
 @dataclass
 class RepeatedToolCall(Check):
-    lanes: dict[int, _Rounds] = field(default_factory=dict)
-    handed_in: dict[str, _WholeList] = field(default_factory=dict)
-    told: dict[str, tuple[int, Finding]] = field(default_factory=dict)
-    """Each call once, in the lane that began first."""
+    """Finds a tool that was called several times in a row with the same arguments and the same result."""
 
-    def see(self, run: Run, snapshot: Snapshot, lane: Lane) -> Iterable[Finding]:
+    namespaces: dict[int, _Rounds] = field(default_factory=dict)
+    subgraph_inputs: dict[str, _WholeList] = field(default_factory=dict)
+    reported: dict[str, tuple[int, Finding]] = field(default_factory=dict)
+    """One finding for each call, from the namespace that began first, with that namespace's key."""
+
+    def see(self, run: Run, snapshot: Snapshot, namespace: Namespace) -> Iterable[Finding]:
         for change in snapshot.changes:
             if changes_a_chat(run.table, change):
-                for call, message_id in self._repeats(run, snapshot, lane, change):
-                    if str(call) not in self.told or lane.first < self.told[str(call)][0]:
-                        self.told.pop(str(call), None)
-                        self.told[str(call)] = lane.first, _finding(snapshot, change, call, message_id)
-                moved_on = self.lanes[lane.first].moved_on
+                for call, message_id in self._repeats(run, snapshot, namespace, change):
+                    if str(call) not in self.reported or namespace.first < self.reported[str(call)][0]:
+                        self.reported.pop(str(call), None)
+                        self.reported[str(call)] = namespace.first, _finding(snapshot, change, call, message_id)
+                moved_on = self.namespaces[namespace.first].moved_on
                 while moved_on:
-                    self.told.pop(moved_on.pop(), None)
+                    self.reported.pop(moved_on.pop(), None)
         return ()
 
-    def _repeats(self, run: Run, snapshot: Snapshot, lane: Lane, change: Change) -> list[tuple[_Call, str | None]]:
-        rounds = self.lanes.get(lane.first)
-        if change.after and is_handed_in(snapshot, change) and not (rounds and rounds.calls):
-            whole = self.handed_in.setdefault(place_of(snapshot, change), _WholeList())
+    def _repeats(
+        self, run: Run, snapshot: Snapshot, namespace: Namespace, change: Change
+    ) -> list[tuple[_ToolCall, str | None]]:
+        rounds = self.namespaces.get(namespace.first)
+        if change.after and is_subgraph_input(snapshot, change) and not (rounds and rounds.calls):
+            whole = self.subgraph_inputs.setdefault(field_path(snapshot, change), _WholeList())
             whole.move_to(run.table, change.after)
-            self.lanes[lane.first] = whole.rounds.copy()
+            self.namespaces[namespace.first] = whole.rounds.copy()
             return whole.repeats
         if rounds is None:
-            rounds = self.lanes[lane.first] = _Rounds()
+            rounds = self.namespaces[namespace.first] = _Rounds()
         return [
             (call, message["id"]) for _, message in new_messages(run.table, change) if (call := rounds.read(message))
         ]
 
-    def end_lane(self, lane: Lane) -> Iterable[Finding]:
-        self.lanes.pop(lane.first, None)
+    def end_namespace(self, namespace: Namespace) -> Iterable[Finding]:
+        self.namespaces.pop(namespace.first, None)
         return ()
 
     def conclude(self, run: Run) -> Iterator[Finding]:
-        return (finding for _, finding in self.told.values())
+        return (finding for _, finding in self.reported.values())
 
 
-def _finding(snapshot: Snapshot, change: Change, call: _Call, message_id: str | None) -> Finding:
+def _finding(snapshot: Snapshot, change: Change, call: _ToolCall, message_id: str | None) -> Finding:
     text = (
-        f"{call[0]} was called {_TIMES} times running with {brief(json.loads(call[1]), 60)}, and gave the same "
+        f"{call[0]} was called {_TIMES} times in a row with {brief(json.loads(call[1]), 60)}, and gave the same "
         "result each time."
     )
     node = next((write.node for write in change.writes), None)
-    return Finding("repeated-tool-call", "warning", snapshot.index, change.field, node, text, _FIX, message_id, call[0])
+    return Finding(
+        "repeated-tool-call", "warning", snapshot.index, change.field, node, text, _FIX_FOR_REPEATS, message_id, call[0]
+    )
 
 
 class EndlessLoop(Check):
-    """The run hit its step limit. Where its routers kept reading the same values, more steps would not help."""
+    """Finds a loop that hit the step limit. If its router kept reading the same values, more steps would not help."""
 
     def conclude(self, run: Run) -> Iterator[Finding]:
-        for halt in run.halts:
-            limit = halt.error.type if halt.error and halt.last >= 0 else None
+        for unfinished in run.halts:
+            limit = unfinished.error.type if unfinished.error and unfinished.last >= 0 else None
             if limit not in ("GraphRecursionError", "StepLimit"):
                 continue
-            if finding := _endless(run, halt.last, is_graphs_limit=limit != "StepLimit"):
+            if finding := _endless(run, unfinished.last, is_graphs_limit=limit != "StepLimit"):
                 yield finding
 
 
@@ -156,27 +173,29 @@ def _endless(run: Run, last: int, is_graphs_limit: bool) -> Finding | None:
         return None
     steps = steps[next(i for i, snapshot in enumerate(steps) if set(snapshot.nodes) & set(looping)) + 1 :]
     routed = [node for name in looping if (node := graph.find_node(name)) and node.router]
-    message = f"The run hit its step limit going round {listed(looping)}. "
+    message = f"The run hit its step limit while looping through {join_names(looping)}. "
     for node in routed:
         assert node.router is not None
         read = node.router.fields
         if node.router.complete and read and all(len({item.state.get(name) for item in steps}) == 1 for name in read):
             values = ", ".join(f"{name} = {excerpt(run.table, steps[-1].state.get(name), 30)}" for name in read)
-            message += f"The router after {node.name} reads only what no step changes: {values}."
-            fix = cure("Return a new value from a node in the loop.", fixes.returning(read[0], "new_value"))
+            message += f"The router after {node.name} reads only fields that never change: {values}."
+            fix = make_fix("Return a new value from a node in the loop.", fixes.returning(read[0], "new_value"))
             at = _unchanged_since(run, steps[0], read)
             return at_line(Finding("endless-loop", "warning", at, read[0], node.name, message, fix), node.router_code)
     if not is_graphs_limit:
         return None
     has_no_choice = not routed and not any(task.goto for snapshot in steps for task in snapshot.tasks)
-    message += "Nothing in the loop can leave it." if has_no_choice else "Its way out was never chosen."
+    message += "The loop has no exit." if has_no_choice else "The loop's exit was never chosen."
     severity: Severity = "warning" if has_no_choice else "note"
     source = routed[0].name if routed else looping[-1]
-    return Finding("endless-loop", severity, steps[0].index, None, source, message, _way_out(graph, source, looping))
+    return Finding(
+        "endless-loop", severity, steps[0].index, None, source, message, _fix_for_loop(graph, source, looping)
+    )
 
 
 def _unchanged_since(run: Run, snapshot: Snapshot, fields: list[str]) -> int:
-    """The first step of the stretch in which these fields are as they are at `snapshot`."""
+    """Returns the index of the earliest step since which these fields have had their values at `snapshot`."""
     first = snapshot.index
     for index in reversed(run.indexes_in(snapshot.task, end=snapshot.index)):
         earlier = run.snapshots[index]
@@ -186,42 +205,32 @@ def _unchanged_since(run: Run, snapshot: Snapshot, fields: list[str]) -> int:
     return first
 
 
-def _way_out(graph: GraphInfo, source: str, looping: list[str]) -> str:
+def _fix_for_loop(graph: GraphInfo, source: str, looping: list[str]) -> str:
     following = next((edge.target for edge in graph.edges if edge.source == source and edge.target in looping), source)
-    return cure(
-        f"Give the loop a way out, in place of the edge that leaves {source}.",
+    return make_fix(
+        f"Give the loop an exit, in place of the edge that leaves {source}.",
         f'builder.add_conditional_edges("{source}", lambda state: END if is_done(state) else "{following}")',
     )
 
 
-# Nodes that start again.
-
-_RETRIED = (
-    "a retry",
-    cure(
-        "Retry only the call that fails, inside the node; or give the effect a key from the state.",
-        "reply = RunnableLambda(fetch).with_retry().invoke(request)",
-    ),
-)
-_RESUMED = "going on after a pause or a failure"
-
-
 class NodeRanAgain(Check):
+    """Finds a node that ran more than once for one step, and so may have repeated its side effects."""
+
     def see_task(self, run: Run, at: int, task: Task) -> Iterator[Finding]:
         times = task.ran_before + len(task.attempts)
         if times < 2 or not task.attempts or task.reused:
             return
         info = node_info(run, run.snapshots[at], task.node)
         if info and (info.is_graph or (info.is_library and not info.tools)):
-            return  # a subgraph goes on where it was, and a library's middleware is written for this
+            return  # a subgraph resumes where it stopped, and a library's middleware expects to restart
         why, fix = _RETRIED if len(task.attempts) > 1 else (_RESUMED, _pausing_before(task.node))
-        message = f"{task.node} ran {times} times: {why} starts it from its first line, side effects and all."
+        message = f"{task.node} ran {times} times: {why} restarts it from its first line, repeating any side effects."
         yield Finding("node-ran-again", "note", at, None, task.node, message, fix)
 
 
 def _pausing_before(node: str) -> str:
-    return cure(
+    return make_fix(
         "Put side effects after interrupt(), or in a @task, whose result is reused. Or pause between nodes, so that "
-        "none restarts.",
+        "no node restarts.",
         f'graph = builder.compile(checkpointer=checkpointer, interrupt_before=["{node}"])',
     )

@@ -1,25 +1,28 @@
-"""Reads that do not see what their author expects. Who reads what is taken from the source."""
+"""Checks for nodes, routers and tools that do not get the value which their author expects them to read.
+
+Which fields each one reads is known from its source.
+"""
 
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from statereel.checks import fixes
-from statereel.checks.check import Check, Lane, at_line
-from statereel.checks.fixes import cure
+from statereel.checks.check import Check, Namespace, at_line
+from statereel.checks.fixes import make_fix
 from statereel.checks.inspection import (
     before_step,
     change_to,
-    graph_around,
     is_chat,
     is_empty,
-    listed,
+    join_names,
+    last_writer,
     node_info,
-    place,
+    node_path,
+    parent_graph,
     shape_of,
-    writer,
 )
-from statereel.checks.rules.control_flow import reached_from, waiting_for
+from statereel.checks.rules.control_flow import fix_to_wait_for, reached_from
 from statereel.compat.names import is_unmapped_choice
 from statereel.errors import nearest
 from statereel.model.graph import GraphInfo, NodeInfo, Reads
@@ -27,24 +30,29 @@ from statereel.model.records import Failure, Finding, Severity, Snapshot, Task
 from statereel.model.run import Run
 from statereel.model.values import Ref, excerpt
 
-# Reads that do not see what their author expects. Who reads what is taken from the source.
+_AS_ATTRIBUTE = re.compile(r"'dict' object has no attribute '(\w+)'")
+_AS_KEY = re.compile(r"'(\w+)' object (?:is not subscriptable|has no attribute 'get'|does not support item assignment)")
+_REQUIRED = re.compile(r"(?:rejects|;) (\w+): Field required|required positional arguments?: '(\w+)'")
+_SCALARS = ("text", "integer", "number", "boolean")
 
 
-def sent_keys(run: Run, task: Task) -> list[str] | None:
-    """What a task that a Send started was given, if that is a dict or a model."""
+def _sent_keys(run: Run, task: Task) -> list[str] | None:
+    """Returns the keys of the payload if a Send started the task with a dict or a model, and otherwise None."""
     if task.send is None or task.input is None or run.table.kind(task.input) != "dict":
         return None
     return list(run.table.entries(task.input))
 
 
 class HiddenField(Check):
+    """Finds a node, a router or a tool that reads a field which it is never given."""
+
     def see_task(self, run: Run, at: int, task: Task) -> Iterator[Finding]:
         snapshot = run.snapshots[at]
         graph = run.graph_at(snapshot)
         node = graph.find_node(task.node) if graph and graph.schema else None
         if graph is None or node is None or task.called:
             return
-        sent = sent_keys(run, task)
+        sent = _sent_keys(run, task)
         if not node.is_library and not node.is_graph and (sent is not None or task.send is None):
             for name in _unseen(graph, node.reads, node.receives if sent is None else sent):
                 yield from _hidden(run, snapshot, graph, task, name, "node" if sent is None else "send")
@@ -66,20 +74,23 @@ def _unseen(graph: GraphInfo, reads: Reads, given: list[str]) -> list[str]:
 def _hidden(run: Run, snapshot: Snapshot, graph: GraphInfo, task: Task, name: str, reader: str) -> Iterator[Finding]:
     """`reader` is "node", "send" for a node that a Send started, "router", or a tool's name."""
     who = {"node": "", "send": "", "router": "The router after "}.get(reader, f"The tool {reader} in ")
-    message, has_failed = f"{who}{place(snapshot, task.node)} reads {name}, but never gets it: ", task.error is not None
-    parent, info = graph_around(run, snapshot), graph.find_field(name)
+    message, has_failed = (
+        f"{who}{node_path(snapshot, task.node)} reads {name}, but never gets it: ",
+        task.error is not None,
+    )
+    parent, info = parent_graph(run, snapshot), graph.find_field(name)
     severity: Severity = "warning"
     if info and is_empty(snapshot.state.get(name)) and not has_failed:
         return
     if info and reader == "send":
         message += "a node that a Send starts gets only what the Send holds."
-        fix = cure("Put it into each Send.", f'payload["{name}"] = {fixes.read(graph, name)}')
+        fix = make_fix("Put it into each Send.", f'payload["{name}"] = {fixes.read_field(graph, name)}')
     elif info:
         message += "the schema in its first parameter's annotation lacks the field."
         if reader == "router":
             message += " A router without one gets the schema of its node."
         code = fixes.declaration(graph, name, fixes.type_of("", info), shape_of(run.table, snapshot.state.get(name)))
-        fix = cure("Declare the field in that schema, or annotate the function with one that has it.", code)
+        fix = make_fix("Declare the field in that schema, or annotate the function with one that has it.", code)
     elif reader == "send":
         return
     else:
@@ -88,35 +99,39 @@ def _hidden(run: Run, snapshot: Snapshot, graph: GraphInfo, task: Task, name: st
         message += f"{graph.schema} does not declare it" + (", only the parent's schema does." if outer else ".")
         if close:
             message += f" Did you mean {close!r}?"
-            fix = cure("Use the declared name.", f"value = {fixes.read(graph, close)}")
+            fix = make_fix("Use the declared name.", f"value = {fixes.read_field(graph, close)}")
         else:
-            fix = cure(f"Declare it in {graph.schema}.", fixes.declaration(graph, name, fixes.type_of("", outer), ""))
+            fix = make_fix(
+                f"Declare it in {graph.schema}.", fixes.declaration(graph, name, fixes.type_of("", outer), "")
+            )
         severity = "warning" if outer or close or has_failed else "note"
     yield Finding("hidden-field", "error" if has_failed else severity, snapshot.index, name, task.node, message, fix)
 
 
 @dataclass
 class ReadTooEarly(Check):
-    """A node read a field that had no value yet, and a branch that ran beside it then wrote one."""
+    """Finds a node that read an empty field, which a parallel branch then wrote."""
 
     missed: dict[int, dict[str, tuple[int, str, list[str]]]] = field(default_factory=dict)
-    """By lane and field: the snapshot, the reader, and the nodes that ran beside it."""
+    """By namespace and field: the snapshot, the reader, and the nodes that ran in parallel with it."""
 
-    def see(self, run: Run, snapshot: Snapshot, lane: Lane) -> Iterator[Finding]:
+    def see(self, run: Run, snapshot: Snapshot, namespace: Namespace) -> Iterator[Finding]:
         if snapshot.source != "step":
-            self.missed.pop(lane.first, None)
+            self.missed.pop(namespace.first, None)
             return
-        if (len(snapshot.nodes) < 2 and lane.first not in self.missed) or (graph := run.graph_at(snapshot)) is None:
+        if (len(snapshot.nodes) < 2 and namespace.first not in self.missed) or (
+            graph := run.graph_at(snapshot)
+        ) is None:
             return
-        self._note_empty_reads(graph, snapshot, lane)
-        missed = self.missed.get(lane.first, {})
+        self._note_empty_reads(graph, snapshot, namespace)
+        missed = self.missed.get(namespace.first, {})
         for change in snapshot.changes:
-            if change.field in missed and (node := writer(change)) and not is_empty(change.after):
+            if change.field in missed and (node := last_writer(change)) and not is_empty(change.after):
                 at, reader, beside = missed.pop(change.field)
                 if node in beside or (node in reached_from(graph, beside) - reached_from(graph, [reader])):
                     yield _too_early(snapshot, graph, change.field, at, reader, node)
 
-    def _note_empty_reads(self, graph: GraphInfo, snapshot: Snapshot, lane: Lane) -> None:
+    def _note_empty_reads(self, graph: GraphInfo, snapshot: Snapshot, namespace: Namespace) -> None:
         names = list(dict.fromkeys(snapshot.nodes))
         for name in names if len(names) > 1 else ():
             node = graph.find_node(name)
@@ -126,10 +141,10 @@ class ReadTooEarly(Check):
                 writes_it = node.writes is None or read in node.writes.fields
                 if is_empty(before_step(snapshot, read)) and not writes_it and read in node.receives:
                     beside = [other for other in names if other != name]
-                    self.missed.setdefault(lane.first, {}).setdefault(read, (snapshot.index, name, beside))
+                    self.missed.setdefault(namespace.first, {}).setdefault(read, (snapshot.index, name, beside))
 
-    def end_lane(self, lane: Lane) -> Iterable[Finding]:
-        self.missed.pop(lane.first, None)
+    def end_namespace(self, namespace: Namespace) -> Iterable[Finding]:
+        self.missed.pop(namespace.first, None)
         return ()
 
 
@@ -140,17 +155,19 @@ def _was_sent(snapshot: Snapshot, node: str) -> bool:
 def _too_early(snapshot: Snapshot, graph: GraphInfo, name: str, at: int, reader: str, slower: str) -> Finding:
     when = "in the same step" if at == snapshot.index else f"only at snapshot {snapshot.index}"
     message = (
-        f"{place(snapshot, reader)} read {name} while it was still empty. {slower}, on a parallel branch, wrote it "
+        f"{node_path(snapshot, reader)} read {name} while it was still empty. {slower}, on a parallel branch, wrote it "
         f"{when}, and a node sees only the state from before its step."
     )
-    # In a loop it may mean the last round's value, and of a field with a reducer whatever there is so far.
+    # It may be intended: in a loop, to read the last round's value, and with a reducer, to read what there is so far.
     info = graph.find_field(name)
     severity: Severity = "note" if (info and info.reducer) or reader in reached_from(graph, [reader]) else "warning"
-    return Finding("read-too-early", severity, at, name, reader, message, waiting_for(graph, reader, slower))
+    return Finding("read-too-early", severity, at, name, reader, message, fix_to_wait_for(graph, reader, slower))
 
 
 class StaleRead(Check):
-    def see(self, run: Run, snapshot: Snapshot, lane: Lane) -> Iterator[Finding]:
+    """Finds a tool that read a field in the same step in which another tool call wrote it."""
+
+    def see(self, run: Run, snapshot: Snapshot, namespace: Namespace) -> Iterator[Finding]:
         runs = [(task, tool) for task in snapshot.tasks for tool in task.tools]
         if len(runs) < 2:
             return
@@ -162,8 +179,7 @@ class StaleRead(Check):
             for tool, name in writers:
                 if tool is not reader and name in reads:
                     message = (
-                        f"{reader.name} read {name} in the step in which {tool.name} wrote it, so it got the value "
-                        "from before."
+                        f"{reader.name} read {name} in the step in which {tool.name} wrote it, so it got the old value."
                     )
                     fix = fixes.one_call_at_a_time(run.graph_at(snapshot))
                     change = change_to(snapshot, name)
@@ -176,15 +192,18 @@ class StaleRead(Check):
 
 @dataclass
 class LeftFromLastTurn(Check):
-    """A thread keeps every field, also those that were meant for one turn. Only the author knows which they are."""
+    """Finds a value from an earlier turn that a later turn reads or returns.
+
+    A thread keeps every field, and only the author knows which were meant for one turn, so this is only a note.
+    """
 
     written: dict[str, str] = field(default_factory=dict)
-    """The fields whose value a node made, with that node. Histories are left out."""
+    """The fields whose value a node wrote, each with that node. Chat histories are left out."""
     left: list[str] = field(default_factory=list)
-    """Those of them that this turn has not replaced."""
+    """Those of the fields that this turn has not replaced yet."""
 
-    def see(self, run: Run, snapshot: Snapshot, lane: Lane) -> Iterator[Finding]:
-        graph = run.graph_at(snapshot) if lane.is_root else None
+    def see(self, run: Run, snapshot: Snapshot, namespace: Namespace) -> Iterator[Finding]:
+        graph = run.graph_at(snapshot) if namespace.is_root else None
         if graph is None:
             return
         nodes = [node for name in dict.fromkeys(snapshot.nodes) if (node := graph.find_node(name))] if self.left else []
@@ -200,7 +219,7 @@ class LeftFromLastTurn(Check):
 
     def _note_writes(self, run: Run, snapshot: Snapshot, graph: GraphInfo) -> None:
         for change in snapshot.changes:
-            name, node = change.field, writer(change)
+            name, node = change.field, last_writer(change)
             is_added_to = change.reducer in ("operator.add", "operator.or_") and not is_empty(change.after)
             if name in self.left and not is_added_to:
                 self.left.remove(name)
@@ -218,7 +237,7 @@ class LeftFromLastTurn(Check):
         is_router = reads is node.router
         for name in [name for name in self.left if name in reads.fields]:
             self.left.remove(name)
-            if not is_router and "kept" in node.origins(name) and not _steers(graph, name):
+            if not is_router and "kept" in node.origins(name) and not _is_read_by_router(graph, name):
                 continue  # it builds on the old value on purpose
             reader = f"The router after {node.name}" if is_router else node.name
             finding = self._finding(run, snapshot, graph, name, node.name, f"{reader} read {name}")
@@ -241,22 +260,17 @@ class LeftFromLastTurn(Check):
         )
         empty = fixes.empty(shape_of(run.table, ref))
         code = f'given["{name}"] = {f"Overwrite({empty})" if info and info.reducer else empty}'
-        fix = cure("If it is meant for one turn only, reset it in each turn's input.", code)
+        fix = make_fix("If it is meant for one turn only, reset it in each turn's input.", code)
         return Finding("left-from-last-turn", "note", snapshot.index, name, node, message, fix)
 
 
-def _steers(graph: GraphInfo, name: str) -> bool:
+def _is_read_by_router(graph: GraphInfo, name: str) -> bool:
     return any(node.router and name in node.router.fields for node in graph.nodes)
 
 
-# A node or a router that raised because the state was not as it expected.
-
-_AS_ATTRIBUTE = re.compile(r"'dict' object has no attribute '(\w+)'")
-_AS_KEY = re.compile(r"'(\w+)' object (?:is not subscriptable|has no attribute 'get'|does not support item assignment)")
-_REQUIRED = re.compile(r"(?:rejects|;) (\w+): Field required|required positional arguments?: '(\w+)'")
-
-
 class MissingField(Check):
+    """Explains a node or a router that raised because a field had no value, or was accessed in the wrong way."""
+
     def see_task(self, run: Run, at: int, task: Task) -> Iterator[Finding]:
         if task.error is None:
             return
@@ -271,12 +285,12 @@ class MissingField(Check):
 
 
 def _absent(run: Run, snapshot: Snapshot, graph: GraphInfo, node: NodeInfo, task: Task, error: Failure) -> list[str]:
-    """Fields that the node was to get and that have no value. One that is hidden from it has another finding."""
+    """Returns the fields in the error that the node should get but that have no value. HiddenField reports others."""
     if error.type == "KeyError" and not is_unmapped_choice(error.type, error.traceback):
         names = [error.message.strip("'")]
     else:
         names = [one or other for one, other in _REQUIRED.findall(error.message)]
-    if (sent := sent_keys(run, task)) is not None:
+    if (sent := _sent_keys(run, task)) is not None:
         return [name for name in names if name not in sent and name in node.reads.fields and not graph.find_field(name)]
     written = {name for name, _ in task.writes}
     given = [*node.receives, *(node.router_receives or ())]
@@ -284,26 +298,26 @@ def _absent(run: Run, snapshot: Snapshot, graph: GraphInfo, node: NodeInfo, task
 
 
 def _has_no_value(run: Run, snapshot: Snapshot, graph: GraphInfo, task: Task, name: str) -> Finding:
-    message = f"{place(snapshot, task.node)} failed because {name} has no value: "
+    message = f"{node_path(snapshot, task.node)} failed because {name} has no value: "
     info = graph.find_field(name)
     if info is None:
         message += "the Send that started it does not hold that key."
-        fix = cure("Put it into each Send.", f'payload["{name}"] = value')
+        fix = make_fix("Put it into each Send.", f'payload["{name}"] = value')
     else:
         writers = [node.name for node in graph.nodes if node.writes and name in node.writes.fields]
         message += "the input did not give one" if info.in_input else "the input schema leaves it out"
-        message += f", and {listed(writers)} has not written it yet." if writers else ", and no node wrote it."
+        message += f", and {join_names(writers)} has not written it yet." if writers else ", and no node wrote it."
         empty = fixes.empty(next(iter(info.shapes), ""))
         if graph.style == "keys":
-            fix = cure("Give it in the input, or read it with a fallback.", f'value = state.get("{name}", {empty})')
+            fix = make_fix("Give it in the input, or read it with a fallback.", f'value = state.get("{name}", {empty})')
         else:
             shape = next(iter(info.shapes), "")
-            fix = cure("Give it a default.", fixes.redeclared(graph, info, fixes.type_of(shape, info), shape))
+            fix = make_fix("Give it a default.", fixes.redeclared(graph, info, fixes.type_of(shape, info), shape))
     return Finding("missing-field", "error", snapshot.index, name, task.node, message, fix)
 
 
 def _wrong_access(run: Run, snapshot: Snapshot, graph: GraphInfo, task: Task, error: Failure) -> Iterator[Finding]:
-    reader, sent = place(snapshot, task.node), sent_keys(run, task)
+    reader, sent = node_path(snapshot, task.node), _sent_keys(run, task)
     by_attribute, by_key = _AS_ATTRIBUTE.fullmatch(error.message), _AS_KEY.fullmatch(error.message)
     if by_attribute and (
         by_attribute[1] in (sent or ()) or (graph.style == "keys" and graph.find_field(by_attribute[1]))
@@ -311,29 +325,26 @@ def _wrong_access(run: Run, snapshot: Snapshot, graph: GraphInfo, task: Task, er
         name = by_attribute[1]
         why = "a Send's payload arrives as it was sent" if sent is not None else "a TypedDict is a plain dict"
         message = f"{reader} read {name} as an attribute, but it was given a dict: {why}."
-        fix = cure("Read it by key.", f'value = state["{name}"]')
+        fix = make_fix("Read it by key.", f'value = state["{name}"]')
         yield Finding("missing-field", "error", snapshot.index, name, task.node, message, fix)
     elif by_key and by_key[1] == graph.schema:
         node = graph.find_node(task.node)
         name = next(iter(node.reads.fields if node else ()), "field")
         message = f"{reader} used the state as a dict, but it was given a {graph.schema} object."
-        fix = cure("Read fields as attributes.", f"value = state.{name}")
+        fix = make_fix("Read fields as attributes.", f"value = state.{name}")
         yield Finding(
             "missing-field", "error", snapshot.index, name if graph.find_field(name) else None, task.node, message, fix
         )
 
 
-# What a schema's own code makes for one node, and the state never holds: a validator's result, a default.
-
-_SCALARS = ("text", "integer", "number", "boolean")
-
-
 @dataclass
 class NotStored(Check):
-    defaults: dict[int, dict[str, Ref]] = field(default_factory=dict)
-    """By lane, what the last node was given for each field that has no value."""
+    """Finds a default, or a validator's result, that the schema makes for each node but the state never holds."""
 
-    def see(self, run: Run, snapshot: Snapshot, lane: Lane) -> Iterator[Finding]:
+    defaults: dict[int, dict[str, Ref]] = field(default_factory=dict)
+    """By namespace, what the last node was given for each field that has no value."""
+
+    def see(self, run: Run, snapshot: Snapshot, namespace: Namespace) -> Iterator[Finding]:
         for task in snapshot.tasks:
             if task.input is None or task.send is not None or task.called or run.table.kind(task.input) != "dict":
                 continue
@@ -345,8 +356,8 @@ class NotStored(Check):
                 if given == stored or not graph.find_field(name) or (change and change.writes):
                     continue
                 if stored is None:
-                    earlier = self.defaults.setdefault(lane.first, {}).get(name, given)
-                    self.defaults[lane.first][name] = given
+                    earlier = self.defaults.setdefault(namespace.first, {}).get(name, given)
+                    self.defaults[namespace.first][name] = given
                     if earlier != given:
                         how = "each node gets a new default"
                         is_read = any(name in node.reads.fields for node in graph.nodes)
@@ -357,8 +368,8 @@ class NotStored(Check):
                     how = f"the schema converts it for each node, and the state keeps {excerpt(run.table, stored, 40)}"
                     yield _not_stored(run, snapshot, graph, task, name, given, "note", how)
 
-    def end_lane(self, lane: Lane) -> Iterable[Finding]:
-        self.defaults.pop(lane.first, None)
+    def end_namespace(self, namespace: Namespace) -> Iterable[Finding]:
+        self.defaults.pop(namespace.first, None)
         return ()
 
 
@@ -366,8 +377,10 @@ def _not_stored(
     run: Run, snapshot: Snapshot, graph: GraphInfo, task: Task, name: str, given: Ref, severity: Severity, how: str
 ) -> Finding:
     message = (
-        f"{place(snapshot, task.node)} was given {name} = {excerpt(run.table, given, 40)}, which the state does not "
-        f"hold: {how}."
+        f"{node_path(snapshot, task.node)} was given {name} = {excerpt(run.table, given, 40)}, which the state does "
+        f"not hold: {how}."
     )
-    fix = cure("Have the first node write what it was given.", f'update["{name}"] = {fixes.read(graph, name)}')
+    fix = make_fix(
+        "Have the first node write what it was given.", f'update["{name}"] = {fixes.read_field(graph, name)}'
+    )
     return Finding("not-stored", severity, snapshot.index, name, None, message, fix)

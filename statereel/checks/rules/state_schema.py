@@ -1,4 +1,4 @@
-"""Values that do not fit what the schema declares: its type, its default, or an id to merge by."""
+"""Checks for state that does not match its schema: undeclared keys, private fields, types, defaults and ids."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -6,20 +6,20 @@ from functools import partial
 from operator import eq
 
 from statereel.checks import fixes
-from statereel.checks.check import Check, Lane, Written, at_line
-from statereel.checks.fixes import cure
+from statereel.checks.check import Check, FieldWrite, Namespace, at_line
+from statereel.checks.fixes import make_fix
 from statereel.checks.inspection import (
     change_to,
+    describe_value,
     entries_of,
     fits,
-    graph_around,
     is_empty,
-    named,
+    last_writer,
     node_info,
-    place,
+    node_path,
+    parent_graph,
     shape_of,
     who,
-    writer,
     writer_of,
 )
 from statereel.compat.names import is_middleware_node
@@ -31,10 +31,16 @@ from statereel.model.records import WHOLE_STATE, Finding, Severity, Snapshot, Ta
 from statereel.model.run import Run
 from statereel.model.values import Ref, excerpt
 
-# Keys that a schema lacks, and fields that it was meant to hide.
+_VALIDATING = """try:
+    type(state).model_validate({**dict(state), **update})
+except ValidationError:
+    return {}  # or correct the update, or raise here, where the cause is
+return update"""
 
 
 class DroppedKey(Check):
+    """Finds a key that a node returned and LangGraph dropped, because the schema does not declare it."""
+
     def see_task(self, run: Run, at: int, task: Task) -> Iterator[Finding]:
         if task.handoff and task.handoff.arrived:
             yield from _dropped_by_parent(run, run.snapshots[at], task, task.handoff.update)
@@ -52,14 +58,19 @@ class DroppedKey(Check):
         meant_elsewhere |= set(info.router.fields) if info and info.router else set()
         for key in (key for key in task.dropped if key not in meant_elsewhere):
             schema = (graph and graph.schema) or "the state schema"
-            message = f"{place(snapshot, task.node)} returned {key!r}, which {schema} lacks, so LangGraph dropped it."
+            message = (
+                f"{node_path(snapshot, task.node)} returned {key!r}, which {schema} lacks, so LangGraph dropped it."
+            )
             hint, fix = _where_it_belongs(run, snapshot, graph, key, task.dropped[key])
             subject = next((tool.name for tool in task.tools if key in tool.wrote), "")
             yield Finding("dropped-key", "warning", at, key, task.node, message + hint, fix, subject=subject)
 
 
 def _fields_of_called_graph(run: Run, at: int, task: Task) -> set[str]:
-    """Of a graph that the node built or chose as it ran. Its last snapshot comes just before the node's own."""
+    """Returns the fields of a graph that the node built or chose at run time.
+
+    That graph's last snapshot comes just before the node's own.
+    """
     inner = run.outline[at - 1] if at else None
     if inner is None or inner.path != (*run.outline[at].path, task.node):
         return set()
@@ -67,35 +78,38 @@ def _fields_of_called_graph(run: Run, at: int, task: Task) -> set[str]:
 
 
 def _dropped_by_parent(run: Run, snapshot: Snapshot, task: Task, update: list[tuple[str, Ref]]) -> Iterator[Finding]:
-    parent = graph_around(run, snapshot)
+    parent = parent_graph(run, snapshot)
     for key, ref in update:
-        # Many a handoff passes on its whole state.
+        # Many handoffs pass their whole state, so an unchanged value does not count.
         if parent and not parent.find_field(key) and key not in parent.managed and snapshot.state.get(key) != ref:
             if key in (run.graph_at(snapshot) or parent).managed:
                 continue
             message = (
-                f"{place(snapshot, task.node)} sent {key!r} to the parent, but {parent.schema or 'its schema'} lacks "
-                "that key, so LangGraph dropped it."
+                f"{node_path(snapshot, task.node)} sent {key!r} to the parent, but {parent.schema or 'its schema'} "
+                "lacks that key, so LangGraph dropped it."
             )
             fix = _declaring(run, parent, key, ref)
             yield Finding("dropped-key", "warning", snapshot.index, key, task.node, message, fix)
 
 
 def _where_it_belongs(run: Run, snapshot: Snapshot, graph: GraphInfo | None, key: str, ref: Ref) -> tuple[str, str]:
-    """A sentence to add to the message, and the fix."""
-    parent = graph_around(run, snapshot)
+    """Returns a hint to add to the message, and the fix."""
+    parent = parent_graph(run, snapshot)
     if parent and (outer := parent.find_field(key)):
         kind = fixes.type_of(shape_of(run.table, ref), outer)
         code = fixes.declaration(graph, key, kind, shape_of(run.table, ref))
         advice = f"Declare it in {(graph and graph.schema) or 'the subgraph'} too."
-        return " Only the parent graph declares it.", cure(advice, code)
+        return " Only the parent graph declares it.", make_fix(advice, code)
     if close := _misspelt(run, graph, snapshot, key, ref):
-        return f" Did you mean {close!r}?", cure("Use the declared name.", fixes.returning(close, "value"))
+        return f" Did you mean {close!r}?", make_fix("Use the declared name.", fixes.returning(close, "value"))
     return "", _declaring(run, graph, key, ref)
 
 
 def _misspelt(run: Run, graph: GraphInfo | None, snapshot: Snapshot, key: str, ref: Ref) -> str | None:
-    """A field with a like name is another field if it holds another kind of value, or if a node reads this key."""
+    """Returns the field that the key is probably a misspelling of.
+
+    A similar name is not enough if that field holds another kind of value, or if a node reads this key.
+    """
     if graph is None:
         return nearest(key, snapshot.state)
     if any(key in node.reads.fields for node in graph.nodes):
@@ -110,13 +124,15 @@ def _declaring(run: Run, graph: GraphInfo | None, key: str, ref: Ref) -> str:
     advice = f"Declare it in {(graph and graph.schema) or 'the state schema'}."
     if graph and graph.nodes and all(node.is_library or node.tools for node in graph.nodes):
         advice = "Declare it in a subclass of AgentState, and give that to the agent as state_schema."
-    return cure(advice, fixes.declaration(graph, key, fixes.type_of(shape), shape))
+    return make_fix(advice, fixes.declaration(graph, key, fixes.type_of(shape), shape))
 
 
 class DroppedInput(Check):
-    def see(self, run: Run, snapshot: Snapshot, lane: Lane) -> Iterator[Finding]:
+    """Finds a key of the input that LangGraph dropped, because the input schema does not declare it."""
+
+    def see(self, run: Run, snapshot: Snapshot, namespace: Namespace) -> Iterator[Finding]:
         invocation = run.invocations[snapshot.invocation]
-        graph = run.graph_at(snapshot) if snapshot.source == "input" and lane.is_root else None
+        graph = run.graph_at(snapshot) if snapshot.source == "input" and namespace.is_root else None
         if graph is None or not graph.schema or invocation.input is None:
             return
         taken = {change.field for change in snapshot.changes if change.writes}
@@ -131,74 +147,72 @@ class DroppedInput(Check):
             close = None if info else nearest(key, [item.name for item in graph.fields if item.name not in taken])
             if close:
                 message += f" Did you mean {close!r}?"
-                fix = cure("Use the declared name.", f'given["{close}"] = given.pop("{key}")')
+                fix = make_fix("Use the declared name.", f'given["{close}"] = given.pop("{key}")')
             else:
-                fix = cure(f"Declare it in {schema}.", fixes.declaration(graph, key, fixes.type_of("", info), ""))
+                fix = make_fix(f"Declare it in {schema}.", fixes.declaration(graph, key, fixes.type_of("", info), ""))
             finding = Finding("dropped-key", "warning", snapshot.index, key, None, message, fix)
             yield at_line(finding, _among_the_inputs(graph, close))
 
 
 def _among_the_inputs(graph: GraphInfo, close: str | None) -> CodeLine | None:
-    """The line of the field that was probably meant, or else of the last one that the input may give."""
+    """Returns the line of the field that was probably meant, or else of the last field in the input schema."""
     declared = [item for item in graph.fields if item.code and (item.name == close if close else item.in_input)]
     return declared[-1].code if declared else None
 
 
 @dataclass
 class PrivateFieldStreamed(Check):
-    told: set[str] = field(default_factory=set)
+    """Finds a field that the output schema leaves out, but that streaming still sends to clients."""
 
-    def see(self, run: Run, snapshot: Snapshot, lane: Lane) -> Iterator[Finding]:
-        graph = run.graph_at(snapshot) if lane.is_root and snapshot.source == "step" else None
+    reported: set[str] = field(default_factory=set)
+
+    def see(self, run: Run, snapshot: Snapshot, namespace: Namespace) -> Iterator[Finding]:
+        graph = run.graph_at(snapshot) if namespace.is_root and snapshot.source == "step" else None
         if graph is None or graph.bare_input:
             return
         for change in snapshot.changes:
             name, info = change.field, graph.find_field(change.field)
-            if info and not info.in_output and change.writes and name not in self.told:
-                self.told.add(name)
-                node = graph.find_node(writer(change) or "")
+            if info and not info.in_output and change.writes and name not in self.reported:
+                self.reported.add(name)
+                node = graph.find_node(last_writer(change) or "")
                 if node and (node.is_library or is_middleware_node(node.name)) and info.code is None:
                     continue
                 public = [item.name for item in graph.fields if item.in_output]
                 message = f"{name} is not in the output schema, yet the values and updates streams send it to clients."
-                fields = "".join(f"\n    {key}: {fixes.type_of('', graph.find_field(key))}" for key in _open(graph))
-                fix = cure(
+                fields = "".join(
+                    f"\n    {key}: {fixes.type_of('', graph.find_field(key))}" for key in _public_fields(graph)
+                )
+                fix = make_fix(
                     f"Stream with output_keys={public!r}. Or, for every caller, serve it as a subgraph, whose fields "
                     "stream only with subgraphs=True.",
                     f"class Public(TypedDict):{fields}\n\n"
                     'graph = StateGraph(Public).add_node("agent", graph).set_entry_point("agent").compile()',
                 )
-                yield Finding("private-field-streamed", "note", snapshot.index, name, writer(change), message, fix)
+                yield Finding("private-field-streamed", "note", snapshot.index, name, last_writer(change), message, fix)
 
 
-def _open(graph: GraphInfo) -> list[str]:
-    """What callers give and get. Where the input schema is the whole state, it hides nothing."""
+def _public_fields(graph: GraphInfo) -> list[str]:
+    """Returns the fields that callers send or receive.
+
+    If the input schema is the whole state, only the prompt counts as sent.
+    """
     has_own_input = not all(item.in_input for item in graph.fields)
     given = {graph.prompt_field} if not has_own_input else {item.name for item in graph.fields if item.in_input}
     return [item.name for item in graph.fields if item.in_output or item.name in given]
 
 
-# Values that do not fit what the schema declares: its type, its default, or an id to merge by.
-
-_VALIDATING = """try:
-    type(state).model_validate({**dict(state), **update})
-except ValidationError:
-    return {}  # or mend the update, or raise here, where the cause is
-return update"""
-
-
-def _as_declared(run: Run, info: FieldInfo | None, ref: Ref | None) -> str | None:
-    """A node's last line that converts the value, if its shape is what is wrong."""
+def _fix_by_converting(run: Run, info: FieldInfo | None, ref: Ref | None) -> str | None:
+    """Returns a fix that converts the value to the declared type, if its shape is what is wrong."""
     shape = shape_of(run.table, ref)
     if info is None or fits(shape, info.shapes):
         return None
     value = fixes.converted(shape, next(item for item in info.shapes if item != "null"), info.type)
-    return value and cure(f"Return what the schema declares: {info.type}.", fixes.returning(info.name, value))
+    return value and make_fix(f"Return what the schema declares: {info.type}.", fixes.returning(info.name, value))
 
 
 def _invalid(run: Run, at: int, name: str, ref: Ref | None, node: str | None, message: str) -> Finding:
     graph = run.graph_at(run.snapshots[at])
-    fix = _as_declared(run, graph.find_field(name) if graph else None, ref) or cure(
+    fix = _fix_by_converting(run, graph.find_field(name) if graph else None, ref) or make_fix(
         "Pydantic checks a node's input, never its output. Check before you return.", _VALIDATING
     )
     return Finding("invalid-state", "error", at, name, node, message, fix)
@@ -206,19 +220,23 @@ def _invalid(run: Run, at: int, name: str, ref: Ref | None, node: str | None, me
 
 @dataclass
 class InvalidState(Check):
-    """A validator speaks only when the next node starts, in a halt, so the verdict waits for the end."""
+    """Finds a value that the Pydantic state schema rejects.
+
+    A validator runs only when the next node starts, which makes an unfinished step, so the findings wait for
+    `conclude`.
+    """
 
     suspects: list[int] = field(default_factory=list)
-    """Snapshots at which a field's type began to reject its value."""
+    """The indexes of the snapshots at which a field's type began to reject its value."""
     rejected: dict[int, list[str]] = field(default_factory=dict)
-    """By lane, the fields that its latest snapshot rejects."""
+    """By namespace, the fields that are invalid in its latest snapshot."""
     edited: dict[str, int] = field(default_factory=dict)
-    """The last edit that changed each field."""
+    """For each field, the index of the last edit that changed it."""
 
-    def see(self, run: Run, snapshot: Snapshot, lane: Lane) -> Iterable[Finding]:
-        earlier = self.rejected.pop(lane.first, ())
+    def see(self, run: Run, snapshot: Snapshot, namespace: Namespace) -> Iterable[Finding]:
+        earlier = self.rejected.pop(namespace.first, ())
         if snapshot.invalid:
-            self.rejected[lane.first] = list(snapshot.invalid)
+            self.rejected[namespace.first] = list(snapshot.invalid)
             if snapshot.invalid.keys() - earlier:
                 self.suspects.append(snapshot.index)
         if snapshot.source == "edit":
@@ -227,19 +245,19 @@ class InvalidState(Check):
             }
         return ()
 
-    def end_lane(self, lane: Lane) -> Iterable[Finding]:
-        self.rejected.pop(lane.first, None)
+    def end_namespace(self, namespace: Namespace) -> Iterable[Finding]:
+        self.rejected.pop(namespace.first, None)
         return ()
 
     def conclude(self, run: Run) -> Iterator[Finding]:
-        halted = {step.at for halt in run.halts for step in halt.steps if step.invalid}
-        for at in sorted({*self.suspects, *halted}):
-            yield from (item for item in _newly_invalid(run, run.snapshots[at]) if not self._is_over(run, item))
+        rejected_next = {step.at for unfinished in run.halts for step in unfinished.steps if step.invalid}
+        for at in sorted({*self.suspects, *rejected_next}):
+            yield from (item for item in _newly_invalid(run, run.snapshots[at]) if not self._was_repaired(run, item))
         for at, tasks in run.pending().items():
             for task in tasks:
                 yield from _rejected_by_router(run, at, task)
 
-    def _is_over(self, run: Run, finding: Finding) -> bool:
+    def _was_repaired(self, run: Run, finding: Finding) -> bool:
         edit = self.edited.get(finding.field or "", -1)
         return edit > finding.at and run.invalid_at(run.snapshots[edit]).keys().isdisjoint({finding.field, WHOLE_STATE})
 
@@ -257,12 +275,12 @@ def _newly_invalid(run: Run, snapshot: Snapshot) -> Iterator[Finding]:
             message = f"{who(snapshot, node)} set {change.field} to {value}, which the schema forbids: {reason}."
             finding = _invalid(run, snapshot.index, change.field, change.after, node, message)
             if snapshot.source == "input" and not snapshot.task and run.failure_after(snapshot.index):
-                finding.severity = "note"  # the schema turned a caller away, as it is there to
+                finding.severity = "note"  # rejecting a bad input is the schema's job
             yield finding
 
 
 def _rejected_by_router(run: Run, at: int, task: Task) -> Iterator[Finding]:
-    """A router reads the state inside its node's task, so there the step fails and makes no snapshot."""
+    """Finds a write that was rejected when the router read the state, which fails the step without a snapshot."""
     if task.error is None or task.error.type != "ValidationError":
         return
     reason = task.error.message
@@ -273,9 +291,12 @@ def _rejected_by_router(run: Run, at: int, task: Task) -> Iterator[Finding]:
 
 
 class WrongType(Check):
-    """Nothing checks a TypedDict or a dataclass, and Pydantic leaves what is stored as it was written."""
+    """Finds a value of another type than its field declares.
 
-    def see_write(self, written: Written) -> Iterator[Finding]:
+    Nothing validates a TypedDict or a dataclass. A Pydantic state is left to InvalidState.
+    """
+
+    def see_write(self, written: FieldWrite) -> Iterator[Finding]:
         change, info, table = written.change, written.field, written.run.table
         if (
             not info.shapes
@@ -290,17 +311,18 @@ class WrongType(Check):
         if fits(shape, info.shapes):
             if shape == "list" and info.item_shapes and not info.merges_by_id:
                 yield from _wrong_items(written)
-        elif _is_handed_up(written):
+        elif _is_from_subgraph(written):
             return
         elif not (change.reducer and shape_of(table, change.before) == shape) and not is_overwrite(table, change.after):
             message = (
-                f"{info.name} is declared as {info.type}, but {written.whom} made it {named(table, change.after)}: "
-                f"{excerpt(table, change.after, 50)}. LangGraph does not check or convert it."
+                f"{info.name} is declared as {info.type}, but {written.whom} made it "
+                f"{describe_value(table, change.after)}: {excerpt(table, change.after, 50)}. LangGraph does not "
+                "check or convert it."
             )
-            fix = _as_declared(written.run, info, change.after) or _as_it_is(written.graph, info, shape)
-            yield written.finding("wrong-type", _gravity(shape, info.shapes), message, fix)
+            fix = _fix_by_converting(written.run, info, change.after) or _fix_by_redeclaring(written.graph, info, shape)
+            yield written.finding("wrong-type", _severity(shape, info.shapes), message, fix)
 
-    def is_mended(self, run: Run, edit: Snapshot, finding: Finding) -> bool:
+    def is_repaired(self, run: Run, edit: Snapshot, finding: Finding) -> bool:
         change, graph = change_to(edit, finding.field), run.graph_at(edit)
         info = graph.find_field(finding.field or "") if graph else None
         if change is None or info is None or fits(shape_of(run.table, change.before), info.shapes):
@@ -308,24 +330,26 @@ class WrongType(Check):
         return fits(shape_of(run.table, change.after), info.shapes)
 
 
-def _is_handed_up(written: Written) -> bool:
-    """From a subgraph that declares the same, so that the node inside it has the finding."""
+def _is_from_subgraph(written: FieldWrite) -> bool:
+    """Returns whether a subgraph that declares the same type returned it. The node inside then gets the finding."""
     node = written.node
     inner = node.subgraph.find_field(written.field.name) if node and node.is_graph and node.subgraph else None
     return inner is not None and inner.shapes == written.field.shapes
 
 
-def _as_it_is(graph: GraphInfo, info: FieldInfo, shape: str) -> str:
-    return cure("Declare what the field holds.", fixes.redeclared(graph, info, fixes.type_of(shape), shape))
+def _fix_by_redeclaring(graph: GraphInfo, info: FieldInfo, shape: str) -> str:
+    return make_fix(
+        "Declare the type that the field really holds.", fixes.redeclared(graph, info, fixes.type_of(shape), shape)
+    )
 
 
-def _gravity(shape: str, allowed: list[str]) -> Severity:
-    """A dict and an object with the same fields often stand in for each other on purpose."""
+def _severity(shape: str, allowed: list[str]) -> Severity:
+    """Returns "note" for a dict in place of an object or the reverse, which is often intended."""
     alike = {"dict", "record", "message"}
     return "note" if shape in alike and alike.intersection(allowed) else "warning"
 
 
-def _wrong_items(written: Written) -> Iterator[Finding]:
+def _wrong_items(written: FieldWrite) -> Iterator[Finding]:
     change, info, table = written.change, written.field, written.run.table
     assert change.after is not None
     if table.kind(change.after) != "list" or (last := table.last(change.after)) is None:
@@ -335,7 +359,7 @@ def _wrong_items(written: Written) -> Iterator[Finding]:
     if is_spread and shape_of(table, last) == "text" and table.view(last) == table.view(value)[-1]:
         message = f"{written.who} wrote a str to the list {info.name}, and {change.reducer} added it letter by letter."
         yield written.finding(
-            "wrong-type", "warning", message, cure("Write a list.", fixes.returning(info.name, "[value]"))
+            "wrong-type", "warning", message, make_fix("Write a list.", fixes.returning(info.name, "[value]"))
         )
         return
     shape = shape_of(table, last)
@@ -343,31 +367,33 @@ def _wrong_items(written: Written) -> Iterator[Finding]:
         return
     is_whole_write = table.view(value) == table.view(last)
     is_last_written = table.kind(value) == "list" and table.last(value) == last
-    if not is_whole_write and (_is_handed_up(written) or not is_last_written):
+    if not is_whole_write and (_is_from_subgraph(written) or not is_last_written):
         return
     is_nested = shape == "list" and table.type(last) != "tuple"
     message = (
-        f"{info.name} is declared as {info.type}, but {written.whom} put {named(table, last)} into it: "
+        f"{info.name} is declared as {info.type}, but {written.whom} put {describe_value(table, last)} into it: "
         f"{excerpt(table, last, 50)}. LangGraph does not check or convert it."
     )
     kind = info.type.partition("[")[2].removesuffix(" | None").removesuffix("]")
-    if is_nested and _is_handed_up(written):
-        fix = cure(
+    if is_nested and _is_from_subgraph(written):
+        fix = make_fix(
             "The reducer takes one item, and a subgraph returns its whole list. Call it in a node.",
             fixes.returning(info.name, f'subgraph.invoke({{}})["{info.name}"][-1]'),
         )
     elif is_nested:
-        fix = cure("Write the items, not a list of them in a list.", fixes.returning(info.name, "items"))
+        fix = make_fix("Write the items, not a list of them in a list.", fixes.returning(info.name, "items"))
     elif item := fixes.converted(shape, info.item_shapes[0], kind):
-        fix = cure(f"Make each item a {kind}.", fixes.returning(info.name, f"[{item} for value in items]"))
+        fix = make_fix(f"Make each item a {kind}.", fixes.returning(info.name, f"[{item} for value in items]"))
     else:
-        fix = _as_it_is(written.graph, info, "list")
+        fix = _fix_by_redeclaring(written.graph, info, "list")
     yield written.finding("wrong-type", "warning" if is_nested else "note", message, fix)
 
 
 class DefaultIgnored(Check):
-    def see(self, run: Run, snapshot: Snapshot, lane: Lane) -> Iterator[Finding]:
-        graph = run.graph_at(snapshot) if snapshot.index == lane.first and snapshot.source == "input" else None
+    """Finds a field that started without its declared default, because LangGraph ignores that default."""
+
+    def see(self, run: Run, snapshot: Snapshot, namespace: Namespace) -> Iterator[Finding]:
+        graph = run.graph_at(snapshot) if snapshot.index == namespace.first and snapshot.source == "input" else None
         for info in graph.fields if graph else ():
             change = change_to(snapshot, info.name)
             is_given = (change and change.writes) or not is_empty(snapshot.state.get(info.name))
@@ -380,16 +406,16 @@ def _default_ignored(run: Run, snapshot: Snapshot, graph: GraphInfo, info: Field
     start = f"starts from {run.table.text(ref)}" if ref else "starts with no value"
     why = "a TypedDict has no defaults" if graph.style == "keys" else "a field with a reducer starts empty"
     message = f"{name} {start}, not from its default of {info.unused_default}: {why}."
-    fix = cure("Give the starting value in a thread's first input.", f'given["{name}"] = {info.unused_default}')
+    fix = make_fix("Give the starting value in a thread's first input.", f'given["{name}"] = {info.unused_default}')
     # Without a reducer, a read either has a fallback or fails, and then has a finding of its own.
     severity: Severity = "warning" if info.reducer else "note"
     return Finding("default-ignored", severity, snapshot.index, name, None, message, fix)
 
 
 class MissingId(Check):
-    """`add_messages` gives ids and makes messages, but only when it runs."""
+    """Finds items that are not messages with an id, because the write skipped `add_messages`."""
 
-    def see_write(self, written: Written) -> Iterator[Finding]:
+    def see_write(self, written: FieldWrite) -> Iterator[Finding]:
         change, table = written.change, written.run.table
         if not written.field.merges_by_id or not change.after or not (how := skipped(table, change, written.field)):
             return
@@ -403,8 +429,8 @@ class MissingId(Check):
             )
             if how == "overwrite":
                 clearing = "[RemoveMessage(id=REMOVE_ALL_MESSAGES), *messages]"
-                fix = cure("Replace the history through the reducer.", fixes.returning(change.field, clearing))
+                fix = make_fix("Replace the history through the reducer.", fixes.returning(change.field, clearing))
             else:
                 declared = fixes.with_reducer(written.graph, change.field, "list", is_chat=True)
-                fix = cure("Declare a plain list, which starts empty.", declared)
+                fix = make_fix("Declare a plain list, which starts empty.", declared)
             yield written.finding("missing-id", "warning", message, fix)

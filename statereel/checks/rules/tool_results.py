@@ -1,22 +1,22 @@
-"""Tool calls and results that do not pair up, in the state or in what a model was sent."""
+"""Checks for tool calls and results that do not pair up, in the state or in what a model was sent."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
 from statereel.checks import fixes
-from statereel.checks.check import Check, Lane
-from statereel.checks.fixes import cure
+from statereel.checks.check import Check, Namespace
+from statereel.checks.fixes import make_fix
 from statereel.checks.inspection import (
-    Follower,
+    MessageFollower,
     as_message,
     change_to,
     changes_a_chat,
-    is_handed_in,
+    field_path,
     is_opened,
+    is_subgraph_input,
     message_writer,
     node_info,
-    place,
-    place_of,
+    node_path,
     unfinished_tasks,
 )
 from statereel.model.graph import GraphInfo, NodeInfo
@@ -25,17 +25,18 @@ from statereel.model.records import Change, Finding, Snapshot, Task
 from statereel.model.run import Run
 from statereel.model.values import Ref
 
-# What to say of a tool call and a result that do not pair up. history.py finds them.
-
 _CODES = {"unanswered": "unanswered-tool-call", "orphan": "orphan-tool-result"}
+
+
+# The wording of the findings
 
 
 def _nodes_in(graph: GraphInfo) -> list[NodeInfo]:
     return [inner for node in graph.nodes for inner in (node, *(_nodes_in(node.subgraph) if node.subgraph else ()))]
 
 
-def is_signal(run: Run, snapshot: Snapshot, fault: Fault, pairing: Pairing) -> bool:
-    """Whether a graph chose to end on a call that none of its nodes would run, as many do to say "done"."""
+def _is_signal(run: Run, snapshot: Snapshot, fault: Fault, pairing: Pairing) -> bool:
+    """Returns whether the graph chose to end on a call that none of its nodes can run, as many do to say "done"."""
     if snapshot.source != "step" or fault.is_malformed or fault.tool in pairing.answered.values():
         return False
     graph = run.target_info(run.invocations[snapshot.invocation]).graph
@@ -47,15 +48,21 @@ def is_signal(run: Run, snapshot: Snapshot, fault: Fault, pairing: Pairing) -> b
     )
 
 
-def pair_finding(
+def _pair_finding(
     run: Run, snapshot: Snapshot, fault: Fault, name: str | None, node: str | None, is_note: bool = False
 ) -> Finding:
-    """`name` is None where only what a model was sent is broken."""
+    """Returns the finding for one fault. `name` is the field, or None if only the model's input is broken."""
     message = f"{fault} OpenAI and Anthropic reject such a history."
     if is_note:
-        message = f"{fault} The run ended on it, perhaps as a signal. A later turn would send a model a broken history."
+        message = (
+            f"{fault} The run ended on that call, perhaps on purpose. A later turn would send the model a "
+            "broken history."
+        )
     elif name is None:
-        message = f"{fault} The state is sound; {node} cut what it sent to the model. OpenAI and Anthropic reject that."
+        message = (
+            f"{fault} The state is fine, but {node} cut the history that it sent to the model. OpenAI and "
+            "Anthropic reject that."
+        )
     return Finding(
         code=_CODES.get(fault.kind, "tool-result-order"),
         severity="note" if is_note else "error",
@@ -71,23 +78,23 @@ def pair_finding(
 
 def _fix(run: Run, snapshot: Snapshot, fault: Fault, field: str | None) -> str:
     graph, name = run.graph_at(snapshot), field or "messages"
-    history = fixes.read(graph, name)
+    history = fixes.read_field(graph, name)
     if fault.kind == "late":
         code = fixes.appending(graph, name, "[*results, other_message]")
-        return cure("Add any other message only after the results.", code)
+        return make_fix("Add any other message only after the results.", code)
     if fault.kind == "twice":
-        return cure(
+        return make_fix(
             "Answer each call once.",
             f'answered = {{message.tool_call_id for message in {history} if message.type == "tool"}}\n'
             + fixes.appending(graph, name, "[item for item in results if item.tool_call_id not in answered]"),
         )
     if fault.kind == "orphan" or field is None:
-        return cure(
+        return make_fix(
             "Cut where a turn starts, so that a call and its result stay together.",
             f'kept = trim_messages({history}, max_tokens=20, token_counter=len, start_on="human")',
         )
     if fault.is_malformed:
-        advice = "Tell the model, in a node after it, so that it can try again."
+        advice = "In a node after the model, report the error to it so that it can try again."
         text, calls = "f\"The arguments are not valid JSON: {call['error']}\"", "invalid_tool_calls"
     else:
         advice = "Answer every call, even a cancelled one, before anything else is added."
@@ -97,47 +104,50 @@ def _fix(run: Run, snapshot: Snapshot, fault: Fault, field: str | None) -> str:
     else:
         result, calls = f'ToolMessage({text}, tool_call_id=call["id"])', f".{calls}"
     code = f"results = [{result} for call in {history}[-1]{calls}]\n{fixes.appending(graph, name, 'results')}"
-    return cure(advice, code)
+    return make_fix(advice, code)
 
 
-def after_handoff(run: Run, finding: Finding, at: int, node: str) -> Finding:
-    """The same finding, where it began."""
+def _moved_to_handoff(run: Run, finding: Finding, at: int, node: str) -> Finding:
+    """Returns the finding moved to the handoff that caused it, with a message and a fix to match."""
     snapshot, name = run.snapshots[at], finding.field or "messages"
     if finding.code == "orphan-tool-result":
         how = "handed only the result to the parent, which has not seen the subgraph's messages"
-        pair = f"[{fixes.read(run.graph_at(snapshot), name)}[-1], result]"
+        pair = f"[{fixes.read_field(run.graph_at(snapshot), name)}[-1], result]"
         code = f'return Command(graph=Command.PARENT, goto=destination, update={{"{name}": {pair}}})'
-        fix = cure("Hand off with the call as well as its result.", code)
+        fix = make_fix("Hand off with the call as well as its result.", code)
     else:
-        how = "handed off to the parent before it had one"
+        how = "handed off to the parent before the call had a result"
         fix = fixes.one_call_at_a_time(run.graph_at(snapshot))
     fault = finding.message.partition(". ")[0]
-    message = f"{fault}: {place(snapshot, node)} {how}. OpenAI and Anthropic reject such a history."
+    message = f"{fault}: {node_path(snapshot, node)} {how}. OpenAI and Anthropic reject such a history."
     return replace(finding, at=at, node=node, message=message, fix=fix)
 
 
-# Tool calls and results that do not pair up, in the state or in what a model was sent.
+# Finding the faults
 
 
 @dataclass
-class _History(Follower):
+class _History(MessageFollower):
+    """The pairing of calls and results in one list of messages."""
+
     pairing: Pairing = field(default_factory=Pairing)
     once_answered: set[str] = field(default_factory=set)
     """Calls that had a result before the list was last rewritten."""
-    has_person: bool = False
-    had_person: bool = False
+    has_human: bool = False
+    """Whether the list has a human message. `had_human` says the same of its earlier versions."""
+    had_human: bool = False
 
     def restart(self) -> None:
         self.once_answered.update(self.pairing.answered)
-        self.had_person |= self.has_person
-        self.pairing, self.has_person = Pairing(), False
+        self.had_human |= self.has_human
+        self.pairing, self.has_human = Pairing(), False
 
-    def read(self, ref: Ref, message: Message) -> None:
+    def read_message(self, ref: Ref, message: Message) -> None:
         self.pairing.add(message)
-        self.has_person |= message["type"] == "human"
+        self.has_human |= message["type"] == "human"
 
     def forget(self, oldest: list[Message]) -> bool:
-        """A sound history stays so when whole rounds leave its start."""
+        """A history without faults needs no second reading when whole rounds are trimmed from its start."""
         pairing = self.pairing
         calls = {str(call.get("id")) for message in oldest for call in calls_of(message)}
         results = {str(message.get("tool_call_id")) for message in oldest if message["type"] == "tool"}
@@ -150,7 +160,7 @@ class _History(Follower):
         return True
 
     def without_past(self) -> "_History":
-        return _History(ref=self.ref, pairing=self.pairing.copy(), has_person=self.has_person)
+        return _History(ref=self.ref, pairing=self.pairing.copy(), has_human=self.has_human)
 
 
 def _tool_node(run: Run, snapshot: Snapshot, names: list[str]) -> str | None:
@@ -159,11 +169,12 @@ def _tool_node(run: Run, snapshot: Snapshot, names: list[str]) -> str | None:
 
 
 def _faults(run: Run, snapshot: Snapshot, name: str, history: _History) -> list[Fault]:
+    """Returns the history's faults, leaving out calls that are still waiting for their result."""
     faults = history.pairing.faults()
-    # A list with no person in it may be a mere collection of results.
-    if not faults or not (name == "messages" or history.has_person or history.had_person):
+    # A list without a human message may be just a collection of results.
+    if not faults or not (name == "messages" or history.has_human or history.had_human):
         return []
-    # Data from elsewhere may not say what was next, and a subgraph's last call may be for its parent to run.
+    # Saved data may not say what was next, and a subgraph's last call may be for its parent to run.
     is_last = snapshot.index == len(run.snapshots) - 1
     if not (snapshot.next or snapshot.path or (is_opened(run, snapshot) and not is_last)):
         return faults
@@ -178,7 +189,7 @@ def _faults(run: Run, snapshot: Snapshot, name: str, history: _History) -> list[
 
 
 def faults_at(run: Run, snapshot: Snapshot, name: str) -> list[Fault]:
-    """The faults of one message field at one snapshot, which may be the preview of an edit."""
+    """Returns the faults of one message field at one snapshot, which may be the preview of an edit."""
     history = _History()
     before = next((change.before for change in snapshot.changes if change.field == name), None)
     for ref in (before, snapshot.state.get(name)):
@@ -194,25 +205,27 @@ def _key(kind: str, call_id: str) -> str:
 def _finding(
     run: Run, snapshot: Snapshot, name: str, history: _History, fault: Fault, earlier: Finding | None
 ) -> Finding:
-    """A call that was taken for a signal becomes an error once the history goes on."""
+    """Returns the finding for a fault. A note about a final call becomes an error once the history continues."""
     if earlier and earlier.severity != "note":
         return earlier
     is_last_word = history.pairing.is_newest(fault) and fault.call_id not in history.once_answered
-    is_note = is_last_word and is_signal(run, snapshot, fault, history.pairing)
+    is_note = is_last_word and _is_signal(run, snapshot, fault, history.pairing)
     if earlier and is_note:
         return earlier
     node = message_writer(run, change_to(snapshot, name), fault.message_id)
-    return pair_finding(run, snapshot, fault, name, node or next(iter(snapshot.nodes), None), is_note)
+    return _pair_finding(run, snapshot, fault, name, node or next(iter(snapshot.nodes), None), is_note)
 
 
 @dataclass
-class _LanePairs:
-    """The message fields of one lane. All else here is by `_key`."""
+class _NamespacePairs:
+    """The message fields of one namespace. `histories` is keyed by field, and the other dicts by `_key`."""
 
     is_root: bool
     histories: dict[str, _History] = field(default_factory=dict)
     open: dict[str, Finding] = field(default_factory=dict)
+    """The faults that its latest snapshot has."""
     began: dict[str, Finding] = field(default_factory=dict)
+    """Every fault that it has had, at the snapshot where that fault began."""
     passed_over: dict[str, tuple[int, str]] = field(default_factory=dict)
     """Calls that a tool step left without a result, with its snapshot and node."""
 
@@ -236,7 +249,7 @@ class _LanePairs:
             self.passed_over = {_key(fault.kind, fault.call_id): (snapshot.index, node) for fault in waiting}
 
     def lasting(self, first: int) -> set[str]:
-        """What a subgraph was handed is not its own fault."""
+        """Returns the keys of the open faults, except those that a subgraph already had in its input."""
         return {key for key, finding in self.open.items() if self.is_root or finding.at != first}
 
 
@@ -254,35 +267,38 @@ class _Sent:
             history.once_answered.clear()  # of no use here, and it would only grow
             for fault in history.pairing.faults():
                 if (key := _key(fault.kind, fault.call_id)) not in self.broken:
-                    self.broken[key] = pair_finding(run, run.snapshots[at], fault, None, task.node)
+                    self.broken[key] = _pair_finding(run, run.snapshots[at], fault, None, task.node)
 
 
 @dataclass
 class BrokenPairs(Check):
-    """Those that last to the end, and those that a model was sent. One that an edit mended is left out."""
+    """Finds unpaired calls and results that last to the end of the run, or that a model was sent.
 
-    lanes: dict[int, _LanePairs] = field(default_factory=dict)
-    handed_in: dict[str, _History] = field(default_factory=dict)
+    A fault that an edit repaired is not reported.
+    """
+
+    namespaces: dict[int, _NamespacePairs] = field(default_factory=dict)
+    subgraph_inputs: dict[str, _History] = field(default_factory=dict)
     sent: _Sent = field(default_factory=_Sent)
-    mended: dict[str, tuple[int, bool]] = field(default_factory=dict)
-    """What the last edit in the newest lane did to each fault, with that lane."""
+    repaired: dict[str, tuple[int, bool]] = field(default_factory=dict)
+    """For each fault, the newest namespace that had an edit, and whether its last edit removed the fault."""
     handed_off: dict[str, tuple[int, str]] = field(default_factory=dict)
-    """Calls that a handoff left unanswered, and results that it took along alone: the snapshot and the node."""
-    # Of the lanes that have ended:
+    """Calls that a handoff left unanswered, and results that it passed without their call: the snapshot and node."""
+    # These two are collected from the namespaces that have ended.
     began: dict[str, Finding] = field(default_factory=dict)
     lasting: set[str] = field(default_factory=set)
 
-    def see(self, run: Run, snapshot: Snapshot, lane: Lane) -> Iterable[Finding]:
+    def see(self, run: Run, snapshot: Snapshot, namespace: Namespace) -> Iterable[Finding]:
         for task in snapshot.tasks:
             self.sent.see(run, snapshot.index, task)
         changes = {
             change.field: change for change in snapshot.changes if change.after and changes_a_chat(run.table, change)
         }
-        if lane.first not in self.lanes:
+        if namespace.first not in self.namespaces:
             if not changes:
                 return ()
-            self.lanes[lane.first] = _LanePairs(is_root=lane.is_root)
-        pairs = self.lanes[lane.first]
+            self.namespaces[namespace.first] = _NamespacePairs(is_root=namespace.is_root)
+        pairs = self.namespaces[namespace.first]
         for name, change in changes.items():
             if name not in pairs.histories:
                 pairs.histories[name] = self._history_for(run, snapshot, change)
@@ -293,11 +309,11 @@ class BrokenPairs(Check):
             self._note_handoff(run, snapshot, pairs)
         if snapshot.source == "edit":
             for key in {**earlier, **pairs.open}:
-                if key not in self.mended or self.mended[key][0] <= lane.first:
-                    self.mended[key] = lane.first, key not in pairs.open
+                if key not in self.repaired or self.repaired[key][0] <= namespace.first:
+                    self.repaired[key] = namespace.first, key not in pairs.open
         return ()
 
-    def _note_handoff(self, run: Run, snapshot: Snapshot, pairs: _LanePairs) -> None:
+    def _note_handoff(self, run: Run, snapshot: Snapshot, pairs: _NamespacePairs) -> None:
         task = next(task for task in snapshot.tasks if task.handoff is snapshot.handoff)
         for name, ref in task.handoff.update if task.handoff else ():
             if name not in pairs.histories or run.table.kind(ref) != "list":
@@ -310,32 +326,32 @@ class BrokenPairs(Check):
                     self.handed_off[_key("orphan", call)] = snapshot.index, task.node
 
     def _history_for(self, run: Run, snapshot: Snapshot, change: Change) -> _History:
-        if not is_handed_in(snapshot, change):
+        if not is_subgraph_input(snapshot, change):
             return _History()
-        history = self.handed_in.setdefault(place_of(snapshot, change), _History())
+        history = self.subgraph_inputs.setdefault(field_path(snapshot, change), _History())
         history.move_to(run.table, snapshot.state[change.field])
         history.once_answered.clear()
         return history.without_past()
 
-    def end_lane(self, lane: Lane) -> Iterable[Finding]:
-        if pairs := self.lanes.pop(lane.first, None):
+    def end_namespace(self, namespace: Namespace) -> Iterable[Finding]:
+        if pairs := self.namespaces.pop(namespace.first, None):
             _keep_earliest(self.began, pairs.began)
-            self.lasting |= pairs.lasting(lane.first)
+            self.lasting |= pairs.lasting(namespace.first)
         return ()
 
     def conclude(self, run: Run) -> Iterator[Finding]:
         began, lasting = dict(self.began), set(self.lasting)
-        for first, pairs in self.lanes.items():
+        for first, pairs in self.namespaces.items():
             _keep_earliest(began, pairs.began)
             lasting |= pairs.lasting(first)
         sent, unfinished = dict(self.sent.broken), _Sent()
         for at, task in unfinished_tasks(run):
             unfinished.see(run, at, task)
         _keep_earliest(sent, unfinished.broken)
-        mended = {key for key, (_, is_mended) in self.mended.items() if is_mended}
-        for key in sorted((lasting | sent.keys()) - mended):
+        repaired = {key for key, (_, is_repaired) in self.repaired.items() if is_repaired}
+        for key in sorted((lasting | sent.keys()) - repaired):
             finding = began[key] if key in began else sent[key]
-            yield after_handoff(run, finding, *self.handed_off[key]) if key in self.handed_off else finding
+            yield _moved_to_handoff(run, finding, *self.handed_off[key]) if key in self.handed_off else finding
 
 
 def _keep_earliest(kept: dict[str, Finding], others: dict[str, Finding]) -> None:

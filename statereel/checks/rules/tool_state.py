@@ -1,11 +1,11 @@
-"""Tools and tool nodes that do not get the state which they need, or do not answer their call."""
+"""Checks for tools that do not get the state which they need, and for errors raised by a ToolNode."""
 
 import re
 from collections.abc import Iterator
 
 from statereel.checks.check import Check
-from statereel.checks.fixes import cure
-from statereel.checks.inspection import before_step, entries_of, is_chat, listed, place
+from statereel.checks.fixes import make_fix
+from statereel.checks.inspection import before_step, entries_of, is_chat, join_names, node_path
 from statereel.model.calls import ToolRun
 from statereel.model.graph import GraphInfo, NodeInfo
 from statereel.model.records import Failure, Finding, Snapshot, Task
@@ -15,6 +15,8 @@ _NOT_GIVEN = re.compile(r"\b(state|runtime|store|tool_call_id)(?:\n  Field requi
 
 
 class StateNotInjected(Check):
+    """Finds a tool whose state came from the model, was incomplete, or was not passed at all."""
+
     def see_task(self, run: Run, at: int, task: Task) -> Iterator[Finding]:
         snapshot = run.snapshots[at] if task.tools else None
         graph = run.graph_at(snapshot) if snapshot else None
@@ -29,31 +31,33 @@ class StateNotInjected(Check):
                         f"{tool.name} got its state argument from the model, not from the graph: the parameter is "
                         "not marked as injected."
                     )
-                    fix = cure("Mark the parameter.", "state: Annotated[dict, InjectedState],")
+                    fix = make_fix("Mark the parameter as injected.", "state: Annotated[dict, InjectedState],")
                     yield Finding("state-not-injected", "warning", at, None, task.node, message, fix, subject=tool.name)
             elif not node.tools and not tool.within and (withheld := _withheld(run, snapshot, node, tool)):
                 message = (
-                    f"{place(snapshot, task.node)} called a ToolNode with part of the state, so {tool.name} cannot "
-                    f"see {listed(withheld)}."
+                    f"{node_path(snapshot, task.node)} called a ToolNode with part of the state, so {tool.name} cannot "
+                    f"see {join_names(withheld)}."
                 )
-                fix = cure("Give it the whole state.", "return ToolNode(tools).invoke(state)")
+                fix = make_fix("Give it the whole state.", "return ToolNode(tools).invoke(state)")
                 yield Finding("state-not-injected", "note", at, withheld[0], task.node, message, fix, subject=tool.name)
             elif not node.tools and tool.error and (missing := _NOT_GIVEN.search(tool.error.message)):
                 message = (
-                    f"{place(snapshot, task.node)} called {tool.name} without its {missing[1]}. Only a ToolNode "
+                    f"{node_path(snapshot, task.node)} called {tool.name} without its {missing[1]}. Only a ToolNode "
                     "injects that; a tool that is called by hand gets just the model's arguments."
                 )
-                fix = cure("Let a ToolNode run the tools.", "return ToolNode(tools).invoke(state)")
+                fix = make_fix("Let a ToolNode run the tools.", "return ToolNode(tools).invoke(state)")
                 yield Finding("state-not-injected", "error", at, None, task.node, message, fix, subject=tool.name)
 
 
 def _withheld(run: Run, snapshot: Snapshot, node: NodeInfo, tool: ToolRun) -> list[str]:
-    """The fields with a value that the node had, and the state which its tool was given did not."""
+    """Returns the fields that had a value for the node, but were missing from the state that its tool got."""
     given = [keys for ref in tool.offered.values() if (keys := entries_of(run.table, ref)) and "messages" in keys]
     return [name for keys in given for name in node.receives if name not in keys and before_step(snapshot, name)]
 
 
 class ToolNodeRefused(Check):
+    """Explains two errors of a ToolNode: it found no messages, or a tool's Command had no ToolMessage."""
+
     def see_task(self, run: Run, at: int, task: Task) -> Iterator[Finding]:
         snapshot = run.snapshots[at] if task.error else None
         graph = run.graph_at(snapshot) if snapshot else None
@@ -65,7 +69,7 @@ class ToolNodeRefused(Check):
 def _refusal(
     run: Run, snapshot: Snapshot, graph: GraphInfo, node: NodeInfo, task: Task, error: Failure
 ) -> Iterator[Finding]:
-    at, where = snapshot.index, place(snapshot, node.name)
+    at, where = snapshot.index, node_path(snapshot, node.name)
     values = snapshot.state | dict(task.writes)
     chat = next((name for name, ref in values.items() if is_chat(run.table, ref)), None)
     if error.message.startswith(("No message found in input", "No messages found in input")) and chat != "messages":
@@ -74,7 +78,7 @@ def _refusal(
         code = f'ToolNode(tools, messages_key="{chat or "history"}")'
         if not node.tools:
             code = f'lambda state: tools_condition(state, messages_key="{chat or "history"}")'
-        fix = cure(
+        fix = make_fix(
             "Tell both ToolNode and tools_condition the field's name.", f"{'node' if node.tools else 'router'} = {code}"
         )
         yield Finding("missing-field", "error", at, chat, node.name, message, fix)
@@ -83,8 +87,8 @@ def _refusal(
         message = (
             f"{tool.name if tool else 'A tool'} returned a Command with no result for its call, so {where} refused it."
         )
-        fix = cure(
-            "A tool's Command must answer the call too.",
+        fix = make_fix(
+            "A tool's Command must include a ToolMessage for the call.",
             f'update["{chat or "messages"}"] = [ToolMessage(text, tool_call_id=tool_call_id)]',
         )
         yield Finding("update-refused", "error", at, chat, node.name, message, fix, subject=tool.name if tool else "")
