@@ -53,6 +53,9 @@ T = TypeVar("T")
 _adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
+# What happened in one step
+
+
 @dataclass
 class Failure:
     """An error that ended a task or an invocation."""
@@ -284,6 +287,9 @@ class EditNote:
     """Set for an edit of the long-term store, which leaves the state unchanged."""
 
 
+# Snapshots, and what LangGraph needs to continue from them
+
+
 @dataclass
 class Control:
     """LangGraph's bookkeeping of which nodes run next."""
@@ -428,6 +434,9 @@ def calls_in(ns: str) -> list[tuple[str, str]]:
     return [(node, task) for node, _, task in parts]
 
 
+# Steps that did not finish
+
+
 @dataclass
 class Unfinished:
     """The part of an UnfinishedStep that lies in one namespace: the root graph, or one subgraph call."""
@@ -460,6 +469,9 @@ class Halt:
     def is_carried(self) -> bool:
         """Whether an edit copied it. If so, its interrupts were raised on the state from before that edit."""
         return any(step.carried for step in self.steps)
+
+
+# Invocations, and how a run ended
 
 
 @dataclass
@@ -567,6 +579,9 @@ class Outcome:
     output: Ref | None = None
     error: Failure | None = None
     interrupts: list[Interrupt] = field(default_factory=list)
+
+
+# Findings
 
 
 @dataclass

@@ -220,7 +220,8 @@ class JoinRanTwice(Check):
                 at, slower = self.early[namespace.first].pop(name)
                 message = (
                     f"{node_path(snapshot, name)} ran before the branch through {slower} was done, and again at "
-                    f"snapshot {snapshot.index}. Each edge starts a node by itself; only a list of sources makes it wait."
+                    f"snapshot {snapshot.index}. Each edge starts a node by itself; only a list of sources makes it "
+                    "wait."
                 )
                 yield Finding(
                     "join-ran-twice", "warning", at, None, name, message, fix_to_wait_for(graph, name, slower)
