@@ -1,6 +1,7 @@
-"""Finds the keys that live objects hold, so that none is recorded.
+"""Finds the API keys and passwords inside live objects, such as a model client, so that none is recorded.
 
-Plain text in a dict, a message or a person's own record is data: the graph needs it to go on, and exports mask it.
+Plain text in a dict, a message, or the user's own dataclass or model counts as data and is recorded: the graph needs it
+to continue. Exports mask it instead.
 """
 
 import dataclasses
@@ -32,8 +33,8 @@ _LONG_AND_RANDOM = re.compile(r"(?=\D*\d)\S{16,}")
 _IN_URL = re.compile(
     r"://[^\s:/@]*:(?!\d+/)([^\s@]{1,200})@|[?&](?:api[_-]?key|key|(?:access_)?token)=([^\s&#'\"]{8,})"
 )
-_SHORTEST = 6  # anything shorter would match by chance, and is a stand-in such as "none"
-_MOST_PARTS = 3_000  # of one value's objects, nearest first: a client can reach the whole process
+_SHORTEST_KEY = 6  # a shorter key would match by chance, and is a dummy such as "none"
+_MOST_PARTS = 3_000  # objects searched in one value, nearest first: a client can reach the whole process
 _PLAIN = frozenset({type(None), bool, int, float, date, datetime, time, timedelta, Decimal, UUID})
 _PLAIN_DATA = _PLAIN | {str, bytes}
 _NO_PARTS = (type, ModuleType, FunctionType, Enum, PurePath)
@@ -41,7 +42,7 @@ SEQUENCES = (list, tuple, set, frozenset, deque)
 
 
 def is_secret(value: Any) -> bool:
-    """A SecretStr or one of its kind."""
+    """Returns whether the value is a SecretStr, or anything else with `get_secret_value`."""
     if isinstance(value, Foreign):
         return value.is_secret
     kind: type = type(value)
@@ -54,7 +55,7 @@ def _is_secret_class(kind: type) -> bool:
 
 
 def is_client(value: Any) -> bool:
-    """A model, tool or wrapper that is built as a record, so that its settings would be recorded as fields."""
+    """Returns whether this is a model, tool or API wrapper, whose settings would be recorded as if they were data."""
     kind: type = type(value)
     return _is_client_class(kind)
 
@@ -72,11 +73,11 @@ def _is_client_class(kind: type) -> bool:
 
 
 def keys_in(value: Any) -> set[str]:
-    """The text of each secret in a value, and of whatever its objects hold under a name such as `api_key`."""
+    """Returns the text of each secret in a value, and whatever its objects hold under a name such as `api_key`."""
     if type(value) in _PLAIN_DATA:
         return set()
     found: set[str] = set()
-    seen: dict[int, Any] = {}  # holds each part, so that no id is used twice
+    seen: dict[int, Any] = {}  # keeps each part alive, so that its id is not reused
     todo: deque[tuple[str, Any, bool]] = deque([("", value, False)])
     room = _MOST_PARTS
     while todo:
@@ -99,19 +100,22 @@ def keys_in(value: Any) -> set[str]:
 
 
 def keys_in_addresses(text: str) -> set[str]:
+    """Returns the passwords and keys in the URLs of a text."""
     if "://" not in text:
         return set()
     return {match[1] or match[2] for match in _IN_URL.finditer(text)}
 
 
 def without_keys(text: str, keys: Iterable[str]) -> str:
+    """Returns the text with "[key]" in place of each of these keys."""
     for key in sorted(keys, key=len, reverse=True):
-        if len(key) >= _SHORTEST:
+        if len(key) >= _SHORTEST_KEY:
             text = text.replace(key, "[key]").replace(repr(key)[1:-1], "[key]")
     return text
 
 
 def is_data(value: Any) -> bool:
+    """Returns whether this is a plain value, a container, or a dataclass or model that is not a client."""
     if type(value) in _PLAIN or isinstance(value, (bytes, bytearray, dict, Foreign, *SEQUENCES)):
         return True
     return (isinstance(value, BaseModel) or dataclasses.is_dataclass(value)) and not is_client(value)
@@ -122,20 +126,21 @@ def _text(value: Any) -> str:
 
 
 def keys_in_text(name: str, value: str | bytes) -> set[str]:
+    """Returns the keys in an attribute's text: those in URLs, and the whole text if `name` is a key's name."""
     text = _text(value)
     keys = keys_in_addresses(text)
     is_named = _KEY_NAME.search(name) or (_VAGUE_NAME.search(name) and _LONG_AND_RANDOM.fullmatch(text))
-    if is_named and len(text) >= _SHORTEST:
+    if is_named and len(text) >= _SHORTEST_KEY:
         keys.add(text.removeprefix("Bearer "))
     return keys
 
 
 def held_by(value: Any, name: str = "") -> list[tuple[str, Any]]:
-    """What a value holds, each with the name that it stands under. No property is called."""
+    """Returns a value's items or attributes, each with its name. No property is called."""
     if isinstance(value, Mapping):
         try:
             return [(key if isinstance(key, str) else "", item) for key, item in list(value.items())]
-        except Exception:  # a mapping's own code
+        except Exception:  # raised by the user's mapping class
             return []
     if isinstance(value, SEQUENCES):
         items = list(value)

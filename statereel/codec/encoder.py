@@ -1,4 +1,8 @@
-"""Puts live values into a table, and encodes only what has changed since it last saw them."""
+"""Puts live values into a value table, and encodes only what has changed since it last saw them.
+
+This runs for every value of every recorded step, so avoid adding work here. Even `id()` is slow, because each call goes
+through the recorder's audit hook.
+"""
 
 from collections.abc import Iterable
 from functools import partial
@@ -15,186 +19,121 @@ from statereel.codec.foreign import foreign
 from statereel.codec.json_view import (
     MESSAGE_CLASSES,
     TOO_TANGLED,
-    Look,
+    ValueView,
     are_json_scalars,
+    build_view,
     is_json,
-    look_at,
     message_members,
     placeholder,
 )
-from statereel.codec.mutation_check import STILL, UNKNOWN, Guard, Passes, guard_of, holds, is_array
-from statereel.codec.serialization import find_flaw, reveals, serialize, serialize_object
-from statereel.codec.splitting import (
+from statereel.codec.mutation_check import (
+    IMMUTABLE,
+    UNCHECKABLE,
+    Encoded,
+    EncodedItems,
+    EqualIf,
+    MutationCheck,
+    PreviousValues,
+    are_same_objects,
+    is_array,
+    is_unchanged,
+    mutation_check_for,
+)
+from statereel.codec.serialization import (
     SCALARS,
     SMALL,
-    Encoded,
-    Parts,
-    Row,
-    are_same_objects,
+    SplitValue,
+    contains_secret,
+    find_flaw,
     has_parts,
     is_small,
     is_split_as_a_field,
     parts_of,
+    serialize,
+    serialize_object,
 )
 from statereel.model.deltas import common_length
 from statereel.model.json_text import dumps
 from statereel.model.values import Kind, Node, Ref, Values
 
-# The last value seen in each place, which the next one there is likely to resemble.
-
-_MOST_NAMES = 512
-_MOST_PLACES = 64  # for one name: parallel subgraphs each have their own
-_FEW_ITEMS = 8
-
-
-class Slots:
-    def __init__(self) -> None:
-        self._by_name: dict[str, dict[tuple[str, str], Encoded]] = {}
-
-    def own(self, name: str, ns: str, role: str) -> Encoded | None:
-        return self._by_name[name].get((ns, role)) if name in self._by_name else None
-
-    def like(self, value: Any, name: str, ns: str, role: str) -> Encoded | None:
-        """Its own place's last value, unless another place of that name has more of it.
-
-        So a whole list that a node returns, or that a subgraph is given, builds on the field's.
-        """
-        places = self._by_name.get(name)
-        if not places:
-            return None
-        own = places.get((ns, role))
-        if type(value) in (list, dict) and len(value) > _FEW_ITEMS:
-            first = next(iter(value.values() if type(value) is dict else value))
-            for other in (own, *reversed(places.values())):
-                if other and other.row and len(other.row.items) > _FEW_ITEMS and other.row.items[0] is first:
-                    return other
-        return own or next(reversed(places.values()))
-
-    def keep(self, encoded: Encoded, name: str, ns: str, role: str) -> None:
-        places = self._by_name.get(name, {})
-        _renew(places, (ns, role), encoded, _MOST_PLACES)
-        _renew(self._by_name, name, places, _MOST_NAMES)
-
-    def forget(self, ns: str) -> None:
-        """The newest value of each name stays: the graph around the subgraph is about to get it."""
-        for places in self._by_name.values():
-            for place in list(places)[:-1]:
-                if place[0] == ns:
-                    del places[place]
-            if (newest := next(reversed(places)))[0] == ns:
-                places["", "from a subgraph"] = places.pop(newest)
-
-
-def _renew(entries: dict[Any, Any], key: Any, value: Any, most: int) -> None:
-    entries.pop(key, None)
-    entries[key] = value
-    if len(entries) > most:
-        del entries[next(iter(entries))]
-
-
-# A value that is kept whole, as one node.
-
 _CONSTANTS = {None: "=null", True: "=true", False: "=false"}
 _STANDARD_MESSAGES = frozenset(MESSAGE_CLASSES.values())
 
-
-def json_text(data: Any) -> str:
-    """As `dumps`, and many times faster for numbers and long texts."""
-    try:
-        return to_json(data).decode()
-    except PydanticSerializationError:  # a lone surrogate
-        return dumps(data)
-
-
-def atom_ref(table: Values, value: Any) -> Ref:
-    """For None, a number or a short text. A step has dozens of these, so the usual ones take a short way."""
-    kind = type(value)
-    if value is None or kind is bool:
-        return _CONSTANTS[value]
-    if kind is int and value.bit_length() < 64:
-        return f"={value}"
-    if kind is str and value.isascii():
-        return table.add_leaf(Node("json", json_text(value)))
-    return table.add_leaf(leaf_of(value).node)
-
-
-class Leaf(NamedTuple):
-    node: Node
-    is_tangle: bool = False
-
-
-def leaf_of(value: Any) -> Leaf:
-    if _raw_size(value) > VALUE_BYTES:
-        return Leaf(_too_large(value))
-    kind: Kind = "message" if issubclass(type(value), BaseMessage) else "object"
-    try:
-        data = message_members(value) if type(value) in _STANDARD_MESSAGES else value
-        if is_json(data):
-            flaw = find_flaw(value) if serialize(data) is None else None  # an integer past 64 bits, say
-            node = Node("message" if kind == "message" else "json", json_text(data), flaw=flaw)
-            return Leaf(node if len(node.text) <= VALUE_BYTES else _too_large(value))
-        look = look_at(value)
-    except Exception:  # a value whose own code raises, or that another thread is changing
-        keys: set[str] = set()
-        look = Look(placeholder(value, keys=keys), keys)
-    if kind == "message" and "$type" in look.view:
-        kind = "object"
-    return Leaf(_with_blob(value, kind, look), look.is_tangle)
-
-
-def _with_blob(value: Any, kind: Kind, look: Look) -> Node:
-    text, name = json_text(look.view), type(value).__name__
-    if len(text) > VALUE_BYTES:
-        return _too_large(value)
-    if look.is_tangle:
-        return Node(kind, text, name, flaw=f" {name}")
-    if type(value) in (set, frozenset) and are_json_scalars(list(value)):
-        # A set's own order changes as it grows, and from process to process.
-        blob = serialize(foreign("builtins", name, look.view, by_keyword=False))
-    else:
-        blob = serialize_object(value)
-    if blob is None:
-        return Node(kind, text, name, flaw=find_flaw(value))
-    if len(blob) > VALUE_BYTES:
-        return _too_large(value)
-    return Node(kind, text, name, blob=None if reveals(blob, look.keys) else blob)
-
-
-def _raw_size(value: Any) -> int:
-    if issubclass(type(value), str | bytes | bytearray):
-        return len(value)
-    return int(value.nbytes) if is_array(value) else 0
-
-
-def too_tangled(value: Any) -> Node:
-    return _with_blob(value, "object", Look(placeholder(value, TOO_TANGLED), set(), is_tangle=True))
-
-
-def _too_large(value: Any) -> Node:
-    text = dumps(placeholder(value, f"<over {VALUE_BYTES // 10**6} MB, and not recorded>"))
-    return Node("object", text, f"{type(value).__name__} over the size limit")
-
-
-# One value's way into the table.
-#
-# A large value is split into its parts. A part that is still the same object, and whose guard holds, keeps its ref. One
-# that has changed is told which earlier value stood in its place, and shares what it can with that.
-
-_SPLIT_DEPTH = 24  # deeper values are kept whole
-_MOST_TANGLES = 1  # in one value. Each may hold all the others, so with more the value is kept whole
-_MOST_REPEATS = 2_000  # inside parts that are repeats themselves, which is how a value's size explodes
+_SPLIT_DEPTH = 24  # deeper values are stored whole
+_MOST_TANGLES = 1  # in one value. Each may contain all the others, so a value with more is stored whole
+_MOST_REPEATS = 2_000  # counted inside parts that are themselves repeated, which makes a value's size explode
 _SHORT_TEXT = 100
 _MANY_NUMBERS = 32
 
 
+class Encoder:
+    """Adds live values to a table, and remembers them so that unchanged parts are not encoded again."""
+
+    def __init__(self, table: Values) -> None:
+        self.table = table
+        self._slots = PreviousValues()
+        self._known: WeakValueDictionary[int, Encoded] = WeakValueDictionary()
+        """Every value that the slots hold, at any depth, by its id."""
+        self._clock = count(1)
+        self._moment: int | None = None
+        self._last_moment = next(self._clock)
+
+    def put(self, value: Any, name: str = "", ns: str = "", role: str = "") -> Ref:
+        """Adds a value to the table and returns its ref.
+
+        The other arguments help to find an earlier version of it: `name` is the field that the value belongs to, `ns`
+        the namespace of its graph, and `role` what it is used for there, such as a write.
+        """
+        if _is_atom(value):
+            return _atom_ref(self.table, value)
+        known = self._slots.own(name, ns, role)
+        if known and known.value is value and known.moment == self._moment and known.is_settled:
+            return known.ref
+        visit = next(self._clock)
+        walk = _ValueWalk(self.table, self._known, visit=visit, moment=self._moment or visit)
+        encoded = walk.encode(value, self._slots.like(value, name, ns, role))
+        self._slots.keep(encoded, name, ns, role)
+        return encoded.ref
+
+    def put_fields(self, refs: dict[str, Ref]) -> Ref:
+        """Adds a dict whose values are already in the table, and returns its ref."""
+        keys = self.table.add_list([self.table.add_json(key) for key in refs])
+        return self.table.add_dict(keys, self.table.add_list(list(refs.values())))
+
+    def moment(self, same: bool = False) -> Self:
+        """Returns a context manager for a moment: a block in which no value changes, so each is checked only once.
+
+        Pass `same` to continue the previous moment, if no value can have changed since then.
+        """
+        if not same:
+            self._last_moment = next(self._clock)
+        return self
+
+    def __enter__(self) -> None:
+        self._moment = self._last_moment
+
+    def __exit__(self, *exception: object) -> None:
+        self._moment = None
+
+    def forget(self, ns: str) -> None:
+        """Releases the values of a subgraph call that has ended."""
+        self._slots.forget(ns)
+
+
 class _Tangled(Exception):
-    """The value with this id, which is being split, has to be kept whole."""
+    """Raised while splitting, to say that the enclosing value with this id has to be stored whole."""
 
     def __init__(self, value_id: int) -> None:
         self.value_id = value_id
 
 
-class Walk:
+class _ValueWalk:
+    """Encodes one value for one call of `Encoder.put`.
+
+    A large value is split into its parts. A part that is still the same object, and passes its mutation check, keeps
+    its ref. A changed part is encoded with `like`, the earlier value in its position, and shares what it can with that.
+    """
+
     def __init__(self, table: Values, known: WeakValueDictionary[int, Encoded], visit: int, moment: int) -> None:
         self._table, self._known, self._visit, self._moment = table, known, visit, moment
         self._within: list[int] = []
@@ -202,10 +141,10 @@ class Walk:
 
     def encode(self, value: Any, like: Encoded | None) -> Encoded:
         kind = type(value)
-        if is_atom(value):
-            return Encoded(value, atom_ref(self._table, value))
+        if _is_atom(value):
+            return Encoded(value, _atom_ref(self._table, value))
         if not self._within and is_split_as_a_field(value) and is_small(value):
-            # As a part of something else it would be a leaf, so this form is known to its slot alone.
+            # Inside another value it would be stored whole, so only its slot remembers this split form.
             return like if like and like.value is value and self._is_unchanged(like) else self._split(value, like)
         key = id(value)
         known = self._known.get(key)
@@ -227,23 +166,25 @@ class Walk:
     def _is_unchanged(self, encoded: Encoded) -> bool:
         if encoded.moment == self._moment and (encoded.is_settled or encoded.visit == self._visit):
             return True
-        if not holds(*encoded.guard):
+        if not is_unchanged(*encoded.check):
             return False
-        encoded.held_at(self._moment)
+        encoded.mark_unchanged(self._moment)
         return True
 
     def _count_repeats(self, encoded: Encoded) -> None:
+        """Counts a reused part, and stops the splitting if the value turns out to be a tangle."""
         self._repeats += encoded.repeats
-        if encoded.row and encoded.visit == self._visit:
+        if encoded.children and encoded.visit == self._visit:
             self._repeats += 1
             self._nested_repeats += encoded.repeats
             if self._nested_repeats > _MOST_REPEATS:
                 raise _Tangled(self._within[0])
         encoded.visit = self._visit
 
-    # Whole
+    # Storing a value whole
 
     def _text(self, text: str, like: Encoded | None) -> Encoded:
+        """Encodes a long text. If it extends the earlier text, only the new ending is stored."""
         if like is None or type(like.value) is not str or not SMALL < len(like.value) < len(text) <= VALUE_BYTES:
             return self._leaf(text, like)
         if not text.startswith(like.value):
@@ -254,18 +195,18 @@ class Walk:
         return Encoded(text, self._table.add_longer(like.ref, tail))
 
     def _leaf(self, value: Any, like: Encoded | None) -> Encoded:
-        guard = guard_of(value)  # first, so that what another thread changes meanwhile is seen the next time
+        check = mutation_check_for(value)  # first, so that a concurrent change is detected next time
         is_message = issubclass(type(value), BaseMessage)
-        if guard or is_message:
+        if check or is_message:
             node, is_tangle = leaf_of(value)
         else:
-            node, is_tangle, guard = too_tangled(value), True, STILL  # it reads the same, whatever changes in it
+            node, is_tangle, check = _too_tangled(value), True, IMMUTABLE  # its placeholder never changes
         if is_tangle and not is_message:
             self._count_tangle()
         return Encoded(
             value,
             self._table.add_leaf(node, like.ref if like else None),
-            guard or UNKNOWN,
+            check or UNCHECKABLE,
             is_message=is_message,
             is_settled=not is_message or value.id is not None,
             moment=self._moment,
@@ -276,7 +217,7 @@ class Walk:
         if self._tangles > _MOST_TANGLES and self._within:
             raise _Tangled(self._within[0])
 
-    # Part by part
+    # Splitting a value
 
     def _split(self, value: Any, like: Encoded | None) -> Encoded:
         parts = parts_of(value)
@@ -297,68 +238,74 @@ class Walk:
         encoded.repeats = self._repeats - repeats
         return encoded
 
-    def _from_parts(self, value: Any, parts: Parts, like: Encoded | None) -> Encoded:
-        if like is None or like.row is None or (like.keys is None) != (parts.keys is None):
-            old, old_keys = Row([]), Row([])
+    def _from_parts(self, value: Any, parts: SplitValue, like: Encoded | None) -> Encoded:
+        if like is None or like.children is None or (like.keys is None) != (parts.keys is None):
+            old, old_keys = EncodedItems([]), EncodedItems([])
         else:
-            old, old_keys = like.row, like.keys or Row([])
-        row = self._row(parts.values, old, parts.keys, old_keys.items)
-        guard = Guard((Passes(partial(has_parts, parts)), row.then), (value, row.now))
-        encoded = Encoded(value, "", guard, row, is_settled=row.is_settled, moment=self._moment)
+            old, old_keys = like.children, like.keys or EncodedItems([])
+        children = self._encode_items(parts.values, old, parts.keys, old_keys.items)
+        check = MutationCheck((EqualIf(partial(has_parts, parts)), children.then), (value, children.now))
+        encoded = Encoded(value, "", check, children, is_settled=children.is_settled, moment=self._moment)
         if parts.keys is None:
-            encoded.ref = self._add(row, old, parts.type)
+            encoded.ref = self._add(children, old, parts.type)
             return encoded
         if old_keys.ref and old_keys.items == parts.keys:
             encoded.keys = old_keys
         else:
-            encoded.keys = self._row(parts.keys, old_keys)
+            encoded.keys = self._encode_items(parts.keys, old_keys)
             self._add(encoded.keys, old_keys)
-        encoded.ref = self._table.add_dict(encoded.keys.ref, self._add(row, old), parts.type, parts.module)
+        encoded.ref = self._table.add_dict(encoded.keys.ref, self._add(children, old), parts.type, parts.module)
         return encoded
 
-    def _add(self, row: Row, old: Row, type: str = "") -> Ref:
-        type = type or ("messages" if row.has_messages else "")
-        row.ref = self._table.add_list(row.refs, old.ref or None, type, base_items=old.refs)
-        return row.ref
+    def _add(self, children: EncodedItems, old: EncodedItems, type: str = "") -> Ref:
+        type = type or ("messages" if children.has_messages else "")
+        children.ref = self._table.add_list(children.refs, old.ref or None, type, base_items=old.refs)
+        return children.ref
 
-    def _row(self, items: list[Any], old: Row, keys: list[str] | None = None, old_keys: list[str] | None = None) -> Row:
-        """Takes stretches of the old row wherever they are now, and encodes the rest."""
-        row, by_id, by_key = Row(items, moment=self._moment), _Index(map(id, old.items)), _Index(old_keys or ())
+    def _encode_items(
+        self, items: list[Any], old: EncodedItems, keys: list[str] | None = None, old_keys: list[str] | None = None
+    ) -> EncodedItems:
+        """Encodes a list of items, reusing each unchanged range of `old`, even if that range has moved."""
+        children, by_id, by_key = (
+            EncodedItems(items, moment=self._moment),
+            _Index(map(id, old.items)),
+            _Index(old_keys or ()),
+        )
         may_be_numbers = True
-        start = 0  # where the next item is expected in the old row
-        while (at := len(row.refs)) < len(items):
+        start = 0  # where the next item is expected in `old`
+        while (at := len(children.refs)) < len(items):
             item = items[at]
             if start < len(old.items) and old.items[start] is not item and self._may_be_old(item):
                 start = by_id.get(id(item), start)
             if length := self._unchanged_from(items, at, old, start):
-                row.take(old, start, start + length)
+                children.take(old, start, start + length)
             if length < _MANY_NUMBERS and may_be_numbers and type(item) in SCALARS:
                 may_be_numbers = False
-                row.add_numbers(_number_refs(items[len(row.refs) :]))
-            if len(row.refs) == at:
-                place = by_key.get(keys[at], -1) if keys and start < len(old.items) else start
-                neighbour = row.encoded[-1] if at else None  # with no predecessor, it may resemble that
-                row.add(self.encode(item, old.item_at(place) or neighbour))
-            start += len(row.refs) - at
-        return row
+                children.add_numbers(_number_refs(items[len(children.refs) :]))
+            if len(children.refs) == at:
+                slot = by_key.get(keys[at], -1) if keys and start < len(old.items) else start
+                neighbour = children.encoded[-1] if at else None  # a new item may resemble the one before it
+                children.add(self.encode(item, old.item_at(slot) or neighbour))
+            start += len(children.refs) - at
+        return children
 
     def _may_be_old(self, item: Any) -> bool:
-        """Looking an item up costs a pass over the old row, which a new item would waste."""
-        return is_atom(item) or id(item) in self._known
+        """Returns False for an item that is certainly new, which saves a search through the old items."""
+        return _is_atom(item) or id(item) in self._known
 
-    def _unchanged_from(self, items: list[Any], at: int, old: Row, start: int) -> int:
-        """How many items from here on are the old row's very objects, as they were."""
+    def _unchanged_from(self, items: list[Any], at: int, old: EncodedItems, start: int) -> int:
+        """Counts the items from `at` on that are the same objects as those of `old` from `start` on, and unchanged."""
         if start >= len(old.items) or old.items[start] is not items[at]:
             return 0
         is_all = at == start == 0 and len(items) >= len(old.items) and all(map(is_, old.items, items))
         length = len(old.items) if is_all else common_length(old.items, start, items, at, are_same_objects)
-        if (old.moment == self._moment and old.is_settled) or (is_all and holds(old.then, old.now)):
+        if (old.moment == self._moment and old.is_settled) or (is_all and is_unchanged(old.then, old.now)):
             return length
-        return common_length(old.then, start, old.now, start, holds, most=length)
+        return common_length(old.then, start, old.now, start, is_unchanged, most=length)
 
 
 class _Index:
-    """The position of each key, worked out when one is first asked for."""
+    """Maps each key to its position. The map is built at the first lookup."""
 
     def __init__(self, keys: Iterable[Any]) -> None:
         self._keys = keys
@@ -370,14 +317,14 @@ class _Index:
         return self._positions.get(key, default)
 
 
-def is_atom(value: Any) -> bool:
-    """Cheaper to encode than to remember."""
+def _is_atom(value: Any) -> bool:
+    """Returns whether the value is None, a number or a short text, which is cheaper to encode than to remember."""
     kind = type(value)
     return kind in SCALARS or (kind is str and len(value) <= _SHORT_TEXT)
 
 
 def _number_refs(items: list[Any]) -> list[Ref]:
-    """For many plain numbers at once; for anything else, none."""
+    """Returns the refs of a long list of plain numbers in one step, or an empty list for anything else."""
     if len(items) < _MANY_NUMBERS or not set(map(type, items)) <= SCALARS:
         return []
     if not are_json_scalars(items) or serialize(items) is None:
@@ -385,49 +332,85 @@ def _number_refs(items: list[Any]) -> list[Ref]:
     return ("=" + json_text(items)[1:-1].replace(",", ",=")).split(",")
 
 
-# Puts live values into a table, and encodes only what has changed since it last saw them.
+# Values that are stored whole
 
 
-class Encoder:
-    def __init__(self, table: Values) -> None:
-        self.table = table
-        self._slots = Slots()
-        self._known: WeakValueDictionary[int, Encoded] = WeakValueDictionary()
-        """By id, whatever the slots hold at any depth."""
-        self._clock = count(1)
-        self._moment: int | None = None
-        self._last_moment = next(self._clock)
+def json_text(data: Any) -> str:
+    """Returns the same text as `dumps`, many times faster for numbers and long texts."""
+    try:
+        return to_json(data).decode()
+    except PydanticSerializationError:  # a lone surrogate
+        return dumps(data)
 
-    def put(self, value: Any, name: str = "", ns: str = "", role: str = "") -> Ref:
-        """`name` is the field or the like that the value belongs to, `ns` its graph, and `role` its use there."""
-        if is_atom(value):
-            return atom_ref(self.table, value)
-        known = self._slots.own(name, ns, role)
-        if known and known.value is value and known.moment == self._moment and known.is_settled:
-            return known.ref
-        visit = next(self._clock)
-        walk = Walk(self.table, self._known, visit=visit, moment=self._moment or visit)
-        encoded = walk.encode(value, self._slots.like(value, name, ns, role))
-        self._slots.keep(encoded, name, ns, role)
-        return encoded.ref
 
-    def put_fields(self, refs: dict[str, Ref]) -> Ref:
-        """A dict whose values are in the table already."""
-        keys = self.table.add_list([self.table.add_json(key) for key in refs])
-        return self.table.add_dict(keys, self.table.add_list(list(refs.values())))
+def _atom_ref(table: Values, value: Any) -> Ref:
+    """Returns the ref of None, a number or a short text. A step has dozens, so the common ones have a fast path."""
+    kind = type(value)
+    if value is None or kind is bool:
+        return _CONSTANTS[value]
+    if kind is int and value.bit_length() < 64:
+        return f"={value}"
+    if kind is str and value.isascii():
+        return table.add_leaf(Node("json", json_text(value)))
+    return table.add_leaf(leaf_of(value).node)
 
-    def moment(self, same: bool = False) -> Self:
-        """For `with`. Within one moment each value is checked once. `same` says that none can have changed since."""
-        if not same:
-            self._last_moment = next(self._clock)
-        return self
 
-    def __enter__(self) -> None:
-        self._moment = self._last_moment
+class Leaf(NamedTuple):
+    """The node for a value that is stored whole."""
 
-    def __exit__(self, *exception: object) -> None:
-        self._moment = None
+    node: Node
+    is_tangle: bool = False
 
-    def forget(self, ns: str) -> None:
-        """Lets go of the values of a subgraph call that has ended."""
-        self._slots.forget(ns)
+
+def leaf_of(value: Any) -> Leaf:
+    """Encodes a value whole: its view, and its blob if the view alone cannot rebuild it."""
+    if _raw_size(value) > VALUE_BYTES:
+        return Leaf(_too_large(value))
+    kind: Kind = "message" if issubclass(type(value), BaseMessage) else "object"
+    try:
+        data = message_members(value) if type(value) in _STANDARD_MESSAGES else value
+        if is_json(data):
+            flaw = find_flaw(value) if serialize(data) is None else None  # an integer past 64 bits, say
+            node = Node("message" if kind == "message" else "json", json_text(data), flaw=flaw)
+            return Leaf(node if len(node.text) <= VALUE_BYTES else _too_large(value))
+        shown = build_view(value)
+    except Exception:  # the user's code raises, or another thread is changing the value
+        keys: set[str] = set()
+        shown = ValueView(placeholder(value, keys=keys), keys)
+    if kind == "message" and "$type" in shown.view:
+        kind = "object"
+    return Leaf(_with_blob(value, kind, shown), shown.is_tangle)
+
+
+def _with_blob(value: Any, kind: Kind, shown: ValueView) -> Node:
+    """Returns the node for a value that is not plain JSON. The blob is left out if it would store a key."""
+    text, name = json_text(shown.view), type(value).__name__
+    if len(text) > VALUE_BYTES:
+        return _too_large(value)
+    if shown.is_tangle:
+        return Node(kind, text, name, flaw=f" {name}")
+    if type(value) in (set, frozenset) and are_json_scalars(list(value)):
+        # Serialize the sorted view: a set's order changes as it grows, and from process to process.
+        blob = serialize(foreign("builtins", name, shown.view, by_keyword=False))
+    else:
+        blob = serialize_object(value)
+    if blob is None:
+        return Node(kind, text, name, flaw=find_flaw(value))
+    if len(blob) > VALUE_BYTES:
+        return _too_large(value)
+    return Node(kind, text, name, blob=None if contains_secret(blob, shown.keys) else blob)
+
+
+def _raw_size(value: Any) -> int:
+    if issubclass(type(value), str | bytes | bytearray):
+        return len(value)
+    return int(value.nbytes) if is_array(value) else 0
+
+
+def _too_tangled(value: Any) -> Node:
+    return _with_blob(value, "object", ValueView(placeholder(value, TOO_TANGLED), set(), is_tangle=True))
+
+
+def _too_large(value: Any) -> Node:
+    text = dumps(placeholder(value, f"<over {VALUE_BYTES // 10**6} MB, and not recorded>"))
+    return Node("object", text, f"{type(value).__name__} over the size limit")

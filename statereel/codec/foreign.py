@@ -5,6 +5,8 @@ from typing import Any
 
 
 class Foreign:
+    """Stands in for an instance of a class that is not loaded. It has that class's name, and its fields in `data`."""
+
     def __init__(self, data: Any) -> None:
         self.data = data
 
@@ -21,7 +23,7 @@ class Foreign:
 
 
 @lru_cache(maxsize=256)
-def _stand_in(module: str, name: str, by_keyword: bool) -> type[Foreign]:
+def _stand_in_class(module: str, name: str, by_keyword: bool) -> type[Foreign]:
     # LangGraph's serializer picks its form by these method names and writes the class's module and name.
     # So a stand-in is stored as the real instance was, and a graph that has the class gets one back.
     method = "model_dump" if by_keyword else "get_secret_value"
@@ -29,4 +31,5 @@ def _stand_in(module: str, name: str, by_keyword: bool) -> type[Foreign]:
 
 
 def foreign(module: str, name: str, data: Any, by_keyword: bool = True) -> Foreign:
-    return _stand_in(module, name, by_keyword and isinstance(data, dict))(data)
+    """Returns a stand-in for `module.name(**data)`, or for `module.name(data)` if not `by_keyword`."""
+    return _stand_in_class(module, name, by_keyword and isinstance(data, dict))(data)

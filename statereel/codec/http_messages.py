@@ -1,7 +1,7 @@
-"""An HTTP request and its response as plain JSON data, without credentials.
+"""Turns HTTP requests and responses into plain JSON data, with credentials withheld.
 
-A credential is text under a name such as `api_key`, or the recurring value of a header or an environment variable
-with such a name. It is replaced where it stands, so the rest of a body keeps its bytes.
+A credential is text under a name such as `api_key`, or any copy of the value of a header or an environment variable
+with such a name. Only the credential is replaced, so the rest of a body keeps its exact bytes.
 """
 
 import hashlib
@@ -32,7 +32,7 @@ _CREDENTIAL = re.compile(
     r"authentication|(?<!allow_)credentials?|cookies?|"
     r"authorization|(?<![a-z])auth|auth_header|jwt|token)(?:_?value)?$"
 )
-_ORDINARY_TOKEN = re.compile(  # a place in a list, a mark against doing a thing twice, or a piece of a model's text
+_ORDINARY_TOKEN = re.compile(  # a paging cursor, an idempotency token, or a token of a model's text
     r"(?:page|paging|pagination|next|prev|previous|continuation|continue|cursor|scroll|sync|delta|skip|resume|"
     r"resumption|idempotency|(?<![a-z])(?:bos|eos|pad|unk|sep|cls|mask|stop|start|end))_?token$"
 )
@@ -43,15 +43,15 @@ _LONGEST_SYMBOL = 5
 _OPTION = re.compile(r"""(--?([\w-]+)[= ]|([\w-]+): *)(?:(?:Bearer|Basic) )?("[^"]*"|'[^']*'|[^\s"']+)""")
 _SIGNATURE = re.compile(r"signature$|(?<![a-z])sig$")
 _LONG_AND_RANDOM = re.compile(r"(?=\D*\d|.{32})(?:[\w:-]{16,}|[\w+/]{16,}=+)")
-_RECURS_BY_CHANCE = re.compile(r".{0,5}|[A-Za-z]{6,8}")  # a stand-in such as "none", "ollama" or "postgres"
+_RECURS_BY_CHANCE = re.compile(r".{0,5}|[A-Za-z]{6,8}")  # a dummy such as "none", "ollama" or "postgres"
 _LOGPROB = re.compile(r"(?:log_?)?prob(?:ability)?", re.IGNORECASE)
-_CANNOT_MATTER = re.compile(
+_INCIDENTAL_HEADER = re.compile(
     r"(?:x-)?(?:(?:.*-)?user-agent|host|content-length|transfer-encoding|accept-encoding|connection|keep-alive|"
     r"(?:amz-|ms-)?date|.*idempotency.*|.*(?:request|correlation|trace)-?id|traceparent|tracestate|baggage|"
     r"(?:sentry|langsmith)-trace|cloud-trace-context|goog-api-client|(?:stainless|amz-sdk|b3|datadog)-.*)"
 )
 
-# Where a name stands, and the value that follows it. Each is bounded or cannot fail, to keep a search linear.
+# Patterns for a name and for the value after it. Each is bounded or cannot fail, to keep the search linear.
 _NAME = r"([\w.:%\[\]-]{1,80})"
 _IN_QUOTES = r'[^"\\\n]*(?:\\.[^"\\\n]*)*'
 _STRING = re.compile(rf'"({_IN_QUOTES})("?)')
@@ -90,13 +90,13 @@ def _is_credential(name: str) -> bool:
 
 
 def _holds_credentials(name: str) -> bool:
-    """For a JSON object, such as `tokens`, whose members have names that do not say so again."""
+    """Returns whether a JSON object of this name, such as `tokens`, holds credentials under other names."""
     return _is_credential(name) or _is_credential(name.removesuffix("s"))
 
 
 @lru_cache(maxsize=4096)
 def _may_authenticate(name: str) -> bool:
-    """For a header or a parameter. In JSON, a signature or a key is data."""
+    """Tests the name of a header or a URL parameter. These include `key` and `signature`, which in JSON are data."""
     return _is_credential(name) or name.lower() == "key" or bool(_SIGNATURE.search(_snake_case(name)))
 
 
@@ -107,7 +107,7 @@ def _authenticates(name: str, value: str) -> bool:
 
 
 def _header_secrets(headers: Headers) -> set[str]:
-    """The values of the headers that authenticate, and the parts of them that a server might repeat."""
+    """Returns the values of the authentication headers, and the parts of them that a server might repeat."""
     found = set()
     for name, value in headers:
         if _authenticates(name, value):
@@ -132,13 +132,15 @@ def _environment_secrets() -> set[str]:
 
 
 def _is_logprob(text: str, name: re.Match[str], end: int) -> bool:
-    """Whether a `token` in JSON text has a probability beside it, in the same object."""
+    """Returns whether a `token` in JSON text has a probability in the same object, and so is a model's token."""
     before = re.split("[{}]", text[max(0, name.start() - 200) : name.start()])[-1]
     after = re.split("[{}]", text[end : end + 200])[0]
     return any(map(_LOGPROB.fullmatch, re.findall(r'"(\w+)"\s*:', before + after)))
 
 
-class _Hider:
+class _CredentialFilter:
+    """Replaces credentials with WITHHELD: the known `secrets` anywhere, and other values by their names."""
+
     def __init__(self, secrets: Iterable[str] = ()) -> None:
         known = {secret for secret in {*secrets, *_environment_secrets()} if not _RECURS_BY_CHANCE.fullmatch(secret)}
         for secret in list(known):
@@ -146,9 +148,9 @@ class _Hider:
             known |= {quote(raw), quote(raw, safe=""), quote_plus(raw), html.escape(secret)}
         self._known = sorted(known, key=lambda secret: (-len(secret), secret))
         self.found: set[str] = set()
-        """The values that were withheld for their names."""
+        """The values that were withheld because of their names."""
         self.doubtful: set[str] = set()
-        """Those of them whose name may as well be that of data."""
+        """Those of them with an ambiguous name such as `key`, which may be ordinary data."""
 
     def text(self, text: str) -> str:
         for secret in self._known:
@@ -169,7 +171,7 @@ class _Hider:
         return text
 
     def query(self, text: str) -> str:
-        """A URL or a form, where only `&` ends a value."""
+        """Like `text`, for a URL or a form, where only `&` ends a value."""
         return self.text(self._named(text, *_IN_QUERY, _may_authenticate, self._parameter))
 
     def data(self, value: Any, is_named: bool = False) -> Any:
@@ -195,6 +197,7 @@ class _Hider:
         is_wanted: Callable[[str], bool],
         hidden: Callable[[re.Match[str], re.Match[str]], str],
     ) -> str:
+        """Replaces the value after each name that `is_wanted` accepts with what `hidden` returns."""
         pieces, done = [], 0
         for name in names.finditer(text):
             if is_wanted(name[1]) and name.start() >= done and (value := values.match(text, name.end())):
@@ -222,7 +225,7 @@ class _Hider:
         return _STRING.sub(lambda string: f'"{self._withhold(string[1], name[1])}{string[2]}', value[0])
 
     def _group(self, name: re.Match[str], value: re.Match[str]) -> str:
-        """It also holds a type, a scope or a user's name, which are not random."""
+        """Withholds only the random-looking values of an object, which may also hold a type, a scope or a user name."""
         return _RANDOM_VALUE.sub(lambda found: found[1] + self._withhold(found[2]), value[0])
 
     def _userinfo(self, match: re.Match[str]) -> str:
@@ -231,7 +234,7 @@ class _Hider:
         return f"://{self._withhold(unquote(match[1].rpartition(':')[2]) or match[1])}@"
 
     def _in_json_string(self, match: re.Match[str]) -> str:
-        """Escapes can hide a URL, or more JSON."""
+        """Searches a JSON string with its escapes decoded, since they can hide a URL or more JSON."""
         if "\\" in match[1]:
             with suppress(ValueError):
                 plain = json.loads(f'"{match[1]}"')
@@ -245,7 +248,7 @@ class _Hider:
 
 
 def _text(body: bytes) -> str:
-    """Loses nothing, so that the text parts of a binary body can be searched too."""
+    """Decodes a body without losing bytes, so that the text in a binary body can be searched too."""
     return body.decode(errors="surrogateescape")
 
 
@@ -257,71 +260,76 @@ def _text_or_base64(text: str) -> dict[str, Any]:
         return {"base64": b64encode(body).decode()}
 
 
-def _request_body(text: str, kind: str, hider: _Hider) -> dict[str, Any]:
+def _request_body(text: str, kind: str, credentials: _CredentialFilter) -> dict[str, Any]:
     # urllib calls every body a form.
     is_form = "x-www-form-urlencoded" in kind and not re.search(r'[\s"<]', text)
-    data = _text_or_base64(_QUOTED_WITHHELD.sub(WITHHELD, hider.query(text) if is_form else hider.text(text)))
-    with suppress(KeyError, ValueError, RecursionError):  # then it is not what it says
+    data = _text_or_base64(
+        _QUOTED_WITHHELD.sub(WITHHELD, credentials.query(text) if is_form else credentials.text(text))
+    )
+    with suppress(KeyError, ValueError, RecursionError):  # the body does not match its content type
         if is_form:
             pairs = parse_qsl(data["text"], keep_blank_values=True, strict_parsing=True, errors="strict")
             return {"form": [list(pair) for pair in pairs]}
         if "json" in kind:
-            return {"json": json.loads(data["text"], parse_constant=int)}  # int refuses NaN
+            return {"json": json.loads(data["text"], parse_constant=int)}  # int rejects NaN
     return data
 
 
 def request_data(request: Request) -> dict[str, Any]:
-    """Equal for two requests that ask the same, whoever asks."""
-    hider = _Hider(_header_secrets(request.headers))
+    """Returns a request as JSON data. Requests that differ only in credentials or incidental headers are equal."""
+    credentials = _CredentialFilter(_header_secrets(request.headers))
     kind, text = header(request.headers, "content-type"), _text(request.body or b"")
     headers = {
-        name: _QUOTED_WITHHELD.sub(WITHHELD, hider.text(value))
+        name: _QUOTED_WITHHELD.sub(WITHHELD, credentials.text(value))
         for name in sorted({name.lower() for name, _ in request.headers})
-        if not _CANNOT_MATTER.fullmatch(name) and not _authenticates(name, value := header(request.headers, name))
+        if not _INCIDENTAL_HEADER.fullmatch(name) and not _authenticates(name, value := header(request.headers, name))
     }
     if boundary := re.search(r'boundary="?([^";]+)"?', kind):
-        headers["content-type"] = hider.text(kind.replace(boundary[0], "boundary=boundary"))
+        headers["content-type"] = credentials.text(kind.replace(boundary[0], "boundary=boundary"))
         text = text.replace(f"--{boundary[1]}", "--boundary")
-    url = _QUOTED_WITHHELD.sub(WITHHELD, hider.query(request.url))
+    url = _QUOTED_WITHHELD.sub(WITHHELD, credentials.query(request.url))
     data = {"method": request.method, "url": url, "headers": headers}
     if request.body is None:
         return data | {"unread": True}
-    return data | _request_body(text, kind.lower(), hider) if text else data
+    return data | _request_body(text, kind.lower(), credentials) if text else data
 
 
 def request_digests(request: Request) -> list[str]:
-    """Of the withheld values that may be data, so that those can be compared. They are too short to give one away."""
-    hider = _Hider()
-    hider.query(request.url)
-    hider.query(_text((request.body or b"")[:20_000]))
-    values = hider.doubtful - _environment_secrets() - _header_secrets(request.headers)
+    """Returns short hashes of the withheld values that may be data, so that a replay can still compare them.
+
+    The hashes are too short to reveal a value.
+    """
+    credentials = _CredentialFilter()
+    credentials.query(request.url)
+    credentials.query(_text((request.body or b"")[:20_000]))
+    values = credentials.doubtful - _environment_secrets() - _header_secrets(request.headers)
     return sorted({hashlib.sha256(value.encode(errors="replace")).hexdigest()[:4] for value in values})
 
 
 def command_without_credentials(line: str) -> str:
-    """Less the values of options such as `--password`, and of headers."""
+    """Returns a command line with the values of options such as `--password`, and of such headers, withheld."""
 
     def option(found: re.Match[str]) -> str:
         if _is_credential(found[2] or found[3]):
             return found[1] + WITHHELD
         return found[1] + _OPTION.sub(option, found[0].removeprefix(found[1]))
 
-    return _Hider().text(_OPTION.sub(option, line))
+    return _CredentialFilter().text(_OPTION.sub(option, line))
 
 
 def response_data(response: Response, request: Request) -> dict[str, Any]:
-    """Leaves out `error`."""
-    sent = _Hider()
+    """Returns a response as JSON data, without its `error`. The request's credentials are withheld from it too."""
+    sent = _CredentialFilter()
     sent.query(request.url)
     sent.text(_text((request.body or b"")[:20_000]))  # each value found costs a pass over the response
-    hider = _Hider(sent.found | _header_secrets(request.headers + response.headers))
+    credentials = _CredentialFilter(sent.found | _header_secrets(request.headers + response.headers))
 
     def hidden(text: str) -> str:
         # With brackets before its host, a URL could not be parsed.
-        return hider.text(text).replace(f"://{WITHHELD}@", f"://{quote(WITHHELD)}@")
+        return credentials.text(text).replace(f"://{WITHHELD}@", f"://{quote(WITHHELD)}@")
 
     def hidden_header(name: str, value: str) -> str:
-        if name.lower() == "set-cookie":  # in quotes, or the spaces would make it no cookie to some clients
+        if name.lower() == "set-cookie":  # quoted, because some clients reject a cookie with spaces
             return _COOKIE.sub(lambda m: f'{m[1]}"{WITHHELD}"' if m[2].strip('" ') else m[0], value)
         return WITHHELD if _authenticates(name, value) else hidden(value)
 
@@ -338,6 +346,7 @@ def response_data(response: Response, request: Request) -> dict[str, Any]:
 
 
 def response_from(data: dict[str, Any]) -> Response:
+    """Rebuilds a response from the result of `response_data`."""
     return Response(
         data["status"],
         data["reason"],
@@ -349,12 +358,12 @@ def response_from(data: dict[str, Any]) -> Response:
 
 
 def without_credentials(value: Any) -> Any:
-    """A copy of JSON data with each credential withheld, at any depth."""
-    return _Hider().data(value)
+    """Returns a copy of JSON data with each credential withheld, at any depth."""
+    return _CredentialFilter().data(value)
 
 
 def holds_withheld(request: Request) -> bool:
-    """Whether the program is about to send the placeholder, which it took for a credential."""
+    """Returns whether a request contains WITHHELD, which the program got in a replay and took for a credential."""
     values = [value for _, value in request.headers]
     texts = [request.url, *values, *_header_secrets(request.headers), _text(request.body or b"")]
     return any(map(_WITHHELD_WORDS.search, texts))

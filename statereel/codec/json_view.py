@@ -1,4 +1,4 @@
-"""The viewing form of a value: JSON, with a marked placeholder for whatever JSON cannot hold."""
+"""Builds the view of a value: JSON for display, with a marked placeholder for whatever JSON cannot hold."""
 
 import dataclasses
 import dis
@@ -37,86 +37,15 @@ from statereel.codec.api_keys import (
 )
 from statereel.codec.foreign import Foreign
 
-# The text of an object, made without running code of the person's that does more than format.
-#
-# A `__repr__` may load, count or cache something. The program would then do, when it is recorded, what it does not do
-# otherwise.
-
 _PLAIN = frozenset({type(None), bool, int, float, str, bytes})
 _MOST_PARTS, _DEEPEST = 3_000, 4
 _FORMATTING_BUILTINS = {"type", "len", "repr", "str", "vars"}
 _FORMATTING_ATTRIBUTES = {"__class__", "__name__", "__qualname__", "__dict__", "join", "format", "items"}
 
-
-def text_of(value: Any, depth: int = 0) -> str:
-    """Its repr if that only formats what the value holds, or else its public fields."""
-    if _has_harmless_repr(value):
-        return repr(value)
-    kind = type(value)
-    if issubclass(kind, Enum):
-        return Enum.__repr__(value)
-    if depth >= _DEEPEST:
-        return f"{kind.__name__}(…)"
-    if issubclass(kind, dict):
-        pairs = [f"{text_of(key, depth + 1)}: {text_of(part, depth + 1)}" for key, part in dict.items(value)]
-        return "{" + ", ".join(pairs) + "}"
-    if issubclass(kind, SEQUENCES):
-        return "[" + ", ".join(text_of(part, depth + 1) for part in value) + "]"
-    fields = [f"{name}={text_of(part, depth + 1)}" for name, part in held_by(value) if not name.startswith("_")]
-    return f"{kind.__name__}({', '.join(fields)})"
-
-
-def _has_harmless_repr(value: Any) -> bool:
-    todo, seen = [value], {id(value)}
-    for part in todo:  # the list grows on the way
-        kind: type = type(part)
-        if kind in _PLAIN or kind.__repr__ is object.__repr__ is kind.__str__:
-            continue
-        if has_computed_fields(kind):  # Pydantic's repr computes them
-            return False
-        held = held_by(part)
-        # What holds a part may format it in any of the three ways.
-        methods = ("__repr__",) if part is value else ("__repr__", "__str__", "__format__")
-        for method in filter(is_users_function, (getattr(kind, name) for name in methods)):
-            fields = {name for name, item in held if not callable(item) and not issubclass(type(item), Iterator)}
-            if (read := _attributes_read_by(method)) is None or not read <= fields | _FORMATTING_ATTRIBUTES:
-                return False
-        for _, item in held:
-            if type(item) not in _PLAIN and id(item) not in seen and len(todo) < _MOST_PARTS:
-                seen.add(id(item))
-                todo.append(item)
-    return True
-
-
-@lru_cache(maxsize=512)
-def _attributes_read_by(method: FunctionType) -> frozenset[str] | None:
-    """None if it does more than read attributes and format them."""
-    if method.__closure__:
-        return None
-    codes, names = [method.__code__], set()
-    for code in codes:  # the list grows on the way
-        codes += [item for item in code.co_consts if isinstance(item, CodeType)]
-        for step in dis.get_instructions(code):
-            if step.opname in ("LOAD_ATTR", "LOAD_METHOD"):
-                names.add(step.argval)
-            elif step.opname.endswith(("STORE_SUBSCR", "DELETE_SUBSCR", "STORE_SLICE")) or (
-                step.opcode in dis.hasname
-                and not (step.opname == "LOAD_GLOBAL" and step.argval in _FORMATTING_BUILTINS)
-            ):
-                return None
-    return frozenset(names)
-
-
-def has_computed_fields(kind: type) -> bool:
-    return issubclass(kind, BaseModel) and bool(kind.__pydantic_computed_fields__)
-
-
-# The viewing form of a value: JSON, with a marked placeholder for whatever JSON cannot hold.
-
 TOO_TANGLED = "<objects that point at each other too often to record>"
 _REPR_CHARS = 10_000
 _MAX_INT_BITS = 10_000  # Python refuses to print integers much longer than this
-_REPEATS_FOR_A_PART, _FREE_REPEATS = 4, 10_000  # data repeats its parts this often without being a tangle
+_REPEATS_FOR_A_PART, _FREE_REPEATS = 4, 10_000  # up to this many repeated parts do not make a tangle
 
 MESSAGE_CLASSES: dict[str, type[BaseMessage]] = {
     "human": HumanMessage,
@@ -131,10 +60,13 @@ _ALWAYS_SHOWN = ("id", "content", "name", "additional_kwargs", "tool_calls")
 
 
 def placeholder(value: Any, text: str | None = None, keys: set[str] | None = None) -> dict[str, str]:
-    """Shows `text`, or else the value's repr less the keys that it holds, which are added to `keys`."""
+    """Returns the view of a value that JSON cannot hold.
+
+    It shows `text`, or else the value's repr without the API keys in it. Those keys are added to `keys`.
+    """
     try:
         if text is None:
-            text, held = text_of(value), keys_in(value)
+            text, held = _safe_repr(value), keys_in(value)
             if not is_data(value):
                 held |= keys_in_addresses(text[: 2 * _REPR_CHARS])
             if keys is not None:
@@ -148,8 +80,8 @@ def placeholder(value: Any, text: str | None = None, keys: set[str] | None = Non
 
 
 def members(value: Any) -> dict[str, Any] | None:
-    """The named parts of a mapping, a Pydantic model or a dataclass."""
-    if type(value) is dict:  # as most states are, and asking for a BaseModel is slow
+    """Returns the fields of a mapping, a Pydantic model or a dataclass, or None for any other value."""
+    if type(value) is dict:  # most states are, and isinstance with BaseModel is slow
         return dict(value) if set(map(type, value)) <= {str} else None
     if isinstance(value, BaseModel):
         fields, declared = vars(value), type(value).__pydantic_fields__
@@ -164,6 +96,7 @@ def members(value: Any) -> dict[str, Any] | None:
 
 
 def message_members(message: BaseMessage) -> dict[str, Any]:
+    """Returns the fields of a message that its view shows, which leaves out most empty ones."""
     kind = next((name for name, cls in MESSAGE_CLASSES.items() if isinstance(message, cls)), message.type)
     parts = {
         key: part
@@ -174,41 +107,46 @@ def message_members(message: BaseMessage) -> dict[str, Any]:
 
 
 def view_of(value: Any) -> Any:
-    return look_at(value).view
+    """Returns the value as JSON data, for display."""
+    return build_view(value).view
 
 
 @dataclasses.dataclass
-class Look:
+class ValueView:
+    """A value's view, and what was found while building it."""
+
     view: Any
     keys: set[str]
-    """Those that the view leaves out, so that the caller can keep them from being stored."""
+    """The API keys that were left out of the view, so that the caller can keep them out of the blob too."""
     is_tangle: bool = False
-    """Its parts repeat so often that writing each out, as a serializer does, might never end."""
+    """Whether its objects refer to each other so often that serializing it might never end."""
 
 
-def look_at(value: Any) -> Look:
-    """A tangle shows each of its objects once, and is a placeholder if even that is too much."""
+def build_view(value: Any) -> ValueView:
+    """Builds a value's view. In a tangle each object is shown once; if even that is too much, it is a placeholder."""
     with suppress(_Tangle):
         viewer = _Viewer(once=False)
-        return Look(viewer.view(value), viewer.keys | keys_in(viewer.too_deep or None))
+        return ValueView(viewer.view(value), viewer.keys | keys_in(viewer.too_deep or None))
     try:
         view = _Viewer(once=True).view(value)
     except _Tangle:
         view = placeholder(value, TOO_TANGLED)
-    return Look(view, set(), is_tangle=True)
+    return ValueView(view, set(), is_tangle=True)
 
 
 class _Tangle(Exception):
-    pass
+    """Raised when a value repeats its parts too often."""
 
 
 class _Viewer:
+    """Builds the view of one value. With `once`, a repeated part is shown only the first time."""
+
     def __init__(self, once: bool) -> None:
         self.keys: set[str] = set()
         self.too_deep: list[Any] = []
         self._once = once
         self._within: set[int] = set()
-        self._seen: dict[int, Any] = {}  # holds each part, so that no id is used twice
+        self._seen: dict[int, Any] = {}  # keeps each part alive, so that its id is not reused
         self._repeats = 0
         self._has_cycle = False
 
@@ -228,10 +166,10 @@ class _Viewer:
             self.keys |= keys_in(value)
             return placeholder(value, "<a secret, not recorded>")
         key = id(value)  # once, since each call of id() goes through the audit hook
-        if key in self._seen and (instead := self._again(value)):
+        if key in self._seen and (instead := self._count_repeat(value)):
             return placeholder(value, instead)
         if len(self._within) >= NESTING:
-            self._again(value)
+            self._count_repeat(value)
             self.too_deep.append(value)
             return placeholder(value, f"<nested more than {NESTING} deep>")
         self._within.add(key)
@@ -239,8 +177,8 @@ class _Viewer:
         self._within.remove(key)
         return view
 
-    def _again(self, value: Any) -> str | None:
-        """Counts a part that has been met before, and says what to show in its place, if anything."""
+    def _count_repeat(self, value: Any) -> str | None:
+        """Counts a repeated part. Returns the text to show in its place, or None to show it in full."""
         is_cycle = id(value) in self._within
         self._has_cycle = self._has_cycle or is_cycle
         self._repeats += 1
@@ -255,7 +193,7 @@ class _Viewer:
         return "<shown above>" if self._once else None
 
     def _with_parts(self, value: Any, key: int) -> Any:
-        if type(value) is list:  # before the tests of its class, which are slow for Pydantic's
+        if type(value) is list:  # first, because isinstance is slow for Pydantic's classes
             self._seen[key] = value
             return self._items(value)
         if isinstance(value, Foreign):
@@ -271,7 +209,7 @@ class _Viewer:
                 return placeholder(value, _client_text(value, parts))
             return {name: self.view(part) for name, part in parts.items()}
         if isinstance(value, dict):  # JSON cannot hold its keys
-            self._items(value.values())  # the repr of a tangle would never end either
+            self._items(value.values())  # detects a tangle, whose repr would never end either
             return placeholder(value, f"<{len(value):,} entries>" if self._once else None, self.keys)
         items = self._items(value)
         return sorted(items, key=repr) if isinstance(value, set | frozenset) else items
@@ -288,7 +226,7 @@ def _client_text(client: Any, settings: dict[str, Any]) -> str:
 
 
 def is_json(value: Any) -> bool:
-    """Whether the view rebuilds the value exactly. No for a tangle, at a bounded cost."""
+    """Returns whether the view rebuilds the value exactly. For a tangle it returns False, at a bounded cost."""
     level, seen, repeats = [value], set(), 0
     for _ in range(NESTING - 1):
         parts: list[Any] = []
@@ -319,10 +257,80 @@ def _is_json_scalar(value: Any) -> bool:
 
 
 def are_json_scalars(items: list[Any]) -> bool:
-    """Quick for the long lists of one type that real data has."""
+    """Returns whether all items are JSON scalars. It is fast for the long lists of one type that real data has."""
     kinds = set(map(type, items))
     if kinds == {float}:
         return all(map(math.isfinite, items))
     if kinds == {int}:
         return max(map(int.bit_length, items)) <= _MAX_INT_BITS
     return kinds == {str} or all(map(_is_json_scalar, items))
+
+
+# A repr that has no side effects
+
+
+def _safe_repr(value: Any, depth: int = 0) -> str:
+    """Returns the value's repr if that only formats its fields, and otherwise a text made from its public fields.
+
+    A `__repr__` may load, count or cache something. Calling it would make the program behave differently when it is
+    recorded.
+    """
+    if _has_harmless_repr(value):
+        return repr(value)
+    kind = type(value)
+    if issubclass(kind, Enum):
+        return Enum.__repr__(value)
+    if depth >= _DEEPEST:
+        return f"{kind.__name__}(…)"
+    if issubclass(kind, dict):
+        pairs = [f"{_safe_repr(key, depth + 1)}: {_safe_repr(part, depth + 1)}" for key, part in dict.items(value)]
+        return "{" + ", ".join(pairs) + "}"
+    if issubclass(kind, SEQUENCES):
+        return "[" + ", ".join(_safe_repr(part, depth + 1) for part in value) + "]"
+    fields = [f"{name}={_safe_repr(part, depth + 1)}" for name, part in held_by(value) if not name.startswith("_")]
+    return f"{kind.__name__}({', '.join(fields)})"
+
+
+def _has_harmless_repr(value: Any) -> bool:
+    todo, seen = [value], {id(value)}
+    for part in todo:  # the list grows on the way
+        kind: type = type(part)
+        if kind in _PLAIN or kind.__repr__ is object.__repr__ is kind.__str__:
+            continue
+        if has_computed_fields(kind):  # Pydantic's repr computes them
+            return False
+        held = held_by(part)
+        # A container may format its parts through any of these three methods.
+        methods = ("__repr__",) if part is value else ("__repr__", "__str__", "__format__")
+        for method in filter(is_users_function, (getattr(kind, name) for name in methods)):
+            fields = {name for name, item in held if not callable(item) and not issubclass(type(item), Iterator)}
+            if (read := _attributes_read_by(method)) is None or not read <= fields | _FORMATTING_ATTRIBUTES:
+                return False
+        for _, item in held:
+            if type(item) not in _PLAIN and id(item) not in seen and len(todo) < _MOST_PARTS:
+                seen.add(id(item))
+                todo.append(item)
+    return True
+
+
+@lru_cache(maxsize=512)
+def _attributes_read_by(method: FunctionType) -> frozenset[str] | None:
+    """Returns the attributes that a method reads, or None if it does more than read and format them."""
+    if method.__closure__:
+        return None
+    codes, names = [method.__code__], set()
+    for code in codes:  # the list grows on the way
+        codes += [item for item in code.co_consts if isinstance(item, CodeType)]
+        for step in dis.get_instructions(code):
+            if step.opname in ("LOAD_ATTR", "LOAD_METHOD"):
+                names.add(step.argval)
+            elif step.opname.endswith(("STORE_SUBSCR", "DELETE_SUBSCR", "STORE_SLICE")) or (
+                step.opcode in dis.hasname
+                and not (step.opname == "LOAD_GLOBAL" and step.argval in _FORMATTING_BUILTINS)
+            ):
+                return None
+    return frozenset(names)
+
+
+def has_computed_fields(kind: type) -> bool:
+    return issubclass(kind, BaseModel) and bool(kind.__pydantic_computed_fields__)

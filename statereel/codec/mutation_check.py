@@ -1,19 +1,19 @@
-"""Tells whether a live value has been changed in place, without encoding it again.
+"""Remembers the values that have been encoded, and detects changes in place, so that only changes are encoded again.
 
-A guard is a pair: `then`, a frozen copy of the value's structure, and `now`, the live structure itself. While nothing
-has changed, `then == now`. Python compares lists and dicts in C and stops at items that are the same object, so
-thousands of guards are checked by one `==`. Keep `then` on the left: then no `__eq__` of the user's is asked.
+A mutation check is a pair: `then`, a frozen copy of a value's structure, and `now`, the live structure itself. While
+nothing has changed, `then == now`. Python compares lists and dicts in C and skips items that are the same object, so
+one `==` runs thousands of checks. Keep `then` on the left, so that no `__eq__` of the user's is called.
 """
 
-import dataclasses
 import sys
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field, is_dataclass
 from datetime import date, time, timedelta
 from decimal import Decimal
 from enum import Enum
 from functools import partial
-from operator import is_
+from operator import attrgetter, is_
 from pathlib import PurePath
 from typing import Any, NamedTuple
 from uuid import UUID
@@ -25,34 +25,43 @@ from pydantic import BaseModel
 
 from statereel.base.limits import NESTING, TANGLE_LINKS, VALUE_BYTES
 from statereel.codec.json_view import members
+from statereel.model.values import Ref
 
-_UNCHANGING = (str, int, float, bytes, complex, range, date, time, timedelta, Decimal, UUID, Enum, PurePath, type)
+_IMMUTABLE_TYPES = (str, int, float, bytes, complex, range, date, time, timedelta, Decimal, UUID, Enum, PurePath, type)
 _CONTAINERS = (dict, list, tuple, deque)
 _NO_DICT: dict[Any, Any] = {}  # shared, so that comparing a long history touches less memory
 _NO_LIST: list[Any] = []
 _LONG_LIST = 16
 
+_MOST_NAMES = 512
+_MOST_SLOTS = 64  # for one name: each parallel subgraph call has its own
+_FEW_ITEMS = 8
 
-class Guard(NamedTuple):
+
+class MutationCheck(NamedTuple):
     then: Any
     now: Any
 
 
-STILL = Guard(None, None)
-"""For a value that cannot change."""
-UNKNOWN = Guard(False, True)
-"""For a value whose changes cannot be seen. It is encoded anew each time."""
+IMMUTABLE = MutationCheck(None, None)
+"""The check for a value that cannot change. It always passes."""
+UNCHECKABLE = MutationCheck(False, True)
+"""The check for a value whose changes cannot be detected. It always fails, so the value is encoded each time."""
 
 
-def holds(then: Any, now: Any) -> bool:
+def is_unchanged(then: Any, now: Any) -> bool:
+    """Runs a mutation check, or a list of them."""
     try:
         return bool(then == now)
-    except Exception:  # another thread is changing it, or a new part does not compare
+    except Exception:  # another thread is changing the value, or a new part cannot be compared
         return False
 
 
-class Passes:
-    """Equal to whatever passes a test. The test is the method itself, so one written in C costs no Python call."""
+class EqualIf:
+    """Compares equal to whatever passes `test`.
+
+    The test is `__eq__` itself, so one written in C costs no Python call.
+    """
 
     __slots__ = ("__eq__",)
 
@@ -60,17 +69,18 @@ class Passes:
         self.__eq__ = test  # type: ignore[method-assign, assignment, unused-ignore]
 
 
-def _only(value: Any) -> Passes:
-    """Not equal to a copy, whose later changes would go unseen; nor is 1 equal to True."""
-    return Passes(partial(is_, value))
+def _identical_to(value: Any) -> EqualIf:
+    """Matches only this object. An equal copy could change unnoticed later, and 1 must not match True."""
+    return EqualIf(partial(is_, value))
 
 
-def _reads_as(read: Callable[[Any], Any], then: Any) -> Passes:
-    return Passes(lambda value: then == read(value))
+def _reads_as(read: Callable[[Any], Any], then: Any) -> EqualIf:
+    """Matches a value for which `read` still returns `then`."""
+    return EqualIf(lambda value: then == read(value))
 
 
 class _InOrder(dict[Any, Any]):
-    """Equal to a dict only if the keys come in the same order."""
+    """Compares equal to a dict only if the keys are in the same order."""
 
     __slots__ = ()
 
@@ -81,6 +91,7 @@ class _InOrder(dict[Any, Any]):
 
 
 def is_array(value: Any) -> bool:
+    """Returns whether the value is a NumPy array, without importing NumPy."""
     numpy = sys.modules.get("numpy")
     return numpy is not None and type(value) is numpy.ndarray
 
@@ -89,21 +100,24 @@ class _TooManyLinks(Exception):
     pass
 
 
-def guard_of(value: Any) -> Guard | None:
-    """Follows all that the value holds, but not its being swapped for another. None for too costly a tangle."""
-    if value is None or issubclass(type(value), _UNCHANGING):
-        return STILL
+def mutation_check_for(value: Any) -> MutationCheck | None:
+    """Returns a check that detects a change anywhere inside the value, or None for a tangle that is too costly.
+
+    It does not detect that the value itself has been replaced by another.
+    """
+    if value is None or issubclass(type(value), _IMMUTABLE_TYPES):
+        return IMMUTABLE
     try:
         # The order of keys in a message means nothing, and a plain dict is compared much faster.
-        return _Freezer(dict if isinstance(value, BaseMessage) else _InOrder).guard(value)
+        return _Freezer(dict if isinstance(value, BaseMessage) else _InOrder).check(value)
     except _TooManyLinks:
         return None
-    except Exception:  # a value whose own code raises, or that another thread is changing
-        return UNKNOWN
+    except Exception:  # the user's code raises, or another thread is changing the value
+        return UNCHECKABLE
 
 
 class _Freezer:
-    """Copies nested dicts and lists as they are. Each object, and each part met twice, gets a guard of its own."""
+    """Builds a mutation check. Nested dicts and lists are copied; an object or a repeated part gets its own check."""
 
     def __init__(self, mapping: type[dict[Any, Any]]) -> None:
         self._mapping = mapping
@@ -112,12 +126,12 @@ class _Freezer:
         self._todo: list[Any] = []
         self._links = 0
 
-    def guard(self, root: Any) -> Guard:
+    def check(self, root: Any) -> MutationCheck:
         self._queue(root)
-        guards = [guard for value in self._todo for guard in self._guards(value)]  # the list grows on the way
-        if len(guards) == 1:
-            return guards[0]
-        return Guard(*zip(*guards, strict=True)) if guards else STILL
+        checks = [check for value in self._todo for check in self._checks(value)]  # the list grows on the way
+        if len(checks) == 1:
+            return checks[0]
+        return MutationCheck(*zip(*checks, strict=True)) if checks else IMMUTABLE
 
     def _queue(self, value: Any) -> None:
         if (key := id(value)) not in self._queued:
@@ -129,26 +143,26 @@ class _Freezer:
         if self._links > TANGLE_LINKS + len(self._met):
             raise _TooManyLinks
 
-    def _guards(self, value: Any) -> list[Guard]:
+    def _checks(self, value: Any) -> list[MutationCheck]:
         if isinstance(value, _CONTAINERS):
-            return [Guard(self._copy(value, 0), value)]
+            return [MutationCheck(self._copy(value, 0), value)]
         if isinstance(value, BaseModel) and not value.model_config.get("validate_assignment"):
-            # Validating an assignment would give it a new __dict__, which this one would not follow.
+            # Validating an assignment would give it a new __dict__, which this check would not see.
             own = [part for part in (vars(value), value.__pydantic_extra__) if part is not None]
-            return [Guard(self._fields(part), part) for part in own]
-        if isinstance(value, BaseModel) or dataclasses.is_dataclass(value):
+            return [MutationCheck(self._fields(part), part) for part in own]
+        if isinstance(value, BaseModel) or is_dataclass(value):
             if not hasattr(type(value), "__slots__"):
-                return [Guard(self._fields(vars(value)), vars(value))]
-            return [Guard(_reads_as(members, self._fields(members(value) or {})), value)]
+                return [MutationCheck(self._fields(vars(value)), vars(value))]
+            return [MutationCheck(_reads_as(members, self._fields(members(value) or {})), value)]
         if isinstance(value, set | frozenset):
             for item in list(value):
-                self._frozen(item, 0)  # for what its items hold
-            return [Guard(frozenset(value), value)]
+                self._frozen(item, 0)  # queues the objects inside its items
+            return [MutationCheck(frozenset(value), value)]
         if isinstance(value, bytearray):
-            return [Guard(bytes(value), value)]
+            return [MutationCheck(bytes(value), value)]
         if is_array(value) and not value.dtype.hasobject:
-            return [Guard(_reads_as(_fingerprint, _fingerprint(value)), value)]
-        return [UNKNOWN]
+            return [MutationCheck(_reads_as(_fingerprint, _fingerprint(value)), value)]
+        return [UNCHECKABLE]
 
     def _fields(self, fields: dict[str, Any]) -> dict[str, Any]:
         return {name: self._frozen(part, 0) for name, part in list(fields.items())} or _NO_DICT
@@ -162,10 +176,10 @@ class _Freezer:
             if not value or (key not in self._met and depth < NESTING):
                 self._met.add(key)
                 return self._copy(value, depth + 1)
-        elif isinstance(value, _UNCHANGING):
-            return _only(value)
+        elif isinstance(value, _IMMUTABLE_TYPES):
+            return _identical_to(value)
         self._queue(value)
-        return _only(value)
+        return _identical_to(value)
 
     def _copy(self, value: Any, depth: int) -> Any:
         if isinstance(value, dict):
@@ -184,6 +198,148 @@ class _Freezer:
 
 
 def _fingerprint(array: Any) -> tuple[Any, ...]:
-    if array.nbytes > VALUE_BYTES:  # it is a placeholder, whatever it holds
+    if array.nbytes > VALUE_BYTES:  # it is recorded as a placeholder, so its contents do not matter
         return array.shape, array.dtype
     return array.shape, array.dtype, xxhash.xxh3_128_digest(array.ravel(order="K").view("uint8"))
+
+
+# What the encoder remembers
+
+
+@dataclass(eq=False, slots=True, weakref_slot=True)
+class Encoded:
+    """A live value that has been encoded, with what is needed to reuse its ref while it stays unchanged."""
+
+    value: Any
+    ref: Ref
+    check: MutationCheck = IMMUTABLE
+    children: "EncodedItems | None" = None
+    """Its items or the values of its fields, if it was split."""
+    keys: "EncodedItems | None" = None
+    is_message: bool = False
+    is_settled: bool = True
+    """False if LangGraph itself may still change it, as when it gives an id to a message that has none."""
+    moment: int = 0
+    """The last moment (see `Encoder.moment`) in which it was found unchanged."""
+    visit: int = 0
+    """The number of the last call of `Encoder.put` that reached it."""
+    repeats: int = 0
+    """How many times it refers again to a split value that it already contains. A high count means a tangle."""
+
+    def mark_unchanged(self, moment: int) -> None:
+        self.moment = max(self.moment, moment)
+        if self.children:
+            self.children.moment = max(self.children.moment, moment)
+
+
+@dataclass(eq=False, slots=True)
+class EncodedItems:
+    """The encoded items of a split value, as parallel lists, so that long ranges are compared and copied in C."""
+
+    items: list[Any]
+    encoded: list[Encoded] = field(default_factory=list)
+    refs: list[Ref] = field(default_factory=list)
+    then: list[Any] = field(default_factory=list)
+    now: list[Any] = field(default_factory=list)
+    ref: Ref = ""
+    has_messages: bool = False
+    is_settled: bool = True
+    moment: int = 0
+
+    def item_at(self, position: int) -> Encoded | None:
+        if not 0 <= position < len(self.items):
+            return None
+        self.encoded[position].mark_unchanged(self.moment)  # checking the whole list checked this item too
+        return self.encoded[position]
+
+    def add(self, item: Encoded) -> None:
+        self.encoded.append(item)
+        self.refs.append(item.ref)
+        self.then.append(item.check.then)
+        self.now.append(item.check.now)
+        self.has_messages = self.has_messages or item.is_message
+        self.is_settled = self.is_settled and item.is_settled
+
+    def add_numbers(self, refs: list[Ref]) -> None:
+        """Appends numbers, which cannot change and so need no mutation check."""
+        self.encoded += [_NUMBER] * len(refs)
+        self.refs += refs
+        self.then += [None] * len(refs)
+        self.now += [None] * len(refs)
+
+    def take(self, other: "EncodedItems", start: int, end: int) -> None:
+        """Appends the items from `start` up to `end` of an earlier version, without encoding them again."""
+        is_all = end - start == len(other.items)
+        encoded = other.encoded if is_all else other.encoded[start:end]
+        self.encoded += encoded
+        self.refs += other.refs if is_all else other.refs[start:end]
+        self.then += other.then if is_all else other.then[start:end]
+        self.now += other.now if is_all else other.now[start:end]
+        if other.has_messages and not self.has_messages:
+            self.has_messages = any(map(attrgetter("is_message"), encoded))
+        if self.is_settled and not other.is_settled:
+            self.is_settled = all(map(attrgetter("is_settled"), encoded))
+
+
+_NUMBER = Encoded(None, "=null")
+
+
+def are_same_objects(one: list[Any], other: Collection[Any]) -> bool:
+    return len(one) == len(other) and all(map(is_, one, other))
+
+
+class PreviousValues:
+    """The last value encoded in each slot, which the next value in that slot is likely to resemble.
+
+    A slot is the `name`, `ns` and `role` that are passed to `Encoder.put`.
+    """
+
+    def __init__(self) -> None:
+        self._by_name: dict[str, dict[tuple[str, str], Encoded]] = {}
+
+    def own(self, name: str, ns: str, role: str) -> Encoded | None:
+        return self._by_name[name].get((ns, role)) if name in self._by_name else None
+
+    def like(self, value: Any, name: str, ns: str, role: str) -> Encoded | None:
+        """Returns the earlier value that `value` most likely resembles.
+
+        That is the last value of its own slot, unless another slot of this name starts with the same item. So a whole
+        list that a node returns, or that a subgraph receives, is stored as a change to the field's list.
+        """
+        slots = self._by_name.get(name)
+        if not slots:
+            return None
+        own = slots.get((ns, role))
+        if type(value) in (list, dict) and len(value) > _FEW_ITEMS:
+            first = next(iter(value.values() if type(value) is dict else value))
+            for other in (own, *reversed(slots.values())):
+                if (
+                    other
+                    and other.children
+                    and len(other.children.items) > _FEW_ITEMS
+                    and other.children.items[0] is first
+                ):
+                    return other
+        return own or next(reversed(slots.values()))
+
+    def keep(self, encoded: Encoded, name: str, ns: str, role: str) -> None:
+        slots = self._by_name.get(name, {})
+        _renew(slots, (ns, role), encoded, _MOST_SLOTS)
+        _renew(self._by_name, name, slots, _MOST_NAMES)
+
+    def forget(self, ns: str) -> None:
+        """Drops a subgraph call's slots, except each name's newest value, which the parent graph is about to get."""
+        for slots in self._by_name.values():
+            for slot in list(slots)[:-1]:
+                if slot[0] == ns:
+                    del slots[slot]
+            if (newest := next(reversed(slots)))[0] == ns:
+                slots["", "from a subgraph"] = slots.pop(newest)
+
+
+def _renew(entries: dict[Any, Any], key: Any, value: Any, most: int) -> None:
+    """Stores an entry as the newest, and drops the oldest beyond `most`. This is faster than RecentCache."""
+    entries.pop(key, None)
+    entries[key] = value
+    if len(entries) > most:
+        del entries[next(iter(entries))]

@@ -1,4 +1,7 @@
-"""Reads a value written as a Python literal or as JSON, with a few constructors. No typed code is run."""
+"""Reads the values and messages that a user types, as Python literals or JSON. None of the typed code is run.
+
+A fixed list of constructors is allowed too, such as `AIMessage(...)` and `datetime(...)`.
+"""
 
 import ast
 import datetime
@@ -25,54 +28,18 @@ from statereel.compat.versions import Overwrite
 from statereel.errors import Refused
 from statereel.model.json_text import brief
 
-# Message dicts, as people type them, into LangChain messages.
-
-_SHAPE = 'Write it as {"type": "ai", "id": "a1", "content": "…"}; the types are human, ai, system, tool and remove.'
-
-
-def to_message(item: Any) -> BaseMessage:
-    try:
-        if not isinstance(item, dict) or item.get("type") not in MESSAGE_CLASSES:
-            return convert_to_messages([item])[0]
-        parts = {key: part for key, part in item.items() if key != "type"}
-        if item["type"] == "remove":
-            return RemoveMessage(id=str(parts["id"]))  # LangChain's own conversion wants content
-        return MESSAGE_CLASSES[item["type"]](**({"content": ""} if parts.get("tool_calls") else {}) | parts)
-    except (KeyError, ValueError, TypeError, NotImplementedError, AttributeError) as error:
-        reason = reason_of(error)
-    shown = brief(view_of(item)) if isinstance(item, dict | list | str | int | float | None) else type(item).__name__
-    raise Refused(f"{shown} is not a message: {reason}. {_SHAPE}")
-
-
-def reason_of(error: Exception) -> str:
-    """Why a message or a model could not be built, in a few words."""
-    if type(error) is KeyError:
-        return f"it has no {error.args[0]}"
-    if isinstance(error, ValidationError):
-        fault = error.errors()[0]
-        return f"{fault['loc'][0] if fault['loc'] else 'it'}: {fault['msg']}"
-    return str(error).partition("\n")[0].rstrip(".") or type(error).__name__
-
-
-def to_messages(value: Any) -> Any:
-    """A write to a message field with its dicts converted, and all else as it was given."""
-    if isinstance(value, dict) and value.keys() == {OVERWRITE}:
-        return {OVERWRITE: to_messages(value[OVERWRITE])}
-    if isinstance(value, list):
-        return [to_message(item) if isinstance(item, dict) else item for item in value]
-    return [to_message(value)] if isinstance(value, dict) else value
-
-
-# Reads a value written as a Python literal or as JSON, with a few constructors. No typed code is run.
+_MESSAGE_HINT = (
+    'Write it as {"type": "ai", "id": "a1", "content": "…"}; the types are human, ai, system, tool and remove.'
+)
 
 OWN = "my"
-"""`my.Plan(steps=[])` is an instance of the graph's class Plan."""
+"""The prefix for the user's classes: `my.Plan(steps=[])` is an instance of the graph's class Plan."""
 
 _CLASSES = (*MESSAGE_CLASSES.values(), Overwrite, Send, Document, set, frozenset, deque, float, Decimal, UUID, Path)
 _DATES = (datetime.datetime, datetime.date, datetime.time, datetime.timedelta, datetime.timezone, ZoneInfo)
 _CONSTRUCTORS: dict[str, Callable[..., Any]] = {
     **{cls.__name__: cls for cls in (*_CLASSES, *_DATES)},
-    **{f"{cls.__module__}.{cls.__name__}": cls for cls in _DATES},  # as their repr has them
+    **{f"{cls.__module__}.{cls.__name__}": cls for cls in _DATES},  # as their repr writes them
     "Opaque": lambda name, text: foreign(OWN, name, text, by_keyword=False),
 }
 _NAMES = {
@@ -85,10 +52,47 @@ _NAMES = {
 }
 
 
-def evaluate(text: str, what: str, own: dict[str, type] | None = None) -> Any:
-    """`own` has the graph's classes by name. One that is not there gets a stand-in, which only holds its data."""
+def to_message(item: Any) -> BaseMessage:
+    """Converts a dict, or any form that LangChain accepts, to a message. Raises Refused if it is not one."""
     try:
-        return _Reader(what, own or {}).value(expression_tree(text.strip()))
+        if not isinstance(item, dict) or item.get("type") not in MESSAGE_CLASSES:
+            return convert_to_messages([item])[0]
+        parts = {key: part for key, part in item.items() if key != "type"}
+        if item["type"] == "remove":
+            return RemoveMessage(id=str(parts["id"]))  # LangChain's own conversion wants content
+        return MESSAGE_CLASSES[item["type"]](**({"content": ""} if parts.get("tool_calls") else {}) | parts)
+    except (KeyError, ValueError, TypeError, NotImplementedError, AttributeError) as error:
+        reason = _reason_of(error)
+    shown = brief(view_of(item)) if isinstance(item, dict | list | str | int | float | None) else type(item).__name__
+    raise Refused(f"{shown} is not a message: {reason}. {_MESSAGE_HINT}")
+
+
+def _reason_of(error: Exception) -> str:
+    """Says in a few words why a message or a Pydantic model could not be built."""
+    if type(error) is KeyError:
+        return f"it has no {error.args[0]}"
+    if isinstance(error, ValidationError):
+        fault = error.errors()[0]
+        return f"{fault['loc'][0] if fault['loc'] else 'it'}: {fault['msg']}"
+    return str(error).partition("\n")[0].rstrip(".") or type(error).__name__
+
+
+def to_messages(value: Any) -> Any:
+    """Converts the dicts in a write to a message field into messages, and leaves everything else unchanged."""
+    if isinstance(value, dict) and value.keys() == {OVERWRITE}:
+        return {OVERWRITE: to_messages(value[OVERWRITE])}
+    if isinstance(value, list):
+        return [to_message(item) if isinstance(item, dict) else item for item in value]
+    return [to_message(value)] if isinstance(value, dict) else value
+
+
+def evaluate(text: str, what: str, own: dict[str, type] | None = None) -> Any:
+    """Returns the value that `text` describes, or raises Refused with a message that starts with `what`.
+
+    `own` has the graph's classes by name. Any other class gets a stand-in, which only holds its data.
+    """
+    try:
+        return _LiteralReader(what, own or {}).value(expression_tree(text.strip()))
     except SyntaxError as error:
         raise Refused(
             f"{what} cannot be read: {error.msg} at line {error.lineno}. Write a Python or JSON value."
@@ -97,7 +101,7 @@ def evaluate(text: str, what: str, own: dict[str, type] | None = None) -> Any:
         raise Refused(f"{what} cannot be built: {' '.join(str(error).split())[:300]}") from None
 
 
-class _Reader:
+class _LiteralReader:
     def __init__(self, what: str, own: dict[str, type]) -> None:
         self._what, self._own = what, own
 
@@ -121,7 +125,7 @@ class _Reader:
             allowed = ", ".join(name for name in _CONSTRUCTORS if "." not in name)
             raise Refused(
                 f"{self._what} holds {ast.unparse(node)[:60]}, which is not a value. Use literals, {allowed}, "
-                f"REMOVE_ALL_MESSAGES, or {OWN}.Name(…) for a class of the graph's."
+                f"REMOVE_ALL_MESSAGES, or {OWN}.Name(…) for one of the graph's classes."
             ) from None
 
     def _constructor(self, name: str) -> Callable[..., Any] | None:
@@ -137,11 +141,11 @@ class _Reader:
             keywords |= {item.arg: self.value(item.value)} if item.arg else self.value(item.value)
         try:
             return constructor(*arguments, **keywords)
-        except Exception as error:  # a validator of the graph's may raise anything
+        except Exception as error:  # the user's validator may raise anything
             shown = ast.unparse(call)
             raise Refused(
                 f"{self._what} holds {shown[:60]}{'…' if shown[60:] else ''}, which cannot be built: "
-                f"{reason_of(error)}. Add or correct that."
+                f"{_reason_of(error)}. Add or correct that."
             ) from None
 
 
