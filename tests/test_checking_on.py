@@ -76,7 +76,7 @@ def test_each_check_can_be_put_down_after_any_snapshot(code):
 
 
 def test_recording_reads_nothing_back_and_nor_does_a_later_look(monkeypatch):
-    monkeypatch.setattr("statereel.storage.stored_snapshots._KEPT_SNAPSHOTS", 2)
+    monkeypatch.setattr("statereel.storage.stored_run._KEPT_SNAPSHOTS", 2)
     read = snapshots_read(monkeypatch)
     run = loop(count, 60)
     assert run.tally == {"warning": 1}

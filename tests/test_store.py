@@ -24,7 +24,7 @@ from statereel.model.requests import Continue, Cursor, Options
 from statereel.model.run import outline_of
 from statereel.model.values import Node
 from statereel.server.editor_requests import added_at
-from statereel.storage import Store, stored_snapshots, stored_values
+from statereel.storage import Store, stored_run
 from statereel.storage.store import new_run
 from tests.support.graphs import State, chain, last, said
 from tests.support.reads import snapshots_read
@@ -61,10 +61,10 @@ def unpacked(monkeypatch):
 
 @pytest.fixture
 def little_memory(monkeypatch):
-    monkeypatch.setattr(stored_values, "_KEPT_BYTES", 4000)
-    monkeypatch.setattr(stored_values, "_NEIGHBOURS", 4)
+    monkeypatch.setattr(stored_run, "_KEPT_BYTES", 4000)
+    monkeypatch.setattr(stored_run, "_NEIGHBOURS", 4)
     for name, most in {"_PAGE": 8, "_KEPT_PAGES": 2, "_KEPT_SNAPSHOTS": 5, "_KEPT_OUTLINES": 1}.items():
-        monkeypatch.setattr(stored_snapshots, name, most)
+        monkeypatch.setattr(stored_run, name, most)
 
 
 def test_loading_refreshing_and_the_outline_read_no_snapshot(unpacked):

@@ -1,4 +1,4 @@
-"""The SQLite file: where it is, opening it, and saying what is wrong with it."""
+"""Opens the SQLite file, runs transactions on it, and turns its errors into messages that say what to do."""
 
 import json
 import os
@@ -23,22 +23,24 @@ _WAIT_SECONDS = 30
 _WAIT_FOR_MIGRATION_SECONDS = 600
 _ELSEWHERE = "or set STATEREEL_HOME to another folder."
 _SPARE_BYTES = 256_000
-_FULL = ("SQLITE_FULL", "SQLITE_IOERR")
+_DISK_FULL_CODES = ("SQLITE_FULL", "SQLITE_IOERR")
 _UNREADABLE = (zlib.error, json.JSONDecodeError, UnicodeDecodeError, ValidationError)
-_TROUBLE = (sqlite3.DatabaseError, OSError, *_UNREADABLE)
+_STORAGE_ERRORS = (sqlite3.DatabaseError, OSError, *_UNREADABLE)
+_copying = threading.Lock()
 
 
 class DiskFull(StoreError):
-    pass
+    """Raised when a write fails, or would fail, because the disk is full or faulty."""
 
 
 def home() -> Path:
+    """Returns the data folder: STATEREEL_HOME, or else the platform's folder for application data."""
     named = os.environ.get("STATEREEL_HOME")
     return Path(named).expanduser().resolve() if named else Path(host.ask("data_folder"))
 
 
 def sqlite_uri(path: PurePath) -> str:
-    """Not `as_uri()`: that makes the server of a Windows network path the URI's host, which SQLite refuses."""
+    """Returns a file's URI. `as_uri()` would make the server of a Windows network path a host, which SQLite rejects."""
     text = quote(os.fsencode(path.as_posix()), safe="/:")
     return f"file://{text}" if text.startswith("/") else f"file:///{text}"
 
@@ -51,14 +53,14 @@ def _version(db: sqlite3.Connection) -> int:
     return int(db.execute("PRAGMA user_version").fetchone()[0])
 
 
-def _bring_up_to_date(db: sqlite3.Connection) -> None:
+def _run_migrations(db: sqlite3.Connection) -> None:
     for migration in MIGRATIONS[_version(db) :]:
         migration(db)
     db.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
 
 
 @dataclass
-class _Copy:
+class _MigratedCopy:
     """An older store that cannot be written, migrated in memory."""
 
     stamp: object
@@ -66,12 +68,14 @@ class _Copy:
     lock: "threading.RLock" = field(default_factory=threading.RLock)
 
 
-_last_copy: list[_Copy] = []
-_copying = threading.Lock()
+_last_copy: list[_MigratedCopy] = []
 
 
-def _migrated_copy(original: sqlite3.Connection, stamp: object) -> _Copy:
-    """Made once for as long as the stamp is the same, since the app opens the store for every request."""
+def _migrated_copy(original: sqlite3.Connection, stamp: object) -> _MigratedCopy:
+    """Returns an in-memory copy in the current format.
+
+    The copy is reused until `stamp` changes, because the app opens the store for every request.
+    """
     with _copying:
         if not _last_copy or _last_copy[0].stamp != stamp:
             db = _connection(":memory:")
@@ -79,23 +83,26 @@ def _migrated_copy(original: sqlite3.Connection, stamp: object) -> _Copy:
             original.backup(db)
             with db:
                 db.execute("BEGIN")
-                _bring_up_to_date(db)
-            _last_copy[:] = [_Copy(stamp, db)]
+                _run_migrations(db)
+            _last_copy[:] = [_MigratedCopy(stamp, db)]
         return _last_copy[0]
 
 
 class Database:
-    """Once closed, it connects anew for each transaction: a run outlives the store that loaded it."""
+    """The connection to the SQLite file, which threads may share.
+
+    After `close` it opens a new connection for each transaction, because a run outlives the store that loaded it.
+    """
 
     _db: sqlite3.Connection
 
     def __init__(self, folder: Path) -> None:
         self.path = folder.absolute() / "runs.sqlite"
-        self._file = str(self.path)  # each commit looks at the file, and a text is quicker than a Path
+        self._file = str(self.path)  # each commit calls os.stat, which is faster with a str
         self._cannot_write: StoreError | None = None
         self._is_deleting, self._pages, self._page_size, self._inode = False, 0, 0, 0
         self._lock = threading.RLock()
-        self._copy: _Copy | None = None
+        self._copy: _MigratedCopy | None = None
         self._is_connected = False
         with self.explained():
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -116,7 +123,7 @@ class Database:
             raise
 
     def _open_to_read(self) -> None:
-        # Reading in WAL mode writes a helper file. On a full or read-only disk, do without.
+        # Reading in WAL mode normally writes a -shm file, which a full or read-only disk does not allow.
         logs = [log for log in self.path.parent.glob("runs.sqlite-wal") if log.stat().st_size]
         if self._connect("?mode=ro&readonly_shm=1" if logs else "?mode=ro&immutable=1") == len(MIGRATIONS):
             return
@@ -154,7 +161,7 @@ class Database:
             )
 
     def _migrate(self) -> None:
-        """In one transaction, so a kill leaves the old version whole."""
+        """Upgrades the file in one transaction, so that killing the process leaves the old version intact."""
         self._check_not_newer()
         self._db.execute(f"PRAGMA busy_timeout = {_WAIT_FOR_MIGRATION_SECONDS * 1000}")
         had_data = _version(self._db) > 0
@@ -164,14 +171,14 @@ class Database:
         with self._db:  # commits, or rolls back
             self._db.execute("BEGIN IMMEDIATE")
             self._check_not_newer()
-            _bring_up_to_date(self._db)
+            _run_migrations(self._db)
         self._db.execute(f"PRAGMA busy_timeout = {_WAIT_SECONDS * 1000}")
         if had_data:
-            with suppress(StoreError):  # it only gives space back
+            with suppress(StoreError):  # shrinking only frees disk space
                 self.shrink()
 
     def _use_wal(self) -> None:
-        # SQLite does not wait for this lock, and several processes may be making the file at once.
+        # SQLite does not wait for this lock, and several processes may be creating the file at once.
         deadline = time.monotonic() + _WAIT_SECONDS
         while True:
             try:
@@ -184,10 +191,11 @@ class Database:
 
     @contextmanager
     def transaction(self, write: bool = False) -> Iterator[sqlite3.Connection]:
+        """Runs a block in a transaction, or in the one that is already open. Errors are raised as StoreError."""
         with self._lock:
-            is_brief = not self._is_connected and self._copy is None
+            is_temporary = not self._is_connected and self._copy is None
             try:
-                if is_brief:
+                if is_temporary:
                     self._reopen()
                 if write and self._cannot_write:
                     raise self._cannot_write.with_traceback(None)
@@ -205,10 +213,10 @@ class Database:
                 finally:
                     if self._db.in_transaction:
                         self._db.execute("ROLLBACK")
-            except _TROUBLE as error:
+            except _STORAGE_ERRORS as error:
                 raise self._explain(error) from error
             finally:
-                if is_brief:
+                if is_temporary:
                     self._disconnect()
 
     def _reopen(self) -> None:
@@ -217,7 +225,7 @@ class Database:
         self._open("?mode=rw")
 
     def is_in_place(self) -> bool:
-        """False once the open file has been deleted or replaced. SQLite would go on writing, to a file with no name."""
+        """Returns False if the open file has been deleted or replaced. SQLite would keep writing to the old one."""
         try:
             return not self._is_connected or os.stat(self._file).st_ino == self._inode
         except FileNotFoundError:
@@ -227,7 +235,10 @@ class Database:
         return Gone(f"{self.path} has been deleted or moved, and this run with it.")
 
     def _check_room(self) -> None:
-        """Nothing can be deleted until the log has been moved into the file, so new pages need room in both."""
+        """Raises DiskFull unless new pages fit twice, in the write-ahead log and in the file.
+
+        Otherwise the log could not be moved into the file, and until it is, no run can be deleted to free space.
+        """
         pages = self._db.execute("PRAGMA page_count").fetchone()[0]
         if pages > self._pages and not self._is_deleting:
             self._page_size = self._page_size or self._db.execute("PRAGMA page_size").fetchone()[0]
@@ -237,7 +248,7 @@ class Database:
         self._pages = pages
 
     def even_if_full(self, delete: Callable[[], None]) -> None:
-        """Deleting writes a log too. With no room for that, it is done again with the log in memory."""
+        """Calls `delete`. If the disk has no room for its write-ahead log, calls it again with the log in memory."""
         with self._lock:
             self._is_deleting = True
             try:
@@ -273,14 +284,16 @@ class Database:
             self._open("?mode=rw")
 
     def shrink(self) -> None:
+        """Gives the space of deleted rows back to the file system."""
         with self._lock, self.explained():
             self._db.executescript("PRAGMA incremental_vacuum; PRAGMA wal_checkpoint(TRUNCATE);")
 
     @contextmanager
     def explained(self) -> Iterator[None]:
+        """Turns errors from SQLite, the disk or damaged data into a StoreError that says what to do."""
         try:
             yield
-        except _TROUBLE as error:
+        except _STORAGE_ERRORS as error:
             raise self._explain(error) from error
 
     def _full(self, cause: object) -> DiskFull:
@@ -289,7 +302,7 @@ class Database:
 
     def _explain(self, error: Exception) -> StoreError:
         name = getattr(error, "sqlite_errorname", "")
-        if name.startswith(_FULL):
+        if name.startswith(_DISK_FULL_CODES):
             return self._full(error)
         if name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")) or isinstance(error, _UNREADABLE):
             return StoreError(f"{self.path} is damaged ({error}). Move it aside to start a new one, {_ELSEWHERE}")

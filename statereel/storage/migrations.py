@@ -1,4 +1,4 @@
-"""The store's format. Version N is what the first N migrations make: append, and never change one."""
+"""The store's format. Version N is the result of the first N migrations, so add new ones and never change one."""
 
 import json
 import sqlite3
@@ -10,8 +10,8 @@ from statereel.model.json_text import dumps
 from statereel.model.run import Outline, outline_of
 from statereel.model.values import Node, Values
 from statereel.storage import rows
-from statereel.storage.rows import Sharing, length_of
-from statereel.storage.run_search import keep_metadata, keep_searchable
+from statereel.storage.rows import SharedStarts, length_of
+from statereel.storage.run_search import save_metadata, save_searchable
 
 _VERSION_1 = [
     """CREATE TABLE runs (
@@ -125,19 +125,19 @@ def _to_version_2(db: sqlite3.Connection) -> None:
     for statement in _VERSION_2:
         db.execute(statement)
     trees: dict[str, int] = {}
-    sharing = Sharing()
+    shared_starts = SharedStarts()
     old_runs = db.execute("SELECT id, tree, graph, created, owner, body FROM old_runs ORDER BY rowid")
     for line, (id, tree, graph, created, owner, body) in enumerate(old_runs, 1):
         query = "SELECT snapshot FROM timeline WHERE run = ? ORDER BY position"
-        inherited = sharing.place(line, db.execute(query, (id,)))
+        inherited = shared_starts.place(line, db.execute(query, (id,)))
         summary = {}
         with suppress(ValueError):
             summary = json.loads(body)
         thread = rows.column_text(summary.get("thread"))
         row = (line, id, trees.setdefault(tree, line), tree, graph, thread, created, created, owner, dumps(inherited))
         db.execute("INSERT INTO runs VALUES (?,?,?,?,?,?,?,?,?,?,?)", (*row, body))
-        keep_searchable(db, id, "prompt", summary.get("prompt", ""))
-        with suppress(ValueError, KeyError):  # a damaged run does not hold up the others
+        save_searchable(db, id, "prompt", summary.get("prompt", ""))
+        with suppress(ValueError, KeyError):  # a damaged run must not stop the others from migrating
             _copy_metadata(db, id, tree)
         _copy_snapshots(db, id, line, start=length_of(inherited))
     db.execute("INSERT INTO records SELECT * FROM old_records")
@@ -161,7 +161,7 @@ def _copy_metadata(db: sqlite3.Connection, run: str, tree: str) -> None:
             if node and ref not in table.nodes:
                 table.nodes[ref] = Node(*node)
                 todo += table.children(ref)
-        keep_metadata(db, run, table, config)
+        save_metadata(db, run, table, config)
 
 
 def _copy_snapshots(db: sqlite3.Connection, run: str, line: int, start: int) -> None:
@@ -174,7 +174,7 @@ def _copy_snapshots(db: sqlite3.Connection, run: str, line: int, start: int) -> 
         try:
             outline = outline_of(rows.unpack_snapshot(body))
         except (zlib.error, ValueError):
-            packed: str | int = "damaged"  # as reading this run will say; the other runs are not held up
+            packed: str | int = "damaged"  # reading this run will report it; the other runs still migrate
         else:
             packed = rows.pack_outline(outline, index, first_with)
             first_with.setdefault(outline, index)

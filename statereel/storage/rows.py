@@ -1,4 +1,4 @@
-"""Snapshots and values as the store keeps them. All of this is part of the store's format."""
+"""How snapshots and values are packed into the rows of the store. All of this is part of the stored format."""
 
 import json
 import re
@@ -12,17 +12,15 @@ from statereel.model.records import Snapshot, from_json, to_json
 from statereel.model.run import Outline
 from statereel.model.values import Kind, Node, Ref
 
-# Snapshots and values as the store keeps them. All of this is part of the store's format.
-
 LINE = 1 << 32
-"""A snapshot's row is the number of the run that recorded it times this, plus its index."""
+"""The number of row ids reserved for each line: a snapshot's id is `line * LINE + index`."""
 
 KINDS: tuple[Kind, ...] = ("json", "list", "message", "dict", "object")
 _MOST_COMPRESSED = 32_000  # as far as zlib looks back
 _URL_SAFE = bytes.maketrans(b"+/", b"-_")
 _HASH = re.compile(r"#[A-Za-z0-9_-]{16}")
-# One snapshot is too short to compress well alone, so zlib starts from the words that most of them have.
-_COMMON = (
+# One snapshot is too short to compress well, so zlib gets a preset dictionary of what most snapshots contain.
+_PRESET_DICTIONARY = (
     b'"edit":{"label":"","summary":"","update":{"invalid":{"store":[{"op":"put","namespace":"","key":"","labels":["'
     b'"source":"input","source":"edit","replaced":["","removed":["","raw":"#","goto":["","result":"#","called":true,'
     b'"invocation":1,"path":["agent"],"task":"tools:","sends":[null],"parents":{"":"1f","finished":true}}'
@@ -39,8 +37,13 @@ _COMMON = (
     b'{"__pregel_tasks":"=[]","branch:to:"},"routes":[{"node":"","triggers":["branch:to:"],"routed":[["branch:to:'
     b'","=null"]]}]}}'
 )
-# A small window, since making a compressor costs more than using it.
-_COMPRESSOR = zlib.compressobj(level=4, wbits=12, memLevel=4, zdict=_COMMON)
+# A small window, since creating a compressor costs more than using it.
+_COMPRESSOR = zlib.compressobj(level=4, wbits=12, memLevel=4, zdict=_PRESET_DICTIONARY)
+
+NODE_COLUMNS = "ref, kind, type, flaw, base, text, blob"
+
+Segment = tuple[int, int]
+"""A line, and the index at which a run stops using it. A segment starts where the one before it ends."""
 
 
 def pack_snapshot(snapshot: Snapshot) -> bytes:
@@ -49,8 +52,8 @@ def pack_snapshot(snapshot: Snapshot) -> bytes:
 
 
 def snapshot_json(body: bytes) -> bytes:
-    """Also of a body from version 1, whose header asks for no dictionary."""
-    decompressor = zlib.decompressobj(zdict=_COMMON)
+    """Decompresses a snapshot. It also reads those of version 1, which were compressed without the dictionary."""
+    decompressor = zlib.decompressobj(zdict=_PRESET_DICTIONARY)
     text = decompressor.decompress(body)
     if not decompressor.eof:
         raise zlib.error("a snapshot is cut short")
@@ -62,13 +65,13 @@ def unpack_snapshot(body: bytes) -> Snapshot:
 
 
 def pack_outline(outline: Outline, index: int, earlier: dict[Outline, int]) -> str | int:
-    """Its JSON, or the index of an earlier snapshot that has the same."""
+    """Returns an outline's JSON, or the index of an earlier snapshot that has the same outline."""
     first = earlier.get(outline, index)
     return first if first < index else dumps(outline)
 
 
 def extend_outline(outline: list[Outline], packed: str) -> None:
-    """`packed` is the column's values, with commas between them."""
+    """Appends the outlines in `packed`, which holds results of `pack_outline` joined by commas."""
     for item in json.loads(f"[{packed}]"):
         if isinstance(item, int):
             outline.append(outline[item])
@@ -77,6 +80,7 @@ def extend_outline(outline: list[Outline], packed: str) -> None:
 
 
 def pack_ref(ref: Ref) -> bytes | str:
+    """Returns a hash ref as its 12 bytes, and any other ref unchanged."""
     return a2b_base64(ref[1:].replace("-", "+").replace("_", "/")) if _HASH.fullmatch(ref) else ref
 
 
@@ -84,15 +88,12 @@ def unpack_ref(packed: bytes | str) -> Ref:
     return packed if isinstance(packed, str) else "#" + b2a_base64(packed, newline=False).translate(_URL_SAFE).decode()
 
 
-NODE_COLUMNS = "ref, kind, type, flaw, base, text, blob"
-
-
 def pack_node(ref: Ref, node: Node) -> tuple[Any, ...]:
-    """The text goes in as bytes, whose length SQLite knows without reading them."""
+    """Returns the NODE_COLUMNS of a node. The text is stored as bytes, whose length SQLite knows without reading it."""
     base = pack_ref(node.base) if node.base else None
     text, blob = node.text.encode(), node.blob
     if blob is not None:
-        # An object's serialization mostly repeats its view.
+        # A blob mostly repeats the node's text, so that serves as zlib's dictionary.
         level = 1 if len(blob) <= _MOST_COMPRESSED else 0
         compressor = zlib.compressobj(level, memLevel=4, zdict=text[-_MOST_COMPRESSED:])
         blob = compressor.compress(blob) + compressor.flush()
@@ -107,44 +108,43 @@ def unpack_node(row: tuple[Any, ...]) -> tuple[Ref, Node]:
 
 
 def column_text(text: str | None) -> str | None:
-    """SQLite takes no lone surrogate."""
+    """Escapes lone surrogates, which SQLite rejects."""
     return None if text is None else text.encode(errors="backslashreplace").decode()
 
 
-# Where a run's snapshots are. Each run records into a line of its own, and inherits stretches of other lines.
-
-Stretch = tuple[int, int]
-"""A line, and the index at which the run leaves it."""
+# Where a run's snapshots are
 
 
-def cut(stretches: list[Stretch], end: int) -> list[Stretch]:
-    kept: list[Stretch] = []
-    for line, until in stretches:
+def cut(segments: list[Segment], end: int) -> list[Segment]:
+    """Returns the segments that cover the first `end` snapshots."""
+    kept: list[Segment] = []
+    for line, until in segments:
         if end > length_of(kept):
             kept.append((line, min(until, end)))
     return kept
 
 
-def length_of(stretches: list[Stretch]) -> int:
-    return stretches[-1][1] if stretches else 0
+def length_of(segments: list[Segment]) -> int:
+    """Returns the number of snapshots that these segments cover."""
+    return segments[-1][1] if segments else 0
 
 
-def row_ranges(stretches: list[Stretch], start: int, end: int) -> Iterator[tuple[int, int]]:
-    """The first and last row of each part of the snapshots from `start` up to `end`."""
-    for line, until in cut(stretches, end):
+def row_ranges(segments: list[Segment], start: int, end: int) -> Iterator[tuple[int, int]]:
+    """Yields the first and last row id of each range that holds the snapshots from `start` up to `end`."""
+    for line, until in cut(segments, end):
         if start < until:
             yield line * LINE + start, line * LINE + until - 1
             start = until
 
 
-class Sharing:
-    """Lays out whole runs, so that a start which several have in common is stored once."""
+class SharedStarts:
+    """Finds the first snapshots that imported runs have in common, so that they are stored once."""
 
     def __init__(self) -> None:
         self._lines: dict[tuple[int | None, Hashable], int] = {}
 
-    def place(self, line: int, snapshots: Iterable[Hashable]) -> list[Stretch]:
-        """What a run inherits from those placed before it, given what identifies each of its snapshots."""
+    def place(self, line: int, snapshots: Iterable[Hashable]) -> list[Segment]:
+        """Returns the segments that a run inherits from those placed before it. `snapshots` has a key for each one."""
         ends: dict[int, int] = {}
         previous = None
         for index, snapshot in enumerate(snapshots):

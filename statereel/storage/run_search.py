@@ -1,7 +1,8 @@
-"""Finding runs by the text of their messages, in the table of values itself: there is no second copy to search.
+"""Searches runs by their names, metadata, settings and messages, without loading any run.
 
-One pass over the table settles most runs. Those whose values are shared with a branch, or that keep a message in
-several parts, are then read snapshot by snapshot.
+Messages are searched in the table of values itself, so no second copy of them is stored. One pass over that table
+decides most runs. A run that shares values with a branch, or stores a message in several parts, is then read snapshot
+by snapshot.
 """
 
 import hashlib
@@ -21,8 +22,6 @@ from statereel.model.run import RunSummary
 from statereel.model.values import Node, Ref, Values, refs_in
 from statereel.storage.rows import KINDS, LINE, column_text, pack_ref, snapshot_json, unpack_ref
 
-# A text to search for, in any case, and SQL that spares Python the rows which cannot have it.
-
 _ESCAPED = re.compile(r'["\\\x00-\x1f]')
 # What LIKE would not find in JSON: escapes, letters beyond ASCII and what they fold to (as ß and ligatures do),
 # and the signs that join metadata's keys and values.
@@ -31,8 +30,18 @@ _SELECTIVE = 4
 _LONGEST_PATTERN = 100
 _BEFORE, _AFTER = 20, 50
 
+_LIST, _MESSAGE, _DICT = KINDS.index("list"), KINDS.index("message"), KINDS.index("dict")
+_IN_MOST_MESSAGES = (
+    "type human ai system id lc_run content name invalid_tool_calls tool_call_id status success artifact refusal null "
+    "additional_kwargs response_metadata usage_metadata input_tokens output_tokens total_tokens model_name"
+)
+_CONTENT_KEY = b'"=\\"content\\""'
+"""The key "content", as it appears in the list of keys of a dict that was split."""
+
 
 class Phrase:
+    """A text to search for, ignoring case, with a SQL filter that skips the rows which cannot contain it."""
+
     def __init__(self, text: str) -> None:
         self.folded = text.strip().casefold()
         if not self.folded:
@@ -44,20 +53,20 @@ class Phrase:
         self.parameters = {"like": f"%{literal.replace('%', '_')}%"} | self._globs
 
     def sql(self, column: str) -> str:
-        """A test, with `parameters`, that passes any JSON with the phrase in it."""
+        """Returns a SQL condition that is true for any JSON that contains the phrase. Bind it with `parameters`."""
         text = f"CAST({column} AS TEXT)"
         if not self._globs:
             return f"{text} LIKE :like"
-        # JSON that holds a lone surrogate has all its wide characters escaped.
+        # JSON that holds a lone surrogate has all its non-ASCII characters escaped.
         tests = [*(f"{text} GLOB :{name}" for name in self._globs), f"{text} GLOB '*\\ud*'"]
         return f"({' OR '.join(tests)})"
 
     def may_be_in(self, json_text: str) -> bool:
-        """Quicker than parsing it."""
+        """Returns False if the JSON cannot contain the phrase. This is faster than parsing it."""
         return self._unescaped in json_text.casefold() or "\\ud" in json_text
 
     def around(self, text: str) -> str:
-        """The phrase with some of what surrounds it, on one line; empty if the text does not have it."""
+        """Returns the phrase with some text around it, on one line, or "" if the text does not contain it."""
         folded = text.casefold()
         at = folded.find(self.folded)
         if at < 0:
@@ -70,7 +79,10 @@ class Phrase:
 
 
 def _globs(folded: str) -> list[str]:
-    """For its longest word beyond ASCII, one pattern for each case of the first letter: SQLite seeks that quickly."""
+    """Returns GLOB patterns for the longest non-ASCII word.
+
+    There is one for each case of its first letter, because SQLite finds a fixed first letter quickly.
+    """
     cases, in_expansions = _foldings()
     words = "".join(" " if char.isascii() or char in in_expansions else char for char in folded)
     word = max(re.split("[ \ud800-\udfff]", words), key=len)[:_LONGEST_PATTERN]
@@ -82,7 +94,7 @@ def _globs(folded: str) -> list[str]:
 
 @cache
 def _foldings() -> tuple[dict[str, str], set[str]]:
-    """The characters that fold to each, and those that come of folding one into several."""
+    """Returns the characters that casefold to each character, and those that appear when one folds into several."""
     cases: dict[str, str] = defaultdict(str)
     in_expansions: set[str] = set()
     for char in map(chr, range(0x80, 0x1F000)):
@@ -94,45 +106,37 @@ def _foldings() -> tuple[dict[str, str], set[str]]:
     return cases, in_expansions
 
 
-# Finding runs by the text of their messages, in the table of values itself: there is no second copy to search.
-
-_LIST, _MESSAGE, _DICT = KINDS.index("list"), KINDS.index("message"), KINDS.index("dict")
-_IN_MOST_MESSAGES = (
-    "type human ai system id lc_run content name invalid_tool_calls tool_call_id status success artifact refusal null "
-    "additional_kwargs response_metadata usage_metadata input_tokens output_tokens total_tokens model_name"
-)
-_CONTENT_KEY = b'"=\\"content\\""'
-"""As it stands in the list of keys of a dict that is kept in parts."""
+# Searching messages
 
 
 def matches_in_messages(db: sqlite3.Connection, phrase: Phrase, known: Iterable[str] = ()) -> dict[str, str]:
-    """By run. The runs that are `known` to match are not looked for."""
-    families: dict[int, list[str]] = defaultdict(list)
+    """Returns an excerpt by run id, for the runs with the phrase in a message. `known` runs need not be searched."""
+    runs_by_tree: dict[int, list[str]] = defaultdict(list)
     for tree, id in db.execute("SELECT tree, id FROM runs"):
-        families[tree].append(id)
+        runs_by_tree[tree].append(id)
     skipped = set(known)
-    open_trees = {tree for tree, ids in families.items() if not skipped.issuperset(ids)}
+    open_trees = {tree for tree, ids in runs_by_tree.items() if not skipped.issuperset(ids)}
     if not open_trees:
         return {}
     found: dict[str, str] = {}
     for tree, match in _scan(db, phrase, open_trees).items():
-        if match and len(families[tree]) == 1:
-            found[families[tree][0]] = match
+        if match and len(runs_by_tree[tree]) == 1:
+            found[runs_by_tree[tree][0]] = match
         else:
-            found |= _Family(db, tree, phrase).matches()
+            found |= _TreeSearch(db, tree, phrase).matches()
     return found
 
 
 def _scan(db: sqlite3.Connection, phrase: Phrase, trees: set[int]) -> dict[int, str]:
-    """The trees that have the phrase, each with a match, and with "" those that may have it in a message's parts."""
+    """Returns an excerpt for each tree with the phrase, and "" for a tree that may have it in a split message."""
     query = f"""
         SELECT tree, kind, CASE WHEN base IS NOT NULL THEN ref END, text FROM nodes
         WHERE CASE kind
             WHEN {_DICT} THEN 0
             WHEN {_LIST} THEN instr(text, x'223d') AND (instr(text, :content) OR {phrase.sql("text")})
-            WHEN {_MESSAGE} THEN base IS NOT NULL OR {_test_of_messages(phrase)}
+            WHEN {_MESSAGE} THEN base IS NOT NULL OR {_message_filter(phrase)}
             ELSE base IS NOT NULL OR {phrase.sql("text")}
-        END"""  # x'223d' opens an item that is short enough to stand in the list itself
+        END"""  # x'223d' is "=, which starts an item that is short enough to be stored in the list itself
     found: dict[int, str] = {}
     patches: dict[int, list[Ref]] = defaultdict(list)
     in_parts, mentioned = set(), set()
@@ -141,7 +145,7 @@ def _scan(db: sqlite3.Connection, phrase: Phrase, trees: set[int]) -> dict[int, 
             continue
         if kind == _LIST and _CONTENT_KEY in text:
             in_parts.add(tree)
-        if patch and text.startswith(b'["\\""'):  # a string, which is a message's only as one of its parts
+        if patch and text.startswith(b'["\\""'):  # a string, which matters only as part of a split message
             mentioned.add(tree)
         elif patch:
             patches[tree].append(unpack_ref(patch))
@@ -150,7 +154,7 @@ def _scan(db: sqlite3.Connection, phrase: Phrase, trees: set[int]) -> dict[int, 
             if match := _in_short_items(decoded, phrase) if kind == _LIST else _in_json(decoded, phrase):
                 found[tree] = match
     for tree in patches.keys() - found.keys():
-        table = Values(TreeNodes(db, tree))
+        table = Values(_TreeNodes(db, tree))
         for text in filter(phrase.may_be_in, map(table.text, patches[tree])):
             mentioned.add(tree)
             if match := _in_json(text, phrase):
@@ -159,8 +163,12 @@ def _scan(db: sqlite3.Connection, phrase: Phrase, trees: set[int]) -> dict[int, 
     return dict.fromkeys(in_parts & mentioned, "") | found
 
 
-def _test_of_messages(phrase: Phrase) -> str:
-    """A word such as "content" is in the JSON of all of them, and SQLite parses that sooner than Python does."""
+def _message_filter(phrase: Phrase) -> str:
+    """Returns the SQL filter for messages.
+
+    A word such as "content" is in the JSON of every message, so for these SQLite parses the JSON, which is faster than
+    doing so in Python.
+    """
     if phrase.folded not in _IN_MOST_MESSAGES:
         return phrase.sql("text")
     said = "json_extract(CAST(text AS TEXT), '$.content', '$.tool_calls')"
@@ -192,7 +200,7 @@ def _is_message(members: dict[str, Any]) -> bool:
 
 
 def _texts_of(part: Any) -> Iterator[str]:
-    """What a message says, in its content's blocks and in the arguments of its tool calls."""
+    """Yields the texts in a message's content blocks and in the arguments of its tool calls."""
     if isinstance(part, str):
         yield part
     elif isinstance(part, list):
@@ -210,8 +218,8 @@ def _first(matches: Iterable[str]) -> str:
     return next(filter(None, matches), "")
 
 
-class TreeNodes(dict[Ref, Node]):
-    """One tree's nodes without their serializations, read one at a time: a search needs few of each tree."""
+class _TreeNodes(dict[Ref, Node]):
+    """The nodes of one tree, without their blobs. They are read one at a time, because a search needs few of them."""
 
     def __init__(self, db: sqlite3.Connection, tree: int) -> None:
         self._db, self._tree = db, tree
@@ -224,12 +232,12 @@ class TreeNodes(dict[Ref, Node]):
         return self[ref]
 
 
-class _Family:
-    """Tells which of a tree's runs really have the phrase."""
+class _TreeSearch:
+    """Finds which runs of a tree contain the phrase, by reading their snapshots."""
 
     def __init__(self, db: sqlite3.Connection, tree: int, phrase: Phrase) -> None:
         self._db, self._tree, self._phrase = db, tree, phrase
-        self._table = Values(TreeNodes(db, tree))
+        self._table = Values(_TreeNodes(db, tree))
         self._values: dict[Ref, str] = {}
         self._lines: dict[int, tuple[int, str]] = {}
 
@@ -273,7 +281,7 @@ class _Family:
         return _in_json(table.text(ref), self._phrase)
 
     def _unseen_items(self, ref: Ref) -> list[Ref]:
-        """Of a list that was made from one without the phrase, only what is new."""
+        """Returns a list's items, or only the new ones if it is based on a list that does not have the phrase."""
         if self._table.length(ref):
             base, _, parts = self._table.parsed(ref)
             if self._values.get(base) == "":
@@ -281,34 +289,41 @@ class _Family:
         return self._table.items(ref)
 
 
-# Finding runs by their names, metadata, context and `configurable`, without opening any run.
+# Searching names, metadata and settings
 
 
 @dataclass
 class Listed:
+    """A run as it appears in a list of runs."""
+
     run: RunSummary
     metadata: str
-    """That of the latest invocation which had any, as key=value pairs."""
+    """The metadata of the latest invocation that had any, as key=value pairs."""
 
 
-def keep_searchable(db: sqlite3.Connection, run: str, name: str, text: str) -> None:
+def save_searchable(db: sqlite3.Connection, run: str, name: str, text: str) -> None:
+    """Saves a text in the `searchable` table, replacing the run's earlier text of that name."""
     if text:
         db.execute("INSERT OR REPLACE INTO searchable VALUES (?,?,?)", (run, name, column_text(text)))
 
 
-def keep_metadata(db: sqlite3.Connection, run: str, table: Values, call_config: Ref | None) -> None:
-    """The latest is named "metadata". Each different one before it is kept once, with its hash after that name."""
+def save_metadata(db: sqlite3.Connection, run: str, table: Values, call_config: Ref | None) -> None:
+    """Saves an invocation's metadata for searching.
+
+    The latest is named "metadata". Each different earlier one is kept once, named "metadata" and its hash.
+    """
     config = table.view(call_config) if call_config else None
     if not isinstance(config, dict) or not config.get("metadata"):
         return
     text = dumps(config["metadata"])
     query = "SELECT text FROM searchable WHERE run = ? AND name = 'metadata' AND text != ?"
     for (earlier,) in db.execute(query, (run, text)).fetchall():
-        keep_searchable(db, run, f"metadata {hashlib.sha256(earlier.encode()).hexdigest()[:16]}", earlier)
-    keep_searchable(db, run, "metadata", text)
+        save_searchable(db, run, f"metadata {hashlib.sha256(earlier.encode()).hexdigest()[:16]}", earlier)
+    save_searchable(db, run, "metadata", text)
 
 
 def latest_metadata(db: sqlite3.Connection, run: str) -> str:
+    """Returns the run's latest metadata as key=value pairs."""
     row = db.execute("SELECT text FROM searchable WHERE run = ? AND name = 'metadata'", (run,)).fetchone()
     return _as_pairs(json.loads(row[0])) if row else ""
 
@@ -330,7 +345,10 @@ def _pairs(value: Any, key: str = "") -> Iterator[str]:
 
 
 def matches_in_names(db: sqlite3.Connection, phrase: Phrase) -> dict[str, str]:
-    """By run. An id counts only from its start, or any number would be found in some."""
+    """Returns an excerpt by run id, for matches in a run's thread, name, graph, prompt or id.
+
+    An id matches only from its start, or any number would be found in some id.
+    """
     found = {}
     for id, body in db.execute(f"SELECT id, body FROM runs WHERE {phrase.sql('body')}", phrase.parameters):
         summary = json.loads(body)
@@ -344,6 +362,7 @@ def matches_in_names(db: sqlite3.Connection, phrase: Phrase) -> dict[str, str]:
 
 
 def matches_in_metadata(db: sqlite3.Connection, phrase: Phrase) -> dict[str, str]:
+    """Returns an excerpt by run id, for matches in the metadata of any invocation."""
     found: dict[str, str] = {}
     query = f"SELECT run, text FROM searchable WHERE name >= 'metadata' AND name < 'n' AND {phrase.sql('text')}"
     for run, text in db.execute(query, phrase.parameters):
@@ -353,20 +372,20 @@ def matches_in_metadata(db: sqlite3.Connection, phrase: Phrase) -> dict[str, str
 
 
 def matches_in_settings(db: sqlite3.Connection, phrase: Phrase) -> dict[str, str]:
-    """By run, in the context and `configurable` of any invocation. Runs that share a value have it read once."""
+    """Returns an excerpt by run id, for matches in the context or `configurable` of any invocation."""
     query = """
         SELECT run, tree, records.body FROM records JOIN runs ON runs.id = run
         WHERE kind = 'Invocation' AND (instr(records.body, '"context"') OR instr(records.body, '"config"'))
             AND json_valid(records.body)"""
     found: dict[str, str] = {}
-    matches: dict[Ref, str] = {}
+    matches: dict[Ref, str] = {}  # a value that runs share is read once
     for run, tree, body in db.execute(query):
         invocation = json.loads(body)
         for key, name in (("context", "context"), ("config", "configurable")):
             if run in found or not (ref := invocation.get(key)):
                 continue
             if ref not in matches:
-                pairs = _pairs(Values(TreeNodes(db, tree)).view(ref))
+                pairs = _pairs(Values(_TreeNodes(db, tree)).view(ref))
                 matches[ref] = next(filter(None, map(phrase.around, pairs)), "")
             if matches[ref]:
                 found[run] = f"{name}: {matches[ref]}"

@@ -1,7 +1,8 @@
-"""Reading and writing runs. Each write is one transaction, so a killed process loses no snapshot."""
+"""Reads, writes and deletes runs. Each write is one transaction, so a killed process loses no snapshot."""
 
 import json
 import math
+import os
 import secrets
 import sqlite3
 import time
@@ -9,70 +10,63 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, Self
 
+from statereel.bridge import host
 from statereel.errors import Refused, StoreError, unknown
 from statereel.model.json_text import dumps
 from statereel.model.records import Halt, Invocation, Outcome, Parent, Snapshot, Target, from_json, stopped, to_data
 from statereel.model.run import Run, RunSummary, Timeline
-from statereel.storage import owner
 from statereel.storage.database import Database, home
-from statereel.storage.rows import LINE, Sharing, Stretch, column_text, length_of
+from statereel.storage.rows import LINE, Segment, SharedStarts, column_text, length_of
 from statereel.storage.run_search import (
     Listed,
     Phrase,
-    keep_metadata,
-    keep_searchable,
     latest_metadata,
     matches_in_messages,
     matches_in_metadata,
     matches_in_names,
     matches_in_settings,
+    save_metadata,
+    save_searchable,
 )
-from statereel.storage.stored_snapshots import StoredSnapshots
-from statereel.storage.stored_values import StoredNodes, saving_values, stored_nodes, sweep_snapshots, sweep_values
-
-# Noticing cheaply that runs have come, gone or gone on, in whichever process.
-
-
-@dataclass(frozen=True)
-class Latest:
-    stamp: str = ""
-    """Changes when a run is made or deleted, and when an invocation begins or ends."""
-    graphs: frozenset[str] = frozenset()
-    is_recording: bool = False
-    run: str | None = None
-    """The one that was last started or extended."""
-    graph: str = ""
-    thread: str | None = None
-    updated: float = 0.0
-
-
-def latest_in(db: sqlite3.Connection) -> Latest:
-    count, line = db.execute("SELECT (SELECT count(*) FROM runs), (SELECT max(line) FROM runs)").fetchone()
-    owners = db.execute("SELECT owner, count(*) FROM runs WHERE owner IS NOT NULL GROUP BY owner").fetchall()
-    running = sum(runs for process, runs in owners if owner.is_alive(process))
-    # A run has nothing to show until its first invocation is stored.
-    has_begun = "EXISTS (SELECT 1 FROM records WHERE run = runs.id)"
-    query = f"SELECT id, graph, thread, updated FROM runs WHERE {has_begun} ORDER BY updated DESC, line DESC LIMIT 1"
-    run, graph, thread, updated = db.execute(query).fetchone() or (None, "", None, 0.0)
-    stamp = f"{count} {line} {running} {updated}"
-    graphs = frozenset(name for (name,) in db.execute("SELECT DISTINCT graph FROM runs"))
-    return Latest(stamp, graphs, is_recording=running > 0, run=run, graph=graph, thread=thread, updated=updated)
-
-
-# Reading and writing runs. Each write is one transaction, so a killed process loses no snapshot.
+from statereel.storage.stored_run import (
+    StoredNodes,
+    StoredSnapshots,
+    delete_unused_snapshots,
+    delete_unused_values,
+    saving_values,
+    stored_nodes,
+)
 
 ABANDONED = stopped("The process that was running this graph ended.")
+_RECORD_KINDS: dict[type, str] = {Invocation: "Invocation", Halt: "Halt"}
+"""The `kind` column of the `records` table. These words are stored, so they stay even if a class is renamed."""
 _DAY = 86_400
 _DELETED_AT_ONCE = 200
 _OWN_END = f"(SELECT max(id) % {LINE} + 1 FROM snapshots WHERE id BETWEEN line * {LINE} AND (line + 1) * {LINE} - 1)"
 _SUMMARY = f"SELECT owner, body, inherited, {_OWN_END} FROM runs"
 
 
+@dataclass(frozen=True)
+class Latest:
+    """The latest activity in the store. It is cheap to read, so pages poll it to notice what any process has done."""
+
+    stamp: str = ""
+    """Changes when a run is created or deleted, and when an invocation begins or ends."""
+    graphs: frozenset[str] = frozenset()
+    is_recording: bool = False
+    run: str | None = None
+    """The run that was most recently started or extended."""
+    graph: str = ""
+    thread: str | None = None
+    updated: float = 0.0
+
+
 def new_run(graph: str, prompt: str = "") -> Run:
+    """Returns an empty run with a new id. It is not stored yet."""
     id = new_id()
     return Run(id, graph, tree=id, prompt=prompt[:200], created=time.time())
 
@@ -83,6 +77,8 @@ def new_id() -> str:
 
 
 class Store:
+    """The runs in a data folder, by default `home()`. Use it in a `with` block, which closes its connection."""
+
     def __init__(self, folder: Path | None = None) -> None:
         self.folder = folder or home()
         self._database = Database(self.folder)
@@ -94,12 +90,13 @@ class Store:
         self._database.close()
 
     def is_in_place(self) -> bool:
+        """Returns False if the store's file has been deleted or replaced since it was opened."""
         return self._database.is_in_place()
 
     # Reading
 
     def summaries(self, tree: str | None = None, graph: str | None = None, limit: int = -1) -> list[RunSummary]:
-        """Newest first."""
+        """Returns the summaries of all runs, or of those of one tree or graph, newest first."""
         tests = {key: value for key, value in {"tree_id": tree, "graph": graph}.items() if value is not None}
         where = " AND ".join([*(f"{key} = ?" for key in tests), "1"])
         with self._database.transaction() as db:
@@ -111,14 +108,14 @@ class Store:
             return int(db.execute("SELECT count(*) FROM runs").fetchone()[0])
 
     def search(self, text: str) -> dict[str, str]:
-        """The ids of the runs that have this text in a name, a setting or a message, each with where it is."""
+        """Returns an excerpt by run id, for the runs that have this text in a name, a setting or a message."""
         phrase = Phrase(text)
         with self._database.transaction() as db:
             matches = matches_in_settings(db, phrase) | matches_in_metadata(db, phrase) | matches_in_names(db, phrase)
             return matches_in_messages(db, phrase, known=matches) | matches
 
     def listed(self, ids: Iterable[str] | None = None, limit: int = -1) -> list[Listed]:
-        """Newest first: these runs, or all."""
+        """Returns these runs, or all runs, with their metadata, newest first."""
         with self._database.transaction() as db:
             if ids is None:
                 runs = self.summaries(limit=limit)
@@ -129,10 +126,10 @@ class Store:
 
     def latest(self) -> Latest:
         with self._database.transaction() as db:
-            return latest_in(db)
+            return _latest_activity(db)
 
     def on_thread(self, thread: str, graph: str, limit: int) -> list[RunSummary]:
-        """Those that were written to last come first."""
+        """Returns the runs of this thread and graph, most recently written first."""
         query = f"{_SUMMARY} WHERE thread = ? AND graph = ? ORDER BY updated DESC LIMIT ?"
         with self._database.transaction() as db:
             return [_summary(*row) for row in db.execute(query, (column_text(thread), dumps(graph)[1:-1], limit))]
@@ -145,11 +142,15 @@ class Store:
         return _summary(*row)
 
     def load(self, id: str) -> Run:
+        """Returns a run whose snapshots and values are read when they are first used."""
         with self._database.transaction():
             return self.refresh(Run(**vars(self.summary(id))))
 
     def load_family(self, id: str) -> list[Run]:
-        """The run, then its relatives. They share one table, and each snapshot that they have in common."""
+        """Returns the run and then the others of its tree.
+
+        They share one table, and the snapshots they have in common.
+        """
         with self._database.transaction():
             run = self.load(id)
             others = [other for other in reversed(self.summaries(tree=run.tree)) if other.id != id]
@@ -159,7 +160,7 @@ class Store:
             ]
 
     def load_to_keep(self, id: str) -> Run:
-        """A run that, unless it is very large, does not need the data folder again."""
+        """Reads a run into memory, unless it is very large, so that it no longer needs the data folder."""
         with self._database.transaction():
             run = self.load(id)
             _stored(run).read_ahead()
@@ -168,7 +169,7 @@ class Store:
         return run
 
     def refresh(self, run: Run) -> Run:
-        """Bring a run up to date. Its snapshots and values are read when they are asked for."""
+        """Updates a loaded run with what has been written since. Snapshots and values are read when first used."""
         with self._database.transaction() as db:
             vars(run).update(vars(self.summary(run.id)))
             line, tree, inherited = _place_of(db, run.id)
@@ -184,7 +185,7 @@ class Store:
             run.table.nodes.update(run.table.unsaved)
         run.table.nodes.database = self._database
 
-    def _attach_snapshots(self, run: Run, line: int, inherited: list[Stretch], length: int) -> None:
+    def _attach_snapshots(self, run: Run, line: int, inherited: list[Segment], length: int) -> None:
         if not isinstance(run.snapshots, StoredSnapshots):
             run.snapshots = StoredSnapshots(self._database, run.table)
         run.snapshots.database = self._database
@@ -195,14 +196,15 @@ class Store:
             return self._records(db, self.summary(id).id, Invocation)
 
     def target_of(self, id: str) -> Target | None:
+        """Returns the target of the run's last invocation."""
         invocations = self.invocations(id)
         return invocations[-1].target if invocations else None
 
     def _records(self, db: sqlite3.Connection, run: str, kind: type, start: int = 0) -> list[Any]:
         query = "SELECT body FROM records WHERE run = ? AND kind = ? AND position >= ? ORDER BY position"
-        return [from_json(kind, body) for (body,) in db.execute(query, (run, kind.__name__, start))]
+        return [from_json(kind, body) for (body,) in db.execute(query, (run, _RECORD_KINDS[kind], start))]
 
-    # What can be worked out again
+    # Cached results, which can be computed again from a run
 
     def derived(self, id: str, name: str) -> str | None:
         with self._database.transaction() as db:
@@ -210,28 +212,28 @@ class Store:
         return row[0] if row else None
 
     def keep_derived(self, id: str, name: str, text: str) -> None:
-        """Does without, if the folder cannot be written or the run is gone."""
+        """Caches a result for a run. Does nothing if the folder cannot be written or the run has been deleted."""
         with suppress(StoreError), self._database.transaction(write=True) as db:
             db.execute("INSERT OR REPLACE INTO derived SELECT id, ?, ? FROM runs WHERE id = ?", (name, text, id))
 
     # Writing
 
     def writing(self, run: Run) -> AbstractContextManager[sqlite3.Connection]:
-        """One transaction, which also saves the values that the run has gained."""
+        """Returns a transaction that also saves the run's new values."""
         return saving_values(self._database, run.table)
 
     def at_once(self) -> AbstractContextManager[sqlite3.Connection]:
-        """One transaction around several writes. If it fails, the runs that they went to are of no further use."""
+        """Returns one transaction for several writes. If it fails, the Run objects that were written to are invalid."""
         return self._database.transaction(write=True)
 
     def create(self, run: Run) -> None:
-        """A new run with no snapshots, or a branch with those of a stored run."""
-        inherited = _stored(run).stretches() if run.snapshots else []
+        """Stores a new run that has no snapshots, or a branch that inherits those of a stored run."""
+        inherited = _stored(run).segments() if run.snapshots else []
         with self.writing(run) as db:
             self._attach_snapshots(run, self._insert_run(db, run, inherited), inherited, length_of(inherited))
 
-    def _insert_run(self, db: sqlite3.Connection, run: Run, inherited: list[Stretch]) -> int:
-        """Returns its line."""
+    def _insert_run(self, db: sqlite3.Connection, run: Run, inherited: list[Segment]) -> int:
+        """Inserts the run's row and records, and returns its line."""
         relative = db.execute("SELECT tree FROM runs WHERE tree_id = ? LIMIT 1", (run.tree,)).fetchone()
         named = run.id, run.tree, dumps(run.graph)[1:-1], column_text(run.thread)
         row = (*named, run.created, run.created, _owner(run), dumps(inherited), _body(run))
@@ -239,7 +241,7 @@ class Store:
         assert line is not None
         tree = relative[0] if relative else line
         db.execute("UPDATE runs SET tree = ? WHERE line = ?", (tree, line))
-        keep_searchable(db, run.id, "prompt", run.prompt)
+        save_searchable(db, run.id, "prompt", run.prompt)
         self._attach_table(run, tree, is_new=not relative)
         for records in (run.invocations, run.halts):
             for position, record in enumerate(records):
@@ -247,39 +249,39 @@ class Store:
         return line
 
     def claim(self, run: Run, at: int, cause: str, by_program: bool = False) -> Run:
-        """The run that an action at snapshot `at` writes to: this one at its end, else a new branch.
+        """Returns the run that an action at snapshot `at` writes to: this run if `at` is its end, or else a new branch.
 
-        A recorded program's thread is extended by that program alone, which may take its next turn at any time.
-        Call it inside `writing`, with the first write, so that of two people acting at once one branches.
+        Only a traced program may extend its own thread (`by_program`), since it may take its next turn at any time.
+        Call this inside `writing`, with the first write, so that if two users act at once, one of them branches.
         """
         with self.writing(run) as db:
             stored = self.summary(run.id)
             untouched = not self._records(db, run.id, Invocation, start=len(run.invocations))
             is_free = by_program or not (run.thread and run.is_watched and run.invocations[-1].watched)
             if at == stored.length - 1 and stored.status != "running" and untouched and is_free:
-                self._amend(run.id, lambda summary: replace(summary, pristine=False))
+                self._update_summary(run.id, lambda summary: replace(summary, pristine=False))
                 return run
             branch = branch_of(run, at, cause)
-            branch.parent = Parent(self._maker_of(stored, at), at)
+            branch.parent = Parent(self._run_that_recorded(stored, at), at)
             self.create(branch)
             return branch
 
-    def _maker_of(self, run: RunSummary, at: int) -> str:
-        """The run that recorded this snapshot, so that two tries from one snapshot are siblings."""
+    def _run_that_recorded(self, run: RunSummary, at: int) -> str:
+        """Returns the run that recorded this snapshot, so that two branches from one snapshot are siblings."""
         family = {other.id: other for other in self.summaries(tree=run.tree)}
         while run.parent and at <= run.parent.at and run.parent.run in family:
             run = family.pop(run.parent.run)
         return run.id
 
     def add_whole(self, runs: list[Run]) -> None:
-        """Finished runs from a reader, all or none."""
-        sharing, timelines = Sharing(), {run.id: list(run.snapshots) for run in runs}
+        """Stores finished runs from an importer, either all of them or none."""
+        shared_starts, timelines = SharedStarts(), {run.id: list(run.snapshots) for run in runs}
         with self._database.transaction(write=True) as db:
             for run in sorted(runs, key=lambda run: run.created):
                 snapshots = timelines[run.id]
                 with self.writing(run):
                     line = self._insert_run(db, run, inherited=[])
-                inherited = sharing.place(line, map(id, snapshots))
+                inherited = shared_starts.place(line, map(id, snapshots))
                 db.execute("UPDATE runs SET inherited = ? WHERE line = ?", (dumps(inherited), line))
                 stored = StoredSnapshots(self._database, run.table)
                 stored.locate(run.id, line, inherited, length_of(inherited))
@@ -301,21 +303,22 @@ class Store:
     def set_outcome(self, run: Run, outcome: Outcome) -> None:
         run.outcome, run.tally = outcome, None
         with self.writing(run) as db:
-            self._amend(run.id, lambda stored: replace(stored, outcome=outcome, tally=None))
+            self._update_summary(run.id, lambda stored: replace(stored, outcome=outcome, tally=None))
             db.execute("UPDATE runs SET owner = ?, updated = ? WHERE id = ?", (_owner(run), time.time(), run.id))
 
     def abandon(self, id: str, outcome: Outcome) -> None:
-        """Say why a run ended, on behalf of a process that could not."""
-        self._amend(id, lambda run: replace(run, outcome=outcome) if run.error == ABANDONED else run)
+        """Records why a run ended, if its process died before it could."""
+        self._update_summary(id, lambda run: replace(run, outcome=outcome) if run.error == ABANDONED else run)
 
     def set_tally(self, id: str, tally: dict[str, int]) -> None:
-        self._amend(id, lambda run: replace(run, tally=tally))
+        """Stores the counts of a run's findings."""
+        self._update_summary(id, lambda run: replace(run, tally=tally))
 
     def rename(self, id: str, name: str) -> None:
-        self._amend(id, lambda run: replace(run, name=name.strip()[:200]))
+        self._update_summary(id, lambda run: replace(run, name=name.strip()[:200]))
 
     def set_note(self, id: str, at: int, text: str, replacing: str = "") -> None:
-        """Adds a note to a snapshot, or changes or removes one. Each is a line, and other people's lines stay."""
+        """Adds a note to a snapshot, or changes or removes the note `replacing`. Other notes there are kept."""
 
         def noted(run: RunSummary) -> RunSummary:
             lines = run.notes.get(at, "").split("\n")
@@ -324,16 +327,16 @@ class Store:
             return replace(run, notes={index: note for index, note in notes.items() if note})
 
         with self._database.transaction(write=True) as db:
-            self._amend(id, noted)
-            # Open pages watch the newest run's time. Moving it a little tells them, and makes no other run the newest.
-            db.execute("UPDATE runs SET updated = updated + 1e-5 WHERE id = ?", (latest_in(db).run,))
+            self._update_summary(id, noted)
+            # Open pages poll the newest run's time. A tiny change notifies them without reordering the runs.
+            db.execute("UPDATE runs SET updated = updated + 1e-5 WHERE id = ?", (_latest_activity(db).run,))
 
-    def _amend(self, id: str, change: Callable[[RunSummary], RunSummary]) -> None:
+    def _update_summary(self, id: str, change: Callable[[RunSummary], RunSummary]) -> None:
         with self._database.transaction(write=True) as db:
             db.execute("UPDATE runs SET body = ? WHERE id = ?", (_body(change(self.summary(id))), id))
 
     def delete(self, id: str) -> None:
-        """Branches keep every snapshot that they inherited, and move up to the deleted run's parent."""
+        """Deletes a run. Its branches keep the snapshots that they inherited, and become branches of its parent."""
         self._database.even_if_full(partial(self._delete, id))
         self._database.even_if_full(self._database.shrink)
 
@@ -342,19 +345,19 @@ class Store:
             run = self.summary(id)
             if run.status == "running":
                 raise Refused(f"Run {id} is still running. Stop it, then delete it.")
-            self._delete_relatives(db, [id])
+            self._delete_from_tree(db, [id])
 
     def older_than(self, days: float) -> list[str]:
-        """The runs that were last written to more than so many days ago, and are not running."""
+        """Returns the ids of the runs that were last written more than `days` days ago and are not running."""
         if not 0 <= days < math.inf:
             raise Refused(f"{days:g} is not a number of days. Give 0 or more, such as 30, or 0.5 for 12 hours.")
         with self._database.transaction() as db:
             query = "SELECT id, owner FROM runs WHERE updated < ? ORDER BY tree, line"
             rows = db.execute(query, (time.time() - days * _DAY,))
-            return [id for id, process in rows if not owner.is_alive(process)]
+            return [id for id, process in rows if not _is_alive(process)]
 
     def delete_older_than(self, days: float) -> list[str]:
-        """In several transactions, so that a program that is being recorded does not wait long."""
+        """Deletes old runs and returns their ids. Uses several transactions, so that a recording never waits long."""
         before, ids = time.time() - days * _DAY, self.older_than(days)
         deleted: list[str] = []
         for start in range(0, len(ids), _DELETED_AT_ONCE):
@@ -364,18 +367,19 @@ class Store:
             self._database.even_if_full(self._database.shrink)
         return deleted
 
-    def _delete_unless_written_since(self, moment: float, ids: list[str], deleted: list[str]) -> None:
+    def _delete_unless_written_since(self, cutoff: float, ids: list[str], deleted: list[str]) -> None:
         with self._database.transaction(write=True) as db:
             families = defaultdict(list)
             query = f"SELECT tree, id FROM runs WHERE +updated < ? AND id IN ({','.join('?' * len(ids))})"
-            for tree, id in db.execute(query, (moment, *ids)):
+            for tree, id in db.execute(query, (cutoff, *ids)):
                 families[tree].append(id)
             for relatives in families.values():
-                self._delete_relatives(db, relatives)
+                self._delete_from_tree(db, relatives)
         deleted += [id for relatives in families.values() for id in relatives]
 
-    def _delete_relatives(self, db: sqlite3.Connection, ids: list[str]) -> None:
-        freed: list[Stretch] = []
+    def _delete_from_tree(self, db: sqlite3.Connection, ids: list[str]) -> None:
+        """Deletes runs of one tree, and then the snapshots and values that no remaining run uses."""
+        freed: list[Segment] = []
         for id in ids:
             run = self.summary(id)
             line, tree, inherited = _place_of(db, id)
@@ -386,12 +390,13 @@ class Store:
                 if other.parent and other.parent.run == id:
                     other.parent = run.parent and Parent(run.parent.run, min(run.parent.at, other.parent.at))
                     db.execute("UPDATE runs SET body = ? WHERE id = ?", (_body(other), other.id))
-        sweep_snapshots(db, tree, freed)
+        delete_unused_snapshots(db, tree, freed)
         if not any(other.status == "running" for other in family):
-            sweep_values(db, StoredNodes(self._database, tree))
+            delete_unused_values(db, StoredNodes(self._database, tree))
 
 
 def branch_of(run: Run, at: int, cause: str) -> Run:
+    """Returns a new branch of the run that ends at snapshot `at`. It is not stored yet."""
     halt = run.halt_at(at)
     used = len(run.invocations) if at == len(run.snapshots) - 1 else run.snapshots[at].invocation + 1
     return replace(
@@ -412,26 +417,39 @@ def branch_of(run: Run, at: int, cause: str) -> Run:
     )
 
 
+def _latest_activity(db: sqlite3.Connection) -> Latest:
+    count, line = db.execute("SELECT (SELECT count(*) FROM runs), (SELECT max(line) FROM runs)").fetchone()
+    owners = db.execute("SELECT owner, count(*) FROM runs WHERE owner IS NOT NULL GROUP BY owner").fetchall()
+    running = sum(runs for process, runs in owners if _is_alive(process))
+    # A run has nothing to show until its first invocation is stored.
+    has_begun = "EXISTS (SELECT 1 FROM records WHERE run = runs.id)"
+    query = f"SELECT id, graph, thread, updated FROM runs WHERE {has_begun} ORDER BY updated DESC, line DESC LIMIT 1"
+    run, graph, thread, updated = db.execute(query).fetchone() or (None, "", None, 0.0)
+    stamp = f"{count} {line} {running} {updated}"
+    graphs = frozenset(name for (name,) in db.execute("SELECT DISTINCT graph FROM runs"))
+    return Latest(stamp, graphs, is_recording=running > 0, run=run, graph=graph, thread=thread, updated=updated)
+
+
 def _stored(run: Run) -> StoredSnapshots:
     assert isinstance(run.snapshots, StoredSnapshots)
     return run.snapshots
 
 
-def _place_of(db: sqlite3.Connection, id: str) -> tuple[int, int, list[Stretch]]:
-    """A run's line, its tree, and what it inherits."""
+def _place_of(db: sqlite3.Connection, id: str) -> tuple[int, int, list[Segment]]:
+    """Returns a run's line, its tree, and the segments that it inherits."""
     line, tree, inherited = db.execute("SELECT line, tree, inherited FROM runs WHERE id = ?", (id,)).fetchone()
     return line, tree, json.loads(inherited)
 
 
 def _insert_record(db: sqlite3.Connection, run: Run, position: int, record: object) -> None:
-    row = run.id, type(record).__name__, position, dumps(to_data(record))
+    row = run.id, _RECORD_KINDS[type(record)], position, dumps(to_data(record))
     db.execute("INSERT INTO records VALUES (?,?,?,?)", row)
     if isinstance(record, Invocation):
-        keep_metadata(db, run.id, run.table, record.call_config)
+        save_metadata(db, run.id, run.table, record.call_config)
 
 
 def _owner(run: RunSummary) -> str | None:
-    return owner.this_process() if run.status == "running" else None
+    return _this_process() if run.status == "running" else None
 
 
 def _body(run: RunSummary) -> str:
@@ -441,6 +459,29 @@ def _body(run: RunSummary) -> str:
 def _summary(process: str | None, body: str, inherited: str, own_end: int | None) -> RunSummary:
     run = from_json(RunSummary, body)
     run.length = own_end or length_of(json.loads(inherited))
-    if run.status == "running" and not owner.is_alive(process):
+    if run.status == "running" and not _is_alive(process):
         run.outcome = Outcome("stopped", error=ABANDONED)
     return run
+
+
+# The process that is recording a run
+
+
+def _this_process() -> str | None:
+    """Returns this process's id and start time, as stored in the `owner` column of a run that it is recording."""
+    return _own_identity(os.getpid())
+
+
+@cache
+def _own_identity(pid: int) -> str | None:
+    """Is cached by process id, because a forked process has a different identity."""
+    return host.ask("process_identity", pid)
+
+
+def _is_alive(owner: str | None) -> bool:
+    """Returns whether the process that was recording a run still exists. If not, the run is shown as stopped."""
+    if not owner:
+        return False
+    pid, started = owner.split(":")
+    now = _this_process() if int(pid) == os.getpid() else host.ask("process_identity", int(pid))
+    return now is not None and abs(float(now.split(":")[1]) - float(started)) <= 2
