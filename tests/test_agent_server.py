@@ -199,7 +199,7 @@ def test_no_key_comes_from_the_environment_and_a_wrong_one_is_not_repeated(cli, 
     for name in ("LANGGRAPH_API_KEY", "LANGSMITH_API_KEY", "LANGCHAIN_API_KEY"):
         monkeypatch.setenv(name, KEY)
     with stand_in(lambda request: httpx.Response(401, json=dict(request.headers))) as (address, requests):
-        assert "wants a key. Give it with --ask-key" in cli.refusal("open", address)
+        assert "needs a key. Give it with --ask-key" in cli.refusal("open", address)
         assert KEY not in str(requests[0].headers.raw)
         for typed, cause in {"wrong-one": "refused the key", "wrong-öne": "Copy it again", "": "got no key"}.items():
             monkeypatch.setattr("sys.stdin", io.StringIO(typed))
@@ -231,7 +231,7 @@ def test_a_redirect_is_not_followed(cli, monkeypatch):
         (httpx.Response(200, text="{", headers={"content-type": "application/json"}), "does not answer as an Agent"),
         (httpx.Response(404), "does not answer as an Agent Server"),
         (httpx.Response(503), "answered 503 Service Unavailable"),
-        (None, "broke off"),
+        (None, "closed the connection"),
     ],
 )
 @pytest.mark.parametrize("flags", [["--list"], ["--thread", "00000000-0000-0000-0000-000000000000"]])

@@ -113,7 +113,7 @@ def test_chunks_stray_lines_and_one_conversation_a_line():
     assert essence(result.runs[0]) == [("human", "hi", [], None), ("ai", "Hello", [("c", {"n": 1})], None)]
     assert result.report == [
         "Skipped, because it could not be read: 1 × line that is not JSON (line 3), "
-        '1 × item that is no message ({"event":"start"}).'
+        '1 × item that is not a message ({"event":"start"}).'
     ]
     windows = lines(user, "", *["stray"] * 7).replace(b"\n", b"\r\n")
     assert "(line 3, line 4, line 5, line 6, line 7 and 2 more)" in opened(windows).report[0]

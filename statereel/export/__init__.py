@@ -1,8 +1,9 @@
-"""A run as a file to hand on. Each format is one module, and reads runs alone."""
+"""Exports a run as a file to share. Each format has one module, which works from recorded runs and runs no graph."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import BinaryIO
 
 from statereel.errors import unknown
 from statereel.export import html_page, json_file, reel_writer, script
@@ -17,31 +18,45 @@ __all__ = ["FORMATS", "Export", "Scrub", "render"]
 
 @dataclass
 class Format:
+    """A file format that runs can be exported to."""
+
     about: str
     mime: str
     write: Callable[[list[Run]], bytes | Iterator[bytes]]
-    """Gets the run, then its relatives."""
+    """Takes the run, followed by the other runs of its tree if `with_branches`."""
+    is_export: Callable[[BinaryIO], bool]
+    """Tells whether an existing file is an export in this format, which a new export may replace."""
     with_branches: bool = False
 
 
 FORMATS = {
-    ".html": Format("the player in one page, for any browser", "text/html", html_page.write, True),
-    ".reel": Format(
-        "everything, to edit and continue in another statereel", "application/gzip", reel_writer.write, True
+    ".html": Format(
+        "the player in one page, for any browser", "text/html", html_page.write, html_page.is_export, with_branches=True
     ),
-    ".py": Format("a plain LangGraph script that repeats the experiment", "text/x-python", script.write),
-    ".json": Format("the run with every snapshot's values", "application/json", json_file.write),
+    ".reel": Format(
+        "everything, to edit and continue in another statereel",
+        "application/gzip",
+        reel_writer.write,
+        reel_writer.is_export,
+        with_branches=True,
+    ),
+    ".py": Format(
+        "a plain LangGraph script that repeats the experiment", "text/x-python", script.write, script.is_export
+    ),
+    ".json": Format("the run with every snapshot's values", "application/json", json_file.write, json_file.is_export),
 }
 
 
 @dataclass
 class Export:
+    """The contents of an exported file, and what to tell the user about it."""
+
     pieces: Iterable[bytes]
-    """To be read once: some formats are made as they are read."""
+    """Can be iterated only once, because some formats are generated as they are read."""
     done: list[str]
-    """What was left out, or brought along."""
+    """Sentences that say what was left out or included."""
     warnings: list[str]
-    """What should have been left out, and is still there."""
+    """Sentences that say what should have been removed but is still there."""
 
     @cached_property
     def data(self) -> bytes:
@@ -53,7 +68,7 @@ class Export:
 
 
 def render(store: Store, id: str, suffix: str, scrub: Scrub, target: Target | None = None) -> Export:
-    """`target` names the graph for a script, where the run does not."""
+    """Exports a run in the format of this file suffix. `target` is the graph that a script imports, if given."""
     if suffix not in FORMATS:
         raise unknown("export format", suffix, FORMATS)
     runs = store.load_family(id) if FORMATS[suffix].with_branches else [store.load(id)]
@@ -62,14 +77,14 @@ def render(store: Store, id: str, suffix: str, scrub: Scrub, target: Target | No
     if suffix != ".py":  # only a script says where the graph is
         for invocation in (item for run in runs for item in run.invocations):
             invocation.target = invocation.target and Target(invocation.target.name, location="")
-    # What a store held when the run began was put there by other runs, whose values redaction does not know.
+    # Other runs wrote what the long-term store held at the start, so redaction cannot recognize their values.
     remembered = len(runs[0].invocations[0].memory) if suffix != ".json" else 0
     if runs[0].invocations[0].memory and (scrub.redact or not remembered):
-        for run in runs:  # what is left no longer tells all that the store held
+        for run in runs:  # the record of the store's contents is no longer complete
             run.invocations[0].memory, run.invocations[0].store = [], None
     clean = scrubbed(runs, scrub)
     if clean.done and suffix == ".reel":
-        clean.done.append("A reel made this way is view-only.")
+        clean.done.append("This .reel is view-only, because values were removed from it.")
     if remembered and scrub.redact:
         clean.done.append(f"Left out {remembered} item(s) that earlier runs had put in the store.")
     elif remembered:

@@ -1,52 +1,79 @@
-"""Writes an export to its file. Only an earlier export is replaced unasked."""
+"""Writes an export to disk. Without `force`, only a file that is itself an earlier export is replaced."""
 
 import os
 import secrets
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from pathlib import Path
-from typing import BinaryIO
 
 from statereel.errors import Refused, unknown
-from statereel.export import Export, Scrub, html_page, json_file, reel_writer, render, script
+from statereel.export import FORMATS, Export, Scrub, render
 from statereel.export.saved_test import SavedTest, reel_for_test, saved_test
 from statereel.model.records import Target
 from statereel.model.run import Run
 from statereel.storage import Store
 
-# Writes an export to its file. Only an earlier export is replaced unasked.
 
-_IS_OURS: dict[str, Callable[[BinaryIO], bool]] = {
-    ".html": html_page.is_ours,
-    ".reel": reel_writer.is_ours,
-    ".py": script.is_ours,
-    ".json": json_file.is_ours,
-}
+def export_to(
+    path: Path, store: Store, id: str, scrub: Scrub, target: Target | None, form: str | None, force: bool = False
+) -> Export:
+    """Exports a run to `path`, for the command line and the Python API.
+
+    `form` is "pytest" for a saved test, or None to choose the format by the suffix. `force` also replaces files that
+    are not earlier exports.
+    """
+    if form is None:
+        made = render(store, id, path.suffix.lower(), scrub, target)
+        _save(path, made.pieces, force)
+        return made
+    if form != "pytest":
+        raise unknown("form of export", form, ["pytest"])
+    test = saved_test(store, id, path.parent, path.name, scrub, target)
+    written = _save_test_and_reel(path, test, force)
+    return Export([], done=[written, *test.notes], warnings=[])
 
 
-def not_replaced(path: Path, why: str) -> Refused:
+def check_holds_one_run(store: Store, opened: Run, name: str) -> None:
+    """Raises Refused if a .reel that was just opened has other branches, which accepting a replay would drop."""
+    if others := len(store.summaries(tree=opened.tree)) - 1:
+        raise Refused(
+            f"{name} also holds {others} other branch(es), which accepting would drop. Keep a copy if you need "
+            f"them, and run: statereel replay {name} --graph TARGET --accept --force"
+        )
+
+
+def rewrite_reel(data_folder: str, id: str, path: str, mask: bool) -> None:
+    """Replaces a .reel with the replay that the user accepted.
+
+    The arguments are plain JSON data, so that a saved test can have statereel's own interpreter make this call.
+    """
+    with Store(Path(data_folder)) as store:
+        _save(Path(path), [reel_for_test(store.load(id), mask)])
+
+
+def _not_replaced(path: Path, why: str) -> Refused:
     return Refused(
         f"{path} exists and {why}, so nothing was written. Choose another name, or replace it with --force "
         "(force=True in Python)."
     )
 
 
-def check_replaceable(path: Path) -> None:
-    """Refuses unless there is nothing to lose at `path`, or only an export of the format that its suffix names."""
-    is_ours = _IS_OURS.get(path.suffix.lower())
+def _check_replaceable(path: Path) -> None:
+    """Raises Refused unless `path` is missing, empty, or an earlier export in the format of its suffix."""
+    file_format = FORMATS.get(path.suffix.lower())
     try:
         if not path.is_file() or path.stat().st_size == 0:
             return
         with path.open("rb") as file:
-            if is_ours and is_ours(file):
+            if file_format and file_format.is_export(file):
                 return
     except OSError as error:
-        raise not_replaced(path, f"cannot be read ({error.strerror})") from None
-    raise not_replaced(path, "is not an export of statereel's, or was changed since")
+        raise _not_replaced(path, f"cannot be read ({error.strerror})") from None
+    raise _not_replaced(path, "is not a statereel export, or was changed after it was exported")
 
 
-def save(path: Path, pieces: Iterable[bytes], force: bool = False) -> None:
-    """All of it or nothing: the file appears under its name only once it is whole."""
-    target = Path(os.path.realpath(path))  # a link stays a link
+def _save(path: Path, pieces: Iterable[bytes], force: bool = False) -> None:
+    """Writes to a temporary file and then renames it, so that `path` is never left half written."""
+    target = Path(os.path.realpath(path))  # write through a symbolic link, and keep the link
     draft = target.with_name(f".statereel-{secrets.token_hex(4)}.part")
     try:
         if target.exists() and not target.is_file():
@@ -56,7 +83,7 @@ def save(path: Path, pieces: Iterable[bytes], force: bool = False) -> None:
             file.flush()
             os.fsync(file.fileno())
         if not force:
-            check_replaceable(path)
+            _check_replaceable(path)
         draft.replace(target)
     except OSError as error:
         raise Refused(f"Cannot write {path}: {error.strerror}. Choose another place.") from None
@@ -65,56 +92,23 @@ def save(path: Path, pieces: Iterable[bytes], force: bool = False) -> None:
             draft.unlink()
 
 
-# Rewrites a reel with the replay that a person has accepted.
+def _save_test_and_reel(path: Path, test: SavedTest, force: bool) -> str:
+    """Writes a test and its .reel, and returns a sentence that says so.
 
-
-def check_holds_one_run(store: Store, opened: Run, name: str) -> None:
-    """For a reel that has just been opened. Its rewrite would hold the replay alone."""
-    if others := len(store.summaries(tree=opened.tree)) - 1:
-        raise Refused(
-            f"{name} also holds {others} other branch(es), which accepting would drop. Keep a copy if you need "
-            f"them, and run: statereel replay {name} --graph TARGET --accept --force"
-        )
-
-
-def rewrite_reel(data_folder: str, id: str, path: str, mask: bool) -> None:
-    """Takes only JSON data, so that a saved test can have statereel's own interpreter do it."""
-    with Store(Path(data_folder)) as store:
-        save(Path(path), [reel_for_test(store.load(id), mask)])
-
-
-# An export to a path, as the command line and Python ask for it.
-
-
-def export_to(
-    path: Path, store: Store, id: str, scrub: Scrub, target: Target | None, form: str | None, force: bool = False
-) -> Export:
-    """With no `form`, the suffix picks the format. `force` replaces files that are not earlier exports."""
-    if form is None:
-        made = render(store, id, path.suffix.lower(), scrub, target)
-        save(path, made.pieces, force)
-        return made
-    if form != "pytest":
-        raise unknown("form of export", form, ["pytest"])
-    test = saved_test(store, id, path.parent, path.name, scrub, target)
-    written = _save_pair(path, test, force)
-    return Export([], done=[written, *test.notes], warnings=[])
-
-
-def _save_pair(path: Path, test: SavedTest, force: bool) -> str:
-    """Unasked, only a reel that this same test reads is replaced. The test stays, with what was added to it."""
+    If the same test is already there, only its .reel is replaced, so that the user's additions to the test are kept.
+    """
     reel = path.with_suffix(".reel")
     had_reel = reel.exists()
-    if not force and _holds(path, test.call):
-        save(reel, [test.reel])
+    if not force and _contains(path, test.call):
+        _save(reel, [test.reel])
         return f"{'Replaced' if had_reel else 'Wrote'} {reel.name}. The test beside it was there already."
     if not force:
         for taken in (path, reel):
             if taken.exists():
-                raise not_replaced(taken, "is not this test's")
-    save(reel, [test.reel], force)
+                raise _not_replaced(taken, "does not belong to this test")
+    _save(reel, [test.reel], force)
     try:
-        save(path, [test.source.encode()], force)
+        _save(path, [test.source.encode()], force)
     except BaseException:
         if not had_reel:
             reel.unlink()
@@ -122,7 +116,7 @@ def _save_pair(path: Path, test: SavedTest, force: bool) -> str:
     return f"Its recording is {reel.name}. Keep the two together, and run: pytest {path.name}"
 
 
-def _holds(path: Path, text: str) -> bool:
+def _contains(path: Path, text: str) -> bool:
     try:
         return path.is_file() and text in path.read_text(encoding="utf-8")
     except (OSError, ValueError):

@@ -1,4 +1,4 @@
-"""The player and its runs in one HTML file that needs no server and can fetch nothing."""
+"""Writes the player and its runs as one HTML file, which needs no server and cannot fetch anything."""
 
 import gzip
 import html
@@ -50,7 +50,7 @@ show(document.querySelector("main"), "{data}");
 """
 
 
-def is_ours(file: BinaryIO) -> bool:
+def is_export(file: BinaryIO) -> bool:
     head = file.read(4_000)
     return head.startswith(_PAGE.partition("<title>")[0].encode()) and " · statereel</title>".encode() in head
 
@@ -68,7 +68,7 @@ def _modules() -> dict[str, str]:
 
 
 def _packed(value: Any) -> str:
-    """As base64, no text of the run can end the script element."""
+    """Returns JSON as gzip in base64, so that no text in the run can end the script element."""
     return b64encode(gzip.compress(dumps(value).encode(), 6, mtime=0)).decode()
 
 

@@ -1,4 +1,4 @@
-"""The run as the command line prints it, with every snapshot's values."""
+"""Writes a run as the JSON that the command line prints, with the values of every snapshot."""
 
 from collections.abc import Iterator
 from typing import BinaryIO
@@ -12,13 +12,13 @@ from statereel.model.run import Run, in_bytes, state_sizes
 _SNAPSHOTS = ',"snapshots":[\n'
 
 
-def is_ours(file: BinaryIO) -> bool:
+def is_export(file: BinaryIO) -> bool:
     head = file.readline(limits.UNPACKED_BYTES) if file.read(6) == b'{"id":' else b""
     return head.endswith(_SNAPSHOTS.encode()) and b'"interpreter":' in head and b'"notes":' in head
 
 
 def write(runs: list[Run]) -> Iterator[bytes]:
-    """A snapshot at a time. A run that is too large is refused at once."""
+    """Yields the file one snapshot at a time. A run that is too large is refused before anything is yielded."""
     run = runs[0]
     size = sum(sum(sizes.values()) for sizes in state_sizes(run.table, run.snapshots))
     if size > limits.UNPACKED_BYTES:

@@ -13,7 +13,7 @@ from statereel.model.reel_format import FORMAT, VERSION, ReelBody, ReelNode, Ree
 from statereel.model.run import Run
 
 
-def is_ours(file: BinaryIO) -> bool:
+def is_export(file: BinaryIO) -> bool:
     try:
         return f'"{FORMAT}"'.encode() in zlib.decompressobj(wbits=31).decompress(file.read(4_000), 100)
     except zlib.error:
@@ -27,7 +27,7 @@ def write(runs: list[Run]) -> bytes:
         for snapshot in run.snapshots:
             if positions.setdefault(id(snapshot), len(body.snapshots)) == len(body.snapshots):
                 body.snapshots.append(snapshot)
-        # These name a path and a run on this machine, and the reader would not use them.
+        # These refer to a path and a run on this machine, and are ignored when the file is opened.
         invocations = [replace(invocation, target=None, answers_from=None) for invocation in run.invocations]
         body.runs.append(
             ReelRun(run.summary(), [positions[id(item)] for item in run.snapshots], invocations, run.halts)
@@ -39,4 +39,4 @@ def write(runs: list[Run]) -> bytes:
             body.nodes[ref] = ReelNode(node.kind, node.text, node.type, blob, node.flaw, node.base)
     text = dumps(to_data(body)).encode()
     header = dumps({"format": FORMAT, "version": VERSION, "sha256": checksum(text)}).encode()
-    return gzip.compress(header + b"\n" + text, 4, mtime=0)  # a higher level takes thrice as long on numbers
+    return gzip.compress(header + b"\n" + text, 4, mtime=0)  # a higher level is three times slower on numbers

@@ -1,4 +1,4 @@
-"""A run as a pytest file and the reel that it replays. Its paths are relative, so the project can be moved."""
+"""Saves a run as a pytest file and the .reel that it replays. Its paths are relative, so the project can be moved."""
 
 import io
 import os
@@ -24,9 +24,9 @@ from statereel.storage import Store
 
 ACCEPT = "STATEREEL_ACCEPT"
 
-_TEST = '''"""Replays the .reel of this name on today's code. No model or tool is called.
+_TEST = '''"""Replays the .reel file of the same name against the current code. No model or tool is called.
 
-To accept a change, which rewrites the reel: {accept}=1 pytest
+To accept a change and rewrite the .reel file, run: {accept}=1 pytest
 """
 
 import json
@@ -44,7 +44,7 @@ def {function}():
 
 
 def load_statereel():
-    """From this environment, or else from where the statereel command is installed."""
+    """Imports statereel from this environment, or else from where its command is installed."""
     try:
         return import_module("statereel.testing")
     except ModuleNotFoundError:
@@ -63,9 +63,11 @@ def load_statereel():
 
 @dataclass
 class SavedTest:
+    """The contents of a test file and of its .reel, with notes for the user."""
+
     source: str
     call: str
-    """The part of the source that says which graph is replayed. Earlier releases wrote it too."""
+    """The part of the source that names the graph. It identifies a test, also one saved by an earlier release."""
     reel: bytes
     notes: list[str] = field(default_factory=list)
 
@@ -83,9 +85,9 @@ class SavedTest:
 
 
 def saved_test(store: Store, id: str, folder: Path, name: str, scrub: Scrub, target: Target | None) -> SavedTest:
-    """For a test file of this name in this folder. `target` names the graph, in place of the run's own."""
+    """Builds the test that will be saved as `name` in `folder`. `target` replaces the run's own graph, if given."""
     if not re.fullmatch(r"[\w-]+\.py", name):
-        raise Refused(f"{name} is no name for a test. Use letters, digits and _, as in test_refund.py.")
+        raise Refused(f"{name} is not a valid name for a test. Use letters, digits and _, as in test_refund.py.")
     path = folder.resolve() / name
     if scrub.redact or any(text.strip() for text in scrub.texts):
         raise Refused(
@@ -104,15 +106,16 @@ def saved_test(store: Store, id: str, folder: Path, name: str, scrub: Scrub, tar
     if scrub.mask and secrets_in([chosen.attribute or ""]):
         raise _would_hold_secrets("The graph's target holds a value that looks")
     data, live = Source(run.table).data, _names_to_run_live(run, chosen)
-    arguments = (f"        {key}={data(value)},\n" for key, value in _whereabouts(chosen, path.parent).items())
+    arguments = (f"        {key}={data(value)},\n" for key, value in _location_arguments(chosen, path.parent).items())
     call = f"assert_replays(\n        __file__,\n{''.join(arguments)}"
     more, notes = "" if scrub.mask else "        mask=False,\n", _notes(run, path, chosen)
     if live:
         argument = f"live=[{', '.join(map(data, live))}]"
-        more += f"        # These cannot be replayed. To pass, let them really run:\n        # {argument},\n"
+        more += f"        # These cannot be replayed. Uncomment this to call them for real:\n        # {argument},\n"
         notes.append(
             "The run opened a connection, started a program, or used a tool whose subagent asked a question. That "
-            f"cannot be replayed, so the test fails until you add {argument} to it. Those then really run in each test."
+            f"cannot be replayed, so the test fails until you add {argument} to it. Each test run then calls those "
+            "for real."
         )
     function = "test_" + re.sub(r"[^A-Za-z0-9]", "_", path.stem).removeprefix("test_").lower()
     source = _TEST.format(accept=ACCEPT, function=function, call=call, more=more)
@@ -120,11 +123,11 @@ def saved_test(store: Store, id: str, folder: Path, name: str, scrub: Scrub, tar
 
 
 def _names_to_run_live(run: Run, target: Target) -> list[str]:
-    """The hosts, programs and tools at which a replay stops, unless the project's settings let them run."""
+    """Returns the hosts, programs and tools that cannot be replayed and are not set to `live` in the project."""
     tasks = [(snapshot.task, task) for snapshot in run.snapshots for task in snapshot.tasks]
     steps = [step for halt in run.halts for step in halt.steps]
     tasks += [(run.snapshots[step.at].task, task) for step in steps for task in step.tasks]
-    asked = {tool.name for _, task in tasks if task.interrupts for tool in task.tools if _was_left_inside(tool)}
+    asked = {tool.name for _, task in tasks if task.interrupts for tool in task.tools if _paused_in_subgraph(tool)}
     tools = (tool for _, task in tasks for tool in task.tools if tool.name not in asked)
     replayed_whole = tuple(namespace for tool in tools for namespace in tool.entered)
     effects = (
@@ -134,12 +137,15 @@ def _names_to_run_live(run: Run, target: Target) -> list[str]:
     return sorted(names - set(replay_settings(target).live))
 
 
-def _was_left_inside(tool: ToolRun) -> bool:
+def _paused_in_subgraph(tool: ToolRun) -> bool:
     return bool(tool.entered) and not tool.has_ended
 
 
 def reel_for_test(run: Run, mask: bool) -> bytes:
-    """The run alone: it holds each answer that it used, and its branches may hold what a project should not keep."""
+    """Returns a .reel of this run without its branches. Raises Refused if `mask` is set and the run holds a secret.
+
+    The run has every answer that it used, and its branches may hold data that should not be kept in a project.
+    """
     run.parent = None
     if mask:
         secrets = find_secrets([run])
@@ -149,7 +155,7 @@ def reel_for_test(run: Run, mask: bool) -> bytes:
 
 
 def project_folder(target: Target) -> Path:
-    """Where a test most likely goes, when no path is given."""
+    """Returns the folder in which to save a test when no path is given."""
     folder = Path(target.folder) if target.folder else Path.cwd()
     file = Path(target.location)
     if file.is_absolute() and not file.is_relative_to(folder):
@@ -159,7 +165,7 @@ def project_folder(target: Target) -> Path:
 
 def _would_hold_secrets(what: str) -> Refused:
     return Refused(
-        f"{what} like a key or a password. Masked, a test could not be replayed, so nothing was written. Record the "
+        f"{what} like a key or a password. A masked run cannot be replayed, so nothing was written. Record the "
         "run again with made-up values. If they are harmless, turn masking off: --no-mask, or mask=False in Python."
     )
 
@@ -173,8 +179,8 @@ def _check_can_pass(run: Run) -> None:
     graphs = {(item.target.location, item.target.attribute): item.target for item in run.invocations if item.target}
     if len(graphs) > 1:
         raise Refused(
-            f"Run {run.id} went from one graph to another ({', '.join(item.name for item in graphs.values())}), and a "
-            "test replays on one. Make the run again on one of them, or with statereel replay RUN --graph TARGET."
+            f"Run {run.id} used more than one graph ({', '.join(item.name for item in graphs.values())}), but a test "
+            "replays only one. Record the run again on one of them, or use statereel replay RUN --graph TARGET."
         )
 
 
@@ -188,16 +194,16 @@ def _notes(run: Run, path: Path, target: Target) -> list[str]:
     parts = with_parts(run.table, settings, bases=False)
     if any(run.table.kind(ref) == "object" and run.table.blob(ref) is None for ref in parts):
         notes.append(
-            "Its context or config holds what could not be saved, such as a secret or a client. Add context= or "
-            "config= to the test."
+            "The run's context or config has a value that could not be saved, such as a secret or a client. Add "
+            "context= or config= to the test."
         )
     if remembered := len(run.invocations[0].memory):
         notes.append(f"The reel holds {remembered} item(s) that earlier runs put in the store.")
     return notes
 
 
-def _whereabouts(target: Target, here: Path) -> dict[str, str]:
-    """The target, and the folder that it was named in, as seen from the test."""
+def _location_arguments(target: Target, here: Path) -> dict[str, str]:
+    """Returns the test's `graph` and `folder` arguments, with paths relative to `here`."""
     is_file = os.path.isabs(target.location)
     location = _relative(Path(target.location), here) if is_file else target.location
     found = {"graph": f"{location}:{target.attribute}" if target.attribute else location}
@@ -209,7 +215,7 @@ def _whereabouts(target: Target, here: Path) -> dict[str, str]:
     else:
         package = target.location.partition(".")[0]
         holds_the_graph = (folder / package).is_dir() or (folder / f"{package}.py").is_file()
-    # Any other is just where the person happened to be, and will not move with the project.
+    # Any other folder is only where the user happened to be, and will not move with the project.
     if (holds_the_graph or here.is_relative_to(folder)) and folder != here:
         found["folder"] = _relative(folder, here)
     return found

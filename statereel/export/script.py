@@ -1,4 +1,7 @@
-"""A plain LangGraph script that repeats a run: its input, edits and re-invokes, in order."""
+"""Writes a plain LangGraph script that repeats a run: its inputs, edits and continuations, in order.
+
+The constants are the script's fixed text. Each of `_HELPERS` is written only if the script calls it.
+"""
 
 import hashlib
 from collections import Counter
@@ -17,9 +20,7 @@ from statereel.model.run import Run
 from statereel.project.langgraph_json import Project
 from statereel.project.targets import Call, Part, is_project, parse_expression, project_graph, project_targets
 
-# The fixed text of an exported script. A helper is written only if the script calls it.
-
-HEAD = '''"""Repeats a recorded run in plain LangGraph, and prints the final state. It calls the graph's real tools."""
+_HEAD = '''"""Repeats a recorded run in plain LangGraph, and prints the final state. It calls the graph's real tools."""
 
 import asyncio
 import contextlib
@@ -36,17 +37,25 @@ from langgraph.store.memory import InMemoryStore
 from langgraph.types import Command
 '''
 
-SETUP = """
+_SETUP = """
 saver, store, loop, cleanup = InMemorySaver(), InMemoryStore(), asyncio.Runner(), contextlib.AsyncExitStack()
 config = {"configurable": {"thread_id": "1"}}
 context, is_async = None, False
+
+
+def current_values():
+    try:
+        return graph.get_state(config).values
+    except ValueError:  # get_state rejects Pydantic state that is not valid
+        saved = saver.get_tuple(config).checkpoint["channel_values"]
+        return {key: value for key, value in saved.items() if key in graph.builder.channels}
 """
 
-HELPERS = {
+_HELPERS = {
     "load": '''
 
 def load(location, name, folders):
-    """The object that a file or a module holds under `name`."""
+    """Imports a file or a module, and returns its attribute `name`, or its graph if `name` is None."""
     if location.endswith(".py"):
         root = Path(location).parent
         while (root / "__init__.py").is_file():
@@ -74,7 +83,7 @@ def awaited(made):
 
 
 def prepare(graph):
-    """A compiled copy of the graph that saves to our own thread."""
+    """Builds and compiles the graph if needed, and returns a copy that uses this script's checkpointer."""
     if callable(graph) and not hasattr(graph, "__enter__") and not hasattr(graph, "__aenter__"):
         graph = graph()
     graph = awaited(graph)
@@ -99,7 +108,7 @@ def update_state(where, values, as_node):
     "mirror": '''
 
 def mirror(context_keys):
-    """An Agent Server shows the context in `configurable` too, and the other way round. Returns the context."""
+    """Copies the context into `configurable` and back, as an Agent Server does. Returns the new context."""
     if not isinstance(context, dict | None):
         return context
     given = config["configurable"]
@@ -109,7 +118,7 @@ def mirror(context_keys):
     "enter": '''
 
 async def enter(manager):
-    """One task both enters and leaves it, which a task group inside it demands."""
+    """Enters an async context manager in a task that also exits it, as a task group inside it requires."""
     entered, leave = asyncio.Future(), asyncio.Event()
 
     async def hold():
@@ -126,7 +135,7 @@ async def enter(manager):
     "attempt": '''
 
 def attempt(input):
-    """An invoke that failed when it was recorded."""
+    """Repeats an invoke that failed when it was recorded, and prints the error instead of raising it."""
     try:
         invoke(input)
     except Exception as error:
@@ -135,7 +144,7 @@ def attempt(input):
     "state_in": '''
 
 def state_in(path):
-    """The state of the paused subgraph at `path`, a list of (node, Send index); None until it has started."""
+    """Returns the state of the subgraph at `path`, a list of (node, Send index), or None if it has not started."""
     if not path:
         return graph.get_state(config)
     state = graph.get_state(config, subgraphs=True)
@@ -149,14 +158,14 @@ def state_in(path):
     "find": '''
 
 def find(field, type, nth, path=()):
-    """The nth message of a type, from 0. Generated ids differ from run to run."""
+    """Returns the nth message of a type, counting from 0. Ids cannot be used, because they differ on each run."""
     values = state_in(path).values if path else current_values()
     return [message for message in values[field] if message.type == type][nth]
 ''',
     "invoke_until": '''
 
 def invoke_until(input, stops):
-    """Runs a step at a time, until the graph and each subgraph on the way is at its step."""
+    """Runs one step at a time, until the graph and each subgraph in `stops` has reached its step number."""
     graphs = [graph]
     for node, _ in stops[-1][0]:
         graphs.append(graphs[-1].nodes[node].subgraphs[0])
@@ -175,7 +184,7 @@ def invoke_until(input, stops):
     "hold": '''
 
 def hold(update):
-    """Writes to the state and runs nothing. Unlike update_state, this leaves what is next as it is."""
+    """Writes to the state without running a node. Unlike update_state, it does not change which nodes are next."""
     from langgraph.errors import GraphDrained
     from langgraph.runtime import RunControl
 
@@ -187,7 +196,7 @@ def hold(update):
     "answer": '''
 
 def answer(answers):
-    """Answers the waiting interrupts, by their order."""
+    """Returns the Command that answers the waiting interrupts. `answers` is keyed by their position."""
     if not graph.get_state(config).interrupts:
         invoke(None)  # update_state drops the interrupts, so they are raised again
     waiting = graph.get_state(config).interrupts
@@ -195,92 +204,27 @@ def answer(answers):
 ''',
 }
 
-SETUP += """
 
-def current_values():
-    try:
-        return graph.get_state(config).values
-    except ValueError:  # get_state refuses Pydantic state that is not valid
-        saved = saver.get_tuple(config).checkpoint["channel_values"]
-        return {key: value for key, value in saved.items() if key in graph.builder.channels}
-"""
-
-END = """
+_END = """
 print(json.dumps(current_values(), indent=2, default=lambda v: v.model_dump() if hasattr(v, "model_dump") else repr(v)))
 loop.run(cleanup.aclose())
 """
 
 
-# The lines of an exported script that import and build its graph.
+_FACTORY_ARGUMENTS = {
+    "config": "config",
+    "runtime": "server_runtime()",
+    "checkpointer": "InMemorySaver()",
+    "store": "store",
+}
 
-_SUPPLIES = {"config": "config", "runtime": "server_runtime()", "checkpointer": "InMemorySaver()", "store": "store"}
-
-
-def loading_lines(target: Target, endpoint: Endpoint | None, info: TargetInfo, helpers: set[str]) -> list[str]:
-    """Adds the helpers that the lines call to `helpers`."""
-    location, expression = target.location, target.attribute
-    folders = [target.folder] if target.folder else []
-    lines = []
-    if is_project(location):
-        project = Project.read(Path(location))
-        location, expression = project_graph(project, project_targets(target)[0].name)
-        folders = [str(folder) for folder in project.import_path()]
-        if env := project.env_file():
-            lines += ["from dotenv import load_dotenv", f"load_dotenv({str(env)!r})"]
-
-    parts = parse_expression(expression) if expression else []
-    name = parts[0] if parts else None
-    if folders or location.endswith(".py"):
-        helpers.add("load")
-        lines.append(bracket("target = load(", [repr(location), repr(name), repr(folders)], ")"))
-    else:
-        lines.append(f"from {location} import {name or 'graph'} as target")
-
-    roles, supplies = info.factory or {}, dict(_SUPPLIES)
-    if "runtime" in roles.values():
-        helpers.add("server_runtime")
-    if endpoint:
-        lines.append("from langchain_openai import ChatOpenAI")
-        settings = [f"{key}={value!r}" for key, value in vars(endpoint).items() if value is not None]
-        supplies["model"] = bracket("ChatOpenAI(", [*settings, 'api_key=os.environ.get("OPENAI_API_KEY", "none")'], ")")
-    supplied = {key: supplies[role] for key, role in roles.items() if role in supplies}
-    lines.append(f"graph = prepare({_built(parts[1:], supplied)})")
-    if info.is_async:
-        helpers.add("enter")
-        lines.append("is_async = True")
-    if info.has_store:
-        lines.append("graph.store = graph.store or store")
-    return lines
-
-
-def _built(parts: list[Part], supplied: dict[str, str]) -> str:
-    """The target's expression, with what its factories were given. `supplied` has the keys of `TargetInfo.factory`."""
-
-    def supplied_to(call_number: str) -> list[str]:
-        keys = {key: key.rpartition(".") for key in supplied}
-        return [f"{name}={supplied[key]}" for key, (number, _, name) in keys.items() if number == call_number]
-
-    source, calls = "target", 0
-    for position, part in enumerate(parts, start=1):
-        if not isinstance(part, Call):
-            source += f".{part}"
-            continue
-        literals = [*map(repr, part.args), *(f"{name}={value!r}" for name, value in part.kwargs.items())]
-        source = bracket(f"{source}(", [*literals, *supplied_to(str(calls))], ")")
-        calls += 1
-        if position < len(parts):
-            source = f"awaited({source})"
-    if arguments := supplied_to(""):
-        source = bracket(f"{source}(", arguments, ")")
-    return source
-
-
-# A plain LangGraph script that repeats a run: its input, edits and re-invokes, in order.
 
 _LAST_LINE = b"# A new export replaces this file only while it is unchanged. Checksum: "
+"""Identifies a script as an export. Scripts of earlier releases end with it too, so it must not change."""
 
 
 def write(runs: list[Run]) -> bytes:
+    """Returns the script. Raises Refused for a run that plain LangGraph cannot repeat."""
     run = runs[0]
     if run.invocations[0].kind == "open":
         raise Refused(
@@ -297,7 +241,7 @@ def write(runs: list[Run]) -> bytes:
                 f"Snapshot {snapshot.index} came from outside the graph ({snapshot.edit.summary}), which a script "
                 "cannot repeat. Export a .reel."
             )
-    # LangGraph reaches a paused subgraph through its node, and so only the first that the node calls.
+    # LangGraph reaches a paused subgraph through its node, so it can reach only the first one that a node calls.
     cuts = [run.snapshots[item.first - 1] for item in run.invocations[1:] if item.kind == "continue"]
     for snapshot in (*cuts, *(snapshot for snapshot in run.snapshots if snapshot.edit)):
         if any(part.isdigit() for part in (snapshot.task or "").split("|")):
@@ -308,8 +252,8 @@ def write(runs: list[Run]) -> bytes:
     return _signed(_Script(run).text().encode())
 
 
-def is_ours(file: BinaryIO) -> bool:
-    """A script that a person has worked on is theirs."""
+def is_export(file: BinaryIO) -> bool:
+    """Returns whether the file is an exported script that the user has not changed since."""
     script = file.read().replace(b"\r\n", b"\n")
     return script == _signed(script.rpartition(_LAST_LINE)[0])
 
@@ -319,7 +263,7 @@ def _signed(script: bytes) -> bytes:
 
 
 def replay_notice(tasks: Iterable[Task]) -> str:
-    """Where these tasks had recorded or typed answers, that the script has none."""
+    """Returns a warning if these tasks used recorded or typed answers, which the script does not have."""
     calls = [call for task in tasks for call in task.all_calls if call.answered != "live"]
     if not calls:
         return ""
@@ -329,6 +273,8 @@ def replay_notice(tasks: Iterable[Task]) -> str:
 
 
 class _Script:
+    """Builds the text of the script for one run."""
+
     def __init__(self, run: Run) -> None:
         self.run = run
         self.source = Source(run.table, self._id_source)
@@ -337,7 +283,7 @@ class _Script:
         self.before: Snapshot | None = None
         self.loaded: object = None
         self.settings: list[str] = []
-        self.held: list[str] = []
+        self.pending_edits: list[str] = []
         """Edits that LangGraph keeps as pending writes, which a later update_state would drop."""
         self.extra_steps: Counter[str | None] = Counter()
 
@@ -352,17 +298,17 @@ class _Script:
                 self._invoke(invocation, [snapshot for snapshot in own if not snapshot.edit], number)
             for snapshot in (snapshot for snapshot in own if snapshot.edit):
                 self._edit(snapshot)
-        used = "".join(text for name, text in HELPERS.items() if name in self.helpers)
-        return HEAD + self.source.imports() + SETUP + used + "\n\n" + "\n".join(self.lines) + END
+        used = "".join(text for name, text in _HELPERS.items() if name in self.helpers)
+        return _HEAD + self.source.imports() + _SETUP + used + "\n\n" + "\n".join(self.lines) + _END
 
     def _tasks_of(self, number: int, own: list[Snapshot]) -> list[Task]:
-        """Those of an invocation, with the step that it left unfinished."""
+        """Returns the tasks of an invocation, including those of a step that it left unfinished."""
         last = own[-1].index if own else self.run.invocations[number].first - 1
         steps = [step for halt in self.run.halts if halt.last == last for step in halt.steps]
         return [*(task for item in own for task in item.tasks), *(task for step in steps for task in step.tasks)]
 
     def _id_source(self, key: str, id: str) -> str | None:
-        """Generated ids differ on each run, so a message is found by its type and its place."""
+        """Returns code that finds a message's id by its type and position, since generated ids differ on each run."""
         for name, ref in self.before.state.items() if self.before else ():
             seen: Counter[str] = Counter()
             for message in messages_in(self.run.table, ref):
@@ -389,11 +335,11 @@ class _Script:
             self.lines += settings
         if invocation.target and (invocation.target, invocation.endpoint) != self.loaded:
             self.loaded = invocation.target, invocation.endpoint
-            self.lines += [*loading_lines(invocation.target, invocation.endpoint, info, self.helpers), ""]
+            self.lines += [*_loading_lines(invocation.target, invocation.endpoint, info, self.helpers), ""]
         self.lines += [store_source(self.source, item) for item in invocation.memory]
 
     def _settings(self, invocation: Invocation, info: TargetInfo) -> list[str]:
-        """The lines that set `context` and `config`; none while they are as the script begins."""
+        """Returns the lines that set `context` and `config`, or none if the script's initial values still apply."""
         context, configurable, rest = invocation.context, invocation.config, invocation.call_config
         if not (context or configurable or rest or self.settings):
             return []
@@ -421,7 +367,7 @@ class _Script:
             by_id = isinstance(value, dict) and value and all(len(key) == 32 for key in value)
             by_order = {ids.index(key) if key in ids else 0: part for key, part in value.items()} if by_id else None
             given = f"answer({source.data(by_order)})" if by_order else f"answer({{0: {given}}})"
-        self.held = []
+        self.pending_edits = []
         last = made[-1] if made else None
         halt = next((halt for halt in run.halts if last and halt.last == last.index), None)
         ran_out = halt and (halt.interrupts or (halt.error and halt.error.traceback))
@@ -451,11 +397,13 @@ class _Script:
         self.lines.append(f"{name} = {source.fields(edit.update)}")
         if edit.as_node is None and not snapshot.path:
             self.helpers.add("hold")
-            self.held.append(name)
+            self.pending_edits.append(name)
             self.lines += [f"hold({name})", ""]
             return
-        update = f"[{', '.join(f'*{item}.items()' for item in [*self.held, name])}]" if self.held else name
-        if edit.goto or self.held:
+        update = (
+            f"[{', '.join(f'*{item}.items()' for item in [*self.pending_edits, name])}]" if self.pending_edits else name
+        )
+        if edit.goto or self.pending_edits:
             update = bracket(
                 "Command(",
                 [f"update={update}", f"goto={bracket('[', [source.ref(ref) for ref in edit.goto], ']')}"],
@@ -468,5 +416,64 @@ class _Script:
             START,
         )
         self.lines += [bracket("update_state(", [where, update, f"as_node={source.data(node)}"], ")"), ""]
-        self.held = []
+        self.pending_edits = []
         self.extra_steps[snapshot.task] += 1
+
+
+def _loading_lines(target: Target, endpoint: Endpoint | None, info: TargetInfo, helpers: set[str]) -> list[str]:
+    """Returns the lines that import and build the graph, and adds the helpers that they call to `helpers`."""
+    location, expression = target.location, target.attribute
+    folders = [target.folder] if target.folder else []
+    lines = []
+    if is_project(location):
+        project = Project.read(Path(location))
+        location, expression = project_graph(project, project_targets(target)[0].name)
+        folders = [str(folder) for folder in project.import_path()]
+        if env := project.env_file():
+            lines += ["from dotenv import load_dotenv", f"load_dotenv({str(env)!r})"]
+
+    parts = parse_expression(expression) if expression else []
+    name = parts[0] if parts else None
+    if folders or location.endswith(".py"):
+        helpers.add("load")
+        lines.append(bracket("target = load(", [repr(location), repr(name), repr(folders)], ")"))
+    else:
+        lines.append(f"from {location} import {name or 'graph'} as target")
+
+    roles, supplies = info.factory or {}, dict(_FACTORY_ARGUMENTS)
+    if "runtime" in roles.values():
+        helpers.add("server_runtime")
+    if endpoint:
+        lines.append("from langchain_openai import ChatOpenAI")
+        settings = [f"{key}={value!r}" for key, value in vars(endpoint).items() if value is not None]
+        supplies["model"] = bracket("ChatOpenAI(", [*settings, 'api_key=os.environ.get("OPENAI_API_KEY", "none")'], ")")
+    supplied = {key: supplies[role] for key, role in roles.items() if role in supplies}
+    lines.append(f"graph = prepare({_factory_expression(parts[1:], supplied)})")
+    if info.is_async:
+        helpers.add("enter")
+        lines.append("is_async = True")
+    if info.has_store:
+        lines.append("graph.store = graph.store or store")
+    return lines
+
+
+def _factory_expression(parts: list[Part], supplied: dict[str, str]) -> str:
+    """Returns the target's expression with its factories' arguments. `supplied` is keyed like `TargetInfo.factory`."""
+
+    def supplied_to(call_number: str) -> list[str]:
+        keys = {key: key.rpartition(".") for key in supplied}
+        return [f"{name}={supplied[key]}" for key, (number, _, name) in keys.items() if number == call_number]
+
+    source, calls = "target", 0
+    for position, part in enumerate(parts, start=1):
+        if not isinstance(part, Call):
+            source += f".{part}"
+            continue
+        literals = [*map(repr, part.args), *(f"{name}={value!r}" for name, value in part.kwargs.items())]
+        source = bracket(f"{source}(", [*literals, *supplied_to(str(calls))], ")")
+        calls += 1
+        if position < len(parts):
+            source = f"awaited({source})"
+    if arguments := supplied_to(""):
+        source = bracket(f"{source}(", arguments, ")")
+    return source

@@ -1,4 +1,7 @@
-"""A .reel's path, where a run's id is expected."""
+"""Imports runs that were saved elsewhere: checkpoint databases, Agent Servers, message files and .reel files.
+
+`sources` is the entry point. This module only lets a .reel's path be used where a run's id is expected.
+"""
 
 from statereel.storage import Store
 
@@ -8,7 +11,7 @@ def is_reel_path(text: str) -> bool:
 
 
 def run_id_for(store: Store, text: str) -> str:
-    """A reel is opened into the store."""
+    """Returns `text` if it is a run's id. If it is the path of a .reel, imports that file and returns the new id."""
     if not is_reel_path(text):
         return text
     from statereel.importers.sources import open_source  # imports LangChain

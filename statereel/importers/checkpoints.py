@@ -1,4 +1,7 @@
-"""What a stored checkpoint says, in the layouts of every LangGraph release since 0.1."""
+"""Reads stored checkpoints, in the layouts of every LangGraph release since 0.1, into one common form.
+
+Nothing that the data names is imported or called. An instance of an unknown class becomes a stand-in.
+"""
 
 import json
 from contextlib import suppress
@@ -14,6 +17,8 @@ from statereel.compat.names import (
     ANY_TRIGGER,
     BOOKKEEPING,
     END,
+    ERROR,
+    INTERRUPT,
     JOIN,
     OVERWRITE,
     PREVIOUS,
@@ -24,16 +29,19 @@ from statereel.compat.names import (
     START,
     TRIGGER,
 )
-from statereel.importers.message_formats import read_message
+from statereel.importers.message_formats import list_or_empty, lowered, read_message
 from statereel.model.continuation import is_deferred
 from statereel.model.graph import GraphInfo
 
-# A checkpoint as the readers hand it on, whichever database, server or file it came from.
+# The modules of the few harmless types that LangGraph's strict deserializer will build.
+_STANDARD = ("builtins", "collections", "datetime", "decimal", "ipaddress", "pathlib", "re", "uuid", "zoneinfo")
+
+_RENAMED = {ROOT: "root", END: "output", PREVIOUS: "previous"}
 
 
 @dataclass
 class SavedTask:
-    """What one task of the following step wrote."""
+    """One task of a step, and what it wrote."""
 
     id: str = ""
     node: str | None = None
@@ -44,7 +52,7 @@ class SavedTask:
 
 @dataclass
 class SavedCall:
-    """The call of the graph that made a checkpoint, which only a server keeps."""
+    """The call of the graph that produced a checkpoint. Only an Agent Server keeps this."""
 
     graph: GraphInfo
     input: Any = None
@@ -55,7 +63,9 @@ class SavedCall:
 
 
 @dataclass
-class Saved:
+class SavedCheckpoint:
+    """A checkpoint in the same form whether it came from a database, a server or a file."""
+
     id: str
     parent: str | None = None
     ns: str = ""
@@ -73,27 +83,28 @@ class Saved:
     unstored: list[str] = field(default_factory=list)
     """Fields with a version and no value, as a DeltaChannel leaves them."""
     made_by: list[SavedTask] = field(default_factory=list)
-    """Old releases keep the step's writes with its result."""
+    """The tasks of the step that produced this checkpoint. Only old releases store them here."""
     tasks: list[SavedTask] = field(default_factory=list)
+    """The tasks of the step that follows this checkpoint."""
     call: SavedCall | None = None
     partial: bool = False
-    """The data has no control channels and no writes to them: `next` and the tasks are all that it tells."""
+    """True if the data has no control channels, so that only `next` and `tasks` say what runs next."""
 
 
-# LangGraph's stored values, read without importing or calling what they name.
-
-# LangGraph's strict reader builds its short list of harmless types from these, and nothing else.
-_STANDARD = ("builtins", "collections", "datetime", "decimal", "ipaddress", "pathlib", "re", "uuid", "zoneinfo")
+# Decoding values
 
 
 class Decoder:
-    """Each checkpoint repeats the messages of the last, so equal bytes give the very same object."""
+    """Decodes stored values.
+
+    Equal bytes give the same object, since each checkpoint repeats the last one's messages.
+    """
 
     def __init__(self) -> None:
         self._made: dict[tuple[int, bytes], Any] = {}
 
     def value(self, kind: str | None, data: Any) -> Any:
-        """Raises for what is damaged, encrypted or pickled."""
+        """Decodes a value of this stored type. Raises if it is damaged, encrypted or pickled."""
         if kind in ("null", "empty"):
             return None
         if kind in ("bytes", "bytearray"):
@@ -131,8 +142,11 @@ class Decoder:
         return _object(module, name, arguments if code == packed_classes.BY_POSITION else [arguments], {})
 
 
-def glance(kind: str | None, data: Any) -> Any:
-    """Enough of a value for a list of threads, and far quicker: an object is just its fields."""
+def decode_preview(kind: str | None, data: Any) -> Any:
+    """Decodes just enough of a value for a list of threads.
+
+    Objects become dicts of their fields, which is much faster.
+    """
     if kind == "msgpack":
         return ormsgpack.unpackb(bytes(data), ext_hook=_fields, option=ormsgpack.OPT_NON_STR_KEYS)
     if kind in ("json", None):
@@ -141,7 +155,7 @@ def glance(kind: str | None, data: Any) -> Any:
 
 
 def _fields(code: int, data: bytes) -> Any:
-    parts = glance("msgpack", data)
+    parts = decode_preview("msgpack", data)
     if code == packed_classes.DELTA_SNAPSHOT:
         return parts
     return parts[2] if code in packed_classes.BY_KEYWORD else None
@@ -170,17 +184,16 @@ def _object(module: str, name: str, args: list[Any], fields: dict[str, Any]) -> 
     )
 
 
-# What a stored checkpoint says, in the layouts of every LangGraph release since 0.1.
-
-_RENAMED = {ROOT: "root", END: "output", PREVIOUS: "previous"}
+# Reading checkpoints and writes
 
 
 def field_name(channel: str) -> str | None:
+    """Returns the name under which a channel is shown as a field, or None for a control channel."""
     return _RENAMED.get(channel, None if channel.startswith(BOOKKEEPING) else channel)
 
 
 def _is_due(channel: str, value: Any) -> bool:
-    """Whether a trigger's node runs in the next step."""
+    """Returns whether a trigger's node runs in the next step."""
     if is_deferred(value):
         value, others_have_finished = value
         if not others_have_finished:
@@ -193,9 +206,10 @@ def _is_due(channel: str, value: Any) -> bool:
 
 def read_checkpoint(
     ns: str, id: str, parent: str | None, checkpoint: dict[str, Any], metadata: dict[str, Any]
-) -> Saved:
+) -> SavedCheckpoint:
+    """Converts a decoded checkpoint and its metadata to the common form."""
     channels, seen = dict(checkpoint["channel_values"]), dict(checkpoint.get("versions_seen") or {})
-    saved = Saved(id, parent or None, ns, int(metadata.get("step", 0)), str(metadata.get("source", "loop")))
+    saved = SavedCheckpoint(id, parent or None, ns, int(metadata.get("step", 0)), str(metadata.get("source", "loop")))
     saved.parents = {str(key): str(value) for key, value in (metadata.get("parents") or {}).items()}
     saved.seen = {
         node: versions for node, versions in seen.items() if versions and (node == START or not node.startswith("__"))
@@ -231,8 +245,11 @@ def read_checkpoint(
     return saved
 
 
-def add_write(saved: Saved, task_id: str, path: str, channel: str, value: Any) -> None:
-    """`path` is "~__pregel_pull, model", or "~__pregel_push, 0000000002, …" for a Send; old files have none."""
+def add_write(saved: SavedCheckpoint, task_id: str, path: str, channel: str, value: Any) -> None:
+    """Adds a pending write to its task.
+
+    `path` is "~__pregel_pull, model", or "~__pregel_push, 0000000002, …" for a Send. Old files have no path.
+    """
     if not saved.tasks or saved.tasks[-1].id != task_id:
         task, (kind, _, rest) = SavedTask(task_id), path.lstrip("~").partition(", ")
         index, sends = rest.partition(",")[0], saved.control.get(SENDS, [])
@@ -244,3 +261,13 @@ def add_write(saved: Saved, task_id: str, path: str, channel: str, value: Any) -
         saved.tasks.append(task)
     saved.tasks[-1].writes.append((channel, value))
     saved.tasks[-1].called |= channel == RETURN
+
+
+def interrupt_and_error_writes(task: dict[str, Any]) -> list[tuple[str, Any]]:
+    """Returns a task's interrupts and error as the writes that a checkpointer would hold."""
+    writes: list[tuple[str, Any]] = []
+    if asked := [lowered(item) for item in list_or_empty(task.get("interrupts"))]:
+        writes.append((INTERRUPT, [Interrupt(item.get("value"), id=str(item.get("id", ""))) for item in asked]))
+    if task.get("error"):
+        writes.append((ERROR, task["error"]))
+    return writes

@@ -1,4 +1,4 @@
-"""Databases that PostgresSaver or ShallowPostgresSaver wrote, through a connection that the server keeps read-only."""
+"""Reads threads from the databases of SqliteSaver, PostgresSaver and ShallowPostgresSaver, without writing to them."""
 
 import re
 import sqlite3
@@ -12,47 +12,52 @@ from typing import Any
 from urllib.parse import unquote
 
 from statereel.errors import Refused
-from statereel.importers.checkpoints import Decoder, Saved, add_write, glance, read_checkpoint
+from statereel.importers.checkpoints import Decoder, SavedCheckpoint, add_write, decode_preview, read_checkpoint
 from statereel.importers.thread_list import ThreadRow, ThreadSource, checkpoint_metadata, last_message, time_of
 from statereel.storage.database import sqlite_uri
 
-# Reading threads from a checkpoint database, a page or a thread at a time.
-
 _DAMAGE = (ValueError, TypeError, LookupError, AttributeError, RecursionError)
-"""What a glance at a damaged row raises."""
+"""The errors that `decode_preview` can raise for a damaged row."""
+
+SQLITE_HEADER = b"SQLite format 3\0"
+
+_URL = re.compile(r"postgres(?:ql)?(?:\+\w+)?://", re.IGNORECASE)
+_PARTS = re.compile(r"(?:[^:@/]*(?::(?P<password>.*))?@)?(?P<place>[^@?]*)(?P<query>\?[^@]*)?", re.DOTALL)
 
 
 class CheckpointDatabase(ThreadSource):
+    """Lists and reads threads. A subclass supplies the queries for one kind of database."""
+
     id_column = "checkpoint_id"
     keeps_history = True
 
     @abstractmethod
     def rows(self, query: str, *parameters: Any) -> Iterable[Any]:
-        """`?` stands for a parameter."""
+        """Runs a query, in which `?` stands for a parameter."""
 
     @abstractmethod
     def checkpoints(self, thread: str, decoder: Decoder) -> Iterator[tuple[str, str, str | None, Any]]:
-        """Namespace, id, parent, and a function that gives the checkpoint and its metadata."""
+        """Yields each checkpoint's namespace, id and parent, and a function that loads it and its metadata."""
 
     @abstractmethod
     def writes(self, thread: str) -> Iterable[Any]:
-        """Namespace, checkpoint id, task id, task path, channel, type and data, in the order applied."""
+        """Returns each write's namespace, checkpoint id, task id, task path, channel, type and data, in order."""
 
     @abstractmethod
     def newest(self, threads: list[str]) -> Iterator[tuple[str, Any]]:
-        """Each thread, and a function that gives a glance at its newest checkpoint and that one's metadata."""
+        """Yields each thread, with a function that loads a preview of its newest checkpoint and metadata."""
 
     @abstractmethod
     def newest_write(self, thread: str, channel: str) -> Iterable[Any]:
-        """Its type and data, if there is one."""
+        """Returns one row with the type and data of the newest write to a channel, or no rows."""
 
     def newest_first(self, skip: int, batch: int) -> Iterator[ThreadRow]:
-        """The order comes from the index alone. Of each thread, one checkpoint is read."""
+        """Yields the threads. They are ordered by the index alone, and only one checkpoint of each is read."""
         query = (
             "SELECT thread_id, count(*) FROM checkpoints GROUP BY thread_id"
             f" ORDER BY max({self.id_column}) DESC, thread_id LIMIT ? OFFSET ?"
         )
-        # Ordering takes as long for a batch as for all, so whoever wants more than one batch gets the rest at once.
+        # Sorting takes as long for one batch as for all threads, so after the first batch, all the rest are fetched.
         first = list(self.rows(query, batch, skip))
         yield from self._described(first)
         if len(first) == batch:
@@ -64,7 +69,7 @@ class CheckpointDatabase(ThreadSource):
         loaders = dict(self.newest([str(id) for id, _ in counts]))
         for id, count in counts:
             row = ThreadRow(str(id), count)
-            with suppress(*_DAMAGE):  # the thread is listed all the same, and opening it says what is wrong
+            with suppress(*_DAMAGE):  # the thread is still listed, and opening it reports the damage
                 checkpoint, metadata = loaders[row.id]()
                 row.metadata = checkpoint_metadata(metadata)
                 row.updated = time_of(checkpoint.get("ts"))
@@ -74,16 +79,20 @@ class CheckpointDatabase(ThreadSource):
             yield row
 
     def _last_written_message(self, thread: str) -> str:
-        """A DeltaChannel leaves only writes."""
+        """Returns the last message from the newest write, for a DeltaChannel, which stores only writes."""
         for kind, data in list(self.newest_write(thread, "messages")):
-            write = glance(kind, data)
+            write = decode_preview(kind, data)
             return last_message({"messages": write}) or last_message({"messages": [write]})
         return ""
 
-    def read(self, thread: str, skipped: Counter[str], notes: list[str]) -> list[Saved]:
+    def read(self, thread: str, skipped: Counter[str], notes: list[str]) -> list[SavedCheckpoint]:
         if not self.keeps_history:
             notes.append("ShallowPostgresSaver keeps only a thread's newest state, so there are no earlier steps.")
-        decoder, found, lost_parents = Decoder(), dict[tuple[str, str], Saved](), dict[str | None, str | None]()
+        decoder, found, lost_parents = (
+            Decoder(),
+            dict[tuple[str, str], SavedCheckpoint](),
+            dict[str | None, str | None](),
+        )
         for ns, id, parent, load in self.checkpoints(thread, decoder):
             parent = lost_parents.get(parent, parent)
             try:
@@ -100,13 +109,15 @@ class CheckpointDatabase(ThreadSource):
         return list(found.values())
 
 
-# Files that SqliteSaver wrote. SqliteSaver itself alters an old file just by reading it, so it is not used.
-
-SQLITE_HEADER = b"SQLite format 3\0"
+# SQLite
 
 
 @contextmanager
 def open_sqlite(path: Path, name: str) -> Iterator["SqliteCheckpoints"]:
+    """Opens a SqliteSaver file read-only.
+
+    SqliteSaver itself is not used, because it alters an old file by reading it.
+    """
     with path.open("rb") as file:
         uses_wal = file.read(20)[18:19] == b"\2"
     # Even a read-only connection leaves -wal and -shm files behind. With no -wal there, nothing needs them.
@@ -116,7 +127,7 @@ def open_sqlite(path: Path, name: str) -> Iterator["SqliteCheckpoints"]:
     try:
         with closing(sqlite3.connect(uri, timeout=10, uri=True)) as db:
             db.execute("PRAGMA trusted_schema = OFF")
-            db.execute("BEGIN")  # one view of the file while its owner goes on writing
+            db.execute("BEGIN")  # a consistent view, even while another program writes
             yield SqliteCheckpoints(db, name)
     except sqlite3.Error as error:
         raise Refused(
@@ -168,7 +179,7 @@ class SqliteCheckpoints(CheckpointDatabase):
     def newest(self, threads: list[str]) -> Iterator[tuple[str, Any]]:
         def load(thread: str) -> tuple[Any, Any]:
             [(kind, checkpoint, metadata)] = self.rows(query, thread)
-            return glance(kind, checkpoint), glance("json", metadata or "{}")
+            return decode_preview(kind, checkpoint), decode_preview("json", metadata or "{}")
 
         column = partial(self._column, "checkpoints")
         kind, metadata, ns = column("type", "'json'"), column("metadata", "NULL"), column("checkpoint_ns", "''")
@@ -204,10 +215,7 @@ class SqliteCheckpoints(CheckpointDatabase):
         return self.rows(f"SELECT {', '.join(wanted)} FROM writes WHERE thread_id = ? ORDER BY 1, 2, 4, 3, idx", thread)
 
 
-# Databases that PostgresSaver or ShallowPostgresSaver wrote, through a connection that the server keeps read-only.
-
-_URL = re.compile(r"postgres(?:ql)?(?:\+\w+)?://", re.IGNORECASE)
-_PARTS = re.compile(r"(?:[^:@/]*(?::(?P<password>.*))?@)?(?P<place>[^@?]*)(?P<query>\?[^@]*)?", re.DOTALL)
+# PostgreSQL
 
 
 def is_postgres(source: str) -> bool:
@@ -216,6 +224,7 @@ def is_postgres(source: str) -> bool:
 
 @contextmanager
 def open_postgres(url: str) -> Iterator["PostgresCheckpoints"]:
+    """Connects in a session that the server keeps read-only. No error message includes the password."""
     rest = _URL.sub("", url.strip(), count=1)
     parts = _PARTS.fullmatch(rest)
     name = f"postgresql://{parts['place']}" if parts else "that PostgreSQL URL"
@@ -227,8 +236,8 @@ def open_postgres(url: str) -> Iterator["PostgresCheckpoints"]:
             "or beside it: pip install 'psycopg[binary]'."
         ) from None
     password = (parts["password"] if parts else rest) or ""
-    if re.search(r"[@/]", password):  # the driver would read part of it as the host, and quote that part
-        raise Refused("The password in the URL holds @ or /. Write them as %40 and %2F.")
+    if re.search(r"[@/]", password):  # psycopg would read part of it as the host, and quote that part
+        raise Refused("The password in the URL contains @ or /. Write them as %40 and %2F.")
     try:
         settings: dict[str, Any] = {"connect_timeout": 10} | psycopg.conninfo.conninfo_to_dict(f"postgresql://{rest}")
     except psycopg.Error:  # its message quotes the URL
@@ -236,7 +245,7 @@ def open_postgres(url: str) -> Iterator["PostgresCheckpoints"]:
     settings["options"] = f"{settings.get('options', '')} -c default_transaction_read_only=on"
     try:
         with psycopg.connect(**settings) as db:
-            db.isolation_level = psycopg.IsolationLevel.REPEATABLE_READ  # one view while its owner goes on writing
+            db.isolation_level = psycopg.IsolationLevel.REPEATABLE_READ  # a consistent view during others' writes
             yield PostgresCheckpoints(db, name)
     except psycopg.errors.UndefinedTable:
         raise Refused(
@@ -303,7 +312,7 @@ class PostgresCheckpoints(CheckpointDatabase):
 
     def newest(self, threads: list[str]) -> Iterator[tuple[str, Any]]:
         def load(checkpoint: dict[str, Any], metadata: Any, blobs: list[Any]) -> tuple[Any, Any]:
-            values = {channel: glance(kind, blob) for channel, kind, blob in blobs}
+            values = {channel: decode_preview(kind, blob) for channel, kind, blob in blobs}
             return checkpoint | {"channel_values": values}, metadata
 
         same_version = "AND b.version = v.value" if self.keeps_history else ""

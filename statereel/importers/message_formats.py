@@ -1,4 +1,8 @@
-"""One message, in any of the forms that LangChain, OpenAI and Anthropic write."""
+"""Converts messages in the formats of LangChain, OpenAI, Anthropic and Gemini to LangChain messages.
+
+`read_message` reads a single chat message. Formats that are organized differently are first rewritten as chat messages
+by `as_chat`; `exchanged_items` and `system_prompt` find them in a request or a response.
+"""
 
 import json
 from typing import Any
@@ -6,8 +10,6 @@ from typing import Any
 from langchain_core.messages import BaseMessage, ToolMessage
 
 from statereel.codec.json_view import MESSAGE_CLASSES
-
-# One message, in any of the forms that LangChain, OpenAI and Anthropic write.
 
 _TYPES = {"user": "human", "assistant": "ai", "model": "ai", "developer": "system"} | {t: t for t in MESSAGE_CLASSES}
 _COPIED = ("name", "additional_kwargs", "response_metadata")
@@ -19,22 +21,32 @@ _TWO_WORDS = (
 )  # fmt: skip
 _SPELLINGS = {key.replace("_", ""): key for key in _TWO_WORDS}
 
+Json = dict[str, Any]
+
+_CALLS = ("function_call", "custom_tool_call")
+_RESULTS = ("function_call_output", "custom_tool_call_output")
+
 
 def lowered(data: Any) -> dict[str, Any]:
-    """A JSON object with its keys in lower case; anything else is empty."""
+    """Returns an object with lower-case keys, and known camelCase keys in snake_case. Returns {} for a non-object."""
     keys = ((str(key).strip().lower(), value) for key, value in data.items()) if isinstance(data, dict) else ()
     return {_SPELLINGS.get(key, key): value for key, value in keys}
 
 
-def word(value: Any) -> str:
+def list_or_empty(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else []
+
+
+def _word(value: Any) -> str:
     return value.strip().lower() if isinstance(value, str) else ""
 
 
 def _type_of(name: Any) -> str | None:
-    return _TYPES.get(word(name).removesuffix("chunk").removesuffix("message"))
+    return _TYPES.get(_word(name).removesuffix("chunk").removesuffix("message"))
 
 
 def _unwrapped(item: Any) -> dict[str, Any]:
+    """Returns a message's own fields, from inside the wrappers that LangChain and the providers put around them."""
     data = lowered(item)
     if isinstance(data.get("kwargs"), dict) and isinstance(data.get("id"), list) and data["id"]:
         return lowered(data["kwargs"]) | {"type": data["id"][-1]}
@@ -48,13 +60,13 @@ def _unwrapped(item: Any) -> dict[str, Any]:
 
 
 def chunk_fields(item: Any) -> dict[str, Any] | None:
-    """None unless the item is a piece of a streamed message."""
+    """Returns the item's fields if it is a chunk of a streamed message, and otherwise None."""
     data = _unwrapped(item)
-    return data if word(data.get("type")).endswith("chunk") else None
+    return data if _word(data.get("type")).endswith("chunk") else None
 
 
 def read_message(item: Any) -> list[BaseMessage]:
-    """Empty for what is no message. Anthropic puts several tool results in one, so there may be more."""
+    """Returns the messages in an item: none if it is not a message, and several for Anthropic's tool results."""
     if isinstance(item, list) and len(item) == 2 and isinstance(item[0], str) and _type_of(item[0]):
         item = {"role": item[0], "content": item[1]}
     data = _unwrapped(item)
@@ -88,7 +100,7 @@ def _messages(kind: str, data: dict[str, Any]) -> list[BaseMessage]:
         return results
     parts = {key: data[key] for key in (*_COPIED, *_BY_TYPE.get(kind, ())) if data.get(key) not in (None, "")}
     if kind == "tool":
-        parts["status"] = "error" if word(data.get("status")) == "error" else "success"
+        parts["status"] = "error" if _word(data.get("status")) == "error" else "success"
         parts["name"] = data.get("name") or data.get("tool_name") or None
         return [
             ToolMessage(content, id=id if position == 0 else None, tool_call_id=call, **parts)
@@ -100,15 +112,15 @@ def _messages(kind: str, data: dict[str, Any]) -> list[BaseMessage]:
 
 
 def _answered(result: dict[str, Any]) -> list[str]:
-    """The ids of the calls that a result answers; one empty id where it names none."""
+    """Returns the ids of the calls that a tool result answers, or one empty id if it has none."""
     named = next((result[key] for key in _CALL_IDS if result.get(key) not in (None, "", [])), "")
     return [str(id) for id in named] if isinstance(named, list) else [str(named)]
 
 
 def _block(block: Any) -> Any:
     known = lowered(block)
-    is_known = word(known.get("type")) in ("text", "tool_use", "tool_result")
-    return known | {"type": word(known["type"])} if is_known else block
+    is_known = _word(known.get("type")) in ("text", "tool_use", "tool_result")
+    return known | {"type": _word(known["type"])} if is_known else block
 
 
 def _is(block: Any, kind: str) -> bool:
@@ -143,26 +155,21 @@ def _calls(data: dict[str, Any], blocks: list[Any]) -> dict[str, Any]:
 
 
 def with_messages(value: Any) -> Any:
-    """A list that is all messages in their JSON form, as messages; any other value as it is."""
+    """Converts a list to messages if every item is a message in JSON form. Any other value is returned unchanged."""
     read = [read_message(item) if isinstance(item, dict) else [] for item in value] if isinstance(value, list) else []
     return [message for messages in read for message in messages] if read and all(read) else value
 
 
-# OpenAI Responses items and Gemini contents, rewritten as the chat messages that `read_message` knows.
-
-Json = dict[str, Any]
-
-_CALLS = ("function_call", "custom_tool_call")
-_RESULTS = ("function_call_output", "custom_tool_call_output")
+# OpenAI Responses items and Gemini contents
 
 
 def as_chat(items: list[Any]) -> list[Any]:
-    """Items of any other form stay as they are."""
+    """Rewrites OpenAI Responses items and Gemini contents as chat messages. Other items are returned unchanged."""
     chat: list[Any] = []
     unfinished = False  # Responses lists one turn of the model as several items: reasoning, text, each call
     for item in items:
         data = lowered(item)
-        kind = word(data.get("type"))
+        kind = _word(data.get("type"))
         part = _part_of_a_turn(kind, data)
         if part:
             _add_to_turn(chat, part)
@@ -183,7 +190,7 @@ def as_chat(items: list[Any]) -> list[Any]:
 
 
 def exchanged_items(body: Json) -> list[Any]:
-    """What a request or a response of either API holds, or a record of both."""
+    """Returns the items in a Responses or Gemini request, in a response, or in a record of both."""
     asked, answered = body.get("contents") or body.get("input"), body.get("output")
     if isinstance(asked, str) and (isinstance(answered, list) or body.keys() & {"model", "instructions"}):
         asked = [{"role": "user", "content": asked}]
@@ -194,7 +201,7 @@ def exchanged_items(body: Json) -> list[Any]:
 
 
 def system_prompt(body: Json) -> Any:
-    """The content of a system prompt that is given beside the messages, or None."""
+    """Returns the content of a system prompt that is given beside the messages, or None."""
     given = body.get("system") or body.get("instructions")
     given = given or (lowered(body.get("config")) | body).get("system_instruction")
     parts = lowered(given).get("parts")
@@ -202,7 +209,7 @@ def system_prompt(body: Json) -> Any:
 
 
 def _is_assistant(data: Json) -> bool:
-    return word(data.get("role")) == "assistant"
+    return _word(data.get("role")) == "assistant"
 
 
 def _part_of_a_turn(kind: str, data: Json) -> Json | None:
@@ -211,7 +218,7 @@ def _part_of_a_turn(kind: str, data: Json) -> Json | None:
     if kind in _CALLS:
         arguments = data.get("arguments") if kind == "function_call" else {"input": data.get("input")}
         return {"tool_calls": [{"id": data.get("call_id"), "name": data.get("name"), "arguments": arguments}]}
-    # Under the keys that langchain-openai has for them. As content, any other endpoint would reject them.
+    # These go under the keys that langchain-openai uses. In the content, any other endpoint would reject them.
     if kind == "reasoning":
         return {"additional_kwargs": {"reasoning": data}}
     if kind.endswith("_call") and kind != "tool_call":  # run by the provider, such as web_search_call
@@ -242,7 +249,7 @@ def _content(content: Any) -> Any:
 
 def _responses_block(block: Any) -> Any:
     data = lowered(block)
-    kind = word(data.get("type"))
+    kind = _word(data.get("type"))
     if kind in ("input_text", "output_text"):
         cited = {"annotations": data["annotations"]} if data.get("annotations") else {}
         return {"type": "text", "text": data.get("text") or "", **cited}
@@ -252,7 +259,7 @@ def _responses_block(block: Any) -> Any:
 
 
 def _from_gemini(content: Json) -> list[Json]:
-    """Its results come as parts of a user's turn, and each is a message of its own here."""
+    """Converts one Gemini turn. Its tool results are parts of a user turn, and each becomes a message of its own."""
     results, calls, blocks = [], [], []
     for part in content["parts"]:
         data = lowered(part)
@@ -276,7 +283,7 @@ def _gemini_block(part: Any) -> Json:
         kind = "thinking" if data.get("thought") else "text"
         return {"type": kind, kind: data["text"]}
     if file := lowered(data.get("inline_data") or data.get("file_data")):
-        kind = "image" if word(file.get("mime_type")).startswith("image/") else "file"
+        kind = "image" if _word(file.get("mime_type")).startswith("image/") else "file"
         source = {"base64": file["data"]} if "data" in file else {"url": file.get("file_uri")}
         return {"type": kind, "mime_type": file.get("mime_type"), **source}
     return {"type": "non_standard", "value": data}

@@ -1,4 +1,7 @@
-"""Checks the values of a reel, which anyone may have written. A few bytes of it can stand for a great many."""
+"""Reads a .reel file (see docs/sharing.md), and validates all of it before any of it is stored.
+
+Anyone may have written the file, and a few bytes in it can expand to a great many, so sizes are checked too.
+"""
 
 import json
 import time
@@ -22,19 +25,92 @@ from statereel.model.values import EMPTY_LIST, Node, Ref, Values, as_append, is_
 from statereel.storage.store import new_id
 from statereel.view.run_payload import run_payload
 
-# Checks the values of a reel, which anyone may have written. A few bytes of it can stand for a great many.
-
 _LONGEST_BLOB = 2 * limits.VALUE_BYTES
 _LARGEST_VALUE = 4 * limits.UNPACKED_BYTES
 
+GZIP_HEADER = b"\x1f\x8b"
+
+
+def unpack(data: bytes, name: str) -> bytes:
+    """Decompresses gzip data, and raises Refused if it is damaged or too large."""
+    inflater = zlib.decompressobj(wbits=31)
+    try:
+        # In pieces, so that a small file cannot use more memory than the limit.
+        pieces = [inflater.decompress(data, 1 << 20)]
+        while pieces[-1] and not inflater.eof and len(pieces) << 20 <= limits.UNPACKED_BYTES:
+            pieces.append(inflater.decompress(inflater.unconsumed_tail, 1 << 20))
+    except zlib.error:
+        raise Refused(f"{name} is damaged or was altered. Export it again.") from None
+    if not inflater.eof and pieces[-1]:
+        raise Refused(f"{name} unpacks to more than {limits.UNPACKED_BYTES // 10**6} MB. Export a shorter run.")
+    if not inflater.eof or inflater.unused_data:
+        raise Refused(f"{name} is cut off, or has extra data at its end. Download or export it again.")
+    return b"".join(pieces)
+
+
+def is_reel(unpacked: bytes) -> bool:
+    return unpacked.startswith(b"{") and f'"{FORMAT}"'.encode() in unpacked[:100]
+
+
+def read_reel(unpacked: bytes, name: str) -> list[Run]:
+    """Returns the runs in a decompressed reel, with new ids. The run that was exported comes first."""
+    altered = Refused(f"{name} is damaged or was altered. Export it again.")
+    first, _, body = unpacked.partition(b"\n")
+    try:
+        header = json.loads(first)
+        version = int(header["version"])
+    except (ValueError, KeyError, TypeError, RecursionError):
+        raise altered from None
+    if version > VERSION:
+        raise Refused(
+            f"{name} is a version {version} reel, from a newer statereel; this one reads up to {VERSION}. Upgrade."
+        )
+    if header.get("sha256") != checksum(body):
+        raise altered
+    data = json_text.parse(json_text.decode(body, name), name)
+    try:
+        return _runs(from_data(ReelBody, data))
+    except Exception:  # the checksum only detects accidents, since anyone can compute one
+        raise altered from None
+
+
+def _runs(body: ReelBody) -> list[Run]:
+    table, ids = checked_table(body.nodes), {item.summary.id: new_id() for item in body.runs}
+    runs: list[Run] = []
+    for item in body.runs:
+        run = Run(**vars(item.summary), halts=item.halts, table=table)
+        run.id, run.tree, run.pristine, run.tally = ids[run.id], next(iter(ids.values())), False, None
+        run.parent = run.parent and Parent(ids[run.parent.run], run.parent.at)
+        run.created = time.time() + len(runs) * 1e-6
+        # A file must never choose code to run, a server to call or a run to take answers from. Only the user does.
+        run.invocations = [replace(each, target=None, answers_from=None, foreign=True) for each in item.invocations]
+        run.snapshots = [body.snapshots[position].bind(table) for position in item.timeline]
+        if run.status == "running":
+            run.outcome.status = "stopped"
+        indexes = [snapshot.index for snapshot in run.snapshots]
+        if (
+            indexes != list(range(len(indexes)))
+            or not run.invocations
+            or not all(map(table.has, refs_of([item, *run.snapshots])))
+        ):
+            raise ValueError(run.id)
+        # Display and check the run once now, so that bad data fails here and not later.
+        run_payload(run, [])
+        findings(run)
+        runs.append(run)
+    return sorted(runs, key=lambda run: run.id != ids[body.first])
+
+
+# Validating the value table
+
 
 def checked_table(nodes: dict[str, ReelNode]) -> Values:
-    """Raises, with any kind of exception, if a node is not sound."""
-    checker = _Checker()
+    """Builds a value table from a reel's nodes. An invalid node may raise any kind of exception."""
+    validator = _NodeValidator()
     for ref, node in nodes.items():
         blob = None if node.blob is None else b64decode(node.blob)
-        checker.add(ref, Node(node.kind, node.text, node.type, blob, node.flaw, node.base))
-    return checker.table
+        validator.add(ref, Node(node.kind, node.text, node.type, blob, node.flaw, node.base))
+    return validator.table
 
 
 def _require(holds: object) -> None:
@@ -43,7 +119,7 @@ def _require(holds: object) -> None:
 
 
 def _checked_length(parts: Sequence[Any], new_part: type, base_length: int) -> int:
-    """Of the sequence that these parts make."""
+    """Validates the parts of a patch, and returns the length of the sequence that they make."""
     _require(isinstance(parts, list))
     for part in parts:
         if not isinstance(part, new_part):
@@ -52,7 +128,9 @@ def _checked_length(parts: Sequence[Any], new_part: type, base_length: int) -> i
     return length_of(parts)
 
 
-class _Checker:
+class _NodeValidator:
+    """Adds nodes to a table one at a time, validating each against those before it."""
+
     def __init__(self) -> None:
         self.table = Values()
         self._depths: dict[Ref, int] = {}
@@ -95,7 +173,7 @@ class _Checker:
         _require(keys in self._lists_of_strings or all(is_string(table, key) for key in table.items(keys)))
         self._lists_of_strings.add(keys)
         self._depths[ref] = self._depths.get(values, 1)
-        if module:  # whether its class may be built is decided when a graph is there
+        if module:  # whether the class may be built is decided later, when a graph is attached
             [name] = module
             _require(isinstance(name, str) and name and table.type(ref))
 
@@ -112,83 +190,10 @@ class _Checker:
         blob_parts = ormsgpack.unpackb(node.blob) if node.blob else []
         self._blob_lengths[ref] = _checked_length(blob_parts, bytes, self._blob_lengths[base])
         _require(self._blob_lengths[ref] <= _LONGEST_BLOB)
-        if as_append(table, ref):  # which has parsed all that is new
+        if as_append(table, ref):  # this has already parsed the new text
             _require(patch.opening == '"')
         elif length <= self._room_to_expand:
-            # Only its whole text shows that a patch makes JSON. An honest reel can hold far too much to try them all.
+            # Only expanding a patch shows that it is valid JSON, but even a valid reel can be too large to expand all.
             self._room_to_expand -= length
             _require(table.text(ref)[0] == patch.opening)
             self._leaf(ref)
-
-
-# Reads a .reel file (docs/sharing.md). All of it is checked before any of it is stored.
-
-GZIP_HEADER = b"\x1f\x8b"
-
-
-def unpack(data: bytes, name: str) -> bytes:
-    inflater = zlib.decompressobj(wbits=31)
-    try:
-        # In pieces, so that a small file cannot make us hold more than the limit.
-        pieces = [inflater.decompress(data, 1 << 20)]
-        while pieces[-1] and not inflater.eof and len(pieces) << 20 <= limits.UNPACKED_BYTES:
-            pieces.append(inflater.decompress(inflater.unconsumed_tail, 1 << 20))
-    except zlib.error:
-        raise Refused(f"{name} is damaged or was altered. Export it again.") from None
-    if not inflater.eof and pieces[-1]:
-        raise Refused(f"{name} unpacks to more than {limits.UNPACKED_BYTES // 10**6} MB. Export a shorter run.")
-    if not inflater.eof or inflater.unused_data:
-        raise Refused(f"{name} is cut off, or has been added to. Download or export it again.")
-    return b"".join(pieces)
-
-
-def is_reel(unpacked: bytes) -> bool:
-    return unpacked.startswith(b"{") and f'"{FORMAT}"'.encode() in unpacked[:100]
-
-
-def read_reel(unpacked: bytes, name: str) -> list[Run]:
-    altered = Refused(f"{name} is damaged or was altered. Export it again.")
-    first, _, body = unpacked.partition(b"\n")
-    try:
-        header = json.loads(first)
-        version = int(header["version"])
-    except (ValueError, KeyError, TypeError, RecursionError):
-        raise altered from None
-    if version > VERSION:
-        raise Refused(
-            f"{name} is a version {version} reel, from a newer statereel; this one reads up to {VERSION}. Upgrade."
-        )
-    if header.get("sha256") != checksum(body):
-        raise altered
-    data = json_text.parse(json_text.decode(body, name), name)
-    try:
-        return _runs(from_data(ReelBody, data))
-    except Exception:  # a checksum shows accidents only; anyone can make one
-        raise altered from None
-
-
-def _runs(body: ReelBody) -> list[Run]:
-    table, ids = checked_table(body.nodes), {item.summary.id: new_id() for item in body.runs}
-    runs: list[Run] = []
-    for item in body.runs:
-        run = Run(**vars(item.summary), halts=item.halts, table=table)
-        run.id, run.tree, run.pristine, run.tally = ids[run.id], next(iter(ids.values())), False, None
-        run.parent = run.parent and Parent(ids[run.parent.run], run.parent.at)
-        run.created = time.time() + len(runs) * 1e-6
-        # Only the person who starts statereel names code to run, a server to call or a run to draw answers from.
-        run.invocations = [replace(each, target=None, answers_from=None, foreign=True) for each in item.invocations]
-        run.snapshots = [body.snapshots[position].bind(table) for position in item.timeline]
-        if run.status == "running":
-            run.outcome.status = "stopped"
-        indexes = [snapshot.index for snapshot in run.snapshots]
-        if (
-            indexes != list(range(len(indexes)))
-            or not run.invocations
-            or not all(map(table.has, refs_of([item, *run.snapshots])))
-        ):
-            raise ValueError(run.id)
-        # What can be shown and checked now can be later.
-        run_payload(run, [])
-        findings(run)
-        runs.append(run)
-    return sorted(runs, key=lambda run: run.id != ids[body.first])

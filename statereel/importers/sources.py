@@ -1,4 +1,4 @@
-"""Tells what a source is by its content, reads it, and stores its runs all at once or not at all."""
+"""Imports a source: detects its kind from its address or content, reads it, and stores all of its runs or none."""
 
 import re
 import tempfile
@@ -22,53 +22,24 @@ from statereel.model.messages import messages_in, text_of
 from statereel.model.run import Run
 from statereel.storage import Store
 
-# What kind of address a source is, and a URL's password, taken out so that the URL can be shown.
-
 _SCHEME = r"[\w+]+://"
 _BEFORE_HOST = re.compile(rf"({_SCHEME}[^:/?]*):(?!\d+/[^@]*\?)(.*)@", re.DOTALL)
 _IN_QUERY = re.compile(r"(?<=[?&])password=([^&]*)&?")
 
 
-def is_url(source: str) -> bool:
-    return bool(re.match(_SCHEME, source)) and not source.startswith("sqlite://")
-
-
-def is_server(source: str) -> bool:
-    return source.strip().lower().startswith(("http://", "https://"))
-
-
-def split_password(source: str) -> tuple[str, str]:
-    """The source without its password, and the password. A path has none."""
-    password = ""
-    if not is_url(source):
-        return source, password
-    if found := _IN_QUERY.search(source):
-        source, password = _IN_QUERY.sub("", source).rstrip("?&"), found[1]
-    if found := _BEFORE_HOST.match(source):
-        source, password = f"{found[1]}@{source[found.end() :]}", password or found[2]
-    return source, unquote(password)
-
-
-def with_password(url: str, password: str) -> str:
-    if not password:
-        return url
-    return f"{url}{'&' if '?' in url else '?'}password={quote(password, safe='')}"
-
-
-# Tells what a source is by its content, reads it, and stores its runs all at once or not at all.
-
-
 @dataclass
 class Opened:
+    """The runs that were imported, with notes for the user and counts of what could not be read."""
+
     runs: list[Run] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     skipped: Counter[str] = field(default_factory=Counter)
 
     @property
     def first(self) -> Run:
-        """The run to show: of a forked thread, the line that is current."""
-        lines = [run for run in self.runs if run.tree == self.runs[0].tree]
-        return next((run for run in lines if run.name == CURRENT), lines[0])
+        """The run to show first. For a forked thread, that is its current branch."""
+        branches = [run for run in self.runs if run.tree == self.runs[0].tree]
+        return next((run for run in branches if run.name == CURRENT), branches[0])
 
     @property
     def report(self) -> list[str]:
@@ -77,11 +48,11 @@ class Opened:
 
 
 def _file(source: str) -> tuple[Path, bytes]:
-    """The path, and the file's first bytes."""
+    """Returns a source's path and the file's first bytes."""
     if is_url(source):
         # Not quoted: it may hold a password.
         raise Refused(
-            "statereel reads no URL but postgresql:// and an Agent Server's. Download the file, and open that."
+            "statereel can only read postgresql:// URLs and Agent Server addresses. Download the file, and open that."
         )
     try:
         path = Path(source.removeprefix("sqlite:///")).expanduser().resolve()
@@ -125,11 +96,13 @@ def is_database(data: bytes) -> bool:
 
 
 def list_threads(source: str, search: str = "", page: int = 0, key: str = "") -> list[ThreadRow]:
+    """Returns one page of the threads in a database or on an Agent Server, newest first."""
     with _thread_source(source, key) as database:
         return database.threads(search, page)
 
 
 def list_threads_in_bytes(data: bytes, name: str, search: str = "", page: int = 0) -> list[ThreadRow]:
+    """Like `list_threads`, for the contents of an uploaded SQLite file."""
     with _uploaded_database(data, name) as database:
         return database.threads(search, page)
 
@@ -137,7 +110,11 @@ def list_threads_in_bytes(data: bytes, name: str, search: str = "", page: int = 
 def open_source(
     store: Store, source: str, threads: Sequence[str] = (), search: str = "", page: int = 0, key: str = ""
 ) -> Opened:
-    """A path, a PostgreSQL URL, or an Agent Server's address and its `key`. The named threads, or else one page."""
+    """Imports from a path, a PostgreSQL URL, or an Agent Server's address with its API `key`.
+
+    It imports the named `threads`. If none are named, it imports all of a file, or one page of a database's or server's
+    threads that match `search`.
+    """
     if not is_postgres(source) and not is_server(source):
         path, start = _file(source)
         if start != SQLITE_HEADER:
@@ -146,13 +123,14 @@ def open_source(
                 return open_bytes(store, file.read(limits.FILE_BYTES + 1), path.name, threads)
     with _thread_source(source, key) as database:
         opened = _read_threads(database, threads, search, page)
-    return _keep(store, opened)
+    return _save_runs(store, opened)
 
 
 def open_bytes(store: Store, data: bytes, name: str, threads: Sequence[str] = ()) -> Opened:
+    """Like `open_source`, for the contents of a file called `name`."""
     if is_database(data):
         with _uploaded_database(data, name) as database:
-            return _keep(store, _read_threads(database, threads, "", 0))
+            return _save_runs(store, _read_threads(database, threads, "", 0))
     _check_size(len(data), name)
     opened = Opened()
     data = unpack(data, name) if data.startswith(GZIP_HEADER) else data
@@ -169,7 +147,7 @@ def open_bytes(store: Store, data: bytes, name: str, threads: Sequence[str] = ()
     for thread in set(threads) - {run.thread for run in opened.runs}:
         raise unknown("thread", thread, dict.fromkeys(run.thread for run in opened.runs if run.thread))
     opened.runs = [run for run in opened.runs if not threads or run.thread in threads]
-    return _keep(store, opened)
+    return _save_runs(store, opened)
 
 
 def _check_size(size: int, name: str) -> None:
@@ -206,7 +184,8 @@ def _read_threads(database: ThreadSource, threads: Sequence[str], search: str, p
     return opened
 
 
-def _keep(store: Store, opened: Opened) -> Opened:
+def _save_runs(store: Store, opened: Opened) -> Opened:
+    """Fills in each run's prompt and counts of findings, and stores the runs."""
     for run in opened.runs:
         chats = [ref for ref in run.snapshots[-1].state.values() if run.table.is_messages(ref)] if run.snapshots else []
         asked = [message for ref in chats[:1] for message in messages_in(run.table, ref) if message["type"] == "human"]
@@ -214,3 +193,32 @@ def _keep(store: Store, opened: Opened) -> Opened:
         run.tally, run.length = tally(run), len(run.snapshots)
     store.add_whole(opened.runs)
     return opened
+
+
+# Addresses
+
+
+def is_url(source: str) -> bool:
+    return bool(re.match(_SCHEME, source)) and not source.startswith("sqlite://")
+
+
+def is_server(source: str) -> bool:
+    return source.strip().lower().startswith(("http://", "https://"))
+
+
+def split_password(source: str) -> tuple[str, str]:
+    """Returns a URL without its password, so that it can be shown, and the password. A path is returned unchanged."""
+    password = ""
+    if not is_url(source):
+        return source, password
+    if found := _IN_QUERY.search(source):
+        source, password = _IN_QUERY.sub("", source).rstrip("?&"), found[1]
+    if found := _BEFORE_HOST.match(source):
+        source, password = f"{found[1]}@{source[found.end() :]}", password or found[2]
+    return source, unquote(password)
+
+
+def with_password(url: str, password: str) -> str:
+    if not password:
+        return url
+    return f"{url}{'&' if '?' in url else '?'}password={quote(password, safe='')}"

@@ -1,4 +1,4 @@
-"""A list of threads: what it shows of each, and how it is searched and paged."""
+"""Lists the threads of a database or an Agent Server: what is shown for each, and how they are searched and paged."""
 
 import re
 from abc import ABC, abstractmethod
@@ -10,7 +10,7 @@ from itertools import islice
 from typing import Any
 
 from statereel.errors import Refused
-from statereel.importers.checkpoints import Saved
+from statereel.importers.checkpoints import SavedCheckpoint
 from statereel.importers.message_formats import read_message
 from statereel.model.json_text import dumps
 from statereel.model.messages import text_of
@@ -25,9 +25,11 @@ _CALL_PREFIXES = ("__", "langgraph_", "checkpoint_", "ls_", "lc_")
 
 @dataclass
 class ThreadRow:
+    """What a list of threads shows for one thread."""
+
     id: str
     checkpoints: int | None = None
-    """A server does not say."""
+    """The number of checkpoints, or None for a server, which does not report it."""
     updated: datetime | None = None
     last_message: str = ""
     metadata: dict[str, Any] = field(default_factory=dict)
@@ -41,7 +43,11 @@ class ThreadRow:
         return [f"{key}={_as_text(value)}" for key, value in self.metadata.items()]
 
     def matches(self, search: str) -> bool:
-        """Only a date finds a time and only key=value a key, or a short search would find every thread."""
+        """Returns whether the thread matches a search.
+
+        The time is searched only for a date, and metadata keys only for key=value, or a short search would match every
+        thread.
+        """
         texts = [self.id, self.last_message]
         texts += self.pairs if "=" in search else map(_as_text, self.metadata.values())
         if _DATE.match(search):
@@ -50,7 +56,7 @@ class ThreadRow:
 
 
 class NoSteps(Refused):
-    """A thread that was created and never run."""
+    """Raised for a thread that was created but never run."""
 
 
 class ThreadSource(ABC):
@@ -60,13 +66,14 @@ class ThreadSource(ABC):
 
     @abstractmethod
     def newest_first(self, skip: int, batch: int) -> Iterator[ThreadRow]:
-        """All threads after the first `skip`, fetched `batch` at a time as they are asked for."""
+        """Yields all threads after the first `skip`, fetching `batch` at a time as they are needed."""
 
     @abstractmethod
-    def read(self, thread: str, skipped: Counter[str], notes: list[str]) -> list[Saved]:
-        """Empty where there is no such thread."""
+    def read(self, thread: str, skipped: Counter[str], notes: list[str]) -> list[SavedCheckpoint]:
+        """Returns a thread's checkpoints, or an empty list if there is no such thread."""
 
     def threads(self, search: str = "", page: int = 0) -> list[ThreadRow]:
+        """Returns one page of the threads that match `search`, newest first."""
         if not search:
             return list(islice(self.newest_first(skip=page * PAGE, batch=PAGE), PAGE))
         found = (row for row in self.newest_first(skip=0, batch=SEARCH_BATCH) if row.matches(search))
@@ -77,8 +84,8 @@ def _as_text(value: Any) -> str:
     return value if isinstance(value, str) else dumps(value)
 
 
-def callers_own(settings: Any) -> dict[str, Any]:
-    """A call's metadata or `configurable`, less what LangGraph and its server add to each."""
+def user_settings(settings: Any) -> dict[str, Any]:
+    """Returns a call's metadata or `configurable`, without the keys that LangGraph and its server add."""
     if not isinstance(settings, dict):
         return {}
     return {
@@ -89,7 +96,8 @@ def callers_own(settings: Any) -> dict[str, Any]:
 
 
 def checkpoint_metadata(metadata: Any) -> dict[str, Any]:
-    return {key: value for key, value in callers_own(metadata).items() if key not in _ADDED_KEYS}
+    """Returns the part of a checkpoint's metadata that the user set."""
+    return {key: value for key, value in user_settings(metadata).items() if key not in _ADDED_KEYS}
 
 
 def time_of(text: Any) -> datetime | None:
@@ -100,7 +108,7 @@ def time_of(text: Any) -> datetime | None:
 
 
 def last_message(values: Any) -> str:
-    """On one line. That of `messages`, or else of the first field that ends in a message."""
+    """Returns the last message as one line, from `messages` or else from the first field that ends in a message."""
     if not isinstance(values, dict):
         return ""
     for name in sorted(values, key=lambda name: name != "messages"):

@@ -19,7 +19,7 @@ def test_the_share_menu_downloads_a_test_that_passes_with_its_reel(screen, tmp_p
     dialog.get_by_text("Refuse if it holds").click()
     screen.shows("mask=False,", dialog)
     screen.type("Name", "../test sum")
-    screen.shows("is no name for a test", dialog)
+    screen.shows("is not a valid name for a test", dialog)
     screen.type("Name", "test_sum")
     screen.shows("def test_sum():", dialog)
     with screen.page.expect_download() as download:

@@ -1,4 +1,8 @@
-"""Everything that runs hold, in the forms that can be searched."""
+"""Reads everything that runs hold, in forms that can be searched.
+
+That includes blobs, binary HTTP bodies and streamed replies, which can hide text that no view shows. A long text may
+have thousands of versions of megabytes each, so only what changed in each version is read.
+"""
 
 import re
 from base64 import b64decode
@@ -20,31 +24,41 @@ from statereel.model.records import Snapshot, Task
 from statereel.model.run import Run
 from statereel.model.values import EMPTY_LIST, Ref, Values, as_append
 
-# Everything that runs hold, in the forms that can be searched.
-
 _ARRAY = 6  # LangGraph's msgpack extension for NumPy, which holds numbers as raw bytes
 _SHORTEST_VECTOR = 64
 
+LEFT_OUT = "[a body that is not text, left out of this export]"
+
+T = TypeVar("T")
+TextPatch = Sequence[str | deltas.Range]
+
+LONG = 1_000
+"""A text of at least this many characters is read by what changed since its last version."""
+_SAMPLE = 60
+_MOST_TEXTS, _MOST_ENDINGS = 16, 256
+_SLACK = 4  # an excerpt may be widened by this many times the reach, so as not to cut a word or a key
+_WORD = re.compile(r"[!-~]*")
+
 
 def snapshots_of(runs: list[Run]) -> list[Snapshot]:
-    """Each once, however many branches share it."""
+    """Returns the snapshots of these runs, each once, even if several branches share it."""
     return list({id(snapshot): snapshot for run in runs for snapshot in run.snapshots}.values())
 
 
-def unfinished_tasks(runs: list[Run]) -> list[Task]:
+def _unfinished_tasks(runs: list[Run]) -> list[Task]:
     return [task for run in runs for halt in run.halts for step in halt.steps for task in step.tasks]
 
 
 def unfinished_writes(runs: list[Run]) -> list[tuple[str, Ref]]:
-    return [write for task in unfinished_tasks(runs) for write in task.writes]
+    return [write for task in _unfinished_tasks(runs) for write in task.writes]
 
 
 def tasks_of(runs: list[Run]) -> list[Task]:
-    return [*(task for snapshot in snapshots_of(runs) for task in snapshot.tasks), *unfinished_tasks(runs)]
+    return [*(task for snapshot in snapshots_of(runs) for task in snapshot.tasks), *_unfinished_tasks(runs)]
 
 
 def calls_in(runs: list[Run]) -> list[Call]:
-    """Those that tasks made, and those that a miss names."""
+    """Returns the calls that tasks made, and those that a miss refers to."""
     calls: list[Call | None] = [call for task in tasks_of(runs) for call in task.all_calls]
     for miss in (halt.miss for run in runs for halt in run.halts if halt.miss):
         calls += [miss.wanted, miss.nearest, *(choice.call for choice in miss.decided)]
@@ -52,9 +66,10 @@ def calls_in(runs: list[Run]) -> list[Call]:
 
 
 def with_parts(table: Values, roots: Iterable[Ref], beyond: Container[Ref] = (), bases: bool = True) -> list[Ref]:
-    """These refs and all that they hold, each after what it points to. Short values, which are in no node, too.
+    """Returns these refs and all refs inside them, inline values included, each after those that it points to.
 
-    Without `bases`, a leaf does not bring the one that it is stored as a patch of, which may be any other value.
+    Refs in `beyond` are skipped. With `bases`, a leaf that is stored as a patch also brings in its base, which may be
+    any other value.
     """
     seen: set[Ref] = set()
     ordered: list[Ref] = []
@@ -72,16 +87,18 @@ def with_parts(table: Values, roots: Iterable[Ref], beyond: Container[Ref] = (),
     return ordered[:-1]
 
 
-class DictChanges(NamedTuple):
+class _DictChanges(NamedTuple):
+    """How a dict differs from an earlier version of it."""
+
     earlier: Ref | None
     keeps_keys: bool
     """Whether the keys begin with all those of `earlier`. If not, `entries` has every entry."""
     entries: list[tuple[int, str, Ref]]
-    """Those that are new or have a new value: position, key and value."""
+    """The position, key and value of each entry that is new or has a new value."""
 
 
 class EarlierDicts:
-    """Tells how a dict differs from one that was added before, and whose values its own are a patch of."""
+    """Compares each dict with the earlier dict whose list of values it is stored as a patch of."""
 
     def __init__(self, table: Values) -> None:
         self._table = table
@@ -90,7 +107,7 @@ class EarlierDicts:
     def add(self, ref: Ref) -> None:
         self._by_values[self._table.parsed(ref)[1]] = ref
 
-    def changes(self, ref: Ref) -> DictChanges:
+    def changes(self, ref: Ref) -> _DictChanges:
         table, earlier = self._table, self._earlier(ref)
         old_keys, old_values = map(table.items, table.parsed(earlier)[:2]) if earlier else ([], [])
         keys, values = map(table.items, table.parsed(ref)[:2])
@@ -100,7 +117,7 @@ class EarlierDicts:
             same = common_length(old_values, 0, values, 0)
             replaced = compress(count(same), map(ne, old_values[same:], values[same:]))
             positions = [*replaced, *range(len(old_keys), len(keys))]
-        return DictChanges(earlier, keeps_keys, [(at, table.parsed(keys[at]), values[at]) for at in positions])
+        return _DictChanges(earlier, keeps_keys, [(at, table.parsed(keys[at]), values[at]) for at in positions])
 
     def _earlier(self, ref: Ref) -> Ref | None:
         values = self._table.parsed(ref)[1]
@@ -109,19 +126,19 @@ class EarlierDicts:
 
 
 def is_vector(value: Any) -> bool:
-    """Such as an embedding. Its numbers are compared whole, and not searched as texts."""
+    """Returns whether this is a long list of floats, such as an embedding. These are not searched as text."""
     return type(value) is list and len(value) >= _SHORTEST_VECTOR and set(map(type, value)) == {float}
 
 
-def unpacked(table: Values, ref: Ref) -> Any:
-    """A leaf's resuming form as plain data, or None. It can hold more than the view, which cuts a long repr."""
+def _unpacked(table: Values, ref: Ref) -> Any:
+    """Returns a leaf's blob as plain data, or None. It can hold more than the view, which shortens a long repr."""
     blob = table.blob(ref)
     if blob is None:
         return None
     label, _, data = blob.partition(b":")
     try:
         return _plain(_unpack(data) if label == b"msgpack" else data)
-    except (ValueError, TypeError, LookupError, RecursionError):  # from someone else's reel
+    except (ValueError, TypeError, LookupError, RecursionError):  # malformed data from an imported .reel
         return _plain(data)
 
 
@@ -130,7 +147,7 @@ def _unpack(data: bytes) -> Any:
 
 
 def _arguments(code: int, data: bytes) -> Any:
-    """An object is stored as its module, its class and what to call that with."""
+    """Returns the constructor arguments of a serialized object, which is stored as its module, class and arguments."""
     parts = _unpack(data)
     if code == _ARRAY:
         return None
@@ -146,7 +163,7 @@ def _plain(value: Any) -> Any:
 
 
 def texts_in(value: Any, numbers: bool = False) -> Iterator[str]:
-    """Every key and text of plain data, and perhaps each number that is not in a vector."""
+    """Yields every key and string in plain data. With `numbers`, also each number that is not in a vector."""
     if isinstance(value, dict):
         yield from value
         value = list(value.values())
@@ -159,13 +176,11 @@ def texts_in(value: Any, numbers: bool = False) -> Iterator[str]:
         yield str(value)
 
 
-# What calls hold in a form that hides its text: the binary body of an HTTP message, and a reply in chunks.
-
-LEFT_OUT = "[a body that is not text, left out of this export]"
+# Text that is hidden in calls
 
 
 def binary_messages(runs: list[Run]) -> set[Ref]:
-    """The HTTP requests and responses whose body is stored in base64."""
+    """Returns the HTTP requests and responses whose body is stored in base64."""
     table = runs[0].table
     sides = {side for call in calls_in(runs) if isinstance(call, HttpCall) for side in (call.request, call.response)}
     return {ref for ref in sides if ref and isinstance(view := table.view(ref), dict) and "base64" in view}
@@ -176,10 +191,10 @@ def without_body(message: dict[str, Any]) -> dict[str, Any]:
 
 
 def hidden_texts(runs: list[Run]) -> Iterator[str]:
-    """Each binary body as text, and each streamed reply put together. A stream that broke off has no other form."""
+    """Yields each binary body as text, and each streamed reply joined up. An aborted stream exists only as chunks."""
     table = runs[0].table
     for ref in binary_messages(runs):
-        with suppress(ValueError, TypeError):  # from someone else's reel
+        with suppress(ValueError, TypeError):  # malformed data from an imported .reel
             yield b64decode(table.view(ref)["base64"]).replace(b"\0", b"").decode(errors="replace")  # also UTF-16
     for call in calls_in(runs):
         if isinstance(call, ModelCall) and call.chunks and isinstance(chunks := table.view(call.chunks), list):
@@ -187,7 +202,7 @@ def hidden_texts(runs: list[Run]) -> Iterator[str]:
 
 
 def _joined(chunks: list[Any]) -> Iterator[str]:
-    """A chunk holds only the fields in which it differs from the one before."""
+    """Joins the texts of a stream's chunks. A chunk is stored with only the fields that differ from the one before."""
     fields, pieces = dict[str, Any](), defaultdict[str, list[str]](list)
     for chunk in (chunk for chunk in chunks if isinstance(chunk, dict)):
         fields |= chunk
@@ -208,16 +223,7 @@ def _keyed_texts(value: Any, key: str) -> Iterator[tuple[str, str]]:
         yield key, value
 
 
-# Reads the versions of a long text by what changed in each. There may be thousands, of megabytes each.
-
-T = TypeVar("T")
-Parts = Sequence[str | deltas.Range]
-
-LONG = 1_000
-_SAMPLE = 60
-_MOST_TEXTS, _MOST_ENDINGS = 16, 256
-_SLACK = 4  # times the reach: how far an excerpt may be widened, so as not to cut a word or a key
-_WORD = re.compile(r"[!-~]*")
+# Reading long texts by what changed
 
 
 class Excerpt(str):
@@ -225,7 +231,7 @@ class Excerpt(str):
 
 
 class RecentTexts(Generic[T]):
-    """The last few long texts, each with what is known of it."""
+    """The last few long texts, each with the result of searching it."""
 
     def __init__(self) -> None:
         self._entries: deque[tuple[str, T]] = deque(maxlen=_MOST_TEXTS)
@@ -233,8 +239,8 @@ class RecentTexts(Generic[T]):
     def keep(self, text: str, known: T) -> None:
         self._entries.appendleft((text, known))
 
-    def take_like(self, text: str) -> tuple[str, T, Parts] | None:
-        """One that makes up most of `text`, what is known of it, and `text` as a patch of it."""
+    def take_like(self, text: str) -> tuple[str, T, TextPatch] | None:
+        """Removes a recent text that `text` mostly repeats. Returns it, its result, and `text` as a patch of it."""
         middle = len(text) // 2
         samples = text[:_SAMPLE], text[-_SAMPLE:], text[middle : middle + _SAMPLE]
         for at, (earlier, known) in enumerate(self._entries):
@@ -248,8 +254,8 @@ class RecentTexts(Generic[T]):
         return None
 
 
-def changed_stretches(parts: Parts, earlier_length: int, reach: int) -> list[Span]:
-    """The places of a patched text that are within `reach` of something new, moved or deleted."""
+def changed_ranges(parts: TextPatch, earlier_length: int, reach: int) -> list[Span]:
+    """Returns the ranges of a patched text that are within `reach` characters of something new, moved or deleted."""
     changes: list[Span] = []
     at, earlier_at = 0, 0
     for part in parts:
@@ -263,24 +269,24 @@ def changed_stretches(parts: Parts, earlier_length: int, reach: int) -> list[Spa
         at += length
     if earlier_at != earlier_length:
         changes.append((at, at))
-    stretches: list[Span] = []
+    spans: list[Span] = []
     for start, end in changes:
         start = max(0, start - reach)
-        if stretches and start <= stretches[-1][1]:
-            start = stretches.pop()[0]
-        stretches.append((start, min(at, end + reach)))
-    return stretches
+        if spans and start <= spans[-1][1]:
+            start = spans.pop()[0]
+        spans.append((start, min(at, end + reach)))
+    return spans
 
 
 class Endings:
-    """The last characters of strings that grow at their end."""
+    """Remembers the last characters of strings that grow at their end, to avoid rebuilding each whole string."""
 
     def __init__(self, table: Values, length: int) -> None:
         self._table, self._length = table, length
         self._known: dict[Ref, str] = {}
 
     def before(self, ref: Ref, base: Ref, tail: str) -> str:
-        """The ending of `base`, which `tail` makes into `ref`."""
+        """Returns the ending of `base`, where `ref` is `base` with `tail` appended."""
         ending: str = self._known[base] if base in self._known else self._table.view(base)[-self._length :]
         self._known[ref] = (ending + tail)[-self._length :]
         if len(self._known) > _MOST_ENDINGS:
@@ -288,11 +294,11 @@ class Endings:
         return ending
 
 
-class Reader:
-    """Gives leaves as plain data, less much of what it has given before.
+class LeafReader:
+    """Reads leaves as plain data, and leaves out most of what it has already returned.
 
-    A long text may come as a list of excerpts. Any `reach` characters in a row of it are in one of them, or were given
-    before.
+    A long text may be returned as a list of excerpts. Any `reach` consecutive characters of it are either in one
+    excerpt or were returned before.
     """
 
     def __init__(self, table: Values, reach: int) -> None:
@@ -315,13 +321,13 @@ class Reader:
         return self._shortened(self._new_items(ref, value) if isinstance(value, list) else value)
 
     def blob(self, ref: Ref) -> Any:
-        return self._shortened(unpacked(self._table, ref))
+        return self._shortened(_unpacked(self._table, ref))
 
     def _new_items(self, ref: Ref, items: list[Any]) -> list[Any]:
         base = self._table.nodes[ref].base
         earlier = next((known for other, known in self._lists if other == base), [])
         self._lists.append((ref, items))
-        # With one that was there, so that a name and its value stay together.
+        # Include the last old item, so that a name and its value stay together.
         return items[max(0, deltas.common_length(earlier, 0, items, 0) - 1) :]
 
     def _shortened(self, value: Any) -> Any:
@@ -336,11 +342,11 @@ class Reader:
         if like is None:
             return value
         earlier, _, parts = like
-        return [self._excerpt(value, *stretch) for stretch in changed_stretches(parts, len(earlier), self._reach)]
+        return [self._excerpt(value, *span) for span in changed_ranges(parts, len(earlier), self._reach)]
 
     def _excerpt(self, text: str, start: int, end: int) -> str:
         low, high = max(0, start - _SLACK * self._reach), end + _SLACK * self._reach
-        if text.find(PRIVATE_KEY, low, end) >= 0:  # its lines are known only by this one
+        if text.find(PRIVATE_KEY, low, end) >= 0:  # the lines of a private key are recognized only by this header
             start, end = max(0, low - len(PRIVATE_KEY) * 3), high
         else:
             start -= len(next(_WORD.finditer(text[low:start][::-1]))[0])

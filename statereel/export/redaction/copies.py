@@ -1,4 +1,4 @@
-"""Finds copies of some texts in others: whole, escaped, formatted, in another case, or cut short."""
+"""Finds copies of texts and numbers in other texts: whole, escaped, reformatted, in another case, or cut short."""
 
 import html
 import json
@@ -10,8 +10,6 @@ from decimal import Decimal
 from urllib.parse import quote
 
 from statereel.export.redaction.secret_patterns import Span
-
-# A text with its escapes undone, and the way back from a place in it to that place in the original.
 
 _MOST_LAYERS = 4  # a URL in HTML in JSON in a repr
 _UTF_8 = r"{0}[cd]{1}{0}[89ab]{1}|{0}e{1}(?:{0}[89ab]{1}){{2}}|{0}f[0-4](?:{0}[89ab]{1}){{3}}"
@@ -31,97 +29,13 @@ _ESCAPE = re.compile(
     + ")"
 )
 _PUNCTUATION, _SPACES = re.compile(r"[\W_]"), re.compile("  +")
-# Mail breaks it into lines.
+# Email breaks base64 into lines.
 _BASE64 = re.compile(r"[\w+/-]{12,}(?:(?<=[\w+/-]{60})\r?\n[\w+/-]+)*={0,2}", re.ASCII)
 _ORDINARY_WORD = re.compile(r"[A-Z]?[a-z_/-]+")
 _SAMPLE = 200
 
-
-class Rewritten:
-    """A text in which the matches of a pattern were replaced."""
-
-    def __init__(self, text: str, earlier: "Rewritten | None" = None) -> None:
-        self.text, self._earlier = text, earlier
-        self._new: list[Span] = []
-        self._old: list[Span] = []
-
-    def sub(self, pattern: re.Pattern[str], replacement: Callable[[re.Match[str]], str]) -> "Rewritten":
-        made, shift = Rewritten("", self), 0
-
-        def noted(match: re.Match[str]) -> str:
-            nonlocal shift
-            new, start = replacement(match), match.start() + shift
-            made._new.append((start, start + len(new)))
-            made._old.append(match.span())
-            shift += len(new) - len(match[0])
-            return new
-
-        made.text = pattern.sub(noted, self.text)
-        return made
-
-    def original(self, start: int, end: int) -> Span:
-        """What this stretch was made from."""
-        if (at := bisect_right(self._new, start, key=lambda span: span[0]) - 1) >= 0:
-            past = start - self._new[at][1]
-            start = self._old[at][0] if past < 0 else self._old[at][1] + past
-        if (at := bisect_left(self._new, end, key=lambda span: span[0]) - 1) >= 0:
-            end = self._old[at][1] + max(0, end - self._new[at][1])
-        return self._earlier.original(start, end) if self._earlier else (start, end)
-
-
-def unescaped(text: str) -> Rewritten:
-    """Less the escapes of URLs, HTML, JSON, mail and a repr, also where one is inside another."""
-    made = Rewritten(text)
-    for _ in range(_MOST_LAYERS):
-        earlier, made = made, made.sub(_ESCAPE, _character)
-        if made.text == earlier.text:
-            return earlier
-    return made
-
-
-def as_words(plain: Rewritten) -> Rewritten:
-    """With one space for all that stands between two words, be it a +, a doubled quote or a line break."""
-    return Rewritten(_PUNCTUATION.sub(" ", plain.text), plain).sub(_SPACES, lambda _: " ")
-
-
-def _character(match: re.Match[str]) -> str:
-    digits = re.sub(r"%|=|\\[xuU]", "", match[0], flags=re.IGNORECASE)
-    match match.lastgroup:
-        case "utf_8":
-            return bytes.fromhex(digits).decode(errors="replace")
-        case "pair":
-            return bytes.fromhex(digits).decode("utf-16-be")
-        case "code":
-            return chr(int(digits, 16))
-        case "entity":
-            return html.unescape(match[0]) or " "
-        case "space":
-            return " "
-    return match[0][1]
-
-
-def base64_texts(text: str) -> Iterator[tuple[Span, str]]:
-    """Each stretch that is the base64 of a text, and that text."""
-    for match in _BASE64.finditer(text):
-        if _ORDINARY_WORD.fullmatch(match[0]):
-            continue
-        digits = "".join(match[0].rstrip("=").split())
-        for skip in range(4 if match.start() == 0 and len(digits) > _SAMPLE else 1):  # an excerpt starts anywhere
-            sample = _decoded(digits[skip : skip + _SAMPLE])
-            if sample.count("\ufffd") <= len(sample) // 20:
-                yield match.span(), _decoded(digits[skip:])
-                break
-
-
-def _decoded(digits: str) -> str:
-    whole = digits[:-1] if len(digits) % 4 == 1 else digits
-    return b64decode(whole + "==", altchars=b"-_").decode(errors="replace")
-
-
-# Finds some numbers in a text by their value, however they are written.
-
 _BETWEEN_THOUSANDS = "_'’ +\u00a0\u2009\u202f"
-_RUN = re.compile(rf"\d+(?:[.,{_BETWEEN_THOUSANDS}]\d+)*")
+_DIGIT_GROUPS = re.compile(rf"\d+(?:[.,{_BETWEEN_THOUSANDS}]\d+)*")
 _GROUP, _DECIMALS = re.compile(r"\d+"), re.compile(r"\.\d")
 _SUFFIX = re.compile(r"[eE]([-+]?\d{1,3})(?!\d)|\s?(%)")
 _NOTATIONS = [
@@ -135,61 +49,18 @@ _ONLY_A_NUMBER = re.compile(r"[-+]?[$€£¥₹]?[-+]?((?:\d+|\d{1,3}(?:,\d{3})+
 _LONGEST, _MOST_GROUPS = 60, 8
 _FEWEST_DIGITS = 3  # a number with fewer, such as 42, is in most texts by chance
 
-
-def number_in(text: str) -> Decimal | None:
-    """The size of the number that this whole text is, as in "49.90" or "$1,250"."""
-    match = _ONLY_A_NUMBER.fullmatch(text) if len(text) <= _LONGEST else None
-    return Decimal(match[1].replace(",", "")) if match else None
-
-
-class Numbers:
-    def __init__(self, values: Iterable[Decimal]) -> None:
-        self._values = sorted(set(values))
-
-    def spans(self, text: str) -> Iterator[Span]:
-        """A comma or a space may be inside a number or between two, so every way to cut a row of digits is tried."""
-        for run in _RUN.finditer(text) if self._values else ():
-            groups = [group.span() for group in _GROUP.finditer(text, *run.span())]
-            for first, (start, _) in enumerate(groups):
-                for _, end in groups[first : first + _MOST_GROUPS]:
-                    if end - start <= _LONGEST:
-                        yield from self._read(text, start, end)
-
-    def _read(self, text: str, start: int, end: int) -> Iterator[Span]:
-        suffix, may_be_rounded = _SUFFIX.match(text, end), not _DECIMALS.match(text, end)
-        for match in filter(None, (notation.fullmatch(text, start, end) for notation in _NOTATIONS)):
-            whole, fraction = "".join(_GROUP.findall(match["whole"])), match["fraction"] or ""
-            if not fraction and len(whole.lstrip("0")) < _FEWEST_DIGITS and not (suffix and suffix[1]):
-                continue
-            if self._has(Decimal(f"{whole}.{fraction}"), may_be_rounded):
-                yield start, end
-            if suffix and self._has(Decimal(f"{whole}.{fraction}e{suffix[1] or -2}"), may_be_rounded):
-                yield start, suffix.end() if suffix[1] else end
-
-    def _has(self, written: Decimal, may_be_rounded: bool) -> bool:
-        """Whether it is one of the values, or one of them rounded to at least three digits."""
-        _, digits, exponent = written.as_tuple()
-        slack = Decimal(5).scaleb(int(exponent) - 1) if may_be_rounded and len(digits) >= _FEWEST_DIGITS else 0
-        at = bisect_left(self._values, written)
-        # A float has 17 digits. What a format writes after those is noise.
-        slack = max(slack, written.scaleb(-15)) if int(exponent) < 0 else slack
-        return any(abs(value - written) <= slack for value in self._values[max(0, at - 1) : at + 1])
-
-
-# Finds copies of some texts in others: whole, escaped, formatted, in another case, or cut short.
-
-# Prose shares long phrases by chance, and a key does not.
+# This many consecutive characters count as a copy. Prose shares long phrases by chance, and a key does not.
 PROSE_WINDOW, KEY_WINDOW = 24, 12
 REACH = 240
-"""No text further than this from a place has a say in whether a copy stands there."""
+"""Whether there is a copy at some position depends only on the text within this many characters of it."""
 
 _ELLIPSIS = re.compile(r"…|\.\.\.")
-_SHORTEST_CUT, _SHORTEST_TELLING = 3, 6
+_SHORTEST_CUT, _SHORTEST_DISTINCTIVE = 3, 6
 _SHORTEST_UNFINISHED = 5
-_SHORTEST_IN_WORDS = 4  # less its punctuation, "C++" would be any c
+_SHORTEST_IN_WORDS = 4  # without its punctuation, "C++" would match any "c"
 _SHORTEST_IN_A_WORD = 10  # a shorter text inside a longer word, number or id is there by chance
 _MOST_WINDOWS = 500_000  # beyond this they overlap less, to bound memory
-_FEW = 200  # so few are found faster one by one than by looking up every position
+_FEW = 200  # up to this many pieces, searching for each is faster than looking up every position
 _ESCAPE_BEFORE = re.compile(r"(?:\\[nrt]|\\x[0-9a-f]{2}|%[0-9a-f]{2})$")
 _PLAIN_WORDS = re.compile(r"[A-Z]?[a-z ]*")
 _MORE_OF_A_KEY = re.compile(r"[\w/+=-]|[.:]\S")
@@ -197,47 +68,52 @@ _WORD = re.compile(r"[a-z0-9]*")
 
 
 class Copies:
+    """Finds the ranges of a text that are copies of given texts or numbers."""
+
     def __init__(
         self, texts: Collection[str], window: int, excerpts: Collection[str] = (), numbers: Collection[Decimal] = ()
     ) -> None:
-        """Texts are looked for as they are, and by their words alone. `numbers` are looked for by value."""
+        """Texts are matched exactly, and also by their words alone. `numbers` are matched by value."""
         self._exact = _Pieces(_all_forms(texts), _all_forms(excerpts), window)
         self._words = _Pieces(set(map(_words_of, texts)), set(map(_words_of, excerpts)), window)
-        self._numbers = Numbers(numbers)
+        self._numbers = _Numbers(numbers)
         self._is_empty = not (texts or excerpts or numbers)
 
     def spans(self, text: str) -> Iterator[Span]:
         if self._is_empty:
             return
         yield from self._spans(text)
-        yield from (span for span, decoded in base64_texts(text) if any(self._spans(decoded)))
+        yield from (span for span, decoded in _base64_texts(text) if any(self._spans(decoded)))
 
     def unfinished(self, text: str) -> Iterator[Span]:
         return self._exact.unfinished(text)
 
     def _spans(self, text: str) -> Iterator[Span]:
-        plain = unescaped(text)
-        words = as_words(plain)
+        plain = _unescaped(text)
+        words = _as_words(plain)
         yield from self._exact.spans(text)
         for start, end in self._words.spans(words.text):  # a space at either end stands for punctuation, which stays
             yield words.original(start + (words.text[start] == " "), end - (words.text[end - 1] == " "))
-        for reading in [plain] if plain.text == text else [plain, Rewritten(text)]:
+        for reading in [plain] if plain.text == text else [plain, _Rewritten(text)]:
             for start, end in self._numbers.spans(reading.text):
                 if _is_edge(reading.text, start) and _is_edge(reading.text, end):
                     yield reading.original(start, end)
 
 
 def _words_of(text: str) -> str:
-    """Nothing for a number, which is not its words: 5.0 is no copy of "5, 0"."""
-    words = as_words(unescaped(text)).text.strip()
+    """Returns a text's words without punctuation, or "" for a number, because "5, 0" is not a copy of 5.0."""
+    words = _as_words(_unescaped(text)).text.strip()
     return words if len(words) >= min(len(text), _SHORTEST_IN_WORDS) and number_in(text) is None else ""
 
 
 class _Pieces:
-    def __init__(self, texts: set[str], excerpts: set[str], window: int) -> None:
-        """Any `window` characters in a row of a text count as a copy. Shorter pieces count only at its ends.
+    """Finds pieces of given texts, ignoring case."""
 
-        `excerpts` are from inside a text, so how they start tells nothing.
+    def __init__(self, texts: set[str], excerpts: set[str], window: int) -> None:
+        """Any `window` consecutive characters of a text count as a copy. Shorter pieces count only from its start or
+        end.
+
+        `excerpts` come from the middle of a text, so their starts do not count.
         """
         whole, inner = ({_lower(text) for text in some if text} for some in (texts, excerpts))
         forms = whole | inner
@@ -248,11 +124,11 @@ class _Pieces:
             if len(form) >= window:
                 self._windows.update(form[at : at + window] for at in range(0, len(form) - window, stride))
                 self._windows.add(form[-window:])
-        # Sorted, the ends backwards, so that a piece of any length is found by bisection.
+        # Sorted, with the ends reversed, so that a piece of any length is found by bisection.
         self._starts = sorted({form[: window - 1] for form in whole})
         self._ends = sorted({form[:-window:-1] for form in forms})
         self._short = {form for form in whole if len(form) < window}
-        self._lengths = sorted({*map(len, self._short), *range(_SHORTEST_TELLING, window)})
+        self._lengths = sorted({*map(len, self._short), *range(_SHORTEST_DISTINCTIVE, window)})
         self._heads = {form[:_SHORTEST_CUT] for form in whole}
         self._first = re.compile(f"[{re.escape(''.join({head[0] for head in self._heads}))}]") if whole else None
 
@@ -273,7 +149,10 @@ class _Pieces:
                     yield mark.end(), end
 
     def unfinished(self, text: str) -> Iterator[Span]:
-        """Where one of the texts starts and breaks off, as a key that came piece by piece, unless it is plain words."""
+        """Yields ranges where a text starts and then stops, like a key in an aborted stream.
+
+        Plain words do not count.
+        """
         lower = _lower(text) if self._ends else ""
         for start in self._candidates(lower) if lower else ():
             for end in range(start + _SHORTEST_UNFINISHED, min(len(text) + 1, start + self._window)):
@@ -283,20 +162,20 @@ class _Pieces:
                     yield start, end
 
     def _ends_from(self, text: str, start: int) -> Iterator[int]:
-        """Where a short text, or the telling start of any, ends if it begins here."""
+        """Yields the end of each short text, or of any text's distinctive start, that begins at `start`."""
         is_at_edge = _is_edge(text, start)
         for length in self._lengths:
             if length < _SHORTEST_IN_A_WORD and not is_at_edge:
                 continue
             piece = text[start : start + length]
-            if len(piece) < length or (length >= _SHORTEST_TELLING and not _begins_any(piece, self._starts)):
+            if len(piece) < length or (length >= _SHORTEST_DISTINCTIVE and not _begins_any(piece, self._starts)):
                 return
-            is_copy = piece in self._short or (length >= _SHORTEST_TELLING and _is_telling(piece))
+            is_copy = piece in self._short or (length >= _SHORTEST_DISTINCTIVE and _is_distinctive(piece))
             if is_copy and (length >= _SHORTEST_IN_A_WORD or _is_edge(text, start + length)):
                 yield start + length
 
     def _candidates(self, text: str) -> Iterable[int]:
-        """Where one of the texts may start."""
+        """Returns the positions at which one of the texts may start."""
         if len(self._heads) <= _FEW or self._first is None:
             return {at for head in self._heads for at in _positions(text, [head])}
         places, heads = [match.start() for match in self._first.finditer(text)], self._heads
@@ -320,16 +199,16 @@ def _forms(text: str) -> set[str]:
 
 
 def _lower(text: str) -> str:
-    return text.replace("İ", "I").lower()  # the one letter that would grow, and so move every position after it
+    return text.replace("İ", "I").lower()  # the only letter whose lower case is longer, which would shift positions
 
 
-def _is_telling(start: str) -> bool:
-    """Whether the start of a text, of six characters or more, is unlikely to be there by chance."""
+def _is_distinctive(start: str) -> bool:
+    """Returns whether the start of a text, six characters or more, is unlikely to appear by chance."""
     return len(start) >= 12 or sum(map(str.isdigit, start)) >= 3
 
 
 def _positions(text: str, pieces: Collection[str]) -> Iterator[int]:
-    """Where any of these pieces starts. They are all of one length."""
+    """Yields each position at which one of these pieces starts. All pieces have the same length."""
     if len(pieces) <= _FEW:
         for piece in pieces:
             at = text.find(piece)
@@ -342,6 +221,7 @@ def _positions(text: str, pieces: Collection[str]) -> Iterator[int]:
 
 
 def _is_edge(text: str, at: int) -> bool:
+    """Returns whether a copy may start or end here, which it may not in the middle of a word, a number or an id."""
     pair = text[max(0, at - 1) : at + 1]
     if len(pair) < 2 or not (pair.isascii() and pair.isalnum()) or _ESCAPE_BEFORE.search(text[max(0, at - 4) : at]):
         return True
@@ -354,3 +234,132 @@ def _is_edge(text: str, at: int) -> bool:
 
 def _word_at(text: str) -> str:
     return next(_WORD.finditer(text))[0]
+
+
+# Decoding escapes
+
+
+class _Rewritten:
+    """A text after replacements, which can map a range in it back to the original text."""
+
+    def __init__(self, text: str, earlier: "_Rewritten | None" = None) -> None:
+        self.text, self._earlier = text, earlier
+        self._new: list[Span] = []
+        self._old: list[Span] = []
+
+    def sub(self, pattern: re.Pattern[str], replacement: Callable[[re.Match[str]], str]) -> "_Rewritten":
+        made, shift = _Rewritten("", self), 0
+
+        def noted(match: re.Match[str]) -> str:
+            nonlocal shift
+            new, start = replacement(match), match.start() + shift
+            made._new.append((start, start + len(new)))
+            made._old.append(match.span())
+            shift += len(new) - len(match[0])
+            return new
+
+        made.text = pattern.sub(noted, self.text)
+        return made
+
+    def original(self, start: int, end: int) -> Span:
+        """Returns the range of the original text that this range came from."""
+        if (at := bisect_right(self._new, start, key=lambda span: span[0]) - 1) >= 0:
+            past = start - self._new[at][1]
+            start = self._old[at][0] if past < 0 else self._old[at][1] + past
+        if (at := bisect_left(self._new, end, key=lambda span: span[0]) - 1) >= 0:
+            end = self._old[at][1] + max(0, end - self._new[at][1])
+        return self._earlier.original(start, end) if self._earlier else (start, end)
+
+
+def _unescaped(text: str) -> _Rewritten:
+    """Decodes the escapes of URLs, HTML, JSON, email and repr, including one inside another."""
+    made = _Rewritten(text)
+    for _ in range(_MOST_LAYERS):
+        earlier, made = made, made.sub(_ESCAPE, _character)
+        if made.text == earlier.text:
+            return earlier
+    return made
+
+
+def _as_words(plain: _Rewritten) -> _Rewritten:
+    """Replaces whatever separates two words, such as a +, a quote or a line break, with one space."""
+    return _Rewritten(_PUNCTUATION.sub(" ", plain.text), plain).sub(_SPACES, lambda _: " ")
+
+
+def _character(match: re.Match[str]) -> str:
+    digits = re.sub(r"%|=|\\[xuU]", "", match[0], flags=re.IGNORECASE)
+    match match.lastgroup:
+        case "utf_8":
+            return bytes.fromhex(digits).decode(errors="replace")
+        case "pair":
+            return bytes.fromhex(digits).decode("utf-16-be")
+        case "code":
+            return chr(int(digits, 16))
+        case "entity":
+            return html.unescape(match[0]) or " "
+        case "space":
+            return " "
+    return match[0][1]
+
+
+def _base64_texts(text: str) -> Iterator[tuple[Span, str]]:
+    """Yields each range that is the base64 of a text, with that text."""
+    for match in _BASE64.finditer(text):
+        if _ORDINARY_WORD.fullmatch(match[0]):
+            continue
+        digits = "".join(match[0].rstrip("=").split())
+        for skip in range(4 if match.start() == 0 and len(digits) > _SAMPLE else 1):  # an excerpt may start anywhere
+            sample = _decoded(digits[skip : skip + _SAMPLE])
+            if sample.count("\ufffd") <= len(sample) // 20:
+                yield match.span(), _decoded(digits[skip:])
+                break
+
+
+def _decoded(digits: str) -> str:
+    whole = digits[:-1] if len(digits) % 4 == 1 else digits
+    return b64decode(whole + "==", altchars=b"-_").decode(errors="replace")
+
+
+# Numbers
+
+
+def number_in(text: str) -> Decimal | None:
+    """Returns the absolute value if the whole text is a number, such as "49.90" or "$1,250"."""
+    match = _ONLY_A_NUMBER.fullmatch(text) if len(text) <= _LONGEST else None
+    return Decimal(match[1].replace(",", "")) if match else None
+
+
+class _Numbers:
+    """Finds given numbers in a text by their value, however they are formatted."""
+
+    def __init__(self, values: Iterable[Decimal]) -> None:
+        self._values = sorted(set(values))
+
+    def spans(self, text: str) -> Iterator[Span]:
+        """Yields the matches. A comma or a space may be inside a number or between two, so both readings are tried."""
+        for run in _DIGIT_GROUPS.finditer(text) if self._values else ():
+            groups = [group.span() for group in _GROUP.finditer(text, *run.span())]
+            for first, (start, _) in enumerate(groups):
+                for _, end in groups[first : first + _MOST_GROUPS]:
+                    if end - start <= _LONGEST:
+                        yield from self._read(text, start, end)
+
+    def _read(self, text: str, start: int, end: int) -> Iterator[Span]:
+        suffix, may_be_rounded = _SUFFIX.match(text, end), not _DECIMALS.match(text, end)
+        for match in filter(None, (notation.fullmatch(text, start, end) for notation in _NOTATIONS)):
+            whole, fraction = "".join(_GROUP.findall(match["whole"])), match["fraction"] or ""
+            if not fraction and len(whole.lstrip("0")) < _FEWEST_DIGITS and not (suffix and suffix[1]):
+                continue
+            if self._has(Decimal(f"{whole}.{fraction}"), may_be_rounded):
+                yield start, end
+            if suffix and self._has(Decimal(f"{whole}.{fraction}e{suffix[1] or -2}"), may_be_rounded):
+                yield start, suffix.end() if suffix[1] else end
+
+    def _has(self, written: Decimal, may_be_rounded: bool) -> bool:
+        """Returns whether `written` is one of the values, or one of them rounded to at least three digits."""
+        _, digits, exponent = written.as_tuple()
+        slack = Decimal(5).scaleb(int(exponent) - 1) if may_be_rounded and len(digits) >= _FEWEST_DIGITS else 0
+        at = bisect_left(self._values, written)
+        # A float has 17 significant digits, and any digits after those are noise.
+        slack = max(slack, written.scaleb(-15)) if int(exponent) < 0 else slack
+        return any(abs(value - written) <= slack for value in self._values[max(0, at - 1) : at + 1])

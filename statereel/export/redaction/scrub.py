@@ -1,4 +1,4 @@
-"""Takes redacted fields, likely secrets and their copies out of runs, into a new table that never held them."""
+"""Removes redacted fields, likely secrets and their copies from runs, by copying the runs into a new value table."""
 
 from dataclasses import dataclass, field, replace
 from functools import cache
@@ -39,22 +39,26 @@ _MARKS = [MASK, COPY, REDACTED["repr"], LEFT_OUT]
 
 @dataclass
 class Scrub:
+    """What to remove from an export: the fields in `redact`, and with `mask`, whatever looks like a secret."""
+
     redact: list[str] = field(default_factory=list)
     mask: bool = True
     texts: list[str] = field(default_factory=list)
-    """More to remove wherever it stands, however short."""
+    """More texts to remove wherever they appear, however short they are."""
 
 
 @dataclass
-class Scrubbed:
+class ScrubbedRuns:
+    """The runs to export, with sentences that say what was removed and what could not be."""
+
     runs: list[Run]
     done: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
 
-def scrubbed(runs: list[Run], scrub: Scrub) -> Scrubbed:
-    """The runs as they may leave, and what to tell the person about it."""
-    originals = snapshots_of(runs)  # held, so that each is read once and stays the same object
+def scrubbed(runs: list[Run], scrub: Scrub) -> ScrubbedRuns:
+    """Returns the runs without what `scrub` removes. If anything is removed, they are view-only copies."""
+    originals = snapshots_of(runs)  # kept alive, so that each is read once and keeps its id()
     known = redactable(runs)
     for name in scrub.redact:
         if name not in known:
@@ -62,7 +66,7 @@ def scrubbed(runs: list[Run], scrub: Scrub) -> Scrubbed:
     secrets = find_secrets(runs) if scrub.mask else Secrets()
     texts = {text.strip() for text in scrub.texts} - {""}
     if not (scrub.redact or texts or secrets.texts or secrets.hidden):
-        return Scrubbed(runs)
+        return ScrubbedRuns(runs)
     redacted = find_redacted(runs, scrub.redact) if scrub.redact else Redacted()
     redacted.texts |= texts
     redacted.numbers |= numbers_among(texts)
@@ -81,14 +85,14 @@ def scrubbed(runs: list[Run], scrub: Scrub) -> Scrubbed:
         done.append("The text to remove was not found.")
     if scrubber.binary:
         done.append(f"Left out {len(scrubber.binary)} HTTP body(s) that are not text, and so cannot be searched.")
-    del scrubber  # the check below needs as much room again
+    del scrubber  # frees memory, since the check below needs as much again
     if kept := leftovers(clean, redacted.key_names - texts, _MARKS)[0]:
-        done.append(f"Kept the names of its keys where other text has them: {listed(kept)}.")
-    return Scrubbed(clean, done, _warnings(clean, redacted, secrets))
+        done.append(f"Kept these key names from the redacted fields, where other text has them: {listed(kept)}.")
+    return ScrubbedRuns(clean, done, _warnings(clean, redacted, secrets))
 
 
 def redactable(runs: list[Run]) -> list[str]:
-    """The fields that have a value somewhere."""
+    """Returns the names of the fields that have a value anywhere in these runs."""
     in_state = [name for run in runs for snapshot in run.snapshots for name in snapshot.state]
     return list(dict.fromkeys([*in_state, *(name for name, _ in unfinished_writes(runs))]))
 
@@ -98,26 +102,28 @@ def _warnings(clean: list[Run], redacted: Redacted, secrets: Secrets) -> list[st
     found, places = leftovers(clean, redacted.common | redacted.texts | redacted.excerpts, _MARKS)
     if found:
         warnings.append(
-            "Redacted text is still in the export, being too short, common or altered to remove safely: "
+            "Redacted text is still in the export, because it is too short, common or altered to remove safely: "
             f"{listed(found)}. It is in: {listed_places(places)}."
         )
     found, places = leftovers(clean, secrets.texts, _MARKS)
     if found:
-        warnings.append(f"A masked password also stands as ordinary text in: {listed_places(places)}.")
+        warnings.append(f"A masked password also appears as ordinary text in: {listed_places(places)}.")
     return warnings
 
 
 class _Scrubber:
+    """Builds cleaned copies of runs and their snapshots."""
+
     def __init__(self, runs: list[Run], fields: list[str], redacted: Redacted, secrets: set[str]) -> None:
         self.old, self.fields = runs[0].table, set(fields)
         self.hider = Hider(secrets, redacted, names_in(runs))
         self.binary = binary_messages(runs)
         self.values = Cleaner(self.old, self.hider, self.fields, redacted.whole, self.binary)
-        self.new, self.text, self._gone = self.values.new, self.hider.text, self.values.gone
+        self.new, self.text, self._removed = self.values.new, self.hider.text, self.values.removed
         self._pieces = cleaned_pieces(runs, self.hider, self.fields)
-        self._info = cache(self._cleaned_info)  # each snapshot of a called graph names it
+        self._info = cache(self._cleaned_info)  # every snapshot of a called graph refers to it
 
-    def _lost_something(self, refs: list[Ref | None]) -> bool:
+    def _was_altered(self, refs: list[Ref | None]) -> bool:
         return not self.values.altered.isdisjoint(with_parts(self.old, filter(None, refs), bases=False))
 
     def _record(self, record: Any) -> Any:
@@ -130,13 +136,13 @@ class _Scrubber:
                 if id(write) in self._pieces:
                     cleaned.value = self.new.add_json(self._pieces[id(write)])
             return made
-        writes = [replace(write, value=self._gone, after=None, raw=None) for write in change.writes]
+        writes = [replace(write, value=self._removed, after=None, raw=None) for write in change.writes]
         return Change(
             self.text(change.field),
             change.reducer,
             writes,
-            before=change.before and self._gone,
-            after=change.after and self._gone,
+            before=change.before and self._removed,
+            after=change.after and self._removed,
         )
 
     def snapshot(self, snapshot: Snapshot) -> Snapshot:
@@ -149,7 +155,7 @@ class _Scrubber:
         return made.bind(self.new)
 
     def _may_quote(self, snapshot: Snapshot) -> bool:
-        """An edit is described by scraps of what it changed, which can be too short to know again."""
+        """Returns whether an edit's summary may quote removed data, in fragments too short to be recognized."""
         if snapshot.edit and snapshot.edit.store:
             return True
         table, changed = self.old, list[Ref | None]()
@@ -162,12 +168,12 @@ class _Scrubber:
                 changed += [*left, *came]
             else:
                 changed += [change.before, change.after]
-        return self._lost_something(changed)
+        return self._was_altered(changed)
 
     def _cause(self, run: Run, made: Run) -> str:
-        """A branch is named after its edit, or after the answer or prompt that it went on with."""
+        """Returns a safe description of a branch. The original may quote its edit, answer or prompt."""
         if run.parent is None:
-            # Its original was deleted, so where it began is not known.
+            # Its parent was deleted, so it is not known where the branch began.
             is_unsure = run.cause and any(self._may_quote(item) for item in run.snapshots if item.edit)
             return "edited" if is_unsure else made.cause
         first = run.parent.at + 1
@@ -175,10 +181,10 @@ class _Scrubber:
             return _plain_summary(made.snapshots[first]) if self._may_quote(run.snapshots[first]) else made.cause
         given = [item.input for item in run.invocations if item.first == first]
         settings = [ref for item in run.invocations for ref in (item.context, item.config)]
-        if not any(given) and self._lost_something(settings):  # it may be named after a changed setting
+        if not any(given) and self._was_altered(settings):  # it may be named after a changed setting
             return "continued"
-        is_unsure = self._lost_something(given) or (any(given) and first < run.length and self._writes(run, first))
-        return "went on with another input" if is_unsure else made.cause
+        is_unsure = self._was_altered(given) or (any(given) and first < run.length and self._writes(run, first))
+        return "continued with another input" if is_unsure else made.cause
 
     def _writes(self, run: Run, at: int) -> bool:
         return any(change.field in self.fields for change in run.snapshots[at].changes)
@@ -210,13 +216,13 @@ class _Scrubber:
             self._record(replace(halt, steps=[replace(step, saved=[]) for step in halt.steps])) for halt in run.halts
         ]
         made.cause = self._cause(run, made)
-        _retell_misses(made)
+        _rewrite_miss_messages(made)
         _drop_what_only_replay_needs(made)
         return made
 
 
-def _retell_misses(run: Run) -> None:
-    """A miss's message quotes scraps of two requests, too short or altered to know again. So it is made anew."""
+def _rewrite_miss_messages(run: Run) -> None:
+    """Rebuilds each miss's message from cleaned data. The original quotes fragments that a search would not find."""
     message = None
     for halt in run.halts:
         if halt.miss is None:
@@ -230,9 +236,9 @@ def _retell_misses(run: Run) -> None:
 
 
 def _drop_what_only_replay_needs(run: Run) -> None:
-    """The run is now view-only, and these hold values in forms that a search for copies cannot know again.
+    """Drops the records that a view-only run does not need, and in which a search could miss a copy.
 
-    Those are a text cut into chunks, an id as bare digits, and state under the name of a tool's parameter.
+    They hold text that is cut into chunks, ids as bare digits, and state under the name of a tool's parameter.
     """
     for call in calls_in([run]):
         call.excused = ""

@@ -1,4 +1,4 @@
-"""Works out what has to leave an export: the secrets in the runs, and what the redacted fields say."""
+"""Works out what must be removed from an export: the secrets in the runs, and the contents of the redacted fields."""
 
 import re
 from collections import defaultdict
@@ -13,7 +13,7 @@ from statereel.export.redaction.contents import (
     LONG,
     EarlierDicts,
     Excerpt,
-    Reader,
+    LeafReader,
     hidden_texts,
     is_vector,
     snapshots_of,
@@ -39,8 +39,8 @@ from statereel.model.values import Ref, Values
 _HIDDEN_BY_REPR = re.compile(rb"types[\xa6\xa9\xab]Secret")  # in msgpack: the module, a length, the class
 _FIELD_LIKE = re.compile(r"\$?[a-z][a-zA-Z_]*")
 _MOST_SEARCHED_NUMBERS = 20_000
-# What messages and records are made of. Without these words a run could not be shown.
-_OWN_WORDS = (
+# The keys and types of messages and records. They are never removed, because a run cannot be shown without them.
+_STRUCTURAL_WORDS = (
     "type id content name args text repr human ai system tool function chat remove tool_call tool_calls tool_call_id "
     "invalid_tool_calls success error additional_kwargs node arg unknown float url headers __start__ __end__"
 )
@@ -48,30 +48,35 @@ _OWN_WORDS = (
 
 @dataclass
 class Secrets:
+    """The keys and passwords that were found in some runs."""
+
     texts: set[str] = field(default_factory=set)
     hidden: int = 0
-    """Values that hide one in their resuming form alone, as earlier releases stored a SecretStr."""
+    """The number of values with a secret only in their blob, which is how earlier releases stored a SecretStr."""
 
 
 @dataclass
 class Redacted:
+    """The contents of the redacted fields, grouped by how their copies are handled."""
+
     texts: set[str] = field(default_factory=set)
-    """To be removed wherever they stand."""
+    """Removed wherever they appear."""
     excerpts: set[str] = field(default_factory=set)
-    """Likewise. They are from inside texts that had many versions."""
+    """Also removed wherever they appear. They come from the middle of texts that had many versions."""
     numbers: set[Decimal] = field(default_factory=set)
-    """To be removed however they are written, unless that is in one or two digits."""
+    """Removed however they are formatted, unless they are written with only one or two digits."""
     vector_items: set[float] = field(default_factory=set)
-    """Too many to search for as texts: they are removed where they stand whole."""
+    """The floats of vectors. There are too many to search for as text, so only exact copies are removed."""
     common: set[str] = field(default_factory=set)
-    """Too short or too common for that: they are only looked for."""
+    """Too short or too common to remove. The user is warned if they remain."""
     key_names: set[str] = field(default_factory=set)
-    """Keys that read like a field's name, such as "city". They say what a value is, and stay."""
+    """Dict keys that look like field names, such as "city". They describe a value, so they are kept."""
     whole: set[Ref] = field(default_factory=set)
-    """Messages and other compound values, which also travel alone: to a model, or in a Send."""
+    """Messages and other compound values, which are also removed where they appear in a model call or a Send."""
 
 
 def find_secrets(runs: list[Run]) -> Secrets:
+    """Searches everything that the runs hold for keys and passwords."""
     table = runs[0].table
     heads = [record for run in runs for record in (run.summary(), *run.invocations, *run.halts)]
     named, texts = contents_of([*snapshots_of(runs), *heads])
@@ -95,7 +100,7 @@ def find_secrets(runs: list[Run]) -> Secrets:
 
 
 def _values_with_text(table: Values, leaves: list[Ref]) -> Iterator[Any]:
-    reader = Reader(table, secret_patterns.REACH)
+    reader = LeafReader(table, secret_patterns.REACH)
     for ref in leaves:
         if (ref[0] == "#" and table.nodes[ref].base) or '"' in table.text(ref):
             yield reader.view(ref)
@@ -103,7 +108,7 @@ def _values_with_text(table: Values, leaves: list[Ref]) -> Iterator[Any]:
 
 
 def _once(texts: Iterable[str]) -> Iterator[str]:
-    """Less the short ones that came before. Long ones would take too much room to remember."""
+    """Skips short texts that came before. Long ones would take too much memory to remember."""
     seen: set[str] = set()
     for text in texts:
         if len(text) >= LONG:
@@ -122,8 +127,8 @@ def _entries(table: Values, refs: list[Ref]) -> Iterator[tuple[str, Ref]]:
 
 
 def _under_secret_names(table: Values, named: Iterable[tuple[str | None, Ref]]) -> Iterator[str]:
-    """What `named_secrets` would find in each whole value, with no part read twice."""
-    readers: dict[str, Reader] = defaultdict(lambda: Reader(table, secret_patterns.REACH))
+    """Yields what `named_secrets` would find in each whole value, without reading any part twice."""
+    readers: dict[str, LeafReader] = defaultdict(lambda: LeafReader(table, secret_patterns.REACH))
     seen: set[tuple[str, Ref]] = set()
     todo = [(name, ref) for name, ref in named if name and is_secret_name(name)][::-1]
     while todo:
@@ -142,7 +147,7 @@ def _under_secret_names(table: Values, named: Iterable[tuple[str | None, Ref]]) 
 
 
 def _distinct(found: set[str]) -> set[str]:
-    """Less each copy that was cut short, which would be counted twice."""
+    """Drops each secret that is only the start of another, so that it is not counted twice."""
     ordered = sorted(found)
     return {one for one, following in zip(ordered, [*ordered[1:], ""], strict=False) if not _is_cut(one, following)}
 
@@ -152,24 +157,25 @@ def _is_cut(short: str, long: str) -> bool:
 
 
 def find_redacted(runs: list[Run], fields: list[str]) -> Redacted:
+    """Collects every text and number that these fields ever held."""
     table, found = runs[0].table, Redacted()
     values = dict.fromkeys(ref for name, ref in _field_values(runs) if name in fields)
     parts = with_parts(table, values, bases=False)
     key_refs = set(with_parts(table, [table.parsed(ref)[0] for ref in parts if table.kind(ref) == "dict"], bases=False))
-    said = {(table.view(ref), True) for ref in key_refs if table.is_leaf(ref)}
+    contents = {(table.view(ref), True) for ref in key_refs if table.is_leaf(ref)}
     leaves = [ref for ref in parts if table.is_leaf(ref) and (ref in values or ref not in key_refs)]
-    for item, is_key in _said_by(table, leaves):
+    for item, is_key in _contents_of_leaves(table, leaves):
         if isinstance(item, list):
             found.vector_items.update(item)
         elif isinstance(item, Excerpt):
             found.excerpts.add(item)
         else:
-            said.add((item, is_key))
-    found.numbers = numbers_among(text.strip() for text, _ in said)
+            contents.add((item, is_key))
+    found.numbers = numbers_among(text.strip() for text, _ in contents)
     if len(found.vector_items) <= _MOST_SEARCHED_NUMBERS:
-        said.update(entry for number in found.vector_items for entry in _said(number))
+        contents.update(entry for number in found.vector_items for entry in _contents(number))
     names = {name.lower() for name in names_in(runs)}
-    for text, is_key in said:
+    for text, is_key in contents:
         text = text.strip()
         is_short = len(text) < (3 if text.isascii() else 2)
         if is_key and (_FIELD_LIKE.fullmatch(text) or text.lower() in names):
@@ -192,16 +198,16 @@ def numbers_among(texts: Iterable[str]) -> set[Decimal]:
     return {number for number in map(number_in, texts) if number is not None}
 
 
-def _said_by(table: Values, leaves: list[Ref]) -> Iterator[tuple[Any, bool]]:
-    reader = Reader(table, copies.REACH)
+def _contents_of_leaves(table: Values, leaves: list[Ref]) -> Iterator[tuple[Any, bool]]:
+    reader = LeafReader(table, copies.REACH)
     for ref in leaves:
-        yield from _said(reader.view(ref))
+        yield from _contents(reader.view(ref))
         if table.kind(ref) == "object":
-            yield from _said(reader.blob(ref))
+            yield from _contents(reader.blob(ref))
 
 
 def _field_values(runs: list[Run]) -> Iterator[tuple[str, Ref]]:
-    """All that stands under a field's name, whether or not it reached the state."""
+    """Yields every value that was recorded under a field's name, even if it never reached the state."""
     table = runs[0].table
     yield from unfinished_writes(runs)
     for snapshot in snapshots_of(runs):
@@ -220,13 +226,13 @@ def _field_values(runs: list[Run]) -> Iterator[tuple[str, Ref]]:
             yield from table.entries(given).items()
 
 
-def _said(value: Any) -> Iterator[tuple[Any, bool]]:
-    """A value's texts, numbers and vectors, each with whether it is a key. Of a message, its content and arguments."""
+def _contents(value: Any) -> Iterator[tuple[Any, bool]]:
+    """Yields a value's texts, numbers and vectors, each with whether it is a dict key."""
     if is_vector(value):
         yield value, False
         return
     if isinstance(value, dict) and {"type", "id", "content", "additional_kwargs"} <= value.keys():
-        value = list(_spoken(value))
+        value = list(_message_contents(value))
     elif isinstance(value, dict) and "$type" in value:
         value = value.get("fields") or value.get("repr")
     if isinstance(value, dict):
@@ -234,15 +240,15 @@ def _said(value: Any) -> Iterator[tuple[Any, bool]]:
         value = list(value.values())
     if isinstance(value, list):
         for part in value:
-            yield from _said(part)
+            yield from _contents(part)
     elif isinstance(value, str):
         yield value, False
     elif type(value) in (int, float):
         yield from ((text, False) for text in (str(value), f"{value:,}"))
 
 
-def _spoken(message: dict[str, Any]) -> Iterator[Any]:
-    """Without the keys of its blocks and arguments, which are the provider's or the tool's."""
+def _message_contents(message: dict[str, Any]) -> Iterator[Any]:
+    """Yields a message's content and tool arguments, without their keys, which belong to the provider or the tool."""
     content = message["content"]
     blocks = content if isinstance(content, list) else [content]
     for part in (*blocks, *(call.get("args") for call in calls_of(message))):
@@ -261,6 +267,7 @@ def _graphs(runs: list[Run]) -> Iterator[GraphInfo]:
 
 
 def graphs_in(graph: GraphInfo) -> Iterator[GraphInfo]:
+    """Yields a graph and all its subgraphs."""
     yield graph
     for node in graph.nodes:
         if node.subgraph:
@@ -268,8 +275,8 @@ def graphs_in(graph: GraphInfo) -> Iterator[GraphInfo]:
 
 
 def names_in(runs: list[Run]) -> set[str]:
-    """The names that hold a run together."""
-    names = {run.graph for run in runs} | set(_OWN_WORDS.split())
+    """Returns the names that are never removed: those of graphs, nodes, fields and reducers, and structural keys."""
+    names = {run.graph for run in runs} | set(_STRUCTURAL_WORDS.split())
     for graph in _graphs(runs):
         names.update(item.name for item in graph.fields)
         names.update(node.name for node in graph.nodes)
