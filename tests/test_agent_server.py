@@ -172,7 +172,7 @@ def test_a_key_that_may_not_read_assistants_opens_a_thread_with_no_diagram(cli, 
     monkeypatch.setattr("sys.stdin", io.StringIO(f"{KEY}\n"))
     with httpx.Client(base_url=served.address, trust_env=False) as onward, stand_in(answer) as (address, _):
         printed = cli.text("open", address, "--ask-key", "--thread", served.threads["chat"]) + cli.stderr
-    assert "a key that may read assistants" in printed
+    assert "a key that can read assistants" in printed
     assert story(statereel.load(cli("runs")[0]["id"])) == story(opened(served, "chat"))
 
 

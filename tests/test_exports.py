@@ -220,7 +220,7 @@ def test_only_an_earlier_export_is_replaced_unasked(cli, write, tmp_path, suffix
     mine = {".html": "<!doctype html><title>Mine</title>", ".json": '{"id":1}'}.get(suffix, ONE_NODE)
     path = write(f"agent{suffix}", mine)
     assert "--force" in cli.refusal("export", first.id, "--to", path)
-    with pytest.raises(statereel.Refused, match="not an export"):
+    with pytest.raises(statereel.Refused, match="not a statereel export"):
         first.export(path)
     assert path.read_text() == mine and not list(tmp_path.glob("*.part"))
     cli("export", first.id, "--to", path, "--force")
@@ -235,7 +235,7 @@ def test_a_script_that_was_worked_on_is_kept_as_is_the_file_behind_a_link(write,
     script.write_text(edited := script.read_text().replace("indent=2", "indent=4"))
     link.symlink_to(script)
     for path in (script, link):
-        with pytest.raises(statereel.Refused, match="changed since"):
+        with pytest.raises(statereel.Refused, match="changed after it was exported"):
             run.export(path)
     assert script.read_text() == edited
     (tmp_path / "folder.json").mkdir()

@@ -28,7 +28,7 @@ posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals, limi
 # Calls `at_statement` before each statement that the store runs.
 WATCHED = """
 import itertools, os, signal, sqlite3, sys
-from statereel.store import Store
+from statereel.storage import Store
 connect, count = sqlite3.connect, itertools.count()
 def watched(*args, **kwargs):
     db = connect(*args, **kwargs)

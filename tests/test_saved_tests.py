@@ -355,10 +355,10 @@ def test_what_cannot_be_replayed_is_refused_and_nothing_is_written(cli, write, t
     assert "its inputs" in refusal(*opened(write("chat.json", '[{"role": "user", "content": "Hi"}]')))
     assert "kept the model's replies" in refusal(*opened(older_reel(run, tmp_path)))
     assert "has no answer" in refusal(statereel.run("calculator", replay="models").id)
-    assert "one graph to another" in refusal(run.invoke(prompt="Hello", graph=write("idle.py", IDLE)).id)
+    assert "used more than one graph" in refusal(run.invoke(prompt="Hello", graph=write("idle.py", IDLE)).id)
     run = statereel.run("calculator")
     assert "target holds" in refusal(run.id, "--graph", 'shop.agent:build(api_key="sk-Abc123def456ghi789jkl")')
-    assert "no name for a test" in refusal(run.id, name="test_it.reel")
+    assert "not a valid name for a test" in refusal(run.id, name="test_it.reel")
     assert "Choose from: pytest" in refusal(run.id, form="unittest")
     assert "Cannot write" in cli.refusal("export", run.id, "--to", folder / "no/test_it.py", "--as", "pytest")
     save(cli, keyed.id, folder / "test_it.py", "--no-mask")
@@ -374,7 +374,7 @@ def test_only_its_own_reel_is_replaced(cli, write, tmp_path):
     save(cli, id, tmp_path / "test_mine.py", "--force")
     run_here(tmp_path / "test_mine.py")
     write("test_mine.reel", "mine")
-    assert "not an export" in cli.refusal("export", id, "--to", tmp_path / "test_mine.py", "--as", "pytest")
+    assert "not a statereel export" in cli.refusal("export", id, "--to", tmp_path / "test_mine.py", "--as", "pytest")
     save(cli, id, tmp_path / "test_new.py")
     assert "Replaced test_new.reel" in save(cli, id, tmp_path / "test_new.py")["report"][0]
 

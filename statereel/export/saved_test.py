@@ -24,9 +24,11 @@ from statereel.storage import Store
 
 ACCEPT = "STATEREEL_ACCEPT"
 
-_TEST = '''"""Replays the .reel file of the same name against the current code. No model or tool is called.
+_TEST = '''"""Replays the .reel file of the same name against the current code.
 
-To accept a change and rewrite the .reel file, run: {accept}=1 pytest
+No model or tool is called. To accept a change and rewrite the .reel file, run:
+
+    {accept}=1 pytest
 """
 
 import json
@@ -44,7 +46,7 @@ def {function}():
 
 
 def load_statereel():
-    """Imports statereel from this environment, or else from where its command is installed."""
+    """Imports statereel from this environment, or else from its tool install."""
     try:
         return import_module("statereel.testing")
     except ModuleNotFoundError:
