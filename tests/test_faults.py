@@ -98,7 +98,7 @@ ON_A_SMALL_DISK = """
 import contextlib, os, pathlib, shutil, subprocess, sys
 import statereel
 from statereel.errors import StoreError
-from statereel.store import Store
+from statereel.storage import Store
 from tests.support.graphs import chain
 
 disk, filler, how = pathlib.Path(os.environ["STATEREEL_HOME"]), *sys.argv[1:]
