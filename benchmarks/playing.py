@@ -74,7 +74,7 @@ def _copies(run: statereel.Run, count: int) -> list[str]:
     with Store() as store:
         copies = [replace(store.load(run.id), id=new_id()) for _ in range(count)]
         for copy in copies:
-            store.add_whole([copy])
+            store.add_finished_runs([copy])
     return [copy.id for copy in copies]
 
 

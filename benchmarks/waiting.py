@@ -66,7 +66,7 @@ def _preview(screen: Any, run: statereel.Run, n: int) -> float:
 def _fill_store() -> None:
     run = statereel.run("calculator")
     with Store() as store:
-        store.add_whole([replace(run, id=new_id()) for _ in range(RUNS - len(store.summaries()))])
+        store.add_finished_runs([replace(run, id=new_id()) for _ in range(RUNS - len(store.summaries()))])
 
 
 def _runs_page(screen: Any) -> float:

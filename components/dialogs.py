@@ -9,7 +9,7 @@ from components import browser_session
 from components.forms import Form, JsonBox, always_in_view
 from components.page_layout import encodable, plain, refusals
 from components.run_settings import DescribedGraph
-from statereel.export import FORMATS, Export, Scrub, render
+from statereel.export import FORMATS, Export, ScrubOptions, render
 from statereel.export.redaction.scrub import redactable
 from statereel.export.saved_test import project_folder, saved_test
 from statereel.model.records import from_data
@@ -112,7 +112,7 @@ def export_dialog(id: str) -> None:
     is_asked = last_row.button("Download", type="primary")
     with report, refusals(), Store() as store:
         with last_row, st.spinner("Looking through the run…"):
-            made = render(store, id, suffix, Scrub(redact, mask, texts.splitlines()))
+            made = render(store, id, suffix, ScrubOptions(redact, mask, texts.splitlines()))
         _show_report(made)
         if is_asked:
             with last_row:
@@ -135,7 +135,7 @@ def save_as_test_dialog(id: str, to_continue: DescribedGraph | None) -> None:
     is_asked = st.button("Download", type="primary")
     with report, refusals(), Store() as store:
         with st.spinner("Looking through the run…"):
-            test = saved_test(store, id, folder, f"{name}.py", Scrub(mask=mask), to_continue.target)
+            test = saved_test(store, id, folder, f"{name}.py", ScrubOptions(mask=mask), to_continue.target)
         how = f"Unpack both files into {folder}, and run pytest. The project needs no other package."
         st.info(plain(" ".join([how, *test.notes])))
         st.code(test.function, language="python")

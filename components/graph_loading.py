@@ -13,7 +13,7 @@ from statereel.errors import Refused
 from statereel.model.graph import TargetInfo
 from statereel.model.records import Target, from_data
 from statereel.model.requests import Describe, ListGraphs
-from statereel.project.app_options import SERVING
+from statereel.project.app_options import APP_OPTIONS
 from statereel.project.targets import is_project
 from statereel.server import run_cache
 from statereel.worker.interpreters import is_demo
@@ -30,10 +30,10 @@ def describe(target: Target) -> TargetInfo:
     if is_without_keys(target):
         st.caption("Loaded without keys. You can run it and type the model's replies.")
         return from_data(TargetInfo, _load(Describe(target, without_keys=True)))
-    for named in SERVING.targets:
+    for named in APP_OPTIONS.targets:
         if named.location == target.location and named.attribute is None and not is_project(named.location):
             _load(ListGraphs(named))  # it is under way already, and a second worker would import the file twice
-    if target in SERVING.targets and target.attribute is None:
+    if target in APP_OPTIONS.targets and target.attribute is None:
         _move_to_its_first_graph(target)
     return from_data(TargetInfo, _load(Describe(target)))
 

@@ -7,7 +7,7 @@ from components.page_layout import plain, refusals
 from statereel.errors import Refused
 from statereel.model.records import Endpoint, Target
 from statereel.model.requests import KEY_VARIABLE
-from statereel.project.app_options import SERVING
+from statereel.project.app_options import APP_OPTIONS
 from statereel.project.endpoints import check_base_url, check_key, is_loopback
 from statereel.server.continue_settings import key_from_environment
 
@@ -82,7 +82,7 @@ def _adopt_key() -> None:
 
 
 def _key_box() -> str:
-    hint = "Needed here if the server wants one" if SERVING.token else f"Default: {KEY_VARIABLE}"
+    hint = "Needed here if the server wants one" if APP_OPTIONS.token else f"Default: {KEY_VARIABLE}"
     key = st.text_input(
         "API key", type="password", key="api key", placeholder=hint, persist_state="session", on_change=_bind_key
     ).strip()

@@ -14,7 +14,7 @@ from statereel.importers import sources
 from statereel.importers.sources import is_server, is_url, split_password, with_password
 from statereel.importers.thread_list import PAGE, ThreadRow
 from statereel.model.json_text import cut
-from statereel.project.app_options import SERVING
+from statereel.project.app_options import APP_OPTIONS
 from statereel.storage import Store, home
 
 _SOURCE, _PASSWORD = "database source", "database password"
@@ -68,7 +68,7 @@ def _paste(store: Store) -> None:
 
 def database() -> None:
     """Draws the "Open a database" tab."""
-    if SERVING.token:
+    if APP_OPTIONS.token:
         st.info(
             "This app is shared, so it does not open a path or URL that is typed in a browser. Upload the file, "
             "or use statereel open on the app's machine."

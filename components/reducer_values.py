@@ -13,16 +13,16 @@ from langchain_core.messages import BaseMessage
 
 from statereel.codec.foreign import Foreign
 from statereel.codec.json_view import MESSAGE_CLASSES, message_members, view_of
-from statereel.codec.typed_values import OWN
+from statereel.codec.typed_values import USER_CLASS_PREFIX
 from statereel.importers.checkpoints import Decoder
 from statereel.model.json_text import brief
-from statereel.model.python_source import Source, bracket
+from statereel.model.python_source import PythonWriter, bracket
 from statereel.model.values import Ref
 
 _BY_REPR = (bytes, Decimal, UUID, ZoneInfo, datetime.date, datetime.time, datetime.timedelta, datetime.timezone)
 
 
-class Literals(Source):
+class Literals(PythonWriter):
     """Writes values as literals.
 
     Afterwards, `has_own_classes` says whether the text names one of the graph's classes.
@@ -82,7 +82,7 @@ class Literals(Source):
     def _call_of(self, module: str, name: str, parts: list[str]) -> str:
         is_document = name == "Document" and module.startswith("langchain")
         self.has_own_classes |= not is_document
-        return bracket(f"{name}(" if is_document else f"{OWN}.{name}(", parts, ")")
+        return bracket(f"{name}(" if is_document else f"{USER_CLASS_PREFIX}.{name}(", parts, ")")
 
     def _opaque(self, name: str, view: Any) -> str:
         text = view["repr"] if isinstance(view, dict) and "repr" in view else brief(view, 200)

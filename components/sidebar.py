@@ -41,7 +41,7 @@ class OnScreen:
     attached: str | None
     endpoint: Endpoint | None
     initial: InitialValues
-    is_watched: bool
+    is_traced: bool
     is_example: bool
 
     @classmethod
@@ -58,7 +58,7 @@ class OnScreen:
             attached=None if first.target else _name_of(used.target),
             endpoint=None if used.foreign else used.endpoint,
             initial=InitialValues(run.tree, given, settings.view(used.context), settings.view(used.config)),
-            is_watched=run.is_watched,
+            is_traced=run.is_traced,
             is_example=run.pristine,
         )
 
@@ -257,7 +257,7 @@ def _attach(shown: OnScreen) -> str | None:
     key, names = f"attach {shown.initial.owner}", list(run_cache.targets())
     if shown.first is None:
         st.caption("This run came without its graph. Attach one to edit or continue it.")
-        if shown.is_watched:
+        if shown.is_traced:
             st.caption(
                 "statereel cannot import the graph that this program built. Name a variable or a function that gives "
                 "the graph: `statereel serve app.py:build_graph`."

@@ -14,7 +14,7 @@ from statereel.errors import Refused
 from statereel.model.records import Status
 from statereel.server import run_cache
 from statereel.storage import Store
-from statereel.storage.run_search import Listed
+from statereel.storage.run_search import ListedRun
 from statereel.view.branches import branch_name
 
 _Row = dict[str, object]
@@ -39,7 +39,7 @@ def page() -> None:
         open_sources.files() if files.open else open_sources.database()
 
 
-def _row(item: Listed, match: str = "") -> _Row:
+def _row(item: ListedRun, match: str = "") -> _Row:
     run = item.run
     return {
         "graph": run.graph,

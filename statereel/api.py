@@ -137,7 +137,7 @@ def _perform(request: Any, graph: Any, live: dict[Ref, Any]) -> Any:
         result = perform(session, request)
         if not isinstance(result, StoredRun | requests.Replayed):
             return result
-        run = Run(**vars(store.load_to_keep(result.id)), attached=graph, live=session.live)
+        run = Run(**vars(store.load_into_memory(result.id)), attached=graph, live=session.live)
     if isinstance(result, requests.Replayed):
         run.differences, run.excused = result.differences, result.excused
     return run
@@ -389,21 +389,21 @@ class Run(StoredRun):
         Raises:
             Refused: The suffix is not known, the file cannot be written or replaced, or `graph` is a graph object.
         """
-        from statereel.export import Scrub
+        from statereel.export import ScrubOptions
         from statereel.export.files import export_to
 
         target, graph_object = _split(graph)
         if graph_object is not None:
             raise Refused("An export cannot name a graph object. Give its target, such as graph='agent.py:graph'.")
         with Store() as store:
-            return export_to(Path(path), store, self.id, Scrub(redact or [], mask), target, form, force).report
+            return export_to(Path(path), store, self.id, ScrubOptions(redact or [], mask), target, form, force).report
 
     def _repr_html_(self) -> str:
         """Shows the player in a notebook."""
-        from statereel.export import Scrub, render
+        from statereel.export import ScrubOptions, render
 
         with Store() as store:
-            page = render(store, self.id, ".html", Scrub()).data.decode()  # masked, since notebooks are shared
+            page = render(store, self.id, ".html", ScrubOptions()).data.decode()  # masked, since notebooks are shared
         # A frame keeps the player's styles and keys apart from the notebook's.
         style = "width: 100%; height: 560px; border: 1px solid #8884; border-radius: 8px"
         return f'<iframe title="statereel" style="{style}" allow="fullscreen" srcdoc="{html.escape(page)}"></iframe>'
@@ -465,7 +465,7 @@ def load(id: str | os.PathLike[str], graph: "GraphOrTarget | None" = None) -> Ru
         Refused: There is no such run, or the file cannot be read.
     """
     with Store() as store:
-        return Run(**vars(store.load_to_keep(run_id_for(store, os.fspath(id)))), attached=graph)
+        return Run(**vars(store.load_into_memory(run_id_for(store, os.fspath(id)))), attached=graph)
 
 
 class Recording:
@@ -485,7 +485,7 @@ class Recording:
 
     def __enter__(self) -> Self:
         self._block = self._blocks.enter(str(home()))
-        self._send_queue.outbox().start()
+        self._send_queue.current_queue().start()
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -509,7 +509,7 @@ class Recording:
     def _flush(self) -> None:
         block = self._block
         if block and block.id:
-            self._send_queue.outbox().flush(Flush(block.id, is_last=not block.is_open), into=self._ids)
+            self._send_queue.current_queue().flush(Flush(block.id, is_last=not block.is_open), into=self._ids)
 
     @property
     def runs(self) -> list[Run]:

@@ -19,7 +19,7 @@ from langgraph.types import Send
 import statereel
 from statereel.compat import packed_classes, selfcheck, serde
 from statereel.compat.patches import install
-from statereel.model.python_source import Source
+from statereel.model.python_source import PythonWriter
 from tests.support.graphs import chain, side_by_side
 
 PACKAGE = Path(statereel.__file__).parent
@@ -134,7 +134,7 @@ def test_data_from_a_file_builds_only_harmless_and_listed_classes():
 def test_the_python_shown_for_a_date_runs_and_only_listed_classes_count_as_harmless():
     day = datetime.date(2025, 1, 2)
     run = statereel.run(chain(a=lambda s: {}), {"value": day})
-    source = Source(run.table)
+    source = PythonWriter(run.table)
     names = {}
     exec(source.program(f"day = {source.ref(run.snapshots[0].state['value'])}"), names)
     assert names["day"] == day

@@ -78,8 +78,8 @@ def test_an_answered_question_stays_where_it_was_asked(served, monkeypatch):
     read, own = opened(served, "answered"), recorded("nested").invoke(resume="yes")
     assert story(read) == story(own) and read.status == "done"
     assert [s.invocation for s in read.snapshots] == [s.invocation for s in own.snapshots]
-    assert [(h.last, read.view(h.interrupts[0].value)) for h in read.halts] == [
-        (own.halts[0].last, {"question": "Go on?"})
+    assert [(h.last, read.view(h.interrupts[0].value)) for h in read.unfinished_steps] == [
+        (own.unfinished_steps[0].last, {"question": "Go on?"})
     ]
     assert read.view(read.invocations[1].input)["resume"] == "yes"
 

@@ -10,7 +10,7 @@ from langgraph.graph import END, START, StateGraph
 from langgraph.types import Send, interrupt
 
 import statereel
-from statereel.model.compare import align, first_parting
+from statereel.model.compare import align, first_divergence
 from tests.support.graphs import chain
 
 
@@ -44,7 +44,7 @@ def test_an_edit_comes_first_and_then_the_workers_side_by_side():
     run = statereel.run("incident")
     branch = run.edit({"subjects": ["dns", "disk"]}, at=1).invoke()
     rows = checked(run, branch)
-    parting = rows[first_parting(run, branch, rows)]
+    parting = rows[first_divergence(run, branch, rows)]
     assert (parting.left.index, parting.right.source, len(rows)) == (1, "edit", 14)
     workers = [[side and side.values["subject"] for side in (row.left, row.right)] for row in rows if row.left.path]
     assert sorted(workers) == [["cache", "disk"]] * 3 + [["database", "dns"]] * 3 + [["network", None]] * 3
@@ -86,7 +86,7 @@ def test_other_routes_stand_side_by_side_and_are_where_runs_part():
 
     one, other = run("a"), run("b")
     assert told(one, other) == [("input", "input"), ("a", "b"), ("end", "end")]
-    assert first_parting(one, other, align(one, other)) == 1
+    assert first_divergence(one, other, align(one, other)) == 1
 
 
 def test_edits_meet_edits_and_shift_nothing():
@@ -159,7 +159,7 @@ def test_workers_pair_by_their_send_whichever_ends_first():
     one, other = run(11), run(21)
     rows = checked(one, other)
     assert all(all(row.moved) and row.left.sends == row.right.sends for row in rows)
-    assert first_parting(one, other, rows) is None
+    assert first_divergence(one, other, rows) is None
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -178,4 +178,4 @@ def test_any_workers_edits_and_turns_keep_their_order(seed):
     for left in runs:
         for right in runs:
             rows = checked(left, right)
-            assert (first_parting(left, right, rows) is None) == (left is right) or left.parent == right.parent
+            assert (first_divergence(left, right, rows) is None) == (left is right) or left.parent == right.parent

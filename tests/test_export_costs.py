@@ -6,7 +6,7 @@ import pytest
 
 import statereel
 from benchmarks import shapes
-from statereel.export import Scrub, render
+from statereel.export import ScrubOptions, render
 from statereel.export.redaction import secret_patterns
 from statereel.export.redaction.copies import Copies
 from statereel.model.values import Values
@@ -43,9 +43,9 @@ def test_five_times_the_steps_cost_at_most_six_times_as_much(work, shape):
         run = statereel.run(graph, given, config={"api_key": "Zq7wErTy12345uIoP"})
         work.clear()
         with Store() as store:
-            plain = render(store, run.id, ".reel", Scrub(mask=False))
-            masked = render(store, run.id, ".reel", Scrub())
-            redacted = render(store, run.id, ".reel", Scrub(redact=[SHAPES[shape]]))
+            plain = render(store, run.id, ".reel", ScrubOptions(mask=False))
+            masked = render(store, run.id, ".reel", ScrubOptions())
+            redacted = render(store, run.id, ".reel", ScrubOptions(redact=[SHAPES[shape]]))
         assert "Masked 1" in masked.report[0] and len(redacted.data) < len(masked.data) < 1.1 * len(plain.data)
         return Counter(work, plain=len(plain.data), masked=len(masked.data), redacted=len(redacted.data))
 

@@ -300,7 +300,7 @@ def test_a_tool_whose_subagent_asked_a_question_asks_before_it_runs_again():
         return inner.invoke({"value": 0})["value"]
 
     run = statereel.run(shop(expert), prompt="expert").invoke(resume="yes")
-    asked_at = next(halt.last for halt in run.halts)
+    asked_at = next(halt.last for halt in run.unfinished_steps)
     real.clear()
     assert miss_of(run.replay()).reason == "enters"
     missed = run.invoke(at=asked_at, resume="no")

@@ -116,7 +116,7 @@ def test_a_run_from_before_interpreters_were_recorded_goes_on_in_its_project(cli
     run.id = run.tree = "rold"
     run.invocations[0].versions, run.table.unsaved = {}, dict(run.table.nodes)
     with Store() as store:
-        store.add_whole([run])
+        store.add_finished_runs([run])
     (tmp_path / ".venv").symlink_to(old)
     assert prefix_of(cli("continue", "rold", "--at", 1)) == tmp_path / ".venv"
 

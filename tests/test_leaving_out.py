@@ -25,7 +25,7 @@ from langgraph.types import Send, interrupt
 from pydantic import BaseModel
 
 import statereel
-from statereel.export import FORMATS, Scrub, render
+from statereel.export import FORMATS, ScrubOptions, render
 from statereel.export.redaction.scrub import scrubbed
 from statereel.export.redaction.secret_patterns import named_secrets, secrets_in
 from statereel.project.targets import demo_target
@@ -38,7 +38,7 @@ def exports(run, suffixes=FORMATS, **choices):
     """Each format's suffix, its whole text and its report."""
     with Store() as store:
         for suffix in suffixes:
-            made = render(store, run.id, suffix, Scrub(**choices), demo_target("qa"))
+            made = render(store, run.id, suffix, ScrubOptions(**choices), demo_target("qa"))
             yield suffix, unpacked(made.data, suffix), made
 
 
@@ -416,9 +416,9 @@ def test_names_that_hold_the_run_together_stay_and_are_named():
 @pytest.mark.parametrize(
     ("old", "new", "choices"),
     [
-        (20, 99, Scrub(redact=["value"])),
-        ("sk-Abc123def456ghi789jkl20", "sk-Abc123def456ghi789jkl99", Scrub()),
-        ({"password": "hunter20"}, {"password": "hunter99"}, Scrub()),
+        (20, 99, ScrubOptions(redact=["value"])),
+        ("sk-Abc123def456ghi789jkl20", "sk-Abc123def456ghi789jkl99", ScrubOptions()),
+        ({"password": "hunter20"}, {"password": "hunter99"}, ScrubOptions()),
     ],
 )
 def test_an_edit_and_its_branch_are_not_named_after_what_was_left_out(old, new, choices):

@@ -17,13 +17,13 @@ from langgraph.prebuilt import InjectedState, ToolNode
 
 import statereel
 from statereel.codec.encoder import Encoder
-from statereel.export import FORMATS, Scrub, reel_writer, script
+from statereel.export import FORMATS, ScrubOptions, reel_writer, script
 from statereel.export.redaction.scrub import scrubbed
 from statereel.importers import sources
 from statereel.importers.reel_reader import read_reel, unpack
 from statereel.model.calls import Decided, Effect, HttpCall, Miss, ModelCall, Printed, Raised, ToolRun
 from statereel.model.misses import miss_failure
-from statereel.model.records import Halt, Outcome, Task, Unfinished
+from statereel.model.records import Outcome, PendingTasks, Task, UnfinishedStep
 from statereel.storage import Store
 from tests.support.exports import unpacked
 from tests.support.graphs import chain
@@ -46,7 +46,9 @@ def recorded(text=""):
 def stop(run, miss):
     failure = miss_failure(run, miss)
     last = len(run.snapshots) - 1
-    run.halts.append(Halt(last, [Unfinished(last, [Task("agent", error=failure)])], error=failure, miss=miss))
+    run.unfinished_steps.append(
+        UnfinishedStep(last, [PendingTasks(last, [Task("agent", error=failure)])], error=failure, miss=miss)
+    )
     run.outcome = Outcome("stopped", error=failure)
 
 
@@ -121,8 +123,8 @@ def written(run, scrub):
 def test_a_key_or_a_copy_of_a_redacted_field_leaves_every_format(place):
     run, put = recorded(PRIVATE)
     plant(run, put, place, f"{KEY} and {PRIVATE}")
-    assert KEY in written(run, Scrub(mask=False))[0][".reel"]
-    texts, clean = written(run, Scrub(redact=["question"]))
+    assert KEY in written(run, ScrubOptions(mask=False))[0][".reel"]
+    texts, clean = written(run, ScrubOptions(redact=["question"]))
     assert [suffix for suffix, text in texts.items() if KEY in text or "Quince" in text] == []
     assert clean.warnings == []
 
@@ -130,9 +132,9 @@ def test_a_key_or_a_copy_of_a_redacted_field_leaves_every_format(place):
 @pytest.mark.parametrize(
     ("body", "choices"),
     [
-        (b"\xff" + KEY.encode(), Scrub()),
-        (KEY.encode("utf-16"), Scrub()),
-        (gzip.compress(PRIVATE.encode() * 50, mtime=0), Scrub(redact=["question"])),
+        (b"\xff" + KEY.encode(), ScrubOptions()),
+        (KEY.encode("utf-16"), ScrubOptions()),
+        (gzip.compress(PRIVATE.encode() * 50, mtime=0), ScrubOptions(redact=["question"])),
     ],
     ids=["binary", "utf-16", "packed"],
 )
@@ -142,7 +144,7 @@ def test_a_body_that_is_not_text_is_searched_for_keys_and_left_out(body, choices
     request = put({"method": "POST", "url": "https://shop.test/", "headers": {}, "base64": encoded})
     response = put({"status": 200, "reason": "OK", "headers": [], "base64": encoded})
     run.snapshots[1].tasks[0].requests.append(HttpCall("shop.test", request, response))
-    assert encoded in written(run, Scrub(mask=False))[0][".reel"]
+    assert encoded in written(run, ScrubOptions(mask=False))[0][".reel"]
     texts, clean = written(run, choices)
     assert [suffix for suffix, text in texts.items() if encoded[8:24] in text] == []
     assert "https://shop.test/" in texts[".reel"] and "Left out 2 HTTP body(s)" in " ".join(clean.done)
@@ -152,8 +154,8 @@ def test_a_key_in_the_chunks_of_a_stream_that_broke_off_is_masked():
     run, put = recorded()
     chunks = put([{"content": KEY[at : at + 2]} for at in range(0, len(KEY), 2)])
     run.snapshots[1].tasks[0].calls.append(ModelCall("tiny", put([]), chunks=chunks, was_left=True))
-    assert '"kl\\' in written(run, Scrub(mask=False))[0][".reel"]
-    texts, clean = written(run, Scrub())
+    assert '"kl\\' in written(run, ScrubOptions(mask=False))[0][".reel"]
+    texts, clean = written(run, ScrubOptions())
     assert '"kl\\' not in texts[".reel"] and "Masked 1" in clean.done[0]
 
 
@@ -162,7 +164,7 @@ def test_a_redacted_field_leaves_a_miss_and_its_diff_however_short_its_value():
     tool = ToolRun("lookup", args=put({}), offered={"text": put("Qz")})
     stop(run, Miss("agent", tool, "reads", tool, {"question": (put("Qz"), put("Zq"))}))
     assert '- "Qz"' in run.error.message
-    texts, clean = written(run, Scrub(redact=["question"]))
+    texts, clean = written(run, ScrubOptions(redact=["question"]))
     assert [suffix for suffix, text in texts.items() if 'Qz"' in text or 'Qz\\"' in text] == []
     assert "what the tool reads has changed" in clean.runs[0].error.message
 
@@ -171,7 +173,7 @@ def test_a_password_that_is_a_plain_word_leaves_the_diff_of_a_miss():
     run, put = recorded()
     before, after = (ToolRun("log_in", args=put({"password": word, "port": len(word)})) for word in ("otter", "walrus"))
     stop(run, Miss("agent", after, "differs", before))
-    texts, clean = written(run, Scrub())
+    texts, clean = written(run, ScrubOptions())
     assert not any("walrus" in text or "otter" in text for text in texts.values())
     assert "port\n    - 5\n    + 6" in clean.runs[0].error.message
 
@@ -180,13 +182,13 @@ def test_what_a_tool_wrote_to_a_redacted_field_is_found_elsewhere_though_it_neve
     run, put = recorded()
     task = run.snapshots[1].tasks[0]
     task.tools.append(ToolRun("draft", sent=[("question", put(PRIVATE))], result=put(f"Saved {PRIVATE}")))
-    assert not any("Quince" in text for text in written(run, Scrub(redact=["question"]))[0].values())
+    assert not any("Quince" in text for text in written(run, ScrubOptions(redact=["question"]))[0].values())
 
 
 def test_a_short_copy_that_stays_in_a_miss_is_named():
     run, put = recorded("Qz")
     stop(run, Miss("agent", ToolRun("lookup", args=put({"who": "Qz"}))))
-    [warning] = scrubbed([run], Scrub(redact=["question"])).warnings
+    [warning] = scrubbed([run], ScrubOptions(redact=["question"])).warnings
     assert "a call that had no recorded answer" in warning
 
 
@@ -201,7 +203,7 @@ def test_a_reel_names_no_code_and_no_run_of_this_machine(monkeypatch):
     monkeypatch.setattr(reel_writer, "replace", lambda invocation, **_: invocation)  # as another program might write it
     with Store() as store:
         [opened] = sources.open_bytes(store, reel_writer.write([run]), "a.reel").runs
-    assert (opened.invocations[0].answers_from, opened.invocations[0].target, opened.is_watched) == (None, None, False)
+    assert (opened.invocations[0].answers_from, opened.invocations[0].target, opened.is_traced) == (None, None, False)
 
 
 def test_a_script_says_where_it_calls_for_real_what_the_run_did_not():

@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import statereel
-from statereel.export import Scrub, render
+from statereel.export import ScrubOptions, render
 from statereel.importers import sources
 from statereel.model.messages import text_of
 from statereel.model.reel_format import checksum
@@ -283,7 +283,10 @@ def damage(document, data):
 def opens_whole_or_is_refused(data, name):
     with suppress(statereel.Refused), Store() as store:
         for run in sources.open_bytes(store, data, name).runs:
-            assert render(store, run.id, ".json", Scrub()).data and render(store, run.id, ".html", Scrub()).data
+            assert (
+                render(store, run.id, ".json", ScrubOptions()).data
+                and render(store, run.id, ".html", ScrubOptions()).data
+            )
 
 
 @settings(max_examples=300)

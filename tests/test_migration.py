@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 import statereel
-from statereel.codec.serialization import revive
+from statereel.codec.serialization import deserialize
 from statereel.errors import StoreError
 from statereel.model.records import Snapshot, from_data
 from statereel.model.run import outline_of
@@ -65,7 +65,7 @@ def assert_whole(original):
             nodes = db.execute("SELECT ref, kind, text, type, blob, flaw FROM nodes WHERE tree = ? ORDER BY id", [tree])
             assert list(run.table.nodes.items()) == [(ref, Node(*node)) for ref, *node in nodes]
             [(records,)] = db.execute("SELECT count(*) FROM records WHERE run = ?", (id,))
-            assert len(run.invocations) + len(run.halts) == records
+            assert len(run.invocations) + len(run.unfinished_steps) == records
 
 
 def test_everything_is_kept_and_branches_still_share_their_start(path):
@@ -181,5 +181,7 @@ def test_version_2_keeps_a_growing_text_and_a_large_model_in_parts_and_goes_on_f
     for snapshot in run.snapshots[1:]:
         texts = [report.paragraph(number) for number in range(snapshot.index)]
         assert snapshot.values["text"] == "".join(texts)
-        assert revive(run.table, snapshot.state["report"]).sections == [report.Section(text=text) for text in texts]
+        assert deserialize(run.table, snapshot.state["report"]).sections == [
+            report.Section(text=text) for text in texts
+        ]
     assert run.invoke(at=4, graph=report.graph).output == run.output

@@ -7,11 +7,11 @@ import pytest
 
 import statereel
 from components.model_switch import list_models
-from statereel.checks.repairs import mends_for, objections
+from statereel.checks.repairs import objections, repairs_for
 from statereel.checks.rules.tool_results import faults_at
 from statereel.model.records import Endpoint
 from statereel.model.requests import ApplyEdit, Cursor, Options, Start
-from statereel.project.app_options import SERVING
+from statereel.project.app_options import APP_OPTIONS
 from statereel.project.targets import demo_target, parse_target
 from statereel.server.continue_settings import SidebarChoices, key_from_environment
 from statereel.worker.pool import POOL
@@ -142,14 +142,14 @@ def test_a_demo_takes_its_key_from_the_projects_env(write, server, monkeypatch, 
     server.key, demo = KEY, demo_target("calculator")
     project = write("shop/langgraph.json", '{"graphs": {"shop": "./shop.py:graph"}, "env": ".env"}')
     write("shop/.env", f"OPENAI_API_KEY={KEY}")
-    monkeypatch.setattr(SERVING, "targets", [parse_target(str(project))])
+    monkeypatch.setattr(APP_OPTIONS, "targets", [parse_target(str(project))])
 
     def status_in_the_app():
         options = SidebarChoices(Endpoint(server.url, "tiny")).model_options()
         return statereel.load(POOL.call(Start(demo, "hello", options=options))).status
 
     assert (key_from_environment(demo), status_in_the_app()) == (KEY, "done")
-    monkeypatch.setattr(SERVING, "token", "of-a-shared-link")
+    monkeypatch.setattr(APP_OPTIONS, "token", "of-a-shared-link")
     assert (key_from_environment(demo), status_in_the_app()) == (None, "failed")
     monkeypatch.chdir(project.parent)
     assert statereel.run("calculator", base_url=server.url, model="tiny").invoke(prompt="more").status == "done"
@@ -217,7 +217,7 @@ def test_each_mend_turns_a_rejected_history_into_an_accepted_one(server, history
     assert "rejected the request (400)" in run.error.message and codes(run, "error")
     snapshot = run.snapshots[0]
     assert "OpenAI" in objections(snapshot.values["messages"], faults_at(run, snapshot, "messages"))[0].verdict
-    mends = mends_for(run, snapshot, "messages")
+    mends = repairs_for(run, snapshot, "messages")
     assert [mend.label for mend in mends] == labels
     for mend in mends:
         mended = statereel.load(POOL.call(ApplyEdit(Cursor(run.id, 0), mend.edit))).invoke()
@@ -227,7 +227,7 @@ def test_each_mend_turns_a_rejected_history_into_an_accepted_one(server, history
 def test_dropping_the_repeats_of_a_resent_history():
     run = statereel.run("calculator", prompt="hello")
     run = run.invoke({"messages": [(m["type"], m["content"]) for m in last(run)["messages"]]}, prompt="1 plus 1")
-    [mend] = mends_for(run, run.snapshots[-1], "messages")
+    [mend] = repairs_for(run, run.snapshots[-1], "messages")
     mended = statereel.load(POOL.call(ApplyEdit(Cursor(run.id), mend.edit)))
     assert said(last(mended)) == [*said(last(run))[:2], *said(last(run))[4:]]
     assert codes(run) == ["history-resent"] and codes(mended) == []

@@ -7,7 +7,7 @@ import pytest
 
 from statereel.codec.typed_values import evaluate
 from statereel.demos import approval
-from statereel.loading.source_analysis import definition
+from statereel.loading.source_analysis import syntax_tree_of
 from statereel.project.targets import demo_source, parse_expression
 from statereel.view.comparison import _code
 
@@ -20,8 +20,8 @@ class Node:
 @pytest.mark.parametrize(
     "read",
     [
-        lambda: ast.dump(definition(approval.review)),
-        lambda: ast.dump(definition(Node)),
+        lambda: ast.dump(syntax_tree_of(approval.review)),
+        lambda: ast.dump(syntax_tree_of(Node)),
         lambda: evaluate("{'a': [1, (2, 3)], 'b': {4}}", "The value"),
         lambda: parse_expression("Agent('a', b=[1, 2]).build"),
         lambda: _code(demo_source("approval")),

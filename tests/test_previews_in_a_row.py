@@ -8,9 +8,9 @@ from langchain_core.messages import AIMessage
 import statereel
 from statereel.execution import edit
 from statereel.execution.actions import perform
-from statereel.execution.session import Previewed, Session
+from statereel.execution.session import PreviewCache, Session
 from statereel.model.records import from_data, to_data
-from statereel.model.requests import Cursor, Edit, Preview, PreviewEdit
+from statereel.model.requests import Cursor, Edit, PreviewEdit, PreviewResult
 from statereel.storage import Store
 from tests.support.graphs import chain, said
 
@@ -25,13 +25,15 @@ def revivals(monkeypatch):
 
 
 def previewer(graph):
-    previewed = Previewed()
+    previewed = PreviewCache()
 
     def preview(run, change, at=None):
         """As it reaches the app."""
         with Store() as store:
-            made = perform(Session(store, graph=graph, previewed=previewed), PreviewEdit(Cursor(run.id, at), change))
-            sent = from_data(Preview, to_data(Preview.of(made)))
+            made = perform(
+                Session(store, graph=graph, preview_cache=previewed), PreviewEdit(Cursor(run.id, at), change)
+            )
+            sent = from_data(PreviewResult, to_data(PreviewResult.of(made)))
             return sent.on(store.load(run.id)).values, len(sent.nodes)
 
     return preview

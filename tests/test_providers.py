@@ -10,7 +10,7 @@ from langchain_google_genai import ChatGoogleGenerativeAI
 from langchain_openai import ChatOpenAI
 
 import statereel
-from statereel.checks.repairs import mends_for
+from statereel.checks.repairs import repairs_for
 from statereel.demos import calculator
 from statereel.execution.actions import perform
 from statereel.execution.session import Session
@@ -99,7 +99,7 @@ def test_what_is_removed_is_not_sent(trial):
 
 def test_a_call_that_a_repair_removes_is_not_sent_in_any_form(trial):
     broken = trial.run = trial.run.edit(remove=trial.messages[2]["id"])
-    placeholder, removal = mends_for(broken, broken.snapshots[-1], "messages")
+    placeholder, removal = repairs_for(broken, broken.snapshots[-1], "messages")
     at = len(broken.snapshots) - 1
     assert "Noresultwasrecorded" in trial.sent(trial.edit(placeholder.edit, at))
     sent = trial.sent(trial.edit(removal.edit, at))

@@ -25,7 +25,7 @@ from pydantic import BaseModel
 import statereel
 from statereel.base import limits
 from statereel.codec.encoder import Encoder
-from statereel.codec.serialization import revive
+from statereel.codec.serialization import deserialize
 from statereel.demos.calculator import calculator
 from statereel.model.values import Values
 from statereel.offline import OfflineModel
@@ -312,7 +312,7 @@ def test_lists_that_share_items_read_back_whole_from_a_cold_table(items, version
     lists = [[items[i % len(items)] for i in version] for version in versions]
     refs = [encoder.put(value, "slot") for value in lists]
     cold = Values(dict(encoder.table.nodes))
-    assert [repr(revive(cold, ref)) for ref in reversed(refs)] == [repr(value) for value in reversed(lists)]
+    assert [repr(deserialize(cold, ref)) for ref in reversed(refs)] == [repr(value) for value in reversed(lists)]
 
 
 def test_a_prompt_needs_a_place_to_go():

@@ -8,7 +8,7 @@ from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage, Syst
 from langgraph.graph import add_messages
 
 import statereel
-from statereel.checks.repairs import PLACEHOLDER, mends_for
+from statereel.checks.repairs import PLACEHOLDER, repairs_for
 from statereel.execution.actions import perform
 from statereel.execution.session import Session
 from statereel.model.requests import ApplyEdit, Cursor
@@ -18,7 +18,7 @@ from tests.support.graphs import answers, asks, chain, codes, last, said, side_b
 
 
 def repaired(run, graph, label):
-    [mend] = [mend for mend in mends_for(run, run.snapshots[-1], "messages") if mend.label.startswith(label)]
+    [mend] = [mend for mend in repairs_for(run, run.snapshots[-1], "messages") if mend.label.startswith(label)]
     with Store() as store:
         made = perform(Session(store, graph=graph), ApplyEdit(Cursor(run.id, None), mend.edit))
     return statereel.load(made.id, graph)

@@ -11,7 +11,7 @@ from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 import statereel
 from statereel.codec.encoder import Encoder
 from statereel.model.changes import path_changes_in
-from statereel.model.compare import Side, align, differences, differing_settings, first_parting
+from statereel.model.compare import Side, align, differences, differing_settings, first_divergence
 from statereel.model.records import Snapshot
 from statereel.model.run import Run
 from tests.support.graphs import answers, asks, chain
@@ -176,8 +176,8 @@ def test_runs_part_where_a_result_answers_another_call():
         return statereel.run(graph, {"messages": ["hi"]})
 
     one, same, swapped = run([0, 1]), run([0, 1]), run([1, 0])
-    assert first_parting(one, same, align(one, same)) is None
-    assert first_parting(one, swapped, align(one, swapped)) == 2
+    assert first_divergence(one, same, align(one, same)) is None
+    assert first_divergence(one, swapped, align(one, swapped)) == 2
 
 
 def test_1_and_true_differ_in_paths_and_settings():

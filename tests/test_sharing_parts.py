@@ -20,7 +20,7 @@ import statereel
 from benchmarks import shapes
 from statereel.codec import encoder as walk
 from statereel.codec.encoder import Encoder
-from statereel.codec.serialization import Lost, revive
+from statereel.codec.serialization import NotRestorable, deserialize
 from statereel.model import deltas
 from statereel.model.json_text import dumps
 from statereel.model.records import to_json
@@ -42,7 +42,7 @@ def test_every_version_reads_back_and_has_the_ref_that_it_would_have_alone(seed)
     cold = Values(dict(encoder.table.nodes))
     for ref, expected, alone in draw.sample(versions, 3):
         assert dumps(cold.view(ref)) == expected
-        assert exactly(revive(cold, ref)) == exactly(revive(alone, ref))
+        assert exactly(deserialize(cold, ref)) == exactly(deserialize(alone, ref))
 
 
 def stamp(old, new):
@@ -142,7 +142,7 @@ def test_a_small_change_to_a_large_value_stores_little(name):
     ref = encoder.put(changed, "field")
     assert ref != first
     assert stored(encoder.table) - size < size / 20
-    assert numpy.all(revive(Values(dict(encoder.table.nodes)), ref) == changed)
+    assert numpy.all(deserialize(Values(dict(encoder.table.nodes)), ref) == changed)
 
 
 @pytest.mark.parametrize("name", ["a text that grows", "a model", "dataclasses, in place", "a defaultdict"])
@@ -178,16 +178,16 @@ class Price(BaseModel):
 
 def test_a_large_model_with_a_serializer_of_its_own_goes_on_through_it():
     table = Values()
-    assert revive(table, Encoder(table).put(Price(cents=2.5, terms=long_text(0)))).cents == 250
+    assert deserialize(table, Encoder(table).put(Price(cents=2.5, terms=long_text(0)))).cents == 250
 
 
 def test_a_large_model_from_elsewhere_is_built_only_if_its_class_is_allowed():
     table, note = Values(), Note(text=long_text(0), parts=[Job("a", [])])
     ref = Encoder(table).put(note)
     table.classes = {(Note.__module__, "Note"), (Job.__module__, "Job")}
-    assert revive(table, ref) == note
+    assert deserialize(table, ref) == note
     table.classes = set()
-    assert revive(table, ref) == {"text": note.text, "parts": [{"text": "a", "parts": []}]}
+    assert deserialize(table, ref) == {"text": note.text, "parts": [{"text": "a", "parts": []}]}
 
 
 class Lazy(BaseModel):
@@ -247,8 +247,8 @@ def test_a_value_too_costly_to_record_is_a_small_placeholder(make):
     assert encoder.put(value, "field") == ref
     assert '"$type"' in dumps(table.view(ref))
     assert stored(table) < 1_000_000
-    with pytest.raises(Lost):
-        revive(table, ref)
+    with pytest.raises(NotRestorable):
+        deserialize(table, ref)
 
 
 def test_a_subgraph_that_is_handed_a_long_history_adds_each_id_without_storing_it_again():

@@ -182,7 +182,7 @@ def test_odd_text_and_refs_come_back_as_they_were():
         run.table.nodes["#not a hash"] = run.table.unsaved["#not a hash"] = Node("json", "[]", blob=b"")
         snapshot = Snapshot(0, "step", {odd: run.table.add_json(odd * 9), "other": "#not a hash"}, nodes=[odd])
         run.snapshots.append(snapshot)
-        store.add_whole([run])
+        store.add_finished_runs([run])
         again = store.load(run.id)
         assert (again.thread, again.snapshots, again.outline) == (odd, [snapshot], run.outline)
         assert dict(again.table.nodes) == run.table.nodes

@@ -22,7 +22,7 @@ from pydantic import BaseModel, ConfigDict, Field, computed_field, field_validat
 
 import statereel
 from statereel.codec.encoder import Encoder
-from statereel.codec.serialization import revive
+from statereel.codec.serialization import deserialize
 from statereel.execution.actions import perform
 from statereel.execution.session import Session
 from statereel.model.continuation import departures, run_departures
@@ -509,5 +509,5 @@ def test_no_computed_field_or_getattr_runs_and_the_value_comes_back(value):
     run = statereel.run(graph, {})
     assert CALLED == []
     table = Values()
-    assert revive(table, Encoder(table).put(value)) == value
+    assert deserialize(table, Encoder(table).put(value)) == value
     assert run.status == "done"

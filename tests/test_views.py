@@ -7,7 +7,7 @@ import statereel
 from components.reducer_presets import PRESETS
 from statereel.demos import private
 from statereel.model.changes import path_changes_in
-from statereel.model.compare import Side, align, differences, first_parting, settings_of
+from statereel.model.compare import Side, align, differences, first_divergence, settings_of
 from statereel.model.records import from_data
 from statereel.model.requests import ReducerResult, TryReducers
 from statereel.project.targets import demo_target
@@ -20,7 +20,7 @@ from tests.support.graphs import chain
 
 def parting(left, right):
     rows = align(left, right)
-    at = first_parting(left, right, rows)
+    at = first_divergence(left, right, rows)
     return None if at is None else (rows[at].left.index, rows[at].right.index)
 
 

@@ -24,7 +24,7 @@ from langgraph.types import Command, interrupt
 
 import statereel
 from statereel.base import limits
-from statereel.recording.steps import Lane
+from statereel.recording.steps import NamespaceRecorder
 from tests.support.graphs import State, chain, codes, last, said, side_by_side
 from tests.test_truth import STAGES, build, fails, on_a_thread, recorded, reported
 
@@ -388,8 +388,8 @@ def test_a_fault_of_the_recorder_is_said_once_and_the_program_goes_on(monkeypatc
             raise OwnFault
         real(lane)
 
-    real = Lane.before_writes
-    monkeypatch.setattr(Lane, "before_writes", broken)
+    real = NamespaceRecorder.before_writes
+    monkeypatch.setattr(NamespaceRecorder, "before_writes", broken)
     with statereel.record() as recording:
         assert [logging().invoke({}, on(n))["log"] for n in "xy"] == [["a", "b"]] * 2
     assert [(run.status, run.error.type, story(run)) for run in recording.runs] == [

@@ -17,7 +17,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
 from statereel.checks.inspection import who
-from statereel.model.graph import CodeLine, FieldInfo, GraphInfo, NodeInfo, Origin
+from statereel.model.graph import CodeLine, FieldInfo, GraphInfo, NodeInfo, ValueOrigin
 from statereel.model.records import Change, Finding, Severity, Snapshot, Task, Write
 from statereel.model.run import Run
 
@@ -29,7 +29,7 @@ class Check:
     that has to remember something between snapshots must be a dataclass whose fields have defaults and can be stored
     as JSON, because checking is saved and resumed as the run grows.
 
-    Only `conclude` may depend on `run.halts` or on the run's length, since those change when the run is continued.
+    Only `conclude` may depend on `run.unfinished_steps` or on the run's length, since those change when the run is continued.
 
     Findings with the same code, severity, field, node and subject are merged into one, with a count. If a method
     raises, the user gets a "check-failed" note and the other checks still run.
@@ -89,7 +89,7 @@ class FieldWrite:
         return self.who if self.write.node else self.who.lower()
 
     @property
-    def origins(self) -> list[Origin]:
+    def origins(self) -> list[ValueOrigin]:
         """The ways in which the node's source makes its value for this field."""
         return self.node.origins(self.field.name) if self.node else []
 

@@ -15,6 +15,7 @@ from statereel.checks.catalog import CHECKS
 from statereel.checks.check import Check, FieldWrite, Namespace, at_line
 from statereel.checks.inspection import is_opened, join_names, unfinished_tasks
 from statereel.errors import Refused
+from statereel.model.continuation import was_opened
 from statereel.model.graph import CodeLine, GraphInfo
 from statereel.model.json_text import cut
 from statereel.model.records import Finding, Snapshot, calls_in, from_data, to_data
@@ -259,7 +260,7 @@ def _settled_count(run: Run) -> int:
     The last snapshot of saved data does not count, because checks treat it differently for being the last.
     """
     count = len(run.snapshots)
-    if count and run.invocations[0].kind == "open" and is_opened(run, run.snapshots[-1]):
+    if count and was_opened(run) and is_opened(run, run.snapshots[-1]):
         return count - 1
     return count
 
@@ -291,7 +292,7 @@ class Checker:
     def findings(self) -> list[Finding]:
         """Returns the run's findings, from the store if the run has not grown since they were saved."""
         run = self._run
-        extent = [len(run.snapshots), len(run.invocations), len(run.halts)]
+        extent = [len(run.snapshots), len(run.invocations), len(run.unfinished_steps)]
         if (known := self._read(run.id, _FINDINGS, _findings_in)) and known[0] == extent:
             return known[1]
         progress = self._up_to(_settled_count(run))

@@ -25,14 +25,14 @@ _VERDICTS = {
 
 
 @dataclass
-class Mend:
+class Repair:
     """An edit that would repair a history, with its button's label. It is previewed like any other edit."""
 
     label: str
     edit: Edit
 
 
-def mends_for(run: Run, snapshot: Snapshot, name: str) -> list[Mend]:
+def repairs_for(run: Run, snapshot: Snapshot, name: str) -> list[Repair]:
     """Returns the repairs to offer for the message field `name` at this snapshot."""
     ref = snapshot.state.get(name)
     messages = messages_in(snapshot.table, ref)
@@ -49,7 +49,7 @@ def mends_for(run: Run, snapshot: Snapshot, name: str) -> list[Mend]:
     again = [i for i in prompts[1:] if fingerprint(messages[i]) == fingerprint(messages[prompts[0]])]
     if not repeats.issuperset(again):
         plans.append(("Drop the repeated system messages", [i for i in everything if i not in again]))
-    return [Mend(label, Edit("rewrite", name, value=items)) for label, items in plans]
+    return [Repair(label, Edit("rewrite", name, value=items)) for label, items in plans]
 
 
 def _plans(messages: list[Message], fault: Fault) -> Iterator[tuple[str, list[Any]]]:

@@ -30,7 +30,7 @@ from statereel.model import requests
 from statereel.model.json_output import snapshot_json
 from statereel.model.python_source import edit_python
 from statereel.model.records import Endpoint, Snapshot, from_data
-from statereel.model.replay_report import OLDER_RECORDING, excused_text, is_older_recording, replay_report
+from statereel.model.replay_report import OLDER_RECORDING, allowed_differences_text, is_older_recording, replay_report
 from statereel.model.requests import (
     DEFAULT_MAX_STEPS,
     KEY_VARIABLE,
@@ -236,7 +236,7 @@ def edit(
         stored = store.refresh(stored) if dry_run or result == run else store.load(result)
     if not dry_run:
         warn_if_langgraph_changed(earlier, stored)
-    snapshot = from_data(requests.Preview, result).on(stored) if dry_run else stored.at()
+    snapshot = from_data(requests.PreviewResult, result).on(stored) if dry_run else stored.at()
     if as_json and dry_run:
         print_json(snapshot_json(stored, snapshot, with_writes=not no_writes))
     elif as_json:
@@ -311,7 +311,7 @@ def replay(
             report or f"Every state is the same{', except for the allowed differences' if done.excused else ''}."
         )
         if done.excused:
-            print_line(f"\n{excused_text(done.excused)}", "dim")
+            print_line(f"\n{allowed_differences_text(done.excused)}", "dim")
     if is_older_recording(old):
         print_notice(OLDER_RECORDING)
     return 0 if is_accepted or (not report and new.status in ("done", "paused")) else 1

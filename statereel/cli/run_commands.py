@@ -311,11 +311,11 @@ def export(
     as_json: AsJson = False,
 ) -> None:
     """Write a run to a file, or save it as a test."""
-    from statereel.export import Scrub
+    from statereel.export import ScrubOptions
     from statereel.export.files import export_to
 
     path = to.expanduser().absolute()
-    scrub = Scrub(redact or [], mask=not no_mask, texts=redact_text or [])
+    scrub = ScrubOptions(redact or [], mask=not no_mask, texts=redact_text or [])
     with Store() as store:
         made = export_to(path, store, run, scrub, parse_target(graph) if graph else None, form, force)
     if as_json:

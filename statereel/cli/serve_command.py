@@ -14,7 +14,7 @@ import typer
 from statereel.cli.arguments import AsJson, Python, print_notice, with_python
 from statereel.cli.output import print_json
 from statereel.errors import Refused
-from statereel.project.app_options import SERVING, ui_folder
+from statereel.project.app_options import APP_OPTIONS, ui_folder
 from statereel.project.endpoints import is_loopback_host
 from statereel.project.langgraph_json import PROJECT_FILE
 from statereel.project.targets import parse_target
@@ -56,13 +56,13 @@ def serve(
     if not targets:
         targets = [PROJECT_FILE] if Path(PROJECT_FILE).is_file() else []
     # Nothing is imported here. A graph that fails or hangs on import is shown as such in the app.
-    SERVING.targets = [with_python(parse_target(text), python) for text in targets]
+    APP_OPTIONS.targets = [with_python(parse_target(text), python) for text in targets]
     if python is not None:
-        SERVING.python = interpreters.named(python).python
-        print_notice(f"Stored runs of your own graphs will continue on {SERVING.python}.")
+        APP_OPTIONS.python = interpreters.named(python).python
+        print_notice(f"Stored runs of your own graphs will continue on {APP_OPTIONS.python}.")
     # The worker imports LangGraph while this process imports Streamlit. The app opens on the first target.
-    POOL.warm(SERVING.targets[0] if SERVING.targets else None)
-    SERVING.token = None if is_loopback_host(host) and not public_url else secrets.token_urlsafe(24)
+    POOL.warm(APP_OPTIONS.targets[0] if APP_OPTIONS.targets else None)
+    APP_OPTIONS.token = None if is_loopback_host(host) and not public_url else secrets.token_urlsafe(24)
     threading.Thread(target=_announce, args=(host, port, public_url, not no_browser, as_json), daemon=True).start()
 
     from streamlit.web import cli
@@ -111,7 +111,7 @@ def _announce(host: str, port: int, public_url: str | None, browse: bool, as_jso
             break
         except OSError:
             time.sleep(0.05)
-    rest = f"/?token={SERVING.token}" if SERVING.token else "/"
+    rest = f"/?token={APP_OPTIONS.token}" if APP_OPTIONS.token else "/"
     own = f"http://[{local}]:{port}" if ":" in local else f"http://{local}:{port}"
     url = (public_url or own) + rest
     lines = [f"statereel is at {url}"]
@@ -119,7 +119,7 @@ def _announce(host: str, port: int, public_url: str | None, browse: bool, as_jso
         lines.append(f"The proxy must pass requests on to {own}")
     elif host in _EVERYWHERE:
         lines.append(f"From another machine: http://{socket.gethostname()}:{port}{rest}")
-    if SERVING.token:
+    if APP_OPTIONS.token:
         lines.append("Anyone with the link can run these graphs and read, edit or delete every stored run.")
     print_json({"url": url}) if as_json else print("\n".join(lines))
     print(end="", flush=True)

@@ -39,7 +39,7 @@ SCALARS = frozenset({int, float, bool, type(None)})
 _SECRET_CLASS = re.compile(rb"types(?:\xa6Secret|\xa9SecretStr|\xabSecretBytes)")
 
 
-class Lost(Exception):
+class NotRestorable(Exception):
     """Raised for a value that was recorded for viewing only. The argument is the name of its type."""
 
 
@@ -244,7 +244,7 @@ def find_flaw(value: Any, depth: int = 0) -> str:
 # Deserializing
 
 
-def revive(table: Values, ref: Ref) -> Any:
+def deserialize(table: Values, ref: Ref) -> Any:
     """Returns a new live copy of a recorded value. Raises NotRestorable if it was recorded for viewing only."""
     return _build(table, ref, _load)
 
@@ -269,11 +269,11 @@ def _build(table: Values, ref: Ref, from_blob: Callable[[Values, str, bytes], An
     if (blob := table.blob(ref)) is not None:
         label, _, data = blob.partition(b":")
         if label == b"json":
-            raise Lost(name)  # statereel never writes this form, and LangGraph reads it with another allowlist
+            raise NotRestorable(name)  # statereel never writes this form, and LangGraph reads it with another allowlist
         return from_blob(table, label.decode(), data)
     if kind == "message" and not name:
         return message_from_view(table.view(ref))
-    raise Lost(name)
+    raise NotRestorable(name)
 
 
 def _load(table: Values, label: str, data: bytes) -> Any:
@@ -282,7 +282,7 @@ def _load(table: Values, label: str, data: bytes) -> Any:
     try:
         return serde.loads(label, data, classes=table.classes)
     except serde.NotAllowed as error:
-        raise Lost(str(error)) from None
+        raise NotRestorable(str(error)) from None
 
 
 def _as_packed(table: Values, label: str, data: bytes) -> Any:

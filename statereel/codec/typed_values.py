@@ -32,7 +32,7 @@ _MESSAGE_HINT = (
     'Write it as {"type": "ai", "id": "a1", "content": "…"}; the types are human, ai, system, tool and remove.'
 )
 
-OWN = "my"
+USER_CLASS_PREFIX = "my"
 """The prefix for the user's classes: `my.Plan(steps=[])` is an instance of the graph's class Plan."""
 
 _CLASSES = (*MESSAGE_CLASSES.values(), Overwrite, Send, Document, set, frozenset, deque, float, Decimal, UUID, Path)
@@ -40,7 +40,7 @@ _DATES = (datetime.datetime, datetime.date, datetime.time, datetime.timedelta, d
 _CONSTRUCTORS: dict[str, Callable[..., Any]] = {
     **{cls.__name__: cls for cls in (*_CLASSES, *_DATES)},
     **{f"{cls.__module__}.{cls.__name__}": cls for cls in _DATES},  # as their repr writes them
-    "Opaque": lambda name, text: foreign(OWN, name, text, by_keyword=False),
+    "Opaque": lambda name, text: foreign(USER_CLASS_PREFIX, name, text, by_keyword=False),
 }
 _NAMES = {
     "REMOVE_ALL_MESSAGES": REMOVE_ALL_MESSAGES,
@@ -125,12 +125,12 @@ class _LiteralReader:
             allowed = ", ".join(name for name in _CONSTRUCTORS if "." not in name)
             raise Refused(
                 f"{self._what} holds {ast.unparse(node)[:60]}, which is not a value. Use literals, {allowed}, "
-                f"REMOVE_ALL_MESSAGES, or {OWN}.Name(…) for one of the graph's classes."
+                f"REMOVE_ALL_MESSAGES, or {USER_CLASS_PREFIX}.Name(…) for one of the graph's classes."
             ) from None
 
     def _constructor(self, name: str) -> Callable[..., Any] | None:
         prefix, _, bare = name.partition(".")
-        if prefix == OWN and bare.isidentifier():
+        if prefix == USER_CLASS_PREFIX and bare.isidentifier():
             return partial(_instance, bare, self._own.get(bare))
         return _CONSTRUCTORS.get(name)
 
@@ -151,7 +151,7 @@ class _LiteralReader:
 
 def _instance(name: str, cls: type | None, /, *arguments: Any, **keywords: Any) -> Any:
     if cls is None:
-        return foreign(OWN, name, arguments[0] if len(arguments) == 1 else keywords or list(arguments))
+        return foreign(USER_CLASS_PREFIX, name, arguments[0] if len(arguments) == 1 else keywords or list(arguments))
     if issubclass(cls, BaseModel) and not arguments:
         return cls.model_validate(keywords, by_name=True)  # stored values have fields by name, not by alias
     return cls(*arguments, **keywords)

@@ -19,7 +19,6 @@ from langgraph.types import Command, Interrupt, PregelExecutableTask, Send
 
 from statereel.compat.names import PATH_KEY
 from statereel.compat.versions import find
-from statereel.compat.versions import timeout_of as timeout_of
 
 NodeFunction = RunnableCallable
 # LangGraph 1.0 allows a langgraph-prebuilt that fails at import. A graph that does without it still runs.

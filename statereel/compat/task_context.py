@@ -22,9 +22,9 @@ from weakref import WeakKeyDictionary
 from langchain_core.runnables.config import var_child_runnable_config
 
 from statereel.base.user_code import is_users_frame, module_of
+from statereel.compat.interceptor import Interceptor, interceptor_in
 from statereel.compat.loop import task_id_in
 from statereel.compat.names import NAMESPACE_KEY
-from statereel.compat.watcher import Watcher, watcher_in
 
 
 @dataclass(slots=True)
@@ -33,7 +33,7 @@ class TaskContext:
 
     stamp: int = 0
     """Rises with each new context. If both the ContextVar and the thread hold one, the later one applies."""
-    watcher: Watcher | None = None
+    interceptor: Interceptor | None = None
     tool: Any = None
     """The interceptor's record of the tool call that the code runs in, even through a subagent."""
     # The fields below are reset for each task.
@@ -61,7 +61,7 @@ _MOST_SUBMITTERS = 1000
 _submitted: WeakKeyDictionary[Any, Counter[Any]] = WeakKeyDictionary()
 
 
-def here() -> TaskContext:
+def current_context() -> TaskContext:
     """Returns the context of the running code."""
     context, inherited = _context.get(), _inherited.context
     if inherited.stamp > context.stamp:
@@ -75,23 +75,30 @@ def here() -> TaskContext:
         or context.metadata.get(NAMESPACE_KEY, "").startswith(metadata.get(NAMESPACE_KEY, ""))
     ):
         return context
-    watcher = watcher_in(config.get("callbacks"))
-    if watcher is None and not (context.watcher and context.watcher.is_running(task_id_in(metadata))):
+    interceptor = interceptor_in(config.get("callbacks"))
+    if interceptor is None and not (context.interceptor and context.interceptor.is_running(task_id_in(metadata))):
         return context  # a graph that the interceptor does not record
-    return TaskContext(context.stamp, watcher or context.watcher, context.tool, metadata)
+    return TaskContext(context.stamp, interceptor or context.interceptor, context.tool, metadata)
 
 
 def _changed(old: TaskContext, **changes: Any) -> TaskContext:
     """Works like `dataclasses.replace`, which is too slow for several calls in each step."""
     new = TaskContext(
-        next(_stamps), old.watcher, old.tool, old.metadata, old.branch, old.is_in_a_call, old.stream, old.reading_log
+        next(_stamps),
+        old.interceptor,
+        old.tool,
+        old.metadata,
+        old.branch,
+        old.is_in_a_call,
+        old.stream,
+        old.reading_log,
     )
     for name, value in changes.items():
         setattr(new, name, value)
     return new
 
 
-class working:
+class changed_context:
     """A context manager that runs its block with these fields of the TaskContext changed."""
 
     __slots__ = ("_changes", "_token")
@@ -100,39 +107,39 @@ class working:
         self._changes = changes
 
     def __enter__(self) -> None:
-        self._token = _context.set(_changed(here(), **self._changes))
+        self._token = _context.set(_changed(current_context(), **self._changes))
 
     def __exit__(self, *exception: object) -> None:
         _context.reset(self._token)
 
 
 @contextmanager
-def surrounded_by(watcher: Watcher) -> Iterator[None]:
+def intercepted_by(interceptor: Interceptor) -> Iterator[None]:
     """Sends the calls that are made within the block to this interceptor, even if they have none of its callbacks."""
     try:
-        with working(watcher=watcher, tool=None, is_in_a_call=False):
+        with changed_context(interceptor=interceptor, tool=None, is_in_a_call=False):
             yield
     finally:
-        watcher.has_left = True
+        interceptor.has_left = True
 
 
-def watcher_of(callbacks: Any) -> Watcher | None:
+def interceptor_of(callbacks: Any) -> Interceptor | None:
     """Returns the interceptor for a model call, a tool call or a store call that was given these callbacks."""
     around = (var_child_runnable_config.get() or {}).get("callbacks")
-    return watcher_in(callbacks) or watcher_in(around) or watcher_for(here())
+    return interceptor_in(callbacks) or interceptor_in(around) or interceptor_for(current_context())
 
 
-def watcher_for(context: TaskContext) -> Watcher | None:
+def interceptor_for(context: TaskContext) -> Interceptor | None:
     """Returns the context's interceptor while that is active, or else one that claims the current thread."""
-    watcher = context.watcher
-    if watcher and not watcher.has_left and not watcher.is_over:
-        return watcher
-    if Watcher.active and (
-        claiming := next((item for item in list(Watcher.active) if item.claims_this_thread()), None)
+    interceptor = context.interceptor
+    if interceptor and not interceptor.has_left and not interceptor.is_over:
+        return interceptor
+    if Interceptor.active and (
+        claiming := next((item for item in list(Interceptor.active) if item.claims_this_thread()), None)
     ):
         return claiming
     # Work that a replayed node left running must not make real calls once the replay is over.
-    return watcher if watcher and watcher.is_replaying and context.metadata else None
+    return interceptor if interceptor and interceptor.is_replaying and context.metadata else None
 
 
 def patch_threads() -> None:
@@ -142,7 +149,7 @@ def patch_threads() -> None:
 
     @wraps(submit)
     def submit_with_context(pool: Any, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
-        if (context := here()).watcher:
+        if (context := current_context()).interceptor:
             branch = context.branch
             if context.metadata and not module_of(sys._getframe(1)).startswith(("asyncio", "uvloop")):
                 branch = (*branch, _position_in(pool, context))  # asyncio's own pool just runs a blocking call
@@ -152,19 +159,23 @@ def patch_threads() -> None:
     @wraps(start)
     def start_with_context(thread: Any) -> None:
         # A thread that a library starts may later serve other callers, or belong to a tracer.
-        if (context := here()).watcher and context.metadata and _is_started_by_own_code(sys._getframe(1)):
+        if (
+            (context := current_context()).interceptor
+            and context.metadata
+            and _is_started_by_own_code(sys._getframe(1))
+        ):
             thread.run = partial(_run_as, _changed(context), thread.run)
         start(thread)
 
     @wraps(gather)
     def gather_in_branches(*work: Any, **options: Any) -> Any:
-        context = here() if len(work) > 1 and asyncio._get_running_loop() else None
+        context = current_context() if len(work) > 1 and asyncio._get_running_loop() else None
         if context is None or not context.metadata or context.is_in_a_call:
             return gather(*work, **options)
         tasks: dict[int, Any] = {}
         for position, item in enumerate(work):
             if asyncio.iscoroutine(item) and id(item) not in tasks:
-                with working(branch=(*context.branch, position)):
+                with changed_context(branch=(*context.branch, position)):
                     tasks[id(item)] = asyncio.ensure_future(item)  # as `gather` would, and a task copies the context
         return gather(*(tasks.get(id(item), item) for item in work), **options)
 

@@ -15,7 +15,7 @@ from statereel.execution.replay_run import replay
 from statereel.execution.session import Session
 from statereel.loading.definition import list_graphs
 from statereel.loading.describe import describe
-from statereel.loading.load import Settings, load
+from statereel.loading.load import GraphSettings, load
 from statereel.model import requests
 from statereel.model.graph import TargetInfo
 from statereel.model.records import Snapshot
@@ -26,7 +26,7 @@ from statereel.replay.outside_steps import despite_missing_keys
 def _describe(session: Session, request: requests.Describe) -> TargetInfo:
     definition = session.definition(request.target)
     # Building a graph calls no model, so one that needs an endpoint can be described before it has one.
-    settings = Settings(endpoint=requests.STAND_IN_ENDPOINT if definition.needs_model else None)
+    settings = GraphSettings(endpoint=requests.STAND_IN_ENDPOINT if definition.needs_model else None)
     with load(definition, settings) as loaded:
         return describe(definition, loaded)
 

@@ -21,7 +21,7 @@ from pydantic import TypeAdapter
 
 from statereel.base.user_code import source_of
 from statereel.codec.encoder import Encoder
-from statereel.codec.serialization import revive
+from statereel.codec.serialization import deserialize
 from statereel.compat.channels import Channels
 from statereel.compat.names import JOIN, SENDS, TRIGGER
 from statereel.compat.nodes import ToolNode, routers_of
@@ -29,7 +29,7 @@ from statereel.compat.versions import DeltaChannel
 from statereel.errors import Refused
 from statereel.execution.edit_routing import EditRouter
 from statereel.execution.restore import restore_checkpoint, restore_value
-from statereel.loading.load import Loaded, Settings
+from statereel.loading.load import GraphSettings, LoadedGraph
 from statereel.loading.schemas import declared_classes
 from statereel.loading.source_analysis import function_of
 from statereel.model.continuation import MESSAGE_FILE_CHECKPOINT, is_deferred
@@ -44,7 +44,7 @@ Edges = dict[str, list[str]]
 _AS_IN_JSON = (str, int, float, bool, type(None), object, Any)
 
 
-def fit_to_graph(run: Run, snapshots: list[Snapshot], loaded: Loaded, settings: Settings) -> None:
+def fit_to_graph(run: Run, snapshots: list[Snapshot], loaded: LoadedGraph, settings: GraphSettings) -> None:
     """Fills in what saved data left out of the snapshots that an action starts from. Nothing is stored."""
     if run.table.classes is None and not any(item.checkpoint and item.checkpoint.foreign for item in snapshots):
         return
@@ -76,11 +76,11 @@ def _replay_deltas(run: Run, snapshot: Snapshot, graph: Pregel) -> None:
             for i, other in enumerate(history)
             if name in other.state and table.type(other.state[name]) != "DeltaChannel"
         ]
-        channel = spec.from_checkpoint(revive(table, history[whole[-1]].state[name]) if whole else None)
+        channel = spec.from_checkpoint(deserialize(table, history[whole[-1]].state[name]) if whole else None)
         for other in history[whole[-1] + 1 if whole else 0 :]:
             channel.update(
                 [
-                    revive(table, write.value)
+                    deserialize(table, write.value)
                     for change in other.changes
                     if change.field == name
                     for write in change.writes
@@ -118,7 +118,7 @@ def _split_routes(snapshot: Snapshot, graph: Pregel) -> None:
         writes = route.routed if has_routers and key not in plain else route.fixed
         if key == SENDS:
             writes += [(key, send) for send in table.items(ref)]
-        elif is_deferred(trigger := revive(table, ref)):
+        elif is_deferred(trigger := deserialize(table, ref)):
             earlier[key] = Encoder(table).put([trigger[0], False])  # whether it is due follows from the routing
         elif key.startswith(TRIGGER):
             writes.append((key, ref))
@@ -151,7 +151,7 @@ def _build_objects(snapshot: Snapshot, graph: Pregel) -> None:
         hint: Any = getattr(graph.channels.get(name), "ValueType", Any)
         if not table.is_messages(ref) and _names_a_class(hint):
             with suppress(Exception):  # whatever the class's own validators raise
-                built = TypeAdapter(hint).validate_python(revive(table, ref))
+                built = TypeAdapter(hint).validate_python(deserialize(table, ref))
                 snapshot.state[name] = Encoder(table).put(built)
 
 
@@ -192,7 +192,7 @@ def _sends(
     routes = next((found for other in reversed(history) if (found := checkpoint_of(other).routes)), [])
     asking = replace(saved, routes=[Route(route.node) for route in routes])
     routing = router.after_edit(Channels.restore(graph, restore_checkpoint(snapshot)), snapshot, asking, [])
-    sends = [revive(snapshot.table, ref) for route in routing.routes for key, ref in route.routed if key == SENDS]
+    sends = [deserialize(snapshot.table, ref) for route in routing.routes for key, ref in route.routed if key == SENDS]
     if Counter(send.node for send in sends) != sent:
         raise Refused(
             f"The server does not say what was sent to {', '.join(sent)} at snapshot {snapshot.index}, and the "

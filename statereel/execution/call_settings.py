@@ -15,14 +15,14 @@ from pydantic import BaseModel, ValidationError
 
 from statereel.codec.encoder import Encoder
 from statereel.codec.json_view import is_json, members
-from statereel.codec.serialization import Lost, revive
+from statereel.codec.serialization import NotRestorable, deserialize
 from statereel.codec.typed_values import to_messages
 from statereel.compat.selfcheck import versions
 from statereel.errors import Refused, unknown
 from statereel.loading.definition import Definition
 from statereel.loading.dev_server import server_keys, with_new_run_id
 from statereel.loading.importing import clock_now
-from statereel.loading.load import Settings
+from statereel.loading.load import GraphSettings
 from statereel.loading.schemas import hints_of
 from statereel.model.graph import FormField, GraphInfo, check_values, holds_placeholder
 from statereel.model.json_text import dumps
@@ -164,7 +164,7 @@ def reusable_config(call_config: dict[str, Any]) -> dict[str, Any]:
 
 
 def invocation_with(
-    settings: Settings, encoder: Encoder, *, kind: InvocationKind, first: int, info: Ref, target: Target | None
+    settings: GraphSettings, encoder: Encoder, *, kind: InvocationKind, first: int, info: Ref, target: Target | None
 ) -> Invocation:
     """Returns the record of an invocation that has these settings."""
     call_config = reusable_config(settings.call_config)
@@ -223,8 +223,8 @@ class RecordedSettings:
 
     def _deserialize(self, name: str, ref: Ref, needed: bool) -> Any:
         try:
-            return revive(self._run.table, ref)
-        except Lost:
+            return deserialize(self._run.table, ref)
+        except NotRestorable:
             if ref in self._live:
                 return self._live[ref]
             if not needed:
@@ -239,7 +239,7 @@ def _is_copy(given: Any, shown: Any) -> bool:
     return is_json(given) and dumps(given) == dumps(shown)
 
 
-def as_served(settings: Settings, target: Target | None, context_schema: Any = None) -> Settings:
+def as_served(settings: GraphSettings, target: Target | None, context_schema: Any = None) -> GraphSettings:
     """Returns the settings as an Agent Server would pass them, if the target is a langgraph.json project.
 
     The server copies the context into `configurable` and the other way round, and projects rely on either. It also adds
@@ -258,7 +258,7 @@ def as_served(settings: Settings, target: Target | None, context_schema: Any = N
     return replace(settings, context=context, config=for_config | config, call_config=call_config)
 
 
-def for_new_run(settings: Settings, target: Target | None) -> Settings:
+def for_new_run(settings: GraphSettings, target: Target | None) -> GraphSettings:
     """Gives a project's call a new run id, as an Agent Server does for each prompt, input or answer."""
     if target is None or not is_project(target.location):
         return settings

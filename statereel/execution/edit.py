@@ -20,23 +20,23 @@ from statereel.execution.call_settings import as_served, invocation_with
 from statereel.execution.edit_routing import EditRouter, Routing
 from statereel.execution.edit_updates import update_for
 from statereel.execution.restore import check_can_edit, checkpoint_with, restore_state, restore_value
-from statereel.execution.session import Previewed, RestoredState, Session, StartingPoint
+from statereel.execution.session import PreviewCache, RestoredState, Session, StartingPoint
 from statereel.loading.default_store import SuppliedStore, leave_for_next_run
 from statereel.loading.describe import describe, describe_graph
-from statereel.loading.load import Loaded, load
+from statereel.loading.load import LoadedGraph, load
 from statereel.model.changes import changes_between
 from statereel.model.continuation import RunPolicy, was_traced
 from statereel.model.long_term_store import place_name, writes
 from statereel.model.records import (
     Change,
     EditNote,
-    Halt,
     Invocation,
     Outcome,
     Snapshot,
     Status,
     StoreAccess,
     Target,
+    UnfinishedStep,
     Write,
     to_data,
 )
@@ -69,7 +69,7 @@ class _Edited:
 
     point: StartingPoint
     snapshot: Snapshot
-    unfinished: Halt | None
+    unfinished: UnfinishedStep | None
     attachment: Invocation | None
     item: _ItemEdit | None = None
 
@@ -123,9 +123,9 @@ def _edit_store(session: Session, request: ApplyEdit) -> _Edited:
     snapshot = replace(
         old, index=at, source="edit", nodes=[], changes=[], tasks=[], rejected={}, readings={}, edit=note
     )
-    if unfinished := run.question_at(old.index) or run.halt_at(old.index):
+    if unfinished := run.question_at(old.index) or run.unfinished_step_at(old.index):
         steps = [replace(step, at=at, carried=True) if step.at == old.index else step for step in unfinished.steps]
-        unfinished = Halt(at, steps, unfinished.interrupts)
+        unfinished = UnfinishedStep(at, steps, unfinished.interrupts)
     return _Edited(point, snapshot.bind(run.table), unfinished, attachment, item)
 
 
@@ -195,7 +195,7 @@ def _edit_state(session: Session, request: ApplyEdit) -> _Edited:
         graph, saved = _subgraph_at(loaded.graph, old.path), checkpoint_of(old)
         check_can_edit(run, point.policy, old, graph)
         lost = _overwritten(old, request.edit)
-        channels, restored = _restore(graph, old, lost, session.previewed)
+        channels, restored = _restore(graph, old, lost, session.preview_cache)
         encoder = restored.encoder
         # Compare with the restored values: deserializing may reorder keys or fill in a default, which is no edit.
         before = old.state | restored.state | {name: old.state[name] for name in lost}
@@ -250,10 +250,10 @@ def _subgraph_at(graph: Pregel, path: list[str]) -> Pregel:
 
 
 def _restore(
-    graph: Pregel, snapshot: Snapshot, without: tuple[str, ...], previewed: Previewed | None
+    graph: Pregel, snapshot: Snapshot, without: tuple[str, ...], preview_cache: PreviewCache | None
 ) -> tuple[Channels, RestoredState]:
     """Restores the snapshot's channels. The last preview's values are reused if nothing has changed them since."""
-    ns, last = snapshot.task or "", previewed.restored if previewed else None
+    ns, last = snapshot.task or "", preview_cache.restored if preview_cache else None
     if last and last.snapshot is snapshot and last.without == without:
         channels = Channels.restore(graph, checkpoint_with(snapshot, last.values))
         if encode_state(last.encoder, channels, ns) == last.state:
@@ -261,8 +261,8 @@ def _restore(
     values, encoder = restore_state(snapshot, without), Encoder(snapshot.table)
     channels = Channels.restore(graph, checkpoint_with(snapshot, values))
     restored = RestoredState(snapshot, without, values, encoder, state=encode_state(encoder, channels, ns))
-    if previewed:
-        previewed.restored = restored
+    if preview_cache:
+        preview_cache.restored = restored
     return channels, restored
 
 
@@ -313,7 +313,7 @@ def _keyed(channels: Channels) -> dict[str, Any]:
     return {channels.key_of(name): value for name, value in channels.values().items()}
 
 
-def _attachment(point: StartingPoint, loaded: Loaded, encoder: Encoder, is_named: bool) -> Invocation | None:
+def _attachment(point: StartingPoint, loaded: LoadedGraph, encoder: Encoder, is_named: bool) -> Invocation | None:
     """Returns a record of this edit's graph and settings if they are new, so that the next action can reuse them."""
     run, snapshot, settings = point.run, point.snapshot, point.settings
     inherited = run.invocations[-1 if run.is_last(snapshot) else snapshot.invocation]
@@ -335,9 +335,9 @@ def _attachment(point: StartingPoint, loaded: Loaded, encoder: Encoder, is_named
     return None if settings_of(attachment) == settings_of(inherited) and not inherited.watched else attachment
 
 
-def _carry_unfinished(run: Run, old: Snapshot, routing: Routing, upcoming: list[str]) -> Halt | None:
+def _carry_unfinished(run: Run, old: Snapshot, routing: Routing, upcoming: list[str]) -> UnfinishedStep | None:
     """Carries an unfinished step past the edit: the same interrupts wait, and finished `@task` results are kept."""
-    unfinished = run.question_at(old.index) or run.halt_at(old.index)
+    unfinished = run.question_at(old.index) or run.unfinished_step_at(old.index)
     if unfinished is None:
         return None
     if upcoming != old.next:  # other nodes run now, so this graph's own unfinished step is void
@@ -349,7 +349,7 @@ def _carry_unfinished(run: Run, old: Snapshot, routing: Routing, upcoming: list[
             for task in step.tasks
             for item in task.interrupts
         }
-        return Halt(old.index + 1, others, [item for item in unfinished.interrupts if item.id not in void])
+        return UnfinishedStep(old.index + 1, others, [item for item in unfinished.interrupts if item.id not in void])
     same_sends = routing.routes == checkpoint_of(old).routes
     steps = []
     for step in unfinished.steps:
@@ -359,7 +359,7 @@ def _carry_unfinished(run: Run, old: Snapshot, routing: Routing, upcoming: list[
             saved = [write for write in step.saved if keep_all or write[1] in _KEPT_AFTER_EDIT]
             step = replace(step, at=old.index + 1, saved=saved, carried=True)
         steps.append(step)
-    return Halt(old.index + 1, steps, unfinished.interrupts)
+    return UnfinishedStep(old.index + 1, steps, unfinished.interrupts)
 
 
 def _summary(changes: list[Change], edit: Edit) -> tuple[str, str]:

@@ -17,7 +17,7 @@ from statereel.compat.nodes import edge_count, routers_of, takes_runtime, unmapp
 from statereel.execution.call_settings import reusable_config
 from statereel.execution.restore import restore_control, restore_value
 from statereel.execution.store_overlay import StoreOverlays
-from statereel.loading.load import Loaded, Settings
+from statereel.loading.load import GraphSettings, LoadedGraph
 from statereel.model.records import Checkpoint, Route, Snapshot
 from statereel.model.values import Ref, Values
 from statereel.replay.outside_steps import NotRepeated, nothing_repeated
@@ -39,7 +39,7 @@ class Routing:
 class EditRouter:
     """Calls a graph's routers outside a run. They cannot call a tool or write to the graph's own store."""
 
-    def __init__(self, loaded: Loaded, graph: Pregel, settings: Settings, encoder: Encoder) -> None:
+    def __init__(self, loaded: LoadedGraph, graph: Pregel, settings: GraphSettings, encoder: Encoder) -> None:
         self._loaded, self._graph, self._settings, self._encoder = loaded, graph, settings, encoder
 
     def after_edit(self, edited: Channels, snapshot: Snapshot, saved: Checkpoint, written: list[str]) -> Routing:
@@ -109,7 +109,7 @@ class EditRouter:
         store = self._loaded.store
         return Runtime(
             context=schema(**context) if schema and is_class and isinstance(context, dict) else context,
-            store=store and (StoreOverlays(store, []).stand_in_for(store) or store),  # asking again must write nothing
+            store=store and (StoreOverlays(store, []).overlay_for(store) or store),  # asking again must write nothing
         )
 
     def _replay(self, saved: Checkpoint, routes: list[Route], now: Bookkeeping, edited: Channels) -> Bookkeeping:

@@ -90,7 +90,7 @@ def _typed(name: str, value: Any, channels: Channels, info: GraphInfo) -> Any:
     hint = channel.ValueType
     if _holds_objects(hint):
         try:
-            return TypeAdapter(schemas.bare(hint)).validate_python(value)
+            return TypeAdapter(schemas.unwrap_type(hint)).validate_python(value)
         except Exception:
             return value  # LangGraph checks no write either; the snapshot will show what follows
     return value
@@ -108,7 +108,7 @@ def _messages(written: Any, existing: Any, *, by_id: bool) -> Any:
 
 
 def _holds_objects(hint: Any) -> bool:
-    hint = schemas.bare(hint)
+    hint = schemas.unwrap_type(hint)
     origin = getattr(hint, "__origin__", hint)
     parts = getattr(hint, "__args__", ())
     if isinstance(origin, type) and (issubclass(origin, _NOT_IN_JSON) or dataclasses.is_dataclass(origin)):

@@ -28,11 +28,11 @@ from statereel.execution.store_overlay import starting_items
 from statereel.loading.default_store import SuppliedStore
 from statereel.loading.definition import Definition
 from statereel.loading.describe import describe, example_of
-from statereel.loading.load import Loaded, Settings, load
+from statereel.loading.load import GraphSettings, LoadedGraph, load
 from statereel.model.approvals import answers_name
-from statereel.model.continuation import RunPolicy, default_live, default_replay, goes_back, thread_id_of
+from statereel.model.continuation import RunPolicy, default_live, default_replay, thread_id_of, would_rerun
 from statereel.model.graph import GraphInfo
-from statereel.model.records import Halt, Invocation, Outcome, to_data
+from statereel.model.records import Invocation, Outcome, UnfinishedStep, to_data
 from statereel.model.requests import EVERY_NODE, STAND_IN_ENDPOINT, Answer, Continue, Options, Start, check_replay_mode
 from statereel.model.run import Position, Run
 from statereel.model.run_names import difference_name, prompt_in, short
@@ -64,7 +64,7 @@ def _start(session: Session, request: Start) -> Run:
         is_example = (prompt, given or {}, context or {}) == (example.prompt, example.input, example.context)
         memory = [] if is_example else None
     run = new_run(definition.name)
-    settings = Settings(
+    settings = GraphSettings(
         context=context,
         config=options.config or {},
         endpoint=options.endpoint or (uncalled_endpoint(definition, None) if policy.replays_models else None),
@@ -115,7 +115,7 @@ def _with_replay(session: Session, run: Run, request: Continue) -> Continue:
             options = replace(options, replay=missed.replay, also_live=[] if missed.foreign else missed.live)
     elif options.replay is None:
         target = request.cursor.target or (run.invocation_at(snapshot).target if session.graph is None else None)
-        is_careful = goes_back(run, snapshot.index) and not (target and is_harmless_demo(target.location))
+        is_careful = would_rerun(run, snapshot.index) and not (target and is_harmless_demo(target.location))
         replay = default_replay(run, is_careful) or "none"
         options = replace(options, replay=replay, also_live=default_live(run, is_careful))
     return replace(request, options=options)
@@ -133,7 +133,7 @@ def _continue(session: Session, run: Run, request: Continue) -> Run:
     if request.answer:
         unfinished = run.question_at(at)
     elif not is_turn and not request.fresh:
-        unfinished = run.halt_at(at)
+        unfinished = run.unfinished_step_at(at)
     target = point.definition.target
     fresh = new_run(point.definition.name) if request.fresh else None
     if fresh:
@@ -187,7 +187,7 @@ def _continue(session: Session, run: Run, request: Continue) -> Run:
 
 
 def _prepare(
-    definition: Definition, loaded: Loaded, settings: Settings, policy: RunPolicy, request: Start | Continue
+    definition: Definition, loaded: LoadedGraph, settings: GraphSettings, policy: RunPolicy, request: Start | Continue
 ) -> GraphCall:
     """Checks the options against the loaded graph, and returns the call, still without its input."""
     info, options, schema = describe(definition, loaded), request.options, loaded.graph.context_schema
@@ -254,11 +254,11 @@ def _check_next(point: StartingPoint, position: Position, info: GraphInfo) -> No
         )
 
 
-def _answers(run: Run, at: int, unfinished: Halt | None, value: Any) -> dict[str, Any]:
+def _answers(run: Run, at: int, unfinished: UnfinishedStep | None, value: Any) -> dict[str, Any]:
     """Returns the answers by interrupt id, the only form in which LangGraph takes None or `{}` as an answer."""
     waiting = [item.id for item in unfinished.interrupts] if unfinished else []
     if not waiting:
-        places = sorted({other.last for other in run.halts if other.interrupts})
+        places = sorted({other.last for other in run.unfinished_steps if other.interrupts})
         hint = f"It waited at snapshot {', '.join(map(str, places))}." if places else "Continue without an answer."
         raise Refused(f"Run {run.id} is not waiting for an answer at snapshot {at}. {hint}")
     if _is_by_id(value, unfinished):
@@ -271,7 +271,7 @@ def _answers(run: Run, at: int, unfinished: Halt | None, value: Any) -> dict[str
     return {waiting[0]: value}
 
 
-def _is_by_id(answer: Any, unfinished: Halt | None) -> bool:
+def _is_by_id(answer: Any, unfinished: UnfinishedStep | None) -> bool:
     ids = {item.id for item in unfinished.interrupts} if unfinished else set()
     return isinstance(answer, dict) and bool(answer) and answer.keys() <= ids
 

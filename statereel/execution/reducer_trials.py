@@ -15,7 +15,7 @@ from statereel.compat.channels import graph_fields, has_reducer, merges_by_id, r
 from statereel.compat.versions import HAS_OVERWRITE, NO_OVERWRITE, Overwrite
 from statereel.errors import Refused
 from statereel.execution.session import Session
-from statereel.loading.load import Settings, load
+from statereel.loading.load import GraphSettings, load
 from statereel.loading.schemas import data_classes_in
 from statereel.model.equality import says_the_same
 from statereel.model.messages import Message
@@ -36,7 +36,7 @@ def try_reducers(session: Session, request: TryReducers) -> list[ReducerResult]:
     hints: list[Any] = []
     if request.target:
         definition = session.definition(request.target)
-        with load(definition, Settings(endpoint=STAND_IN_ENDPOINT if definition.needs_model else None)) as loaded:
+        with load(definition, GraphSettings(endpoint=STAND_IN_ENDPOINT if definition.needs_model else None)) as loaded:
             for _, graph in [("", loaded.graph), *loaded.graph.get_subgraphs(recurse=True)]:
                 if isinstance(graph, Pregel):
                     for name, channel in _own_reducers(graph).items():

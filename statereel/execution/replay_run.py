@@ -15,12 +15,12 @@ from statereel.execution.restore import latest_snapshots, restore_value
 from statereel.execution.session import PausePoint, Session, WholeReplay
 from statereel.execution.store_overlay import items_as_first_seen
 from statereel.loading.importing import clock_now
-from statereel.loading.load import Settings, load
+from statereel.loading.load import GraphSettings, load
 from statereel.loading.schemas import declared_classes
 from statereel.model.allowed_differences import DifferenceRules, Suspects, started_at
 from statereel.model.changes import changes_between
 from statereel.model.continuation import RunPolicy, holds_foreign_data, thread_id_of
-from statereel.model.records import Failure, Halt, Invocation, Outcome, Snapshot, Target, from_json, to_json
+from statereel.model.records import Failure, Invocation, Outcome, Snapshot, Target, UnfinishedStep, from_json, to_json
 from statereel.model.replay_report import check_replayable, first_differences, is_older_recording
 from statereel.model.requests import Answer, ApplyEdit, Continue, Cursor, Edit, Options, Replay, Replayed, Start
 from statereel.model.run import Run
@@ -205,8 +205,8 @@ class _Script:
         tools = [tool for task in self._run.all_tasks() for tool in task.tools]
         return {tool.name for tool in tools if namespace.startswith(tuple(tool.entered))}
 
-    def _unfinished_at(self, index: int) -> list[Halt]:
-        return [unfinished for unfinished in self._run.halts if unfinished.last == index]
+    def _unfinished_at(self, index: int) -> list[UnfinishedStep]:
+        return [unfinished for unfinished in self._run.unfinished_steps if unfinished.last == index]
 
     def _has_failed(self, index: int) -> bool:
         unfinished_steps = self._unfinished_at(index)
@@ -259,7 +259,7 @@ class _RunRepeater:
             old.note_loaded_as(definition.module.__name__)
         if holds_foreign_data(old):
             old.table.classes = set()
-            settings = Settings(
+            settings = GraphSettings(
                 old.view(first.context), old.view(first.config) or {}, uncalled_endpoint(definition, None)
             )
             settings.thread_id = thread_id_of(old)

@@ -16,7 +16,7 @@ from langgraph.cache.memory import InMemoryCache
 from langgraph.checkpoint.base import Checkpoint, CheckpointTuple
 from langgraph.pregel import Pregel
 
-from statereel.codec.serialization import Lost, revive
+from statereel.codec.serialization import NotRestorable, deserialize
 from statereel.compat import serde
 from statereel.compat.channels import Bookkeeping, make_checkpoint
 from statereel.compat.names import NO_WRITE, RESUME, SENDS, saved_place
@@ -25,7 +25,7 @@ from statereel.compat.selfcheck import versions
 from statereel.compat.versions import HAS_OVERWRITE
 from statereel.errors import Refused
 from statereel.model.continuation import RunPolicy
-from statereel.model.records import Control, Snapshot, Unfinished, calls_in
+from statereel.model.records import Control, PendingTasks, Snapshot, calls_in
 from statereel.model.run import Position, Run, checkpoint_of
 from statereel.model.values import Ref, Values
 
@@ -36,8 +36,8 @@ _BEFORE_VERSIONS_WERE_KEPT = "1.3"
 def restore_value(table: Values, name: str, ref: Ref) -> Any:
     """Deserializes a value. If it could not be saved, the refusal calls it `name`."""
     try:
-        return revive(table, ref)
-    except Lost as lost:
+        return deserialize(table, ref)
+    except NotRestorable as lost:
         raise Refused(
             f"{name} holds a {lost} that could not be saved, so the graph cannot continue from here. "
             "Set the field to something else, or start a new run."
@@ -86,8 +86,8 @@ def checkpoint_at(position: Position, ns: str, pending: list[tuple[str, str, Any
         return None
     saved = checkpoint_of(snapshot)
     if pending is None:
-        step = position.unfinished.get(snapshot.index)
-        pending = [(task, key, revive(snapshot.table, ref)) for task, key, ref in (step.saved if step else [])]
+        step = position.pending.get(snapshot.index)
+        pending = [(task, key, deserialize(snapshot.table, ref)) for task, key, ref in (step.saved if step else [])]
     if not pending and any(task.interrupts for task in position.earlier_tasks.values()):
         # LangGraph looks for an answer by id only in a graph with pending writes, and a saver may have lost them all.
         pending = [NO_WRITE]
@@ -155,8 +155,8 @@ def cache_after(run: Run, own: Any) -> Any:
     entries: dict[FullKey, tuple[Any, int | None]] = {}
     for snapshot in (run.snapshots[index] for index, item in enumerate(run.outline) if item.has_cache_entries):
         for entry in (task.cache_entry for task in snapshot.tasks if task.cache_entry):
-            with suppress(Lost):  # LangGraph could not have cached it either
-                writes = [(key, revive(snapshot.table, ref)) for key, ref in entry.writes]
+            with suppress(NotRestorable):  # LangGraph could not have cached it either
+                writes = [(key, deserialize(snapshot.table, ref)) for key, ref in entry.writes]
                 entries[tuple(entry.namespace), entry.key] = writes, entry.ttl
     return _RestoredCache(own, entries) if entries else own
 
@@ -185,7 +185,7 @@ def check_can_continue(
     if difference is None:
         return
     snapshots = [item for item in position.latest.values() if position.is_current(checkpoint_of(item).parents)]
-    steps = list(position.unfinished.values())
+    steps = list(position.pending.values())
     refs = [ref for snapshot in snapshots for ref in _refs(snapshot)]
     reasons = list(_unknown_classes(run.table, refs))
     if runs_next:
@@ -260,14 +260,14 @@ def _foreign_sends(snapshot: Snapshot, graph: Pregel) -> Iterator[str]:
             )
 
 
-def _foreign_writes(table: Values, step: Unfinished) -> Iterator[str]:
+def _foreign_writes(table: Values, step: PendingTasks) -> Iterator[str]:
     for _, channel, ref in step.saved:
         if table.type(ref) == "Overwrite" and not HAS_OVERWRITE:
             yield f"there is no Overwrite, and one waits to be written to {channel}. Continue from an earlier snapshot"
         yield from _unknown_classes(table, [ref])
 
 
-def _unknown_questions(snapshot: Snapshot, step: Unfinished) -> Iterator[str]:
+def _unknown_questions(snapshot: Snapshot, step: PendingTasks) -> Iterator[str]:
     answered_before = {task_id for task_id, channel, _ in step.saved if channel == RESUME}
     for task in step.tasks:
         namespace = "|".join(filter(None, [snapshot.task, f"{task.node}:{task.id}"]))

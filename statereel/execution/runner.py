@@ -21,32 +21,32 @@ from langgraph.types import Command
 from statereel.codec.encoder import Encoder
 from statereel.codec.http_messages import request_data, request_digests
 from statereel.compat.http import Request
+from statereel.compat.interceptor import CallAnswer, Missed
 from statereel.compat.loop import Loop, RestoringSaver
 from statereel.compat.names import NODE_KEY
 from statereel.compat.patches.install import install
-from statereel.compat.task_context import here, surrounded_by
-from statereel.compat.watcher import Given, Missed
+from statereel.compat.task_context import current_context, intercepted_by
 from statereel.errors import StoreError
 from statereel.execution.restore import cache_after, checkpoint_at, outlasts_its_step, restore_value
-from statereel.execution.session import PausePoint, Progress, Session
+from statereel.execution.session import PausePoint, ProgressHooks, Session
 from statereel.execution.store_overlay import StoreOverlays
 from statereel.loading.default_store import SuppliedStore, leave_for_next_run
 from statereel.loading.definition import Definition
-from statereel.loading.load import Loaded, Settings
+from statereel.loading.load import GraphSettings, LoadedGraph
 from statereel.model.calls import Decided, HttpCall, ModelCall
 from statereel.model.continuation import RunPolicy, thread_id_of
 from statereel.model.graph import TargetInfo
 from statereel.model.messages import text_of
 from statereel.model.misses import miss_failure
-from statereel.model.records import Failure, Halt, InvocationKind, Outcome, Snapshot, stopped
+from statereel.model.records import Failure, InvocationKind, Outcome, Snapshot, UnfinishedStep, stopped
 from statereel.model.requests import Options
-from statereel.model.run import Place, Position, Run, checkpoint_of
+from statereel.model.run import Position, Run, TaskPlace, checkpoint_of
 from statereel.model.values import Values
 from statereel.recording.call_recorder import OpenCall
-from statereel.recording.clock_readings import Source
+from statereel.recording.clock_readings import ReadingSource
 from statereel.recording.failures import Stopped, failure_of, own_fault
 from statereel.recording.recorder import Recorder
-from statereel.recording.steps import Lane
+from statereel.recording.steps import NamespaceRecorder
 from statereel.replay.answers import AnswerFinder
 from statereel.replay.matching import RecordedAnswers
 from statereel.replay.outside_steps import stand_in_keys, while_loading
@@ -61,11 +61,11 @@ class GraphCall:
     """Everything about one call of a graph. `invoke.py` puts it together."""
 
     definition: Definition
-    loaded: Loaded
+    loaded: LoadedGraph
     info: TargetInfo
-    settings: Settings
+    settings: GraphSettings
     """The settings as the user gave them."""
-    served: Settings
+    served: GraphSettings
     """The settings as the graph gets them."""
     options: Options
     policy: RunPolicy
@@ -93,7 +93,7 @@ class Runner(Recorder):
     """A recorder that also steers: it gives each graph and subgraph its starting checkpoint, and pauses or stops it."""
 
     def __init__(
-        self, store: Store, run: Run, position: Position, options: Options, progress: Progress, secret: str | None
+        self, store: Store, run: Run, position: Position, options: Options, progress: ProgressHooks, secret: str | None
     ) -> None:
         super().__init__(run.table, position, count=len(run.snapshots), secret=secret)
         self._store, self._run, self._options, self._progress = store, run, options, progress
@@ -116,7 +116,7 @@ class Runner(Recorder):
     def _checkpoint(self, ns: str) -> CheckpointTuple | None:
         with self.lock:
             # A namespace that is still open is a subgraph whose node is being retried.
-            pending = self.lanes[ns].pending_writes() if ns in self.lanes else None
+            pending = self.namespaces[ns].pending_writes() if ns in self.namespaces else None
             found: CheckpointTuple | None = self.guarded(checkpoint_at, self.position, ns, pending)
         self._stop_on_fault()
         return found
@@ -128,18 +128,18 @@ class Runner(Recorder):
     def replay_with(self, replayer: Replayer) -> None:
         self.replayer, self.is_replaying, self.answers_models = replayer, True, replayer.answers_models
 
-    def answer(self, opened: OpenCall | None, sent: Any = None) -> Given | None:
+    def answer(self, opened: OpenCall | None, sent: Any = None) -> CallAnswer | None:
         return self.replayer.answer(opened, sent) if self.replayer else None
 
-    def source_of_readings(self, place: Place, task_number: int | None) -> Source:
+    def source_of_readings(self, place: TaskPlace, task_number: int | None) -> ReadingSource:
         found = self.guarded(self.replayer.source_of_readings, (place, task_number)) if self.replayer else None
-        return found or Source()
+        return found or ReadingSource()
 
     def note_real_reply(self, reply: BaseMessage) -> None:
         if self.replayer:
             self.replayer.new_ids.note_reply(vars(reply))
 
-    def note_untaped(self, source: str, value: Any) -> None:
+    def note_unlogged_reading(self, source: str, value: Any) -> None:
         if self.replayer and source == "uuid":
             self.replayer.new_ids.outside_nodes.add(value)
 
@@ -151,9 +151,11 @@ class Runner(Recorder):
         return (self.is_in_a_node or self.is_replaying) and not is_in_another_graph
 
     def owns_this_thread(self) -> bool:
-        return self.is_in_a_node and (here().watcher is self or threading.current_thread() not in self.other_threads)
+        return self.is_in_a_node and (
+            current_context().interceptor is self or threading.current_thread() not in self.other_threads
+        )
 
-    def before_applying(self, observer: Lane) -> None:
+    def before_applying(self, observer: NamespaceRecorder) -> None:
         """Keeps a step with a missed call from being applied, even if its node caught the exception."""
         if self.replayer is None:
             return
@@ -162,14 +164,14 @@ class Runner(Recorder):
             if self.open_task(task.id).has_missed:
                 raise Missed(lambda: True)
 
-    def stand_in_for(self, store: BaseStore) -> BaseStore | None:
-        return self.overlays.stand_in_for(store) if self.overlays else None
+    def overlay_for(self, store: BaseStore) -> BaseStore | None:
+        return self.overlays.overlay_for(store) if self.overlays else None
 
     @property
-    def is_shielding(self) -> bool:
+    def has_store_overlay(self) -> bool:
         return self.overlays is not None
 
-    def observe(self, loop: Loop) -> Lane | None:
+    def observe(self, loop: Loop) -> NamespaceRecorder | None:
         if self not in self.active:
             return None  # a thread that outlived the call
         if self.overlays and loop.has_checkpointer:
@@ -183,13 +185,13 @@ class Runner(Recorder):
             loop.start_anew()
         return observer
 
-    def before_step(self, observer: Lane) -> None:
+    def before_step(self, observer: NamespaceRecorder) -> None:
         self._stop_on_fault()
         if command := self._handoffs.pop(observer.address.ns, None):
             raise ParentCommand(command)
         if observer.last and not observer.last.next and observer.checkpoint_id == checkpoint_of(observer.last).id:
             return  # it is about to finish
-        if self.pause_point and self.pause_point.is_reached(self.lanes[""], observer):
+        if self.pause_point and self.pause_point.is_reached(self.namespaces[""], observer):
             raise GraphInterrupt()
         limit, stop = self._options.max_steps, self._progress.stop
         if observer.steps >= limit and not stop:
@@ -256,7 +258,7 @@ def record_call(session: Session, run: Run, position: Position, call: GraphCall)
     runner.other_threads = set() if session.is_alone else set(threading.enumerate())
     runner.pause_point = session.whole_replay.pause_point if session.whole_replay else None
     runner.sends_whole_history = policy.has_store_overlay or any(item.has_edit for item in run.outline)
-    if policy.replays_anything or (position.halt and position.halt.miss and not policy.is_rerun):
+    if policy.replays_anything or (position.unfinished_step and position.unfinished_step.miss and not policy.is_rerun):
         runner.replay_with(_replayer(session, run, call, runner))
     cache = cache_after(run, loaded.graph.cache)
     graph = loaded.graph.copy({"checkpointer": runner.saver, "store": loaded.store, "cache": cache})
@@ -264,7 +266,7 @@ def record_call(session: Session, run: Run, position: Position, call: GraphCall)
         leave_for_next_run(call.definition, loaded.store)
     config = _config(session, call, runner)
     try:
-        with runner, surrounded_by(runner), stand_in_keys(not call.may_call_a_model):
+        with runner, intercepted_by(runner), stand_in_keys(not call.may_call_a_model):
             # The recorder saves each step itself, so LangGraph need not build checkpoints on the way.
             output = loaded.call(graph, call.input, config, context=call.served.context, durability="exit")
     except KeyboardInterrupt:
@@ -301,7 +303,7 @@ def _replayer(session: Session, run: Run, call: GraphCall, runner: Runner) -> Re
     rules, on_load = answers.matcher.rules, while_loading(call.definition.target)
     rules.new_ids.outside_nodes |= on_load.ids
     rules.read_the_clock_on_load = on_load.has_read_the_clock
-    answers.resume(run, runner.position.halt)
+    answers.resume(run, runner.position.unfinished_step)
     if whole_replay:
         whole_replay.answers, readings = answers, whole_replay.readings
         run.table.modules = whole_replay.source.table.modules  # the answers name classes as the source did
@@ -354,14 +356,14 @@ def _finish(session: Session, run: Run, runner: Runner, outcome: Outcome | None)
     """Stores the outcome and any unfinished step. `outcome` is None if the recorder failed."""
     unfinished = None
     if outcome and outcome.status != "done":
-        unfinished = runner.guarded(runner.halt, outcome.error, outcome.status == "failed")
+        unfinished = runner.guarded(runner.unfinished_step, outcome.error, outcome.status == "failed")
     if isinstance(runner.fault, StoreError):
         with suppress(StoreError):
             session.store.set_outcome(run, Outcome("stopped", error=Failure("StoreError", str(runner.fault))))
         raise runner.fault
     if runner.fault:
         outcome = Outcome("stopped", error=own_fault(runner.fault))
-        unfinished = Halt(len(run.snapshots) - 1, error=outcome.error)
+        unfinished = UnfinishedStep(len(run.snapshots) - 1, error=outcome.error)
     assert outcome is not None
     with runner.lock, session.store.writing(run):
         if unfinished:

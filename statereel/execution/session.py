@@ -11,29 +11,29 @@ from statereel.errors import Refused
 from statereel.execution.call_settings import RecordedSettings, key_for, uncalled_endpoint
 from statereel.execution.store_overlay import puts_until, store_before_run
 from statereel.loading.definition import Definition
-from statereel.loading.load import Settings
+from statereel.loading.load import GraphSettings
 from statereel.model.allowed_differences import DifferenceRules
 from statereel.model.continuation import (
     RunPolicy,
-    goes_back,
     holds_foreign_data,
     is_experiment,
     thread_id_of,
     was_opened,
     was_traced,
+    would_rerun,
 )
 from statereel.model.records import Failure, Snapshot, Target
 from statereel.model.requests import Cursor, Options
 from statereel.model.run import Run
 from statereel.model.values import Ref
-from statereel.recording.steps import Lane
+from statereel.recording.steps import NamespaceRecorder
 from statereel.replay.matching import RecordedAnswers
 from statereel.replay.replayer import RecordedReadings
 from statereel.storage import Store
 
 
 @dataclass
-class Progress:
+class ProgressHooks:
     """The hooks through which a caller follows an invocation, and stops it."""
 
     started: Callable[[Run], None] = lambda run: None
@@ -52,7 +52,7 @@ class PausePoint:
     inner: dict[tuple[tuple[str, ...], tuple[int | None, ...]], int]
     """The number for each subgraph call that is under way at that point, by its path and its Sends."""
 
-    def is_reached(self, root: Lane, observer: Lane) -> bool:
+    def is_reached(self, root: NamespaceRecorder, observer: NamespaceRecorder) -> bool:
         if root.made < self.own:
             return False
         if observer is root:
@@ -73,7 +73,7 @@ class RestoredState:
     """The values' refs when they were restored. A reducer or a router may have changed them in place since."""
 
 
-class Previewed:
+class PreviewCache:
     """Keeps the run and its restored state between previews, since each keystroke in the editor asks for one.
 
     Use it for previews only: its run's table gathers values that are never stored.
@@ -102,7 +102,7 @@ class StartingPoint:
     run: Run
     snapshot: Snapshot
     definition: Definition
-    settings: Settings
+    settings: GraphSettings
     policy: RunPolicy
 
 
@@ -130,12 +130,12 @@ class Session:
     """The context in which requests are carried out."""
 
     store: Store
-    progress: Progress = field(default_factory=Progress)
+    progress: ProgressHooks = field(default_factory=ProgressHooks)
     graph: Any = None
     """A graph object, from the Python API, in place of a target."""
     live: dict[Ref, Any] = field(default_factory=dict)
     """The contexts and configs that a Python caller gave, used where their record cannot be deserialized."""
-    previewed: Previewed | None = None
+    preview_cache: PreviewCache | None = None
     whole_replay: WholeReplay | None = None
     is_alone: bool = False
     """True if nothing else runs in this process, as in a worker."""
@@ -168,7 +168,7 @@ class Session:
         )
         if run is None:
             return policy
-        is_rerun = whole_replay is None and goes_back(run, at)
+        is_rerun = whole_replay is None and would_rerun(run, at)
         is_own_state = whole_replay is not None and not whole_replay.has_copied_state
         return replace(
             policy,
@@ -184,7 +184,7 @@ class Session:
     ) -> StartingPoint:
         """Looks up the cursor's snapshot, graph and settings. Pass `run` if it is already loaded."""
         if run is None:
-            run = self.previewed.load(self.store, cursor.run) if self.previewed else self.store.load(cursor.run)
+            run = self.preview_cache.load(self.store, cursor.run) if self.preview_cache else self.store.load(cursor.run)
         if run.view_only:
             raise Refused(f"Run {run.id} is view-only. {run.view_only}")
         snapshot = run.at(cursor.at)
@@ -201,7 +201,7 @@ class Session:
         if endpoint is None and policy.replays_models and not options.offline:
             endpoint = uncalled_endpoint(definition, earlier.endpoint)
         recorded = RecordedSettings(run, self.live, needed=runs_nodes)
-        settings = Settings(
+        settings = GraphSettings(
             context=recorded.setting("context", options.context, earlier.context),
             config=recorded.setting("config", options.config, earlier.config) or {},
             endpoint=endpoint,

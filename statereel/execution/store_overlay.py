@@ -11,7 +11,7 @@ from typing import Any
 from langgraph.store.base import BaseStore, GetOp, ListNamespacesOp, Op, PutOp, Result, SearchOp
 
 from statereel.codec.encoder import Encoder
-from statereel.compat.patches.persistence import guard_every_saver, watch_every_class
+from statereel.compat.patches.persistence import patch_every_checkpointer, patch_every_store
 from statereel.loading.default_store import SuppliedStore
 from statereel.model.continuation import was_traced
 from statereel.model.long_term_store import uses, writes
@@ -31,10 +31,10 @@ class StoreOverlays:
         """`memory` is what the graph's `store` held at the snapshot, as far as the run shows."""
         self._overlays = {} if store is None else {id(store): _StoreOverlay(store, memory)}
         self._lock = threading.Lock()
-        watch_every_class()
-        guard_every_saver()
+        patch_every_store()
+        patch_every_checkpointer()
 
-    def stand_in_for(self, store: BaseStore) -> BaseStore | None:
+    def overlay_for(self, store: BaseStore) -> BaseStore | None:
         """Returns the overlay for a real store, or None for a store that is already safe to write to."""
         if isinstance(store, SuppliedStore | _StoreOverlay):
             return None

@@ -8,12 +8,12 @@ from typing import BinaryIO
 from statereel.errors import unknown
 from statereel.export import html_page, json_file, reel_writer, script
 from statereel.export.redaction.contents import tasks_of
-from statereel.export.redaction.scrub import Scrub, scrubbed
+from statereel.export.redaction.scrub import ScrubOptions, scrubbed
 from statereel.model.records import Target
 from statereel.model.run import Run
 from statereel.storage import Store
 
-__all__ = ["FORMATS", "Export", "Scrub", "render"]
+__all__ = ["FORMATS", "Export", "ScrubOptions", "render"]
 
 
 @dataclass
@@ -67,7 +67,7 @@ class Export:
         return [*self.done, *(f"Warning: {warning}" for warning in self.warnings)]
 
 
-def render(store: Store, id: str, suffix: str, scrub: Scrub, target: Target | None = None) -> Export:
+def render(store: Store, id: str, suffix: str, scrub: ScrubOptions, target: Target | None = None) -> Export:
     """Exports a run in the format of this file suffix. `target` is the graph that a script imports, if given."""
     if suffix not in FORMATS:
         raise unknown("export format", suffix, FORMATS)

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from statereel.errors import Refused, unknown
-from statereel.export import FORMATS, Export, Scrub, render
+from statereel.export import FORMATS, Export, ScrubOptions, render
 from statereel.export.saved_test import SavedTest, reel_for_test, saved_test
 from statereel.model.records import Target
 from statereel.model.run import Run
@@ -14,7 +14,7 @@ from statereel.storage import Store
 
 
 def export_to(
-    path: Path, store: Store, id: str, scrub: Scrub, target: Target | None, form: str | None, force: bool = False
+    path: Path, store: Store, id: str, scrub: ScrubOptions, target: Target | None, form: str | None, force: bool = False
 ) -> Export:
     """Exports a run to `path`, for the command line and the Python API.
 

@@ -10,12 +10,12 @@ from pathlib import Path
 from statereel.errors import Refused
 from statereel.export import reel_writer
 from statereel.export.redaction.contents import with_parts
-from statereel.export.redaction.scrub import Scrub
+from statereel.export.redaction.scrub import ScrubOptions
 from statereel.export.redaction.secret_patterns import secrets_in
 from statereel.export.redaction.secret_search import find_secrets
 from statereel.model.calls import ToolRun
 from statereel.model.misses import MISS
-from statereel.model.python_source import Source
+from statereel.model.python_source import PythonWriter
 from statereel.model.records import Target
 from statereel.model.replay_report import check_replayable
 from statereel.model.run import Run
@@ -86,7 +86,7 @@ class SavedTest:
         return data.getvalue()
 
 
-def saved_test(store: Store, id: str, folder: Path, name: str, scrub: Scrub, target: Target | None) -> SavedTest:
+def saved_test(store: Store, id: str, folder: Path, name: str, scrub: ScrubOptions, target: Target | None) -> SavedTest:
     """Builds the test that will be saved as `name` in `folder`. `target` replaces the run's own graph, if given."""
     if not re.fullmatch(r"[\w-]+\.py", name):
         raise Refused(f"{name} is not a valid name for a test. Use letters, digits and _, as in test_refund.py.")
@@ -107,7 +107,7 @@ def saved_test(store: Store, id: str, folder: Path, name: str, scrub: Scrub, tar
         )
     if scrub.mask and secrets_in([chosen.attribute or ""]):
         raise _would_hold_secrets("The graph's target holds a value that looks")
-    data, live = Source(run.table).data, _names_to_run_live(run, chosen)
+    data, live = PythonWriter(run.table).data, _names_to_run_live(run, chosen)
     arguments = (f"        {key}={data(value)},\n" for key, value in _location_arguments(chosen, path.parent).items())
     call = f"assert_replays(\n        __file__,\n{''.join(arguments)}"
     more, notes = "" if scrub.mask else "        mask=False,\n", _notes(run, path, chosen)
@@ -127,7 +127,7 @@ def saved_test(store: Store, id: str, folder: Path, name: str, scrub: Scrub, tar
 def _names_to_run_live(run: Run, target: Target) -> list[str]:
     """Returns the hosts, programs and tools that cannot be replayed and are not set to `live` in the project."""
     tasks = [(snapshot.task, task) for snapshot in run.snapshots for task in snapshot.tasks]
-    steps = [step for halt in run.halts for step in halt.steps]
+    steps = [step for unfinished in run.unfinished_steps for step in unfinished.steps]
     tasks += [(run.snapshots[step.at].task, task) for step in steps for task in step.tasks]
     asked = {tool.name for _, task in tasks if task.interrupts for tool in task.tools if _paused_in_subgraph(tool)}
     tools = (tool for _, task in tasks for tool in task.tools if tool.name not in asked)

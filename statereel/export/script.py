@@ -12,13 +12,21 @@ from typing import BinaryIO
 from statereel.compat.names import START
 from statereel.errors import Refused
 from statereel.model.calls import name_of
+from statereel.model.continuation import was_opened
 from statereel.model.graph import TargetInfo
 from statereel.model.messages import calls_of, messages_in
-from statereel.model.python_source import Source, bracket, store_source
+from statereel.model.python_source import PythonWriter, bracket, store_source
 from statereel.model.records import Endpoint, Invocation, Snapshot, Target, Task
 from statereel.model.run import Run
 from statereel.project.langgraph_json import Project
-from statereel.project.targets import Call, Part, is_project, parse_expression, project_graph, project_targets
+from statereel.project.targets import (
+    TargetCall,
+    TargetPart,
+    is_project,
+    parse_expression,
+    project_graph,
+    project_targets,
+)
 
 _HEAD = '''"""Repeats a recorded run in plain LangGraph, and prints the final state. It calls the graph's real tools."""
 
@@ -226,7 +234,7 @@ _LAST_LINE = b"# A new export replaces this file only while it is unchanged. Che
 def write(runs: list[Run]) -> bytes:
     """Returns the script. Raises Refused for a run that plain LangGraph cannot repeat."""
     run = runs[0]
-    if run.invocations[0].kind == "open":
+    if was_opened(run):
         raise Refused(
             f"Run {run.id} was read from saved data, which does not hold its input and context. Export a .reel."
         )
@@ -277,7 +285,7 @@ class _Script:
 
     def __init__(self, run: Run) -> None:
         self.run = run
-        self.source = Source(run.table, self._id_source)
+        self.source = PythonWriter(run.table, self._id_source)
         self.lines: list[str] = []
         self.helpers = {"call"}
         self.before: Snapshot | None = None
@@ -304,7 +312,9 @@ class _Script:
     def _tasks_of(self, number: int, own: list[Snapshot]) -> list[Task]:
         """Returns the tasks of an invocation, including those of a step that it left unfinished."""
         last = own[-1].index if own else self.run.invocations[number].first - 1
-        steps = [step for halt in self.run.halts if halt.last == last for step in halt.steps]
+        steps = [
+            step for unfinished in self.run.unfinished_steps if unfinished.last == last for step in unfinished.steps
+        ]
         return [*(task for item in own for task in item.tasks), *(task for step in steps for task in step.tasks)]
 
     def _id_source(self, key: str, id: str) -> str | None:
@@ -361,7 +371,11 @@ class _Script:
         given = source.ref(invocation.input) if invocation.input else "None"
         if invocation.kind == "resume":
             self.helpers.add("answer")
-            waited = [halt for halt in run.halts if halt.last == invocation.first - 1 and halt.interrupts]
+            waited = [
+                unfinished
+                for unfinished in run.unfinished_steps
+                if unfinished.last == invocation.first - 1 and unfinished.interrupts
+            ]
             ids = [item.id for item in waited[0].interrupts] if waited else []
             value = run.view(invocation.input)
             by_id = isinstance(value, dict) and value and all(len(key) == 32 for key in value)
@@ -369,10 +383,14 @@ class _Script:
             given = f"answer({source.data(by_order)})" if by_order else f"answer({{0: {given}}})"
         self.pending_edits = []
         last = made[-1] if made else None
-        halt = next((halt for halt in run.halts if last and halt.last == last.index), None)
-        ran_out = halt and (halt.interrupts or (halt.error and halt.error.traceback))
+        unfinished = next(
+            (unfinished for unfinished in run.unfinished_steps if last and unfinished.last == last.index), None
+        )
+        ran_out = unfinished and (unfinished.interrupts or (unfinished.error and unfinished.error.traceback))
         if last is None or ran_out or not (last.next or last.path):
-            failed = (halt and halt.error) or (last is None and number == len(run.invocations) - 1 and run.error)
+            failed = (unfinished and unfinished.error) or (
+                last is None and number == len(run.invocations) - 1 and run.error
+            )
             self.helpers |= {"attempt"} if failed else set()
             self.lines += [bracket("attempt(" if failed else "invoke(", [given], ")"), ""]
             return
@@ -457,7 +475,7 @@ def _loading_lines(target: Target, endpoint: Endpoint | None, info: TargetInfo, 
     return lines
 
 
-def _factory_expression(parts: list[Part], supplied: dict[str, str]) -> str:
+def _factory_expression(parts: list[TargetPart], supplied: dict[str, str]) -> str:
     """Returns the target's expression with its factories' arguments. `supplied` is keyed like `TargetInfo.factory`."""
 
     def supplied_to(call_number: str) -> list[str]:
@@ -466,7 +484,7 @@ def _factory_expression(parts: list[Part], supplied: dict[str, str]) -> str:
 
     source, calls = "target", 0
     for position, part in enumerate(parts, start=1):
-        if not isinstance(part, Call):
+        if not isinstance(part, TargetCall):
             source += f".{part}"
             continue
         literals = [*map(repr, part.args), *(f"{name}={value!r}" for name, value in part.kwargs.items())]

@@ -24,15 +24,15 @@ from statereel.model.records import (
     Control,
     EditNote,
     Failure,
-    Halt,
     Interrupt,
     Invocation,
     Outcome,
+    PendingTasks,
     Route,
     Snapshot,
-    Source,
+    SnapshotSource,
     Task,
-    Unfinished,
+    UnfinishedStep,
     Write,
     calls_in,
     to_data,
@@ -90,8 +90,8 @@ class _SnapshotBuilder:
             return
         if not run.snapshots:
             run.invocations.clear()
-        elif (halt := self._halt(run, tips)) and (halt.interrupts or halt.error):
-            run.halts.append(halt)
+        elif (unfinished := self._unfinished_step(run, tips)) and (unfinished.interrupts or unfinished.error):
+            run.unfinished_steps.append(unfinished)
         invocation = Invocation(
             kind="open",
             first=len(run.snapshots),
@@ -119,7 +119,7 @@ class _SnapshotBuilder:
         self._sends |= {task.id: task.send for task in saved.tasks}
         applies_input = parent is None or (parent.source == "input" and any(task.node == START for task in tasks))
         is_input = applies_input or saved.source == "input"
-        source: Source = "edit" if saved.source in ("update", "fork") else "input" if is_input else "step"
+        source: SnapshotSource = "edit" if saved.source in ("update", "fork") else "input" if is_input else "step"
         values = self._values(saved, parent, tasks)
         state = {name: self._put(value, f"{saved.ns}/{name}") for name, value in values.items()}
         writes: dict[str, list[Write]] = defaultdict(list)
@@ -240,22 +240,22 @@ class _SnapshotBuilder:
         """Sets the run's outcome from the pending writes of `tips`, the newest checkpoint of the graph and each
         subgraph.
         """
-        halt = self._halt(run, tips)
-        error, waiting = (halt.error, halt.interrupts) if halt else (None, [])
+        unfinished = self._unfinished_step(run, tips)
+        error, waiting = (unfinished.error, unfinished.interrupts) if unfinished else (None, [])
         paused = any(snapshot.next for snapshot, _ in tips if snapshot.task is None)
         run.outcome = Outcome("failed" if error else "paused" if paused else "done", None, error, list(waiting))
-        if halt:
-            run.halts.append(halt)
+        if unfinished:
+            run.unfinished_steps.append(unfinished)
 
-    def _halt(self, run: Run, tips: list[tuple[Snapshot, SavedCheckpoint]]) -> Halt | None:
+    def _unfinished_step(self, run: Run, tips: list[tuple[Snapshot, SavedCheckpoint]]) -> UnfinishedStep | None:
         steps = [self._unfinished(snapshot, saved) for snapshot, saved in tips if snapshot.next]
         tasks = [task for step in steps for task in step.tasks]
         waiting = {item.id: item for task in tasks for item in task.interrupts}
         error = next((task.error for task in reversed(tasks) if task.error), None)
-        return Halt(len(run.snapshots) - 1, steps, list(waiting.values()), error) if tasks else None
+        return UnfinishedStep(len(run.snapshots) - 1, steps, list(waiting.values()), error) if tasks else None
 
-    def _unfinished(self, snapshot: Snapshot, saved: SavedCheckpoint) -> Unfinished:
-        step = Unfinished(snapshot.index)
+    def _unfinished(self, snapshot: Snapshot, saved: SavedCheckpoint) -> PendingTasks:
+        step = PendingTasks(snapshot.index)
         for task in (task for task in saved.tasks if task.id.strip("0-")):
             only = snapshot.next[0] if len(set(snapshot.next)) == 1 else UNKNOWN
             record, special = Task(task.node or only, task.id, task.send, task.called), dict(task.writes)
@@ -314,7 +314,7 @@ class _Thread:
             origin, at, saved = forks.pop(0)
             if origin and at >= 0:
                 run = branch_of(origin, at, "forked")
-                run.halts = [halt for halt in run.halts if halt.last < at]
+                run.unfinished_steps = [unfinished for unfinished in run.unfinished_steps if unfinished.last < at]
             else:
                 run = opened_run(self.main.graph, self.main.thread) if runs else self.main
                 run.tree, run.table = self.main.tree, self.main.table

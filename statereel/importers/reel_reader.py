@@ -78,7 +78,7 @@ def _runs(body: ReelBody) -> list[Run]:
     table, ids = checked_table(body.nodes), {item.summary.id: new_id() for item in body.runs}
     runs: list[Run] = []
     for item in body.runs:
-        run = Run(**vars(item.summary), halts=item.halts, table=table)
+        run = Run(**vars(item.summary), unfinished_steps=item.halts, table=table)
         run.id, run.tree, run.pristine, run.tally = ids[run.id], next(iter(ids.values())), False, None
         run.parent = run.parent and Parent(ids[run.parent.run], run.parent.at)
         run.created = time.time() + len(runs) * 1e-6

@@ -191,7 +191,7 @@ def _save_runs(store: Store, opened: Opened) -> Opened:
         asked = [message for ref in chats[:1] for message in messages_in(run.table, ref) if message["type"] == "human"]
         run.prompt = run.prompt or (text_of(asked[0]["content"])[:200] if asked else "")
         run.tally, run.length = tally(run), len(run.snapshots)
-    store.add_whole(opened.runs)
+    store.add_finished_runs(opened.runs)
     return opened
 
 

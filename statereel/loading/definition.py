@@ -18,9 +18,9 @@ from langgraph.pregel import Pregel
 
 from statereel.errors import Refused, unknown
 from statereel.loading.event_loop import current_loop
-from statereel.loading.importing import import_target, one_graph, users_code
+from statereel.loading.importing import explaining_user_errors, import_target, one_graph
 from statereel.model.records import Target
-from statereel.project.targets import Call, Part, parse_expression
+from statereel.project.targets import TargetCall, TargetPart, parse_expression
 
 # The parameters of a factory
 
@@ -46,7 +46,7 @@ def is_factory(thing: Any) -> bool:
     return callable(thing) and not (is_graph(thing) or is_manager(thing) or isinstance(thing, type))
 
 
-def roles_of(function: Any, call: Call) -> dict[str, Role]:
+def roles_of(function: Any, call: TargetCall) -> dict[str, Role]:
     """Decides what statereel passes for each parameter that the target's call leaves out."""
     signature = _signature(function)
     if signature is None:
@@ -69,7 +69,7 @@ def is_required(function: Any, name: str) -> bool:
     return inspect.signature(function).parameters[name].default is inspect.Parameter.empty
 
 
-def filled(function: Any, call: Call, supplies: dict[Role, Callable[[], Any]]) -> Call:
+def fill_arguments(function: Any, call: TargetCall, supplies: dict[Role, Callable[[], Any]]) -> TargetCall:
     """Returns the call with a value added for each parameter whose role is in `supplies`.
 
     Raises `Refused` if a required parameter would still have no value.
@@ -81,7 +81,9 @@ def filled(function: Any, call: Call, supplies: dict[Role, Callable[[], Any]]) -
             f"{_name(function)} is not a graph, and a call of it needs {', '.join(missing)}. Give literal arguments "
             f"in the target, as in {_name(function)}({example}), or name a function of your own that makes the call."
         )
-    return Call(call.args, call.kwargs | {name: supplies[role]() for name, role in roles.items() if role in supplies})
+    return TargetCall(
+        call.args, call.kwargs | {name: supplies[role]() for name, role in roles.items() if role in supplies}
+    )
 
 
 def _name(function: Any) -> str:
@@ -135,7 +137,7 @@ def graphs_in(module: ModuleType) -> list[str]:
             return thing not in builders
         if not _looks_like_factory(name, thing) or thing.__module__ != module.__name__:
             return False
-        return "missing" not in roles_of(thing, Call()).values()
+        return "missing" not in roles_of(thing, TargetCall()).values()
 
     return [name for name, thing in public.items() if is_listed(name, thing)]
 
@@ -163,7 +165,7 @@ def _needs_persistence(thing: Any) -> bool:
     """Whether a factory requires a checkpointer or a store. Beside another graph, it is usually the helper that
     built that graph.
     """
-    roles = {} if is_graph(thing) else roles_of(thing, Call())
+    roles = {} if is_graph(thing) else roles_of(thing, TargetCall())
     return any(role in ("checkpointer", "store") and is_required(thing, name) for name, role in roles.items())
 
 
@@ -219,7 +221,7 @@ class Definition:
     module: ModuleType | None = None
     expression: str | None = None
     """The text after the colon in the target or its langgraph.json, such as `Agent("a").build`."""
-    rest: list[Part] = field(default_factory=list)
+    rest: list[TargetPart] = field(default_factory=list)
     """What remains of the expression after `thing`. It starts with a call, which needs the settings first."""
     called: dict[str, Role] | None = None
     """Set once the graph is built: the role of each factory parameter. See `factory`."""
@@ -234,7 +236,7 @@ class Definition:
         module, expression = import_target(target)
         expression = expression or default_graph(module)
         first, *rest = parse_expression(expression)
-        with users_code(f"Reading {expression}"):
+        with explaining_user_errors(f"Reading {expression}"):
             thing = getattr(module, str(first), None)
             if thing is None:
                 raise no_graph(module, str(first))
@@ -249,9 +251,9 @@ class Definition:
         return self.target.name if self.target else str(getattr(self.thing, "name", None) or "graph")
 
     @property
-    def parts(self) -> list[Part]:
+    def parts(self) -> list[TargetPart]:
         """Returns `rest`, or a call without arguments if the target names a factory without parentheses."""
-        return [Call()] if not self.rest and is_factory(self.thing) else self.rest
+        return [TargetCall()] if not self.rest and is_factory(self.thing) else self.rest
 
     @property
     def factory(self) -> dict[str, str] | None:
@@ -272,17 +274,17 @@ class Definition:
     def _model_takers(self) -> list[Any]:
         return [function for function, call in self._foreseen_calls() if "model" in roles_of(function, call)]
 
-    def _foreseen_calls(self) -> list[tuple[Any, Call]]:
+    def _foreseen_calls(self) -> list[tuple[Any, TargetCall]]:
         """Predicts the calls that building will make, from classes and return annotations, without making any."""
         calls, thing, is_instance = [], self.thing, False
         for part in self.parts:
-            if isinstance(part, Call):
+            if isinstance(part, TargetCall):
                 calls.append((thing, part))
                 thing, is_instance = _class_made_by(thing), True
             else:
                 thing, is_instance = _member_of(thing, part) if is_instance else None, False
         if not is_instance and is_factory(thing):
-            calls.append((thing, Call()))
+            calls.append((thing, TargetCall()))
         return calls
 
     @property

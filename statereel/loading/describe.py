@@ -28,17 +28,17 @@ from statereel.compat.nodes import ToolNode
 from statereel.compat.patches.compiled_graphs import identity_of
 from statereel.loading import schemas
 from statereel.loading.definition import Definition
-from statereel.loading.load import Loaded
-from statereel.loading.schemas import bare, options_of
+from statereel.loading.load import LoadedGraph
+from statereel.loading.schemas import options_of, unwrap_type
 from statereel.loading.source_analysis import (
-    definition,
     function_of,
-    joined,
-    merged,
+    merge_reads,
+    merge_writes,
     returns_state,
     state_reads,
     state_writes,
     swallows_interrupt,
+    syntax_tree_of,
     tool_reads,
     tool_writes,
 )
@@ -200,7 +200,7 @@ def _unused_default(schema: Any, info: FieldInfo) -> str | None:
         default, factory = spec.default, spec.default_factory
     if type(default) in _PLAIN:
         return cut(repr(default)) if default or not info.reducer else None
-    made = definition(factory) if inspect.isfunction(factory) else None
+    made = syntax_tree_of(factory) if inspect.isfunction(factory) else None
     if isinstance(made, ast.Lambda) and (getattr(made.body, "elts", None) or getattr(made.body, "keys", None)):
         return cut(ast.unparse(made.body))
     return None
@@ -215,7 +215,7 @@ def _reducer_in(hint: Any) -> str | None:
             if inspect.isroutine(item):
                 name = item.__name__.replace("_add_messages", "add_messages")
                 return f"operator.{name}" if item.__module__ == "_operator" else str(name)
-    is_wrapper = bare(hint) is not hint or len(options_of(hint)) > 1
+    is_wrapper = unwrap_type(hint) is not hint or len(options_of(hint)) > 1
     return next(filter(None, map(_reducer_in, get_args(hint))), None) if is_wrapper else None
 
 
@@ -232,7 +232,7 @@ def example_of(definition: Definition) -> Example | None:
     )
 
 
-def describe(definition: Definition, loaded: Loaded) -> TargetInfo:
+def describe(definition: Definition, loaded: LoadedGraph) -> TargetInfo:
     """Describes a loaded target: its graph, how it is called, and its guide."""
     info = TargetInfo(
         describe_graph(loaded.graph),
@@ -332,8 +332,8 @@ def _node(graph: Pregel, name: str) -> NodeInfo:
         # If the state has no such field, the ToolNode was given another key.
         chat, is_known = ["messages"], "messages" in fields.values()
         info.tools = tool_reads(node.bound, schema)
-        info.reads = merged([Reads(chat, is_known), *info.tools.values()])
-        info.writes = joined([Writes(chat, is_known), tool_writes(node.bound)])
+        info.reads = merge_reads([Reads(chat, is_known), *info.tools.values()])
+        info.writes = merge_writes([Writes(chat, is_known), tool_writes(node.bound)])
     elif isinstance(node.bound, Pregel) and info.subgraph:
         info.reads = Reads([item.name for item in info.subgraph.input_form], True)
         info.writes = Writes([item.name for item in info.subgraph.fields if item.in_output], True)
@@ -344,7 +344,7 @@ def _node(graph: Pregel, name: str) -> NodeInfo:
         info.reads = Reads(info.receives, True)
     if info.writes and info.subgraph:
         handed_up = [name for inner in info.subgraph.nodes if inner.writes for name in inner.writes.to_parent]
-        info.writes = joined([info.writes, Writes(handed_up, True)])
+        info.writes = merge_writes([info.writes, Writes(handed_up, True)])
     info.router = _router_reads(builder, name, schema)
     if builder and info.router:
         given = [builder.schemas[branch.input_schema or schema] for branch in builder.branches[name].values()]
@@ -370,7 +370,7 @@ def _router_reads(builder: Any, source: str, schema: Any) -> Reads | None:
     branches = builder.branches.get(source) if builder else None
     if not branches:
         return None
-    return merged([state_reads(branch.path, branch.input_schema or schema) for branch in branches.values()])
+    return merge_reads([state_reads(branch.path, branch.input_schema or schema) for branch in branches.values()])
 
 
 def _edges(graph: Pregel) -> list[Edge]:
@@ -398,7 +398,7 @@ _structures: WeakKeyDictionary[object, object] = WeakKeyDictionary()
 _described: dict[object, tuple[Ref, dict[Ref, Node]]] = {}
 
 
-def described(graph: Pregel, is_async: bool, has_store: bool) -> tuple[Ref, dict[Ref, Node]]:
+def cached_description(graph: Pregel, is_async: bool, has_store: bool) -> tuple[Ref, dict[Ref, Node]]:
     """Returns the ref of a graph's `TargetInfo`, and the stored values that hold it.
 
     The result is cached by structure: describing takes tens of milliseconds, and a service may build its graph

@@ -80,7 +80,7 @@ _PAGE = re.compile(r"<!doctype html|<html", re.IGNORECASE)
 _TITLE = re.compile(r"<title>(.*?)</title>", re.IGNORECASE | re.DOTALL)
 
 
-def endpoint_trouble(error: BaseException) -> tuple[str, str] | None:
+def explain_endpoint_error(error: BaseException) -> tuple[str, str] | None:
     """If a model endpoint caused this error, returns what went wrong and what to do. Otherwise returns None."""
     openai = sys.modules.get("openai")  # slow to import; if it is not loaded, the error is not from it
     if openai is None:

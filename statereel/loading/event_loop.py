@@ -18,7 +18,7 @@ from contextvars import copy_context
 from functools import cache
 from typing import Any, TypeVar
 
-from statereel.compat.watcher import Missed
+from statereel.compat.interceptor import Missed
 
 T = TypeVar("T")
 _this_thread = threading.local()

@@ -16,7 +16,7 @@ from types import ModuleType
 
 from statereel.demos import check_runs_here
 from statereel.errors import Refused
-from statereel.loading.source_files import SOURCES, last_own_line
+from statereel.loading.source_files import SOURCE_FILES, last_own_line
 from statereel.model.allowed_differences import local_utc_offset
 from statereel.model.records import Clock, Target
 from statereel.project.langgraph_json import PROJECT_FILE, Project, read_variables
@@ -67,7 +67,7 @@ def missing_variable(error: BaseException) -> str | None:
 
 
 def _has(path: Path, name: str) -> bool:
-    SOURCES.add(path)  # the advice changes when it does
+    SOURCE_FILES.add(path)  # the advice changes when it does
     return path.is_file() and name in read_variables(path)
 
 
@@ -116,10 +116,10 @@ def clock_now(target: Target | None) -> Clock:
 
 
 @contextmanager
-def users_code(doing: str) -> Iterator[None]:
+def explaining_user_errors(doing: str) -> Iterator[None]:
     """Turns an exception from the user's module or factory into a `Refused` that shows the line which raised it."""
     try:
-        with SOURCES.loading():
+        with SOURCE_FILES.loading():
             yield
     except Refused:
         raise
@@ -146,7 +146,7 @@ def one_graph(target: Target) -> Target:
     """Resolves a bare langgraph.json to its only graph. Raises `Refused` if it lists several."""
     if not is_project(target.location):
         return target
-    SOURCES.add(target.location)
+    SOURCE_FILES.add(target.location)
     graphs = project_targets(target)
     if len(graphs) > 1:
         names = ", ".join(graph.name for graph in graphs)
@@ -163,12 +163,12 @@ def import_target(target: Target) -> tuple[ModuleType, str | None]:
         name = str(one_graph(target).attribute)
         project = Project.read(Path(location))
         if env := project.env_path():
-            SOURCES.add(env)
+            SOURCE_FILES.add(env)
         for key, value in project.environment().items():
             os.environ.setdefault(key, value)
         _extend_path(project.import_path())
         location, attribute = project_graph(project, name)
-    with advising_on(target), users_code(f"Importing {location}"):
+    with advising_on(target), explaining_user_errors(f"Importing {location}"):
         _imported_at.setdefault(target.location, time.time())
         is_file = location.lower().endswith(".py")
         return (_import_file(Path(location)) if is_file else importlib.import_module(location)), attribute
@@ -181,7 +181,7 @@ def _extend_path(folders: Iterable[Path]) -> None:
 
 
 def _import_file(path: Path) -> ModuleType:
-    SOURCES.add(path)
+    SOURCE_FILES.add(path)
     if not path.is_file():
         raise Refused(f"There is no file {path}. Restore it, or name the graph's new place with --graph.")
     root = path.parent

@@ -24,15 +24,16 @@ from langgraph.store.base import BaseStore, PutOp
 
 from statereel.base.user_code import is_users_file
 from statereel.compat.http.exchange import served_by
-from statereel.compat.nodes import NodeFunction, ServerRuntime, ToolNode, current_config, injected_state, timeout_of
+from statereel.compat.nodes import NodeFunction, ServerRuntime, ToolNode, current_config, injected_state
 from statereel.compat.patches.install import install
+from statereel.compat.versions import timeout_of
 from statereel.errors import Refused
 from statereel.loading.default_store import SuppliedStore, supplied_store
 from statereel.loading.definition import (
     Definition,
     Role,
     attribute_of,
-    filled,
+    fill_arguments,
     is_factory,
     is_manager,
     is_required,
@@ -42,9 +43,9 @@ from statereel.loading.definition import (
 from statereel.loading.dev_server import FOR_EXECUTION, LocalServer
 from statereel.loading.endpoint_model import chat_model
 from statereel.loading.event_loop import EventLoop, current_loop
-from statereel.loading.importing import advising_on, users_code
+from statereel.loading.importing import advising_on, explaining_user_errors
 from statereel.model.records import Endpoint, Target
-from statereel.project.targets import Call, is_project
+from statereel.project.targets import TargetCall, is_project
 
 # Building
 
@@ -67,14 +68,14 @@ class Build:
         definition = self._origin
         thing, calls = definition.thing, 0
         for part in deepcopy(definition.rest):  # a factory may change a list that it is given
-            if isinstance(part, Call):
+            if isinstance(part, TargetCall):
                 thing = self._call(thing, part, key_prefix=f"{calls}.")
                 calls += 1
             else:
                 thing = self._loop.call(partial(attribute_of, thing, part))
-        ends_in_call = bool(definition.rest) and isinstance(definition.rest[-1], Call)
+        ends_in_call = bool(definition.rest) and isinstance(definition.rest[-1], TargetCall)
         if is_factory(thing) and not ends_in_call:
-            thing = self._call(thing, Call(), key_prefix="")
+            thing = self._call(thing, TargetCall(), key_prefix="")
         thing = self._entered(self._awaited(thing))
         if isinstance(thing, StateGraph):
             thing = thing.compile()
@@ -82,7 +83,7 @@ class Build:
             raise no_graph(definition.module, definition.expression, thing)
         return thing
 
-    def _call(self, function: Any, call: Call, key_prefix: str) -> Any:
+    def _call(self, function: Any, call: TargetCall, key_prefix: str) -> Any:
         if not callable(function):
             raise Refused(
                 f"{self._origin.expression} calls a {type(function).__name__}, which is not a function. "
@@ -92,7 +93,7 @@ class Build:
         if "model" in roles and "model" not in self._supplies and is_required(function, "model"):
             raise self._no_model()
         self.roles = (self.roles or {}) | {key_prefix + name: role for name, role in roles.items()}
-        call = filled(function, call, self._supplies)
+        call = fill_arguments(function, call, self._supplies)
         return self._awaited(self._loop.call(partial(function, *call.args, **call.kwargs)))
 
     def _no_model(self) -> Refused:
@@ -258,7 +259,7 @@ _our_stores: WeakSet[BaseStore] = WeakSet()
 
 
 @dataclass
-class Settings:
+class GraphSettings:
     """What a graph is built and called with."""
 
     context: Any = None
@@ -280,7 +281,7 @@ class Settings:
 
 
 @dataclass
-class Loaded:
+class LoadedGraph:
     """A compiled graph that is ready to be called, with its store and its event loop."""
 
     graph: Pregel
@@ -298,7 +299,7 @@ class Loaded:
 
 
 @contextmanager
-def load(definition: Definition, settings: Settings) -> Iterator[Loaded]:
+def load(definition: Definition, settings: GraphSettings) -> Iterator[LoadedGraph]:
     """Builds the graph, and keeps open whatever its factory opened until the block ends.
 
     Raises `Refused` if the graph cannot be built with these settings.
@@ -311,7 +312,7 @@ def load(definition: Definition, settings: Settings) -> Iterator[Loaded]:
     install()
     loop = current_loop()
     with advising_on(definition.target), ExitStack() as stack:
-        with users_code(f"Building {definition.name}"):
+        with explaining_user_errors(f"Building {definition.name}"):
             supplied = loop.call(partial(supplied_store, definition, settings.memory))
             _our_stores.add(supplied)
             config = _factory_config(definition, settings)
@@ -322,7 +323,7 @@ def load(definition: Definition, settings: Settings) -> Iterator[Loaded]:
                 graph = build.graph()
             _undo_seeding(supplied, settings.memory or [])
         definition.called = build.roles
-        yield Loaded(
+        yield LoadedGraph(
             graph,
             is_async=build.awaited or needs_async(graph) or (loop.is_callers and not needs_sync(graph)),
             store=supplied if _gets_our_store(definition, graph, settings) else graph.store,
@@ -337,7 +338,7 @@ def _is_served(definition: Definition) -> bool:
     return definition.target is not None and is_project(definition.target.location)
 
 
-def _factory_config(definition: Definition, settings: Settings) -> dict[str, Any]:
+def _factory_config(definition: Definition, settings: GraphSettings) -> dict[str, Any]:
     if not isinstance(settings.config, dict):
         raise Refused('The config must be a JSON object, such as {"user_id": "7"}.')
     config: dict[str, Any] = settings.runnable_config()
@@ -347,7 +348,7 @@ def _factory_config(definition: Definition, settings: Settings) -> dict[str, Any
     return config | {"tags": list(config.get("tags") or ()), "metadata": dict(config.get("metadata") or {})}
 
 
-def _supplies(settings: Settings, config: dict[str, Any], store: BaseStore) -> dict[Role, Callable[[], Any]]:
+def _supplies(settings: GraphSettings, config: dict[str, Any], store: BaseStore) -> dict[Role, Callable[[], Any]]:
     """Returns a function for each kind of argument that a factory may ask for."""
     supplies: dict[Role, Callable[[], Any]] = {
         "config": lambda: config,
@@ -371,7 +372,7 @@ def _undo_seeding(store: BaseStore, memory: list[PutOp]) -> None:
         store.batch([put for key, put in latest.items() if key in held and held[key] is not put])
 
 
-def _gets_our_store(definition: Definition, graph: Pregel, settings: Settings) -> bool:
+def _gets_our_store(definition: Definition, graph: Pregel, settings: GraphSettings) -> bool:
     if graph.store is not None:
         return any(graph.store is ours for ours in _our_stores)
     if _is_served(definition):

@@ -17,7 +17,7 @@ _SCALARS: dict[Any, InputKind] = {str: "text", int: "integer", float: "number", 
 _UNIONS = (typing.Union, types.UnionType)
 
 
-def bare(hint: Any) -> Any:
+def unwrap_type(hint: Any) -> Any:
     """Strips `Annotated`, `Required` and `NotRequired` from a type."""
     while get_origin(hint) in (Annotated, Required, NotRequired):
         hint = get_args(hint)[0]
@@ -26,8 +26,8 @@ def bare(hint: Any) -> Any:
 
 def options_of(hint: Any) -> list[Any]:
     """Returns the members of a union, or a list of the one type."""
-    hint = bare(hint)
-    return [bare(part) for part in get_args(hint)] if get_origin(hint) in _UNIONS else [hint]
+    hint = unwrap_type(hint)
+    return [unwrap_type(part) for part in get_args(hint)] if get_origin(hint) in _UNIONS else [hint]
 
 
 def _is_message(hint: Any) -> bool:
@@ -36,7 +36,7 @@ def _is_message(hint: Any) -> bool:
 
 def type_name(hint: Any) -> str:
     """Writes a type as the app shows it, without module names."""
-    hint = bare(hint)
+    hint = unwrap_type(hint)
     origin, parts = get_origin(hint), get_args(hint)
     if origin in _UNIONS:
         return "AnyMessage" if len(parts) > 4 and _is_message(hint) else " | ".join(map(type_name, parts))
@@ -87,7 +87,7 @@ def _data_classes(hints: list[Any]) -> list[type]:
     seen: set[type] = set()
     todo = list(hints)
     while todo:
-        hint = bare(todo.pop())
+        hint = unwrap_type(todo.pop())
         todo += get_args(hint)
         if isinstance(hint, type) and hint not in seen:
             seen.add(hint)

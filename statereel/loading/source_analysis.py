@@ -15,7 +15,7 @@ from langchain_core.runnables import RunnableWithFallbacks
 from statereel.base.user_code import is_users_file, module_tree, source_of
 from statereel.compat.nodes import ToolNode, injected_state
 from statereel.loading.schemas import hints_of
-from statereel.model.graph import Origin, Reads, Returned, Writes
+from statereel.model.graph import Reads, Returned, ValueOrigin, Writes
 
 # Syntax trees
 
@@ -37,7 +37,7 @@ def _lambdas(source: str) -> list[Any]:
     return [node for node in ast.walk(module_tree(source)) if isinstance(node, ast.Lambda)]
 
 
-def definition(function: Callable[..., Any]) -> ast.AST | None:
+def syntax_tree_of(function: Callable[..., Any]) -> ast.AST | None:
     """Returns the syntax tree of a function or a lambda, or None if its source is not available."""
     try:
         function = inspect.unwrap(function)
@@ -72,7 +72,7 @@ def own_nodes(tree: ast.AST) -> Iterator[ast.AST]:
 
 def swallows_interrupt(runnable: Any) -> bool:
     """Whether the function calls `interrupt()` inside a `try` that catches every exception and re-raises none."""
-    tree = definition(function_of(runnable))
+    tree = syntax_tree_of(function_of(runnable))
     for block in own_nodes(tree) if tree else ():
         if isinstance(block, ast.Try) and _catches_all(block):
             calls = [node for statement in block.body for node in ast.walk(statement) if isinstance(node, ast.Call)]
@@ -92,7 +92,7 @@ def _catches_all(block: ast.Try) -> bool:
 _CHANGING = ("append", "extend", "insert", "pop", "remove", "clear", "update", "add", "sort", "reverse", "popitem")
 
 
-def merged(parts: list[Reads]) -> Reads:
+def merge_reads(parts: list[Reads]) -> Reads:
     """Combines several `Reads` into one."""
     return Reads(
         fields=sorted({name for part in parts for name in part.fields}),
@@ -116,7 +116,7 @@ def _first_parameter_reads(function: Any, schema: Any, within: tuple[str, ...]) 
 
 def returns_state(runnable: Any) -> bool:
     """Whether a node may return its input whole: `return state`, or `{**state, ...}`."""
-    tree = definition(function_of(runnable))
+    tree = syntax_tree_of(function_of(runnable))
     parameters = getattr(getattr(tree, "args", None), "args", [])
     if tree is None or not parameters:
         return False
@@ -141,7 +141,7 @@ def tool_reads(node: ToolNode, schema: Any) -> dict[str, Reads]:
         whole = [parameter for parameter, field in state.items() if field is None]
         named = Reads([field for field in state.values() if field], True)
         found[name] = (
-            merged([named, _reads(function_of(tool), whole, runtime, schema, ())]) if whole or runtime else named
+            merge_reads([named, _reads(function_of(tool), whole, runtime, schema, ())]) if whole or runtime else named
         )
     return found
 
@@ -156,7 +156,7 @@ def _reads(function: Any, states: list[str], runtime: str | None, schema: Any, w
 
     `within` names the state's properties and methods that are already being followed, to stop recursion.
     """
-    tree = definition(function)
+    tree = syntax_tree_of(function)
     if tree is None:
         return Reads()
     parents = {child: node for node in ast.walk(tree) for child in ast.iter_child_nodes(node)}
@@ -178,7 +178,7 @@ def _reads(function: Any, states: list[str], runtime: str | None, schema: Any, w
             found.append(Reads())
         elif node.id == runtime and isinstance(parent, ast.Attribute) and parent.attr == "state":
             found.append(_use(parent, parents, schema, within))
-    return merged(found)
+    return merge_reads(found)
 
 
 def _use(state: ast.AST, parents: dict[ast.AST, ast.AST], schema: Any, within: tuple[str, ...]) -> Reads:
@@ -271,7 +271,7 @@ class _Tracer:
         self._tree, self._parameters, self._name = tree, parameters, name
         self._followed: set[str] = set()
 
-    def origin(self, value: ast.expr) -> Origin:
+    def origin(self, value: ast.expr) -> ValueOrigin:
         if self._is_the_field(value):
             return "kept"
         match value:
@@ -309,11 +309,11 @@ class _Tracer:
                 return state == self._parameters[0] and attribute == self._name
         return False
 
-    def _made_of(self, parts: Iterable[ast.expr]) -> Origin:
+    def _made_of(self, parts: Iterable[ast.expr]) -> ValueOrigin:
         origins = set(map(self.origin, parts))
         return "kept" if "kept" in origins else "unknown" if "unknown" in origins else "new"
 
-    def _variable(self, name: str) -> Origin:
+    def _variable(self, name: str) -> ValueOrigin:
         if name in self._followed:
             return "new"
         self._followed.add(name)
@@ -343,7 +343,7 @@ def _assigned(node: ast.AST, name: str) -> ast.expr | None:
 # What a function writes
 
 
-def joined(parts: list[Writes]) -> Writes:
+def merge_writes(parts: list[Writes]) -> Writes:
     """Combines several `Writes` into one."""
     return Writes(
         fields=sorted({name for part in parts for name in part.fields}),
@@ -357,7 +357,7 @@ def state_writes(runnable: Any, schema: Any, receives: list[str]) -> tuple[Write
     `receives`.
     """
     function = function_of(runnable)
-    tree = definition(function)
+    tree = syntax_tree_of(function)
     if not isinstance(tree, FUNCTIONS):
         return Writes(), {}
     if isinstance(tree, ast.Lambda):
@@ -366,7 +366,7 @@ def state_writes(runnable: Any, schema: Any, receives: list[str]) -> tuple[Write
         results = [node.value for node in own_nodes(tree) if isinstance(node, ast.Return | ast.Yield)]
     parameters = [item.arg for item in tree.args.args if item.arg not in ("self", "cls")]
     reader = _Reader(tree, getattr(schema, "__name__", ""), dict.fromkeys(parameters[:1], receives))
-    writes = joined([reader.update(result) for result in results])
+    writes = merge_writes([reader.update(result) for result in results])
     return writes, returned_by(function, tree, parameters, reader.values)
 
 
@@ -374,7 +374,7 @@ def tool_writes(node: ToolNode) -> Writes:
     """Returns the fields that a ToolNode's tools may write besides their results, which takes a returned Command."""
     found = []
     for tool in node.tools_by_name.values():
-        tree = definition(function_of(tool))
+        tree = syntax_tree_of(function_of(tool))
         if not isinstance(tree, FUNCTIONS):
             found.append(Writes())
             continue
@@ -383,7 +383,7 @@ def tool_writes(node: ToolNode) -> Writes:
         returns = getattr(tree, "returns", None)
         if not commands and returns and "Command" in ast.unparse(returns):
             found.append(Writes())
-    return joined(found)
+    return merge_writes(found)
 
 
 def _called(call: ast.Call) -> str:
@@ -417,11 +417,13 @@ class _Reader:
             case None | ast.Constant(value=None):
                 return Writes([], True)
             case ast.Dict(keys, values):
-                return joined([self._entry(k, v) if k else self.update(v) for k, v in zip(keys, values, strict=True)])
+                return merge_writes(
+                    [self._entry(k, v) if k else self.update(v) for k, v in zip(keys, values, strict=True)]
+                )
             case ast.IfExp(_, one, other) | ast.BinOp(one, ast.BitOr(), other):
-                return joined([self.update(one), self.update(other)])
+                return merge_writes([self.update(one), self.update(other)])
             case ast.List(items) | ast.BoolOp(_, items):
-                return joined([self.update(item) for item in items])
+                return merge_writes([self.update(item) for item in items])
             case ast.Name(name):
                 return self._variable(name)
             case ast.Call() if _called(node) == "Command":
@@ -435,7 +437,7 @@ class _Reader:
             self._entry(ast.Constant(item.arg), item.value) if item.arg else self.update(item.value)
             for item in call.keywords
         ]
-        return joined([*named, *map(self.update, call.args)])
+        return merge_writes([*named, *map(self.update, call.args)])
 
     def _command(self, call: ast.Call) -> Writes:
         keywords = {item.arg: item.value for item in call.keywords}
@@ -475,4 +477,4 @@ class _Reader:
                 case ast.Call(_, arguments) if any(isinstance(a, ast.Name) and a.id == name for a in arguments):
                     found.append(Writes())  # whatever it is handed to may add to it
         self._followed.remove(name)
-        return joined(found if is_made_here else [*found, Writes()])
+        return merge_writes(found if is_made_here else [*found, Writes()])

@@ -20,7 +20,7 @@ def last_own_line(frames: traceback.StackSummary) -> str:
     return f"{own[-1].filename}, line {own[-1].lineno}:\n    {own[-1].line}\n" if own else ""
 
 
-class Sources:
+class SourceFiles:
     """Reports each of the user's modules that is imported, and each file that is read while a graph is imported or
     built.
     """
@@ -98,4 +98,4 @@ class Sources:
             self.add(path)
 
 
-SOURCES = Sources()
+SOURCE_FILES = SourceFiles()

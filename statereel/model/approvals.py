@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Literal, get_args
 
-from statereel.model.records import Halt
+from statereel.model.records import UnfinishedStep
 from statereel.model.run_names import short
 from statereel.model.values import Values
 
@@ -83,7 +83,7 @@ def _allowed_by(schema: Any) -> list[Any]:
     return []
 
 
-def answers_name(table: Values, unfinished: Halt, answers: dict[str, Any]) -> str:
+def answers_name(table: Values, unfinished: UnfinishedStep, answers: dict[str, Any]) -> str:
     """Returns a name for the branch that these answers start, such as "approved send_email" or "answered yes".
 
     `answers` is keyed by interrupt id.

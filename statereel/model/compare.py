@@ -46,7 +46,7 @@ class SnapshotHandle(NamedTuple):
 
 
 @dataclass(slots=True)
-class Row:
+class AlignedRow:
     """Two snapshots, one from each run, that correspond to each other.
 
     A run that did nothing at this point repeats its previous snapshot, or has None if that was in another subgraph
@@ -111,7 +111,7 @@ def _as_set(nodes: tuple[str, ...]) -> frozenset[str]:
     return frozenset(nodes)
 
 
-def align(left: Run, right: Run) -> list[Row]:
+def align(left: Run, right: Run) -> list[AlignedRow]:
     """Returns rows that cover every snapshot of both runs, in order as far as parallel subgraph calls allow."""
     rows = _call_rows(_call_tree(left), _call_tree(right))
     last_left = last_right = None
@@ -142,14 +142,16 @@ def _call_tree(run: Run) -> _GraphCall:
     return root
 
 
-def _call_rows(left: _GraphCall | None, right: _GraphCall | None) -> list[Row]:
-    rows: list[Row] = []
-    stays = Row(None, None)
+def _call_rows(left: _GraphCall | None, right: _GraphCall | None) -> list[AlignedRow]:
+    rows: list[AlignedRow] = []
+    stays = AlignedRow(None, None)
 
     def add(one: SnapshotHandle | None, other: SnapshotHandle | None) -> None:
         nonlocal stays
         if one or other:
-            stays = Row(one or stays.left_place, other or stays.right_place, [one is not None, other is not None])
+            stays = AlignedRow(
+                one or stays.left_place, other or stays.right_place, [one is not None, other is not None]
+            )
             rows.append(stays)
 
     for left_turn, right_turn in zip_longest(left.turns if left else [], right.turns if right else []):
@@ -236,7 +238,7 @@ def _counterparts(left: list[_GraphCall], right: list[_GraphCall]) -> list[tuple
     return [*pairs, *((call, None) for call in left), *((None, call) for call in right)]
 
 
-def _interleaved(workers: list[list[Row]]) -> list[Row]:
+def _interleaved(workers: list[list[AlignedRow]]) -> list[AlignedRow]:
     """Merges the rows of parallel calls in the left run's order.
 
     Rows that only the right run has go where it made them.
@@ -249,7 +251,7 @@ def _interleaved(workers: list[list[Row]]) -> list[Row]:
     )
     # For each of those in the right run's order, the earliest left index of it and all that follow it.
     earliest = list(accumulate((index for _, index in reversed(both)), min, initial=math.inf))[::-1]
-    placed: list[tuple[tuple[float, int], Row]] = []
+    placed: list[tuple[tuple[float, int], AlignedRow]] = []
     for rows in workers:
         previous = -1
         for row in rows:
@@ -412,7 +414,7 @@ def differing_settings(left: Side, right: Side) -> dict[str, tuple[Any, Any]]:
     return {name: (old[name], new[name]) for name in old if not same(old[name], new[name])}
 
 
-def first_parting(left: Run, right: Run, rows: list[Row]) -> int | None:
+def first_divergence(left: Run, right: Run, rows: list[AlignedRow]) -> int | None:
     """Returns the index of the first row in which only one run moved, other nodes ran, or the states differ."""
     shared = max(_inherited(left, right), _inherited(right, left))
     for i, row in enumerate(rows):

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from statereel.model.calls import ReplayMode
-from statereel.model.records import Halt, Invocation, Snapshot, calls_in
+from statereel.model.records import Invocation, Snapshot, UnfinishedStep, calls_in
 from statereel.model.requests import Options
 from statereel.model.run import Run
 
@@ -92,7 +92,7 @@ def _last_call(run: Run) -> Invocation:
     return next((item for item in reversed(run.invocations) if item.kind != "attach"), run.invocations[-1])
 
 
-def goes_back(run: Run, at: int) -> bool:
+def would_rerun(run: Run, at: int) -> bool:
     """Returns whether the steps after snapshot `at` may have run before: in this run, its parent, or elsewhere."""
     last = _last_call(run)
     if at != len(run.snapshots) - 1 or last.watched or last.foreign or last.kind in ("open", "attach"):
@@ -150,7 +150,7 @@ def run_departures(run: Run) -> dict[int, list[str]]:
 
 
 def _after_unfinished_steps(run: Run) -> Iterator[tuple[int, str]]:
-    for earlier, unfinished in zip([None, *run.halts], run.halts, strict=False):
+    for earlier, unfinished in zip([None, *run.unfinished_steps], run.unfinished_steps, strict=False):
         was_answered = earlier is not None and earlier.last == unfinished.last and _asks_again(run, earlier, unfinished)
         if was_answered and unfinished.error:
             yield (
@@ -174,7 +174,7 @@ def _after_unfinished_steps(run: Run) -> Iterator[tuple[int, str]]:
                     yield step.at, text
 
 
-def _asks_again(run: Run, earlier: Halt, unfinished: Halt) -> bool:
+def _asks_again(run: Run, earlier: UnfinishedStep, unfinished: UnfinishedStep) -> bool:
     """Returns whether an answer was given at this snapshot, and the same step then failed or asked something else."""
     if not earlier.interrupts or not any(
         i.kind == "resume" and i.first == unfinished.last + 1 for i in run.invocations

@@ -11,7 +11,7 @@ from statereel.errors import Refused
 
 InputKind = Literal["text", "integer", "number", "boolean", "choice", "messages", "json"]
 """Which kind of form control suits a field."""
-Origin = Literal["empty", "new", "kept", "unknown"]
+ValueOrigin = Literal["empty", "new", "kept", "unknown"]
 """How a node's source makes a value that it returns for a field.
 
 "empty" is an empty literal, "new" is made without the field's old value, and "kept" contains all of the old value.
@@ -115,7 +115,7 @@ class Returned:
     """Where and how a node's source makes the value that it returns for one field."""
 
     line: int
-    origins: list[Origin] = field(default_factory=list)
+    origins: list[ValueOrigin] = field(default_factory=list)
 
 
 @dataclass
@@ -152,7 +152,7 @@ class NodeInfo:
     def is_library(self) -> bool:
         return bool(self.code and self.code.is_library)
 
-    def origins(self, name: str) -> list[Origin]:
+    def origins(self, name: str) -> list[ValueOrigin]:
         """Returns the ways in which the node's source makes its value for this field."""
         return self.returned[name].origins if name in self.returned else []
 

@@ -9,7 +9,7 @@ from statereel.model.records import StoreAccess
 from statereel.model.run import Run, Timeline
 from statereel.model.values import Ref
 
-Place = tuple[tuple[str, ...], str]
+ItemKey = tuple[tuple[str, ...], str]
 """Identifies an item in the store: its namespace and its key."""
 StoreKind = Literal["supplied", "own", "program", "unknown"]
 """Whose store a run used: one that statereel supplied, the graph's own, or a traced program's."""
@@ -27,11 +27,11 @@ class Use(NamedTuple):
     """Whether its step failed or paused. A put in such a step still takes effect."""
 
 
-def place_of(access: StoreAccess) -> Place:
+def place_of(access: StoreAccess) -> ItemKey:
     return tuple(access.labels or access.namespace.split("/")), access.key
 
 
-def place_name(place: Place) -> str:
+def place_name(place: ItemKey) -> str:
     return f"{'/'.join(place[0])} · {place[1]}"
 
 
@@ -79,7 +79,7 @@ def _uses(run: Run, indexes: Iterable[int]) -> Iterator[Use]:
             yield Use(index, snapshot.edit.store, node=None)
         for task in snapshot.tasks:
             yield from (Use(index, access, task.node) for access in task.store)
-    for position, unfinished in enumerate(run.halts):
+    for position, unfinished in enumerate(run.unfinished_steps):
         for task in (task for step in unfinished.steps for task in step.tasks if task.store):
             at = _shown_at(run, position)
             yield from (Use(at, access, task.node, is_unfinished=True) for access in task.store)
@@ -91,12 +91,12 @@ def _shown_at(run: Run, position: int) -> int:
     One that came after the step which `unfinished_step_at` returns was made by continuing, so it counts from the next
     snapshot.
     """
-    last = run.halts[position].last
-    own = run.halt_at(last)
-    return last + 1 if any(unfinished is own for unfinished in run.halts[:position]) else last
+    last = run.unfinished_steps[position].last
+    own = run.unfinished_step_at(last)
+    return last + 1 if any(unfinished is own for unfinished in run.unfinished_steps[:position]) else last
 
 
-def supplied_items(run: Run, at: int) -> dict[Place, Ref]:
+def supplied_items(run: Run, at: int) -> dict[ItemKey, Ref]:
     """Returns the items that a store supplied by statereel holds at a snapshot."""
     made = [*run.invocations[0].memory, *(use.access for use in writes(run, until=at))]
     latest = {place_of(access): access.value for access in made}

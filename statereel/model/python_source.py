@@ -57,7 +57,7 @@ def _unpacked(data: bytes) -> Any:
     return ormsgpack.unpackb(data, ext_hook=_Object, option=ormsgpack.OPT_NON_STR_KEYS)
 
 
-class Source:
+class PythonWriter:
     """Writes values as Python expressions, and remembers which imports they need."""
 
     def __init__(self, table: Values, id_source: Callable[[str, str], str | None] | None = None) -> None:
@@ -212,7 +212,7 @@ class Source:
         return bracket("{", [*parts, f'"id": {self._id("tool_call_id", call.get("id"))}'], "}")
 
 
-def _invoke_source(source: Source, invocation: Invocation, config: str = "config") -> str:
+def _invoke_source(source: PythonWriter, invocation: Invocation, config: str = "config") -> str:
     """Returns the `graph.invoke` call that repeats an invocation."""
     given = source.ref(invocation.input) if invocation.input else "None"
     parts = [f"{source.use('Command')}(resume={given})" if invocation.kind == "resume" else given, config]
@@ -224,7 +224,7 @@ def _invoke_source(source: Source, invocation: Invocation, config: str = "config
     return bracket("graph.invoke(", parts, ")")
 
 
-def _edit_source(source: Source, edit: EditNote, context: Ref | None) -> str:
+def _edit_source(source: PythonWriter, edit: EditNote, context: Ref | None) -> str:
     """Returns the call that makes the same edit on a plain LangGraph thread."""
     update = source.fields(edit.update)
     if edit.as_node is None:
@@ -238,7 +238,7 @@ def _edit_source(source: Source, edit: EditNote, context: Ref | None) -> str:
     return bracket("graph.update_state(", ["config", update, f"as_node={source.data(edit.as_node)}"], ")")
 
 
-def store_source(source: Source, access: StoreAccess) -> str:
+def store_source(source: PythonWriter, access: StoreAccess) -> str:
     """Returns the `store.put` or `store.delete` call that repeats a write."""
     labels = [source.data(label) for label in access.labels]
     parts = [f"({labels[0]},)" if len(labels) == 1 else bracket("(", labels, ")"), source.data(access.key)]
@@ -252,7 +252,7 @@ def store_source(source: Source, access: StoreAccess) -> str:
 
 def invocation_python(run: Run, invocation: Invocation) -> str:
     """Returns the source, with its imports, that repeats an invocation in plain LangGraph."""
-    source = Source(run.table)
+    source = PythonWriter(run.table)
     notes = ["# This makes real calls where the run used recorded answers"] if invocation.replay else []
     return source.program(*notes, _invoke_source(source, invocation))
 
@@ -262,7 +262,7 @@ def edit_python(run: Run, snapshot: Snapshot) -> str:
     assert snapshot.edit is not None
     if snapshot.edit.origin in ("fork", "unseen"):
         return ""
-    source = Source(snapshot.table)
+    source = PythonWriter(snapshot.table)
     if snapshot.edit.store:
         return source.program(store_source(source, snapshot.edit.store))
     call = _edit_source(source, snapshot.edit, run.invocations[snapshot.invocation].context)

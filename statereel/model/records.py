@@ -31,7 +31,7 @@ from statereel.model.json_text import dumps
 from statereel.model.values import Ref, Values
 
 Status = Literal["running", "done", "paused", "failed", "stopped"]
-Source = Literal["input", "step", "edit"]
+SnapshotSource = Literal["input", "step", "edit"]
 """What made a snapshot: the graph's input, a step of its nodes, or an edit."""
 Severity = Literal["error", "warning", "note"]
 InvocationKind = Literal["start", "turn", "continue", "resume", "attach", "open"]
@@ -351,7 +351,7 @@ class Snapshot:
 
     index: int
     """Its position in the run's snapshots, which include those of subgraphs."""
-    source: Source
+    source: SnapshotSource
     state: dict[str, Ref]
     step: int = 0
     """LangGraph's step number."""
@@ -438,7 +438,7 @@ def calls_in(ns: str) -> list[tuple[str, str]]:
 
 
 @dataclass
-class Unfinished:
+class PendingTasks:
     """The part of an UnfinishedStep that lies in one namespace: the root graph, or one subgraph call."""
 
     at: int
@@ -453,12 +453,12 @@ class Unfinished:
 
 
 @dataclass
-class Halt:
+class UnfinishedStep:
     """How an invocation ended early: its next step failed, was interrupted, was paused or was stopped."""
 
     last: int
     """The index of the run's newest snapshot at the time."""
-    steps: list[Unfinished] = field(default_factory=list)
+    steps: list[PendingTasks] = field(default_factory=list)
     """The pending tasks of the root graph and of each subgraph call that was in progress."""
     interrupts: list[Interrupt] = field(default_factory=list)
     error: Failure | None = None

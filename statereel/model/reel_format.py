@@ -11,7 +11,7 @@ from functools import cache
 from types import UnionType
 from typing import Any, Literal, NamedTuple, Union, get_args, get_origin, get_type_hints
 
-from statereel.model.records import Halt, Invocation, Snapshot
+from statereel.model.records import Invocation, Snapshot, UnfinishedStep
 from statereel.model.run import RunSummary
 from statereel.model.values import Kind, Ref
 
@@ -41,7 +41,7 @@ class ReelRun:
     timeline: list[int]
     """The positions of its snapshots in `ReelBody.snapshots`, which branches share."""
     invocations: list[Invocation]
-    halts: list[Halt] = field(default_factory=list)
+    halts: list[UnfinishedStep] = field(default_factory=list)
     """The run's unfinished steps."""
 
 
@@ -91,7 +91,7 @@ def _fields(kind: type) -> dict[str, _Hint] | None:
     return {item.name: _hint_for(hints[item.name]) for item in dataclasses.fields(kind)}
 
 
-def rebuilt(
+def map_record(
     value: Any, on_ref: _OnRef, on_text: Callable[[str], str], hint: _Hint = _NO_HINT, key: str | None = None
 ) -> Any:
     """Returns a copy of a record in which `on_ref` has replaced each ref, and `on_text` each other string."""
@@ -103,18 +103,18 @@ def rebuilt(
         return value if hint.is_literal else on_text(value)
     parts = hint.parts or (_NO_HINT, _NO_HINT)
     if isinstance(value, list):
-        return [rebuilt(item, on_ref, on_text, parts[0]) for item in value] if value else []
+        return [map_record(item, on_ref, on_text, parts[0]) for item in value] if value else []
     if isinstance(value, dict):
         return {
-            rebuilt(name, on_ref, on_text): rebuilt(item, on_ref, on_text, parts[1], name)
+            map_record(name, on_ref, on_text): map_record(item, on_ref, on_text, parts[1], name)
             for name, item in value.items()
         }
     if isinstance(value, tuple):  # either a name and its value, or two values that both belong to `key`
         name = key if parts[-2].is_ref else value[-2]
-        return tuple(rebuilt(item, on_ref, on_text, part, name) for item, part in zip(value, parts, strict=True))
+        return tuple(map_record(item, on_ref, on_text, part, name) for item, part in zip(value, parts, strict=True))
     kind: type = type(value)
     if (fields := _fields(kind)) is not None:
-        return kind(**{name: rebuilt(getattr(value, name), on_ref, on_text, part) for name, part in fields.items()})
+        return kind(**{name: map_record(getattr(value, name), on_ref, on_text, part) for name, part in fields.items()})
     return value
 
 
@@ -132,7 +132,7 @@ def contents_of(records: Iterable[Any]) -> tuple[list[tuple[str | None, Ref]], l
         return text
 
     for record in records:
-        rebuilt(record, note_ref, note_text)
+        map_record(record, note_ref, note_text)
     return refs, texts
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from statereel.errors import Refused
 from statereel.model.allowed_differences import DifferenceRules
 from statereel.model.calls import HttpCall
-from statereel.model.compare import Difference, Row, Side, align, differences
+from statereel.model.compare import AlignedRow, Difference, Side, align, differences
 from statereel.model.continuation import was_opened
 from statereel.model.equality import as_sent
 from statereel.model.json_output import difference_json
@@ -83,7 +83,7 @@ def _is_within(task: str | None, namespaces: set[str]) -> bool:
     return task is not None and (task in namespaces or _is_within(parent_of(task), namespaces))
 
 
-def _in_the_step(rules: DifferenceRules, left: Side, right: Side, row: Row) -> list[Json]:
+def _in_the_step(rules: DifferenceRules, left: Side, right: Side, row: AlignedRow) -> list[Json]:
     if (left.snapshot is None or right.snapshot is None) and not all(row.moved) and _is_inner(left, right):
         return []
     snapshot = right.snapshot if row.moved[1] else left.snapshot
@@ -182,7 +182,7 @@ def _in_the_interrupts(rules: DifferenceRules, old: Run, new: Run) -> Iterator[J
     asked = [
         [
             unfinished
-            for unfinished in run.halts
+            for unfinished in run.unfinished_steps
             if unfinished.interrupts and not unfinished.error and not unfinished.is_carried
         ]
         for run in (old, new)
@@ -203,7 +203,7 @@ def _in_the_interrupts(rules: DifferenceRules, old: Run, new: Run) -> Iterator[J
             yield _change("(interrupts)", before, after) | {"at": now.last, "step": "the question that it asks"}
 
 
-def excused_text(excused: list[Json]) -> str:
+def allowed_differences_text(excused: list[Json]) -> str:
     """Formats the allowed differences for the terminal."""
     lines = [
         f"  snapshot {item['at']}, {item['field']}: {brief(item['before'], 60)} is now {brief(item['after'], 60)} "

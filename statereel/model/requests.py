@@ -255,18 +255,18 @@ class ReducerResult:
 
 
 @dataclass
-class Preview:
+class PreviewResult:
     """The result of a PreviewEdit: the snapshot, with those of its values that the store does not have."""
 
     snapshot: Snapshot
     nodes: dict[Ref, list[Any]]
 
     @staticmethod
-    def of(snapshot: Snapshot) -> "Preview":
+    def of(snapshot: Snapshot) -> "PreviewResult":
         table = snapshot.table
         new = Values({ref: node for ref, node in table.unsaved.items() if table.nodes[ref] is node})
         used = new.reachable(refs_in(to_json(snapshot).decode()))
-        return Preview(snapshot, {ref: list(new.nodes[ref]._replace(blob=None)) for ref in used})
+        return PreviewResult(snapshot, {ref: list(new.nodes[ref]._replace(blob=None)) for ref in used})
 
     def on(self, run: Run) -> Snapshot:
         """Returns the snapshot, able to read both the run's values and the new ones."""

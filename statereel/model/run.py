@@ -14,14 +14,14 @@ from statereel.model.graph import GraphInfo, TargetInfo
 from statereel.model.records import (
     Checkpoint,
     Failure,
-    Halt,
     Invocation,
     Outcome,
     Parent,
     Snapshot,
-    Source,
+    SnapshotSource,
     Status,
     Task,
+    UnfinishedStep,
     from_data,
 )
 from statereel.model.values import Ref, Values
@@ -33,7 +33,7 @@ class Outline(NamedTuple):
     The fields are those of Snapshot. The store saves them by position, and snapshots that are alike share an outline.
     """
 
-    source: Source
+    source: SnapshotSource
     invocation: int
     task: str | None
     path: tuple[str, ...]
@@ -186,7 +186,7 @@ class Run(RunSummary):
     snapshots: list[Snapshot] | Timeline = field(default_factory=list)
     """A stored run reads these on demand. A slice reads every snapshot in it."""
     invocations: list[Invocation] = field(default_factory=list)
-    halts: list[Halt] = field(default_factory=list)
+    unfinished_steps: list[UnfinishedStep] = field(default_factory=list)
     """Each step that did not finish, oldest first. The name is the key under which a `.reel` file stores them."""
     table: Values = field(default_factory=Values)
     _infos: dict[Ref, TargetInfo] = field(default_factory=dict)
@@ -230,7 +230,7 @@ class Run(RunSummary):
         return config.get("metadata") or {} if isinstance(config, dict) else {}
 
     @property
-    def is_watched(self) -> bool:
+    def is_traced(self) -> bool:
         """Whether the run began as a traced program's own call on this machine, rather than coming from a file."""
         return self.invocations[0].watched and not self.invocations[0].foreign
 
@@ -274,13 +274,13 @@ class Run(RunSummary):
             return self.info(snapshot.graph).graph
         return self.target_info(self.invocations[snapshot.invocation]).graph.inside(snapshot.path)
 
-    def halt_at(self, index: int) -> Halt | None:
+    def unfinished_step_at(self, index: int) -> UnfinishedStep | None:
         """Returns the unfinished step that followed this snapshot, if there is one.
 
         There can be several. At the end of the run this is the latest. Elsewhere it is the first that has interrupts,
         preferring one that no edit copied, or else simply the first.
         """
-        found = [unfinished for unfinished in self.halts if unfinished.last == index]
+        found = [unfinished for unfinished in self.unfinished_steps if unfinished.last == index]
         if not found:
             return None
         if index == len(self.snapshots) - 1:
@@ -290,17 +290,19 @@ class Run(RunSummary):
 
     def miss_at(self, index: int) -> Miss | None:
         """Returns the call that replay had no answer for, if that stopped the step after this snapshot."""
-        unfinished = self.halt_at(index)
+        unfinished = self.unfinished_step_at(index)
         return unfinished.miss if unfinished and not unfinished.is_carried else None
 
-    def question_at(self, index: int) -> Halt | None:
+    def question_at(self, index: int) -> UnfinishedStep | None:
         """Returns the unfinished step whose interrupts an answer at this snapshot would resume.
 
         If the run failed after an answer, the same interrupts can be answered again.
         """
-        unfinished = self.halt_at(index)
+        unfinished = self.unfinished_step_at(index)
         if unfinished and unfinished.error:
-            asked = [other for other in self.halts if other.last == index and other.interrupts and not other.error]
+            asked = [
+                other for other in self.unfinished_steps if other.last == index and other.interrupts and not other.error
+            ]
             unfinished = asked[-1] if asked else unfinished
         return unfinished if unfinished and unfinished.interrupts else None
 
@@ -311,7 +313,7 @@ class Run(RunSummary):
         """
         steps = [
             step
-            for unfinished in self.halts
+            for unfinished in self.unfinished_steps
             for step in unfinished.steps
             if step.at == snapshot.index and not step.carried
         ]
@@ -321,7 +323,7 @@ class Run(RunSummary):
         """Returns the error that ended the step after this snapshot, if one did."""
         failed = [
             unfinished
-            for unfinished in self.halts
+            for unfinished in self.unfinished_steps
             if any(step.at == index and not step.carried for step in unfinished.steps)
         ]
         return next((unfinished.error for unfinished in reversed(failed) if unfinished.error), None)
@@ -330,7 +332,7 @@ class Run(RunSummary):
         """Returns, by snapshot index, the tasks of the latest step after that snapshot which did not finish."""
         return {
             step.at: step.tasks
-            for unfinished in self.halts
+            for unfinished in self.unfinished_steps
             for step in unfinished.steps
             if step.tasks and not step.carried
         }
@@ -338,7 +340,9 @@ class Run(RunSummary):
     def all_tasks(self) -> list[Task]:
         """Returns the tasks of every snapshot, then those of unfinished steps. This reads the whole run."""
         finished = [task for snapshot in self.snapshots for task in snapshot.tasks]
-        return finished + [task for unfinished in self.halts for step in unfinished.steps for task in step.tasks]
+        return finished + [
+            task for unfinished in self.unfinished_steps for step in unfinished.steps for task in step.tasks
+        ]
 
     def note_loaded_as(self, module: str) -> None:
         """Notes the module name that the graph's file has now, so that its recorded classes are looked up there."""
@@ -396,7 +400,7 @@ def in_bytes(size: float) -> str:
 # Where execution stands
 
 
-class Place(NamedTuple):
+class TaskPlace(NamedTuple):
     """Identifies a task across runs: its subgraph's path and Sends, then its node and its own Send.
 
     The place of a step's reducers has no node.
@@ -420,13 +424,13 @@ def checkpoint_of(snapshot: Snapshot) -> Checkpoint:
 class Position:
     """A point to continue from: the newest snapshot of each namespace, and the unfinished step if there is one."""
 
-    def __init__(self, snapshots: list[Snapshot], unfinished: Halt | None = None) -> None:
+    def __init__(self, snapshots: list[Snapshot], unfinished: UnfinishedStep | None = None) -> None:
         self.latest = {snapshot.task or "": snapshot for snapshot in snapshots}
         """The newest snapshot of each namespace. The root graph's is under the empty string."""
-        self.halt = unfinished
-        self.unfinished = {step.at: step for step in unfinished.steps} if unfinished else {}
+        self.unfinished_step = unfinished
+        self.pending = {step.at: step for step in unfinished.steps} if unfinished else {}
         """The pending tasks of each namespace, by the index of the snapshot that they followed."""
-        self.earlier_tasks = {task.id: task for step in self.unfinished.values() for task in step.tasks}
+        self.earlier_tasks = {task.id: task for step in self.pending.values() for task in step.tasks}
 
     def is_current(self, parents: dict[str, str]) -> bool:
         """Returns whether a subgraph call with these parent checkpoints belongs to the step in progress."""

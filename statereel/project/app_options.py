@@ -7,7 +7,7 @@ from statereel.model.records import Target
 
 
 @dataclass
-class Serving:
+class AppOptions:
     """What the user chose on the command line that started the app. No request from a browser can change it."""
 
     targets: list[Target] = field(default_factory=list)
@@ -18,7 +18,7 @@ class Serving:
     """Set when the app is shared; every request must then carry it."""
 
 
-SERVING = Serving()
+APP_OPTIONS = AppOptions()
 
 
 def ui_folder() -> Path:

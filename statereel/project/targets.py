@@ -22,22 +22,22 @@ _UNREADABLE = (SyntaxError, ValueError, TypeError, RecursionError, MemoryError)
 
 
 @dataclass
-class Call:
+class TargetCall:
     """The arguments of a call that is written in a target."""
 
     args: list[Any] = field(default_factory=list)
     kwargs: dict[str, Any] = field(default_factory=dict)
 
 
-Part = str | Call
+TargetPart = str | TargetCall
 """An attribute to look up, or a call of what came before."""
 
 
-def parse_expression(text: str) -> list[Part]:
+def parse_expression(text: str) -> list[TargetPart]:
     """`Agent("a").build` gives `["Agent", Call(["a"]), "build"]`."""
     try:
         node = expression_tree(text.strip())
-        parts: list[Part] = []
+        parts: list[TargetPart] = []
         while isinstance(node, ast.Attribute | ast.Call):
             if isinstance(node, ast.Attribute):
                 parts.insert(0, node.attr)
@@ -52,8 +52,8 @@ def parse_expression(text: str) -> list[Part]:
     return [node.id, *parts]
 
 
-def _call(node: ast.Call, text: str) -> Call:
-    call = Call([_literal(argument, text) for argument in node.args])
+def _call(node: ast.Call, text: str) -> TargetCall:
+    call = TargetCall([_literal(argument, text) for argument in node.args])
     for keyword in node.keywords:
         if keyword.arg is None:
             raise Refused(f"{text} unpacks its arguments. Write each one out, as in name=value.")

@@ -25,12 +25,12 @@ from statereel.codec.encoder import Encoder, leaf_of
 from statereel.codec.exceptions import exception_data
 from statereel.codec.http_messages import without_credentials
 from statereel.codec.json_view import members
+from statereel.compat.interceptor import CallAnswer, Missed, Reply, Stalled
 from statereel.compat.loop import namespace_around, task_id_in
 from statereel.compat.names import NODE_KEY, Writes
 from statereel.compat.nodes import called_task_number, commands_in, updates_in
-from statereel.compat.task_context import here, working
+from statereel.compat.task_context import changed_context, current_context
 from statereel.compat.tool_use import ToolUse, is_runtime
-from statereel.compat.watcher import Given, Missed, Reply, Stalled
 from statereel.model.calls import Call, Effect, HttpCall, ModelCall, Raised, ToolRun, name_of
 from statereel.model.values import Node, Ref
 from statereel.recording.failures import key_remover
@@ -157,7 +157,7 @@ class _OpenModel:
 
 @dataclass
 class _Tool:
-    answer: Given | None = None
+    answer: CallAnswer | None = None
     gave: Callable[[Any], Any] = lambda result: result
 
 
@@ -169,7 +169,7 @@ class CallRecorder(NodeRecorder):
         self.under_way: set[OpenCall] = set()
         self._models: dict[UUID, _OpenModel] = {}
 
-    def answer(self, opened: OpenCall | None, sent: Any = None) -> Given | None:
+    def answer(self, opened: OpenCall | None, sent: Any = None) -> CallAnswer | None:
         """Returns the answer to use instead of making the call, or None to make it. A subclass that replays overrides
         it.
 
@@ -183,8 +183,8 @@ class CallRecorder(NodeRecorder):
 
     def open_call(self, call: Call, metadata: dict[str, Any], use: ToolUse | None = None) -> OpenCall:
         """Adds a call that is starting to the record of its task."""
-        context = here()
-        if not self.is_running(task_id_in(metadata)) and context.watcher is self:
+        context = current_context()
+        if not self.is_running(task_id_in(metadata)) and context.interceptor is self:
             metadata = context.metadata or metadata
         opened = OpenCall(call, self.task_of(metadata), metadata, use, outer=context.tool)
         record = opened.task.record
@@ -256,7 +256,7 @@ class CallRecorder(NodeRecorder):
                 tools=self.encoder.put(tools, "tools", role=role) if tools else None,
             )
             started = self._models[run_id] = _OpenModel(self.open_call(call, metadata), call, params)
-        if (stream := here().stream) and not stream.has_started:
+        if (stream := current_context().stream) and not stream.has_started:
             stream.has_started = True
             self._note_parameters(started, stream.model)
             stream.saw = self._chunk_keeper(started)
@@ -337,7 +337,7 @@ class CallRecorder(NodeRecorder):
 
     def tool_within(self, task_id: str) -> ToolRun | None:
         """Returns the tool call that the current code runs in, if that call belongs to this task."""
-        opened = here().tool
+        opened = current_context().tool
         return opened.call if opened in self.under_way and opened.task.record.id == task_id else None
 
     @contextmanager
@@ -347,7 +347,7 @@ class CallRecorder(NodeRecorder):
             yield _Tool(self.answer(None))
             return
         try:
-            with working(watcher=self, tool=opened, is_in_a_call=True, stream=None):
+            with changed_context(interceptor=self, tool=opened, is_in_a_call=True, stream=None):
                 yield _Tool(self.answer(opened), gave=partial(self._tool_gave, opened))
         except BaseException as error:
             self.guarded(self._tool_ended, opened, error)

@@ -12,7 +12,7 @@ from statereel.model.calls import Readings
 
 
 @dataclass
-class Source:
+class ReadingSource:
     """The recorded values that a ReadingLog returns in place of real ones."""
 
     recorded: Readings = field(default_factory=dict)
@@ -25,8 +25,8 @@ class Source:
 class _Shared:
     """The state that the logs of one task's parallel parts share."""
 
-    find_source: Callable[[], Source]
-    source: Source | None = None
+    find_source: Callable[[], ReadingSource]
+    source: ReadingSource | None = None
     counts: dict[str, int] = field(default_factory=dict)
     behind: dict[str, float] = field(default_factory=dict)
     """For each clock, how far its last recorded reading was behind the real time. Later readings keep that offset."""
@@ -36,7 +36,7 @@ class _Shared:
 class ReadingLog:
     """Records the readings of one task or step, and in a replay returns the recorded ones."""
 
-    def __init__(self, taken: Readings, find_source: Callable[[], Source]) -> None:
+    def __init__(self, taken: Readings, find_source: Callable[[], ReadingSource]) -> None:
         """Each value that the code gets is added to `taken`. `find_source` is called at the first reading."""
         self.taken, self._shared, self._suffix = taken, _Shared(find_source), ""
 

@@ -12,7 +12,7 @@ from pydantic import ValidationError
 from statereel.codec.api_keys import keys_in, without_keys
 from statereel.compat.channels import refusing_channel
 from statereel.compat.names import START, error_text, failed_node, is_write_conflict
-from statereel.loading.endpoint_model import endpoint_trouble
+from statereel.loading.endpoint_model import explain_endpoint_error
 from statereel.loading.importing import variable_advice
 from statereel.model.records import Failure
 
@@ -62,7 +62,7 @@ def failure_of(error: BaseException, node: str | None = None, secret: str | None
 
 def _explain(error: BaseException) -> tuple[str, str]:
     """Returns the message and the advice for an error."""
-    if explained := endpoint_trouble(error):
+    if explained := explain_endpoint_error(error):
         return explained
     text = error_text(error)
     if advice := variable_advice(error):

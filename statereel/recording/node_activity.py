@@ -26,9 +26,9 @@ from statereel.base.limits import PRINTED_CHARS, PRINTED_ENTRIES
 from statereel.codec.api_keys import keys_in, keys_in_addresses, without_keys
 from statereel.codec.encoder import Encoder
 from statereel.codec.json_view import members
+from statereel.compat.interceptor import Interceptor, Missed
 from statereel.compat.loop import is_node_run, is_within_called_task, namespace_around, task_id_in
 from statereel.compat.patches.prints_and_logs import Stream, listen, stop_listening
-from statereel.compat.watcher import Missed, Watcher
 from statereel.model.calls import Printed
 from statereel.model.records import Attempt, StoreAccess, Task
 from statereel.model.values import Ref
@@ -59,8 +59,8 @@ class Transcript:
     A write takes no lock, and nothing is encoded before the end.
     """
 
-    def __init__(self, watcher: Watcher, task_id: str) -> None:
-        self.watcher, self.task_id = watcher, task_id
+    def __init__(self, interceptor: Interceptor, task_id: str) -> None:
+        self.interceptor, self.task_id = interceptor, task_id
         self._entries: list[_Writes | logging.LogRecord] = []
         self._written = 0
         self._is_cut = False
@@ -203,7 +203,7 @@ def callback(method: Callable[..., None]) -> Callable[..., None]:
     return guarded
 
 
-class NodeRecorder(Watcher):
+class NodeRecorder(Interceptor):
     """The first layer of `Recorder`: it follows each task's attempts through LangChain's callbacks."""
 
     def __init__(self, encoder: Encoder, secret: str | None) -> None:

@@ -8,8 +8,8 @@ from urllib.parse import urlsplit
 
 from statereel.codec.http_messages import command_without_credentials, request_data, request_digests, response_data
 from statereel.compat.http import Request, Response
-from statereel.compat.task_context import TaskContext, working
-from statereel.compat.watcher import Missed
+from statereel.compat.interceptor import Missed
+from statereel.compat.task_context import TaskContext, changed_context
 from statereel.model.calls import Effect, HttpCall
 from statereel.recording.call_recorder import CallRecorder, OpenCall
 
@@ -24,7 +24,7 @@ class OutsideCallRecorder(CallRecorder):
 
     def effect(self, describe: Callable[[], tuple[str, str, str]], context: TaskContext) -> None:
         if not self._is_working_for_another_call(context):
-            with working(is_in_a_call=True):
+            with changed_context(is_in_a_call=True):
                 self.answer(self.guarded(self._effect_began, describe, context))
 
     def _is_working_for_another_call(self, context: TaskContext) -> bool:
@@ -64,7 +64,7 @@ class _Exchange:
         self._calls, self._read_request, self._context = calls, read_request, context
         self._opened: OpenCall | None = None
         self._request: Request | None = None
-        self._working = working(is_in_a_call=True)
+        self._working = changed_context(is_in_a_call=True)
         self.ran_out: Callable[[], BaseException] = lambda: Missed(lambda: True)
 
     def __enter__(self) -> Self:

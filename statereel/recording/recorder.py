@@ -11,15 +11,15 @@ from statereel.compat.names import INTERRUPT, NODE_KEY, START
 from statereel.compat.nodes import called_task_number, send_index
 from statereel.compat.patches.compiled_graphs import graph_of, identity_of
 from statereel.compat.patches.persistence import patch_store_class
-from statereel.compat.task_context import here
-from statereel.loading.describe import described
-from statereel.model.records import Failure, Halt, Interrupt, Outcome, Snapshot, calls_in
-from statereel.model.run import Place, Position
+from statereel.compat.task_context import current_context
+from statereel.loading.describe import cached_description
+from statereel.model.records import Failure, Interrupt, Outcome, Snapshot, UnfinishedStep, calls_in
+from statereel.model.run import Position, TaskPlace
 from statereel.model.values import Ref, Values
-from statereel.recording.clock_readings import ReadingLog, Source
+from statereel.recording.clock_readings import ReadingLog, ReadingSource
 from statereel.recording.node_activity import OpenTask, plain_branch
 from statereel.recording.outside_calls import OutsideCallRecorder
-from statereel.recording.steps import Address, Lane
+from statereel.recording.steps import Address, NamespaceRecorder
 
 
 def _is_declared(graph: Pregel, around: Loop, node: str) -> bool:
@@ -37,7 +37,7 @@ def _description_of(loop: Loop, around: Loop, node: str, is_around_declared: boo
     if graph is None or (is_around_declared and _is_declared(graph, around, node)):
         return None
     try:
-        ref, nodes = described(graph, is_async=False, has_store=False)
+        ref, nodes = cached_description(graph, is_async=False, has_store=False)
     except Exception:  # its type hints may not evaluate. Its steps are recorded all the same
         return None
     table.take(Values(nodes), [ref])
@@ -54,7 +54,7 @@ class Recorder(OutsideCallRecorder):
         """`count` is how many snapshots come before this call's."""
         super().__init__(Encoder(table), secret)
         self.position, self.count = position, count
-        self.lanes: dict[str, Lane] = {}
+        self.namespaces: dict[str, NamespaceRecorder] = {}
         """The recorder of each graph or subgraph call that has not finished, by namespace."""
         self.fault: Exception | None = None
 
@@ -69,21 +69,22 @@ class Recorder(OutsideCallRecorder):
     def has_failed(self) -> bool:
         return self.fault is not None
 
-    def observe(self, loop: Loop) -> Lane | None:
+    def observe(self, loop: Loop) -> NamespaceRecorder | None:
         if loop.store is not None:
             patch_store_class(type(loop.store))
         with self.lock:
-            namespace = Lane(self, loop, self._address(loop))
-            self.lanes[namespace.address.ns] = namespace
+            namespace = NamespaceRecorder(self, loop, self._address(loop))
+            self.namespaces[namespace.address.ns] = namespace
             if tool := self.tool_within(loop.caller):
                 tool.entered.append(namespace.address.ns)
             return namespace
 
     def _address(self, loop: Loop) -> Address:
-        if not self.lanes:
+        if not self.namespaces:
             return Address(ns="")
         parent = next(
-            (namespace for namespace in self.lanes.values() if namespace.loop.find_task(loop.caller)), self.lanes[""]
+            (namespace for namespace in self.namespaces.values() if namespace.loop.find_task(loop.caller)),
+            self.namespaces[""],
         )
         around, caller = parent.address, parent.loop.find_task(loop.caller)
         if loop.is_subgraph:
@@ -97,7 +98,7 @@ class Recorder(OutsideCallRecorder):
             ns=ns,
             path=[node for node, _ in calls_in(ns)],
             sends=[self._send_index(task_id) for _, task_id in calls_in(ns)],
-            branch=[*around.branch, *plain_branch(here().branch)],
+            branch=[*around.branch, *plain_branch(current_context().branch)],
             parents=around.parents | {around.ns: parent.checkpoint_id},
             root=root,
             is_restored=around.is_restored
@@ -107,19 +108,19 @@ class Recorder(OutsideCallRecorder):
         )
 
     def _send_index(self, task_id: str) -> int | None:
-        found = (namespace.loop.find_task(task_id) for namespace in self.lanes.values())
+        found = (namespace.loop.find_task(task_id) for namespace in self.namespaces.values())
         return next((send_index(task) for task in found if task), None)
 
-    def place_of(self, task_id: str, metadata: dict[str, Any]) -> Place:
+    def place_of(self, task_id: str, metadata: dict[str, Any]) -> TaskPlace:
         """Returns the position in the run of the task with this id."""
-        for namespace in list(self.lanes.values()):
+        for namespace in list(self.namespaces.values()):
             if task := namespace.loop.find_task(task_id):
                 return namespace.place(task.name, send_index(task))
-        return Place(path=(), sends=(), node=str(metadata.get(NODE_KEY, "")), send=None)
+        return TaskPlace(path=(), sends=(), node=str(metadata.get(NODE_KEY, "")), send=None)
 
-    def source_of_readings(self, place: Place, task_number: int | None) -> Source:
+    def source_of_readings(self, place: TaskPlace, task_number: int | None) -> ReadingSource:
         """Returns the recorded clock readings that a task should get. There are none, unless a subclass replays."""
-        return Source()
+        return ReadingSource()
 
     def reading_log_for(self, metadata: dict[str, Any], branch: tuple[int, ...]) -> ReadingLog | None:
         id = task_id_in(metadata)
@@ -129,7 +130,11 @@ class Recorder(OutsideCallRecorder):
             return self.reading_log_of(task).for_branch(plain_branch(branch))
         if metadata.get(NODE_KEY) == START:  # its routers belong to the input's snapshot
             return next(
-                (namespace.reading_log(id) for namespace in list(self.lanes.values()) if namespace.loop.find_task(id)),
+                (
+                    namespace.reading_log(id)
+                    for namespace in list(self.namespaces.values())
+                    if namespace.loop.find_task(id)
+                ),
                 None,
             )
         return None
@@ -143,7 +148,7 @@ class Recorder(OutsideCallRecorder):
         return task.reading_log
 
     def store_used(self, store: BaseStore, task_id: str, ops: list[Op], results: list[Any]) -> None:
-        root = self.lanes.get("")
+        root = self.namespaces.get("")
         if root and root.loop.store is store:
             tool = self.tool_within(task_id)
             for op, result in zip(ops, results, strict=True):
@@ -163,11 +168,11 @@ class Recorder(OutsideCallRecorder):
         with self.lock:
             return Outcome("paused" if self.position.latest[""].next else "done", self.encoder.put(output, "output"))
 
-    def halt(self, error: Failure | None, failed: bool) -> Halt:
+    def unfinished_step(self, error: Failure | None, failed: bool) -> UnfinishedStep:
         """Returns the record of a call that ended early: its unfinished steps, its interrupts and its error."""
         with self.lock:
             steps = [
-                namespace.unfinished(failed) for namespace in self.lanes.values() if namespace.is_at_its_snapshot()
+                namespace.unfinished(failed) for namespace in self.namespaces.values() if namespace.is_at_its_snapshot()
             ]
         waiting: dict[str, Interrupt] = {}
         for task in (task for step in steps for task in step.tasks):
@@ -175,7 +180,7 @@ class Recorder(OutsideCallRecorder):
                 # Each enclosing node reports a subgraph's interrupts too, in any order; the innermost comes last.
                 waiting.pop(item.id, None)
                 waiting[item.id] = item
-        return Halt(self.count - 1, steps, list(waiting.values()), error)
+        return UnfinishedStep(self.count - 1, steps, list(waiting.values()), error)
 
 
 def _joined(outer: str, inner: str) -> str:

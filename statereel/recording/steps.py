@@ -32,14 +32,14 @@ from statereel.model.records import (
     EditNote,
     Handoff,
     Interrupt,
+    PendingTasks,
     Route,
     Snapshot,
-    Source,
+    SnapshotSource,
     Task,
-    Unfinished,
     Write,
 )
-from statereel.model.run import Place, checkpoint_of
+from statereel.model.run import TaskPlace, checkpoint_of
 from statereel.model.values import Ref
 from statereel.recording.clock_readings import ReadingLog
 from statereel.recording.failures import failure_of
@@ -215,7 +215,7 @@ class Address:
 class _Step:
     """What a snapshot holds besides the state."""
 
-    source: Source
+    source: SnapshotSource
     writes: dict[str, list[Write]]
     tasks: list[Task] = field(default_factory=list)
     routes: list[Route] = field(default_factory=list)
@@ -225,7 +225,7 @@ class _Step:
     """Whether no code of the graph's can have changed a value since the nodes ended and the state was last encoded."""
 
 
-class Lane:
+class NamespaceRecorder:
     """Records one graph or subgraph call. It is the `Observer` of that call's step loop."""
 
     def __init__(self, recorder: "Recorder", loop: Loop, address: Address) -> None:
@@ -259,9 +259,9 @@ class Lane:
         channels = self.loop.state
         return record_control(self._encoder, channels.bookkeeping(), self.address.ns, channels)
 
-    def place(self, node: str = "", send: int | None = None) -> Place:
+    def place(self, node: str = "", send: int | None = None) -> TaskPlace:
         """Returns the position in the run of one of this call's nodes."""
-        return Place(tuple(self.address.path), tuple(self.address.sends), node, send, tuple(self.address.branch))
+        return TaskPlace(tuple(self.address.path), tuple(self.address.sends), node, send, tuple(self.address.branch))
 
     # What the loop reports
 
@@ -357,7 +357,7 @@ class Lane:
             # A graph on a separate LangGraph thread returns its interrupts, so they do not pause this run.
             returns = error is None or (isinstance(error, GraphInterrupt) and not self.loop.is_subgraph)
             if self.address.ns and (returns or isinstance(error, ParentCommand)):
-                self._recorder.lanes.pop(self.address.ns, None)
+                self._recorder.namespaces.pop(self.address.ns, None)
                 self._encoder.forget(self.address.ns)
 
     # Snapshots
@@ -450,10 +450,10 @@ class Lane:
             if task != NULL_TASK and (task not in failed or key in _KEPT_FROM_FAILED_TASKS)
         ]
 
-    def unfinished(self, failed: bool) -> Unfinished:
+    def unfinished(self, failed: bool) -> PendingTasks:
         """Returns the record of the step that this call did not finish, with the writes needed to continue it."""
         assert self.last is not None
-        step, pending = Unfinished(self.last.index), self.pending_writes()
+        step, pending = PendingTasks(self.last.index), self.pending_writes()
         if self._in_step:
             step.tasks = [self._tasks.unapplied(task, self._state) for task in self.loop.tasks()]
         if failed and self._error and not any(task.error for task in step.tasks):

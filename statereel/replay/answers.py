@@ -13,10 +13,10 @@ from functools import cached_property
 from typing import Any
 
 from statereel.codec.encoder import Encoder
+from statereel.compat.interceptor import Missed, Stalled
 from statereel.compat.loop import namespace_around
-from statereel.compat.task_context import here
+from statereel.compat.task_context import current_context
 from statereel.compat.tool_use import ToolUse, is_runtime
-from statereel.compat.watcher import Missed, Stalled
 from statereel.loading.source_analysis import function_of, parameter_reads
 from statereel.model.allowed_differences import AllowedDifference
 from statereel.model.calls import Answered, Call, Decided, Effect, HttpCall, Miss, ModelCall, ToolRun
@@ -26,7 +26,7 @@ from statereel.model.messages import calls_of, messages_in
 from statereel.model.misses import call_phrase
 from statereel.model.records import Invocation, calls_in, to_json
 from statereel.model.replay_report import OLDER_RECORDING, is_older_recording
-from statereel.model.run import Place, Run
+from statereel.model.run import Run, TaskPlace
 from statereel.model.values import Ref, Values, refs_in
 from statereel.recording.call_recorder import OpenCall
 from statereel.recording.recorder import Recorder
@@ -171,7 +171,7 @@ class AnswerFinder:
             self.recorder.failed(error)
             raise self.missed(opened) from None
 
-    def place(self, opened: OpenCall) -> Place:
+    def place(self, opened: OpenCall) -> TaskPlace:
         return self.recorder.place_of(opened.task.record.id, opened.metadata)
 
     def find(self, opened: OpenCall, is_replayed: bool, reads: ToolReads | None = None) -> RecordedCall | None:
@@ -266,7 +266,7 @@ class AnswerFinder:
             self._decided.append(decided)
 
     def _as_recorded(self, call: Call) -> RecordedCall:
-        return RecordedCall(self.run, call, Place((), (), "", None), self.run.invocations[-1])
+        return RecordedCall(self.run, call, TaskPlace((), (), "", None), self.run.invocations[-1])
 
     def _is_made_again(self, decided: Decided, opened: OpenCall) -> bool:
         is_its_task = decided.task == opened.task.record.id and not isinstance(decided.call, Effect)
@@ -352,7 +352,7 @@ class AnswerFinder:
             miss.task, miss.decided = record.id, self._allowed.get(record.id, [])
             again = [call_phrase(effect) for effect in record.effects]
             again += [call_phrase(opened.outer.call)] if opened.outer and not opened.outer.was_given else []
-            if here().watcher is not self.recorder:
+            if current_context().interceptor is not self.recorder:
                 thread = threading.current_thread().name
                 miss.note += f" It came from the thread {thread}, which the node may have handed work to."
             if again:

@@ -157,7 +157,7 @@ def _tools_of(graph: GraphInfo) -> Iterator[str]:
 
 def _called_in(run: Run) -> Iterator[str]:
     calls: list[Call] = [call for task in run.all_tasks() for call in (*task.all_calls, *task.effects)]
-    for call in (*calls, *(unfinished.miss.wanted for unfinished in run.halts if unfinished.miss)):
+    for call in (*calls, *(unfinished.miss.wanted for unfinished in run.unfinished_steps if unfinished.miss)):
         if not isinstance(call, ModelCall):
             yield name_of(call)
         if isinstance(call, HttpCall):

@@ -14,7 +14,7 @@ from langgraph.types import Command, Send
 
 from statereel.codec.exceptions import exception_from
 from statereel.codec.json_view import is_json, view_of
-from statereel.codec.serialization import Lost, message_from_view, revive
+from statereel.codec.serialization import NotRestorable, deserialize, message_from_view
 from statereel.compat.versions import Overwrite
 from statereel.model.calls import Raised
 from statereel.model.equality import class_of, same
@@ -30,8 +30,8 @@ def value_or_placeholder(table: Values, ref: Ref | None) -> Any:
     if ref is None:
         return None
     try:
-        return revive(table, ref)
-    except Lost:
+        return deserialize(table, ref)
+    except NotRestorable:
         return message_from_view(table.view(ref)) if table.kind(ref) == "message" else table.view(ref)
 
 
@@ -39,7 +39,7 @@ def exact_value(table: Values, ref: Ref | None, tuples: list[list[Any]] | None =
     """Deserializes an answer, and raises Lost unless it comes back exactly. `tuples` are the paths of its tuples."""
     if ref is None:
         return None
-    value = revive(table, ref)
+    value = deserialize(table, ref)
     for path in sorted(tuples or (), key=len, reverse=True):
         value = _with_tuple(value, path)
     if table.kind(ref) in ("json", "message") or (is_json(value) and not class_of(table, ref)):
@@ -47,7 +47,7 @@ def exact_value(table: Values, ref: Ref | None, tuples: list[list[Any]] | None =
     # LangGraph's serializer gives a dict, or None, for an instance of a class that it cannot import.
     name = class_of(table, ref)
     if (name and name != type(value).__name__) or not same(table.view(ref), view_of(value)):
-        raise Lost(name or "value")
+        raise NotRestorable(name or "value")
     return value
 
 
@@ -66,7 +66,7 @@ def put_of(table: Values, access: StoreAccess) -> PutOp:
     return PutOp(namespace, access.key, value_or_placeholder(table, access.value), access.index)
 
 
-def not_kept(what: str, lost: Lost) -> str:
+def not_kept(what: str, lost: NotRestorable) -> str:
     """Returns the sentence that tells the user which part of an answer could not be saved."""
     return f"Its {what} holds a {lost}, which could not be saved."
 

@@ -22,8 +22,8 @@ from statereel.model.calls import Call, HttpCall, ModelCall, ToolRun, kind_of, n
 from statereel.model.continuation import holds_foreign_data
 from statereel.model.equality import as_sent, class_of, identical, is_cut
 from statereel.model.json_text import dumps
-from statereel.model.records import Clock, Halt
-from statereel.model.run import Place, Run
+from statereel.model.records import Clock, UnfinishedStep
+from statereel.model.run import Run, TaskPlace
 from statereel.model.values import Ref, Values
 from statereel.replay.recorded_calls import RecordedCall, recorded_in, unfinished_calls, was_stopped
 
@@ -171,7 +171,7 @@ def request_name(call: Call) -> str:
     return f"(request to {name_of(call)})"
 
 
-def _likeness(item: RecordedCall, call: Call, place: Place) -> tuple[bool, ...]:
+def _likeness(item: RecordedCall, call: Call, place: TaskPlace) -> tuple[bool, ...]:
     """Ranks a recorded call by its id, and then by where it was made, since parallel calls arrive in any order."""
     then = item.call
     has_its_id = not isinstance(call, ToolRun) or item.tool.call_id == call.call_id
@@ -179,7 +179,7 @@ def _likeness(item: RecordedCall, call: Call, place: Place) -> tuple[bool, ...]:
     return has_its_id, *where, then.branch == call.branch
 
 
-def _own_answer(queue: list[RecordedCall], call: Call, place: Place, fits: Fits) -> RecordedCall | None:
+def _own_answer(queue: list[RecordedCall], call: Call, place: TaskPlace, fits: Fits) -> RecordedCall | None:
     """Returns the recorded call in the queue that fits this call best."""
     if queue and all(_likeness(queue[0], call, place)) and fits(queue[0]):  # the usual case
         return queue[0]
@@ -195,7 +195,7 @@ class _AnswerQueues:
         self.everything = [item for calls in calls_by_run for item in calls]
         self.asking_or_entering = [item for item in self.everything if item.asks_or_enters]
         self._by_run: list[dict[Hashable, list[RecordedCall]]] = []
-        self._left: dict[str, dict[tuple[Place, str], dict[RecordedCall, None]]] = defaultdict(
+        self._left: dict[str, dict[tuple[TaskPlace, str], dict[RecordedCall, None]]] = defaultdict(
             lambda: defaultdict(dict)
         )
         """By run, then by where a call was made and what it called, in their order."""
@@ -208,7 +208,7 @@ class _AnswerQueues:
     def _left_beside(self, item: RecordedCall) -> dict[RecordedCall, None]:
         return self._left[item.run.id][item.place, name_of(item.call)]
 
-    def take(self, key: Hashable, call: Call, place: Place, fits: Fits) -> list[RecordedCall]:
+    def take(self, key: Hashable, call: Call, place: TaskPlace, fits: Fits) -> list[RecordedCall]:
         """Removes and returns each run's next answer to this request."""
         taken = []
         for queues in self._by_run:
@@ -231,7 +231,7 @@ class _AnswerQueues:
     def is_left(self, item: RecordedCall) -> bool:
         return item in self._left_beside(item)
 
-    def next_at(self, place: Place, call: Call, most: int) -> Iterator[RecordedCall]:
+    def next_at(self, place: TaskPlace, call: Call, most: int) -> Iterator[RecordedCall]:
         """Yields each run's first unused answers from this model, tool or host at this place."""
         for by_place in self._left.values():
             yield from islice(by_place.get((place, name_of(call)), ()), most)
@@ -257,21 +257,21 @@ class RecordedAnswers:
         """
         self._load_family, self._run, self._graph = load_family, run, graph
         self._sources = [*(id for id in sources if id), run.id]
-        self._snapshot_count, self._unfinished_count = len(run.snapshots), len(run.halts)
+        self._snapshot_count, self._unfinished_count = len(run.snapshots), len(run.unfinished_steps)
         self.matcher = CallMatcher(
             rules if isinstance(rules, DifferenceRules) else DifferenceRules(lambda: self.own_line, rules)
         )
         self._own_ids: set[str] = set()
         self.tried: list[RecordedCall] = []
         """The calls of the unfinished step that now runs again."""
-        self.last_try: Halt | None = None
+        self.last_try: UnfinishedStep | None = None
 
-    def resume(self, run: Run, unfinished: Halt | None) -> None:
+    def resume(self, run: Run, unfinished: UnfinishedStep | None) -> None:
         """Prepares to run an unfinished step again, with the answers of the try that got furthest."""
         self._run, self.tried, self.last_try = run, [], None
         if unfinished is None:
             return
-        stopped_here = [other for other in run.halts if other.last == unfinished.last and was_stopped(other)]
+        stopped_here = [other for other in run.unfinished_steps if other.last == unfinished.last and was_stopped(other)]
         tries = [(unfinished_calls(run, other), other) for other in (unfinished, *reversed(stopped_here))]
         self.tried, self.last_try = max(tries, key=lambda pair: sum(item.is_answer for item in pair[0]))
         self.matcher.learn_from(self.tried)
@@ -286,7 +286,10 @@ class RecordedAnswers:
                 for run in self._family(id):
                     runs.setdefault(run.id, run)
         if mine := runs.get(self._run.id):  # as it was: the store may have some of this invocation by now
-            mine.snapshots, mine.halts = mine.snapshots[: self._snapshot_count], mine.halts[: self._unfinished_count]
+            mine.snapshots, mine.unfinished_steps = (
+                mine.snapshots[: self._snapshot_count],
+                mine.unfinished_steps[: self._unfinished_count],
+            )
         return [run for run in runs.values() if not run.view_only]
 
     def _family(self, id: str) -> list[Run]:
@@ -330,7 +333,7 @@ class RecordedAnswers:
         return queues
 
     def _calls_of(self, run: Run) -> list[RecordedCall]:
-        calls, last = list(recorded_in(run)), run.halts[-1] if run.halts else None
+        calls, last = list(recorded_in(run)), run.unfinished_steps[-1] if run.unfinished_steps else None
         if run.id != self._run.id and last and last.last == len(run.snapshots) - 1 and was_stopped(last):
             calls += unfinished_calls(run, last)
         return calls
@@ -342,7 +345,7 @@ class RecordedAnswers:
 
     # Finding an answer
 
-    def take_tried(self, table: Values, call: Call, place: Place, fits: Fits) -> RecordedCall | None:
+    def take_tried(self, table: Values, call: Call, place: TaskPlace, fits: Fits) -> RecordedCall | None:
         """Takes the answer that this same call got before its node started again."""
         same = [item for item in self.tried if item.is_answer and self.matcher.is_exact(table, call, item)]
         if found := _own_answer(same, call, place, fits):
@@ -356,7 +359,7 @@ class RecordedAnswers:
             self.tried.remove(found)
         return found
 
-    def take(self, table: Values, call: Call, place: Place, fits: Fits) -> RecordedCall | None:
+    def take(self, table: Values, call: Call, place: TaskPlace, fits: Fits) -> RecordedCall | None:
         """Takes the next answer to exactly this request. A real call's answer comes before a typed or borrowed one."""
 
         def answers_it(item: RecordedCall) -> bool:
@@ -366,7 +369,7 @@ class RecordedAnswers:
         return min(taken, key=lambda item: item.call.answered in ("typed", "borrowed"), default=None)
 
     def take_allowed(
-        self, table: Values, call: Call, place: Place, fits: Fits
+        self, table: Values, call: Call, place: TaskPlace, fits: Fits
     ) -> tuple[RecordedCall, list[AllowedDifference]] | None:
         """Takes the next answer at this place whose request has only allowed differences, and returns those too."""
         tried = [item for item in self.tried if item.is_answer and item.place == place]

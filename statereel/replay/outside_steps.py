@@ -13,11 +13,11 @@ from urllib.parse import urlsplit
 from uuid import UUID
 
 from statereel.compat.http import Request
+from statereel.compat.interceptor import CallAnswer, Interceptor
 from statereel.compat.patches.clock import WALL_CLOCKS
 from statereel.compat.patches.install import install
-from statereel.compat.task_context import surrounded_by, watcher_of, working
+from statereel.compat.task_context import changed_context, intercepted_by, interceptor_of
 from statereel.compat.tool_use import ToolUse
-from statereel.compat.watcher import Given, Watcher
 from statereel.errors import Refused
 from statereel.loading.importing import missing_variable
 from statereel.model.continuation import RunPolicy
@@ -53,7 +53,7 @@ def while_loading(target: Target | None) -> WhileLoading:
 
 
 class _LiveTool:
-    answer: Given | None = None
+    answer: CallAnswer | None = None
 
     def gave(self, result: Any) -> Any:
         return result
@@ -61,11 +61,11 @@ class _LiveTool:
 
 @contextmanager
 def _live_tool() -> Iterator[_LiveTool]:
-    with working(is_in_a_call=True):
+    with changed_context(is_in_a_call=True):
         yield _LiveTool()
 
 
-class _CallBlocker(Watcher):
+class _CallBlocker(Interceptor):
     """Blocks the replayed models and tools, and notes the ids and clock readings that the code takes."""
 
     def __init__(self, policy: RunPolicy, seen: WhileLoading) -> None:
@@ -76,7 +76,7 @@ class _CallBlocker(Watcher):
     def has_failed(self) -> bool:
         return False
 
-    def note_untaped(self, source: str, value: Any) -> None:
+    def note_unlogged_reading(self, source: str, value: Any) -> None:
         if source == "uuid":
             self._seen.ids.add(value)
         elif source in WALL_CLOCKS:
@@ -114,11 +114,11 @@ class _EditCallBlocker(_CallBlocker):
         self._block("calls the tool", use().tool.name)
         return _live_tool()
 
-    def http_call(self, read_request: Callable[[], Request], origin: Any) -> None:
+    def http_call(self, read_request: Callable[[], Request], context: Any) -> None:
         address = urlsplit(read_request().url)
         self._block("sends an HTTP request to", address.hostname or "", address.netloc)
 
-    def effect(self, describe: Callable[[], tuple[str, str, str]], origin: Any) -> None:
+    def effect(self, describe: Callable[[], tuple[str, str, str]], context: Any) -> None:
         kind, target, detail = describe()
         self._block("starts the program" if kind == "process" else "opens a connection to", target, detail)
 
@@ -131,11 +131,11 @@ class _EditCallBlocker(_CallBlocker):
 def nothing_repeated(target: Target | None) -> Iterator[None]:
     """Blocks real effects while an edit or a preview calls routers and reducers. Raises NotRepeated at the first."""
     install()
-    outer = watcher_of(None)
+    outer = interceptor_of(None)
     live = frozenset(replay_settings(target).live)
     policy = RunPolicy(replays_models=bool(outer and outer.answers_models), replays_tools=True, live=live)
     try:
-        with surrounded_by(_EditCallBlocker(policy)):
+        with intercepted_by(_EditCallBlocker(policy)):
             yield
     except _EffectBlocked as held:
         raise NotRepeated(str(held)) from None
@@ -149,7 +149,7 @@ def calls_blocked(options: Options, target: Target | None) -> Iterator[None]:
         return
     install()
     try:
-        with surrounded_by(_CallBlocker(RunPolicy.for_calls(options), while_loading(target))):
+        with intercepted_by(_CallBlocker(RunPolicy.for_calls(options), while_loading(target))):
             yield
     except CallBlocked as what:
         raise Refused(

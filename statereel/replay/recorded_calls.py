@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 from statereel.model.calls import Call, ModelCall, ToolRun, response_of
 from statereel.model.messages import calls_of
-from statereel.model.records import Halt, Invocation, Snapshot, StoreAccess, Task
-from statereel.model.run import Place, Run
+from statereel.model.records import Invocation, Snapshot, StoreAccess, Task, UnfinishedStep
+from statereel.model.run import Run, TaskPlace
 from statereel.model.values import EMPTY_LIST, Ref, Values
 
 
@@ -16,7 +16,7 @@ class RecordedCall:
 
     run: Run
     call: Call
-    place: Place
+    place: TaskPlace
     invocation: Invocation
     puts: list[StoreAccess] = field(default_factory=list)
     """What the tool wrote to the long-term store."""
@@ -52,7 +52,7 @@ class RecordedCall:
         )
 
 
-def was_stopped(unfinished: Halt) -> bool:
+def was_stopped(unfinished: UnfinishedStep) -> bool:
     """Returns whether a miss or a stop ended the step. Unlike a failure or an interrupt, that would not recur."""
     return unfinished.error is not None and not unfinished.error.traceback
 
@@ -62,8 +62,8 @@ def tasks_in(run: Run) -> Iterator[tuple[Snapshot, list[Task], bool]]:
 
     Tasks that a miss or a stop cut short are left out, since continuing runs them again.
     """
-    unfinished_steps: dict[int, list[Halt]] = {}
-    for unfinished in run.halts:
+    unfinished_steps: dict[int, list[UnfinishedStep]] = {}
+    for unfinished in run.unfinished_steps:
         unfinished_steps.setdefault(unfinished.last, []).append(unfinished)
     for snapshot in run.snapshots:
         yield snapshot, [task for task in snapshot.tasks if not task.reused], True
@@ -72,7 +72,9 @@ def tasks_in(run: Run) -> Iterator[tuple[Snapshot, list[Task], bool]]:
                 yield at, [task], False
 
 
-def unfinished_step_tasks(run: Run, unfinished: Halt, finished: bool | None) -> Iterator[tuple[Snapshot, Task]]:
+def unfinished_step_tasks(
+    run: Run, unfinished: UnfinishedStep, finished: bool | None
+) -> Iterator[tuple[Snapshot, Task]]:
     """Yields the tasks of an unfinished step: those that finished, those that did not, or with None all of them."""
     for step in unfinished.steps:
         kept = {task_id for task_id, channel, _ in step.saved if not channel.startswith("__")}
@@ -91,7 +93,7 @@ def recorded_in(run: Run) -> Iterator[RecordedCall]:
             yield from from_messages.see(snapshot)
 
 
-def unfinished_calls(run: Run, unfinished: Halt) -> list[RecordedCall]:
+def unfinished_calls(run: Run, unfinished: UnfinishedStep) -> list[RecordedCall]:
     """Returns the calls of the tasks that did not finish, except cancelled ones: the stop may have cancelled them."""
     calls = (
         item for pair in unfinished_step_tasks(run, unfinished, finished=False) for item in _calls_of_task(run, *pair)
@@ -99,10 +101,10 @@ def unfinished_calls(run: Run, unfinished: Halt) -> list[RecordedCall]:
     return [item for item in calls if not item.call.was_cancelled]
 
 
-def place_of(snapshot: Snapshot, task: Task | None = None) -> Place:
+def place_of(snapshot: Snapshot, task: Task | None = None) -> TaskPlace:
     """Returns where a task ran. Without a task, it is the place of the step's reducers."""
     node, send = (task.node, task.send) if task else ("", None)
-    return Place(tuple(snapshot.path), tuple(snapshot.sends), node, send, tuple(snapshot.branch))
+    return TaskPlace(tuple(snapshot.path), tuple(snapshot.sends), node, send, tuple(snapshot.branch))
 
 
 def _calls_of_task(run: Run, snapshot: Snapshot, task: Task) -> Iterator[RecordedCall]:

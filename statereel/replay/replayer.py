@@ -15,18 +15,18 @@ from langgraph.types import interrupt
 
 from statereel.base.limits import VALUE_BYTES
 from statereel.codec.http_messages import WITHHELD, holds_withheld, response_from
-from statereel.codec.serialization import Lost
+from statereel.codec.serialization import NotRestorable
 from statereel.compat.http import Request
+from statereel.compat.interceptor import CallAnswer, Missed, Reply
 from statereel.compat.nodes import commands_in, updates_in
 from statereel.compat.tool_use import ToolUse
-from statereel.compat.watcher import Given, Missed, Reply
 from statereel.loading.schemas import returned_classes
 from statereel.loading.source_analysis import function_of
 from statereel.model.calls import Effect, HttpCall, Miss, ModelCall, Readings, ToolRun, address_of
-from statereel.model.records import Halt, Snapshot, calls_in
-from statereel.model.run import Place, Run, checkpoint_of
+from statereel.model.records import Snapshot, UnfinishedStep, calls_in
+from statereel.model.run import Run, TaskPlace, checkpoint_of
 from statereel.recording.call_recorder import OpenCall
-from statereel.recording.clock_readings import Source
+from statereel.recording.clock_readings import ReadingSource
 from statereel.recording.outside_calls import note_effect
 from statereel.replay.answers import AnswerFinder, ToolReads, has_same_answers, offered_fields
 from statereel.replay.deserialize import (
@@ -42,7 +42,7 @@ from statereel.replay.deserialize import (
 )
 from statereel.replay.recorded_calls import RecordedCall, place_of, tasks_in, unfinished_step_tasks, was_stopped
 
-Key = tuple[Place, int | None]
+Key = tuple[TaskPlace, int | None]
 """A task's place, and its number if it is a `@task`."""
 
 
@@ -79,7 +79,7 @@ class RecordedReadings:
         self._tried: dict[Key, Readings] = {}
         self._was_stopped = False
 
-    def resume(self, run: Run, unfinished: Halt | None) -> None:
+    def resume(self, run: Run, unfinished: UnfinishedStep | None) -> None:
         """Keeps an unfinished step's readings, so that its nodes make the same requests when they start again."""
         tasks = unfinished_step_tasks(run, unfinished, finished=False) if unfinished else ()
         self._tried = {(place_of(snapshot, task), task.number): task.readings for snapshot, task in tasks}
@@ -122,7 +122,7 @@ class _ToolReplayer:
             if namespace and position.is_current(checkpoint_of(snapshot).parents):
                 self._stood_within |= {task_id: snapshot for _, task_id in calls_in(namespace)}
 
-    def answer(self, opened: OpenCall, call: ToolRun, use: ToolUse, is_replayed: bool) -> Given | None:
+    def answer(self, opened: OpenCall, call: ToolRun, use: ToolUse, is_replayed: bool) -> CallAnswer | None:
         """Returns the tool's recorded result, or None if the tool is to run for real."""
         finder = self._finder
         if not is_replayed and not finder.continues_a_miss:
@@ -151,7 +151,7 @@ class _ToolReplayer:
                 result = self._result(found, call)
                 sent = [(channel, exact_value(found.table, ref)) for channel, ref in found.tool.sent]
                 _change_as_it_did(use.state(), found)
-            except Lost as lost:
+            except NotRestorable as lost:
                 raise finder.lost(opened, not_kept("result", lost)) from None
             error = recorded_error(found, partial(finder.lost, opened))
         use.send(sent)
@@ -159,7 +159,7 @@ class _ToolReplayer:
             use.within(lambda: get_store().batch([put_of(found.table, access) for access in found.puts]))
         if error:
             raise error
-        return Given(result)
+        return CallAnswer(result)
 
     def _instead_of_entering(self, opened: OpenCall, same: list[RecordedCall]) -> RecordedCall | None:
         """Handles a tool that would have to run to reach its subagent, which is a miss unless the user has chosen.
@@ -260,11 +260,11 @@ class Replayer:
         tried = self._finder.answers.tried if self._finder.continues_a_miss else []
         return self._policy.replays_models or any(isinstance(item.call, ModelCall) for item in tried)
 
-    def source_of_readings(self, key: Key) -> Source:
+    def source_of_readings(self, key: Key) -> ReadingSource:
         with self._finder.recorder.lock:
-            return Source(self._readings.take(key), self._clock_offset, self.new_ids.generated.add)
+            return ReadingSource(self._readings.take(key), self._clock_offset, self.new_ids.generated.add)
 
-    def answer(self, opened: OpenCall | None, sent: Request | None) -> Given | None:
+    def answer(self, opened: OpenCall | None, sent: Request | None) -> CallAnswer | None:
         """Returns the call's answer, or None if it is to be made for real. Raises Missed if it has no answer."""
         if opened is None:  # the recorder is at fault, and the run is about to stop
             raise Missed(lambda: True)
@@ -306,7 +306,7 @@ class Replayer:
 
     # HTTP requests
 
-    def _response(self, opened: OpenCall, call: HttpCall) -> Given | None:
+    def _response(self, opened: OpenCall, call: HttpCall) -> CallAnswer | None:
         finder = self._finder
         with finder.working_on(opened):
             found = finder.find(opened, all(map(self._policy.replays_tool, (call.host, address_of(self._table, call)))))
@@ -324,13 +324,15 @@ class Replayer:
                     self._with_placeholders[opened.task.record.id] = opened
                 response = response_from(data)
                 call.response, call.error, response.error = found.call.response, finder.taken_over(found).error, error
-                return Given((response, partial(finder.lost, opened, "The recorded run read less of the response.")))
+                return CallAnswer(
+                    (response, partial(finder.lost, opened, "The recorded run read less of the response."))
+                )
         assert error is not None
         raise error
 
     # Models
 
-    def _reply(self, opened: OpenCall) -> Given | None:
+    def _reply(self, opened: OpenCall) -> CallAnswer | None:
         finder = self._finder
         with finder.working_on(opened):
             found = finder.find(opened, self._policy.replays_models)
@@ -340,8 +342,8 @@ class Replayer:
             error = recorded_error(found, partial(finder.lost, opened))
             if error is None or found.call.chunks:
                 try:
-                    return Given(self._reply_of(opened, found, found.call, error))
-                except Lost as lost:
+                    return CallAnswer(self._reply_of(opened, found, found.call, error))
+                except NotRestorable as lost:
                     raise finder.lost(opened, not_kept("reply", lost)) from None
         raise error
 

@@ -11,7 +11,7 @@ from starlette.requests import HTTPConnection
 from starlette.responses import JSONResponse, PlainTextResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from statereel.project.app_options import SERVING
+from statereel.project.app_options import APP_OPTIONS
 from statereel.project.endpoints import is_loopback_host
 
 # Images in messages must never be fetched, and no other site may put the app in a frame for clickjacking.
@@ -41,7 +41,7 @@ class AccessMiddleware:
 
 
 def _is_token(given: str | None) -> bool:
-    return secrets.compare_digest((given or "").encode(), (SERVING.token or "").encode())
+    return secrets.compare_digest((given or "").encode(), (APP_OPTIONS.token or "").encode())
 
 
 def _intercept(request: HTTPConnection) -> Response | None:
@@ -51,7 +51,7 @@ def _intercept(request: HTTPConnection) -> Response | None:
         return PlainTextResponse(
             "statereel answers only its own pages. A proxy must pass on the Host header, port included.", 403
         )
-    if SERVING.token is None:
+    if APP_OPTIONS.token is None:
         name = host.rpartition(":")[0] if host.rpartition(":")[2].isdigit() else host
         if is_loopback_host(name) and (request.client is None or is_loopback_host(request.client.host)):
             return None
@@ -69,7 +69,7 @@ def _intercept(request: HTTPConnection) -> Response | None:
         response = RedirectResponse(f"{path}?{rest}" if rest else path, 303)
         # Behind a TLS proxy, the browser must not send the token to that host's plain ports.
         is_tls = request.headers.get("x-forwarded-proto") == "https" or request.scope["scheme"] == "https"
-        response.set_cookie(cookie, SERVING.token, httponly=True, samesite="lax", secure=is_tls)
+        response.set_cookie(cookie, APP_OPTIONS.token, httponly=True, samesite="lax", secure=is_tls)
         return response
     if _is_token(request.cookies.get(cookie)):
         return None

@@ -8,7 +8,7 @@ from statereel.model import json_text
 from statereel.model.calls import ReplayMode
 from statereel.model.records import Endpoint, Target
 from statereel.model.requests import DEFAULT_MAX_STEPS, Cursor, Options
-from statereel.project.app_options import SERVING
+from statereel.project.app_options import APP_OPTIONS
 from statereel.project.endpoints import check_endpoint, environment_key
 from statereel.project.targets import is_project
 from statereel.server import run_cache
@@ -17,11 +17,11 @@ from statereel.server import run_cache
 def key_from_environment(target: Target | None) -> str | None:
     """Returns the model's API key from the environment, or None if the app is shared."""
     # Anyone with a shared link could name their own server as the endpoint, and read the key there.
-    return None if SERVING.token else environment_key(target, _served_project())
+    return None if APP_OPTIONS.token else environment_key(target, _served_project())
 
 
 def _served_project() -> str | None:
-    return next((target.location for target in SERVING.targets if is_project(target.location)), None)
+    return next((target.location for target in APP_OPTIONS.targets if is_project(target.location)), None)
 
 
 @dataclass
@@ -59,7 +59,7 @@ class SidebarChoices:
             api_key=self.api_key or None,
             pause_before=self.pause_before,
             max_steps=self.max_steps,
-            key_from_environment=SERVING.token is None,
+            key_from_environment=APP_OPTIONS.token is None,
             project=_served_project(),
         )
 

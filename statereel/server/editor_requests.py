@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from statereel.checks.repairs import mends_for, objections
+from statereel.checks.repairs import objections, repairs_for
 from statereel.checks.rules.tool_results import faults_at
 from statereel.compat.names import OVERWRITE
 from statereel.errors import Refused
@@ -145,7 +145,7 @@ def preview_of(run: Run, cursor: Snapshot, edited: Snapshot, draft: Draft) -> Pr
         **preview_payload(run, edited, cursor),
         "objections": [{"problem": item.problem, "verdict": item.verdict} for item in found],
         "mistyped": _mistyped(run, graph, edited) if graph else [],
-        "mendable": bool(faults.get(draft["field"]) and mends_for(run, edited, draft["field"])),
+        "mendable": bool(faults.get(draft["field"]) and repairs_for(run, edited, draft["field"])),
         "offerOverwrite": any(
             _could_overwrite(graph, change, draft["op"]) for change in edited.changes if change.writes
         ),

@@ -43,7 +43,7 @@ def _slot(key: str) -> _Slot:
 
 
 def _version(runs: list[Run]) -> str:
-    return dumps([[run.length, run.status, len(run.halts), run.title] for run in runs])
+    return dumps([[run.length, run.status, len(run.unfinished_steps), run.title] for run in runs])
 
 
 @contextmanager

@@ -11,7 +11,7 @@ from starlette.websockets import WebSocket, WebSocketDisconnect
 from statereel.demos import DEMO_NAMES
 from statereel.errors import Refused
 from statereel.storage import Store, home
-from statereel.storage.store import Latest
+from statereel.storage.store import StoreActivity
 
 _EVERY_SECONDS = 0.15
 _CLOCK_TICK_SECONDS = 2  # the coarsest resolution of modification times on any file system
@@ -23,21 +23,21 @@ class StorePoller:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._files: list[tuple[float, int]] | None = None
-        self.latest = Latest()
+        self.latest = StoreActivity()
 
-    def poll(self) -> Latest:
+    def poll(self) -> StoreActivity:
         files = self._stat()
         # While a run is recording the store is always read, because a recorder that is killed changes no file.
         if files == self._files and not self.latest.is_recording:
             return self.latest
         with suppress(Refused):  # the pages say what is wrong with the store
-            self.latest = self._read() if files else Latest()
+            self.latest = self._read() if files else StoreActivity()
             # Another write within the same tick could leave the same time and size.
             is_settled = all(abs(time.time() - changed) > _CLOCK_TICK_SECONDS for changed, _ in files)
             self._files = files if is_settled else None
         return self.latest
 
-    def _read(self) -> Latest:
+    def _read(self) -> StoreActivity:
         with Store(self._folder) as store:
             return store.latest()
 
@@ -51,7 +51,7 @@ class StorePoller:
         return files
 
 
-def _message(latest: Latest) -> dict[str, object]:
+def _message(latest: StoreActivity) -> dict[str, object]:
     return {
         "stamp": latest.stamp,
         "run": latest.run,

@@ -12,7 +12,7 @@ from starlette.routing import Mount, Route, WebSocketRoute
 from starlette.staticfiles import StaticFiles
 
 from statereel import checks
-from statereel.checks.repairs import mends_for
+from statereel.checks.repairs import repairs_for
 from statereel.errors import Refused, StoreError
 from statereel.model import json_text, requests
 from statereel.model.records import from_data, stopped, to_data
@@ -77,7 +77,7 @@ def _edit_request(kind: type[requests.ApplyEdit], id: str, body: Body) -> reques
 
 
 def _preview(id: str, body: Body) -> Any:
-    preview = from_data(requests.Preview, POOL.call(_edit_request(requests.PreviewEdit, id, body)))
+    preview = from_data(requests.PreviewResult, POOL.call(_edit_request(requests.PreviewEdit, id, body)))
     with run_cache.reading(id) as run:
         return editor_requests.preview_of(run, run.at(body["at"]), preview.on(run), body["draft"])
 
@@ -89,7 +89,7 @@ def _edit(id: str, body: Body) -> Any:
 
 def _repairs(id: str, body: Body) -> Any:
     with run_cache.reading(id) as run:
-        return {"mends": [to_data(repair) for repair in mends_for(run, run.at(body["at"]), body["field"])]}
+        return {"mends": [to_data(repair) for repair in repairs_for(run, run.at(body["at"]), body["field"])]}
 
 
 def _continue(id: str, body: Body) -> Any:

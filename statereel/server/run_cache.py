@@ -19,10 +19,10 @@ from statereel.model.records import Invocation, Target, from_data
 from statereel.model.requests import ListGraphs, Start
 from statereel.model.run import Run, RunSummary
 from statereel.model.values import Ref
-from statereel.project.app_options import SERVING
+from statereel.project.app_options import APP_OPTIONS
 from statereel.project.targets import demo_source, demo_target, is_project, project_targets
 from statereel.storage import Store, home
-from statereel.storage.store import Latest
+from statereel.storage.store import StoreActivity
 from statereel.worker.interpreters import is_demo
 from statereel.worker.pool import POOL
 
@@ -74,7 +74,7 @@ def summaries(limit: int = -1) -> list[RunSummary]:
         return store.summaries(limit=limit)
 
 
-def latest() -> Latest:
+def latest() -> StoreActivity:
     """Returns the run that was last started or extended, and a stamp that shows when the list of runs has changed."""
     with Store() as store:
         return store.latest()
@@ -82,7 +82,7 @@ def latest() -> Latest:
 
 def targets() -> dict[str, Target]:
     """Returns the graphs on offer: those named when the app was started, then the demos. Never waits for an import."""
-    named = {graph.name: graph for target in SERVING.targets for graph in _graphs_of(target)}
+    named = {graph.name: graph for target in APP_OPTIONS.targets for graph in _graphs_of(target)}
     return named | {name: demo_target(name) for name in DEMO_NAMES if name not in named}
 
 
@@ -115,8 +115,8 @@ def target_of(invocation: Invocation) -> Target | None:
     target = invocation.target
     if target is None or is_demo(target):
         return target
-    if SERVING.python:
-        return replace(target, python=SERVING.python)
+    if APP_OPTIONS.python:
+        return replace(target, python=APP_OPTIONS.python)
     if not invocation.versions:  # recorded before statereel stored interpreters
         return next((offered for offered in targets().values() if is_same_graph(offered, target)), target)
     return target

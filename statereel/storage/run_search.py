@@ -293,7 +293,7 @@ class _TreeSearch:
 
 
 @dataclass
-class Listed:
+class ListedRun:
     """A run as it appears in a list of runs."""
 
     run: RunSummary

@@ -17,12 +17,22 @@ from typing import Any, Self
 from statereel.bridge import host
 from statereel.errors import Refused, StoreError, unknown
 from statereel.model.json_text import dumps
-from statereel.model.records import Halt, Invocation, Outcome, Parent, Snapshot, Target, from_json, stopped, to_data
+from statereel.model.records import (
+    Invocation,
+    Outcome,
+    Parent,
+    Snapshot,
+    Target,
+    UnfinishedStep,
+    from_json,
+    stopped,
+    to_data,
+)
 from statereel.model.run import Run, RunSummary, Timeline
 from statereel.storage.database import Database, home
 from statereel.storage.rows import LINE, Segment, SharedStarts, column_text, length_of
 from statereel.storage.run_search import (
-    Listed,
+    ListedRun,
     Phrase,
     latest_metadata,
     matches_in_messages,
@@ -42,7 +52,7 @@ from statereel.storage.stored_run import (
 )
 
 ABANDONED = stopped("The process that was running this graph ended.")
-_RECORD_KINDS: dict[type, str] = {Invocation: "Invocation", Halt: "Halt"}
+_RECORD_KINDS: dict[type, str] = {Invocation: "Invocation", UnfinishedStep: "Halt"}
 """The `kind` column of the `records` table. These words are stored, so they stay even if a class is renamed."""
 _DAY = 86_400
 _DELETED_AT_ONCE = 200
@@ -51,7 +61,7 @@ _SUMMARY = f"SELECT owner, body, inherited, {_OWN_END} FROM runs"
 
 
 @dataclass(frozen=True)
-class Latest:
+class StoreActivity:
     """The latest activity in the store. It is cheap to read, so pages poll it to notice what any process has done."""
 
     stamp: str = ""
@@ -114,7 +124,7 @@ class Store:
             matches = matches_in_settings(db, phrase) | matches_in_metadata(db, phrase) | matches_in_names(db, phrase)
             return matches_in_messages(db, phrase, known=matches) | matches
 
-    def listed(self, ids: Iterable[str] | None = None, limit: int = -1) -> list[Listed]:
+    def listed(self, ids: Iterable[str] | None = None, limit: int = -1) -> list[ListedRun]:
         """Returns these runs, or all runs, with their metadata, newest first."""
         with self._database.transaction() as db:
             if ids is None:
@@ -122,9 +132,9 @@ class Store:
             else:
                 query = f"{_SUMMARY} WHERE id IN (SELECT value FROM json_each(?)) ORDER BY line DESC LIMIT ?"
                 runs = [_summary(*row) for row in db.execute(query, (dumps(list(ids)), limit))]
-            return [Listed(run, latest_metadata(db, run.id)) for run in runs]
+            return [ListedRun(run, latest_metadata(db, run.id)) for run in runs]
 
-    def latest(self) -> Latest:
+    def latest(self) -> StoreActivity:
         with self._database.transaction() as db:
             return _latest_activity(db)
 
@@ -159,7 +169,7 @@ class Store:
                 self.refresh(Run(**vars(other), table=run.table, snapshots=shared.until(0))) for other in others
             ]
 
-    def load_to_keep(self, id: str) -> Run:
+    def load_into_memory(self, id: str) -> Run:
         """Reads a run into memory, unless it is very large, so that it no longer needs the data folder."""
         with self._database.transaction():
             run = self.load(id)
@@ -176,7 +186,9 @@ class Store:
             self._attach_table(run, tree)
             self._attach_snapshots(run, line, inherited, run.length)
             run.invocations = run.invocations + self._records(db, run.id, Invocation, start=len(run.invocations))
-            run.halts = run.halts + self._records(db, run.id, Halt, start=len(run.halts))
+            run.unfinished_steps = run.unfinished_steps + self._records(
+                db, run.id, UnfinishedStep, start=len(run.unfinished_steps)
+            )
         return run
 
     def _attach_table(self, run: Run, tree: int, is_new: bool = False) -> None:
@@ -222,7 +234,7 @@ class Store:
         """Returns a transaction that also saves the run's new values."""
         return saving_values(self._database, run.table)
 
-    def at_once(self) -> AbstractContextManager[sqlite3.Connection]:
+    def one_transaction(self) -> AbstractContextManager[sqlite3.Connection]:
         """Returns one transaction for several writes. If it fails, the Run objects that were written to are invalid."""
         return self._database.transaction(write=True)
 
@@ -243,7 +255,7 @@ class Store:
         db.execute("UPDATE runs SET tree = ? WHERE line = ?", (tree, line))
         save_searchable(db, run.id, "prompt", run.prompt)
         self._attach_table(run, tree, is_new=not relative)
-        for records in (run.invocations, run.halts):
+        for records in (run.invocations, run.unfinished_steps):
             for position, record in enumerate(records):
                 _insert_record(db, run, position, record)
         return line
@@ -257,7 +269,7 @@ class Store:
         with self.writing(run) as db:
             stored = self.summary(run.id)
             untouched = not self._records(db, run.id, Invocation, start=len(run.invocations))
-            is_free = by_program or not (run.thread and run.is_watched and run.invocations[-1].watched)
+            is_free = by_program or not (run.thread and run.is_traced and run.invocations[-1].watched)
             if at == stored.length - 1 and stored.status != "running" and untouched and is_free:
                 self._update_summary(run.id, lambda summary: replace(summary, pristine=False))
                 return run
@@ -273,7 +285,7 @@ class Store:
             run = family.pop(run.parent.run)
         return run.id
 
-    def add_whole(self, runs: list[Run]) -> None:
+    def add_finished_runs(self, runs: list[Run]) -> None:
         """Stores finished runs from an importer, either all of them or none."""
         shared_starts, timelines = SharedStarts(), {run.id: list(run.snapshots) for run in runs}
         with self._database.transaction(write=True) as db:
@@ -294,8 +306,8 @@ class Store:
         snapshots.append(snapshot)
         run.length = len(run.snapshots)
 
-    def add_record(self, run: Run, record: Invocation | Halt) -> None:
-        records: list[Any] = run.halts if isinstance(record, Halt) else run.invocations
+    def add_record(self, run: Run, record: Invocation | UnfinishedStep) -> None:
+        records: list[Any] = run.unfinished_steps if isinstance(record, UnfinishedStep) else run.invocations
         with self.writing(run) as db:
             _insert_record(db, run, len(records), record)
         records.append(record)
@@ -397,7 +409,7 @@ class Store:
 
 def branch_of(run: Run, at: int, cause: str) -> Run:
     """Returns a new branch of the run that ends at snapshot `at`. It is not stored yet."""
-    halt = run.halt_at(at)
+    unfinished = run.unfinished_step_at(at)
     used = len(run.invocations) if at == len(run.snapshots) - 1 else run.snapshots[at].invocation + 1
     return replace(
         run,
@@ -413,11 +425,14 @@ def branch_of(run: Run, at: int, cause: str) -> Run:
         tally=None,
         snapshots=run.snapshots.until(at + 1) if isinstance(run.snapshots, Timeline) else run.snapshots[: at + 1],
         invocations=run.invocations[:used],
-        halts=[*(other for other in run.halts if other.last < at), *([halt] if halt else [])],
+        unfinished_steps=[
+            *(other for other in run.unfinished_steps if other.last < at),
+            *([unfinished] if unfinished else []),
+        ],
     )
 
 
-def _latest_activity(db: sqlite3.Connection) -> Latest:
+def _latest_activity(db: sqlite3.Connection) -> StoreActivity:
     count, line = db.execute("SELECT (SELECT count(*) FROM runs), (SELECT max(line) FROM runs)").fetchone()
     owners = db.execute("SELECT owner, count(*) FROM runs WHERE owner IS NOT NULL GROUP BY owner").fetchall()
     running = sum(runs for process, runs in owners if _is_alive(process))
@@ -427,7 +442,7 @@ def _latest_activity(db: sqlite3.Connection) -> Latest:
     run, graph, thread, updated = db.execute(query).fetchone() or (None, "", None, 0.0)
     stamp = f"{count} {line} {running} {updated}"
     graphs = frozenset(name for (name,) in db.execute("SELECT DISTINCT graph FROM runs"))
-    return Latest(stamp, graphs, is_recording=running > 0, run=run, graph=graph, thread=thread, updated=updated)
+    return StoreActivity(stamp, graphs, is_recording=running > 0, run=run, graph=graph, thread=thread, updated=updated)
 
 
 def _stored(run: Run) -> StoredSnapshots:

@@ -22,7 +22,7 @@ from statereel.checks.checker import Checker
 from statereel.compat.names import START
 from statereel.errors import Refused, StoreError
 from statereel.model.changes import changes_between
-from statereel.model.records import EditNote, Failure, Halt, Outcome, Snapshot, Task, stopped
+from statereel.model.records import EditNote, Failure, Outcome, Snapshot, Task, UnfinishedStep, stopped
 from statereel.model.run import Run, Timeline
 from statereel.model.run_names import prompt_in
 from statereel.storage import Store, home
@@ -130,7 +130,7 @@ class _Runs:
             if summary.id not in self._loaded:
                 self._loaded[summary.id] = self._store.load(summary.id)
             run = self._loaded[summary.id]
-            if run.is_watched and run.invocations[-1].watched and run.snapshots:
+            if run.is_traced and run.invocations[-1].watched and run.snapshots:
                 yield run
 
 
@@ -247,7 +247,7 @@ class _CollectedCall:
             self._is_marked = True
 
     def _store_events(self, store: Store, may_wait: bool) -> None:
-        with store.at_once():
+        with store.one_transaction():
             if self.run is None:
                 self.run = self._begin(store, may_wait)
                 self._checker = Checker(store, self.run)
@@ -273,7 +273,7 @@ class _CollectedCall:
             store.create(run)
             return run
         run = store.claim(position.run, position.at, position.cause, by_program=True)
-        unfinished = run.halt_at(position.at) if invocation.kind != "turn" else None
+        unfinished = run.unfinished_step_at(position.at) if invocation.kind != "turn" else None
         self._earlier_tasks = {
             task.id: task for step in (unfinished.steps if unfinished else ()) for task in step.tasks
         }
@@ -310,7 +310,7 @@ class _CollectedCall:
     def _end(self, store: Store, run: Run, ended: Ended) -> None:
         unfinished = ended.unfinished
         if unfinished is None and ended.outcome.error:
-            unfinished = Halt(0, error=ended.outcome.error)
+            unfinished = UnfinishedStep(0, error=ended.outcome.error)
         if unfinished:
             unfinished.last = len(run.snapshots) - 1
             for step in unfinished.steps:

@@ -16,7 +16,7 @@ from typing import IO, Any, NamedTuple
 
 import ormsgpack
 
-from statereel.model.records import Halt, Invocation, Outcome, Snapshot, from_json, to_json
+from statereel.model.records import Invocation, Outcome, Snapshot, UnfinishedStep, from_json, to_json
 from statereel.model.values import Node, Ref
 
 FOLDER_VARIABLE = "STATEREEL_RECORDING"
@@ -68,7 +68,7 @@ class Ended:
     """The last event of a call. Its snapshot indexes count from the start of the call, not of the run."""
 
     outcome: Outcome
-    unfinished: Halt | None = None
+    unfinished: UnfinishedStep | None = None
 
 
 @dataclass

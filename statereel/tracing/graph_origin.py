@@ -29,7 +29,7 @@ from statereel.errors import Refused
 from statereel.loading.definition import roles_of
 from statereel.model.records import Target
 from statereel.project.langgraph_json import PROJECT_FILE, Project
-from statereel.project.targets import Call
+from statereel.project.targets import TargetCall
 
 _MODULE_LEVEL = "<module>"
 _MOST_ENTRIES = 8
@@ -374,7 +374,7 @@ def _arguments(function: Any, entry: _StackEntry, call: ast.Call | None) -> list
 
     Returns None if one is an object that statereel does not supply, or looks like an API key.
     """
-    roles, written, given = roles_of(function, Call()), [], _given_by(call, [name for name, _ in entry.arguments])
+    roles, written, given = roles_of(function, TargetCall()), [], _given_by(call, [name for name, _ in entry.arguments])
     for name, argument in entry.arguments:
         role = roles.get(name)
         is_supplied = role in ("checkpointer", "store", "runtime") or (role == "config" and argument.is_dict)

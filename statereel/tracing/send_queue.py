@@ -195,7 +195,7 @@ A forked child keeps its parent's, since dropping it would warn of a running pro
 _making = threading.Lock()
 
 
-def outbox() -> SendQueue:
+def current_queue() -> SendQueue:
     """Returns this process's send queue, and creates it on first use."""
     with _making:
         if os.getpid() not in _queues:

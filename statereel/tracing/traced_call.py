@@ -25,18 +25,27 @@ from statereel.compat.loop import Loop
 from statereel.compat.patches.compiled_graphs import graph_of, intercept_other_calls, patch_compiling
 from statereel.compat.patches.install import install
 from statereel.compat.selfcheck import versions
-from statereel.loading.describe import described
+from statereel.loading.describe import cached_description
 from statereel.loading.importing import clock_now
 from statereel.model.graph import holds_placeholder
-from statereel.model.records import Failure, Halt, Invocation, InvocationKind, Outcome, Snapshot, prepare_json, stopped
+from statereel.model.records import (
+    Failure,
+    Invocation,
+    InvocationKind,
+    Outcome,
+    Snapshot,
+    UnfinishedStep,
+    prepare_json,
+    stopped,
+)
 from statereel.model.run import Position, checkpoint_of
 from statereel.model.values import Node, Ref, Values
 from statereel.recording.failures import failure_of, own_fault
 from statereel.recording.recorder import Recorder
-from statereel.recording.steps import Lane
+from statereel.recording.steps import NamespaceRecorder
 from statereel.tracing.events import Began, Ended, Event, Restored
 from statereel.tracing.graph_origin import Calling, calling_now, note_compiled, origin_of
-from statereel.tracing.send_queue import FALLEN_BEHIND, is_on_event_loop, outbox, own_fault_notice
+from statereel.tracing.send_queue import FALLEN_BEHIND, current_queue, is_on_event_loop, own_fault_notice
 
 _call_numbers = count(1)
 _block_numbers = count(1)
@@ -47,7 +56,7 @@ class TracedCall(Recorder):
 
     def __init__(self, loop: Loop, graph: Pregel, home: str | None, block: int | None) -> None:
         super().__init__(Values(), Position([]), count=0)
-        self._id, self._run_id, self._queue = next(_call_numbers), loop.run_id, outbox()
+        self._id, self._run_id, self._queue = next(_call_numbers), loop.run_id, current_queue()
         self._is_async = loop.is_async
         configurable = loop.configurable()
         thread = configurable.get("thread_id")
@@ -97,7 +106,7 @@ class TracedCall(Recorder):
     ) -> Event:
         """Adds the graph's description and target. That reads source files, so it runs on the send queue's thread."""
         origin, invocation = origin_of(graph, calling, served_as), began.invocation
-        invocation.info, described_in = described(graph, is_async=self._is_async, has_store=has_store)
+        invocation.info, described_in = cached_description(graph, is_async=self._is_async, has_store=has_store)
         began.graph, invocation.target, invocation.module = origin.name, origin.target, origin.module
         invocation.versions = versions()
         return Event(self._id, began, nodes | described_in)
@@ -110,7 +119,7 @@ class TracedCall(Recorder):
 
     # As it runs
 
-    def observe(self, loop: Loop) -> Lane | None:
+    def observe(self, loop: Loop) -> NamespaceRecorder | None:
         with self.lock:
             namespace = super().observe(loop)
             if (
@@ -155,7 +164,7 @@ class TracedCall(Recorder):
     def _end_with(self, output: Any) -> None:
         with self.lock:
             outcome = self.returned(output) if "" in self.position.latest else Outcome("done")
-            ended = self._ended(outcome, None if outcome.status == "done" else self.halt(None, failed=False))
+            ended = self._ended(outcome, None if outcome.status == "done" else self.unfinished_step(None, failed=False))
             self._queue.post(ended)
             self.is_over = True
         self._wait_if_allowed()
@@ -165,7 +174,7 @@ class TracedCall(Recorder):
             with self.lock:
                 if isinstance(error, Exception) and not isinstance(error, GraphBubbleUp):
                     failure = failure_of(error)
-                    return self._ended(Outcome("failed", error=failure), self.halt(failure, failed=True))
+                    return self._ended(Outcome("failed", error=failure), self.unfinished_step(failure, failed=True))
                 return self._left(error)
         except Exception as fault:
             self._queue.say(own_fault_notice(fault))
@@ -176,7 +185,7 @@ class TracedCall(Recorder):
 
         That is not always a stop: a program may quit reading a stream once it has seen the final state or an interrupt.
         """
-        unfinished, root = self.halt(None, failed=False), self.position.latest.get("")
+        unfinished, root = self.unfinished_step(None, failed=False), self.position.latest.get("")
         if root and not root.next:
             return self._ended(Outcome("done"), None)
         if unfinished.interrupts:
@@ -184,9 +193,9 @@ class TracedCall(Recorder):
         unfinished.error = stopped(_why_left(error))
         return self._ended(Outcome("stopped", error=unfinished.error), unfinished)
 
-    def _ended(self, outcome: Outcome, unfinished: Halt | None) -> Event:
+    def _ended(self, outcome: Outcome, unfinished: UnfinishedStep | None) -> Event:
         outcome.interrupts = unfinished.interrupts if unfinished else []
-        self.lanes.clear()  # they point back here, and hold the program's state
+        self.namespaces.clear()  # they point back here, and hold the program's state
         return Event(self._id, Ended(outcome, unfinished), self._new_nodes())
 
     def failed(self, error: Exception) -> None:
@@ -289,7 +298,7 @@ def _send_before_a_raised_signal() -> None:
     @wraps(original)
     def raise_signal(number: int, /) -> None:
         if signal.getsignal(number) is signal.SIG_DFL:
-            outbox().wait_until_sent()
+            current_queue().wait_until_sent()
         original(number)
 
     signal.raise_signal = raise_signal
@@ -342,9 +351,9 @@ def _current() -> Block | None:
 def _trace(loop: Loop) -> TracedCall | None:
     try:
         block, graph = _current(), graph_of(loop)
-        if block is None or graph is None or not outbox().has_room():
+        if block is None or graph is None or not current_queue().has_room():
             return None
         return TracedCall(loop, graph, home=block.home, block=block.id)
     except Exception as error:
-        outbox().say(own_fault_notice(error))
+        current_queue().say(own_fault_notice(error))
         return None

@@ -126,7 +126,7 @@ def _status(run: Run, end: int) -> Status:
     """Returns the status that the run had just before snapshot `end` was made."""
     if end == len(run.outline):
         return run.status
-    unfinished = next((unfinished for unfinished in reversed(run.halts) if unfinished.last == end - 1), None)
+    unfinished = next((unfinished for unfinished in reversed(run.unfinished_steps) if unfinished.last == end - 1), None)
     if unfinished and unfinished.error:
         return "failed" if unfinished.error.traceback else "stopped"
     return "paused" if unfinished or run.outline[end - 1].next else "done"

@@ -12,9 +12,9 @@ from typing import Literal, NamedTuple, TypedDict
 
 from statereel.compat.names import INTERRUPT, RESUME
 from statereel.errors import Refused
-from statereel.model.compare import Row, align, first_parting
+from statereel.model.compare import AlignedRow, align, first_divergence
 from statereel.model.json_text import dumps
-from statereel.model.records import Halt, Snapshot, Unfinished
+from statereel.model.records import PendingTasks, Snapshot, UnfinishedStep
 from statereel.model.run import Run
 from statereel.model.values import Ref
 from statereel.view.comparison import Cell, Comparison, Sheet, SheetSection, changed_alike, describe_snapshot, label_of
@@ -130,7 +130,7 @@ class AlignedFrames(FrameSource):
     def __init__(self, left: Run, right: Run) -> None:
         self._rows = align(left, right)
         super().__init__([left, right], [_slider("Both runs", "position", range(len(self._rows)))])
-        self.first_difference = first_parting(left, right, self._rows)
+        self.first_difference = first_divergence(left, right, self._rows)
         self._comparison = Comparison(left, right)
         self._marking = Comparison(left, right)  # for `likeness`, which reads other positions and needs its own cache
         self._backward_positions = _backward_positions(self._rows)
@@ -168,7 +168,7 @@ class AlignedFrames(FrameSource):
         return "differ" if all(changed_alike(one, other, name) for name in fields) else "part"
 
 
-def _backward_positions(rows: list[Row]) -> set[int]:
+def _backward_positions(rows: list[AlignedRow]) -> set[int]:
     """Returns the positions at which the right run goes back to an earlier snapshot."""
     positions, furthest = set(), -1
     for position, row in enumerate(rows):
@@ -323,18 +323,18 @@ def _is_streamed(run: Run, snapshot: Snapshot, fields: list[str]) -> bool:
     return bool(_streamed(run, snapshot, [ClientField("", name, _NONE) for name in fields]))
 
 
-def _pause_after(run: Run, snapshot: Snapshot) -> tuple[Halt, Unfinished] | None:
-    for unfinished in reversed(run.halts):
+def _pause_after(run: Run, snapshot: Snapshot) -> tuple[UnfinishedStep, PendingTasks] | None:
+    for unfinished in reversed(run.unfinished_steps):
         for step in unfinished.steps:
             if step.at == snapshot.index and not step.carried and unfinished.error is None:
                 return unfinished, step
     return None
 
 
-def _output(run: Run, unfinished: Halt) -> list[ClientField]:
+def _output(run: Run, unfinished: UnfinishedStep) -> list[ClientField]:
     """Returns what invoke() really returned at this pause. Only the latest invocation's output is stored."""
     ref, table = run.outcome.output, run.table
-    if unfinished is not run.halts[-1] or run.status != "paused" or ref is None:
+    if unfinished is not run.unfinished_steps[-1] or run.status != "paused" or ref is None:
         return []
     if table.kind(ref) == "dict":
         return [ClientField("", name, value) for name, value in table.entries(ref).items()]

@@ -12,7 +12,7 @@ from typing import Any, NotRequired, TypedDict
 
 from statereel.compat.names import is_middleware_node
 from statereel.model.messages import Message, calls_of, text_of
-from statereel.model.records import Change, Snapshot, Source, Task, parent_of
+from statereel.model.records import Change, Snapshot, SnapshotSource, Task, parent_of
 from statereel.model.run import Outline, Run
 from statereel.model.run_names import edit_name
 from statereel.model.values import Ref, Values, excerpt
@@ -33,7 +33,7 @@ _MOST_PROMPTS = 500
 class Entry(TypedDict):
     """What the outline knows of a snapshot."""
 
-    source: Source
+    source: SnapshotSource
     path: NotRequired[list[str]]
     names: NotRequired[list[str]]
     """For each node of `path`, the name of the graph that it called, or ""."""
@@ -199,7 +199,7 @@ def _tokens(usage: dict[str, int]) -> int:
 
 def _read_whole(run: Run) -> Overview:
     pending_tasks: dict[int, list[list[Task]]] = {}
-    for unfinished in run.halts:
+    for unfinished in run.unfinished_steps:
         for step in unfinished.steps:
             if not step.carried:
                 pending_tasks.setdefault(step.at, []).append(step.tasks)

@@ -7,20 +7,20 @@ from typing import Any, NotRequired, TypedDict, cast
 from statereel.model import json_text
 from statereel.model.approvals import Action, Approval, DecisionType, approval_in
 from statereel.model.calls import Call, Miss, ReplayMode, kind_of, name_of
-from statereel.model.continuation import default_live, default_replay, goes_back, run_departures
+from statereel.model.continuation import default_live, default_replay, run_departures, would_rerun
 from statereel.model.graph import GraphInfo, holds_placeholder
 from statereel.model.json_output import interpreter_of
 from statereel.model.misses import miss_choices, miss_headline, miss_parts
 from statereel.model.python_source import invocation_python
 from statereel.model.records import (
     Failure,
-    Halt,
     Interrupt,
     Invocation,
     InvocationKind,
     Outcome,
     Snapshot,
     Task,
+    UnfinishedStep,
     to_data,
 )
 from statereel.model.run import Run, RunSummary
@@ -195,7 +195,7 @@ def run_payload(run: Run, family: list[RunSummary], held: Held | None = None, ne
         viewOnly=run.view_only,
         isExample=run.pristine,
         branches=branch_tree(family),
-        stamp=f"{run.status} {len(run.invocations)} {len(run.halts)}",
+        stamp=f"{run.status} {len(run.invocations)} {len(run.unfinished_steps)}",
     )
     # Only the records about continuing depend on where the run ends, and a running run cannot be continued.
     records = _records(run) if run.status != "running" or head["stamp"] != held.stamp else None
@@ -225,14 +225,14 @@ def _nearest(indexes: range, near: int) -> list[int]:
 
 
 def _records(run: Run) -> Records:
-    asked = {last: run.question_at(last) for last in {unfinished.last for unfinished in run.halts}}
+    asked = {last: run.question_at(last) for last in {unfinished.last for unfinished in run.unfinished_steps}}
     return {
         "invocations": [_invocation(run, invocation) for invocation in run.invocations],
         "graphs": {item.info: _graph(run, item) for item in run.invocations},
         "pending": {at: [to_data(task) for task in tasks] for at, tasks in run.pending().items()},
         "failures": {
             s.at: to_data(error)
-            for unfinished in run.halts
+            for unfinished in run.unfinished_steps
             for s in unfinished.steps
             if (error := run.failure_after(s.at))
         },
@@ -240,7 +240,7 @@ def _records(run: Run) -> Records:
         "misses": {at: _miss(run, miss) for at in asked if (miss := run.miss_at(at))},
         "departures": run_departures(run),
         "reuse": {
-            "atEnd": _default_reuse(run, goes_back(run, len(run.snapshots) - 1)),
+            "atEnd": _default_reuse(run, would_rerun(run, len(run.snapshots) - 1)),
             "goingBack": _default_reuse(run, is_going_back=True),
             "harmless": _default_reuse(run, is_going_back=False),
         },
@@ -291,17 +291,17 @@ def _graph(run: Run, invocation: Invocation) -> SentGraph:
     return {"root": to_data(info.graph), "hasSource": bool(info.source)}
 
 
-def questions(run: Run, unfinished: Halt) -> Questions:
+def questions(run: Run, unfinished: UnfinishedStep) -> Questions:
     """Describes the interrupts of an unfinished step, and any answers that they got."""
     return Questions(
         interrupts=[_question(run, unfinished, item) for item in unfinished.interrupts],
         predateEdit=unfinished.is_carried,
-        answerFailed=unfinished is not run.halt_at(unfinished.last),
+        answerFailed=unfinished is not run.unfinished_step_at(unfinished.last),
         answers=[json_text.dumps(answer) for answer in _answers(run, unfinished)],
     )
 
 
-def _answers(run: Run, unfinished: Halt) -> list[object]:
+def _answers(run: Run, unfinished: UnfinishedStep) -> list[object]:
     if unfinished.last == len(run.snapshots) - 1:
         return []
     ids, found = [item.id for item in unfinished.interrupts], []
@@ -313,7 +313,7 @@ def _answers(run: Run, unfinished: Halt) -> list[object]:
     return found
 
 
-def _question(run: Run, unfinished: Halt, item: Interrupt) -> Question:
+def _question(run: Run, unfinished: UnfinishedStep, item: Interrupt) -> Question:
     approval = approval_in(run.view(item.value), run.view(item.response_schema))
     return Question(
         id=item.id,
@@ -324,7 +324,7 @@ def _question(run: Run, unfinished: Halt, item: Interrupt) -> Question:
     )
 
 
-def _asked_at(run: Run, unfinished: Halt, item: Interrupt) -> int:
+def _asked_at(run: Run, unfinished: UnfinishedStep, item: Interrupt) -> int:
     """Returns the snapshot before the innermost step that an interrupt stopped. It also stops every parent graph."""
     stopped = [
         step.at

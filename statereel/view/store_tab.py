@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple, TypedDict
 
 from statereel.model.json_text import dumps
-from statereel.model.long_term_store import Place, StoreKind, Use, place_of, store_kind, uses, writes
+from statereel.model.long_term_store import ItemKey, StoreKind, Use, place_of, store_kind, uses, writes
 from statereel.model.run import Run
 from statereel.model.values import Ref, Values
 from statereel.view.snapshot_payload import Valued, values_in
@@ -58,7 +58,7 @@ def memory(run: Run) -> Memory | None:
     used = writes(run) if kind == "supplied" else sorted(uses(run), key=lambda use: use.access.order)
     if not (held or used or (kind == "supplied" and any(uses(run)))):
         return None
-    versions: dict[Place, list[ItemVersion]] = defaultdict(list)
+    versions: dict[ItemKey, list[ItemVersion]] = defaultdict(list)
     for access in held:
         start = ItemVersion(since=BEFORE_THE_RUN, value=access.value, how="held", at=0, by=None, isUnfinished=False)
         versions[place_of(access)].append(start)
@@ -73,9 +73,9 @@ def memory(run: Run) -> Memory | None:
     return Memory(kind=kind, items=items, last=len(run.snapshots) - 1, **values_in(run.table, items, sent_refs=()))
 
 
-def _observations(table: Values, used: list[Use]) -> dict[Place, list[_Seen]]:
+def _observations(table: Values, used: list[Use]) -> dict[ItemKey, list[_Seen]]:
     """Returns, for each item, every write and every read of a value that the run's own writes do not explain."""
-    observed: dict[Place, list[_Seen]] = defaultdict(list)
+    observed: dict[ItemKey, list[_Seen]] = defaultdict(list)
     for use in used:
         for place, value in _shown_by(table, use):
             earlier = observed[place]
@@ -88,7 +88,7 @@ def _observations(table: Values, used: list[Use]) -> dict[Place, list[_Seen]]:
     return observed
 
 
-def _shown_by(table: Values, use: Use) -> Iterator[tuple[Place, Ref | None]]:
+def _shown_by(table: Values, use: Use) -> Iterator[tuple[ItemKey, Ref | None]]:
     """Yields each item that a store access read or wrote, with its value."""
     access = use.access
     if access.op in ("get", "put", "delete"):

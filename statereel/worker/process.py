@@ -17,13 +17,13 @@ from typing import IO, TYPE_CHECKING, Any
 from statereel.bridge import host
 from statereel.compat import selfcheck
 from statereel.errors import Refused, broken_environment
-from statereel.loading.source_files import SOURCES, last_own_line
+from statereel.loading.source_files import SOURCE_FILES, last_own_line
 from statereel.model import requests
 from statereel.model.records import Failure, Snapshot, from_data, to_data
 from statereel.model.run import Run
 
 if TYPE_CHECKING:
-    from statereel.execution.session import Previewed
+    from statereel.execution.session import PreviewCache
 
 Send = Callable[[dict[str, Any]], None]
 Jobs = queue.Queue[tuple[dict[str, Any], list[Failure]]]
@@ -68,17 +68,17 @@ def main(preload: list[str]) -> None:
         jobs.get()
         send({"refused": problem, "unfit": True})
         _exit_now()
-    SOURCES.watch(send)
+    SOURCE_FILES.watch(send)
 
-    from statereel.execution.session import Previewed
+    from statereel.execution.session import PreviewCache
     from statereel.worker import debugger
 
-    previewed = None
+    preview_cache = None
     while True:
         job, stop = jobs.get()
-        previewed = (previewed or Previewed()) if job["kind"] == requests.PreviewEdit.__name__ else None
+        preview_cache = (preview_cache or PreviewCache()) if job["kind"] == requests.PreviewEdit.__name__ else None
         debugger.attach(debugger.Console(lambda prompt: ask({"prompt": prompt}), job["is_attended"], stop))
-        answer = _answer(job, stop, send, previewed)
+        answer = _answer(job, stop, send, preview_cache)
         sys.stdout.flush()
         send(answer)
 
@@ -138,13 +138,14 @@ def _exit_now() -> None:
         os._exit(0)
 
 
-def _answer(job: dict[str, Any], stop: list[Failure], send: Send, previewed: "Previewed | None") -> dict[str, Any]:
+def _answer(
+    job: dict[str, Any], stop: list[Failure], send: Send, preview_cache: "PreviewCache | None"
+) -> dict[str, Any]:
     from statereel.execution.actions import perform
-    from statereel.execution.runner import Progress
-    from statereel.execution.session import Session
+    from statereel.execution.session import ProgressHooks, Session
     from statereel.storage import Store
 
-    progress = Progress(
+    progress = ProgressHooks(
         started=lambda run: send({"started": run.id}),
         snapshot=lambda snapshot: send({"snapshot": snapshot.index}),
         token=(lambda text: send({"token": text})) if job["tokens"] else None,
@@ -153,7 +154,11 @@ def _answer(job: dict[str, Any], stop: list[Failure], send: Send, previewed: "Pr
     try:
         request = from_data(getattr(requests, job["kind"]), job["request"])
         with Store(Path(job["home"])) as store:
-            return {"result": _result(perform(Session(store, progress, previewed=previewed, is_alone=True), request))}
+            return {
+                "result": _result(
+                    perform(Session(store, progress, preview_cache=preview_cache, is_alone=True), request)
+                )
+            }
     except Exception as error:
         return {"refused": _explained(error)}
 
@@ -162,5 +167,5 @@ def _result(result: Any) -> Any:
     if isinstance(result, Run):
         return result.id
     if isinstance(result, Snapshot):
-        return to_data(requests.Preview.of(result))
+        return to_data(requests.PreviewResult.of(result))
     return [to_data(item) for item in result] if isinstance(result, list) else to_data(result)

@@ -136,7 +136,7 @@ def test_the_runs_page_lists_new_runs_and_holds_still_for_a_selection(screen):
 def test_the_runs_page_shows_the_newest_thousand_until_asked_for_all(screen):
     run = ask("many")
     with Store() as store:
-        store.add_whole([replace(run, id=new_id(), tree=new_id()) for _ in range(1000)])
+        store.add_finished_runs([replace(run, id=new_id(), tree=new_id()) for _ in range(1000)])
     screen.open(page="runs").shows("1,001 runs.")
     grid = screen.page.locator("[role=grid]")
     expect(grid).to_have_attribute("aria-rowcount", "1001")  # with the headings

@@ -11,9 +11,9 @@ from langgraph.graph import add_messages
 from playwright.sync_api import expect
 
 import statereel
-from statereel.codec.serialization import revive
+from statereel.codec.serialization import deserialize
 from statereel.loading.definition import Definition
-from statereel.loading.load import Settings, load
+from statereel.loading.load import GraphSettings, load
 from statereel.model.messages import text_of
 from statereel.project.targets import demo_target
 
@@ -49,7 +49,7 @@ REDRAW = """async () => {
 
 
 def live(snapshot):
-    return {name: revive(snapshot.table, ref) for name, ref in snapshot.state.items()}
+    return {name: deserialize(snapshot.table, ref) for name, ref in snapshot.state.items()}
 
 
 def gist(messages):
@@ -62,13 +62,13 @@ def check_against_langgraph(run):
         old, new = live(before), live(after)
         merged = old["messages"]
         for write in (write for change in after.changes if change.field == "messages" for write in change.writes):
-            merged = add_messages(merged, revive(run.table, write.value))
+            merged = add_messages(merged, deserialize(run.table, write.value))
         assert merged == new["messages"]
         if after.source == "step":
             assert after.nodes == before.next
         if after.nodes == ["model"]:
             invocation = run.invocations[after.invocation]
-            with load(Definition.of(demo_target(run.graph)), Settings()) as loaded:
+            with load(Definition.of(demo_target(run.graph)), GraphSettings()) as loaded:
                 graph = loaded.graph.copy({"checkpointer": InMemorySaver()})
                 config, context = {"configurable": {"thread_id": "1"}}, run.view(invocation.context)
                 made = graph.invoke(old, config, context=context, interrupt_after=["model"])

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, NotRequired
 
 import statereel.view
-from statereel.checks.repairs import Mend
+from statereel.checks.repairs import Repair
 from statereel.model.calls import ReplayMode
 from statereel.model.records import Finding
 from statereel.model.values import Ref
@@ -37,7 +37,7 @@ class _Writer:
     def __init__(self):
         shapes = list(_typed_dicts())
         self.additions = {kind.extends.record: kind for kind in shapes if hasattr(kind, "extends")}
-        self.todo = [*(kind for kind in shapes if not hasattr(kind, "extends")), Finding, Mend]
+        self.todo = [*(kind for kind in shapes if not hasattr(kind, "extends")), Finding, Repair]
 
     def text(self):
         aliases = {"Ref": "string", "ReplayMode": self.type(ReplayMode)}

@@ -50,7 +50,7 @@ def counting_run(length, status="paused"):
         while len(snapshots) < length:
             snapshots.append(step_after(run.table, snapshots[-1], like=snapshots[1]))
         run = replace(run, id=new_id(), snapshots=snapshots, outcome=Outcome(status))
-        store.add_whole([run])
+        store.add_finished_runs([run])
         return store.load(run.id)
 
 

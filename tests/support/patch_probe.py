@@ -15,7 +15,7 @@ from langgraph.store.memory import InMemoryStore
 
 import statereel
 from statereel.compat.patches import install
-from statereel.compat.patches.persistence import guard_every_saver, watch_every_class
+from statereel.compat.patches.persistence import patch_every_checkpointer, patch_every_store
 from statereel.compat.versions import subclasses_of
 from statereel.tracing.traced_call import record_everything
 from statereel.worker import debugger
@@ -54,8 +54,8 @@ def record_a_graph():
 
 
 def add_store_overlay():
-    watch_every_class()
-    guard_every_saver()
+    patch_every_store()
+    patch_every_checkpointer()
 
 
 ACTIONS = {

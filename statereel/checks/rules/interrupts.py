@@ -7,7 +7,7 @@ from itertools import pairwise
 from statereel.checks.check import Check
 from statereel.checks.fixes import make_fix
 from statereel.checks.inspection import join_names, node_info, node_path
-from statereel.model.records import Finding, Halt, Severity, Task
+from statereel.model.records import Finding, Severity, Task, UnfinishedStep
 from statereel.model.run import Run
 
 _LIKE_AN_ID = re.compile(r"[0-9a-f]{32}")
@@ -39,7 +39,7 @@ class PauseAbandoned(Check):
     """Finds a new input on a paused thread. It starts a new turn, and the waiting nodes never run."""
 
     def conclude(self, run: Run) -> Iterator[Finding]:
-        pauses = {unfinished.last: unfinished for unfinished in run.halts}
+        pauses = {unfinished.last: unfinished for unfinished in run.unfinished_steps}
         for invocation in run.invocations:
             at, unfinished = invocation.first, pauses.get(invocation.first - 1)
             if invocation.kind != "turn" or unfinished is None or unfinished.error or at >= len(run.snapshots):
@@ -68,7 +68,7 @@ class ResumeIgnored(Check):
     def conclude(self, run: Run) -> Iterator[Finding]:
         first = run.invocations[0]
         if first.watched and first.is_from_nothing:
-            for unfinished in run.halts:
+            for unfinished in run.unfinished_steps:
                 if unfinished.interrupts:
                     message = "The graph paused, but it has no checkpointer, so nothing is kept to resume from."
                     fix = make_fix(
@@ -77,12 +77,12 @@ class ResumeIgnored(Check):
                     yield _resume_finding(unfinished, "warning", message, fix)
         yield from _old_answer_reused(run)
         answers = {item.first - 1: item.input for item in run.invocations if item.kind == "resume"}
-        for asked, after in pairwise(run.halts):
+        for asked, after in pairwise(run.unfinished_steps):
             if asked.interrupts and asked.last == after.last and asked.last in answers:
                 yield from _had_no_effect(asked, after, run.view(answers[asked.last]))
 
 
-def _resume_finding(unfinished: Halt, severity: Severity, message: str, fix: str) -> Finding:
+def _resume_finding(unfinished: UnfinishedStep, severity: Severity, message: str, fix: str) -> Finding:
     return Finding(
         "resume-ignored", severity, unfinished.last, None, unfinished.interrupts[0].node or None, message, fix
     )
@@ -90,7 +90,7 @@ def _resume_finding(unfinished: Halt, severity: Severity, message: str, fix: str
 
 def _old_answer_reused(run: Run) -> Iterator[Finding]:
     """Finds where a traced program continued without an answer, and the waiting interrupt returned anyway."""
-    pauses = {unfinished.last: unfinished for unfinished in run.halts}
+    pauses = {unfinished.last: unfinished for unfinished in run.unfinished_steps}
     later = {item.first: item for item in run.invocations}
     for at, invocation in later.items():
         unfinished = pauses.get(at - 1)
@@ -114,7 +114,7 @@ def _old_answer_reused(run: Run) -> Iterator[Finding]:
             )
 
 
-def _had_no_effect(asked: Halt, after: Halt, answer: object) -> Iterator[Finding]:
+def _had_no_effect(asked: UnfinishedStep, after: UnfinishedStep, answer: object) -> Iterator[Finding]:
     if after.error and "multiple pending interrupts" in after.error.message:
         message = f"{len(asked.interrupts)} interrupts were waiting, and the resume did not say which it answers."
         yield _resume_finding(asked, "error", message, _BY_ID)

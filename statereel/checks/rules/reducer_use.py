@@ -21,7 +21,7 @@ from statereel.checks.inspection import (
 from statereel.model.changes import is_overwrite, skipped
 from statereel.model.graph import FieldInfo, GraphInfo
 from statereel.model.json_text import cut
-from statereel.model.records import Failure, Finding, Severity, Snapshot, Task, Unfinished
+from statereel.model.records import Failure, Finding, PendingTasks, Severity, Snapshot, Task
 from statereel.model.run import Run
 from statereel.model.values import Ref, excerpt
 
@@ -31,7 +31,7 @@ _MOST_LISTED = 4
 _TaskWrites = list[tuple[Task, Ref]]
 
 
-def _writes_to(step: Unfinished, name: str) -> _TaskWrites:
+def _writes_to(step: PendingTasks, name: str) -> _TaskWrites:
     return [(task, ref) for task in step.tasks for written, ref in task.writes if written == name]
 
 
@@ -46,7 +46,7 @@ class ConflictingWrites(Check):
     """Explains the error that LangGraph raises when a field without a reducer gets several writes in one step."""
 
     def conclude(self, run: Run) -> Iterator[Finding]:
-        for unfinished in run.halts:
+        for unfinished in run.unfinished_steps:
             if (
                 unfinished.error
                 and unfinished.error.type == "InvalidUpdateError"
@@ -56,7 +56,7 @@ class ConflictingWrites(Check):
                     yield from _conflicts(run, step, named=clash[1])
 
 
-def _conflicts(run: Run, step: Unfinished, named: str) -> Iterator[Finding]:
+def _conflicts(run: Run, step: PendingTasks, named: str) -> Iterator[Finding]:
     graph = run.graph_at(run.snapshots[step.at])
     single = {item.name for item in graph.fields if item.channel == "LastValue"} if graph else set()
     made = {name: writes for name in sorted(single | {named}) if len(writes := _writes_to(step, name)) > 1}
@@ -69,7 +69,7 @@ def _conflicts(run: Run, step: Unfinished, named: str) -> Iterator[Finding]:
         yield Finding("conflicting-writes", "error", step.at, name, writes[0][0].node, message, fix)
 
 
-def _fix_for_conflict(run: Run, step: Unfinished, graph: GraphInfo | None, name: str, writes: _TaskWrites) -> str:
+def _fix_for_conflict(run: Run, step: PendingTasks, graph: GraphInfo | None, name: str, writes: _TaskWrites) -> str:
     old = run.snapshots[step.at].state.get(name)
     idle = [task for task, ref in writes if ref == old]
     node = graph.find_node(idle[0].node) if graph and idle else None
@@ -99,7 +99,7 @@ class UpdateRefused(Check):
     """
 
     def conclude(self, run: Run) -> Iterator[Finding]:
-        for unfinished in run.halts:
+        for unfinished in run.unfinished_steps:
             error = unfinished.error
             if error is None or not unfinished.steps or unfinished.is_carried or _CLASH.match(error.message):
                 continue
@@ -111,7 +111,7 @@ class UpdateRefused(Check):
                         yield from _no_update(run, step, task, task.error)
 
 
-def _no_update(run: Run, step: Unfinished, task: Task, error: Failure) -> Iterator[Finding]:
+def _no_update(run: Run, step: PendingTasks, task: Task, error: Failure) -> Iterator[Finding]:
     graph = run.graph_at(run.snapshots[step.at])
     node = graph.find_node(task.node) if graph else None
     if node and node.subgraph:
@@ -129,7 +129,7 @@ def _no_update(run: Run, step: Unfinished, task: Task, error: Failure) -> Iterat
     yield Finding("update-refused", "error", step.at, None, task.node, message, fix)
 
 
-def _refused_by_reducer(run: Run, step: Unfinished, error: Failure) -> Iterator[Finding]:
+def _refused_by_reducer(run: Run, step: PendingTasks, error: Failure) -> Iterator[Finding]:
     table, snapshot, name = run.table, run.snapshots[step.at], error.channel
     graph = run.graph_at(snapshot)
     info, writes, old = graph.find_field(name) if graph else None, _writes_to(step, name), snapshot.state.get(name)

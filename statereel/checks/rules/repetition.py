@@ -155,7 +155,7 @@ class EndlessLoop(Check):
     """Finds a loop that hit the step limit. If its router kept reading the same values, more steps would not help."""
 
     def conclude(self, run: Run) -> Iterator[Finding]:
-        for unfinished in run.halts:
+        for unfinished in run.unfinished_steps:
             limit = unfinished.error.type if unfinished.error and unfinished.last >= 0 else None
             if limit not in ("GraphRecursionError", "StepLimit"):
                 continue

@@ -250,7 +250,7 @@ class InvalidState(Check):
         return ()
 
     def conclude(self, run: Run) -> Iterator[Finding]:
-        rejected_next = {step.at for unfinished in run.halts for step in unfinished.steps if step.invalid}
+        rejected_next = {step.at for unfinished in run.unfinished_steps for step in unfinished.steps if step.invalid}
         for at in sorted({*self.suspects, *rejected_next}):
             yield from (item for item in _newly_invalid(run, run.snapshots[at]) if not self._was_repaired(run, item))
         for at, tasks in run.pending().items():

@@ -23,7 +23,7 @@ from types import BuiltinFunctionType, FrameType
 from typing import Any, Protocol
 
 from statereel.base.user_code import is_users_frame, module_of
-from statereel.compat.task_context import here
+from statereel.compat.task_context import current_context
 
 WALL_CLOCKS = ("time", "time_ns", "datetime", "datetime aware", "datetime utcnow", "datetime today")
 STOPWATCHES = ("monotonic", "monotonic_ns", "perf_counter", "perf_counter_ns")
@@ -54,12 +54,12 @@ class _ReadingLog(Protocol):
 
 
 def _current_log() -> _ReadingLog | None:
-    context = here()
+    context = current_context()
     if context.reading_log:
         return context.reading_log()
-    if context.watcher is None or context.is_in_a_call or not context.metadata:
+    if context.interceptor is None or context.is_in_a_call or not context.metadata:
         return None
-    return context.watcher.guarded(context.watcher.reading_log_for, context.metadata, context.branch)
+    return context.interceptor.guarded(context.interceptor.reading_log_for, context.metadata, context.branch)
 
 
 def _read(source: str, real: Any, caller: FrameType) -> Any:
@@ -68,8 +68,8 @@ def _read(source: str, real: Any, caller: FrameType) -> Any:
         return real
     if log := _current_log():
         return log.read(source, real)
-    if watcher := here().watcher:
-        watcher.note_untaped(source, real)
+    if interceptor := current_context().interceptor:
+        interceptor.note_unlogged_reading(source, real)
     return real
 
 
@@ -212,8 +212,8 @@ class _OsForUuid:
         digits = f"{int.from_bytes(real) & ~_FIXED_BITS | _VERSION_4:032x}"  # the id that uuid4 makes of these bytes
         if log := _current_log():
             return bytes.fromhex(log.read("uuid" if is_own else f"uuid of {module.partition('.')[0]}", digits))
-        if watcher := here().watcher:
-            watcher.note_untaped("uuid", digits)
+        if interceptor := current_context().interceptor:
+            interceptor.note_unlogged_reading("uuid", digits)
         return real
 
 

@@ -14,13 +14,13 @@ from langgraph._internal._runnable import RunnableSeq
 from langgraph.errors import GraphInterrupt
 from langgraph.pregel import Pregel, _loop
 
+from statereel.compat.interceptor import Interceptor, Observer, interceptor_in
 from statereel.compat.loop import Loop, RestoringSaver
 from statereel.compat.names import NAMESPACE_KEY
-from statereel.compat.task_context import working
-from statereel.compat.watcher import Observer, Watcher, watcher_in
+from statereel.compat.task_context import changed_context
 
 _called: WeakValueDictionary[int, Pregel] = WeakValueDictionary()
-_for_other_calls: Callable[[Loop], Watcher | None] | None = None
+_for_other_calls: Callable[[Loop], Interceptor | None] | None = None
 
 # The step loop
 
@@ -33,7 +33,7 @@ def patch_step_loop() -> None:
     _wrap("_suppress_interrupt", _leave)
 
 
-def intercept_other_calls(make_interceptor: Callable[[Loop], Watcher | None]) -> None:
+def intercept_other_calls(make_interceptor: Callable[[Loop], Interceptor | None]) -> None:
     """Sets the function that may supply an interceptor for each graph call that has none. It must not raise."""
     global _for_other_calls
     _for_other_calls = make_interceptor
@@ -54,71 +54,73 @@ def _wrap(name: str, hook: Callable[..., Any]) -> None:
     setattr(_loop.PregelLoop, name, method)
 
 
-def _attach(loop: Any) -> tuple[Watcher, Observer] | None:
+def _attach(loop: Any) -> tuple[Interceptor, Observer] | None:
     """Finds the loop's interceptor and its observer. This runs once for each loop, at its first patched method."""
-    watcher = watcher_in(loop.manager)
-    if watcher is None:
-        for other in list(Watcher.active):
+    interceptor = interceptor_in(loop.manager)
+    if interceptor is None:
+        for other in list(Interceptor.active):
             other.guarded(other.note_unrecorded_graph)
-            if other.is_shielding and other.owns_this_thread() and loop.checkpointer:
+            if other.has_store_overlay and other.owns_this_thread() and loop.checkpointer:
                 Loop(loop).save_to(RestoringSaver(lambda ns: None))
                 return None
-    if _for_other_calls and loop.manager and (watcher is None or watcher.is_over):
-        watcher = _for_other_calls(Loop(loop))
-        if watcher:
+    if _for_other_calls and loop.manager and (interceptor is None or interceptor.is_over):
+        interceptor = _for_other_calls(Loop(loop))
+        if interceptor:
             # New lists, since the old ones may be shared with the caller.
-            loop.manager.handlers = [*loop.manager.handlers, watcher]
-            loop.manager.inheritable_handlers = [*loop.manager.inheritable_handlers, watcher]
-    if watcher is None:
+            loop.manager.handlers = [*loop.manager.handlers, interceptor]
+            loop.manager.inheritable_handlers = [*loop.manager.inheritable_handlers, interceptor]
+    if interceptor is None:
         return None
-    observer = watcher.guarded(lambda: watcher.observe(Loop(loop)))
-    return None if observer is None else (watcher, observer)
+    observer = interceptor.guarded(lambda: interceptor.observe(Loop(loop)))
+    return None if observer is None else (interceptor, observer)
 
 
-def _first(watcher: Watcher, observer: Observer, original: Callable[[], Any], loop: Any) -> Any:
+def _first(interceptor: Interceptor, observer: Observer, original: Callable[[], Any], loop: Any) -> Any:
     before = loop.checkpoint["id"]
-    with working(reading_log=observer.reading_log):
+    with changed_context(reading_log=observer.reading_log):
         updated = original()
-    watcher.guarded(observer.began, loop.checkpoint["id"] != before)
+    interceptor.guarded(observer.began, loop.checkpoint["id"] != before)
     return updated
 
 
-def _tick(watcher: Watcher, observer: Observer, original: Callable[[], bool], loop: Any) -> bool:
-    watcher.before_step(observer)
+def _tick(interceptor: Interceptor, observer: Observer, original: Callable[[], bool], loop: Any) -> bool:
+    interceptor.before_step(observer)
     more = original()
     if more:
-        watcher.guarded(observer.tasks_ready)
+        interceptor.guarded(observer.tasks_ready)
     return more
 
 
 def _put_writes(
-    watcher: Watcher, observer: Observer, original: Callable[[], None], loop: Any, task_id: str, writes: Any
+    interceptor: Interceptor, observer: Observer, original: Callable[[], None], loop: Any, task_id: str, writes: Any
 ) -> None:
     returned = list(writes)
-    with working(reading_log=partial(observer.reading_log, task_id)):
+    with changed_context(reading_log=partial(observer.reading_log, task_id)):
         original()
     for (_, before), (_, after) in zip(returned, list(writes), strict=False):
         if before is not after:
-            watcher.guarded(observer.converted, before, after)
+            interceptor.guarded(observer.converted, before, after)
 
 
-def _after_tick(watcher: Watcher, observer: Observer, original: Callable[[], None], loop: Any) -> None:
-    watcher.before_applying(observer)
-    watcher.guarded(observer.before_writes)
+def _after_tick(interceptor: Interceptor, observer: Observer, original: Callable[[], None], loop: Any) -> None:
+    interceptor.before_applying(observer)
+    interceptor.guarded(observer.before_writes)
     applied = False
     try:
-        with working(reading_log=observer.reading_log):
+        with changed_context(reading_log=observer.reading_log):
             original()
         applied = True
     except GraphInterrupt:  # interrupt_after: the step itself is complete
         applied = True
         raise
     finally:
-        watcher.guarded(observer.after_writes, applied)
+        interceptor.guarded(observer.after_writes, applied)
 
 
-def _leave(watcher: Watcher, observer: Observer, original: Callable[[], Any], loop: Any, *exception: Any) -> Any:
-    watcher.guarded(observer.left, exception[1])
+def _leave(
+    interceptor: Interceptor, observer: Observer, original: Callable[[], Any], loop: Any, *exception: Any
+) -> Any:
+    interceptor.guarded(observer.left, exception[1])
     return original()
 
 
@@ -146,10 +148,12 @@ def patch_nodes() -> None:
 
 
 def _as_task(config: Any) -> AbstractContextManager[None]:
-    watcher = watcher_in(config.get("callbacks")) if config else None
-    if watcher is None or NAMESPACE_KEY not in (metadata := config.get("metadata") or {}):
+    interceptor = interceptor_in(config.get("callbacks")) if config else None
+    if interceptor is None or NAMESPACE_KEY not in (metadata := config.get("metadata") or {}):
         return nullcontext()
-    return working(watcher=watcher, metadata=metadata, branch=(), is_in_a_call=False, stream=None, reading_log=None)
+    return changed_context(
+        interceptor=interceptor, metadata=metadata, branch=(), is_in_a_call=False, stream=None, reading_log=None
+    )
 
 
 # Which graph a loop belongs to

@@ -23,8 +23,8 @@ from langgraph.store.base import BaseStore
 
 from statereel.base.user_code import is_users_frame, module_of
 from statereel.compat.http import Interception, Request, wrap_http_clients
-from statereel.compat.task_context import TaskContext, here, watcher_for, working
-from statereel.compat.watcher import Missed, Watcher
+from statereel.compat.interceptor import Interceptor, Missed
+from statereel.compat.task_context import TaskContext, changed_context, current_context, interceptor_for
 
 _BACKENDS = (BaseStore, BaseCheckpointSaver, BaseCache)
 _EXPORTERS = ("langsmith._internal", "langsmith.run_trees", "opentelemetry.sdk", "opentelemetry.exporter")
@@ -61,7 +61,7 @@ def patch_connections() -> None:
     @wraps(start)
     def start_process(process: BaseProcess) -> None:
         _audited("multiprocessing", ())  # Python has no audit event for a process that it spawns
-        with working(is_in_a_call=True):
+        with changed_context(is_in_a_call=True):
             start(process)
 
     BaseProcess.start = start_process  # type: ignore[method-assign, assignment]
@@ -82,22 +82,22 @@ def patch_connections() -> None:
 
 
 def _intercept(read_request: Callable[[], Request]) -> Interception | None:
-    context = here()
-    watcher = _interceptor_of_own_code(context)
-    return watcher.http_call(read_request, context) if watcher else None
+    context = current_context()
+    interceptor = _interceptor_of_own_code(context)
+    return interceptor.http_call(read_request, context) if interceptor else None
 
 
-def _interceptor_of_own_code(context: TaskContext) -> Watcher | None:
+def _interceptor_of_own_code(context: TaskContext) -> Interceptor | None:
     """Returns the interceptor, but only if the running code is the node's own and not a library's housekeeping."""
-    watcher = None if context.is_in_a_call else watcher_for(context)
-    if watcher is None or watcher.has_failed:
+    interceptor = None if context.is_in_a_call else interceptor_for(context)
+    if interceptor is None or interceptor.has_failed:
         return None
     frames = list(_frames())
     if any(map(_is_plumbing, frames)):
         return None
     # A thread that no node gave work to belongs to a library, unless the user's code is running on it.
-    was_given_work = context.watcher is watcher and bool(context.metadata)
-    return watcher if was_given_work or any(map(is_users_frame, frames)) else None
+    was_given_work = context.interceptor is interceptor and bool(context.metadata)
+    return interceptor if was_given_work or any(map(is_users_frame, frames)) else None
 
 
 def _frames() -> Iterator[FrameType]:
@@ -166,10 +166,10 @@ _EVENTS: dict[str, Callable[[tuple[Any, ...]], tuple[str, str, str]]] = {
 
 
 def _audited(event: str, arguments: tuple[Any, ...]) -> None:
-    context = here()
-    if watcher := _interceptor_of_own_code(context):
+    context = current_context()
+    if interceptor := _interceptor_of_own_code(context):
         try:
-            watcher.effect(lambda: _EVENTS[event](arguments), context)
+            interceptor.effect(lambda: _EVENTS[event](arguments), context)
         except Missed as missed:
             missed.wait()
             raise

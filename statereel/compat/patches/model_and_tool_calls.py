@@ -18,10 +18,10 @@ from langchain_core.outputs import ChatGeneration, ChatResult, Generation, LLMRe
 from langchain_core.runnables.config import ensure_config, merge_configs, var_child_runnable_config
 from langchain_core.tools import BaseTool
 
-from statereel.compat.task_context import here, watcher_of, working
+from statereel.compat.interceptor import Interceptor, Missed, Reply, interceptor_in
+from statereel.compat.task_context import changed_context, current_context, interceptor_of
 from statereel.compat.tool_use import ToolUse
 from statereel.compat.versions import find, subclasses_of
-from statereel.compat.watcher import Missed, Reply, Watcher, watcher_in
 
 _message_to_events = find("langchain_core.language_models._compat_bridge", "message_to_events")
 
@@ -71,22 +71,22 @@ def _intercepted_tool(original: Callable[..., Any], use: Callable[..., ToolUse] 
     """Wraps a method that runs a tool. `use` is called with the tool, its input and the call's keywords."""
 
     def run(tool: BaseTool, tool_input: Any, *args: Any, **options: Any) -> Any:
-        watcher = watcher_of(options.get("callbacks"))
-        if watcher is None:
+        interceptor = interceptor_of(options.get("callbacks"))
+        if interceptor is None:
             return original(tool, tool_input, *args, **options)
         try:
-            with watcher.tool_call(lambda: use(tool, tool_input, options)) as call:
+            with interceptor.tool_call(lambda: use(tool, tool_input, options)) as call:
                 return call.gave(call.answer.value if call.answer else original(tool, tool_input, *args, **options))
         except Missed as missed:
             missed.wait()
             raise
 
     async def arun(tool: BaseTool, tool_input: Any, *args: Any, **options: Any) -> Any:
-        watcher = watcher_of(options.get("callbacks"))
-        if watcher is None:
+        interceptor = interceptor_of(options.get("callbacks"))
+        if interceptor is None:
             return await original(tool, tool_input, *args, **options)
         try:
-            with watcher.tool_call(lambda: use(tool, tool_input, options)) as call:
+            with interceptor.tool_call(lambda: use(tool, tool_input, options)) as call:
                 if call.answer:
                     return call.gave(call.answer.value)
                 return call.gave(await original(tool, tool_input, *args, **options))
@@ -102,14 +102,14 @@ def _intercepted_tool(original: Callable[..., Any], use: Callable[..., ToolUse] 
 
 def _reply(model: Any, sent: Any, manager: Any, options: dict[str, Any]) -> Reply | None:
     """Returns the recorded reply, or None if the model should be called."""
-    watcher = watcher_of(manager)
-    if watcher is None or manager is None:
+    interceptor = interceptor_of(manager)
+    if interceptor is None or manager is None:
         return None
-    if watcher not in manager.handlers:
-        manager.handlers = [*manager.handlers, watcher]
+    if interceptor not in manager.handlers:
+        manager.handlers = [*manager.handlers, interceptor]
         around = (var_child_runnable_config.get() or {}).get("metadata") or {}
-        _announce(watcher, model, sent, manager.run_id, {**around, **manager.metadata}, options)
-    reply, stream = watcher.model_answer(manager.run_id, model), here().stream
+        _announce(interceptor, model, sent, manager.run_id, {**around, **manager.metadata}, options)
+    reply, stream = interceptor.model_answer(manager.run_id, model), current_context().stream
     if reply and stream and stream.model is model:
         stream.replies.append(reply)
     elif reply and reply.ending:
@@ -117,11 +117,13 @@ def _reply(model: Any, sent: Any, manager: Any, options: dict[str, Any]) -> Repl
     return reply
 
 
-def _announce(watcher: Watcher, model: Any, sent: Any, run_id: Any, metadata: Any, options: dict[str, Any]) -> None:
+def _announce(
+    interceptor: Interceptor, model: Any, sent: Any, run_id: Any, metadata: Any, options: dict[str, Any]
+) -> None:
     """Reports the start of a model call to an interceptor that LangChain's callbacks did not reach."""
     is_chat = isinstance(model, BaseChatModel)
     params = model._get_invocation_params(**options) if is_chat else dict(model.dict()) | options
-    start = watcher.on_chat_model_start if is_chat else watcher.on_llm_start
+    start = interceptor.on_chat_model_start if is_chat else interceptor.on_llm_start
     start(model._serialized, [sent], run_id=run_id, metadata=metadata, invocation_params=params)
 
 
@@ -141,17 +143,17 @@ async def _async_reply(*arguments: Any) -> Reply | None:
         raise
 
 
-def _inside(watcher: Watcher | None, stream: _ModelStream | None = None) -> AbstractContextManager[None]:
+def _inside(interceptor: Interceptor | None, stream: _ModelStream | None = None) -> AbstractContextManager[None]:
     """Marks a block as the model's own code, whose requests and clock readings are not recorded."""
-    return working(is_in_a_call=True, stream=stream) if watcher else nullcontext()
+    return changed_context(is_in_a_call=True, stream=stream) if interceptor else nullcontext()
 
 
-def _to_call(model: Any, watcher: Watcher | None) -> Any:
+def _to_call(model: Any, interceptor: Interceptor | None) -> Any:
     """Returns the model, or a copy that sends the whole history if the interceptor needs that.
 
     Some models send only the newest messages, with the id under which their provider keeps the others.
     """
-    if watcher is None or not watcher.sends_whole_history:
+    if interceptor is None or not interceptor.sends_whole_history:
         return model
     shortcuts = {name: False for name, value in vars(model).items() if name.startswith("use_previous_") and value}
     return model.model_copy(update=shortcuts) if shortcuts else model
@@ -167,8 +169,8 @@ def _generate(original: Callable[..., Any]) -> Callable[..., Any]:
     def generate(model: Any, messages: Any, stop: Any = None, run_manager: Any = None, **options: Any) -> Any:
         if reply := _sync_reply(model, messages, run_manager, options | {"stop": stop}):
             return _result(reply, run_manager)
-        with _inside(watcher := watcher_of(run_manager)):
-            return original(_to_call(model, watcher), messages, stop=stop, run_manager=run_manager, **options)
+        with _inside(interceptor := interceptor_of(run_manager)):
+            return original(_to_call(model, interceptor), messages, stop=stop, run_manager=run_manager, **options)
 
     return generate
 
@@ -177,17 +179,17 @@ def _agenerate(original: Callable[..., Any]) -> Callable[..., Any]:
     async def agenerate(model: Any, messages: Any, stop: Any = None, run_manager: Any = None, **options: Any) -> Any:
         if reply := await _async_reply(model, messages, run_manager, options | {"stop": stop}):
             return _result(reply, run_manager)
-        with _inside(watcher := watcher_of(run_manager)):
-            return await original(_to_call(model, watcher), messages, stop=stop, run_manager=run_manager, **options)
+        with _inside(interceptor := interceptor_of(run_manager)):
+            return await original(_to_call(model, interceptor), messages, stop=stop, run_manager=run_manager, **options)
 
     return agenerate
 
 
-def _with_interceptor(config: Any, watcher: Watcher) -> Any:
+def _with_interceptor(config: Any, interceptor: Interceptor) -> Any:
     """Adds the interceptor to callbacks that a node has replaced. A stream is recorded only through callbacks."""
-    if watcher_in(ensure_config(config).get("callbacks")):
+    if interceptor_in(ensure_config(config).get("callbacks")):
         return config
-    return merge_configs(ensure_config(config), {"callbacks": [watcher]})
+    return merge_configs(ensure_config(config), {"callbacks": [interceptor]})
 
 
 def _as_chunk(whole: Any) -> Any:
@@ -211,18 +213,18 @@ def _answered_chunks(stream: _ModelStream, whole: Any) -> Iterator[Any]:
 
 def _stream(original: Callable[..., Any]) -> Callable[..., Any]:
     def stream(model: Any, input: Any, config: Any = None, **options: Any) -> Iterator[Any]:
-        watcher, this = watcher_of((config or {}).get("callbacks")), _ModelStream(model)
-        if watcher is None:
+        interceptor, this = interceptor_of((config or {}).get("callbacks")), _ModelStream(model)
+        if interceptor is None:
             yield from original(model, input, config, **options)
-        elif watcher.answers_models:
-            with _inside(watcher, this):
+        elif interceptor.answers_models:
+            with _inside(interceptor, this):
                 whole = model.invoke(input, config, **options)
             yield from _answered_chunks(this, whole)
         else:
             with closing(
-                original(_to_call(model, watcher), input, _with_interceptor(config, watcher), **options)
+                original(_to_call(model, interceptor), input, _with_interceptor(config, interceptor), **options)
             ) as chunks:
-                for chunk in _read_inside(chunks, watcher, this):
+                for chunk in _read_inside(chunks, interceptor, this):
                     this.saw(chunk)
                     yield chunk
 
@@ -231,44 +233,48 @@ def _stream(original: Callable[..., Any]) -> Callable[..., Any]:
 
 def _astream(original: Callable[..., Any]) -> Callable[..., Any]:
     async def answered(model: Any, input: Any, config: Any, options: Any) -> AsyncIterator[Any]:
-        with working(is_in_a_call=True, stream=(this := _ModelStream(model))):
+        with changed_context(is_in_a_call=True, stream=(this := _ModelStream(model))):
             whole = await model.ainvoke(input, config, **options)
         for chunk in _answered_chunks(this, whole):
             yield chunk
 
-    async def live(watcher: Watcher, model: Any, input: Any, config: Any, options: Any) -> AsyncIterator[Any]:
+    async def live(interceptor: Interceptor, model: Any, input: Any, config: Any, options: Any) -> AsyncIterator[Any]:
         this = _ModelStream(model)
         async with aclosing(
-            original(_to_call(model, watcher), input, _with_interceptor(config, watcher), **options)
+            original(_to_call(model, interceptor), input, _with_interceptor(config, interceptor), **options)
         ) as chunks:
-            async for chunk in _aread_inside(chunks, watcher, this):
+            async for chunk in _aread_inside(chunks, interceptor, this):
                 this.saw(chunk)
                 yield chunk
 
     def astream(model: Any, input: Any, config: Any = None, **options: Any) -> AsyncIterator[Any]:
-        watcher = watcher_of((config or {}).get("callbacks"))
-        if watcher is None:
+        interceptor = interceptor_of((config or {}).get("callbacks"))
+        if interceptor is None:
             return original(model, input, config, **options)
-        if watcher.answers_models:
+        if interceptor.answers_models:
             return answered(model, input, config, options)
-        return live(watcher, model, input, config, options)
+        return live(interceptor, model, input, config, options)
 
     return astream
 
 
-def _read_inside(items: Iterator[Any], watcher: Watcher | None, stream: _ModelStream | None = None) -> Iterator[Any]:
+def _read_inside(
+    items: Iterator[Any], interceptor: Interceptor | None, stream: _ModelStream | None = None
+) -> Iterator[Any]:
     """Yields the items. Only fetching one counts as the model's code, since the node's code runs between items."""
     while True:
-        with _inside(watcher, stream):
+        with _inside(interceptor, stream):
             item = next(items, _END)
         if item is _END:
             return
         yield item
 
 
-async def _aread_inside(items: Any, watcher: Watcher | None, stream: _ModelStream | None = None) -> AsyncIterator[Any]:
+async def _aread_inside(
+    items: Any, interceptor: Interceptor | None, stream: _ModelStream | None = None
+) -> AsyncIterator[Any]:
     while True:
-        with _inside(watcher, stream):
+        with _inside(interceptor, stream):
             item = await anext(items, _END)
         if item is _END:
             return
@@ -277,11 +283,11 @@ async def _aread_inside(items: Any, watcher: Watcher | None, stream: _ModelStrea
 
 def _events(original: Callable[..., Any]) -> Callable[..., Any]:
     def events(model: Any, messages: Any, *, run_manager: Any, stream: Any, **options: Any) -> Iterator[Any]:
-        reply, watcher = _sync_reply(model, messages, run_manager, options), watcher_of(run_manager)
+        reply, interceptor = _sync_reply(model, messages, run_manager, options), interceptor_of(run_manager)
         if reply is None:
-            made = original(_to_call(model, watcher), messages, run_manager=run_manager, stream=stream, **options)
+            made = original(_to_call(model, interceptor), messages, run_manager=run_manager, stream=stream, **options)
             with closing(made):
-                yield from _read_inside(made, watcher)
+                yield from _read_inside(made, interceptor)
             return
         for event in _message_to_events(reply.messages[0], message_id=stream.message_id):
             stream.dispatch(event)
@@ -293,16 +299,16 @@ def _events(original: Callable[..., Any]) -> Callable[..., Any]:
 
 def _aevents(original: Callable[..., Any]) -> Callable[..., Any]:
     def events(model: Any, messages: Any, *, run_manager: Any, stream: Any, **options: Any) -> AsyncIterator[Any]:
-        watcher = watcher_of(run_manager)
+        interceptor = interceptor_of(run_manager)
 
         def really() -> Any:
-            return original(_to_call(model, watcher), messages, run_manager=run_manager, stream=stream, **options)
+            return original(_to_call(model, interceptor), messages, run_manager=run_manager, stream=stream, **options)
 
         async def intercepted() -> AsyncIterator[Any]:
             reply = await _async_reply(model, messages, run_manager, options)
             if reply is None:
                 async with aclosing(really()) as made:
-                    async for event in _aread_inside(made, watcher):
+                    async for event in _aread_inside(made, interceptor):
                         yield event
                 return
             for event in _message_to_events(reply.messages[0], message_id=stream.message_id):
@@ -310,7 +316,7 @@ def _aevents(original: Callable[..., Any]) -> Callable[..., Any]:
                 await run_manager.on_stream_event(event)
                 yield event
 
-        return intercepted() if watcher else really()
+        return intercepted() if interceptor else really()
 
     return events
 
@@ -323,9 +329,9 @@ def _complete(original: Callable[..., Any]) -> Callable[..., Any]:
     """Wraps the call of a text completion model. In a replay, each of its prompts is a separate call."""
 
     def complete(model: Any, prompts: Any, stop: Any, managers: Any, *args: Any, **options: Any) -> Any:
-        watcher = watcher_of(managers[0]) if managers else None
-        replies = [_sync_reply(model, *pair, {}) for pair in zip(prompts, managers, strict=True)] if watcher else []
-        with _inside(watcher):
+        interceptor = interceptor_of(managers[0]) if managers else None
+        replies = [_sync_reply(model, *pair, {}) for pair in zip(prompts, managers, strict=True)] if interceptor else []
+        with _inside(interceptor):
             if not any(replies):
                 return original(model, prompts, stop, managers, *args, **options)
             results = []
@@ -342,11 +348,13 @@ def _complete(original: Callable[..., Any]) -> Callable[..., Any]:
 
 def _acomplete(original: Callable[..., Any]) -> Callable[..., Any]:
     async def complete(model: Any, prompts: Any, stop: Any, managers: Any, *args: Any, **options: Any) -> Any:
-        watcher = watcher_of(managers[0]) if managers else None
+        interceptor = interceptor_of(managers[0]) if managers else None
         replies = (
-            [await _async_reply(model, *pair, {}) for pair in zip(prompts, managers, strict=True)] if watcher else []
+            [await _async_reply(model, *pair, {}) for pair in zip(prompts, managers, strict=True)]
+            if interceptor
+            else []
         )
-        with _inside(watcher):
+        with _inside(interceptor):
             if not any(replies):
                 return await original(model, prompts, stop, managers, *args, **options)
             results = []
@@ -421,16 +429,16 @@ def _tool(method: Callable[..., Any]) -> Callable[..., Any]:
 
 def _model(method: Callable[..., Any]) -> Callable[..., Any]:
     def invoke(model: Any, input: Any, *args: Any, **options: Any) -> Any:
-        if (watcher := watcher_of(None)) is None:
+        if (interceptor := interceptor_of(None)) is None:
             return method(model, input, *args, **options)
-        with _model_call(watcher, model, input, options) as replies:
+        with _model_call(interceptor, model, input, options) as replies:
             replies[:] = replies or [method(model, input, *args, **options)]
         return replies[0]
 
     async def ainvoke(model: Any, input: Any, *args: Any, **options: Any) -> Any:
-        if (watcher := watcher_of(None)) is None:
+        if (interceptor := interceptor_of(None)) is None:
             return await method(model, input, *args, **options)
-        with _model_call(watcher, model, input, options) as replies:
+        with _model_call(interceptor, model, input, options) as replies:
             replies[:] = replies or [await method(model, input, *args, **options)]
         return replies[0]
 
@@ -438,7 +446,7 @@ def _model(method: Callable[..., Any]) -> Callable[..., Any]:
 
 
 @contextmanager
-def _model_call(watcher: Watcher, model: Any, input: Any, options: dict[str, Any]) -> Iterator[list[Any]]:
+def _model_call(interceptor: Interceptor, model: Any, input: Any, options: dict[str, Any]) -> Iterator[list[Any]]:
     """Records one model call.
 
     Yields a list that holds the recorded reply, or else is empty and must get the real one.
@@ -449,19 +457,24 @@ def _model_call(watcher: Watcher, model: Any, input: Any, options: dict[str, Any
         prompt = model._convert_input(input)
         keywords = {key: value for key, value in options.items() if key != "config"}
         _announce(
-            watcher, model, prompt.to_messages() if is_chat else prompt.to_string(), run_id, here().metadata, keywords
+            interceptor,
+            model,
+            prompt.to_messages() if is_chat else prompt.to_string(),
+            run_id,
+            current_context().metadata,
+            keywords,
         )
 
-    watcher.guarded(start)
+    interceptor.guarded(start)
     try:
-        reply = watcher.model_answer(run_id, model)
+        reply = interceptor.model_answer(run_id, model)
         replies = [] if reply is None else [reply.messages[0] if is_chat else reply.messages[0].content]
-        with working(is_in_a_call=True, stream=None):
+        with changed_context(is_in_a_call=True, stream=None):
             yield replies
     except BaseException as error:
-        watcher.on_llm_error(error, run_id=run_id)
+        interceptor.on_llm_error(error, run_id=run_id)
         raise
     given = AIMessage(replies[0]) if isinstance(replies[0], str) else replies[0]
     # A result that is not a message is recorded as no reply, so it is a miss in a replay.
     generations = [ChatGeneration(message=given)] if isinstance(given, BaseMessage) else []
-    watcher.on_llm_end(LLMResult(generations=[list(generations)]), run_id=run_id)
+    interceptor.on_llm_end(LLMResult(generations=[list(generations)]), run_id=run_id)

@@ -15,7 +15,7 @@ from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.store.base import BaseStore, GetOp, ListNamespacesOp, Op, PutOp, SearchOp
 
 from statereel.compat.loop import task_id_in
-from statereel.compat.task_context import here, watcher_of, working
+from statereel.compat.task_context import changed_context, current_context, interceptor_of
 from statereel.compat.versions import subclasses_of
 
 _within: ContextVar[bool] = ContextVar("statereel_within_store", default=False)
@@ -39,7 +39,7 @@ def patch_store_class(kind: type) -> None:
             setattr(kind, method, _store_method(name, getattr(kind, method)))
 
 
-def watch_every_class() -> None:
+def patch_every_store() -> None:
     """Patches every store class, since a node may use a store that its graph was not compiled with."""
     for kind in subclasses_of(BaseStore):
         if not inspect.isabstract(kind):
@@ -65,10 +65,10 @@ class _StoreCall:
 
     def __init__(self, name: str, store: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         self._name, self._store, self.args, self.kwargs = name, store, args, kwargs
-        self._watcher = None if _within.get() else watcher_of(None)
-        self._metadata = here().metadata if self._watcher else {}
-        self._working = working(is_in_a_call=True) if self._watcher else nullcontext()
-        if self._watcher and name == "batch":  # the operations may be a generator, which can be read only once
+        self._interceptor = None if _within.get() else interceptor_of(None)
+        self._metadata = current_context().metadata if self._interceptor else {}
+        self._working = changed_context(is_in_a_call=True) if self._interceptor else nullcontext()
+        if self._interceptor and name == "batch":  # the operations may be a generator, which can be read only once
             self.args = tuple(map(list, args))
             self.kwargs = {key: list(ops) for key, ops in kwargs.items()}
 
@@ -82,31 +82,31 @@ class _StoreCall:
         _within.reset(self._token)
 
     def method(self, original: Callable[..., Any]) -> Callable[..., Any]:
-        overlay = self._watcher.stand_in_for(self._store) if self._watcher else None
+        overlay = self._interceptor.overlay_for(self._store) if self._interceptor else None
         if overlay is None:
             return partial(original, self._store)
         return getattr(overlay, f"a{self._name}" if inspect.iscoroutinefunction(original) else self._name)
 
     def gave(self, result: Any) -> Any:
-        if self._watcher and self._metadata:  # a thread that no node gave work to has no task
-            self._watcher.guarded(self._report, result)
+        if self._interceptor and self._metadata:  # a thread that no node gave work to has no task
+            self._interceptor.guarded(self._report, result)
         return result
 
     def _report(self, result: Any) -> None:
-        assert self._watcher is not None
+        assert self._interceptor is not None
         parameters = _PARAMETERS.get(self._name, ("namespace", "key", "value", "index"))
         given = dict(zip(parameters, self.args, strict=False)) | self.kwargs
         if self._name == "batch":
             ops, results = given["ops"], result
         else:
             ops, results = [_OPS[self._name](given)], [result]
-        self._watcher.store_used(self._store, task_id_in(self._metadata), ops, results)
+        self._interceptor.store_used(self._store, task_id_in(self._metadata), ops, results)
 
 
 # Checkpointers
 
 
-def guard_every_saver() -> None:
+def patch_every_checkpointer() -> None:
     """Patches every checkpointer class to drop a node's writes, as by `update_state`, under a store overlay."""
     for kind in subclasses_of(BaseCheckpointSaver):
         _patch_checkpointer_class(kind)
@@ -137,5 +137,5 @@ def _checkpointer_method(original: Callable[..., Any], returns_config: bool) -> 
 
 def _is_under_overlay() -> bool:
     """True only in a node and the threads that it gave work to. Other calls save their checkpoints on threads too."""
-    context = here()
-    return bool(context.metadata) and context.watcher is not None and context.watcher.is_shielding
+    context = current_context()
+    return bool(context.metadata) and context.interceptor is not None and context.interceptor.has_store_overlay

@@ -17,8 +17,8 @@ from weakref import WeakValueDictionary
 
 from langchain_core.runnables.config import var_child_runnable_config
 
+from statereel.compat.interceptor import Interceptor, interceptor_in
 from statereel.compat.loop import task_id_in
-from statereel.compat.watcher import Watcher, watcher_in
 
 Stream = Literal["stdout", "stderr"]
 _STREAMS: tuple[Stream, ...] = ("stdout", "stderr")
@@ -33,7 +33,7 @@ _NOT_THE_TASKS = {
 class _Listener(Protocol):
     """Receives the output of one task."""
 
-    watcher: Watcher
+    interceptor: Interceptor
     task_id: str
 
     def wrote(self, stream: Stream, text: str, caller: FrameType) -> None: ...
@@ -49,7 +49,7 @@ def listen(listener: _Listener) -> None:
     """Starts sending a task's output to the listener. The streams are looked up each time, as they may be replaced."""
     with _lock:
         _patch_logging()
-        _listeners[id(listener.watcher), listener.task_id] = listener
+        _listeners[id(listener.interceptor), listener.task_id] = listener
         for name in _STREAMS:
             stream = getattr(sys, name, None)
             if id(stream) not in _taps:
@@ -60,9 +60,9 @@ def listen(listener: _Listener) -> None:
 def stop_listening(listener: _Listener) -> None:
     """Removes the listener. After the last one, the streams get their own `write` back."""
     with _lock:
-        _listeners.pop((id(listener.watcher), listener.task_id), None)
+        _listeners.pop((id(listener.interceptor), listener.task_id), None)
         # The tasks of an abandoned call never report their end.
-        if all(other.watcher.is_over or other.watcher.has_failed for other in _listeners.values()):
+        if all(other.interceptor.is_over or other.interceptor.has_failed for other in _listeners.values()):
             while _taps:
                 _taps.popitem()[1].remove()
 
@@ -81,7 +81,7 @@ class _Tap:
         with suppress(Exception):
             caller = sys._getframe(1)
             if isinstance(args[0], str) and (listener := _listener_of(caller)):
-                listener.watcher.guarded(listener.wrote, self._name, args[0], caller)
+                listener.interceptor.guarded(listener.wrote, self._name, args[0], caller)
         return written
 
     def remove(self) -> None:
@@ -106,7 +106,7 @@ def _patch_logging() -> None:
             if passed and (listener := _listener_of(caller)) and record.levelno >= _lowest_level(logger):
                 # From Python 3.12 on, a filter may return another record.
                 kept = passed if isinstance(passed, logging.LogRecord) else record
-                listener.watcher.guarded(listener.logged, kept, caller)
+                listener.interceptor.guarded(listener.logged, kept, caller)
         return passed
 
     logging.Logger.filter = filter  # type: ignore[method-assign, assignment]
@@ -131,4 +131,4 @@ def _listener_of(caller: FrameType) -> _Listener | None:
         if frame.f_code.co_name in _NOT_THE_TASKS.get(frame.f_globals.get("__name__", ""), ()):
             return None
         frame = frame.f_back
-    return _listeners.get((id(watcher_in(config.get("callbacks"))), task_id_in(config.get("metadata"))))
+    return _listeners.get((id(interceptor_in(config.get("callbacks"))), task_id_in(config.get("metadata"))))

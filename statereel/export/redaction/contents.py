@@ -46,7 +46,9 @@ def snapshots_of(runs: list[Run]) -> list[Snapshot]:
 
 
 def _unfinished_tasks(runs: list[Run]) -> list[Task]:
-    return [task for run in runs for halt in run.halts for step in halt.steps for task in step.tasks]
+    return [
+        task for run in runs for unfinished in run.unfinished_steps for step in unfinished.steps for task in step.tasks
+    ]
 
 
 def unfinished_writes(runs: list[Run]) -> list[tuple[str, Ref]]:
@@ -60,7 +62,7 @@ def tasks_of(runs: list[Run]) -> list[Task]:
 def calls_in(runs: list[Run]) -> list[Call]:
     """Returns the calls that tasks made, and those that a miss refers to."""
     calls: list[Call | None] = [call for task in tasks_of(runs) for call in task.all_calls]
-    for miss in (halt.miss for run in runs for halt in run.halts if halt.miss):
+    for miss in (unfinished.miss for run in runs for unfinished in run.unfinished_steps if unfinished.miss):
         calls += [miss.wanted, miss.nearest, *(choice.call for choice in miss.decided)]
     return list(filter(None, calls))
 

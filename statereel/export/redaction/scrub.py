@@ -30,7 +30,7 @@ from statereel.model.calls import HttpCall, ModelCall, ToolRun
 from statereel.model.graph import TargetInfo
 from statereel.model.misses import MISS, miss_failure
 from statereel.model.records import Change, Invocation, Snapshot, from_data, to_data
-from statereel.model.reel_format import rebuilt
+from statereel.model.reel_format import map_record
 from statereel.model.run import Run
 from statereel.model.values import Ref
 
@@ -38,7 +38,7 @@ _MARKS = [MASK, COPY, REDACTED["repr"], LEFT_OUT]
 
 
 @dataclass
-class Scrub:
+class ScrubOptions:
     """What to remove from an export: the fields in `redact`, and with `mask`, whatever looks like a secret."""
 
     redact: list[str] = field(default_factory=list)
@@ -56,7 +56,7 @@ class ScrubbedRuns:
     warnings: list[str] = field(default_factory=list)
 
 
-def scrubbed(runs: list[Run], scrub: Scrub) -> ScrubbedRuns:
+def scrubbed(runs: list[Run], scrub: ScrubOptions) -> ScrubbedRuns:
     """Returns the runs without what `scrub` removes. If anything is removed, they are view-only copies."""
     originals = snapshots_of(runs)  # kept alive, so that each is read once and keeps its id()
     known = redactable(runs)
@@ -127,7 +127,7 @@ class _Scrubber:
         return not self.values.altered.isdisjoint(with_parts(self.old, filter(None, refs), bases=False))
 
     def _record(self, record: Any) -> Any:
-        return rebuilt(record, self.values.ref, self.text)
+        return map_record(record, self.values.ref, self.text)
 
     def _change(self, change: Change) -> Change:
         if change.field not in self.fields:
@@ -212,8 +212,9 @@ class _Scrubber:
         made = Run(**vars(self._record(run.summary())), snapshots=snapshots, table=self.new)
         made.view_only = made.view_only or why
         made.invocations = list(map(self._invocation, run.invocations))
-        made.halts = [
-            self._record(replace(halt, steps=[replace(step, saved=[]) for step in halt.steps])) for halt in run.halts
+        made.unfinished_steps = [
+            self._record(replace(unfinished, steps=[replace(step, saved=[]) for step in unfinished.steps]))
+            for unfinished in run.unfinished_steps
         ]
         made.cause = self._cause(run, made)
         _rewrite_miss_messages(made)
@@ -224,11 +225,11 @@ class _Scrubber:
 def _rewrite_miss_messages(run: Run) -> None:
     """Rebuilds each miss's message from cleaned data. The original quotes fragments that a search would not find."""
     message = None
-    for halt in run.halts:
-        if halt.miss is None:
+    for unfinished in run.unfinished_steps:
+        if unfinished.miss is None:
             continue
-        message = miss_failure(run, halt.miss).message
-        for failure in (halt.error, *(task.error for step in halt.steps for task in step.tasks)):
+        message = miss_failure(run, unfinished.miss).message
+        for failure in (unfinished.error, *(task.error for step in unfinished.steps for task in step.tasks)):
             if failure and failure.type == MISS:
                 failure.message = message
     if message and run.error and run.error.type == MISS:

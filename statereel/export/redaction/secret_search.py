@@ -78,7 +78,7 @@ class Redacted:
 def find_secrets(runs: list[Run]) -> Secrets:
     """Searches everything that the runs hold for keys and passwords."""
     table = runs[0].table
-    heads = [record for run in runs for record in (run.summary(), *run.invocations, *run.halts)]
+    heads = [record for run in runs for record in (run.summary(), *run.invocations, *run.unfinished_steps)]
     named, texts = contents_of([*snapshots_of(runs), *heads])
     refs = with_parts(table, (ref for _, ref in named))  # with bases, which an export holds unless it is cleaned
     leaves = list(filter(table.is_leaf, refs))
@@ -219,7 +219,7 @@ def _field_values(runs: list[Run]) -> Iterator[tuple[str, Ref]]:
         yield from ((name, ref) for name, ref in task.mutated.items() if ref)
         for tool in task.tools:
             yield from ((name, ref) for name, ref in (*tool.read.items(), *tool.sent) if ref)
-    for miss in (halt.miss for run in runs for halt in run.halts if halt.miss):
+    for miss in (unfinished.miss for run in runs for unfinished in run.unfinished_steps if unfinished.miss):
         yield from ((name, ref) for name, sides in miss.changed.items() for ref in sides if ref)
     for given in (item.input for run in runs for item in run.invocations if item.input):
         if table.kind(given) == "dict":

@@ -113,11 +113,11 @@ def _places(runs: list[Run]) -> Iterator[tuple[str, str, Any]]:
                 "",
                 item.target and [item.target.location, item.target.folder, item.target.attribute],
             )
-        for halt in run.halts:
-            tasks = [replace(task, node="", id="") for step in halt.steps for task in step.tasks]
-            reasons = [list(step.invalid.values()) for step in halt.steps]
-            yield "an error or an unfinished step", "", [halt.error, halt.interrupts, tasks, reasons]
-            yield "a call that had no recorded answer", "", halt.miss and replace(halt.miss, node="")
+        for unfinished in run.unfinished_steps:
+            tasks = [replace(task, node="", id="") for step in unfinished.steps for task in step.tasks]
+            reasons = [list(step.invalid.values()) for step in unfinished.steps]
+            yield "an error or an unfinished step", "", [unfinished.error, unfinished.interrupts, tasks, reasons]
+            yield "a call that had no recorded answer", "", unfinished.miss and replace(unfinished.miss, node="")
         yield "the run's output", "", run.outcome
         yield "the run's name, thread, prompt or notes", "", [run.name, run.cause, run.thread, run.prompt, run.notes]
         yield "the name of the graph, a node or a field", "", [run.graph, *_names(run)]

@@ -55,7 +55,7 @@ class Stalled(Missed):
     """
 
 
-class Given(NamedTuple):
+class CallAnswer(NamedTuple):
     """The value to return in place of making a call. It is wrapped because it may be None."""
 
     value: Any
@@ -75,7 +75,7 @@ class Reply(NamedTuple):
 class ToolObserver(Protocol):
     """Follows one tool call. `gave` is called with the tool's result, and returns it."""
 
-    answer: Given | None
+    answer: CallAnswer | None
     """If set, the tool is not run and this is its result."""
 
     def gave(self, result: Any) -> Any: ...
@@ -106,14 +106,14 @@ class Observer(Protocol):
         """The loop has ended, normally or with this error."""
 
 
-class Watcher(BaseCallbackHandler):
+class Interceptor(BaseCallbackHandler):
     """The base of everything that records, replays or blocks a graph's calls.
 
     After `install()`, put one among the callbacks of a call. As a callback handler it reaches every subgraph.
     """
 
     run_inline = True
-    active: ClassVar[WeakSet["Watcher"]] = WeakSet()
+    active: ClassVar[WeakSet["Interceptor"]] = WeakSet()
     """The interceptors that are told when a graph is called without any interceptor, and that may claim a thread."""
 
     is_replaying = False
@@ -154,7 +154,7 @@ class Watcher(BaseCallbackHandler):
     def reading_log_for(self, metadata: dict[str, Any], branch: tuple[int, ...]) -> Any:
         """Returns the log for the clock readings of the task with this metadata, if it has one."""
 
-    def note_untaped(self, source: str, value: Any) -> None:
+    def note_unlogged_reading(self, source: str, value: Any) -> None:
         """Called for a reading that no log takes: one inside a call, or while the graph is imported or built."""
 
     def is_running(self, task_id: str) -> bool:
@@ -171,12 +171,12 @@ class Watcher(BaseCallbackHandler):
     def store_used(self, store: BaseStore, task_id: str, ops: list[Op], results: list[Any]) -> None:
         """Called after a task has used a long-term store."""
 
-    def stand_in_for(self, store: BaseStore) -> BaseStore | None:
+    def overlay_for(self, store: BaseStore) -> BaseStore | None:
         """Returns the overlay that gets a task's calls to this store, if there is one."""
         return None
 
     @property
-    def is_shielding(self) -> bool:
+    def has_store_overlay(self) -> bool:
         """Whether the run has a store overlay. Its nodes' writes to any checkpointer are then dropped."""
         return False
 
@@ -202,7 +202,7 @@ class Watcher(BaseCallbackHandler):
             return None
 
 
-def watcher_in(callbacks: Any) -> Watcher | None:
+def interceptor_in(callbacks: Any) -> Interceptor | None:
     """Returns the interceptor among these callbacks. If a recorded graph records another, that is the innermost."""
     handlers = getattr(callbacks, "handlers", callbacks) or ()
-    return next((handler for handler in reversed(handlers) if isinstance(handler, Watcher)), None)
+    return next((handler for handler in reversed(handlers) if isinstance(handler, Interceptor)), None)
