@@ -29,7 +29,7 @@ class Check:
     that has to remember something between snapshots must be a dataclass whose fields have defaults and can be stored
     as JSON, because checking is saved and resumed as the run grows.
 
-    Only `conclude` may depend on `run.unfinished_steps` or on the run's length, since those change when the run is continued.
+    Only `conclude` may depend on `run.unfinished_steps` or on the run's length, which change as the run continues.
 
     Findings with the same code, severity, field, node and subject are merged into one, with a count. If a method
     raises, the user gets a "check-failed" note and the other checks still run.

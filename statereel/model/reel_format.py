@@ -42,7 +42,7 @@ class ReelRun:
     """The positions of its snapshots in `ReelBody.snapshots`, which branches share."""
     invocations: list[Invocation]
     halts: list[UnfinishedStep] = field(default_factory=list)
-    """The run's unfinished steps."""
+    """The run's unfinished steps, under the key that the format gives them."""
 
 
 @dataclass

@@ -187,7 +187,7 @@ class Run(RunSummary):
     """A stored run reads these on demand. A slice reads every snapshot in it."""
     invocations: list[Invocation] = field(default_factory=list)
     unfinished_steps: list[UnfinishedStep] = field(default_factory=list)
-    """Each step that did not finish, oldest first. The name is the key under which a `.reel` file stores them."""
+    """Each step that did not finish, oldest first."""
     table: Values = field(default_factory=Values)
     _infos: dict[Ref, TargetInfo] = field(default_factory=dict)
     _outlined: tuple[object, list[Outline]] | None = field(default=None, compare=False)
