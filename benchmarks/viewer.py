@@ -21,7 +21,7 @@ from statereel.demos import long_run
 from statereel.storage import home
 from tests.support.browser import VIEWPORT, chromium
 from tests.support.kills import until
-from tests.support.needs import free_port
+from tests.support.requirements import free_port
 
 NAME, VERSION = "graphviagent", "1.5.0.dev0"
 STEPS = 500

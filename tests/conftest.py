@@ -18,28 +18,12 @@ settings.register_profile(
 settings.load_profile("quick")
 
 
-# They build environments, start many programs, or drive the browser. `.ci/run` runs them.
-SLOW = (
-    "tests/browser/",
-    "tests/test_versions.py",
-    "tests/test_record_command.py",
-    "tests/test_interpreters.py",
-    "tests/test_faults.py",
-    "tests/test_projects.py",
-    "tests/test_debugger.py",
-    "tests/test_like_the_server.py",
-    "tests/test_platforms.py::test_every_dependency",
-    "tests/test_guides.py::test_steps_work_in_any_order_on_any_run",
-)
-QUICK_ALL_THE_SAME = ("tests/browser/test_findings.py", "tests/browser/test_scrubbing.py")
-
-
 def _leave_out_the_slow(config, items):
-    """Unless STATEREEL_TEST_ALL is set, or the command names what to run."""
+    """Deselects browser tests and slow tests, unless STATEREEL_TEST_ALL is set or the command names files."""
     if os.environ.get("STATEREEL_TEST_ALL") or config.args_source == pytest.Config.ArgsSource.ARGS:
         return
-    slow = [item for item in items if item.nodeid.startswith(SLOW) and not item.nodeid.startswith(QUICK_ALL_THE_SAME)]
-    config.hook.pytest_deselected(items=slow)
+    slow = {item for item in items if item.get_closest_marker("slow") or item.nodeid.startswith("tests/browser/")}
+    config.hook.pytest_deselected(items=list(slow))
     items[:] = [item for item in items if item not in slow]
 
 

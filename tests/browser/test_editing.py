@@ -1,4 +1,4 @@
-"""Editing, going on, branches and findings."""
+"""Editing, continuing, branches and findings."""
 
 import re
 

@@ -14,7 +14,7 @@ from tests.support.app import serving
 from tests.support.environments import create, environment, uv
 from tests.support.folders import fingerprint
 from tests.support.kills import until
-from tests.support.needs import free_port
+from tests.support.requirements import free_port
 
 ROOT = Path(__file__).parents[2]
 AGENT = """

@@ -10,7 +10,7 @@ from statereel.storage import Store
 from tests.browser.test_sharing import serious_violations
 from tests.support import real_agents
 from tests.support.long_runs import counting_run, end, grow
-from tests.support.outlined import record_team
+from tests.support.outline_graphs import record_team
 
 
 @pytest.fixture

@@ -210,7 +210,7 @@ def test_runs_filter_open_compare_download_and_delete(screen):
     assert statereel.load(newer.id)
 
 
-def test_uploading_and_pasting_then_going_on_with_a_graph(screen):
+def test_uploading_and_pasting_then_continuing_with_a_graph(screen):
     page = screen.open(page="runs").page
     page.get_by_role("tab", name="Open a file").click()
     screen.type("Or paste messages", "hello")

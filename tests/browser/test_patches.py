@@ -4,7 +4,7 @@ import random
 
 from statereel.codec.encoder import Encoder
 from statereel.model.values import Values
-from tests.support.changing import Note, words
+from tests.support.random_values import Note, words
 
 READ = """async ([nodes, refs]) => {
   const { Table } = await import("/reel/player/values.js");

@@ -12,10 +12,10 @@ from playwright.sync_api import expect
 
 import statereel
 from statereel.storage import Store
+from tests.cli.test_record_command import GRAPH, checkpoints
 from tests.support.agent_server import agent_server
 from tests.support.app import serving
 from tests.support.services import RECORD, ask, shop
-from tests.test_record_command import GRAPH, checkpoints
 
 
 @pytest.fixture(scope="module")

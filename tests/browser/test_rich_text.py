@@ -12,7 +12,7 @@ from playwright.sync_api import expect
 import statereel
 from tests.browser.test_sharing import serious_violations
 from tests.support.graphs import chain
-from tests.support.needs import free_port
+from tests.support.requirements import free_port
 
 ANSWER = """## What I found 😀
 

@@ -10,8 +10,8 @@ import statereel
 from tests.support.app import serving
 from tests.support.browser import Screen
 from tests.support.graphs import said
-from tests.support.needs import free_port
 from tests.support.proxy import tls_proxy
+from tests.support.requirements import free_port
 
 
 def test_another_loopback_address_shows_the_app(browser, home):

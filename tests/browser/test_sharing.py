@@ -15,13 +15,13 @@ from playwright.sync_api import expect
 
 import statereel
 from statereel.storage import Store
+from tests.demos.test_demos import tried
+from tests.export.test_exports import NASTY
 from tests.support.app import serving
 from tests.support.exports import everything_in
 from tests.support.graphs import chain, last, said
 from tests.support.kills import until
-from tests.support.needs import free_port, missing
-from tests.test_demos import tried
-from tests.test_exports import NASTY
+from tests.support.requirements import free_port, missing
 
 AXE = Path(__file__).parents[2] / "node_modules" / "axe-core" / "axe.min.js"
 

@@ -8,8 +8,8 @@ from playwright.sync_api import expect
 
 import statereel
 from tests.browser.test_sharing import serious_violations
+from tests.execution.test_store_edits import Seen
 from tests.support.graphs import chain
-from tests.test_store_edits import Seen
 
 NAMESPACE, VALUE = "Namespace (with / between its parts)", "Value (a JSON object)"
 

@@ -10,7 +10,7 @@ import httpx
 import psutil
 
 from tests.support.environments import NO_BYTECODE, environment
-from tests.support.needs import free_port
+from tests.support.requirements import free_port
 
 CALLS_NO_ONE = {
     "LANGGRAPH_CLI_NO_ANALYTICS": "1",

@@ -7,7 +7,7 @@ import sys
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from tests.support.needs import free_port
+from tests.support.requirements import free_port
 
 
 @dataclass

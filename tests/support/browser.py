@@ -9,7 +9,7 @@ from pathlib import Path
 from playwright.sync_api import TimeoutError as PlaywrightTimeout
 from playwright.sync_api import expect, sync_playwright
 
-from tests.support.needs import missing
+from tests.support.requirements import missing
 
 VIEWPORT = {"width": 1366, "height": 768}
 expect.set_options(timeout=30_000)

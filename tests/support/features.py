@@ -7,7 +7,7 @@ import pytest
 from statereel.compat.versions import find
 
 IN_OLDER_ENVIRONMENT = "STATEREEL_TEST_OLDER" in os.environ
-"""Set by tests/test_versions.py. In statereel's own environment nothing may be missing."""
+"""Set by tests/compat/test_langgraph_versions.py. In statereel's own environment nothing may be missing."""
 
 
 def newer(module, name):

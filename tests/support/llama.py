@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from tests.support.kills import until
-from tests.support.needs import free_port
+from tests.support.requirements import free_port
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 SUMS = [(3, 4), (25, 17), (9, 60)]

@@ -1,4 +1,4 @@
-"""Programs with a bug, into which a finding's printed fix is pasted in place of the lines marked `# cured`."""
+"""Programs with a bug, into which a finding's printed fix is pasted in place of the lines marked `# buggy`."""
 
 import ast
 import importlib.util
@@ -10,7 +10,7 @@ from typing import Any
 
 import statereel
 
-MARK = "  # cured"
+MARK = "  # buggy"
 IMPORTS = """
 import json
 import operator

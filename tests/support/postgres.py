@@ -11,7 +11,7 @@ from pathlib import Path
 
 import psycopg
 
-from tests.support.needs import free_port, missing
+from tests.support.requirements import free_port, missing
 
 PASSWORD = "hunter2-s3cret"
 

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from tests.support.kills import until
-from tests.support.needs import missing
+from tests.support.requirements import missing
 
 MANUAL = Path(__file__).parents[2] / "docs" / "serving.md"
 

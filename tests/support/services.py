@@ -11,7 +11,7 @@ import httpx
 import psutil
 from langgraph.checkpoint.postgres import PostgresSaver
 
-from tests.support.needs import free_port
+from tests.support.requirements import free_port
 
 RECORD = (sys.executable, "-m", "statereel", "record", "--")
 
