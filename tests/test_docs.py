@@ -36,7 +36,11 @@ def test_the_guide_example(write):
     assert answers == ["20 plus 5 is 25.", "3 plus 4 is 7."]
 
 
-@pytest.mark.parametrize("path", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda path: path.name)
+@pytest.mark.parametrize(
+    "path",
+    [ROOT / "README.md", *ROOT.glob("CONTRIBUTING.md"), *sorted(ROOT.glob("docs/**/*.md"))],
+    ids=lambda path: path.name,
+)
 def test_links(path):
     for name, anchor in re.findall(r"\]\((?!https:)([^)#]+)(?:#([^)]+))?\)", path.read_text(encoding="utf-8")):
         text = (path.parent / name).read_text(encoding="utf-8", errors="replace")
