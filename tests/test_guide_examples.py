@@ -7,7 +7,7 @@ A guide's code blocks are taken in order, and the language of each says what to 
     diff    make this change in the example
     python  the example must have these lines
 
-docs/pictures.py follows the guides' clicks.
+The app is not started here. docs/pictures.py starts it, and follows the guides' clicks.
 """
 
 import os
@@ -21,10 +21,8 @@ import sys
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-import httpx
 import pytest
 
-from tests.support.app import serving
 from tests.support.exports import everything_in
 from tests.support.kills import until
 from tests.support.needs import free_port, missing
@@ -54,8 +52,8 @@ def service(words, port):
 class Reader:
     """Someone who follows a guide, starting in a checkout."""
 
-    def __init__(self, cli, home, monkeypatch):
-        self.cli, self.home, self.monkeypatch = cli, home, monkeypatch
+    def __init__(self, cli, monkeypatch):
+        self.cli, self.monkeypatch = cli, monkeypatch
         self.port, self.run_id, self.services = free_port(), None, ExitStack()
 
     def follow(self, guide):
@@ -91,8 +89,7 @@ class Reader:
                 self.services.enter_context(service(words, self.port))
             case ["statereel"] | ["statereel", "serve", *_]:
                 self.services.close()
-                with serving(self.home, *words[2:]) as app:
-                    assert httpx.get(app.url, trust_env=False).is_success
+                assert set(words[2:]) <= {run["graph"] for run in self.cli("runs")}, "the app would have no run to open"
             case ["statereel", command, *arguments]:
                 output = self.cli.text(command, *arguments, status=status)
                 if command in ("run", "open"):
@@ -106,13 +103,13 @@ class Reader:
 
 
 @pytest.fixture
-def reader(cli, home, tmp_path, monkeypatch):
+def reader(cli, tmp_path, monkeypatch):
     shutil.copytree(GUIDES / "examples", tmp_path / "checkout" / "docs" / "guides" / "examples")
     monkeypatch.chdir(tmp_path / "checkout")
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")  # a reader has none of this project's plugins
-    return Reader(cli, home, monkeypatch)
+    return Reader(cli, monkeypatch)
 
 
 def test_learn_how_state_works(reader, cli):
