@@ -24,7 +24,7 @@ from playwright.sync_api import Browser, expect
 
 from tests.support.app import serving
 from tests.support.browser import VIEWPORT, Screen, chromium
-from tests.support.needs import free_port
+from tests.support.requirements import free_port
 
 PICTURES = Path(__file__).parent / "pictures"
 EXAMPLES = Path(__file__).parent / "guides" / "examples"

@@ -25,9 +25,12 @@ import pytest
 
 from tests.support.exports import everything_in
 from tests.support.kills import until
-from tests.support.needs import free_port, missing
+from tests.support.paths import ROOT
+from tests.support.requirements import free_port, missing
 
-GUIDES = Path(__file__).parents[1] / "docs" / "guides"
+pytestmark = pytest.mark.slow
+
+GUIDES = ROOT / "docs" / "guides"
 SERVICE_PORT = "8000"
 
 
