@@ -1,5 +1,6 @@
 """A run's reads and writes of LangGraph's long-term store, and what the store held at each snapshot."""
 
+import math
 from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
@@ -61,6 +62,15 @@ def writes(run: Run, until: int | None = None) -> list[Use]:
     putting = [index for index, item in enumerate(run.outline[:end]) if item.has_puts]
     found = [use for use in _uses(run, putting) if use.access.is_write and use.at < end]
     return sorted(found, key=lambda use: use.access.order)
+
+
+def written_before(run: Run, after: int, moment: float = math.inf) -> dict[ItemKey, Ref | None]:
+    """Returns the last value that the run wrote to each item before the step that follows snapshot `after`.
+
+    A deleted item has None. Writes at or after `moment`, which is a `StoreAccess.order`, are left out.
+    """
+    earlier = (use for use in writes(run, until=after) if not (use.is_unfinished and use.at == after))
+    return {place_of(use.access): use.access.value for use in earlier if use.access.order < moment}
 
 
 def uses(run: Run) -> Iterator[Use]:

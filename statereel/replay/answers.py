@@ -1,9 +1,10 @@
 """Finds the answer for each call: a recorded one, or one that the user chose. A call with neither is a miss.
 
-A tool's recorded result is used only if the state, context and config that the tool reads are unchanged too.
+A tool's recorded result is used only if the state, context, config and store items that it reads are unchanged too.
 """
 
 import inspect
+import math
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -12,7 +13,6 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-from statereel.codec.encoder import Encoder
 from statereel.compat.interceptor import Missed, Stalled
 from statereel.compat.loop import namespace_around
 from statereel.compat.task_context import current_context
@@ -22,9 +22,10 @@ from statereel.model.allowed_differences import AllowedDifference
 from statereel.model.calls import Answered, Call, Decided, Effect, HttpCall, Miss, ModelCall, ToolRun
 from statereel.model.continuation import RunPolicy
 from statereel.model.json_text import brief
+from statereel.model.long_term_store import ItemKey, place_of, written_before
 from statereel.model.messages import calls_of, messages_in
 from statereel.model.misses import call_phrase
-from statereel.model.records import Invocation, calls_in, to_json
+from statereel.model.records import StoreAccess, calls_in, to_json
 from statereel.model.replay_report import OLDER_RECORDING, is_older_recording
 from statereel.model.run import Run, TaskPlace
 from statereel.model.values import Ref, Values, refs_in
@@ -67,9 +68,9 @@ class ToolReads:
     looked at the state.
     """
 
-    def __init__(self, use: ToolUse, run: ToolRun, encoder: Encoder, invocation: Invocation, alike: Alike) -> None:
-        self._use, self._run, self._encoder, self._invocation = use, run, encoder, invocation
-        self._alike = alike
+    def __init__(self, use: ToolUse, run: ToolRun, finder: "AnswerFinder") -> None:
+        self._use, self._run, self._finder, self._alike = use, run, finder, finder.alike
+        self._encoder, self._invocation = finder.recorder.encoder, finder.run.invocations[-1]
         function = function_of(use.tool) or use.tool._run
         code = getattr(inspect.unwrap(function), "__code__", None)
         names = {*code.co_names, *code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]} if code else set()
@@ -80,7 +81,7 @@ class ToolReads:
         for parameter, value in use.injected().items():
             state = value.state if is_runtime(value) else value
             reads = parameter_reads(function, parameter, is_runtime(value), type(state))
-            is_split = encoder.table.kind(run.offered[parameter]) == "dict"
+            is_split = self._encoder.table.kind(run.offered[parameter]) == "dict"
             self._fields[parameter] = reads.fields if reads.complete and (is_split or is_runtime(value)) else None
             passes_it_on = passes_it_on or (is_runtime(value) and not reads.complete)
         has_runtime = any(map(is_runtime, use.injected().values())) or "get_runtime" in names
@@ -93,7 +94,28 @@ class ToolReads:
         changed = {name: pair for name, pair in self._parts(recorded).items() if not self._alike(recorded, *pair, name)}
         if not has_same_answers(self._alike, recorded, self._run):
             changed["answer"] = _last(recorded.tool.answers), _last(self._run.answers)
+        for then, now in self._store_items(recorded):
+            if not self._alike(recorded, then, now, "store"):
+                return changed | {"store": (then, now)}
         return changed
+
+    def _store_items(self, recorded: RecordedCall) -> Iterator[tuple[Ref | None, Ref | None]]:
+        """Yields the recorded and the current value of each item that the tool read and that either run has written.
+
+        The store itself is not read: a search may cost a request, and what others wrote there is outside the run.
+        The replay of a whole run needs none of this, because it compares every write.
+        """
+        accesses = recorded.task.store if recorded.task and not self._finder.policy.is_whole_replay else []
+        reads = [item for item in accesses if item.tool == recorded.call.order and not item.is_write]
+        if not reads:
+            return
+        run = self._finder.run
+        then = written_before(recorded.run, recorded.after, moment=reads[0].order or math.inf)
+        now = written_before(run, len(run.snapshots) - 1)
+        for item in {**then, **now}:
+            if covering := [read for read in reads if _covers(read, item)]:
+                got = next((read.value for read in covering if read.op == "get"), None)
+                yield then.get(item, got), now.get(item)
 
     def _parts(self, recorded: RecordedCall) -> dict[str, tuple[Ref | None, Ref | None]]:
         earlier, table = recorded.tool, self._encoder.table
@@ -120,6 +142,14 @@ class ToolReads:
         if parameter in now:  # one field, under the parameter's name. Which one is not known
             return {parameter: now[parameter]} if now[parameter] in state.values() else {}
         return state
+
+
+def _covers(read: StoreAccess, item: ItemKey) -> bool:
+    """Returns whether a write to this item could change the result of this read."""
+    if read.op == "get":
+        return place_of(read) == item
+    prefix = place_of(read)[0] if read.namespace else ()
+    return item[0][: len(prefix)] == prefix
 
 
 def _last(refs: list[Ref]) -> Ref | None:

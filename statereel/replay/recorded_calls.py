@@ -25,6 +25,8 @@ class RecordedCall:
     was_interrupted: bool = False
     """Whether its task ended with an interrupt."""
     task: Task | None = None
+    after: int = -1
+    """The index of the last snapshot before its step."""
 
     @property
     def table(self) -> Values:
@@ -88,7 +90,7 @@ def recorded_in(run: Run) -> Iterator[RecordedCall]:
     from_messages = _FromMessages(run)
     for snapshot, tasks, is_applied in tasks_in(run):
         for task in tasks:
-            yield from _calls_of_task(run, snapshot, task)
+            yield from _calls_of_task(run, snapshot, task, is_applied)
         if is_applied:
             yield from from_messages.see(snapshot)
 
@@ -107,12 +109,15 @@ def place_of(snapshot: Snapshot, task: Task | None = None) -> TaskPlace:
     return TaskPlace(tuple(snapshot.path), tuple(snapshot.sends), node, send, tuple(snapshot.branch))
 
 
-def _calls_of_task(run: Run, snapshot: Snapshot, task: Task) -> Iterator[RecordedCall]:
+def _calls_of_task(run: Run, snapshot: Snapshot, task: Task, is_applied: bool = False) -> Iterator[RecordedCall]:
     place, invocation = place_of(snapshot, task), run.invocations[snapshot.invocation]
     for call in task.all_calls:
         if not isinstance(call, ToolRun) or call.args is not None:
             puts = [item for item in task.store if item.tool == call.order and item.is_write]
-            yield RecordedCall(run, call, place, invocation, puts, was_interrupted=bool(task.interrupts), task=task)
+            after = snapshot.index - 1 if is_applied else snapshot.index
+            yield RecordedCall(
+                run, call, place, invocation, puts, was_interrupted=bool(task.interrupts), task=task, after=after
+            )
 
 
 class _FromMessages:

@@ -138,7 +138,7 @@ class _ToolReplayer:
         if not must_enter and not finder.is_chosen_live(call.name):
             self._ask_as_it_did(call, use, same)
         with finder.working_on(opened):
-            reads = ToolReads(use, call, self._recorder.encoder, finder.run.invocations[-1], finder.alike)
+            reads = ToolReads(use, call, finder)
             found = self._instead_of_entering(opened, same) if must_enter else finder.find(opened, is_replayed, reads)
             if found is None:
                 return None

@@ -303,3 +303,49 @@ def test_an_edit_under_a_question_in_an_async_subgraph_is_seen_and_repeated(tmp_
     done.export(tmp_path / "run.py")
     printed = subprocess.run([sys.executable, tmp_path / "run.py"], capture_output=True, check=True).stdout
     assert json.loads(printed) == done.output
+
+
+def reading_with_a_tool(read):
+    """A node stores the state's answer, and the next one calls a tool that reads the store and then writes to it."""
+    calls = []
+
+    @tool
+    def recall() -> str:
+        """Reads the store."""
+        calls.append(1)
+        found = str(read(get_store()))
+        get_store().put(ADA, "drink", {"likes": "nothing"})
+        return found
+
+    def remember(state, store: BaseStore):
+        store.put(ADA, "drink", {"likes": state["answer"]})
+
+    return chain(Seen, remember=remember, ask=lambda state: {"seen": recall.invoke({})}), calls
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        lambda store: getattr(store.get(ADA, "drink"), "value", None),
+        lambda store: [item.value for item in store.search(("users",))],
+    ],
+    ids=["get", "search"],
+)
+def test_a_tools_result_is_reused_only_while_the_items_that_it_read_are_the_same(read):
+    graph, calls = reading_with_a_tool(read)
+    run = statereel.run(graph, {"answer": "tea"})
+    unchanged = [
+        run.invoke(at=0),
+        run.invoke(at=1),
+        run.edit(put=(NOTES, "other", {"a": 1}), at=1).invoke(),
+        run.edit(put=(ADA, "drink", {"likes": "tea"}), at=1).invoke(),
+    ]
+    assert [(rerun.status, rerun.output["seen"]) for rerun in unchanged] == [("done", run.output["seen"])] * 4
+    changed = [
+        run.edit(put=(ADA, "drink", {"likes": "milk"}), at=1).invoke(),
+        run.edit(delete=(ADA, "drink"), at=1).invoke(),
+        run.edit({"answer": "milk"}, at=0).invoke(),
+    ]
+    assert all("what the tool reads has changed" in rerun.error.message for rerun in changed) and len(calls) == 1
+    assert "milk" in changed[0].invoke(on_miss="live").output["seen"] and len(calls) == 2
+    assert run.replay().differences == []
