@@ -161,11 +161,12 @@ class _ReportFolder:
     def run_ids(self) -> list[str]:
         """Returns the ids of the recorded runs that are still stored."""
         runs, kept = self._runs(), set()
-        for folder in map(Path, set(runs.values())):
-            with suppress(Refused):
-                if folder.is_dir():  # opening a store would create the folder again
-                    with Store(folder) as store:
-                        kept |= {summary.id for summary in store.summaries()}
+        for folder in filter(Path.is_dir, map(Path, set(runs.values()))):  # opening a store would create its folder
+            try:
+                with Store(folder) as store:
+                    kept |= {item.run.id for item in store.listed(runs)}
+            except Refused:  # a store that is locked or damaged has not been deleted
+                kept |= {id for id, place in runs.items() if Path(place) == folder}
         return [id for id in runs if id in kept]
 
     def print_summary(self, program: str) -> None:
