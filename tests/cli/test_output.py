@@ -92,13 +92,13 @@ def test_a_run_that_goes_while_it_is_printed_leaves_one_document(cli, long, monk
 
 
 def test_a_json_export_is_written_as_it_is_made(cli, long, tmp_path, monkeypatch):
-    sizes, dumps = [], export.data.dumps
+    sizes, dumps = [], export.json_file.dumps
 
     def watching(value):
         sizes.append(sum(path.stat().st_size for path in tmp_path.glob("*.part")))
         return dumps(value)
 
-    monkeypatch.setattr(export.data, "dumps", watching)
+    monkeypatch.setattr(export.json_file, "dumps", watching)
     cli("export", long, "--to", tmp_path / "long.json", "--no-mask")
     assert sizes[-1] > (tmp_path / "long.json").stat().st_size / 2
     assert json.loads((tmp_path / "long.json").read_bytes())["snapshots"][7] == cli("show", long, "--at", 7)

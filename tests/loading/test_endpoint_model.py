@@ -159,7 +159,7 @@ def test_a_demo_takes_its_key_from_the_projects_env(write, server, monkeypatch, 
 
 
 def test_a_rejected_key_points_to_where_that_model_gets_it(write, server):
-    server.key = KEY
+    server.key = "a-key-that-nobody-has"  # a worker from an earlier test may have KEY in its environment
     own = statereel.run(f"{write('own.py', OWN_MODEL)}:graph", prompt="hi", config={"url": server.url, "how": "plain"})
     assert "(401)" in own.error.message and "where its code reads it" in own.error.advice
     assert "key box" not in own.error.advice

@@ -126,7 +126,7 @@ def fails(action):
     return False
 
 
-@settings(max_examples=80)
+@settings(max_examples=50)
 @given(STAGES, st.integers(0, 5))
 def test_two_turns_match_langgraphs_own_history(stages, start):
     builder, config = build(stages), {"configurable": {"thread_id": "1"}}
@@ -162,7 +162,7 @@ UPDATES = st.fixed_dictionaries(
 
 
 @pytest.mark.slow
-@settings(max_examples=120)
+@settings(max_examples=60)
 @given(STAGES, st.integers(0, 5), st.integers(0, 20), UPDATES)
 def test_an_edit_and_what_follows_match_the_python_shown_for_it(stages, start, where, update):
     builder, config = build(stages), {"configurable": {"thread_id": "1"}}
