@@ -24,7 +24,8 @@ def _component(module: str) -> Any:
     script = (
         f"const module = await import(`${{location.origin}}/reel/player/{module}.js`);\nexport default module.default;"
     )
-    return st.components.v2.component(f"statereel_{module}", css=_CSS, js=script, isolate_styles=False)
+    name = module.rpartition("/")[2].replace("-", "_")
+    return st.components.v2.component(f"statereel_{name}", css=_CSS, js=script, isolate_styles=False)
 
 
 def player(run: str, at: int | None, choices: Choices, using: list[Setting], is_a_demo: bool) -> dict[str, Any]:
@@ -45,13 +46,15 @@ def player(run: str, at: int | None, choices: Choices, using: list[Setting], is_
 
 def following(run: str | None, graph: str | None) -> None:
     """Keeps the player up to date with what other processes record."""
-    _component("following")(key="live", data={"run": run, "graph": graph, "jump": session.get("jump", 0)})
+    _component("notifications/follow-newest")(
+        key="live", data={"run": run, "graph": graph, "jump": session.get("jump", 0)}
+    )
 
 
 def rerun_on_news(stamp: str, is_held: bool = False) -> None:
     """For a page that lists the runs as they were at this stamp."""
     data = {"stamp": stamp, "isHeld": is_held}
-    _component("listing")(key="live", data=data, on_changed_change=lambda: None)
+    _component("notifications/run-list")(key="live", data=data, on_changed_change=lambda: None)
 
 
 def sides(results: list[ReducerResult]) -> None:
@@ -59,9 +62,13 @@ def sides(results: list[ReducerResult]) -> None:
     table = Values()
     row = [result_cell(table, result) for result in results]
     sheet = Sheet(headings=[result.reducer for result in results], sections=[{"title": "", "rows": [row]}])
-    _component("sides")(key="results", data={"text": dumps({"sheet": sheet, **values_in(table, sheet, had=())})})
+    _component("compare/columns")(
+        key="results", data={"text": dumps({"sheet": sheet, **values_in(table, sheet, had=())})}
+    )
 
 
 def scrubber(opening: Opening) -> dict[str, Any] | None:
     """Sheets under sliders. Returns the run and snapshot that the person asked to play, if any."""
-    return _component("scrubber")(key="scrubber", data={"text": dumps(opening)}, on_play_change=lambda: None).play
+    return _component("compare/scrubber")(
+        key="scrubber", data={"text": dumps(opening)}, on_play_change=lambda: None
+    ).play

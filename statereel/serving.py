@@ -1,5 +1,6 @@
 """What the person who started the app decided. The pages read it; no request can change it."""
 
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -27,5 +28,7 @@ def ui_folder() -> Path:
 
 
 def player_css() -> str:
-    files = sorted((ui_folder() / "components" / "player" / "styles").glob("*.css"))
-    return "".join(path.read_text(encoding="utf-8") for path in files)
+    """The player's stylesheets as one text, in the order in which its styles.css lists them."""
+    folder = ui_folder() / "components" / "player"
+    names = re.findall(r'@import "(.+)";', (folder / "styles.css").read_text(encoding="utf-8"))
+    return "".join((folder / name).read_text(encoding="utf-8") for name in names)

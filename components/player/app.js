@@ -1,11 +1,12 @@
-// The player inside the Streamlit app. It talks to the routes in components/api.py.
-import { DIALOGS } from "./news.js";
-import { Player } from "./player.js";
-import { Refusal } from "./refusal.js";
+// Mounts the player on the app's Play page, and connects it to the server's routes under /reel/runs.
+import { whenRemoved } from "./core/dom.js";
+import { RequestRejected } from "./core/host.js";
+import { Player } from "./core/player.js";
+import { DIALOGS } from "./notifications/notifications.js";
 
 /**
  * @typedef {{run: string, at: number | null, jump: number, settings: object,
- *   using: import("./host.js").Setting[], demoRun: string | null, answered: string | null}} PlayerData
+ *   using: import("./core/host.js").Setting[], demoRun: string | null, answered: string | null}} PlayerData
  */
 /**
  * @template [Data=PlayerData]
@@ -19,17 +20,19 @@ import { Refusal } from "./refusal.js";
 /** @type {WeakMap<HTMLElement, {player: Player, sidebar: Sidebar}>} */
 const mounted = new WeakMap();
 
-/** @type {{player: Player | null, opened: Set<string>}} the player, and the runs that it has asked for */
+/** @type {{player: Player | null, opened: Set<string>}} the player on this page, and the runs it has loaded */
 export const onPage = { player: null, opened: new Set() };
 
+/** Whether "Follow newest" is on. The setting is kept in the URL. */
 export const isFollowing = () => new URLSearchParams(location.search).get("follow") === "1";
 
-const GOING_ON = ["preview", "edit", "continue"];
+const RUNS_THE_GRAPH = ["preview", "edit", "continue"];
 const NO_ANSWER =
-  "The app does not answer. Start statereel again and reload this page; every recorded snapshot is kept.";
+  "The app is not responding. Start statereel again and reload this page; every recorded snapshot is kept.";
 const ANSWER_MS = 20_000;
 
-/** Streamlit takes in what was typed only after a box is left, so the settings in hand may be older than the screen. */
+/** Gives the sidebar's current settings. Streamlit receives typed text only after its box loses focus, so the
+ * settings that were last passed to the player may be older than what is on screen. */
 class Sidebar {
   /** @param {Component} component */
   constructor(component) {
@@ -61,10 +64,11 @@ class Sidebar {
     return this.component.data.settings;
   }
 
-  /** @returns {Promise<void>} */
+  /** Makes Streamlit rerun the page, and resolves once that rerun has passed its settings to the player.
+   * @returns {Promise<void>} */
   ask() {
     this.question = Math.random().toString(36);
-    // After the box that was just left has sent its text.
+    // The timer lets the box that just lost focus send its text first.
     setTimeout(() => this.component.setStateValue("asked", this.question));
     return new Promise((resolve, reject) => {
       const silent = () => {
@@ -77,7 +81,8 @@ class Sidebar {
   }
 }
 
-/** @param {string} path @param {object} [body] */
+/** Calls a route of the app and returns its JSON. It is a POST if there is a body.
+ * @param {string} path @param {object} [body] */
 async function call(path, body) {
   const options = body
     ? { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) }
@@ -89,64 +94,66 @@ async function call(path, body) {
     .json()
     .catch(() => ({ error: `The app answered with status ${response.status}. Reload this page.` }));
   // The run has been deleted. If it is the one on screen, the page offers others in its place.
-  if (response.status === 410 && path.split(/[/?]/)[0] === onPage.player?.reel?.head.id)
-    onPage.player.host.tell?.("moved");
-  if (!response.ok) throw response.status === 400 ? new Refusal(data.error) : new Error(data.error);
+  if (response.status === 410 && path.split(/[/?]/)[0] === onPage.player?.run?.head.id)
+    onPage.player.host.notify?.("moved");
+  if (!response.ok) throw response.status === 400 ? new RequestRejected(data.error) : new Error(data.error);
   return data;
 }
 
-/** @param {Component} component */
+/** Creates the player, or passes it new data when Streamlit reruns the page.
+ * @param {Component} component */
 export default function mount(component) {
   const { data, parentElement } = component;
   const known = mounted.get(parentElement);
   if (known) {
     const before = known.sidebar.component.data;
     const jumped = data.jump !== before.jump;
-    const wentBack =
-      data.run !== known.player.reel?.head.id &&
+    const usedBackButton =
+      data.run !== known.player.run?.head.id &&
       data.run !== before.run &&
       data.run === new URLSearchParams(location.search).get("run");
     known.sidebar.update(component);
     known.player.dispatch({ type: "settingsGiven", using: data.using, demoRun: data.demoRun });
-    if (jumped || wentBack) known.player.arrive(data.run, data.at);
+    if (jumped || usedBackButton) known.player.showRun(data.run, data.at);
     // The graph picker would otherwise keep the arrow keys.
     if (jumped && document.activeElement?.matches("[role=combobox]"))
-      known.player.screen.timeline.transport.slider.focus();
+      known.player.screen.timeline.playback.slider.focus();
     return;
   }
   const sidebar = new Sidebar(component);
   const player = new Player({
-    load: (run, { since, stamp, receipt }, at) => {
+    load: (run, { since, stamp, cacheToken }, at) => {
       onPage.opened.add(run);
-      return call(`${run}?${new URLSearchParams({ since: String(since), stamp, receipt, at: String(at ?? -1) })}`);
+      const query = new URLSearchParams({ since: String(since), stamp, receipt: cacheToken, at: String(at ?? -1) });
+      return call(`${run}?${query}`);
     },
-    snapshots: (run, indexes, receipt) => call(`${run}/snapshots`, { indexes, receipt }),
+    snapshots: (run, indexes, cacheToken) => call(`${run}/snapshots`, { indexes, receipt: cacheToken }),
     findings: (run) => call(`${run}/findings`),
     part: (run, name) => call(`${run}/${String(name)}`),
     address: (run, at) => `?run=${run}&at=${at}`,
     addressEnding: () => (isFollowing() ? "&follow=1" : ""),
     outcomes: (run) => call(`${run}/outcome`),
     act: async (run, action, body) => {
-      const settings = GOING_ON.includes(action) ? await freshSettings(run) : null;
+      const settings = RUNS_THE_GRAPH.includes(action) ? await freshSettings(run) : null;
       return call(`${run}/${action}`, { ...body, settings });
     },
-    tell: (name, details) => {
+    notify: (name, details) => {
       if (name === "moved") sidebar.touch();
-      // A rerun would close the page's dialog. The next use of a control outside the player announces the move.
+      // A rerun would close the page's dialog, so Streamlit is told later, when a control outside the player is used.
       if (name === "moved" && document.querySelector(DIALOGS)?.closest(".reel") === null) return;
       announce(name === "moved");
-      // After Streamlit has taken in the address.
+      // The timer lets Streamlit read the new URL first.
       if (name !== "moved") setTimeout(() => sidebar.component.setTriggerValue("event", { name, ...details }));
     },
   });
   /** @param {string} run */
   const freshSettings = async (run) => {
-    // An app that is down is better found by one request than by waiting for its page.
+    // If the app is down, one request fails sooner than waiting for a rerun would.
     if (sidebar.touched) await call(`${run}/alive`);
     return sidebar.settings(() => announce(false));
   };
   let announced = location.search;
-  /** Pages read the cursor from the address, which Streamlit reads again only after a move through history.
+  /** Tells Streamlit about the URL, which holds the cursor. Streamlit reads it again only after a popstate event.
    * @param {boolean} always */
   const announce = (always) => {
     player.writeAddress();
@@ -157,7 +164,7 @@ export default function mount(component) {
   onPage.player = player;
   player.dispatch({ type: "settingsGiven", using: data.using, demoRun: data.demoRun });
   parentElement.append(player.element);
-  // Not while scrubbing, since each announcement reruns the page, but before any other control is used.
+  // Each announcement reruns the page, so none is made while scrubbing, only before another control is used.
   const leave = (/** @type {Event} */ event) => {
     const target = /** @type {Element} */ (event.target);
     if (player.element.contains(target) || target === document.body) return;
@@ -166,14 +173,11 @@ export default function mount(component) {
   };
   for (const name of ["pointerdown", "focusin", "focusout"])
     document.addEventListener(name, leave, { signal: player.listening.signal, capture: true });
-  const watcher = new MutationObserver(() => {
-    if (player.element.isConnected) return;
-    watcher.disconnect();
+  whenRemoved(player.element, () => {
     mounted.delete(parentElement);
     if (onPage.player === player) onPage.player = null;
     player.element.remove();
     player.close();
   });
-  watcher.observe(document.body, { childList: true, subtree: true });
-  player.arrive(data.run, data.at);
+  player.showRun(data.run, data.at);
 }

@@ -1,10 +1,12 @@
-// The player inside an exported page or a notebook, with every branch at hand and no server.
-import { Player } from "./player.js";
+// Mounts the player in an exported page or a notebook. The page contains every branch, and there is no server.
+import { fill } from "./core/dom.js";
+import { Player } from "./core/player.js";
 
-/** @typedef {{payload: import("./types.js").Payload, checked: import("./host.js").Checked,
+/** @typedef {{payload: import("./types.js").Payload, checked: import("./core/host.js").Checked,
  *   parts: import("./types.js").Parts}} Exported */
 
-/** @param {HTMLElement} parent
+/** Creates the player, and opens the run and snapshot that the URL's fragment names.
+ * @param {HTMLElement} parent
  * @param {{first: string, runs: Record<string, Exported>, nodes: import("./types.js").Valued["nodes"]}} data */
 export default async function mount(parent, { first, runs, nodes }) {
   const player = new Player({
@@ -18,7 +20,7 @@ export default async function mount(parent, { first, runs, nodes }) {
     const [run, at] = [query.get("run") ?? "", Number.parseInt(query.get("at") ?? "", 10)];
     return player.open(Object.hasOwn(runs, run) ? run : first, Number.isNaN(at) ? null : at);
   };
-  parent.replaceChildren(player.element);
+  fill(parent, player.element);
   addEventListener("hashchange", follow);
   await follow();
 }

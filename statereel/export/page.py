@@ -2,6 +2,7 @@
 
 import gzip
 import html
+import posixpath
 import re
 from base64 import b64encode
 from typing import Any, BinaryIO
@@ -14,7 +15,7 @@ from statereel.serving import player_css, ui_folder
 from statereel.view.parts import PARTS
 from statereel.view.payload import Held, run_payload
 
-_IMPORT = re.compile(r'from "\./(\w+)\.js"')
+_IMPORT = re.compile(r'from "(\.[\w./-]+)\.js"')
 _PAGE = """<!doctype html>
 <html lang="en">
 <meta charset="utf-8">
@@ -63,8 +64,12 @@ def _modules() -> dict[str, str]:
     while todo:
         name = todo.pop()
         source = (folder / f"{name}.js").read_text(encoding="utf-8")
-        modules[name] = _IMPORT.sub(r'from "\1"', source)
-        todo += [other for other in _IMPORT.findall(source) if other not in modules]
+        for relative in _IMPORT.findall(source):
+            other = posixpath.normpath(posixpath.join(posixpath.dirname(name), relative))
+            source = source.replace(f'from "{relative}.js"', f'from "{other}"')
+            if other not in modules and other not in todo:
+                todo.append(other)
+        modules[name] = source
     return modules
 
 

@@ -222,7 +222,7 @@ def test_branches_switch_rename_compare_and_delete(screen):
     expect(screen.button("2 branches ▾")).to_be_visible()
     assert said(last(statereel.load(twig.id)))[1:] == ["one", "three"]
     screen.click("Compare", row(run))
-    screen.shows("They first part at position 1")
+    screen.shows("They first differ at position 1")
 
 
 def test_repairing_from_a_preview_and_from_a_finding(screen):

@@ -73,7 +73,7 @@ def test_search_and_marks_cover_the_whole_run_and_say_when_they_do_not_yet(scree
     page, gate = screen.page, Gate(screen.page)
     line = screen.open(run).page.locator(".marked")
     screen.type("Search text, ids and nodes", "needle")
-    screen.shows("found at 0 snapshots so far, in 3% of the run. Reading on…", line)
+    screen.shows("found at 0 snapshots so far, in 3% of the run. Still searching…", line)
     gate.open()
     expect(line.locator("span")).to_have_text("“needle” found at 3 snapshots")
     for index in (0, 1001, 2002):
@@ -89,7 +89,7 @@ def test_a_failed_request_is_said_and_can_be_made_again(screen, run):
     page.route(BATCHES, lambda route: (route.fetch(), route.abort()))
     screen.open(run).shows("1 finding")  # whose coming redraws the page, and so tries again
     page.keyboard.press("Home")
-    screen.shows("Snapshot 0 could not be loaded. The app does not answer.", page.get_by_role("alert"))
+    screen.shows("Snapshot 0 could not be loaded. The app is not responding.", page.get_by_role("alert"))
     stands_at(screen, LENGTH - 1)
     screen.click("word", page.locator("[data-field=word]"))
     screen.shows("so far, in 3% of the run. The rest could not be loaded.")

@@ -23,7 +23,7 @@ def test_a_demo_pair_opens_side_by_side_where_it_parts(screen):
     screen.open().pick("counter")
     screen.click("Compare with counter-add")
     screen.shows("+ count: Annotated[int, operator.add]")
-    screen.shows("They first part at position 2")
+    screen.shows("They first differ at position 2")
     sides = screen.page.locator(".sides")
     screen.shows("count12", sides)
     screen.page.get_by_role("slider", name="Both runs").press("ArrowLeft")
@@ -52,7 +52,7 @@ def test_comparing_any_two_runs_shows_context_and_model(screen, server):
 def test_a_run_that_is_deleted_while_it_is_open_gives_way_to_a_picker(screen, cli):
     run, other = statereel.run("calculator"), statereel.run("counter")
     branch = run.edit(at=1, append="a wallaby")
-    screen.open(branch, page="compare").shows("They first part")
+    screen.open(branch, page="compare").shows("They first differ")
     cli("delete", run.id)
     screen.shows(f"Run {run.id} has been deleted", screen.page.get_by_role("alert"))
     screen.choose("Left run", other.id)
@@ -200,7 +200,7 @@ def test_runs_filter_open_compare_download_and_delete(screen):
     screen.tick_row(0)
     screen.tick_row(1)
     screen.click("Compare two")
-    screen.shows("They first part at position 0")
+    screen.shows("They first differ at position 0")
     filtered()
     screen.tick_row(1)
     screen.click("Delete…")
@@ -250,7 +250,7 @@ def test_browsing_a_postgres_database(screen, postgres):
     screen.tick_row(0)
     screen.click("Open the chosen threads")
     screen.shows("7 plus 100 is 107.", screen.cards.last)
-    screen.shows("unknown: the data does not say", screen.why)
+    screen.shows("unknown: it was not recorded", screen.why)
     assert PASSWORD not in page.content() + page.url
 
 

@@ -7,7 +7,7 @@ from statereel.model.values import Values
 from tests.support.changing import Note, words
 
 READ = """async ([nodes, refs]) => {
-  const { Table } = await import("/reel/player/values.js");
+  const { Table } = await import("/reel/player/values/table.js");
   const table = new Table(nodes);
   return refs.map((ref) => table.view(ref));
 }"""
@@ -24,5 +24,5 @@ def test_each_version_of_a_text_reads_the_same_in_any_order(screen):
     nodes = {ref: [node.kind, node.text, node.type, node.base] for ref, node in encoder.table.nodes.items()}
     assert sum(node[3] is not None for node in nodes.values()) > 100
     refs = draw.sample(list(expected), len(expected))
-    screen.page.goto(f"{screen.url}reel/player/values.js")
+    screen.page.goto(f"{screen.url}reel/player/values/table.js")
     assert screen.page.evaluate(READ, [nodes, refs]) == [expected[ref] for ref in refs]

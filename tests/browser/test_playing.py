@@ -42,7 +42,7 @@ def test_a_first_start_opens_on_a_demo_and_a_run_survives_a_refresh_and_a_restar
         screen.is_at(2)
         address = screen.page.url
     screen.click("Continue")
-    screen.shows("The app does not answer")
+    screen.shows("The app is not responding")
     with serving(tmp_path / "new", port=port):
         again = visit()
         again.page.goto(address)
@@ -200,7 +200,7 @@ def test_text_stays_text_and_only_inline_images_are_drawn(screen):
     expect(page.get_by_role("alert").locator("a, img")).to_have_count(0)
     screen.shows("Open another run")
     assert page.evaluate("window.hit") is None
-    screen.open(run, 99).shows("no snapshot 99. It has 0 to 1")
+    screen.open(run, 99).shows("no snapshot 99. Its snapshots are 0 to 1")
     screen.click("Dismiss")
     expect(page.locator(".strip")).to_be_hidden()
 

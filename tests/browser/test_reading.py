@@ -203,7 +203,7 @@ def test_the_search_for_a_writer_fetches_what_it_lacks_and_says_when_it_cannot(s
     run = statereel.run(builder, {"value": 0, "other": "early"}, max_steps=200)
     screen.page.route("**/snapshots", lambda route: route.abort())
     screen.open(run).click("Who wrote this? other")
-    screen.shows("Who wrote other could not be found. The app does not answer.")
+    screen.shows("Could not find who wrote other. The app is not responding.")
     screen.page.unroute("**/snapshots")
     screen.click("Who wrote this? other")
     screen.shows("other came with the input, at snapshot 0.")

@@ -134,7 +134,7 @@ def test_chatting_at_the_end_and_going_back_in_a_harmless_demo_call_real_tools(s
 def test_a_miss_shows_the_difference_and_takes_each_choice(shop):
     screen = shop.open()
     shop.edit_amount("45")
-    screen.shows("Tools and HTTP requests get recorded results, and a new call asks first.", screen.editor)
+    screen.shows("Tools and HTTP requests get recorded results, and you are asked before any new call.", screen.editor)
     expect(screen.editor).not_to_contain_text("real tools")
     screen.apply("Rerun from here")
     expect(shop.miss.locator("[data-differs=amount] code")).to_have_text(["30", "45"])

@@ -108,7 +108,7 @@ def test_a_long_run_is_fetched_near_the_cursor_first_and_a_failure_is_told(scree
     page.keyboard.press("Home")
     screen.shows("At snapshot 0 ")
     page.keyboard.press("ArrowRight")
-    screen.shows("The app does not answer")
+    screen.shows("The app is not responding")
     expect(page.locator(".scrubber [aria-busy=true]")).to_be_visible()
     page.unroute("**/sheets")
     page.keyboard.press("ArrowRight")

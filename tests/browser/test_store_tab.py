@@ -50,7 +50,7 @@ def test_items_are_added_changed_and_deleted_as_edits(screen):
     screen.click("+ Add item")
     screen.shows("needs a key", screen.preview)
     screen.type("Key", "diet")
-    screen.shows("This replaces it", screen.preview)
+    screen.shows("will be replaced", screen.preview)
     screen.type(NAMESPACE, "users/a.b")
     screen.shows("cannot contain periods", screen.preview)
     screen.type(NAMESPACE, "users/bob")

@@ -1,0 +1,24 @@
+// Describes the host: the page around the player, which loads runs and carries out what the user asks for.
+
+/** @typedef {{since: number, stamp: string, cacheToken: string}} Held what the player already has of a run */
+/** @typedef {{text: string, changed: boolean}} Setting */
+/** @typedef {import("../types.js").Parts} Parts */
+/** @typedef {{findings: import("../types.js").Finding[], undecided: string[]}} Checked */
+
+/**
+ * What the player needs from the page around it. The app provides all of it (app.js). An exported page (page.js) has no
+ * `act`, so it is view-only, and its `load` returns every snapshot at once.
+ * @typedef {object} Host
+ * @property {(run: string, held: Held, at: number | null) => Promise<import("../types.js").Payload>} load
+ * @property {(run: string, indexes: number[], cacheToken: string) => Promise<import("../types.js").Batch>} [snapshots]
+ * @property {(run: string) => Promise<Checked>} findings
+ * @property {<Name extends keyof Parts>(run: string, name: Name) => Promise<Parts[Name]>} part
+ * @property {(run: string, at: number) => string} address
+ * @property {() => string} [addressEnding] a suffix for the page's own URL, which a shared link leaves out
+ * @property {(run: string) => Promise<import("../types.js").Outcomes | null>} [outcomes]
+ * @property {(run: string, action: string, body: object) => Promise<any>} [act]
+ * @property {(event: string, details?: object) => void} [notify]
+ */
+
+/** The server understood a request and rejected it, as opposed to a request that failed to get through. */
+export class RequestRejected extends Error {}
