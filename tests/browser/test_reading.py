@@ -1,6 +1,5 @@
 """Long histories, the viewer, and who wrote a value."""
 
-import random
 from typing import TypedDict
 
 from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage
@@ -149,13 +148,6 @@ def test_the_viewer_reads_files_searches_copies_and_compares(visit, tmp_path):
     page.keyboard.press("End")
     screen.click("Raw other")
     screen.shows("*a* b", text)
-
-    chance = random.Random(0)
-    pairs = [["\n".join(chance.choices("abc", k=chance.randrange(9))) for _ in "ab"] for _ in range(300)]
-    diffs = page.evaluate("async pairs => pairs.map((m => p => m.lineDiff(...p))(await import('linediff')))", pairs)
-    for (before, after), diff in zip(pairs, diffs, strict=True):
-        for whole, other in ((before, "added"), (after, "removed")):
-            assert [line for s in diff["stretches"] if s["mark"] != other for line in s["lines"]] == whole.split()
 
 
 def test_who_wrote_a_value_is_found_through_subgraphs_edits_and_handoffs(visit, tmp_path):

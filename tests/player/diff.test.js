@@ -51,6 +51,17 @@ test("lines are grouped, with removals before additions", () => {
   });
 });
 
+test("both texts can be read back from their line groups", () => {
+  const random = seededRandom();
+  const lines = () => Array.from({ length: random(9) }, () => "abc"[random(3)]);
+  for (let round = 0; round < 300; round++) {
+    const [before, after] = [lines(), lines()];
+    const { groups } = lineDiff(before.join("\n"), after.join("\n"));
+    const without = (mark) => groups.flatMap((group) => (group.mark === mark ? [] : group.lines));
+    assert.deepEqual([without("added"), without("removed")], [before, after]);
+  }
+});
+
 test("an empty text has no lines", () => {
   assert.deepEqual(lineDiff("", "a").groups, [{ mark: "added", lines: ["a"] }]);
   assert.deepEqual(lineDiff("", "").groups, []);

@@ -1,5 +1,5 @@
-// The one way to draw. `h` builds elements, and `fill` and `replace` put them on the page while keeping the focus, the
-// selected text and scroll positions. Nothing is built from markup, so a run's text can never become HTML.
+// The one way to draw. `h` builds elements, and `fill` redraws a part of the page while keeping the focus, the selected
+// text and scroll positions. Nothing is built from markup, so a run's text can never become HTML.
 import { plural } from "./format.js";
 
 /** @typedef {Node | string | number | false | null | undefined} Leaf */
