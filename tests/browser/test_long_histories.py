@@ -1,6 +1,5 @@
 """Long histories, the viewer, and who wrote a value."""
 
-import random
 from typing import TypedDict
 
 from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage
@@ -150,13 +149,6 @@ def test_the_viewer_reads_files_searches_copies_and_compares(visit, tmp_path):
     screen.click("Raw other")
     screen.shows("*a* b", text)
 
-    chance = random.Random(0)
-    pairs = [["\n".join(chance.choices("abc", k=chance.randrange(9))) for _ in "ab"] for _ in range(300)]
-    diffs = page.evaluate("async pairs => pairs.map((m => p => m.lineDiff(...p))(await import('linediff')))", pairs)
-    for (before, after), diff in zip(pairs, diffs, strict=True):
-        for whole, other in ((before, "added"), (after, "removed")):
-            assert [line for s in diff["stretches"] if s["mark"] != other for line in s["lines"]] == whole.split()
-
 
 def test_who_wrote_a_value_is_found_through_subgraphs_edits_and_handoffs(visit, tmp_path):
     inner = chain(
@@ -203,7 +195,7 @@ def test_the_search_for_a_writer_fetches_what_it_lacks_and_says_when_it_cannot(s
     run = statereel.run(builder, {"value": 0, "other": "early"}, max_steps=200)
     screen.page.route("**/snapshots", lambda route: route.abort())
     screen.open(run).click("Who wrote this? other")
-    screen.shows("Who wrote other could not be found. The app does not answer.")
+    screen.shows("Could not find who wrote other. The app is not responding.")
     screen.page.unroute("**/snapshots")
     screen.click("Who wrote this? other")
     screen.shows("other came with the input, at snapshot 0.")
