@@ -12,8 +12,8 @@ from statereel.model.requests import ReducerResult
 from statereel.model.values import Values
 from statereel.project.app_options import player_css
 from statereel.server.continue_settings import SidebarChoices
-from statereel.view.comparison import Sheet, result_cell
-from statereel.view.frames import Opening
+from statereel.view.comparison import Frame, result_cell
+from statereel.view.frames import ScrubberData
 from statereel.view.snapshot_payload import values_in
 
 _CSS = player_css()
@@ -61,13 +61,13 @@ def sides(results: list[ReducerResult]) -> None:
     """Draws the results of several reducers in columns."""
     table = Values()
     row = [result_cell(table, result) for result in results]
-    frame = Sheet(headings=[result.reducer for result in results], sections=[{"title": "", "rows": [row]}])
+    frame = Frame(headings=[result.reducer for result in results], sections=[{"title": "", "rows": [row]}])
     _component("compare/columns")(
-        key="results", data={"text": dumps({"sheet": frame, **values_in(table, frame, sent_refs=())})}
+        key="results", data={"text": dumps({"frame": frame, **values_in(table, frame, sent_refs=())})}
     )
 
 
-def scrubber(opening: Opening) -> dict[str, Any] | None:
+def scrubber(opening: ScrubberData) -> dict[str, Any] | None:
     """Draws frames under their sliders. Returns the run and snapshot that the user asked to play, if any."""
     return _component("compare/scrubber")(
         key="scrubber", data={"text": dumps(opening)}, on_play_change=lambda: None

@@ -124,10 +124,10 @@ export default function mount(component) {
   const player = new Player({
     load: (run, { since, stamp, cacheToken }, at) => {
       onPage.opened.add(run);
-      const query = new URLSearchParams({ since: String(since), stamp, receipt: cacheToken, at: String(at ?? -1) });
+      const query = new URLSearchParams({ since: String(since), stamp, cacheToken, at: String(at ?? -1) });
       return call(`${run}?${query}`);
     },
-    snapshots: (run, indexes, cacheToken) => call(`${run}/snapshots`, { indexes, receipt: cacheToken }),
+    snapshots: (run, indexes, cacheToken) => call(`${run}/snapshots`, { indexes, cacheToken }),
     findings: (run) => call(`${run}/findings`),
     part: (run, name) => call(`${run}/${String(name)}`),
     address: (run, at) => `?run=${run}&at=${at}`,

@@ -3,11 +3,11 @@ import { fill } from "./core/dom.js";
 import { Player } from "./core/player.js";
 
 /** @typedef {{payload: import("./types.js").Payload, checked: import("./core/host.js").Checked,
- *   parts: import("./types.js").Parts}} Exported */
+ *   parts: import("./types.js").RunParts}} Exported */
 
 /** Creates the player, and opens the run and snapshot that the URL's fragment names.
  * @param {HTMLElement} parent
- * @param {{first: string, runs: Record<string, Exported>, nodes: import("./types.js").Valued["nodes"]}} data */
+ * @param {{first: string, runs: Record<string, Exported>, nodes: import("./types.js").WithValues["nodes"]}} data */
 export default async function mount(parent, { first, runs, nodes }) {
   const player = new Player({
     load: async (run) => ({ ...runs[run].payload, nodes }),

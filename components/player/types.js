@@ -10,7 +10,7 @@
  * @typedef {object} Batch
  * @property {Record<Ref, [string, string, string, Ref | null] | [string, string, string, Ref | null, Array<string | [number, number]>]>} nodes
  * @property {Array<Snapshot>} snapshots
- * @property {string} [receipt]
+ * @property {string} [cacheToken]
  */
 
 /**
@@ -87,13 +87,6 @@
  * @typedef {object} Cost
  * @property {number} [ms]
  * @property {number} [tokens]
- */
-
-/**
- * @typedef {object} Cut
- * @property {number} at
- * @property {number} before
- * @property {number} after
  */
 
 /**
@@ -194,18 +187,6 @@
  */
 
 /**
- * @typedef {object} Entry
- * @property {"input" | "step" | "edit"} source
- * @property {Array<string>} [path]
- * @property {Array<string>} [names]
- * @property {string} [task]
- * @property {string} [parent]
- * @property {Array<number | null>} [sends]
- * @property {Array<string>} [nodes]
- * @property {EditMark} [edit]
- */
-
-/**
  * @typedef {object} Failure
  * @property {string} type
  * @property {string} message
@@ -263,6 +244,45 @@
  */
 
 /**
+ * @typedef {object} Frame
+ * @property {Array<string>} headings
+ * @property {Array<FrameSection>} sections
+ * @property {Array<number | null>} [indexes]
+ * @property {string} [label]
+ * @property {string} [caption]
+ * @property {string} [graph]
+ */
+
+/**
+ * @typedef {object} FrameBatch
+ * @property {Record<Ref, [string, string, string, Ref | null] | [string, string, string, Ref | null, Array<string | [number, number]>]>} nodes
+ * @property {Array<[Array<number>, Frame]>} frames
+ */
+
+/**
+ * @typedef {object} FrameSection
+ * @property {string} title
+ * @property {Array<Array<Cell>>} rows
+ * @property {ChatPair} [chats]
+ */
+
+/**
+ * @typedef {object} FrameSlider
+ * @property {string} name
+ * @property {string} parameter
+ * @property {number} count
+ * @property {number} last
+ */
+
+/**
+ * @typedef {object} FrameSubject
+ * @property {"together" | "apart" | "clients"} kind
+ * @property {Array<string>} runs
+ * @property {Array<string>} path
+ * @property {string} version
+ */
+
+/**
  * @typedef {object} GraphInfo
  * @property {Array<FieldInfo>} [fields]
  * @property {Array<NodeInfo>} [nodes]
@@ -298,6 +318,13 @@
  * @property {Array<Branch>} branches
  * @property {string} stamp
  * @property {string} [liveText]
+ */
+
+/**
+ * @typedef {object} HistoryCut
+ * @property {number} at
+ * @property {number} before
+ * @property {number} after
  */
 
 /**
@@ -344,12 +371,6 @@
  */
 
 /**
- * @typedef {object} Mend
- * @property {string} label
- * @property {Edit} edit
- */
-
-/**
  * @typedef {object} ModelCall
  * @property {Raised} [error]
  * @property {boolean} [was_cancelled]
@@ -393,22 +414,6 @@
  */
 
 /**
- * @typedef {object} Objection
- * @property {string} problem
- * @property {string} verdict
- */
-
-/**
- * @typedef {object} Opening
- * @property {SheetSubject} subject
- * @property {Array<SheetSlider>} sliders
- * @property {number | null} parting
- * @property {SheetBatch} first
- * @property {string} receipt
- * @property {string} stamp
- */
-
-/**
  * @typedef {object} Outcome
  * @property {"running" | "done" | "paused" | "failed" | "stopped"} [status]
  * @property {Ref} [output]
@@ -433,9 +438,21 @@
  */
 
 /**
+ * @typedef {object} OutlineEntry
+ * @property {"input" | "step" | "edit"} source
+ * @property {Array<string>} [path]
+ * @property {Array<string>} [names]
+ * @property {string} [task]
+ * @property {string} [parent]
+ * @property {Array<number | null>} [sends]
+ * @property {Array<string>} [nodes]
+ * @property {EditMark} [edit]
+ */
+
+/**
  * @typedef {object} OutlinePayload
  * @property {number} since
- * @property {Array<Entry>} entries
+ * @property {Array<OutlineEntry>} entries
  * @property {Array<number>} order
  */
 
@@ -446,14 +463,7 @@
  * @property {Array<StepSummary>} steps
  * @property {Record<number, SpanSummary>} spans
  * @property {Array<[number, number]>} sizes
- * @property {Array<Cut>} cuts
- */
-
-/**
- * @typedef {object} Parts
- * @property {Record<string, Diagram>} diagrams
- * @property {Overview | null} overview
- * @property {Memory | null} memory
+ * @property {Array<HistoryCut>} cuts
  */
 
 /**
@@ -467,25 +477,10 @@
  * @typedef {object} Payload
  * @property {Record<Ref, [string, string, string, Ref | null] | [string, string, string, Ref | null, Array<string | [number, number]>]>} nodes
  * @property {Array<Snapshot>} snapshots
- * @property {string} [receipt]
+ * @property {string} [cacheToken]
  * @property {Head} head
  * @property {Records | null} records
  * @property {OutlinePayload} outline
- */
-
-/**
- * @typedef {object} Preview
- * @property {Record<Ref, [string, string, string, Ref | null] | [string, string, string, Ref | null, Array<string | [number, number]>]>} nodes
- * @property {Snapshot} snapshot
- * @property {EditedItem | null} item
- * @property {Array<Objection>} objections
- * @property {Array<string>} mistyped
- * @property {boolean} mendable
- * @property {boolean} offerOverwrite
- * @property {boolean} branches
- * @property {boolean} asksAgain
- * @property {Array<string>} notRunAgain
- * @property {Rerun | null} rerun
  */
 
 /**
@@ -538,10 +533,16 @@
  * @property {Record<number, Questions>} waiting
  * @property {Record<number, SentMiss>} misses
  * @property {Record<number, Array<string>>} departures
- * @property {Record<string, Reusing>} reuse
+ * @property {Record<string, ReuseSetting>} reuse
  */
 
 /** @typedef {string} Ref */
+
+/**
+ * @typedef {object} Repair
+ * @property {string} label
+ * @property {Edit} edit
+ */
 
 /** @typedef {"tools" | "models" | "all"} ReplayMode */
 
@@ -559,9 +560,26 @@
  */
 
 /**
- * @typedef {object} Reusing
+ * @typedef {object} ReuseSetting
  * @property {"tools" | "models" | "all" | null} replay
  * @property {Array<string>} live
+ */
+
+/**
+ * @typedef {object} RunParts
+ * @property {Record<string, Diagram>} diagrams
+ * @property {Overview | null} overview
+ * @property {Memory | null} memory
+ */
+
+/**
+ * @typedef {object} ScrubberData
+ * @property {FrameSubject} subject
+ * @property {Array<FrameSlider>} sliders
+ * @property {number | null} firstDifference
+ * @property {FrameBatch} first
+ * @property {string} cacheToken
+ * @property {string} stamp
  */
 
 /**
@@ -621,42 +639,24 @@
  */
 
 /**
- * @typedef {object} Sheet
- * @property {Array<string>} headings
- * @property {Array<SheetSection>} sections
- * @property {Array<number | null>} [indexes]
- * @property {string} [label]
- * @property {string} [caption]
- * @property {string} [graph]
+ * @typedef {object} SentObjection
+ * @property {string} problem
+ * @property {string} verdict
  */
 
 /**
- * @typedef {object} SheetBatch
+ * @typedef {object} SentPreview
  * @property {Record<Ref, [string, string, string, Ref | null] | [string, string, string, Ref | null, Array<string | [number, number]>]>} nodes
- * @property {Array<[Array<number>, Sheet]>} sheets
- */
-
-/**
- * @typedef {object} SheetSection
- * @property {string} title
- * @property {Array<Array<Cell>>} rows
- * @property {ChatPair} [chats]
- */
-
-/**
- * @typedef {object} SheetSlider
- * @property {string} name
- * @property {string} parameter
- * @property {number} count
- * @property {number} last
- */
-
-/**
- * @typedef {object} SheetSubject
- * @property {"together" | "apart" | "clients"} kind
- * @property {Array<string>} runs
- * @property {Array<string>} path
- * @property {string} version
+ * @property {Snapshot} snapshot
+ * @property {EditedItem | null} item
+ * @property {Array<SentObjection>} objections
+ * @property {Array<string>} mistyped
+ * @property {boolean} canRepair
+ * @property {boolean} offerOverwrite
+ * @property {boolean} branches
+ * @property {boolean} asksAgain
+ * @property {Array<string>} notRunAgain
+ * @property {Rerun | null} rerun
  */
 
 /**
@@ -788,7 +788,7 @@
  */
 
 /**
- * @typedef {object} Valued
+ * @typedef {object} WithValues
  * @property {Record<Ref, [string, string, string, Ref | null] | [string, string, string, Ref | null, Array<string | [number, number]>]>} nodes
  */
 

@@ -12,7 +12,7 @@ from statereel.model.json_text import dumps
 from statereel.model.run import Run
 from statereel.model.values import Ref
 from statereel.project.app_options import player_css, ui_folder
-from statereel.view.run_payload import PARTS, Held, run_payload
+from statereel.view.run_payload import PARTS, AlreadySent, run_payload
 
 _IMPORT = re.compile(r'from "(\.[\w./-]+)\.js"')
 _PAGE = """<!doctype html>
@@ -81,7 +81,7 @@ def write(runs: list[Run]) -> bytes:
     data: dict[str, Any] = {"first": runs[0].id, "runs": {}, "nodes": {}}
     written: set[Ref] = set()
     for run in runs:
-        payload: Any = run_payload(run, [other.summary() for other in runs], Held(values=written))
+        payload: Any = run_payload(run, [other.summary() for other in runs], AlreadySent(values=written))
         data["nodes"] |= payload.pop("nodes")
         payload["head"]["outcome"]["status"] = "stopped" if run.status == "running" else run.status
         data["runs"][run.id] = {

@@ -13,7 +13,7 @@ from statereel.model.records import Change, Snapshot, from_data, parent_of
 from statereel.model.requests import Decision, Edit, item_edit
 from statereel.model.run import Run, Timeline
 from statereel.model.values import EMPTY_LIST, Ref, Values
-from statereel.view.snapshot_payload import Preview, Rerun, preview_payload
+from statereel.view.snapshot_payload import Rerun, SentPreview, preview_payload
 
 Draft = dict[str, Any]
 """The contents of the editor's form, as the player sends them."""
@@ -56,7 +56,7 @@ def _before_earlier_tries(run: Run, cursor: Snapshot, draft: Draft) -> Snapshot:
 
 def _edit_from(draft: Draft, message: Message) -> Edit:
     op, name, overwrite = draft["op"], draft["field"], bool(draft.get("overwrite"))
-    if op == "mend":
+    if op == "repair":
         return from_data(Edit, draft["edit"])
     if op == "put":
         return item_edit("put", (draft["namespace"], draft["key"], _box_value(draft, "The value")))
@@ -134,7 +134,7 @@ def _arguments(call: dict[str, str]) -> Any:
     return json_text.parse(call["args"].strip() or "{}", f"The arguments box of {call['name']}")
 
 
-def preview_of(run: Run, cursor: Snapshot, edited: Snapshot, draft: Draft) -> Preview:
+def preview_of(run: Run, cursor: Snapshot, edited: Snapshot, draft: Draft) -> SentPreview:
     """Describes `edited`, the snapshot that a draft would make, with the warnings and choices that the editor shows."""
     table = edited.table
     chats = [change for change in edited.changes if change.messages]
@@ -145,7 +145,7 @@ def preview_of(run: Run, cursor: Snapshot, edited: Snapshot, draft: Draft) -> Pr
         **preview_payload(run, edited, cursor),
         "objections": [{"problem": item.problem, "verdict": item.verdict} for item in found],
         "mistyped": _mistyped(run, graph, edited) if graph else [],
-        "mendable": bool(faults.get(draft["field"]) and repairs_for(run, edited, draft["field"])),
+        "canRepair": bool(faults.get(draft["field"]) and repairs_for(run, edited, draft["field"])),
         "offerOverwrite": any(
             _could_overwrite(graph, change, draft["op"]) for change in edited.changes if change.writes
         ),

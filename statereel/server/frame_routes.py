@@ -20,9 +20,9 @@ from statereel.view.frames import (
     ClientFrames,
     FrameKind,
     FrameSource,
-    Opening,
+    FrameSubject,
     QueryNumber,
-    SheetSubject,
+    ScrubberData,
     SnapshotPairFrames,
 )
 
@@ -47,7 +47,7 @@ def _version(runs: list[Run]) -> str:
 
 
 @contextmanager
-def _reading(subject: SheetSubject, runs: list[Run] | None = None) -> Iterator[FrameSource]:
+def _reading(subject: FrameSubject, runs: list[Run] | None = None) -> Iterator[FrameSource]:
     """Yields the cached frames of this subject under a lock, because reading a table of values updates its caches."""
     slot = _slot(dumps([str(home()), subject]))
     with slot.lock:
@@ -64,21 +64,21 @@ def _reading(subject: SheetSubject, runs: list[Run] | None = None) -> Iterator[F
         yield slot.source
 
 
-def opening(kind: FrameKind, runs: list[Run], address: QueryNumber, path: Iterable[str] = ()) -> Opening:
+def opening(kind: FrameKind, runs: list[Run], address: QueryNumber, path: Iterable[str] = ()) -> ScrubberData:
     """Returns the scrubber's setup, with the frame that the URL names.
 
     The runs may go into a cache that other threads read, so the caller must not read them afterwards.
     """
-    subject = SheetSubject(kind=kind, runs=[run.id for run in runs], path=list(path), version=_version(runs))
+    subject = FrameSubject(kind=kind, runs=[run.id for run in runs], path=list(path), version=_version(runs))
     with _reading(subject, runs) as source:
         sent_refs: set[str] = set()
         first = source.batch([source.start(address)], sent_refs)
-    return Opening(
+    return ScrubberData(
         subject=subject,
         sliders=source.sliders,
-        parting=source.first_difference,
+        firstDifference=source.first_difference,
         first=first,
-        receipt=run_cache.issue_token(sent_refs),
+        cacheToken=run_cache.issue_token(sent_refs),
         stamp=run_cache.latest().stamp,
     )
 
@@ -93,10 +93,10 @@ def _within_time_limit(items: Iterable[T]) -> Iterator[T]:
 
 
 def _frames(id: str, body: Body) -> Any:
-    sent_refs = run_cache.redeem_token(body["receipt"])
+    sent_refs = run_cache.redeem_token(body["cacheToken"])
     with _reading(body["subject"]) as source:
         batch = source.batch(_within_time_limit(body["places"]), sent_refs)
-    return {**batch, "receipt": run_cache.issue_token(sent_refs)}
+    return {**batch, "cacheToken": run_cache.issue_token(sent_refs)}
 
 
 def _likenesses(id: str, body: Body) -> Any:
@@ -116,7 +116,7 @@ def _stored(id: str, body: Body) -> Any:
 
 
 ROUTES = [
-    run_route("POST", "/sheets", _frames),
+    run_route("POST", "/frames", _frames),
     run_route("POST", "/likenesses", _likenesses),
     run_route("POST", "/stored", _stored),
 ]

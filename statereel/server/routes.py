@@ -21,7 +21,7 @@ from statereel.server import editor_requests, notifications, run_cache
 from statereel.server.continue_settings import ReuseChoice, SidebarChoices
 from statereel.storage import Store
 from statereel.view.branches import outcomes
-from statereel.view.run_payload import PARTS, Held, batch_payload, run_payload
+from statereel.view.run_payload import PARTS, AlreadySent, batch_payload, run_payload
 from statereel.worker.pool import POOL
 
 Body = dict[str, Any]
@@ -31,21 +31,23 @@ _HEADERS = {"Cache-Control": "no-store", "Connection": "close"}
 
 
 def _run(id: str, query: Body) -> Any:
-    held = Held(int(query.get("since", 0)), query.get("stamp", ""), run_cache.redeem_token(query.get("receipt", "")))
+    held = AlreadySent(
+        int(query.get("since", 0)), query.get("stamp", ""), run_cache.redeem_token(query.get("cacheToken", ""))
+    )
     with run_cache.reading(id) as run, Store() as store:
         POOL.explain(run)
         payload = run_payload(run, store.summaries(tree=run.tree), held, near=int(query.get("at", -1)))
     job = POOL.job_of(id)
     payload["head"]["liveText"] = job.live_text if job and run.status == "running" else ""
-    payload["receipt"] = run_cache.issue_token(held.values)
+    payload["cacheToken"] = run_cache.issue_token(held.values)
     return payload
 
 
 def _snapshots(id: str, body: Body) -> Any:
-    held = Held(values=run_cache.redeem_token(body["receipt"]))
+    held = AlreadySent(values=run_cache.redeem_token(body["cacheToken"]))
     with run_cache.reading(id) as run:
         payload = batch_payload(run, body["indexes"], held)
-    payload["receipt"] = run_cache.issue_token(held.values)
+    payload["cacheToken"] = run_cache.issue_token(held.values)
     return payload
 
 
@@ -89,7 +91,7 @@ def _edit(id: str, body: Body) -> Any:
 
 def _repairs(id: str, body: Body) -> Any:
     with run_cache.reading(id) as run:
-        return {"mends": [to_data(repair) for repair in repairs_for(run, run.at(body["at"]), body["field"])]}
+        return {"repairs": [to_data(repair) for repair in repairs_for(run, run.at(body["at"]), body["field"])]}
 
 
 def _continue(id: str, body: Body) -> Any:
@@ -165,7 +167,7 @@ class _Assets(StaticFiles):
 
 ROUTES = [
     Mount("/reel/player", _Assets(directory=ui_folder() / "components" / "player")),
-    WebSocketRoute("/reel/news", notifications.send_notifications),
+    WebSocketRoute("/reel/notifications", notifications.send_notifications),
     run_route("GET", "", _run),
     run_route("GET", "/alive", lambda id, query: {}),
     run_route("GET", "/findings", _findings),
@@ -174,7 +176,7 @@ ROUTES = [
     run_route("POST", "/snapshots", _snapshots),
     run_route("POST", "/preview", _preview),
     run_route("POST", "/edit", _edit),
-    run_route("POST", "/mends", _repairs),
+    run_route("POST", "/repairs", _repairs),
     run_route("POST", "/continue", _continue),
     run_route("POST", "/stop", _stop),
     run_route("POST", "/rename", _in_store(lambda store, id, body: store.rename(id, body["name"]))),

@@ -64,7 +64,7 @@ class ChatPair(TypedDict):
     """The ref of a list of ChatStretch."""
 
 
-class SheetSection(TypedDict):
+class FrameSection(TypedDict):
     """A titled part of a frame, with rows of cells or two message histories."""
 
     title: str
@@ -72,11 +72,11 @@ class SheetSection(TypedDict):
     chats: NotRequired[ChatPair]
 
 
-class Sheet(TypedDict):
+class Frame(TypedDict):
     """Everything that is shown at one position of the sliders."""
 
     headings: list[str]
-    sections: list[SheetSection]
+    sections: list[FrameSection]
     indexes: NotRequired[list[int | None]]
     """The index of the snapshot that is shown for each run."""
     label: NotRequired[str]
@@ -219,11 +219,11 @@ class Comparison:
         self._is_same_value = lru_cache(1024)(lambda one, other: same_refs(left.table, one, right.table, other))
         self._paths = lru_cache(1024)(self._find_paths)
 
-    def frame(self, left_at: int | None, right_at: int | None) -> Sheet:
+    def frame(self, left_at: int | None, right_at: int | None) -> Frame:
         """Returns the frame for two snapshots. An index is None where that run has no corresponding snapshot."""
         one = None if left_at is None else self.left.at(left_at)
         other = None if right_at is None else self.right.at(right_at)
-        sections: list[SheetSection]
+        sections: list[FrameSection]
         if one and other:
             sections = [*self._settings(one, other), *self._fields(one, other), *self._failures(one, other)]
         else:
@@ -254,7 +254,7 @@ class Comparison:
                 return not is_same, matcher
         return not (old and new and self._is_same_value(old, new)), None
 
-    def _settings(self, one: Snapshot, other: Snapshot) -> list[SheetSection]:
+    def _settings(self, one: Snapshot, other: Snapshot) -> list[FrameSection]:
         add = self.left.table.add_json
         return [
             {"title": f"{name} differs", "rows": [[{"value": add(old)}, {"value": add(new), "mark": "changed"}]]}
@@ -262,14 +262,14 @@ class Comparison:
             if name != "graph"
         ]
 
-    def _fields(self, one: Snapshot, other: Snapshot) -> list[SheetSection]:
-        sections: list[SheetSection] = []
+    def _fields(self, one: Snapshot, other: Snapshot) -> list[FrameSection]:
+        sections: list[FrameSection] = []
         alike: list[list[Cell]] = []
         for name in one.state | other.state:
             old, new = one.state.get(name), other.state.get(name)
             differs, matcher = self._compare(one, other, name)
             if differs and matcher:
-                section = SheetSection(title=name, rows=[])
+                section = FrameSection(title=name, rows=[])
                 section["chats"] = {
                     "left": old or EMPTY_LIST,
                     "right": new or EMPTY_LIST,
@@ -298,7 +298,7 @@ class Comparison:
             return EMPTY_LIST
         return self.left.table.add_json(path_changes_in(before, after)[:MOST_PATHS])
 
-    def _failures(self, one: Snapshot, other: Snapshot) -> list[SheetSection]:
+    def _failures(self, one: Snapshot, other: Snapshot) -> list[FrameSection]:
         ends = self.left.failure_after(one.index), self.right.failure_after(other.index)
         if not any(ends):
             return []

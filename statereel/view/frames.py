@@ -17,9 +17,9 @@ from statereel.model.json_text import dumps
 from statereel.model.records import PendingTasks, Snapshot, UnfinishedStep
 from statereel.model.run import Run
 from statereel.model.values import Ref
-from statereel.view.comparison import Cell, Comparison, Sheet, SheetSection, changed_alike, describe_snapshot, label_of
+from statereel.view.comparison import Cell, Comparison, Frame, FrameSection, changed_alike, describe_snapshot, label_of
 from statereel.view.design_report import indexes_at
-from statereel.view.snapshot_payload import Valued, values_in
+from statereel.view.snapshot_payload import WithValues, values_in
 
 _NONE = "=null"
 _CLIENT_HEADINGS = [
@@ -37,7 +37,7 @@ QueryNumber = Callable[[str], int | None]
 """Returns the number that the page's URL has for a query parameter."""
 
 
-class SheetSubject(TypedDict):
+class FrameSubject(TypedDict):
     """Identifies a series of frames, so that the server can build it again for a later request."""
 
     kind: FrameKind
@@ -47,7 +47,7 @@ class SheetSubject(TypedDict):
     """Changes whenever one of the runs changes."""
 
 
-class SheetSlider(TypedDict):
+class FrameSlider(TypedDict):
     """One slider above the frames."""
 
     name: str
@@ -58,22 +58,22 @@ class SheetSlider(TypedDict):
     """The value of that parameter at the slider's end."""
 
 
-class SheetBatch(Valued):
+class FrameBatch(WithValues):
     """Several frames, with the values in them that the browser does not have yet."""
 
-    sheets: list[tuple[list[int], Sheet]]
+    frames: list[tuple[list[int], Frame]]
     """Each frame, with its position on every slider."""
 
 
-class Opening(TypedDict):
+class ScrubberData(TypedDict):
     """What the scrubber needs to draw its first frame and to fetch the others."""
 
-    subject: SheetSubject
-    sliders: list[SheetSlider]
-    parting: int | None
+    subject: FrameSubject
+    sliders: list[FrameSlider]
+    firstDifference: int | None
     """The first position at which the two runs differ."""
-    first: SheetBatch
-    receipt: str
+    first: FrameBatch
+    cacheToken: str
     stamp: str
     """The version of the list of stored runs when the page was drawn."""
 
@@ -83,26 +83,26 @@ class FrameSource(ABC):
 
     first_difference: int | None = None
 
-    def __init__(self, runs: list[Run], sliders: list[SheetSlider]) -> None:
+    def __init__(self, runs: list[Run], sliders: list[FrameSlider]) -> None:
         self.runs, self.sliders = runs, sliders
 
     @abstractmethod
-    def frame(self, *place: int) -> Sheet:
+    def frame(self, *place: int) -> Frame:
         """Returns the frame at this place."""
 
     @abstractmethod
     def start(self, address: QueryNumber) -> list[int]:
         """Returns the place at which the page opens."""
 
-    def batch(self, places: Iterable[list[int]], sent_refs: set[Ref]) -> SheetBatch:
+    def batch(self, places: Iterable[list[int]], sent_refs: set[Ref]) -> FrameBatch:
         """Returns the frames at `places` with the values that are not in `sent_refs`, and adds those to `sent_refs`."""
-        batch = SheetBatch(sheets=[], nodes={})
+        batch = FrameBatch(frames=[], nodes={})
         for place in places:
             if len(place) != len(self.sliders) or not all(map(_is_in_range, self.sliders, place)):
                 raise Refused(f"There is no position {place}. Reload this page.")
-            batch["sheets"].append((place, self.frame(*place)))
+            batch["frames"].append((place, self.frame(*place)))
         for run in self.runs:
-            nodes = values_in(run.table, batch["sheets"], sent_refs)["nodes"]
+            nodes = values_in(run.table, batch["frames"], sent_refs)["nodes"]
             batch["nodes"].update(nodes)
             sent_refs.update(nodes)
         return batch
@@ -116,11 +116,11 @@ class FrameSource(ABC):
         return place
 
 
-def _slider(name: str, parameter: str, numbers: Sequence[int]) -> SheetSlider:
+def _slider(name: str, parameter: str, numbers: Sequence[int]) -> FrameSlider:
     return {"name": name, "parameter": parameter, "count": len(numbers), "last": numbers[-1]}
 
 
-def _is_in_range(slider: SheetSlider, position: int) -> bool:
+def _is_in_range(slider: FrameSlider, position: int) -> bool:
     return 0 <= position < slider["count"]
 
 
@@ -140,7 +140,7 @@ class AlignedFrames(FrameSource):
             address, [len(self._rows) - 1 if self.first_difference is None else self.first_difference]
         )
 
-    def frame(self, *place: int) -> Sheet:
+    def frame(self, *place: int) -> Frame:
         row = self._rows[place[0]]
         indexes = [side.at if side else None for side in (row.left_place, row.right_place)]
         frame = self._comparison.frame(*indexes)
@@ -194,7 +194,7 @@ class SnapshotPairFrames(FrameSource):
         left_end, right_end = (slider["count"] - 1 for slider in self.sliders)
         return self._place_from(address, [0 if self.runs[0].id == self.runs[1].id else left_end, right_end])
 
-    def frame(self, *place: int) -> Sheet:
+    def frame(self, *place: int) -> Frame:
         return self._comparison.frame(*place)
 
 
@@ -208,13 +208,13 @@ class ClientFrames(FrameSource):
     def start(self, address: QueryNumber) -> list[int]:
         return [bisect_left(self._indexes, address("at") or 0)]
 
-    def frame(self, *place: int) -> Sheet:
+    def frame(self, *place: int) -> Frame:
         run = self._run
         snapshot = run.at(self._indexes[place[0]])
         graph = run.graph_at(snapshot)
         private = {item.name for item in graph.fields if not item.in_output} if graph else set()
         step = _columns(client_views(run, snapshot), private)
-        sections: list[SheetSection] = [{"title": "", "rows": [step]}]
+        sections: list[FrameSection] = [{"title": "", "rows": [step]}]
         if pause := pause_views(run, snapshot):
             # The pause comes first, since it is what the call ends with.
             step[0] = {"note": "Nothing yet."}

@@ -30,7 +30,7 @@ _SAMPLES = 100
 _MOST_PROMPTS = 500
 
 
-class Entry(TypedDict):
+class OutlineEntry(TypedDict):
     """What the outline knows of a snapshot."""
 
     source: SnapshotSource
@@ -48,7 +48,7 @@ class OutlinePayload(TypedDict):
     """The outline from snapshot `since` on. Snapshots that look alike share one entry."""
 
     since: int
-    entries: list[Entry]
+    entries: list[OutlineEntry]
     order: list[int]
     """For each snapshot, the position of its entry in `entries`."""
 
@@ -74,7 +74,7 @@ class SpanSummary(Cost):
     prompt: str
 
 
-class Cut(TypedDict):
+class HistoryCut(TypedDict):
     """A snapshot with fewer messages than the one before it."""
 
     at: int
@@ -93,12 +93,12 @@ class Overview(TypedDict):
     """Keyed by the index of the span's first snapshot."""
     sizes: list[tuple[int, int]]
     """Pairs of a snapshot index and the number of messages that the top-level graph has from there on."""
-    cuts: list[Cut]
+    cuts: list[HistoryCut]
 
 
 def outline_payload(run: Run, since: int) -> OutlinePayload:
     """Returns the outline of the snapshots from index `since` on."""
-    entries: list[Entry] = []
+    entries: list[OutlineEntry] = []
     positions: dict[Outline, int] = {}
     order = []
     called = CalledGraphs(run) if any(item.task for item in run.outline[since:]) else None
@@ -259,12 +259,12 @@ def _where_changed(sizes: list[tuple[int, int]]) -> list[tuple[int, int]]:
     return sizes[:1] + [now for earlier, now in pairwise(sizes) if now[1] != earlier[1]]
 
 
-def _cuts(run: Run, sizes: list[tuple[int, int]]) -> Iterable[Cut]:
+def _cuts(run: Run, sizes: list[tuple[int, int]]) -> Iterable[HistoryCut]:
     for (_, before), (at, after) in pairwise(sizes):
         item = run.outline[at]
         starts_afresh = item.source == "input" and (item.task or run.invocations[item.invocation].is_from_nothing)
         if after < before and not starts_afresh:
-            yield Cut(at=at, before=before, after=after)
+            yield HistoryCut(at=at, before=before, after=after)
 
 
 def _sampled(run: Run) -> Overview:
@@ -282,7 +282,7 @@ def _sampled(run: Run) -> Overview:
             found[position] = _history_size(run.snapshots[own[position]])
         return found[position]
 
-    cuts: list[Cut] = []
+    cuts: list[HistoryCut] = []
     samples = sorted({(len(own) - 1) * i // _SAMPLES for i in range(_SAMPLES + 1)}) if own else []
     for low, high in pairwise(samples):
         if size(low) <= size(high):

@@ -28,7 +28,7 @@ from statereel.model.values import Ref, Values
 from statereel.view.branches import Branch, branch_tree
 from statereel.view.diagram import Diagram, diagrams
 from statereel.view.outline import OutlinePayload, Overview, outline_payload, overview
-from statereel.view.snapshot_payload import PathChange, Valued, sent_snapshot, values_in
+from statereel.view.snapshot_payload import PathChange, WithValues, sent_snapshot, values_in
 from statereel.view.store_tab import Memory, memory
 
 FIRST_BATCH = 64
@@ -85,7 +85,7 @@ class SentInvocation(TypedDict):
     watched: bool
 
 
-class Reusing(TypedDict):
+class ReuseSetting(TypedDict):
     """Which calls get their recorded answers, and which tools, hosts or programs are called for real anyway."""
 
     replay: ReplayMode | None
@@ -121,8 +121,8 @@ class Records(TypedDict):
     waiting: dict[int, Questions]
     misses: dict[int, SentMiss]
     departures: dict[int, list[str]]
-    reuse: dict[str, Reusing]
-    """The defaults of the Reuse control: `atEnd`, `goingBack` to an earlier snapshot, and in a `harmless` demo."""
+    reuse: dict[str, ReuseSetting]
+    """The defaults of the Reuse control: `atEnd`, `fromEarlier` to an earlier snapshot, and in a `harmless` demo."""
 
 
 class Head(TypedDict):
@@ -140,11 +140,11 @@ class Head(TypedDict):
     liveText: NotRequired[str]
 
 
-class Batch(Valued):
+class Batch(WithValues):
     """Some snapshots, with the values in them that the player does not have yet."""
 
     snapshots: list[Snapshot]
-    receipt: NotRequired[str]
+    cacheToken: NotRequired[str]
 
 
 class Payload(Batch):
@@ -155,7 +155,7 @@ class Payload(Batch):
     outline: OutlinePayload
 
 
-class Parts(TypedDict):
+class RunParts(TypedDict):
     """The data that needs a pass over the whole run.
 
     The app sends each part after the player's first draw, and an exported page contains all of them.
@@ -170,7 +170,7 @@ PARTS: dict[str, Callable[[Run], Any]] = {"diagrams": diagrams, "overview": over
 
 
 @dataclass
-class Held:
+class AlreadySent:
     """What a player has already received of a run."""
 
     since: int = 0
@@ -180,12 +180,14 @@ class Held:
     """The refs of the values that it has, with everything inside them. Building a payload adds to this set."""
 
 
-def run_payload(run: Run, family: list[RunSummary], held: Held | None = None, near: int | None = None) -> Payload:
+def run_payload(
+    run: Run, family: list[RunSummary], held: AlreadySent | None = None, near: int | None = None
+) -> Payload:
     """Returns what the player does not have yet.
 
     It includes all new snapshots or, if `near` is given, only the last one and a batch around that index.
     """
-    held = held or Held()
+    held = held or AlreadySent()
     head = Head(
         id=run.id,
         graph=run.graph,
@@ -205,13 +207,13 @@ def run_payload(run: Run, family: list[RunSummary], held: Held | None = None, ne
     return Payload(head=head, records=records, snapshots=snapshots, outline=outline_payload(run, held.since), **values)
 
 
-def batch_payload(run: Run, indexes: Iterable[int], held: Held) -> Batch:
+def batch_payload(run: Run, indexes: Iterable[int], held: AlreadySent) -> Batch:
     """Returns these snapshots, with the values in them that the player does not have yet."""
     snapshots = [sent_snapshot(run, run.at(index)) for index in sorted(indexes)]
     return Batch(snapshots=snapshots, **_new_values(run.table, snapshots, held))
 
 
-def _new_values(table: Values, payload: list, held: Held) -> Valued:
+def _new_values(table: Values, payload: list, held: AlreadySent) -> WithValues:
     values = values_in(table, payload, held.values)
     held.values.update(values["nodes"])
     return values
@@ -241,13 +243,13 @@ def _records(run: Run) -> Records:
         "departures": run_departures(run),
         "reuse": {
             "atEnd": _default_reuse(run, would_rerun(run, len(run.snapshots) - 1)),
-            "goingBack": _default_reuse(run, is_going_back=True),
+            "fromEarlier": _default_reuse(run, is_going_back=True),
             "harmless": _default_reuse(run, is_going_back=False),
         },
     }
 
 
-def _default_reuse(run: Run, is_going_back: bool) -> Reusing:
+def _default_reuse(run: Run, is_going_back: bool) -> ReuseSetting:
     return {"replay": default_replay(run, is_going_back), "live": default_live(run, is_going_back)}
 
 

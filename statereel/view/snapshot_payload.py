@@ -41,7 +41,7 @@ class Extends:
         return added
 
 
-class Valued(TypedDict):
+class WithValues(TypedDict):
     """A payload that carries the values that its refs name."""
 
     nodes: dict[Ref, tuple[str, str, str, Ref | None] | tuple[str, str, str, Ref | None, list[str | tuple[int, int]]]]
@@ -98,7 +98,7 @@ class SentSnapshot(TypedDict):
     """The size of each other field that is too large for a narrow column."""
 
 
-class Objection(TypedDict):
+class SentObjection(TypedDict):
     """Something in an edited history that a model provider may reject."""
 
     problem: str
@@ -122,20 +122,20 @@ class EditedItem(TypedDict):
     after: Ref | None
 
 
-class Edited(Valued):
+class Edited(WithValues):
     """The snapshot that an edit would make."""
 
     snapshot: Snapshot
     item: EditedItem | None
 
 
-class Preview(Edited):
+class SentPreview(Edited):
     """What the editor shows about an edit that has not been applied yet."""
 
-    objections: list[Objection]
+    objections: list[SentObjection]
     mistyped: list[str]
     """A sentence for each field whose new value is not of its declared type."""
-    mendable: bool
+    canRepair: bool
     offerOverwrite: bool
     branches: bool
     asksAgain: bool
@@ -143,13 +143,13 @@ class Preview(Edited):
     rerun: Rerun | None
 
 
-def values_in(table: Values, payload: Any, sent_refs: Container[Ref]) -> Valued:
+def values_in(table: Values, payload: Any, sent_refs: Container[Ref]) -> WithValues:
     """Collects the values that `payload` refers to, except those that the player already has."""
     nodes = {ref: table.nodes[ref] for ref in table.reachable(refs_in(dumps(payload)), sent_refs)}
     sent: dict[Ref, Any] = {ref: (node.kind, node.text, node.type, node.base) for ref, node in nodes.items()}
     for ref, parts in layouts(table, nodes):
         sent[ref] += (parts,)
-    return Valued(nodes=sent)
+    return WithValues(nodes=sent)
 
 
 def sent_snapshot(run: Run, snapshot: Snapshot) -> Any:

@@ -8,7 +8,7 @@ from statereel.model.json_text import dumps
 from statereel.model.long_term_store import ItemKey, StoreKind, Use, place_of, store_kind, uses, writes
 from statereel.model.run import Run
 from statereel.model.values import Ref, Values
-from statereel.view.snapshot_payload import Valued, values_in
+from statereel.view.snapshot_payload import WithValues, values_in
 
 BEFORE_THE_RUN = -1
 How = Literal["held", "read", "wrote", "added", "changed", "deleted"]
@@ -34,7 +34,7 @@ class StoreItem(TypedDict):
     versions: list[ItemVersion]
 
 
-class Memory(Valued):
+class Memory(WithValues):
     """The long-term store during a run."""
 
     kind: StoreKind

@@ -40,7 +40,7 @@ def test_compare_scrubs_marks_and_folds_with_no_traffic(screen):
     page, traffic = screen.page, traffic_of(screen.page)
     page.goto(f"{screen.url}compare?left={left.id}&right={right.id}")
     fetched(screen)
-    assert any(isinstance(item, bytes) for item in traffic) and any("/sheets" in str(item) for item in traffic)
+    assert any(isinstance(item, bytes) for item in traffic) and any("/frames" in str(item) for item in traffic)
     traffic.clear()
     slider, sides = page.get_by_role("slider", name="Both runs"), page.locator(".sides")
     marks = page.locator(".span.part").evaluate_all("all => all.map(({dataset}) => [dataset.from, dataset.to])")
@@ -99,17 +99,17 @@ def test_design_scrubs_with_no_traffic_and_hands_its_cursor_to_play(screen):
 
 def test_a_long_run_is_fetched_near_the_cursor_first_and_a_failure_is_told(screen):
     run, page, asked = counting_run(5000), screen.page, []
-    page.on("request", lambda request: request.url.endswith("/sheets") and asked.append(request.post_data_json))
+    page.on("request", lambda request: request.url.endswith("/frames") and asked.append(request.post_data_json))
     screen.open(run, 3001, page="design")
     fetched(screen)
     assert {place for [place] in asked[0]["places"]} == set(range(3001 - 64, 3001 + 65)) - {3001}
     assert len({place for body in asked for [place] in body["places"]}) < 2048
-    page.route("**/sheets", lambda route: route.abort())
+    page.route("**/frames", lambda route: route.abort())
     page.keyboard.press("Home")
     screen.shows("At snapshot 0 ")
     page.keyboard.press("ArrowRight")
     screen.shows("The app is not responding")
     expect(page.locator(".scrubber [aria-busy=true]")).to_be_visible()
-    page.unroute("**/sheets")
+    page.unroute("**/frames")
     page.keyboard.press("ArrowRight")
     screen.shows("At snapshot 2 ")

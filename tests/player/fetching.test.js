@@ -55,10 +55,10 @@ test("the cursor's neighbours are prefetched first, then the click stops, or eve
 test("the loader passes on each cache token, and fetches no snapshot twice", async () => {
   const requests = [];
   const host = {
-    load: async () => payloadOf(linearOutline(10), { snapshots: snapshotsAt([9]), receipt: "token 0" }),
+    load: async () => payloadOf(linearOutline(10), { snapshots: snapshotsAt([9]), cacheToken: "token 0" }),
     async snapshots(_, indexes, token) {
       requests.push([indexes, token]);
-      return { snapshots: snapshotsAt(indexes), nodes: {}, receipt: `token ${requests.length}` };
+      return { snapshots: snapshotsAt(indexes), nodes: {}, cacheToken: `token ${requests.length}` };
     },
   };
   const loader = new Loader(host, "run");
@@ -87,10 +87,15 @@ test("frames near the thumb come first, and then all the others and the differen
       ]);
     const { places } = JSON.parse(body);
     requests.push(places.flat());
-    return Response.json({ sheets: places.map((place) => [place, {}]), nodes: {} });
+    return Response.json({ frames: places.map((place) => [place, {}]), nodes: {} });
   });
-  const first = { sheets: [[[500], {}]], nodes: {} };
-  const frames = new FrameCache({ subject: { runs: ["a", "b"] }, sliders: [{ count: 1000 }], parting: 300, first });
+  const first = { frames: [[[500], {}]], nodes: {} };
+  const frames = new FrameCache({
+    subject: { runs: ["a", "b"] },
+    sliders: [{ count: 1000 }],
+    firstDifference: 300,
+    first,
+  });
   for (let request; (request = frames.fetchNext([500], 0));) await request;
   assert.deepEqual(requests[0].slice(0, 4), [501, 499, 502, 498]);
   assert.deepEqual(

@@ -11,7 +11,7 @@ from statereel.model.values import refs_in
 from statereel.server import run_cache
 from statereel.storage import Store, rows
 from statereel.view.diagram import diagrams
-from statereel.view.run_payload import FIRST_BATCH, Held, batch_payload, run_payload
+from statereel.view.run_payload import FIRST_BATCH, AlreadySent, batch_payload, run_payload
 from statereel.view.snapshot_payload import preview_payload
 from tests.support.long_runs import counting_run, grow
 
@@ -54,7 +54,7 @@ def test_opening_reads_the_snapshots_near_the_cursor_and_the_last(read, near, fi
 def test_a_poll_reads_and_sends_only_what_is_new(read):
     writer = counting_run(1000, "running")
     with Store() as store:
-        run, held = store.load(writer.id), Held()
+        run, held = store.load(writer.id), AlreadySent()
         held.stamp, held.since = run_payload(run, [], held, near=-1)["head"]["stamp"], 1000
         read.clear()
         idle = run_payload(store.refresh(run), [], held, near=-1)
@@ -69,7 +69,7 @@ def test_a_poll_reads_and_sends_only_what_is_new(read):
 
 
 def test_each_value_is_sent_once_and_before_it_is_needed():
-    run, held, sent = chat(40), Held(), set()
+    run, held, sent = chat(40), AlreadySent(), set()
     for indexes in ([20], [3, 4], [40], range(41)):
         batch = batch_payload(run, indexes, held)
         assert not sent & batch["nodes"].keys()

@@ -34,7 +34,7 @@ def type_errors(folder, typed):
 
 def sent(run):
     yield "Payload", run_payload(run, [run.summary()])
-    yield "Parts", {name: part(run) for name, part in PARTS.items()}
+    yield "RunParts", {name: part(run) for name, part in PARTS.items()}
     yield from (("Finding", to_data(finding)) for finding in findings(run))
 
 

@@ -41,7 +41,7 @@ function drawCell(table, cell, key) {
 }
 
 /** Draws one frame: a heading for each column, then its sections.
- * @param {Table} table @param {import("../types.js").Sheet} frame */
+ * @param {Table} table @param {import("../types.js").Frame} frame */
 export function drawFrame(table, { headings, sections }) {
   return h(
     "div",
@@ -58,8 +58,8 @@ export function drawFrame(table, { headings, sections }) {
 /** Draws a single frame with no slider, for the Reducers page.
  * @param {import("../app.js").Component<{text: string}>} component */
 export default function mount({ data, parentElement }) {
-  /** @type {import("../types.js").Valued & {sheet: import("../types.js").Sheet}} */
-  const { sheet: frame, nodes } = JSON.parse(data.text);
+  /** @type {import("../types.js").WithValues & {frame: import("../types.js").Frame}} */
+  const { frame, nodes } = JSON.parse(data.text);
   const element = parentElement.querySelector(".reel") ?? parentElement.appendChild(h("div", "reel"));
   fill(element, drawFrame(new Table(nodes), frame));
 }

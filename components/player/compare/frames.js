@@ -14,20 +14,20 @@ export class FrameCache {
   table = new Table();
   /** @type {Span[]} how alike two runs are, as far as that is known */
   spans = [];
-  /** @type {Map<string, import("../types.js").Sheet>} */
+  /** @type {Map<string, import("../types.js").Frame>} */
   #held = new Map();
   #cacheToken;
 
-  /** @param {import("../types.js").Opening} opening @param {AbortSignal} signal */
+  /** @param {import("../types.js").ScrubberData} opening @param {AbortSignal} signal */
   constructor(opening, signal) {
     this.opening = opening;
     this.signal = signal;
-    this.#cacheToken = opening.receipt;
+    this.#cacheToken = opening.cacheToken;
     this.add(opening.first);
   }
 
-  /** @param {import("../types.js").SheetBatch} batch */
-  add({ sheets: frames, nodes }) {
+  /** @param {import("../types.js").FrameBatch} batch */
+  add({ frames, nodes }) {
     this.table.add(nodes);
     for (const [place, frame] of frames) this.#held.set(String(place), frame);
   }
@@ -52,8 +52,8 @@ export class FrameCache {
 
   /** Whether it is known for every position if the runs differ there. */
   get isMarked() {
-    const { parting, sliders } = this.opening;
-    return parting === null || this.spans.at(-1)?.to === sliders[0].count - 1;
+    const { firstDifference, sliders } = this.opening;
+    return firstDifference === null || this.spans.at(-1)?.to === sliders[0].count - 1;
   }
 
   /** Starts the most urgent request, or returns null if nothing is left to fetch.
@@ -102,8 +102,8 @@ export class FrameCache {
   /** The positions that a key or a button jumps to.
    * @param {number} slider @param {number} position */
   #jumps(slider, position) {
-    const { parting, sliders } = this.opening;
-    return [0, sliders[slider].count - 1, parting ?? 0, this.differenceAfter(position) ?? 0];
+    const { firstDifference, sliders } = this.opening;
+    return [0, sliders[slider].count - 1, firstDifference ?? 0, this.differenceAfter(position) ?? 0];
   }
 
   /** @param {number} slider */
@@ -114,8 +114,8 @@ export class FrameCache {
 
   /** @param {Place[]} places */
   async #fetchFrames(places) {
-    const batch = await this.#post("sheets", { places, receipt: this.#cacheToken });
-    this.#cacheToken = batch.receipt;
+    const batch = await this.#post("frames", { places, cacheToken: this.#cacheToken });
+    this.#cacheToken = batch.cacheToken;
     this.add(batch);
   }
 

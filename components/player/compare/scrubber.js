@@ -8,7 +8,7 @@ import { addShortcuts, Playback } from "../timeline/playback.js";
 import { drawFrame } from "./columns.js";
 import { FrameCache } from "./frames.js";
 
-/** @typedef {import("../types.js").Opening} Opening */
+/** @typedef {import("../types.js").ScrubberData} ScrubberData */
 /** @typedef {import("../app.js").Component<{text: string}>} Component */
 
 const ADDRESS_MS = 120; // browsers limit how often a page may rewrite its address
@@ -26,7 +26,7 @@ class Scrubber {
   #written = location.search;
   #announced = location.search;
 
-  /** @param {Opening} opening @param {Component} component */
+  /** @param {ScrubberData} opening @param {Component} component */
   constructor(opening, component) {
     this.opening = opening;
     this.component = component;
@@ -43,10 +43,10 @@ class Scrubber {
         fill(this.notice, errorText(error));
       },
     });
-    const [place, frame] = opening.first.sheets[0];
+    const [place, frame] = opening.first.frames[0];
     /** Where the thumbs are. */
     this.place = place;
-    /** @type {import("../types.js").Sheet} the frame on screen, which lags behind the thumbs while theirs is fetched */
+    /** @type {import("../types.js").Frame} the frame on screen, which lags behind the thumbs while theirs is fetched */
     this.frame = frame;
     /** The graph that the rest of the page describes. */
     this.graph = frame.graph;
@@ -75,14 +75,14 @@ class Scrubber {
 
   /** Takes new data after a rerun. The position in it is used only if something else, such as the Back button,
    * changed the URL.
-   * @param {Opening} opening @param {Component} component */
+   * @param {ScrubberData} opening @param {Component} component */
   update({ first }, component) {
     this.component = component;
-    this.graph = first.sheets[0][1].graph;
+    this.graph = first.frames[0][1].graph;
     if (location.search === this.#written) return;
     this.#written = this.#announced = location.search;
     this.frames.add(first);
-    [this.place, this.frame] = first.sheets[0];
+    [this.place, this.frame] = first.frames[0];
     this.#drawFrame();
     this.#follow();
   }
@@ -107,15 +107,15 @@ class Scrubber {
   }
 
   #bar() {
-    const { subject, parting } = this.opening;
+    const { subject, firstDifference } = this.opening;
     if (subject.kind === "clients") return h("div", "top", this.caption);
     const partings =
-      parting === null
+      firstDifference === null
         ? [h("span", {}, "Their states never differ.")]
         : [
-            button("Jump to where they part", () => this.#jump(parting)),
+            button("Jump to where they part", () => this.#jump(firstDifference)),
             this.nextButton,
-            h("span", {}, `They first differ at position ${parting}.`),
+            h("span", {}, `They first differ at position ${firstDifference}.`),
             ...Object.entries(SPAN_TITLES).map(([kind, title]) => h("span", "muted", h("i", `sample ${kind}`), title)),
           ];
     return h("div", "top", subject.kind === "together" && partings, this.caption, this.playButtons);
@@ -279,7 +279,7 @@ const mounted = new WeakMap();
  * @param {Component} component */
 export default function mount(component) {
   const { data, parentElement } = component;
-  /** @type {Opening} */
+  /** @type {ScrubberData} */
   const opening = JSON.parse(data.text);
   const known = mounted.get(parentElement);
   if (known && JSON.stringify(known.opening.subject) === JSON.stringify(opening.subject))

@@ -99,7 +99,7 @@ export class Loader {
       const { run, cacheToken } = this;
       const held = { since: run?.outline.length ?? 0, stamp: run?.head.stamp ?? "", cacheToken };
       const payload = await this.host.load(this.runId, held, at);
-      this.cacheToken = payload.receipt ?? "";
+      this.cacheToken = payload.cacheToken ?? "";
       if (run) run.extend(payload);
       else this.run = new RunData(payload);
     });
@@ -114,7 +114,7 @@ export class Loader {
       if (!indexes.length) return;
       const batch = await this.host.snapshots?.(this.runId, indexes, this.cacheToken);
       if (!batch) throw new Error("This page does not contain the whole run. Export it again.");
-      this.cacheToken = batch.receipt ?? "";
+      this.cacheToken = batch.cacheToken ?? "";
       this.run.add(batch);
     });
   }

@@ -2,7 +2,7 @@
 
 /** @typedef {{since: number, stamp: string, cacheToken: string}} Held what the player already has of a run */
 /** @typedef {{text: string, changed: boolean}} Setting */
-/** @typedef {import("../types.js").Parts} Parts */
+/** @typedef {import("../types.js").RunParts} RunParts */
 /** @typedef {{findings: import("../types.js").Finding[], undecided: string[]}} Checked */
 
 /**
@@ -12,7 +12,7 @@
  * @property {(run: string, held: Held, at: number | null) => Promise<import("../types.js").Payload>} load
  * @property {(run: string, indexes: number[], cacheToken: string) => Promise<import("../types.js").Batch>} [snapshots]
  * @property {(run: string) => Promise<Checked>} findings
- * @property {<Name extends keyof Parts>(run: string, name: Name) => Promise<Parts[Name]>} part
+ * @property {<Name extends keyof RunParts>(run: string, name: Name) => Promise<RunParts[Name]>} part
  * @property {(run: string, at: number) => string} address
  * @property {() => string} [addressEnding] a suffix for the page's own URL, which a shared link leaves out
  * @property {(run: string) => Promise<import("../types.js").Outcomes | null>} [outcomes]

@@ -4,10 +4,10 @@ import { Table } from "../values/table.js";
 import { counted } from "./format.js";
 
 /** @typedef {import("../types.js").Snapshot} Snapshot */
-/** @typedef {import("../types.js").Entry} Entry */
+/** @typedef {import("../types.js").OutlineEntry} OutlineEntry */
 /** @typedef {import("../types.js").Payload} Payload */
 
-/** @typedef {import("../types.js").Parts & import("./host.js").Checked &
+/** @typedef {import("../types.js").RunParts & import("./host.js").Checked &
  *   {outcomes: import("../types.js").Outcomes | null}} Analysis what the server works out from the whole run */
 
 /** The symbol for each severity of a finding. */
@@ -18,7 +18,7 @@ export class RunData {
   /** @param {Payload} payload */
   constructor(payload) {
     this.table = new Table();
-    /** @type {Entry[]} one for each snapshot; equal entries are shared */
+    /** @type {OutlineEntry[]} one for each snapshot; equal entries are shared */
     this.outline = [];
     /** @type {Snapshot[]} by index, with gaps where they have not been fetched */
     this.snapshots = [];
@@ -219,13 +219,13 @@ export function positionOf(indexes, index) {
 }
 
 /** A snapshot's short label on the timeline.
- * @param {Entry} snapshot */
+ * @param {OutlineEntry} snapshot */
 export function labelOf(snapshot) {
   return snapshot.edit?.label ?? (counted(snapshot.nodes ?? []) || snapshot.source);
 }
 
 /** Says what produced a snapshot, such as "model ran".
- * @param {Entry} snapshot */
+ * @param {OutlineEntry} snapshot */
 export function describeSnapshot(snapshot) {
   if (snapshot.edit) return snapshot.edit.origin === "person" ? `you ${snapshot.edit.summary}` : snapshot.edit.summary;
   return snapshot.nodes?.length
@@ -237,7 +237,7 @@ export function describeSnapshot(snapshot) {
 
 /** The path of the subgraph that a snapshot is in, such as "analyse[2] › check". A subagent is shown by its own
  * name.
- * @param {Entry} entry */
+ * @param {OutlineEntry} entry */
 export function subgraphPath({ path = [], names, sends }) {
   return path.map((node, i) => names?.[i] || withSend(node, sends?.[i])).join(" › ");
 }

@@ -7,7 +7,7 @@ import { formFor, isSameJson, rawForm, rawText, readRaw, repairForm } from "./fo
 import { KEEP, previewPanel, RERUN } from "./preview.js";
 
 /** @typedef {import("../core/player.js").Player} Player */
-/** @typedef {import("../types.js").Preview} Preview */
+/** @typedef {import("../types.js").SentPreview} Preview */
 
 const TYPING_PAUSE_MS = 150;
 const OVERWRITE = "__overwrite__";
@@ -27,7 +27,7 @@ export async function openEditor(player, intent) {
     intent.position,
     intent.item,
   ]);
-  if (intent.op !== "mend") {
+  if (intent.op !== "repair") {
     const field = player.run.graph(snapshot).fields?.find(({ name }) => name === intent.field);
     // Through any other reducer, a changed message would be appended, or would replace the whole list.
     const whole = intent.op === "replace" && field?.merges_by_id === false;
@@ -37,8 +37,8 @@ export async function openEditor(player, intent) {
     editor.dialog.addEventListener("cancel", () => unfinished.set(key, draft));
     return;
   }
-  const found = await player.request("mends", { at: snapshot.index, field: intent.field });
-  if (found?.mends.length) new Editor(player, snapshot, new Draft(intent, repairForm(found.mends)));
+  const found = await player.request("repairs", { at: snapshot.index, field: intent.field });
+  if (found?.repairs.length) new Editor(player, snapshot, new Draft(intent, repairForm(found.repairs)));
   else if (found)
     player.showNotice(
       `Nothing in ${intent.field} needs repair at snapshot ${snapshot.index}. The finding's fix shows what to change in the code.`,
@@ -176,7 +176,7 @@ class Editor {
       draft.form.written && link(draft.isRaw ? "Back to the form" : "Raw JSON", other),
       h("span", "muted gap hint", notes.filter(Boolean).join(" ")),
       button("Cancel", () => this.dialog.close()),
-      preview?.mendable && way("Apply, then repair…", "repair", false),
+      preview?.canRepair && way("Apply, then repair…", "repair", false),
       way(reruns ? KEEP : "Apply", "", !reruns && !canContinue),
       canContinue && !reruns && way(waits ? "Apply and ask again" : "Apply and continue", "continue", true),
       reruns && way(RERUN, "rerun", true),
@@ -202,7 +202,7 @@ class Editor {
     await player.open(done.run, done.at);
     const edited = player.run.head.id === done.run ? player.run.snapshots[done.at] : undefined;
     if (edited && choice) player.reuse.choose(choice.replay);
-    if (then === "repair") await player.edit({ op: "mend", field: this.draft.intent.field });
+    if (then === "repair") await player.edit({ op: "repair", field: this.draft.intent.field });
     else if (then && (edited?.next || edited?.task)) await player.continueRun({ at: done.at, ...reusing });
     player.element.ariaBusy = null;
   }

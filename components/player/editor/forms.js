@@ -261,7 +261,7 @@ export function rawForm(update) {
 }
 
 /** The form that lets the user choose one of several repairs of a history.
- * @param {import("../types.js").Mend[]} repairs @returns {Form} */
+ * @param {import("../types.js").Repair[]} repairs @returns {Form} */
 export function repairForm(repairs) {
   let chosen = 0;
   const choose = (/** @type {number} */ i) => {

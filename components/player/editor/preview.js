@@ -6,7 +6,7 @@ import { namespaceText, oldAndNew } from "../inspector/store.js";
 import { callsOf, callText, card, textOf, typeName } from "../messages/card.js";
 import { rowsOf } from "../messages/rows.js";
 
-/** @typedef {import("../types.js").Preview} Preview */
+/** @typedef {import("../types.js").SentPreview} Preview */
 /** @typedef {import("../values/table.js").Message} Message */
 /** @typedef {import("../core/dom.js").Child} Child */
 

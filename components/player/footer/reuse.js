@@ -3,24 +3,24 @@
 import { h, link } from "../core/dom.js";
 
 /** @typedef {import("../types.js").ReplayMode} ReplayMode */
-/** @typedef {import("../types.js").Reusing} Reusing */
+/** @typedef {import("../types.js").ReuseSetting} ReuseSetting */
 
 const NAMES = { "": "no recorded answers", tools: "tool results", models: "model replies", all: "results and replies" };
 const STILL_HAPPENS = "The code of the nodes still runs, and can write files.";
 
-/** @param {Reusing} reusing */
+/** @param {ReuseSetting} reusing */
 const reusesTools = ({ replay }) => replay === "tools" || replay === "all";
 
-/** @param {Reusing} reusing */
+/** @param {ReuseSetting} reusing */
 const reusesModels = ({ replay }) => replay === "models" || replay === "all";
 
 /** Whether this setting would still stop the call that missed from being made for real.
- * @param {Reusing} reusing @param {import("../types.js").SentMiss} miss */
+ * @param {ReuseSetting} reusing @param {import("../types.js").SentMiss} miss */
 export function blocksCall(reusing, { kind, name }) {
   return kind === "model" ? reusesModels(reusing) : reusesTools(reusing) && !reusing.live.includes(name);
 }
 
-/** @param {Reusing} reusing */
+/** @param {ReuseSetting} reusing */
 function describeReuse(reusing) {
   if (!reusesTools(reusing))
     return "Models get recorded replies, and you are asked before any new call. Tools will be called.";
@@ -28,7 +28,7 @@ function describeReuse(reusing) {
 }
 
 /** The setting in sentences, for a Streamlit dialog that has no control for it.
- * @param {Reusing} reusing */
+ * @param {ReuseSetting} reusing */
 export function reuseText(reusing) {
   if (!reusing.replay) return "The graph's real tools are called again.";
   const real = reusesTools(reusing) && reusing.live.length > 0 && `Always real: ${reusing.live.join(", ")}.`;
@@ -61,17 +61,17 @@ export class Reuse {
   }
 
   /** The setting in effect: what the user picked, or else the default that the server sent.
-   * @param {boolean} branches whether continuing would start a branch @returns {Reusing} */
+   * @param {boolean} branches whether continuing would start a branch @returns {ReuseSetting} */
   now(branches = this.player.state.at !== this.player.run.last) {
     const { run } = this.player;
     const { liveTools, demoRun } = this.player.state;
     const always = Object.hasOwn(liveTools, run.head.graph) ? liveTools[run.head.graph] : null;
     const isHarmless = run.head.branches.some(({ id }) => id === demoRun);
-    const usual = run.head.reuse[isHarmless ? "harmless" : branches ? "goingBack" : "atEnd"];
+    const usual = run.head.reuse[isHarmless ? "harmless" : branches ? "fromEarlier" : "atEnd"];
     return { replay: this.choice ? this.choice.replay : usual.replay, live: always ?? usual.live };
   }
 
-  /** @param {Reusing} reusing @param {() => void} [changed] */
+  /** @param {ReuseSetting} reusing @param {() => void} [changed] */
   picker({ replay }, changed) {
     const select = h(
       "select",
@@ -88,7 +88,7 @@ export class Reuse {
   }
 
   /** Explains what is reused. Null if nothing is.
-   * @param {Reusing} reusing @param {() => void} [changed] */
+   * @param {ReuseSetting} reusing @param {() => void} [changed] */
   note(reusing, changed) {
     if (!reusing.replay) return null;
     const real = (/** @type {string} */ tool) => {

@@ -45,7 +45,7 @@ export function findingBox(player, finding) {
     player.run.messageFields(player.run.snapshots[player.run.last]).includes(field);
   const repair = () => {
     player.go(player.run.last); // repair the history that the model would get next
-    player.edit({ op: "mend", field: field ?? "" });
+    player.edit({ op: "repair", field: field ?? "" });
   };
   return h(
     "div",

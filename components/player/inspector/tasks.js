@@ -55,7 +55,7 @@ function handoffRows(table, { update = [], goto = [], arrived }) {
   ];
 }
 
-/** @param {import("../types.js").Entry} entry of a subgraph */
+/** @param {import("../types.js").OutlineEntry} entry of a subgraph */
 function nameOf({ names }) {
   return names?.at(-1) && h("b", {}, `${names.at(-1)} `);
 }

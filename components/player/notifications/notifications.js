@@ -41,7 +41,7 @@ export class Notifications {
 
   connect() {
     if (this.socket || document.hidden || this.listening.signal.aborted) return;
-    this.socket = new WebSocket(`${location.origin.replace(/^http/, "ws")}/reel/news`);
+    this.socket = new WebSocket(`${location.origin.replace(/^http/, "ws")}/reel/notifications`);
     this.socket.onmessage = ({ data }) => {
       this.latest = JSON.parse(data);
       this.offer();

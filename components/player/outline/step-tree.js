@@ -75,7 +75,7 @@ export class StepTree {
     });
   }
 
-  /** @param {import("../types.js").Entry} entry @param {number} index */
+  /** @param {import("../types.js").OutlineEntry} entry @param {number} index */
   #begin(entry, index) {
     const task = entry.task ?? "";
     const parent = task ? (this.byNamespace.get(entry.parent ?? "")?.spans.at(-1) ?? this.turns.at(-1) ?? null) : null;
@@ -134,7 +134,7 @@ export function costText({ tokens, ms } = {}, isBrief = false) {
 }
 
 /** How much a history was cut, such as "37 → 5 messages".
- * @param {import("../types.js").Cut} cut @param {boolean} isBrief */
+ * @param {import("../types.js").HistoryCut} cut @param {boolean} isBrief */
 export function cutText({ before, after }, isBrief = false) {
   return `${before} → ${isBrief ? after : plural(after, "message")}`;
 }

@@ -55,7 +55,7 @@ export function brief(value, width = 60) {
 
 /** The values of a run, by ref. A ref that starts with "=" holds its own JSON. */
 export class Table {
-  /** @param {import("../types.js").Valued["nodes"]} nodes */
+  /** @param {import("../types.js").WithValues["nodes"]} nodes */
   constructor(nodes = {}) {
     this.nodes = new Map(Object.entries(nodes));
     /** @type {Map<Ref, any>} */
@@ -68,7 +68,7 @@ export class Table {
     this.savedVersions = new Map();
   }
 
-  /** @param {import("../types.js").Valued["nodes"]} nodes */
+  /** @param {import("../types.js").WithValues["nodes"]} nodes */
   add(nodes) {
     for (const ref in nodes) if (!this.nodes.has(ref)) this.nodes.set(ref, nodes[ref]);
   }
