@@ -105,6 +105,7 @@ class Values:
         self._added: set[Ref] = set()
         self._parsed: dict[Ref, Any] = {}
         self._sizes: dict[Ref, int] = {}
+        self._last_appended: tuple[tuple[Ref, Ref], list[Ref] | None] | None = None
         self._last_delta: tuple[tuple[Ref, Ref], tuple[list[Ref], list[Ref]]] | None = None
         self._lists = RecentCache[Ref, list[Ref]](32)
         self._texts = RecentCache[Ref, str](8)
@@ -289,7 +290,7 @@ class Values:
 
     def length(self, ref: Ref) -> int:
         """Returns the number of items in a list."""
-        return 0 if ref == EMPTY_LIST else int(self.parsed(ref)[1])
+        return 0 if ref == EMPTY_LIST else int((self._parsed.get(ref) or self.parsed(ref))[1])
 
     def entries(self, ref: Ref) -> dict[str, Ref]:
         """Returns the keys of a dict, each with the ref of its value."""
@@ -319,6 +320,12 @@ class Values:
 
     def appended(self, before: Ref, after: Ref) -> list[Ref] | None:
         """Returns the added items if the list `after` starts with the list `before`, and otherwise None."""
+        last = self._last_appended  # the recorder and several checks ask for the same one in turn
+        if last is None or last[0] != (before, after):
+            last = self._last_appended = (before, after), self._appended(before, after)
+        return None if last[1] is None else list(last[1])
+
+    def _appended(self, before: Ref, after: Ref) -> list[Ref] | None:
         # Usually `after` was made from `before` by a few appends, and then neither list has to be built.
         tails, link, length = [], after, self.length(before)
         while self.length(link) > length:
