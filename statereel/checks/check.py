@@ -4,13 +4,17 @@ A check looks for one kind of bug and yields a `Finding` for each case that it s
 
     class HistoryEmptied(Check):
         def see_write(self, written: FieldWrite) -> Iterator[Finding]:
-            if written.change.removed and written.change.after == EMPTY_LIST:
+            change, table = written.change, written.run.table
+            if change.removed and table.view(change.after) == []:
                 message = f"{written.who} removed every message from {written.field.name}."
                 fix = make_fix("Keep the history.", "return {}")
                 yield written.finding("history-emptied", "note", message, fix)
 
+Records hold refs, not values: `change.before`, `change.after` and `written.write.value` are addresses in the run's
+table. `table.view(ref)` returns the value as JSON data. For a long list, prefer `table.length` or `table.appended`.
+
 Put the class in the module of rules/ that suits its subject, and list it and its finding code in catalog.py.
-inspection.py has helpers for reading a run, and fixes.py has helpers for writing the fix.
+inspection.py has helpers for reading a run, and fixes.py has `make_fix` and other helpers for the fix.
 """
 
 from collections.abc import Iterable

@@ -50,6 +50,8 @@ def _joined(parts: list[str]) -> str:
 def _change_parts(table: Values, change: Change) -> list[str]:
     if not (change.messages and change.before and change.after):
         before, after = (table.view(ref) if ref else None for ref in (change.before, change.after))
+        if change.before is None:
+            return [f"{change.field}: not set → {short(after)}"]
         return _value_parts(change.field, before, after)
     gone, came = (_messages(table, refs) for refs in table.delta(change.before, change.after))
     parts = []

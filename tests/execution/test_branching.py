@@ -140,3 +140,8 @@ def test_continuing_leaves_no_old_entry_in_the_graphs_own_cache():
     before = len(calls)
     graph.invoke({"value": 1})
     assert (before, len(calls)) == (1, 2)
+
+
+def test_a_branch_that_gives_a_field_its_first_value_does_not_call_the_old_one_null():
+    run = statereel.run(chain(a=lambda state: {"value": 1}), {})
+    assert run.edit({"value": 10}, at=0).title == "value: not set → 10"
