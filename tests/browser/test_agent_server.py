@@ -23,7 +23,7 @@ def test_a_servers_thread_is_found_by_its_metadata_and_shows_its_diagram_and_cal
     expect(screen.why).to_contain_text('context={"greeting": "Hi"}')
 
 
-def test_a_key_is_hidden_and_continuesly_to_the_server_that_it_was_typed_for(screen, served, app_home):
+def test_a_key_is_hidden_and_goes_only_to_the_server_that_it_was_typed_for(screen, served, app_home):
     with locked(served.address) as (first, _), locked(served.address) as (second, requests):
         tab(screen.open(page="runs"), "Open a database")
         screen.type(SOURCE, first)

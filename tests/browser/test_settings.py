@@ -111,7 +111,7 @@ def test_a_config_that_was_just_typed_is_used_and_a_broken_one_refused(screen, w
     screen.shows("for bo", screen.cards.last)
 
 
-def test_a_key_continuesly_to_the_address_that_it_was_typed_for(screen, server):
+def test_a_key_goes_only_to_the_address_that_it_was_typed_for(screen, server):
     with ModelServer() as other:
         theirs = statereel.run("calculator", base_url=other.url, model="tiny")
         screen.open(statereel.run("calculator", base_url=server.url, model="tiny"), 2)

@@ -210,7 +210,7 @@ def test_an_async_node_that_exits_fails_its_run():
         assert pool.submit(statereel.run, chain(leave=leave), {}).result().error.type == "SystemExit"
 
 
-def test_a_prompt_continuesly_to_an_entrypoint_that_takes_text():
+def test_a_prompt_goes_only_to_an_entrypoint_that_takes_text():
     @entrypoint()
     def chat(inputs: dict[str, list]):
         return len(inputs["messages"])
