@@ -41,7 +41,7 @@ class Node(NamedTuple):
 
     kind: Kind
     text: str
-    """JSON. For a leaf, its view or its Patch; for a list, [base, length, parts]; for a dict, [keys, values].
+    """JSON. For a leaf, its view or its TextDelta; for a list, [base, length, parts]; for a dict, [keys, values].
 
     A dict that holds the fields of a Pydantic model or a dataclass has a third item, the module of its class.
     """
@@ -60,7 +60,7 @@ class Node(NamedTuple):
         return self.kind in ("object", "message") and bool(self.type) and self.blob is None
 
 
-class Patch(NamedTuple):
+class TextDelta(NamedTuple):
     """A leaf's JSON text, stored as ranges of its base's text and new pieces."""
 
     opening: str
@@ -165,7 +165,7 @@ class Values:
         blob = deltas.text_parts(self.blob(base) or b"", node.blob or b"")
         if deltas.kept_by(text) + deltas.kept_by(blob) < min(_length(node) // 2, _LARGE_LEAF):
             return None
-        patch = Patch(node.text[0], size=len(node.text.encode()), parts=text)
+        patch = TextDelta(node.text[0], size=len(node.text.encode()), parts=text)
         return node._replace(text=dumps(patch), blob=node.blob and ormsgpack.packb(blob), base=base)
 
     def add_longer(self, base: Ref, tail: str) -> Ref:
@@ -181,7 +181,7 @@ class Values:
         closed.update(b'"')
         ref = _ref_of(closed)
         self._digests.keep(ref, digest)
-        patch = Patch('"', size=self.size(base) + len(added.encode()), parts=[[0, length - 1], added + '"'])
+        patch = TextDelta('"', size=self.size(base) + len(added.encode()), parts=[[0, length - 1], added + '"'])
         return self._add(ref, Node("json", dumps(patch), base=base))
 
     def add_json(self, value: Any) -> Ref:
@@ -231,9 +231,9 @@ class Values:
         """For the fields of a Pydantic model or a dataclass, returns the module of the class that `type` names."""
         return "".join(self.parsed(ref)[2:]) if self.kind(ref) == "dict" else ""
 
-    def patch(self, ref: Ref) -> Patch:
+    def patch(self, ref: Ref) -> TextDelta:
         """Returns the patch of a leaf that has a base."""
-        return Patch(*json.loads(self.nodes[ref].text))
+        return TextDelta(*json.loads(self.nodes[ref].text))
 
     def text(self, ref: Ref) -> str:
         """Returns a node's complete JSON text, with any patches applied."""

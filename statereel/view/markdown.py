@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 from urllib.parse import quote
 
 from statereel.model import deltas
-from statereel.model.values import Node, Patch, Ref, Values
+from statereel.model.values import Node, Ref, TextDelta, Values
 
 MOST_DRAWN = 100_000
 """Only this many characters of a text are drawn as markdown, because more elements would make the page slow."""
@@ -84,7 +84,7 @@ def _sent_before(table: Values, ref: Ref) -> str | None:
     return None if is_unsure else _layout(table, ref)
 
 
-def _keeps_layout(patch: Patch, before: str) -> bool:
+def _keeps_layout(patch: TextDelta, before: str) -> bool:
     """Returns whether a patch leaves the layout as it was.
 
     That is so if the text changed only after the part that is drawn, or if it was plain and gained only plain words.

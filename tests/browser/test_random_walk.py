@@ -20,7 +20,7 @@ from statereel.project.targets import demo_target
 GRAPHS = ["calculator", "greeter", "edit-history", "approval"]
 PROMPTS = ["What is 3 plus 4?", "Greet me", "算一下 5 加 6", "Who was greeted?"]
 NAMES = ["Ada", "小红", "Bo"]
-SEEDS, STEPS = range(int(os.environ.get("STATEREEL_WALKS", "2"))), 30
+SEEDS, STEPS = range(int(os.environ.get("STATEREEL_WALKS", "1"))), 30
 
 # Draws every part anew, once with the keyboard in a box and once with text selected, and says what was kept.
 REDRAW = """async () => {

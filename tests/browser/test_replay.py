@@ -300,7 +300,8 @@ graph = StateGraph(MessagesState).add_node("tools", ToolNode([refund])).add_edge
     )
     calls = [{"name": "refund", "args": {"order": 1, "amount": amount}, "id": f"c{amount}"} for amount in (1, 2)]
     given = {"messages": [{"type": "ai", "content": "", "tool_calls": calls}]}
-    screen = shop.screen.open(statereel.run(f"{write('shop.py', source)}:graph", given, replay="tools"))
+    in_turn = {"max_concurrency": 1}  # otherwise the second call may miss before the first is made
+    screen = shop.screen.open(statereel.run(f"{write('shop.py', source)}:graph", given, replay="tools", config=in_turn))
     screen.click("Call it for real")
     screen.shows("called for real", screen.cards.first)
     screen.click("Always for this tool")

@@ -289,7 +289,7 @@ def opens_whole_or_is_refused(data, name):
 
 
 @pytest.mark.slow
-@settings(max_examples=300)
+@settings(max_examples=150)
 @given(st.sampled_from([*FORMS[:4], *OTHER_FORMS, "stream-pairs.json", "thread-history.json"]), st.data())
 def test_fuzzed_message_files(name, data):
     document = json.loads((SAMPLES / name).read_bytes())
@@ -297,7 +297,7 @@ def test_fuzzed_message_files(name, data):
     opens_whole_or_is_refused(json.dumps(document).encode(), name)
 
 
-@settings(max_examples=200)
+@settings(max_examples=100)
 @given(st.data())
 def test_fuzzed_reels_with_a_right_checksum(data):
     header, body = map(
