@@ -5,7 +5,8 @@ import streamlit as st
 from components import browser_session
 from components.page_layout import plain, refusals
 from statereel.errors import Refused
-from statereel.model.records import Endpoint, Target
+from statereel.model.records import Target
+from statereel.model.request_changes import Endpoint
 from statereel.model.requests import KEY_VARIABLE
 from statereel.project.app_options import APP_OPTIONS
 from statereel.project.endpoints import check_base_url, check_key, is_loopback

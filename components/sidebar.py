@@ -17,7 +17,8 @@ from statereel.demos import DEMO_GROUPS
 from statereel.errors import Refused
 from statereel.model import json_text
 from statereel.model.graph import FormField, holds_placeholder
-from statereel.model.records import Endpoint, Invocation, Target
+from statereel.model.records import Invocation, Target
+from statereel.model.request_changes import Endpoint
 from statereel.model.requests import DEFAULT_MAX_STEPS, EVERY_NODE, Start
 from statereel.model.run import Run
 from statereel.server import run_cache

@@ -14,8 +14,9 @@ from statereel.compat.selfcheck import check
 from statereel.errors import Refused, StoreError
 from statereel.importers import run_id_for
 from statereel.model import requests
-from statereel.model.records import Endpoint, Finding, Snapshot, stopped
+from statereel.model.records import Finding, Snapshot, stopped
 from statereel.model.replay_report import OLDER_RECORDING, is_older_recording, replay_report
+from statereel.model.request_changes import Endpoint
 from statereel.model.requests import DEFAULT_MAX_STEPS, Cursor, Edit, Options, ReplayChoice, item_edit
 from statereel.model.run import Run as StoredRun
 from statereel.model.values import Ref

@@ -391,6 +391,7 @@
  * @property {Ref} [chunks]
  * @property {boolean} [was_left]
  * @property {Array<string>} [own_state]
+ * @property {ModelCall} [original]
  */
 
 /**

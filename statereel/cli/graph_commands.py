@@ -29,8 +29,9 @@ from statereel.importers import is_reel_path, run_id_for
 from statereel.model import requests
 from statereel.model.json_output import snapshot_json
 from statereel.model.python_source import edit_python
-from statereel.model.records import Endpoint, Snapshot, from_data
+from statereel.model.records import Snapshot, from_data
 from statereel.model.replay_report import OLDER_RECORDING, allowed_differences_text, is_older_recording, replay_report
+from statereel.model.request_changes import Endpoint
 from statereel.model.requests import (
     DEFAULT_MAX_STEPS,
     KEY_VARIABLE,

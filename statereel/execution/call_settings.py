@@ -26,7 +26,8 @@ from statereel.loading.load import GraphSettings
 from statereel.loading.schemas import hints_of
 from statereel.model.graph import FormField, GraphInfo, check_values, holds_placeholder
 from statereel.model.json_text import dumps
-from statereel.model.records import Endpoint, Invocation, InvocationKind, Target
+from statereel.model.records import Invocation, InvocationKind, Target
+from statereel.model.request_changes import Endpoint
 from statereel.model.requests import STAND_IN_ENDPOINT, Options
 from statereel.model.run import Run
 from statereel.model.values import Ref

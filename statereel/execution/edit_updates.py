@@ -1,11 +1,6 @@
-"""Turns an Edit into the update that a node would have returned.
-
-Providers repeat each tool call in a form of their own, and an adapter may send any of the copies. So an edit of a tool
-call changes all of them.
-"""
+"""Turns an Edit into the update that a node would have returned."""
 
 import dataclasses
-import json
 import uuid
 from datetime import date, time, timedelta
 from decimal import Decimal
@@ -13,7 +8,7 @@ from enum import Enum
 from pathlib import PurePath
 from typing import Any
 
-from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage, RemoveMessage
+from langchain_core.messages import AIMessage, BaseMessage, RemoveMessage
 from langchain_core.messages.tool import tool_call
 from langgraph.graph.message import REMOVE_ALL_MESSAGES, add_messages
 from pydantic import BaseModel, TypeAdapter
@@ -27,13 +22,8 @@ from statereel.errors import Refused, unknown
 from statereel.execution.call_settings import check_removals
 from statereel.loading import schemas
 from statereel.model.graph import GraphInfo
-from statereel.model.messages import is_text_block
+from statereel.model.message_edits import updated_call_copies, with_text
 from statereel.model.requests import Edit
-
-_ToolCall = dict[str, Any]
-
-_CALL_BLOCKS = ("tool_use", "tool_call", "tool_call_chunk", "function_call", "custom_tool_call")
-
 
 _NOT_IN_JSON = (BaseModel, set, frozenset, tuple, date, time, timedelta, Decimal, Enum, PurePath, uuid.UUID)
 
@@ -180,7 +170,7 @@ def _changed(message: BaseMessage, changes: dict[str, Any]) -> BaseMessage:
     """Returns a copy of the message with a new text or new tool calls. What the editor does not show is kept."""
     update: dict[str, Any] = {}
     if "content" in changes:
-        update["content"] = _with_text(message.content, changes["content"])
+        update["content"] = with_text(message.content, changes["content"])
     if "tool_calls" in changes and isinstance(message, AIMessage):
         if not all(isinstance(call.get("args"), dict) for call in changes["tool_calls"]):
             raise Refused('A tool call\'s arguments are a JSON object, such as {"a": 1}.')
@@ -196,81 +186,5 @@ def _sync_call_copies(old: Any, new: BaseMessage) -> BaseMessage:
     """Returns `new`, with the provider's copies of each tool call changed to match its `tool_calls`."""
     if not isinstance(old, AIMessage) or not isinstance(new, AIMessage):
         return new
-    now: dict[Any, Any] = {call["id"]: call for call in [*new.invalid_tool_calls, *new.tool_calls]}
-    before: list[Any] = [*old.tool_calls, *old.invalid_tool_calls]
-    edits = {call["id"]: now.get(call["id"]) for call in before if not _same_call(call, now.get(call["id"]))}
-    if not edits:
-        return new
-    update: dict[str, Any] = {"additional_kwargs": _extras(new.additional_kwargs, before, edits)}
-    if isinstance(new.content, list):
-        update["content"] = _copies(new.content, edits)
-    if isinstance(new, AIMessageChunk):
-        update["tool_call_chunks"] = _copies(new.tool_call_chunks, edits)
-    return new.model_copy(update=update)
-
-
-def _same_call(old: _ToolCall, new: _ToolCall | None) -> bool:
-    # As text, because 1, 1.0 and True are equal to Python and not to a tool.
-    return new is not None and (old["name"], repr(old["args"])) == (new["name"], repr(new["args"]))
-
-
-def _with_text(content: Any, text: Any) -> Any:
-    """Returns the content with its text blocks replaced by one. Images, reasoning and signatures are kept."""
-    if not isinstance(content, list) or not isinstance(text, str):
-        return text
-    first = next((i for i, block in enumerate(content) if is_text_block(block)), None)
-    if first is None:
-        return [*content, {"type": "text", "text": text}] if text else content
-    block = content[first] | {"text": text} if isinstance(content[first], dict) else text
-    return [block if i == first else other for i, other in enumerate(content) if i == first or not is_text_block(other)]
-
-
-def _call_id(block: Any) -> Any:
-    if isinstance(block, dict) and block.get("type") == "non_standard":
-        return _call_id(block.get("value"))
-    if isinstance(block, dict) and (block.get("type") in _CALL_BLOCKS or "function" in block):
-        return block.get("call_id") or block.get("id")
-    return object()
-
-
-def _copies(blocks: list[Any], edits: dict[Any, _ToolCall | None]) -> list[Any]:
-    """Updates the blocks that copy a tool call. `edits` has each changed call by id, and None for a removed one."""
-    kept = []
-    for block in blocks:
-        id = _call_id(block)
-        if id not in edits:
-            kept.append(block)
-        elif call := edits[id]:
-            kept.append(_copy(block, call))
-    return kept
-
-
-def _copy(block: _ToolCall, call: _ToolCall) -> _ToolCall:
-    text = json.dumps(call["args"], ensure_ascii=False, default=str)
-    copy = dict(block)
-    if "name" in block:
-        copy["name"] = call["name"]
-    for key in ("args", "input", "arguments", "partial_json"):
-        if key in block:
-            copy[key] = text if isinstance(block[key], str) else call["args"]
-    if block.get("type") == "custom_tool_call":  # its one argument is free text
-        copy["input"] = next(iter(call["args"].values()), "")
-    for key in ("function", "extras", "value"):
-        if isinstance(block.get(key), dict):
-            copy[key] = _copy(block[key], call)
-    return copy
-
-
-def _extras(extras: dict[str, Any], before: list[_ToolCall], edits: dict[Any, _ToolCall | None]) -> dict[str, Any]:
-    extras = dict(extras)
-    if raw := extras.get("tool_calls"):
-        extras["tool_calls"] = _copies(raw, edits)
-        if not extras["tool_calls"]:
-            del extras["tool_calls"]
-    # Gemini's adapter keeps the last call here with no id, and sends it when `tool_calls` is empty.
-    if extras.get("function_call") and before[-1]["id"] in edits:
-        if call := edits[before[-1]["id"]]:
-            extras["function_call"] = _copy(extras["function_call"], call)
-        else:
-            del extras["function_call"]
-    return extras
+    update = updated_call_copies(vars(old), vars(new))
+    return new.model_copy(update=update) if update else new

@@ -16,7 +16,8 @@ from statereel.model.continuation import was_opened
 from statereel.model.graph import TargetInfo
 from statereel.model.messages import calls_of, messages_in
 from statereel.model.python_source import PythonWriter, bracket, store_source
-from statereel.model.records import Endpoint, Invocation, Snapshot, Target, Task
+from statereel.model.records import Invocation, Snapshot, Target, Task
+from statereel.model.request_changes import Endpoint
 from statereel.model.run import Run
 from statereel.project.langgraph_json import Project
 from statereel.project.targets import (

@@ -13,7 +13,7 @@ from typing import Any
 from weakref import WeakSet
 
 from statereel.errors import Refused
-from statereel.model.records import Endpoint
+from statereel.model.request_changes import Endpoint
 from statereel.project.endpoints import check_endpoint, check_key, is_loopback, key_fault
 
 _TIMEOUT_SECONDS = 120

@@ -44,7 +44,8 @@ from statereel.loading.dev_server import FOR_EXECUTION, LocalServer
 from statereel.loading.endpoint_model import chat_model
 from statereel.loading.event_loop import EventLoop, current_loop
 from statereel.loading.importing import advising_on, explaining_user_errors
-from statereel.model.records import Endpoint, Target
+from statereel.model.records import Target
+from statereel.model.request_changes import Endpoint
 from statereel.project.targets import TargetCall, is_project
 
 # Building

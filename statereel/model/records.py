@@ -28,6 +28,7 @@ from statereel.model.calls import (
     call_json,
 )
 from statereel.model.json_text import dumps
+from statereel.model.request_changes import Endpoint, RequestChange
 from statereel.model.values import Ref, Values
 
 Status = Literal["running", "done", "paused", "failed", "stopped"]
@@ -475,16 +476,6 @@ class UnfinishedStep:
 
 
 @dataclass
-class Endpoint:
-    """An OpenAI-compatible model to use in place of the graph's own. The API key is never stored."""
-
-    base_url: str
-    model: str
-    temperature: float | None = None
-    max_tokens: int | None = None
-
-
-@dataclass
 class Target:
     """Where a graph's code is, and how to load it."""
 
@@ -526,6 +517,9 @@ class Invocation:
     config: Ref | None = None
     """The `configurable` part of the RunnableConfig."""
     endpoint: Endpoint | None = None
+    """The model that answered in place of the graph's own."""
+    request_changes: list[RequestChange] = field(default_factory=list)
+    """What was changed in its model requests before they were sent, in order."""
     pause_before: list[str] = field(default_factory=list)
     foreign: bool = False
     """Whether it came from a file or a database. If so, its endpoint is shown but never called."""

@@ -8,7 +8,8 @@ from typing import Any, Literal, get_args
 from statereel.errors import Refused
 from statereel.model.calls import Choice, ReplayMode
 from statereel.model.long_term_store import namespace_from
-from statereel.model.records import Endpoint, Snapshot, Target, to_json
+from statereel.model.records import Snapshot, Target, to_json
+from statereel.model.request_changes import Endpoint
 from statereel.model.run import Run
 from statereel.model.values import Kind, Node, Ref, Values, refs_in
 

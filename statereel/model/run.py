@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, overload
 
 from statereel.errors import Refused
 from statereel.model.calls import Miss
+from statereel.model.experiments import Experiment
 from statereel.model.graph import GraphInfo, TargetInfo
 from statereel.model.records import (
     Checkpoint,
@@ -188,6 +189,8 @@ class Run(RunSummary):
     invocations: list[Invocation] = field(default_factory=list)
     unfinished_steps: list[UnfinishedStep] = field(default_factory=list)
     """Each step that did not finish, oldest first."""
+    experiments: list[Experiment] = field(default_factory=list)
+    """The requests that were sent again, oldest first. `Store.load` leaves this empty: see `Store.experiments`."""
     table: Values = field(default_factory=Values)
     _infos: dict[Ref, TargetInfo] = field(default_factory=dict)
     _outlined: tuple[object, list[Outline]] | None = field(default=None, compare=False)

@@ -34,15 +34,16 @@ def edit_name(snapshot: Snapshot) -> str:
     table = snapshot.table
     written = [change for change in snapshot.changes if change.writes and change.before != change.after]
     parts = [part for change in written for part in _change_parts(table, change)]
-    return _joined(parts) or snapshot.edit.summary
+    return joined(parts) or snapshot.edit.summary
 
 
 def difference_name(before: Any, after: Any) -> str:
     """Returns a name for the difference between two JSON values, or "" if they are the same."""
-    return _joined(_value_parts("", before, after))
+    return joined(_value_parts("", before, after))
 
 
-def _joined(parts: list[str]) -> str:
+def joined(parts: list[str]) -> str:
+    """Lists the first few parts of a name, and counts the rest."""
     more = f" and {len(parts) - _MOST_PARTS} more" if len(parts) > _MOST_PARTS else ""
     return ", ".join(parts[:_MOST_PARTS]) + more
 

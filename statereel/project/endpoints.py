@@ -8,7 +8,8 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from statereel.errors import Refused
-from statereel.model.records import Endpoint, Target
+from statereel.model.records import Target
+from statereel.model.request_changes import Endpoint
 from statereel.model.requests import KEY_VARIABLE
 from statereel.project.langgraph_json import PROJECT_FILE, Project
 from statereel.project.targets import demo_target, is_project

@@ -6,7 +6,8 @@ from typing import Any
 from statereel.errors import Refused, unknown
 from statereel.model import json_text
 from statereel.model.calls import ReplayMode
-from statereel.model.records import Endpoint, Target
+from statereel.model.records import Target
+from statereel.model.request_changes import Endpoint
 from statereel.model.requests import DEFAULT_MAX_STEPS, Cursor, Options
 from statereel.project.app_options import APP_OPTIONS
 from statereel.project.endpoints import check_endpoint, environment_key

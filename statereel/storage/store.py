@@ -2,7 +2,6 @@
 
 import json
 import math
-import os
 import secrets
 import sqlite3
 import time
@@ -10,12 +9,12 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
-from statereel.bridge import host
 from statereel.errors import Refused, StoreError, unknown
+from statereel.model.experiments import Experiment, Sample
 from statereel.model.json_text import dumps
 from statereel.model.records import (
     Invocation,
@@ -30,6 +29,8 @@ from statereel.model.records import (
 )
 from statereel.model.run import Run, RunSummary, Timeline
 from statereel.storage.database import Database, home
+from statereel.storage.experiments import has_running_experiment, read_experiments, save_experiment, save_sample
+from statereel.storage.owners import is_alive, this_process
 from statereel.storage.rows import LINE, Segment, SharedStarts, column_text, length_of
 from statereel.storage.run_search import (
     ListedRun,
@@ -173,6 +174,7 @@ class Store:
         """Reads a run into memory, unless it is very large, so that it no longer needs the data folder."""
         with self._database.transaction():
             run = self.load(id)
+            run.experiments = self.experiments(id)
             _stored(run).read_ahead()
             if stored_nodes(run.table).is_small():
                 run.table.nodes = dict(run.table.nodes.items())
@@ -216,6 +218,24 @@ class Store:
         query = "SELECT body FROM records WHERE run = ? AND kind = ? AND position >= ? ORDER BY position"
         return [from_json(kind, body) for (body,) in db.execute(query, (run, _RECORD_KINDS[kind], start))]
 
+    # Experiments
+
+    def experiments(self, run: str, at: int | None = None, id: str | None = None) -> list[Experiment]:
+        """Returns a run's experiments, oldest first. `at` keeps those of one snapshot, and `id` a single one."""
+        with self._database.transaction() as db:
+            return read_experiments(db, run, at, id)
+
+    def save_experiment(self, run: Run, experiment: Experiment) -> None:
+        """Stores a new experiment, or what has changed in one. `add_sample` stores its samples."""
+        with self.writing(run) as db:
+            save_experiment(db, run.id, experiment)
+            self._update_summary(run.id, lambda summary: replace(summary, pristine=False))
+
+    def add_sample(self, run: Run, experiment: Experiment, sample: Sample) -> None:
+        with self.writing(run) as db:
+            save_sample(db, run.id, experiment.id, sample)
+        experiment.samples.append(sample)
+
     # Cached results, which can be computed again from a run
 
     def derived(self, id: str, name: str) -> str | None:
@@ -258,6 +278,10 @@ class Store:
         for records in (run.invocations, run.unfinished_steps):
             for position, record in enumerate(records):
                 _insert_record(db, run, position, record)
+        for experiment in run.experiments:
+            save_experiment(db, run.id, experiment)
+            for sample in experiment.samples:
+                save_sample(db, run.id, experiment.id, sample)
         return line
 
     def claim(self, run: Run, at: int, cause: str, by_program: bool = False) -> Run:
@@ -366,7 +390,7 @@ class Store:
         with self._database.transaction() as db:
             query = "SELECT id, owner FROM runs WHERE updated < ? ORDER BY tree, line"
             rows = db.execute(query, (time.time() - days * _DAY,))
-            return [id for id, process in rows if not _is_alive(process)]
+            return [id for id, process in rows if not is_alive(process)]
 
     def delete_older_than(self, days: float) -> list[str]:
         """Deletes old runs and returns their ids. Uses several transactions, so that a recording never waits long."""
@@ -403,7 +427,7 @@ class Store:
                     other.parent = run.parent and Parent(run.parent.run, min(run.parent.at, other.parent.at))
                     db.execute("UPDATE runs SET body = ? WHERE id = ?", (_body(other), other.id))
         delete_unused_snapshots(db, tree, freed)
-        if not any(other.status == "running" for other in family):
+        if not any(other.status == "running" for other in family) and not has_running_experiment(db, tree):
             delete_unused_values(db, StoredNodes(self._database, tree))
 
 
@@ -423,6 +447,7 @@ def branch_of(run: Run, at: int, cause: str) -> Run:
         outcome=Outcome("paused"),
         length=at + 1,
         tally=None,
+        experiments=[],
         snapshots=run.snapshots.until(at + 1) if isinstance(run.snapshots, Timeline) else run.snapshots[: at + 1],
         invocations=run.invocations[:used],
         unfinished_steps=[
@@ -435,7 +460,7 @@ def branch_of(run: Run, at: int, cause: str) -> Run:
 def _latest_activity(db: sqlite3.Connection) -> StoreActivity:
     count, line = db.execute("SELECT (SELECT count(*) FROM runs), (SELECT max(line) FROM runs)").fetchone()
     owners = db.execute("SELECT owner, count(*) FROM runs WHERE owner IS NOT NULL GROUP BY owner").fetchall()
-    running = sum(runs for process, runs in owners if _is_alive(process))
+    running = sum(runs for process, runs in owners if is_alive(process))
     # A run has nothing to show until its first invocation is stored.
     has_begun = "EXISTS (SELECT 1 FROM records WHERE run = runs.id)"
     query = f"SELECT id, graph, thread, updated FROM runs WHERE {has_begun} ORDER BY updated DESC, line DESC LIMIT 1"
@@ -464,7 +489,7 @@ def _insert_record(db: sqlite3.Connection, run: Run, position: int, record: obje
 
 
 def _owner(run: RunSummary) -> str | None:
-    return _this_process() if run.status == "running" else None
+    return this_process() if run.status == "running" else None
 
 
 def _body(run: RunSummary) -> str:
@@ -474,29 +499,6 @@ def _body(run: RunSummary) -> str:
 def _summary(process: str | None, body: str, inherited: str, own_end: int | None) -> RunSummary:
     run = from_json(RunSummary, body)
     run.length = own_end or length_of(json.loads(inherited))
-    if run.status == "running" and not _is_alive(process):
+    if run.status == "running" and not is_alive(process):
         run.outcome = Outcome("stopped", error=ABANDONED)
     return run
-
-
-# The process that is recording a run
-
-
-def _this_process() -> str | None:
-    """Returns this process's id and start time, as stored in the `owner` column of a run that it is recording."""
-    return _own_identity(os.getpid())
-
-
-@cache
-def _own_identity(pid: int) -> str | None:
-    """Is cached by process id, because a forked process has a different identity."""
-    return host.ask("process_identity", pid)
-
-
-def _is_alive(owner: str | None) -> bool:
-    """Returns whether the process that was recording a run still exists. If not, the run is shown as stopped."""
-    if not owner:
-        return False
-    pid, started = owner.split(":")
-    now = _this_process() if int(pid) == os.getpid() else host.ask("process_identity", int(pid))
-    return now is not None and abs(float(now.split(":")[1]) - float(started)) <= 2

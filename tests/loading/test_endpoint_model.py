@@ -9,7 +9,7 @@ import statereel
 from components.model_switch import list_models
 from statereel.checks.repairs import objections, repairs_for
 from statereel.checks.rules.tool_results import faults_at
-from statereel.model.records import Endpoint
+from statereel.model.request_changes import Endpoint
 from statereel.model.requests import ApplyEdit, Cursor, Options, Start
 from statereel.project.app_options import APP_OPTIONS
 from statereel.project.targets import demo_target, parse_target
