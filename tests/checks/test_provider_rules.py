@@ -3,16 +3,13 @@
 import json
 
 import pytest
-from langchain_anthropic import ChatAnthropic
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage
-from langchain_google_genai import ChatGoogleGenerativeAI
-from langchain_openai import ChatOpenAI
 
 from statereel.checks.repairs import objections
 from statereel.codec.json_view import view_of
 from statereel.model.messages import Pairing
 from tests.support.graphs import answers, asks
-from tests.support.providers import Providers
+from tests.support.providers import CLIENTS, Providers
 
 pytestmark = pytest.mark.filterwarnings("ignore:A non-leading")
 ASK, REPLY, MORE, LATE = HumanMessage("ask"), AIMessage("reply"), HumanMessage("more"), SystemMessage("late")
@@ -21,11 +18,11 @@ TAKES_ONE_IN_PLACE = "claude-opus-4-8"
 
 @pytest.fixture(scope="module")
 def sent():
-    with Providers() as server:
+    with Providers(strict=False) as server:
 
         def send(adapter, history, model="m"):
-            adapter(model=model, api_key="none", base_url=server.url).invoke(history)
-            return server.histories[-1]
+            CLIENTS[adapter](server, model=model).invoke(history)
+            return server.requests[-1].history
 
         yield send
 
@@ -45,33 +42,33 @@ def roles(turns):
 def test_a_lone_system_message_in_mid_history_is_moved_to_the_front(sent):
     history = [ASK, LATE, REPLY, MORE]
     assert "moves it to the front" in verdict(history) and "reject" not in verdict(history)
-    assert roles(sent(ChatAnthropic, history)) == ["user", "assistant", "user"]
-    assert roles(sent(ChatGoogleGenerativeAI, history)) == ["user", "model", "user"]
-    assert "system" in roles(sent(ChatAnthropic, history, TAKES_ONE_IN_PLACE))
+    assert roles(sent("anthropic", history)) == ["user", "assistant", "user"]
+    assert roles(sent("gemini", history)) == ["user", "model", "user"]
+    assert "system" in roles(sent("anthropic", history, TAKES_ONE_IN_PLACE))
 
 
 def test_a_second_system_message_stops_the_anthropic_adapter(sent):
     history = [SystemMessage("first"), ASK, LATE, REPLY, MORE]
     assert "Anthropic adapter raises an error, unless" in verdict(history)
     with pytest.raises(ValueError, match="non-consecutive"):
-        sent(ChatAnthropic, history)
-    assert "system" in roles(sent(ChatAnthropic, history, TAKES_ONE_IN_PLACE))
-    assert roles(sent(ChatGoogleGenerativeAI, history)) == ["user", "model", "user"]
+        sent("anthropic", history)
+    assert "system" in roles(sent("anthropic", history, TAKES_ONE_IN_PLACE))
+    assert roles(sent("gemini", history)) == ["user", "model", "user"]
 
 
 def test_an_empty_ai_message_is_dropped_for_anthropic_and_sent_to_gemini(sent):
     history = [ASK, AIMessage(""), MORE]
     assert verdict(history).startswith("Gemini rejects") and "Anthropic adapter drops" in verdict(history)
-    assert "assistant" not in roles(sent(ChatAnthropic, history))
-    assert sent(ChatGoogleGenerativeAI, history)[1] == {"role": "model", "parts": [{"text": ""}]}
+    assert "assistant" not in roles(sent("anthropic", history))
+    assert sent("gemini", history)[1] == {"role": "model", "parts": [{"text": ""}]}
 
 
 @pytest.mark.filterwarnings("ignore:HumanMessage with empty")
 def test_an_empty_human_message_is_sent_to_anthropic_and_dropped_for_gemini(sent):
     history = [ASK, REPLY, HumanMessage("")]
     assert verdict(history).startswith("Anthropic rejects") and "Gemini adapter drops" in verdict(history)
-    assert sent(ChatAnthropic, history)[-1] == {"role": "user", "content": ""}
-    assert roles(sent(ChatGoogleGenerativeAI, history)) == ["user", "model"]
+    assert sent("anthropic", history)[-1] == {"role": "user", "content": ""}
+    assert roles(sent("gemini", history)) == ["user", "model"]
 
 
 @pytest.mark.parametrize(
@@ -90,6 +87,6 @@ def test_only_the_gemini_adapter_mends_a_broken_pair(sent, history, said, to_gem
         return sorted(found, key=lambda word: text.index(f'"{word}"'))
 
     assert said in verdict(history)
-    assert words(sent(ChatGoogleGenerativeAI, history)) == to_gemini
+    assert words(sent("gemini", history)) == to_gemini
     as_given = [message.content for message in history if message.content]
-    assert words(sent(ChatAnthropic, history)) == words(sent(ChatOpenAI, history)) == as_given
+    assert words(sent("anthropic", history)) == words(sent("chat", history)) == as_given

@@ -4,10 +4,7 @@ import json
 from functools import partial
 
 import pytest
-from langchain_anthropic import ChatAnthropic
 from langchain_core.messages import AIMessageChunk
-from langchain_google_genai import ChatGoogleGenerativeAI
-from langchain_openai import ChatOpenAI
 
 import statereel
 from statereel.checks.repairs import repairs_for
@@ -17,28 +14,22 @@ from statereel.execution.session import Session
 from statereel.model.requests import ApplyEdit, Cursor, Edit
 from statereel.storage import Store
 from tests.support.graphs import chain, last
-from tests.support.providers import ANSWER, THOUGHT, Providers
+from tests.support.providers import ANSWER, CLIENTS, THOUGHT, Providers, Reply
 
-RESPONSES = partial(ChatOpenAI, use_responses_api=True)
 ADAPTERS = {
-    "chat": ChatOpenAI,
-    "chat, standard blocks": partial(ChatOpenAI, output_version="v1"),
-    "responses": RESPONSES,
-    "responses, v0": partial(RESPONSES, output_version="v0"),
-    "responses, standard blocks": partial(RESPONSES, output_version="v1"),
-    "anthropic": ChatAnthropic,
-    "anthropic, standard blocks": partial(ChatAnthropic, output_version="v1"),
-    "gemini": ChatGoogleGenerativeAI,
-    "gemini, standard blocks": partial(ChatGoogleGenerativeAI, output_version="v1"),
+    **CLIENTS,
+    **{f"{name}, standard blocks": partial(client, output_version="v1") for name, client in CLIENTS.items()},
+    "responses, v0": partial(CLIENTS["responses"], output_version="v0"),
 }
 
 
 class Trial:
     def __init__(self, adapter, server):
         self.server = server
-        self.graph = calculator.graph(ADAPTERS[adapter](model="m", api_key="none", base_url=server.url))
+        self.graph = calculator.graph(ADAPTERS[adapter](server))
         self.run = statereel.run(self.graph, prompt="Add twelve and eight.")
         assert self.run.status == "done", self.run.error
+        server.reply = Reply(ANSWER)
         self.messages = last(self.run)["messages"]
         self.untouched = self.sent(self.run.edit(append="Next.", at=2))
 
@@ -52,7 +43,7 @@ class Trial:
         """The history that the model gets next, as JSON text in which a call's arguments read alike everywhere."""
         done = edited.invoke(replay="none") if edited.snapshots[-1].next else edited.invoke(prompt="Next.")
         assert done.status == "done", done.error
-        return json.dumps(self.server.histories[-1]).replace('\\"', '"').replace(" ", "")
+        return json.dumps(self.server.requests[-1].history).replace('\\"', '"').replace(" ", "")
 
 
 def squeezed(text):
