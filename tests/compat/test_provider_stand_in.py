@@ -49,7 +49,8 @@ def test_text_calls_thinking_and_usage_go_there_and_back(server, name, streamed)
 
     server.reply = lambda request: Reply(f"It is {request.turns[-1].text}.", thinking="Easy.")
     history += [reply, *(ToolMessage("seven", tool_call_id=call["id"]) for call in reply.tool_calls)]
-    assert (reply := ask(model, history, streamed)).text == "It is seven."
+    reply = ask(model, history, streamed)
+    assert reply.text == "It is seven."
     sent = server.requests[-1]
     assert [turn.role for turn in sent.turns] == ["system", "user", "assistant", "tool", "tool"]
     assert (sent.protocol, sent.model) == (name, "m")

@@ -10,7 +10,7 @@ from pathlib import Path
 from tests.support.kills import until
 from tests.support.requirements import free_port
 
-MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+SMALL, LARGER = "HuggingFaceTB/SmolLM2-135M-Instruct", "HuggingFaceTB/SmolLM2-360M-Instruct"
 SUMS = [(3, 4), (25, 17), (9, 60)]
 # The model was not trained to call tools, so the template shows it three worked sums.
 EXAMPLES = "".join(
@@ -33,14 +33,14 @@ TEMPLATE = (
 )
 
 
-def convert(path):
+def convert(model, path):
     import gguf
     import numpy
     import safetensors
     from huggingface_hub import hf_hub_download
 
     names = ("config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors")
-    config, _, _, weights = [Path(hf_hub_download(MODEL, name)) for name in names]
+    config, _, _, weights = [Path(hf_hub_download(model, name)) for name in names]
     sizes = json.loads(config.read_bytes())
     heads, key_heads = sizes["num_attention_heads"], sizes["num_key_value_heads"]
     writer = gguf.GGUFWriter(path, "llama")
@@ -81,13 +81,17 @@ def is_ready(url):
 
 
 @contextmanager
-def llama_server(folder):
+def llama_server(folder, model=SMALL, *, worked_sums=True, context=2048):
+    """Serves `model` as "smollm2", and yields the base URL. The converted model is kept in `folder` for reuse."""
     program = shutil.which("llama-server")
     assert program, "llama-server is not on the PATH"
-    convert(weights := folder / "model.gguf")
-    (template := folder / "chat.jinja").write_text(TEMPLATE)
+    weights = folder / f"{model.rpartition('/')[2]}.gguf"
+    if not weights.exists():
+        convert(model, unfinished := weights.with_suffix(".part"))
+        unfinished.rename(weights)
     port = free_port()
-    options = ["--jinja", "--chat-template-file", template, "--alias", "smollm2", "-c", 2048]
+    (template := folder / f"chat-{port}.jinja").write_text(TEMPLATE if worked_sums else TEMPLATE.replace(EXAMPLES, ""))
+    options = ["--jinja", "--chat-template-file", template, "--alias", "smollm2", "-c", context]
     with subprocess.Popen(
         map(str, [program, "-m", weights, "--host", "127.0.0.1", "--port", port, *options])
     ) as server:

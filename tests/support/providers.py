@@ -129,8 +129,8 @@ class Providers(ThreadingHTTPServer):
     daemon_threads = True
     request_queue_size = 128
 
-    def __init__(self, reply=calculating, *, key=None, strict=True):
-        super().__init__(("127.0.0.1", 0), Handler)
+    def __init__(self, reply=calculating, *, key=None, strict=True, port=0):
+        super().__init__(("127.0.0.1", port), Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.flags = ["--base-url", f"{self.url}/v1", "--model", "m"]
         self.reply, self.key, self.strict, self.requests = reply, key, strict, []
