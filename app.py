@@ -7,7 +7,7 @@ from starlette.middleware import Middleware
 
 from components import page_layout
 from pages import compare, design, play, reducers, runs
-from statereel.server import frame_routes, routes
+from statereel.server import experiment_routes, frame_routes, routes
 from statereel.server.access import AccessMiddleware
 
 
@@ -26,4 +26,8 @@ def main() -> None:
 # With the default threshold, garbage collection takes longer than reading a long run does.
 gc.set_threshold(50_000)
 # A callable, not a script: Streamlit would otherwise serve the files in pages/ by itself.
-app = st.App(main, routes=[*routes.ROUTES, *frame_routes.ROUTES], middleware=[Middleware(AccessMiddleware)])
+app = st.App(
+    main,
+    routes=[*routes.ROUTES, *frame_routes.ROUTES, *experiment_routes.ROUTES],
+    middleware=[Middleware(AccessMiddleware)],
+)

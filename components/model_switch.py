@@ -7,9 +7,8 @@ from components.page_layout import plain, refusals
 from statereel.errors import Refused
 from statereel.model.records import Target
 from statereel.model.request_changes import Endpoint
-from statereel.model.requests import KEY_VARIABLE
 from statereel.project.app_options import APP_OPTIONS
-from statereel.project.endpoints import check_base_url, check_key, is_loopback
+from statereel.project.endpoints import ENDPOINT_KEY, check_base_url, check_key, is_loopback
 from statereel.server.continue_settings import key_from_environment
 
 _TIMEOUT_SECONDS = 10
@@ -50,7 +49,8 @@ def model_switch(own: str, target: Target | None) -> tuple[Endpoint | None, str]
         key = _key_box()
         if st.button("List its models"):
             with refusals():
-                browser_session.put(f"models {url}", list_models(url, key or key_from_environment(target)))
+                found = key_from_environment(url, target)
+                browser_session.put(f"models {url}", list_models(url, key or (found.key if found else None)))
         typed = browser_session.get("model name")
         known = list(dict.fromkeys([*browser_session.get(f"models {url}", []), *([typed] if typed else [])]))
         model = st.selectbox(
@@ -83,7 +83,7 @@ def _adopt_key() -> None:
 
 
 def _key_box() -> str:
-    hint = "Needed here if the server wants one" if APP_OPTIONS.token else f"Default: {KEY_VARIABLE}"
+    hint = "Needed here if the server wants one" if APP_OPTIONS.token else f"Default: {ENDPOINT_KEY}"
     key = st.text_input(
         "API key", type="password", key="api key", placeholder=hint, persist_state="session", on_change=_bind_key
     ).strip()

@@ -8,7 +8,6 @@ from statereel.errors import Refused
 from statereel.model import json_text
 from statereel.model.graph import TargetInfo
 from statereel.model.records import Target
-from statereel.model.requests import KEY_VARIABLE
 from statereel.model.run import Run
 from statereel.server.continue_settings import SidebarChoices, key_from_environment
 from statereel.server.run_cache import is_same_graph
@@ -63,7 +62,8 @@ def _endpoint(choices: SidebarChoices, target: Target) -> str:
     assert choices.endpoint is not None
     try:
         host = urlsplit(choices.endpoint.base_url).netloc.rpartition("@")[2]
-        key = "your key" if choices.api_key else KEY_VARIABLE if key_from_environment(target) else "no key typed"
+        found = key_from_environment(choices.endpoint.base_url, target)
+        key = "your key" if choices.api_key else found.variable if found else "no key typed"
     except (ValueError, Refused):
         return "an endpoint that cannot be read"
     return f"{choices.endpoint.model or 'no model'} at {host or 'no address'} ({key})"

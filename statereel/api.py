@@ -2,6 +2,7 @@
 
 import asyncio
 import html
+import json
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -14,9 +15,11 @@ from statereel.compat.selfcheck import check
 from statereel.errors import Refused, StoreError
 from statereel.importers import run_id_for
 from statereel.model import requests
+from statereel.model.calls import call_json
+from statereel.model.model_calls import find_call
 from statereel.model.records import Finding, Snapshot, stopped
 from statereel.model.replay_report import OLDER_RECORDING, is_older_recording, replay_report
-from statereel.model.request_changes import Endpoint
+from statereel.model.request_changes import Endpoint, RequestChange, Rewrite
 from statereel.model.requests import DEFAULT_MAX_STEPS, Cursor, Edit, Options, ReplayChoice, item_edit
 from statereel.model.run import Run as StoredRun
 from statereel.model.values import Ref
@@ -33,6 +36,7 @@ GraphOrTarget: TypeAlias = (
 )
 """A target such as "agent.py:graph" or a demo's name, a compiled graph, a StateGraph, or a function that builds one."""
 StoreNamespace: TypeAlias = tuple[str, ...] | list[str] | str
+Rewrites: TypeAlias = tuple[str, str] | list[tuple[str, str]] | Mapping[str, str]
 
 _UNSET: Any = object()
 _CALL_KEYS = ("tags", "metadata", "callbacks", "run_name", "run_id", "max_concurrency", "recursion_limit")
@@ -57,7 +61,29 @@ class RunOptions(CallOptions, total=False):
     live: str | list[str] | None
 
 
-class InvokeOptions(RunOptions, total=False):
+class ChangeOptions(TypedDict, total=False):
+    """The keyword arguments that change a model request. `Run.resend` describes them."""
+
+    system: str | None
+    rewrite: Rewrites | None
+    drop_message: str | list[str] | None
+    drop_tool: str | list[str] | None
+    param: Mapping[str, Any] | None
+
+
+class ResendOptions(ChangeOptions, total=False):
+    """The keyword arguments of `Run.resend`, apart from those that say which call."""
+
+    model: str | None
+    base_url: str | None
+    api_key: str | None
+    own_model: bool
+    live: str | list[str] | None
+    timeout: float
+    graph: "GraphOrTarget | None"
+
+
+class InvokeOptions(RunOptions, ChangeOptions, total=False):
     """The keyword arguments of `Run.invoke` and `Run.ainvoke`."""
 
     at: int | None
@@ -68,6 +94,10 @@ class InvokeOptions(RunOptions, total=False):
     graph: "GraphOrTarget | None"
     on_miss: Literal["live", "recorded"] | None
     answer: Any
+    call: int | None
+    later_calls: bool
+    no_changes: bool
+    own_model: bool
 
 
 class EditOptions(TypedDict, total=False):
@@ -100,10 +130,13 @@ def _options(
     api_key: str | None = None,
     replay: ReplayChoice | None = None,
     live: str | list[str] | None = None,
+    own_model: bool = False,
 ) -> Options:
-    if (base_url is None) != (model is None):
+    if base_url is not None and model is None:
         raise Refused("An endpoint needs both base_url and model.")
-    endpoint = Endpoint(base_url, model) if base_url is not None and model is not None else None
+    if not isinstance(model, str | None):
+        raise Refused('model takes a name, such as "anthropic:claude-sonnet-4-5", and not a model object.')
+    endpoint = None if model is None else Endpoint(base_url or "", model)
     # A key that RunnableConfig does not have belongs to `configurable`, as it does for LangGraph.
     rest = dict(config or {})
     call_config = {key: rest.pop(key) for key in _CALL_KEYS if key in rest}
@@ -112,13 +145,35 @@ def _options(
         context=context,
         config=configurable or None,
         endpoint=endpoint,
+        offline=own_model,
         api_key=api_key,
-        pause_before=[pause_before] if isinstance(pause_before, str) else list(pause_before or []),
+        pause_before=_listed(pause_before),
         max_steps=max(DEFAULT_MAX_STEPS, call_config.get("recursion_limit", 0)) if max_steps is None else max_steps,
         call_config=call_config or None,
         replay=replay,
-        live=[live] if isinstance(live, str) else list(live or []),
+        live=_listed(live),
     )
+
+
+def _listed(names: str | list[str] | None) -> list[str]:
+    return [names] if isinstance(names, str) else list(names or [])
+
+
+def _take_change(options: dict[str, Any]) -> RequestChange:
+    """Takes the keywords of ChangeOptions out of `options`, and returns the change that they describe."""
+    system, rewrite, params = (options.pop(name, None) for name in ("system", "rewrite", "param"))
+    pairs = list(rewrite.items() if isinstance(rewrite, Mapping) else rewrite or [])
+    pairs = [pairs] if pairs and isinstance(pairs[0], str) else pairs
+    if not all(isinstance(pair, tuple | list) and list(map(type, pair)) == [str, str] for pair in pairs):
+        raise Refused('rewrite takes the old and the new text, as in rewrite=("brief", "wordy"), or a list of pairs.')
+    if not isinstance(system, str | None) or not isinstance(params, Mapping | None):
+        raise Refused('system takes a text, and param a dict, as in param={"temperature": 0}.')
+    try:
+        values = json.loads(json.dumps(dict(params or {})))
+    except (TypeError, ValueError):
+        raise Refused("The values of param must be JSON data, since they are stored with the run.") from None
+    dropped = (_listed(options.pop(name, None)) for name in ("drop_message", "drop_tool"))
+    return RequestChange(system, [Rewrite(*pair) for pair in pairs], next(dropped), next(dropped), values)
 
 
 def _split(graph: Any) -> tuple[Any, Any]:
@@ -280,12 +335,17 @@ class Run(StoredRun):
         graph: Any = None,
         on_miss: Literal["live", "recorded"] | None = None,
         answer: Any = _UNSET,
+        call: int | None = None,
+        later_calls: bool = False,
+        no_changes: bool = False,
         **options: Any,
     ) -> tuple[requests.Continue, Any]:
-        cursor, graph_object = self._cursor(at, graph)
+        cursor, graph_object = self._cursor(at if call is None else find_call(self, at, call).at, graph)
+        change = _take_change(options)
         resumed = None if resume is _UNSET else requests.Answer(resume)
         request = requests.Continue(cursor, prompt, None, input, resumed, fresh, _options(**options))
-        request.new_thread = new_thread
+        request.new_thread, request.change, request.call, request.later_calls = new_thread, change, call, later_calls
+        request.options.request_changes = [] if no_changes else None
         request.decision = requests.decision_of(on_miss, None if answer is _UNSET else requests.Answer(answer))
         return request, graph_object
 
@@ -307,8 +367,13 @@ class Run(StoredRun):
             on_miss: For a call that stopped the run because it had no recorded answer: "live" makes the call, and
                 "recorded" uses the nearest recorded answer.
             answer: Your own answer for that call, in place of `on_miss`.
-            **how: Also the options of `statereel.run`. A context, config or endpoint that you leave out stays as it
-                was recorded.
+            system, rewrite, drop_message, drop_tool, param: Changes to each model request that follows. See `resend`.
+            call: Rerun from just before this model call of snapshot `at`, and change that call alone.
+            later_calls: With `call`, change the later calls of its node too.
+            no_changes: Stop making the changes that this run makes to its requests.
+            own_model: Use the graph's own model, if this run named another.
+            **how: Also the options of `statereel.run`. A context, config or model that you leave out stays as it was
+                recorded.
 
         Returns:
             The run that was written to: this run made longer, a new branch, or with `fresh` or `new_thread` a new run.
@@ -326,6 +391,40 @@ class Run(StoredRun):
         The arguments, the result and the errors are those of `invoke`.
         """
         return await _aperform(*self._continue_request(input, **how), self.live)
+
+    def resend(self, at: int | None = None, call: int | None = None, **how: Unpack[ResendOptions]) -> dict[str, Any]:
+        """Sends a recorded model request once more, with changes. No tool runs, and the state stays as it is.
+
+        Args:
+            at: The snapshot whose `calls` hold the model call. By default the last that has one.
+            call: Which of that step's model calls, from 0. By default its last.
+            system: A new system prompt.
+            rewrite: `(old, new)`, to replace a text wherever it stands in the request. Or a list or a dict of those.
+            drop_message: The id of a message to leave out, or several. A tool call and its result go together.
+            drop_tool: The name of a tool to leave out, or several.
+            param: New values for the model's parameters, such as `{"temperature": 0}`. None removes one.
+            model, base_url, api_key: Another model, as for `statereel.run`. By default the one that answered.
+            own_model: Use the graph's own model, if this run named another.
+            live: Programs, hosts or a subagent's tool that the node may use on its way to the call.
+            timeout: How many seconds to wait for the reply.
+            graph: A graph object or a target to use in place of the run's own.
+
+        Returns:
+            The call as a dict, like those in a snapshot's `calls`. `response` is the reply, or else `error` says what
+            went wrong. The try is also kept with the run.
+
+        Raises:
+            Refused: There is no such call, a change matches nothing, or the model cannot be reached or built.
+        """
+        found, options = find_call(self, at, call), dict[str, Any](how)
+        cursor, graph_object = self._cursor(found.at, options.pop("graph", None))
+        change, timeout = _take_change(options), options.pop("timeout", requests.MODEL_SECONDS)
+        id = _perform(
+            requests.Resend(cursor, found.number, change, _options(**options), timeout), graph_object, self.live
+        )
+        with Store() as store:
+            sent = store.experiments(self.id, id=id)[0].last_call()
+            return call_json(store.load(self.id).table, found.node, sent) | {"id": id}
 
     def replay(
         self,
@@ -355,7 +454,7 @@ class Run(StoredRun):
                 name in `live` or `ignore` does not exist.
         """
         target, graph_object = _split(self.attached if graph is None else graph)
-        ignored = [ignore] if isinstance(ignore, str) else list(ignore or [])
+        ignored = _listed(ignore)
         given = _options(replay=replay, live=live, **options)
         request = requests.Replay(Cursor(self.id, target=target), given, accept, ignored)
         again: Self = _perform(request, graph_object, self.live)
@@ -429,9 +528,9 @@ def run(graph: GraphOrTarget, input: Any = None, *, prompt: str | None = None, *
         max_steps: Stop after this many steps. By default 1,000, or the config's `recursion_limit` if that is higher.
         replay: Which calls get recorded answers and are not made: "none", "tools", "models" or "all".
         live: Tools, hosts and programs to call for real, even while tools are replayed.
-        base_url: With `model`, an OpenAI-compatible endpoint, for a graph factory that has a `model` parameter.
-        model: The name of the model at `base_url`.
-        api_key: The key for that endpoint. By default OPENAI_API_KEY.
+        model: A model to use in place of the graph's own: its name at `base_url`, or a name for `init_chat_model`.
+        base_url: The address of an OpenAI-compatible endpoint.
+        api_key: The key for that model. For the default, see docs/models.md.
 
     Returns:
         The recorded run. If the graph raises, its `status` is "failed" and `error` has the details.

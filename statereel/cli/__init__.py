@@ -7,7 +7,15 @@ from typing import Annotated
 import typer
 
 from statereel import __version__
-from statereel.cli import check_command, graph_commands, record_command, run_commands, serve_command
+from statereel.cli import (
+    check_command,
+    experiment_commands,
+    graph_commands,
+    record_command,
+    run_commands,
+    serve_command,
+)
+from statereel.cli.model_options import with_paired_rewrites
 from statereel.cli.output import print_json, print_notice
 from statereel.errors import Refused
 
@@ -24,6 +32,7 @@ app.command()(graph_commands.run)
 app.command("continue")(graph_commands.continue_run)
 app.command()(graph_commands.edit)
 app.command()(graph_commands.replay)
+app.command()(experiment_commands.resend)
 app.command(context_settings={"allow_interspersed_args": False})(record_command.record)
 app.command()(run_commands.runs)
 app.command()(run_commands.show)
@@ -57,7 +66,8 @@ def execute(arguments: list[str]) -> int:
         late = arguments[:1] == ["--json"] and len(arguments) > 1
         arguments = [*arguments[1:], "--json"] if late else ["serve", *arguments]
     try:
-        return app(arguments, prog_name="statereel", standalone_mode=False) or 0
+        paired = arguments if arguments[0] == "record" else with_paired_rewrites(arguments)
+        return app(paired, prog_name="statereel", standalone_mode=False) or 0
     except Refused as refusal:
         message = str(refusal)
     except typer.Abort:

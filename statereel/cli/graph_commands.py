@@ -2,7 +2,6 @@
 
 import os
 import sys
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -22,19 +21,33 @@ from statereel.cli.arguments import (
     warn_if_langgraph_changed,
     with_python,
 )
+from statereel.cli.model_options import (
+    BaseUrl,
+    DropMessages,
+    DropTools,
+    MaxTokens,
+    Model,
+    OwnModel,
+    Params,
+    Rewrites,
+    System,
+    Temperature,
+    change_of,
+    endpoint_of,
+    text_or_file,
+)
 from statereel.cli.output import print_json, print_line, print_run, print_run_json, print_snapshot
 from statereel.cli.progress import run_to_end
 from statereel.errors import Refused
 from statereel.importers import is_reel_path, run_id_for
 from statereel.model import requests
 from statereel.model.json_output import snapshot_json
+from statereel.model.model_calls import find_call
 from statereel.model.python_source import edit_python
 from statereel.model.records import Snapshot, from_data
 from statereel.model.replay_report import OLDER_RECORDING, allowed_differences_text, is_older_recording, replay_report
-from statereel.model.request_changes import Endpoint
 from statereel.model.requests import (
     DEFAULT_MAX_STEPS,
-    KEY_VARIABLE,
     Answer,
     Cursor,
     Edit,
@@ -45,8 +58,6 @@ from statereel.model.requests import (
     item_edit,
 )
 from statereel.model.run import Run
-from statereel.project.endpoints import check_endpoint
-from statereel.project.langgraph_json import read_text
 from statereel.project.targets import parse_target
 from statereel.storage import Store, home
 from statereel.worker.pool import POOL
@@ -62,11 +73,6 @@ MaxSteps = Annotated[int, typer.Option(metavar="N", min=1, help="Stop after this
 Timeout = Annotated[
     float | None, typer.Option(metavar="SECONDS", min=0, help="Stop the graph after this many seconds.")
 ]
-BaseUrl = Annotated[
-    str | None, typer.Option(metavar="URL", help="Use this OpenAI-compatible endpoint, with the key in OPENAI_API_KEY.")
-]
-Model = Annotated[str | None, typer.Option(metavar="NAME", help="The model's name at that endpoint.")]
-Temperature = Annotated[float | None, typer.Option(metavar="T", help="The model's temperature.")]
 ReplayOption = Annotated[
     str | None,
     typer.Option(
@@ -79,7 +85,6 @@ Live = Annotated[
     list[str] | None,
     typer.Option(metavar="TOOL_OR_HOST", help="Really call this tool, host or program despite --replay. Repeatable."),
 ]
-MaxTokens = Annotated[int | None, typer.Option(metavar="N", min=1, help="Limit each model reply to N tokens.")]
 
 
 def run(
@@ -106,7 +111,7 @@ def run(
     """Run a graph and record it."""
     check_no_writes(no_writes, as_json)
     options = _with_replay(_options(context, config, pause_before, max_steps), replayed, live)
-    options.endpoint = _endpoint(None, base_url=base_url, model=model, temperature=temperature, max_tokens=max_tokens)
+    options.endpoint = endpoint_of(None, base_url=base_url, model=model, temperature=temperature, max_tokens=max_tokens)
     given = read_json(input, "--input")
     request = requests.Start(with_python(parse_target(target), python), prompt, given, options)
     return _report(_invoke(request, timeout), as_json, no_writes)
@@ -136,6 +141,22 @@ def continue_run(
     answer: Annotated[
         str | None, typer.Option(metavar="TEXT", help="Answer that call yourself, with text, JSON or @file.")
     ] = None,
+    system: System = None,
+    rewrites: Rewrites = None,
+    drop_messages: DropMessages = None,
+    drop_tools: DropTools = None,
+    params: Params = None,
+    call: Annotated[
+        int | None,
+        typer.Option("--call", metavar="K", help="Rerun from this model call of snapshot --at, and change it alone."),
+    ] = None,
+    later_calls: Annotated[
+        bool, typer.Option("--later-calls", help="With --call, change the later calls of its node too.")
+    ] = False,
+    no_changes: Annotated[
+        bool, typer.Option("--no-changes", help="Stop making the changes that this run makes to its model requests.")
+    ] = False,
+    own_model: OwnModel = False,
     graph: Graph = None,
     context: Context = None,
     config: Config = None,
@@ -155,22 +176,28 @@ def continue_run(
     """Continue a run from its last snapshot, or from --at.
 
     Continuing from an earlier snapshot starts a branch and reuses the recorded tool results. To call the tools again,
-    add --replay none.
+    add --replay none. A change to the request, such as --rewrite, is made to each model call that follows.
     """
     check_no_writes(no_writes, as_json)
     with Store() as store:
         stored = store.load(run)
     invocation = stored.invocation_at(stored.at(at))
+    if call is not None:
+        found = find_call(stored, at, call)
+        at, invocation = found.at, found.invocation(stored)
     earlier = None if invocation.foreign else invocation.endpoint
     options = _with_replay(_options(context, config, pause_before, max_steps), replayed, live)
-    options.endpoint = _endpoint(
+    options.endpoint = endpoint_of(
         earlier, base_url=base_url, model=model, temperature=temperature, max_tokens=max_tokens
     )
+    options.offline, options.request_changes = own_model, [] if no_changes else None
     resumed = None if resume is None else Answer(read_json(resume, "--resume"))
     given = read_json(input, "--input")
     cursor = Cursor(run, at, target_to_continue(invocation, graph, python))
     request = requests.Continue(cursor, prompt, id, given, resumed, fresh, options, new_thread=new_thread)
-    request.decision = requests.decision_of(on_miss, None if answer is None else Answer(_text_or_file(answer)))
+    request.decision = requests.decision_of(on_miss, None if answer is None else Answer(text_or_file(answer)))
+    request.change = change_of(system, rewrites, drop_messages, drop_tools, params)
+    request.call, request.later_calls = call, later_calls
     continued = _invoke(request, timeout)
     warn_if_langgraph_changed(invocation, continued)
     return _report(continued, as_json, no_writes)
@@ -280,7 +307,7 @@ def replay(
     from statereel.export.files import check_holds_one_run, rewrite_reel
 
     check_no_writes(no_writes, as_json)
-    options = _with_replay(Options(api_key=os.environ.get(KEY_VARIABLE)), replayed, live)
+    options = _with_replay(Options(), replayed, live)
     if is_reel_path(run) and graph is None:
         raise Refused("A .reel file does not say where its graph is. Name it with --graph TARGET.")
     with Store() as store:
@@ -337,7 +364,6 @@ def _options(context: str | None, config: str | None, pause_before: list[str] | 
     return Options(
         context=read_json(context, "--context"),
         config=configurable,
-        api_key=os.environ.get(KEY_VARIABLE),
         pause_before=pause_before or [],
         max_steps=max_steps,
     )
@@ -347,22 +373,6 @@ def _with_replay(options: Options, replayed: Any, live: list[str] | None) -> Opt
     check_replay_mode(replayed)
     options.replay, options.live = replayed, live or []
     return options
-
-
-def _text_or_file(text: str) -> str:
-    return read_text(Path(text[1:]).expanduser()) if text.startswith("@") else text
-
-
-def _endpoint(earlier: Endpoint | None, **flags: Any) -> Endpoint | None:
-    """Returns the earlier endpoint with the given flags applied, or None if no flag was given."""
-    given = {name: value for name, value in flags.items() if value is not None}
-    if not given:
-        return None
-    settings = (vars(earlier) if earlier else {}) | given
-    if not {"base_url", "model"} <= settings.keys():
-        raise Refused("A model needs both --base-url and --model, such as http://localhost:11434/v1 and llama3.2.")
-    check_endpoint(endpoint := Endpoint(**settings))
-    return endpoint
 
 
 def _invoke(request: Any, timeout: float | None) -> Run:

@@ -26,6 +26,7 @@ from statereel.model.json_text import brief
 from statereel.model.messages import Message, calls_of, text_of
 from statereel.model.misses import call_phrase
 from statereel.model.records import Change, Snapshot, Task
+from statereel.model.request_diff import PartDiff, changes_made, diff_text
 from statereel.model.run import Run
 from statereel.model.values import Ref, Values, excerpt
 
@@ -104,6 +105,20 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> No
     for row in rows:
         table.add_row(*map(_text, row))
     _print(Console(), table)
+
+
+def print_diffs(diffs: list[PartDiff]) -> None:
+    for line in diff_text(diffs).splitlines():
+        print_line(line, {"-": "red", "+": "green"}.get(line[:1], "dim"))
+
+
+def _print_request_changes(run: Run) -> None:
+    for made in changes_made(run):
+        if made.diffs:
+            print_line(f"\nChanged in {made.scope}. Your code is unchanged; to keep this, make it there:", "bold")
+            print_diffs(made.diffs)
+        else:
+            print_line(f"\nNo request has matched the change {made.name}, which is for {made.scope}.", "yellow")
 
 
 def message_line(message: Message, width: int = 160) -> str:
@@ -205,6 +220,7 @@ def print_run(run: Run) -> None:
         print_table(("at", "what", "changes"), rows)
         print_line()
         _print_state(run.snapshots[-1])
+    _print_request_changes(run)
     for item in run.interrupts:
         print_line(f"\nWaiting on interrupt {item['id']}: {brief(item['value'], 400)}", "yellow")
     if run.status == "paused":

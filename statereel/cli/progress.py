@@ -33,7 +33,7 @@ def _wait(job: Job, timeout: float | None) -> None:
             if job.started.is_set() and not has_started:
                 since, has_started = time.monotonic(), True
             if has_started:
-                status.update(f"Running: {job.snapshots} snapshots")
+                status.update("Waiting for the model" if job.experiment else f"Running: {job.snapshots} snapshots")
             if timeout is not None and time.monotonic() - since > timeout + (0 if has_started else _LOADING_SECONDS):
                 job.stop(stopped(f"Stopped at the limit of {timeout:g} seconds.", "Timeout"))
             elif job.prompts.empty():

@@ -7,6 +7,7 @@ import asyncio
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, Protocol
 from uuid import UUID
 from weakref import WeakSet
@@ -72,6 +73,17 @@ class Reply(NamedTuple):
     """Makes the error to raise after the chunks, if the stream failed or was not read to its end."""
 
 
+@dataclass
+class ModelRequest:
+    """A model call that is about to be made."""
+
+    model: Any
+    messages: list[Any]
+    options: dict[str, Any]
+    """The call's keywords, such as `tools` and `stop`."""
+    is_async: bool
+
+
 class ToolObserver(Protocol):
     """Follows one tool call. `gave` is called with the tool's result, and returns it."""
 
@@ -115,6 +127,8 @@ class Interceptor(BaseCallbackHandler):
     run_inline = True
     active: ClassVar[WeakSet["Interceptor"]] = WeakSet()
     """The interceptors that are told when a graph is called without any interceptor, and that may claim a thread."""
+    changing: ClassVar[WeakSet["Interceptor"]] = WeakSet()
+    """The interceptors whose `change_request` is called."""
 
     is_replaying = False
     answers_models = False
@@ -131,10 +145,17 @@ class Interceptor(BaseCallbackHandler):
         raise NotImplementedError
 
     def before_step(self, observer: Any) -> None:
-        """Called before each step. This and the next three methods may raise into the graph, to stop or pause it."""
+        """Called before each step. This and the next five methods may raise into the graph, to stop or pause it."""
+
+    def before_tasks(self, observer: Any) -> None:
+        """Called when a step's tasks are known, before they run."""
 
     def before_applying(self, observer: Any) -> None:
         """Called before a step's writes are applied."""
+
+    def change_request(self, request: ModelRequest, run_id: UUID, metadata: Any) -> ModelRequest | None:
+        """Returns the request to send in place of this one, or None. It may be asked twice about one `run_id`."""
+        return None
 
     def model_answer(self, run_id: UUID, model: Any) -> Reply | None:
         """Returns the reply to a model call that has started, or None to call the model."""

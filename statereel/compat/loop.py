@@ -210,6 +210,11 @@ class Loop:
         own = self._loop.interrupt_before
         self._loop.interrupt_before = "*" if "*" in nodes or own == "*" else [*own, *nodes]
 
+    def keep_only(self, tasks: list[PregelExecutableTask]) -> None:
+        """Leaves the step's other tasks out, unless `tasks` is empty."""
+        if tasks:
+            self._loop.tasks = {task.id: task for task in tasks}
+
     def forget_dropped_channels(self) -> None:
         """Drops the versions of channels that the graph no longer has.
 

@@ -43,6 +43,8 @@ class TaskContext:
     """The code's position in each `asyncio.gather` or thread pool between the task and here."""
     is_in_a_call: bool = False
     """Whether it runs inside a model call, tool call, request or store call, whose internals are not recorded."""
+    is_in_a_model: bool = False
+    """Whether that call is a model's. A model that calls another model has already had its request changed."""
     stream: Any = None
     """The model's stream that is being read."""
     reading_log: Callable[[], Any] | None = None
@@ -90,6 +92,7 @@ def _changed(old: TaskContext, **changes: Any) -> TaskContext:
         old.metadata,
         old.branch,
         old.is_in_a_call,
+        old.is_in_a_model,
         old.stream,
         old.reading_log,
     )

@@ -12,6 +12,7 @@ from statereel.execution.guided_steps import try_step
 from statereel.execution.invoke import continue_run, start
 from statereel.execution.reducer_trials import try_reducers
 from statereel.execution.replay_run import replay
+from statereel.execution.resend import resend
 from statereel.execution.session import Session
 from statereel.loading.definition import list_graphs
 from statereel.loading.describe import describe
@@ -25,9 +26,7 @@ from statereel.replay.outside_steps import despite_missing_keys
 
 def _describe(session: Session, request: requests.Describe) -> TargetInfo:
     definition = session.definition(request.target)
-    # Building a graph calls no model, so one that needs an endpoint can be described before it has one.
-    settings = GraphSettings(endpoint=requests.STAND_IN_ENDPOINT if definition.needs_model else None)
-    with load(definition, settings) as loaded:
+    with load(definition, GraphSettings.without_calls(definition)) as loaded:
         return describe(definition, loaded)
 
 
@@ -37,6 +36,7 @@ _ACTIONS: dict[type, Callable[[Session, Any], Any]] = {
     requests.ApplyEdit: apply_edit,
     requests.PreviewEdit: preview_edit,
     requests.Replay: replay,
+    requests.Resend: resend,
     requests.Try: try_step,
     requests.Describe: _describe,
     requests.ListGraphs: lambda session, request: list_graphs(request.target),
@@ -66,7 +66,7 @@ def perform(session: Session, request: Any) -> Any:
     session.progress = replace(callers, started=started, snapshot=recorded)
     try:
         action = partial(_ACTIONS[type(request)], session, request)
-        result: Any = despite_missing_keys(action) if _needs_no_key(request) else action()
+        result: Any = despite_missing_keys(action) if _needs_no_key(session, request) else action()
     finally:
         session.progress = callers
     if isinstance(result, Run | requests.Replayed):
@@ -75,12 +75,22 @@ def perform(session: Session, request: Any) -> Any:
     return result
 
 
-def _needs_no_key(request: Any) -> bool:
-    """Returns whether the request calls no model, so that a missing API key need not stop it."""
+def _needs_no_key(session: Session, request: Any) -> bool:
+    """Returns whether the graph's own model will not be called, so that a missing API key need not stop it."""
+    options = getattr(request, "options", None)
+    if isinstance(request, requests.Start | requests.Continue | requests.ApplyEdit) and _has_named_model(
+        session, request
+    ):
+        return True
     if isinstance(request, requests.Continue) and request.decision:
         return request.decision.how != "live"
-    options = getattr(request, "options", None)
     return options.replays_models if options else bool(getattr(request, "without_keys", False))
+
+
+def _has_named_model(session: Session, request: Any) -> bool:
+    if request.options.endpoint or request.options.offline or isinstance(request, requests.Start):
+        return request.options.endpoint is not None
+    return any(item.endpoint and not item.foreign for item in session.store.invocations(request.cursor.run)[-1:])
 
 
 def _is_fitted(run: Run) -> bool:

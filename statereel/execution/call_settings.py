@@ -21,17 +21,18 @@ from statereel.compat.selfcheck import versions
 from statereel.errors import Refused, unknown
 from statereel.loading.definition import Definition
 from statereel.loading.dev_server import server_keys, with_new_run_id
+from statereel.loading.endpoint_model import NamedModel
 from statereel.loading.importing import clock_now
 from statereel.loading.load import GraphSettings
 from statereel.loading.schemas import hints_of
 from statereel.model.graph import FormField, GraphInfo, check_values, holds_placeholder
 from statereel.model.json_text import dumps
 from statereel.model.records import Invocation, InvocationKind, Target
-from statereel.model.request_changes import Endpoint
-from statereel.model.requests import STAND_IN_ENDPOINT, Options
+from statereel.model.request_changes import STAND_IN_ENDPOINT, Endpoint
+from statereel.model.requests import Options
 from statereel.model.run import Run
 from statereel.model.values import Ref
-from statereel.project.endpoints import environment_key
+from statereel.project.endpoints import OPENAI_KEY, environment_key
 from statereel.project.targets import is_project
 
 # Callbacks and a run id belong to one call.
@@ -145,17 +146,18 @@ def check_context(info: GraphInfo, schema: Any, context: Any) -> Any:
 # Recording the settings, and reading them back
 
 
-def key_for(options: Options, target: Target | None) -> str | None:
-    """Returns the API key to use. Call it after the target is imported, since its code may load a .env."""
-    if options.api_key or not options.key_from_environment:
-        return options.api_key
-    return environment_key(target, options.project)
+def named_model(endpoint: Endpoint, options: Options, target: Target | None) -> NamedModel:
+    """Returns a named model with its key. Call it after the target is imported, since its code may load a .env."""
+    if options.api_key or not options.key_from_environment or endpoint.is_provider or endpoint.is_uncalled:
+        return NamedModel(endpoint, options.api_key)  # a provider's client finds its own key
+    found = environment_key(endpoint.base_url, target, options.project)
+    return NamedModel(endpoint, found.key, found.variable == OPENAI_KEY) if found else NamedModel(endpoint, None)
 
 
 def uncalled_endpoint(definition: Definition, recorded: Endpoint | None) -> Endpoint | None:
-    """Returns the endpoint to build a graph with when its model is replayed and no real endpoint is given."""
-    if recorded and definition.takes_model:
-        return replace(recorded, base_url=STAND_IN_ENDPOINT.base_url)
+    """Returns the endpoint to use when models are replayed and no real endpoint is given."""
+    if recorded:
+        return recorded.uncalled()
     return STAND_IN_ENDPOINT if definition.needs_model else None
 
 
@@ -177,7 +179,8 @@ def invocation_with(
         context=None if settings.context is None else encoder.put(settings.context, "context"),
         config=encoder.put(settings.config, "config") if settings.config else None,
         call_config=encoder.put(call_config, "call config") if call_config else None,
-        endpoint=settings.endpoint,
+        endpoint=settings.model.endpoint if settings.model else None,
+        request_changes=settings.request_changes,
         versions=versions(),
         keeps_calls=True,
         clock=None if kind == "attach" else clock_now(target),

@@ -329,7 +329,14 @@ def _attachment(point: StartingPoint, loaded: LoadedGraph, encoder: Encoder, is_
             setattr(attachment, name, earlier)
 
     def settings_of(item: Invocation) -> tuple[Any, ...]:
-        return item.info, item.target, run.view(item.context) or {}, run.view(item.config), item.endpoint
+        return (
+            item.info,
+            item.target,
+            run.view(item.context) or {},
+            run.view(item.config),
+            item.endpoint,
+            item.request_changes,
+        )
 
     # After a traced call, the record is always added: it marks where the user took over from the program.
     return None if settings_of(attachment) == settings_of(inherited) and not inherited.watched else attachment

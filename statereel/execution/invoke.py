@@ -1,12 +1,15 @@
 """Starts a run, or continues one: checks the request, builds the input, and picks the run to write to."""
 
-from dataclasses import replace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 from langgraph.types import Command
 
 from statereel.codec.encoder import Encoder
+from statereel.codec.json_view import view_of
 from statereel.demos import is_harmless_demo
 from statereel.errors import Refused, unknown
 from statereel.execution.attach_graph import fit_to_graph
@@ -17,10 +20,11 @@ from statereel.execution.call_settings import (
     check_removals,
     for_new_run,
     invocation_with,
-    key_for,
+    named_model,
     new_thread_id,
     uncalled_endpoint,
 )
+from statereel.execution.request_scope import Restart, change_for_call, check_change_ahead, restart_for
 from statereel.execution.restore import check_can_continue, check_restorable, latest_snapshots, restore_value
 from statereel.execution.runner import GraphCall, record_call
 from statereel.execution.session import Session, StartingPoint
@@ -28,18 +32,23 @@ from statereel.execution.store_overlay import starting_items
 from statereel.loading.default_store import SuppliedStore
 from statereel.loading.definition import Definition
 from statereel.loading.describe import describe, example_of
+from statereel.loading.endpoint_model import NO_MODEL
 from statereel.loading.load import GraphSettings, LoadedGraph, load
 from statereel.model.approvals import answers_name
 from statereel.model.continuation import RunPolicy, default_live, default_replay, thread_id_of, would_rerun
 from statereel.model.graph import GraphInfo
+from statereel.model.json_text import dumps
+from statereel.model.model_calls import find_call
 from statereel.model.records import Invocation, Outcome, UnfinishedStep, to_data
-from statereel.model.requests import EVERY_NODE, STAND_IN_ENDPOINT, Answer, Continue, Options, Start, check_replay_mode
+from statereel.model.request_changes import RequestChange
+from statereel.model.request_diff import change_name
+from statereel.model.requests import EVERY_NODE, Answer, Continue, Cursor, Options, Start, check_replay_mode
 from statereel.model.run import Position, Run
 from statereel.model.run_names import difference_name, prompt_in, short
 from statereel.project.pyproject_settings import replay_settings
 from statereel.replay.decisions import check_live_names, decided_at, invocation_that_missed
 from statereel.replay.outside_steps import calls_blocked
-from statereel.storage.store import new_run
+from statereel.storage.store import branch_of, new_run
 
 
 def start(session: Session, request: Start) -> Run:
@@ -64,15 +73,16 @@ def _start(session: Session, request: Start) -> Run:
         is_example = (prompt, given or {}, context or {}) == (example.prompt, example.input, example.context)
         memory = [] if is_example else None
     run = new_run(definition.name)
+    endpoint = options.endpoint or (uncalled_endpoint(definition, None) if policy.replays_models else None)
     settings = GraphSettings(
         context=context,
         config=options.config or {},
-        endpoint=options.endpoint or (uncalled_endpoint(definition, None) if policy.replays_models else None),
+        model=named_model(endpoint, options, definition.target) if endpoint else None,
+        request_changes=list(options.request_changes or []),
         memory=memory,
         needs_store=bool(
             whole_replay and whole_replay.source.target_info(whole_replay.source.invocations[0]).has_store
         ),
-        api_key=key_for(options, definition.target),
         call_config=options.call_config or {},
         thread_id=thread_id_of(whole_replay.source) if whole_replay else new_thread_id(run, definition.target),
     )
@@ -81,6 +91,7 @@ def _start(session: Session, request: Start) -> Run:
     with load(definition, as_served(settings, definition.target)) as loaded:
         call = _prepare(definition, loaded, settings, policy, request)
         check_live_names(options.live, call.info.graph, recordings=list)
+        _check_model(call)
         graph = call.info.graph
         if policy.is_whole_replay:
             call.input = call.shown = given
@@ -101,8 +112,12 @@ def continue_run(session: Session, request: Continue) -> Run:
         request = replace(request, fresh=True)
     run = session.store.load(request.cursor.run)
     request = _with_replay(session, run, request)
-    with calls_blocked(request.options, request.cursor.target or run.invocations[-1].target):
-        return _continue(session, run, request)
+    target = request.cursor.target or run.invocations[-1].target
+    with calls_blocked(request.options, target), prepared_continuation(session, run, request) as continuation:
+        _check_model(continuation.call)
+        if continuation.fresh:
+            return _begin(session, continuation.fresh, continuation.call)
+        return _extend(session, continuation)
 
 
 def _with_replay(session: Session, run: Run, request: Continue) -> Continue:
@@ -115,22 +130,64 @@ def _with_replay(session: Session, run: Run, request: Continue) -> Continue:
             options = replace(options, replay=missed.replay, also_live=[] if missed.foreign else missed.live)
     elif options.replay is None:
         target = request.cursor.target or (run.invocation_at(snapshot).target if session.graph is None else None)
-        is_careful = would_rerun(run, snapshot.index) and not (target and is_harmless_demo(target.location))
+        at = snapshot.index if request.call is None else find_call(run, snapshot.index, request.call).starts_at(run)
+        is_careful = would_rerun(run, at) and not (target and is_harmless_demo(target.location))
         replay = default_replay(run, is_careful) or "none"
         options = replace(options, replay=replay, also_live=default_live(run, is_careful))
     return replace(request, options=options)
 
 
-def _continue(session: Session, run: Run, request: Continue) -> Run:
-    point = session.starting_point(request.cursor, request.options, run=run)
-    run, at, policy = point.run, point.snapshot.index, point.policy
+@dataclass
+class Continuation:
+    """A request to continue that has been checked, with its graph loaded."""
+
+    point: StartingPoint
+    position: Position
+    call: GraphCall
+    fresh: Run | None = None
+    """The new run to write to, if the request asks for one."""
+
+
+def _starting_point(session: Session, run: Run, request: Continue) -> tuple[StartingPoint, Restart | None]:
+    """Returns where to continue, with the request's change among the settings."""
+    change, restart = request.change, None
+    if request.call is None:
+        if request.later_calls:
+            raise Refused("A node's later calls are those after one call. Name that call too.")
+        if change.changes_request:
+            check_change_ahead(run, run.at(request.cursor.at), change, request.prompt or dumps(view_of(request.input)))
+        point = session.starting_point(request.cursor, request.options, run=run)
+    else:
+        if request.prompt is not None or request.input is not None or request.answer or request.decision:
+            raise Refused("Rerunning from a model call repeats its step. Leave out the prompt, input or answer.")
+        found = find_call(run, request.cursor.at, request.call)
+        restart = restart_for(run, found)
+        change = change_for_call(
+            run, found, change, restart.scope.whole_node() if request.later_calls else restart.scope
+        )
+        earlier = restart.invocation
+        cursor = Cursor(run.id, restart.at, request.cursor.target or earlier.target or run.invocations[-1].target)
+        point = session.starting_point(cursor, request.options, run=run, earlier=earlier)
+    point.settings.request_changes += [change] if change.changes_request else []
+    return point, restart
+
+
+@contextmanager
+def prepared_continuation(session: Session, run: Run, request: Continue) -> Iterator[Continuation]:
+    """Checks a request to continue, and builds the call. The graph stays loaded until the block ends."""
+    point, restart = _starting_point(session, run, request)
+    at, policy = point.snapshot.index, point.policy
     is_turn = request.prompt is not None or request.input is not None
     if request.answer and (is_turn or request.fresh):
         raise Refused(
             "An answer resumes the paused step, and a prompt or input starts a new turn. Give only one of them."
         )
     unfinished = None
-    if request.answer:
+    if restart:
+        unfinished, given = restart.question, restart.invocation.input
+        answer = Answer(restore_value(run.table, "The answer", given)) if unfinished and given else None
+        request = replace(request, answer=answer)
+    elif request.answer:
         unfinished = run.question_at(at)
     elif not is_turn and not request.fresh:
         unfinished = run.unfinished_step_at(at)
@@ -160,13 +217,13 @@ def _continue(session: Session, run: Run, request: Continue) -> Run:
         check_live_names(request.options.live, call.info.graph, partial(session.store.load_family, run.id))
         call.decided, call.source = decided, run.id
         call.answers_from = next((item.answers_from for item in run.invocations if item.answers_from), None)
-        _check_endpoint_is_real(call)
         graph = call.info.graph
         fit_to_graph(run, list(position.latest.values()), loaded, call.served)
         if fresh:
             call.input = call.shown = _fresh_input(graph, position, request)
             call.answers_from = run.id if policy.replays_anything else None
-            return _begin(session, fresh, call)
+            yield Continuation(point, position, call, fresh)
+            return
         check_can_continue(
             run, policy, position, loaded.graph, runs_next=not is_turn, answers=request.answer is not None
         )
@@ -183,7 +240,7 @@ def _continue(session: Session, run: Run, request: Continue) -> Run:
             call.input = Command(resume=_answers(run, at, unfinished, request.answer.value))
         else:
             _check_next(point, position, graph)
-        return _extend(session, point, position, call)
+        yield Continuation(point, position, call)
 
 
 def _prepare(
@@ -209,10 +266,13 @@ def _check_replay(options: Options) -> None:
         raise Refused("Nothing is replayed here, so every tool is live. Add --replay tools, or leave out --live.")
 
 
-def _check_endpoint_is_real(call: GraphCall) -> None:
-    endpoint = call.settings.endpoint
-    if endpoint and endpoint.base_url == STAND_IN_ENDPOINT.base_url and call.may_call_a_model:
-        raise Refused("This run has no model to call. Name an endpoint: --base-url and --model, or the app's switch.")
+def _check_model(call: GraphCall) -> None:
+    """Refuses a named model that may be called and cannot be."""
+    named = call.settings.model
+    if named and call.may_call_a_model:
+        if named.endpoint.is_uncalled:
+            raise Refused(NO_MODEL)
+        named.check()
 
 
 def _state(position: Position, info: GraphInfo) -> dict[str, Any]:
@@ -288,8 +348,9 @@ def _begin(session: Session, run: Run, call: GraphCall, pristine: bool = False) 
     return record_call(session, run, Position([]), call)
 
 
-def _extend(session: Session, point: StartingPoint, position: Position, call: GraphCall) -> Run:
+def _extend(session: Session, continuation: Continuation) -> Run:
     """Records the call at the end of the run, or into a new branch if the starting point is earlier."""
+    point, position, call = continuation.point, continuation.position, continuation.call
     with session.store.writing(point.run):
         invocation = _invocation(session, point.run, call, first=point.snapshot.index + 1)
         name = call.guide or _branch_name(point, invocation, call.info.graph)
@@ -299,8 +360,21 @@ def _extend(session: Session, point: StartingPoint, position: Position, call: Gr
     return record_call(session, run, position, call)
 
 
+def unstored_branch(session: Session, continuation: Continuation) -> tuple[Session, Run]:
+    """Returns a branch for the call that exists only in memory, and a session that knows it."""
+    point = continuation.point
+    branch = branch_of(point.run, point.snapshot.index, "")
+    branch.invocations.append(_invocation(session, branch, continuation.call, first=point.snapshot.index + 1))
+    return replace(session, unstored=branch), branch
+
+
 def _branch_name(point: StartingPoint, invocation: Invocation, info: GraphInfo) -> str:
     run, earlier = point.run, point.run.invocation_at(point.snapshot)
+    changes = [change for change in invocation.request_changes if change not in earlier.request_changes]
+    if invocation.endpoint and invocation.endpoint.model != (earlier.endpoint and earlier.endpoint.model):
+        changes.insert(0, RequestChange(endpoint=invocation.endpoint))
+    if changes and invocation.kind != "turn":
+        return change_name(*changes)
     if invocation.kind == "resume":
         answer, unfinished = run.view(invocation.input), run.question_at(point.snapshot.index)
         assert unfinished is not None

@@ -19,7 +19,7 @@ from statereel.loading.load import GraphSettings, load
 from statereel.loading.schemas import data_classes_in
 from statereel.model.equality import says_the_same
 from statereel.model.messages import Message
-from statereel.model.requests import STAND_IN_ENDPOINT, ReducerResult, TryReducers
+from statereel.model.requests import ReducerResult, TryReducers
 
 
 def try_reducers(session: Session, request: TryReducers) -> list[ReducerResult]:
@@ -36,7 +36,7 @@ def try_reducers(session: Session, request: TryReducers) -> list[ReducerResult]:
     hints: list[Any] = []
     if request.target:
         definition = session.definition(request.target)
-        with load(definition, GraphSettings(endpoint=STAND_IN_ENDPOINT if definition.needs_model else None)) as loaded:
+        with load(definition, GraphSettings.without_calls(definition)) as loaded:
             for _, graph in [("", loaded.graph), *loaded.graph.get_subgraphs(recurse=True)]:
                 if isinstance(graph, Pregel):
                     for name, channel in _own_reducers(graph).items():

@@ -172,6 +172,10 @@ class _Script:
             return False
         if (invocation.context, invocation.config, invocation.target) != (first.context, first.config, first.target):
             return False
+        if _model_settings(invocation) != _model_settings(first) or any(
+            change not in first.request_changes for change in invocation.request_changes
+        ):
+            return False
         unfinished_steps = self._unfinished_at(last)
         if self._has_failed(last) or (unfinished_steps and was_stopped(unfinished_steps[-1])):
             return True
@@ -224,6 +228,12 @@ class _Script:
         return any(unfinished.error or unfinished.interrupts for unfinished in unfinished_steps)
 
 
+def _model_settings(invocation: Invocation) -> tuple[Any, ...]:
+    """Returns an invocation's model, and its changes other than those that are used up by one call."""
+    lasting = [change for change in invocation.request_changes if not change.is_for_one_call]
+    return invocation.endpoint and invocation.endpoint.uncalled(), lasting
+
+
 class _RunRepeater:
     """Carries out a run's script. `new` is the run that it writes, once that exists."""
 
@@ -259,9 +269,8 @@ class _RunRepeater:
             old.note_loaded_as(definition.module.__name__)
         if holds_foreign_data(old):
             old.table.classes = set()
-            settings = GraphSettings(
-                old.view(first.context), old.view(first.config) or {}, uncalled_endpoint(definition, None)
-            )
+            settings = GraphSettings.without_calls(definition)
+            settings.context, settings.config = old.view(first.context), old.view(first.config) or {}
             settings.thread_id = thread_id_of(old)
             with load(definition, as_served(settings, definition.target)) as loaded:
                 old.table.classes = declared_classes(loaded.graph)
@@ -282,7 +291,8 @@ class _RunRepeater:
             config=recorded.setting("config", given.config, invocation.config),
             call_config=recorded.call_config(given.call_config or {}, invocation.call_config),
             endpoint=endpoint,
-            offline=endpoint is None and invocation.endpoint is None and not given.replays_models,
+            offline=endpoint is None and invocation.endpoint is None,
+            request_changes=invocation.request_changes,
             max_steps=given.max_steps + len(self._old.snapshots),
         )
 

@@ -1,10 +1,13 @@
 """Makes one call of a graph with a recorder attached, and stores how the call ended."""
 
+import os
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
+from operator import is_
 from typing import Any, Self
 from urllib.parse import urlsplit
 from uuid import UUID
@@ -21,37 +24,43 @@ from langgraph.types import Command
 from statereel.codec.encoder import Encoder
 from statereel.codec.http_messages import request_data, request_digests
 from statereel.compat.http import Request
-from statereel.compat.interceptor import CallAnswer, Missed
+from statereel.compat.interceptor import CallAnswer, Missed, ModelRequest
 from statereel.compat.loop import Loop, RestoringSaver
 from statereel.compat.names import NODE_KEY
+from statereel.compat.nodes import called_task_number
 from statereel.compat.patches.install import install
 from statereel.compat.task_context import current_context, intercepted_by
 from statereel.errors import StoreError
+from statereel.execution.changed_requests import changed
 from statereel.execution.restore import cache_after, checkpoint_at, outlasts_its_step, restore_value
-from statereel.execution.session import PausePoint, ProgressHooks, Session
+from statereel.execution.session import PausePoint, Session
 from statereel.execution.store_overlay import StoreOverlays
 from statereel.loading.default_store import SuppliedStore, leave_for_next_run
 from statereel.loading.definition import Definition
+from statereel.loading.endpoint_model import NamedModel
 from statereel.loading.load import GraphSettings, LoadedGraph
 from statereel.model.calls import Decided, HttpCall, ModelCall
 from statereel.model.continuation import RunPolicy, thread_id_of
 from statereel.model.graph import TargetInfo
 from statereel.model.messages import text_of
 from statereel.model.misses import miss_failure
+from statereel.model.model_calls import scope_of
 from statereel.model.records import Failure, InvocationKind, Outcome, Snapshot, UnfinishedStep, stopped
+from statereel.model.request_changes import RequestChange, Scope
 from statereel.model.requests import Options
 from statereel.model.run import Position, Run, TaskPlace, checkpoint_of
 from statereel.model.values import Values
+from statereel.project.endpoints import OPENAI_KEY
 from statereel.recording.call_recorder import OpenCall
 from statereel.recording.clock_readings import ReadingSource
 from statereel.recording.failures import Stopped, failure_of, own_fault
+from statereel.recording.node_activity import OpenTask, plain_branch
 from statereel.recording.recorder import Recorder
 from statereel.recording.steps import NamespaceRecorder
 from statereel.replay.answers import AnswerFinder
 from statereel.replay.matching import RecordedAnswers
 from statereel.replay.outside_steps import stand_in_keys, while_loading
 from statereel.replay.replayer import RecordedReadings, Replayer
-from statereel.storage import Store
 
 _DEFAULT_RECURSION_LIMITS = 9_999  # from here up a limit is LangGraph's or create_agent's, not the author's
 
@@ -81,6 +90,20 @@ class GraphCall:
     """The id of the run that the call continues from."""
     shown: Any = None
     """The input or the answer, as it is recorded."""
+    accepts_nearest: bool = False
+    """Whether a call with no recorded answer gets the nearest one that is left."""
+    needs_own_keys: bool = False
+    """Whether the graph's own model will be used afterwards, so that it must not be built with a stand-in key."""
+
+    @property
+    def swap(self) -> NamedModel | None:
+        """The model that answers each call in place of the graph's own. A factory that takes one uses it itself."""
+        return None if self.definition.takes_model else self.settings.model
+
+    @property
+    def secret(self) -> str | None:
+        """The key that must not be recorded, although an error may quote it."""
+        return (self.settings.model.api_key if self.settings.model else None) or os.environ.get(OPENAI_KEY)
 
     @property
     def may_call_a_model(self) -> bool:
@@ -92,11 +115,14 @@ class GraphCall:
 class Runner(Recorder):
     """A recorder that also steers: it gives each graph and subgraph its starting checkpoint, and pauses or stops it."""
 
-    def __init__(
-        self, store: Store, run: Run, position: Position, options: Options, progress: ProgressHooks, secret: str | None
-    ) -> None:
-        super().__init__(run.table, position, count=len(run.snapshots), secret=secret)
-        self._store, self._run, self._options, self._progress = store, run, options, progress
+    def __init__(self, session: Session, run: Run, position: Position, call: GraphCall) -> None:
+        super().__init__(run.table, position, count=len(run.snapshots), secret=call.secret)
+        self._store, self._run, self._options, self._progress = session.store, run, call.options, session.progress
+        self._changes, self._swap = call.settings.request_changes, call.swap
+        self.changes_requests = bool(self._changes or self._swap)
+        self._changed_calls: set[UUID] = set()
+        self._visits: dict[int, list[OpenTask]] = {}
+        """By the id of a scope that is one call: the tasks that have come to such a call, in order."""
         self._handoffs = _handoffs(position)
         self.saver = RestoringSaver(self._checkpoint)
         self.overlays: StoreOverlays | None = None
@@ -108,10 +134,13 @@ class Runner(Recorder):
     def __enter__(self) -> Self:
         install()
         self.active.add(self)
+        if self.changes_requests:
+            self.changing.add(self)
         return self
 
     def __exit__(self, *_: object) -> None:
         self.active.discard(self)
+        self.changing.discard(self)
 
     def _checkpoint(self, ns: str) -> CheckpointTuple | None:
         with self.lock:
@@ -130,6 +159,53 @@ class Runner(Recorder):
 
     def answer(self, opened: OpenCall | None, sent: Any = None) -> CallAnswer | None:
         return self.replayer.answer(opened, sent) if self.replayer else None
+
+    # Changing model requests
+
+    def change_request(self, request: ModelRequest, run_id: UUID, metadata: Any) -> ModelRequest | None:
+        if run_id in self._changed_calls:
+            return None
+        changes = self.changes_for(*self.scope_of_next_call(metadata))
+        swap = None if current_context().is_in_a_model else self._swap
+        if not changes and not swap:
+            return None
+        new = changed(request, changes, swap)
+        is_same = len(new.messages) == len(request.messages) and all(map(is_, new.messages, request.messages))
+        if is_same and new.model is request.model and new.options == request.options:
+            return None
+        self._changed_calls.add(run_id)
+        self.guarded(self.note_original, request, run_id, self.metadata_of_task(metadata))
+        return new
+
+    def scope_of_next_call(self, metadata: Any) -> tuple[Scope, OpenTask]:
+        """Describes the model call that the running code is about to make, and returns its task too."""
+        metadata = self.metadata_of_task(metadata)
+        task = self.task_of(metadata)
+        call = ModelCall("", "", order=sys.maxsize, branch=plain_branch(current_context().branch))
+        call.task_number = called_task_number(metadata)
+        with self.lock:
+            return scope_of(self.place_of(task.record.id, metadata), task.record, call), task
+
+    def changes_for(self, call: Scope, task: OpenTask) -> list[RequestChange]:
+        """Returns the changes for a call. One that a model makes inside itself gets only those meant just for it."""
+        is_inner = current_context().is_in_a_model
+        return [
+            change
+            for change in self._changes
+            if (change.is_for_one_call or not is_inner)
+            and (not change.scope or self.is_covered(change.scope, call, task))
+        ]
+
+    def is_covered(self, scope: Scope, call: Scope, task: OpenTask) -> bool:
+        """Returns whether a call is in the scope. In a loop, a scope of one call covers only one run of its node."""
+        if scope.call is None or not scope.covers(call):
+            return scope.covers(call)
+        with self.lock:
+            tasks = self._visits.setdefault(id(scope), [])
+            tasks += [] if any(other is task for other in tasks) else [task]
+            return len(tasks) > scope.visit and tasks[scope.visit] is task
+
+    # Replaying
 
     def source_of_readings(self, place: TaskPlace, task_number: int | None) -> ReadingSource:
         found = self.guarded(self.replayer.source_of_readings, (place, task_number)) if self.replayer else None
@@ -228,7 +304,7 @@ def _handoffs(position: Position) -> dict[str, Command]:
     return found
 
 
-class _TokenHandler(BaseCallbackHandler):
+class TokenHandler(BaseCallbackHandler):
     """Passes on a model's text as it arrives. LangChain streams only to a handler with the two `tap_` methods."""
 
     run_inline = True
@@ -250,46 +326,57 @@ class _TokenHandler(BaseCallbackHandler):
 
 def record_call(session: Session, run: Run, position: Position, call: GraphCall) -> Run:
     """Calls the graph from `position`, and records into `run`. An error in the graph becomes the run's outcome."""
-    loaded, policy = call.loaded, call.policy
     session.progress.started(run)
-    runner = Runner(session.store, run, position, call.options, session.progress, call.settings.api_key)
+    runner = Runner(session, run, position, call)
+    if isinstance(call.loaded.store, SuppliedStore) and call.policy.keeps_supplied_store:
+        leave_for_next_run(call.definition, call.loaded.store)
+    try:
+        outcome = call_graph(session, run, call, runner)
+    except KeyboardInterrupt:
+        _finish(session, run, runner, Outcome("stopped", error=stopped("Stopped from the keyboard.")))
+        raise
+    _finish(session, run, runner, outcome)
+    return run
+
+
+def call_graph(session: Session, run: Run, call: GraphCall, runner: Runner) -> Outcome | None:
+    """Calls the graph with the runner attached, and returns how that ended. None means that the runner failed."""
+    loaded, policy, position = call.loaded, call.policy, runner.position
     if policy.has_store_overlay:
         runner.overlays = StoreOverlays(loaded.store, call.settings.memory or [])
     runner.other_threads = set() if session.is_alone else set(threading.enumerate())
     runner.pause_point = session.whole_replay.pause_point if session.whole_replay else None
-    runner.sends_whole_history = policy.has_store_overlay or any(item.has_edit for item in run.outline)
+    runner.sends_whole_history = (
+        policy.has_store_overlay or runner.changes_requests or any(item.has_edit for item in run.outline)
+    )
     if policy.replays_anything or (position.unfinished_step and position.unfinished_step.miss and not policy.is_rerun):
         runner.replay_with(_replayer(session, run, call, runner))
-    cache = cache_after(run, loaded.graph.cache)
+    # A node's cached result was made with another request, or by another model.
+    cache = cache_after(run, loaded.graph.cache) if not runner.changes_requests else None
     graph = loaded.graph.copy({"checkpointer": runner.saver, "store": loaded.store, "cache": cache})
-    if isinstance(loaded.store, SuppliedStore) and policy.keeps_supplied_store:
-        leave_for_next_run(call.definition, loaded.store)
     config = _config(session, call, runner)
+    needs_keys = call.needs_own_keys or (call.may_call_a_model and not call.swap)
     try:
-        with runner, intercepted_by(runner), stand_in_keys(not call.may_call_a_model):
+        with runner, intercepted_by(runner), stand_in_keys(not needs_keys):
             # The recorder saves each step itself, so LangGraph need not build checkpoints on the way.
             output = loaded.call(graph, call.input, config, context=call.served.context, durability="exit")
-    except KeyboardInterrupt:
-        _finish(session, run, runner, Outcome("stopped", error=stopped("Stopped from the keyboard.")))
-        raise
     except Missed:
         outcome = None
     except BaseExceptionGroup as group:
         if group.subgroup(Missed):  # a task group wraps what its tasks raise
             outcome = None
         elif isinstance(group, Exception):
-            outcome = Outcome("failed", error=failure_of(group, secret=call.settings.api_key))
+            outcome = Outcome("failed", error=failure_of(group, secret=call.secret))
         else:
             raise
     except (Exception, SystemExit) as error:
-        failure = failure_of(error, secret=call.settings.api_key)
+        failure = failure_of(error, secret=call.secret)
         outcome = Outcome("stopped" if isinstance(error, Stopped) else "failed", error=failure)
     else:
         outcome = runner.guarded(runner.returned, output)
     if runner.replayer and runner.replayer.miss:  # even if the graph caught it
         outcome = Outcome("stopped", error=miss_failure(run, runner.replayer.miss))
-    _finish(session, run, runner, outcome)
-    return run
+    return outcome
 
 
 def _replayer(session: Session, run: Run, call: GraphCall, runner: Runner) -> Replayer:
@@ -319,9 +406,8 @@ def _replayer(session: Session, run: Run, call: GraphCall, runner: Runner) -> Re
     store = call.loaded.store
     # A replayed tool's puts are repeated only into an overlay or a supplied store, never into a real one.
     own_store = store if call.policy.has_store_overlay or isinstance(store, SuppliedStore) else None
-    finder = AnswerFinder(
-        runner, run, answers, call.decided, call.policy, accept=bool(whole_replay and whole_replay.accept)
-    )
+    accept = call.accepts_nearest or bool(whole_replay and whole_replay.accept)
+    finder = AnswerFinder(runner, run, answers, call.decided, call.policy, accept=accept)
     call.loaded.server.is_recorded = partial(_is_recorded, answers, runner)
     return Replayer(finder, own_store, readings, clock_offset=whole_replay.clock_offset if whole_replay else 0)
 
@@ -343,7 +429,7 @@ def _config(session: Session, call: GraphCall, runner: Runner) -> RunnableConfig
     """Returns the call's RunnableConfig, with the runner among its callbacks."""
     own: RunnableConfig = {"callbacks": [runner]}
     if session.progress.token:
-        own = {"callbacks": [runner, _TokenHandler(session.progress.token)]}
+        own = {"callbacks": [runner, TokenHandler(session.progress.token)]}
     config = call.served.runnable_config()
     config["callbacks"] = merge_configs({"callbacks": config.get("callbacks")}, own)["callbacks"]
     limit = (call.loaded.graph.config or {}).get("recursion_limit", _DEFAULT_RECURSION_LIMITS)

@@ -8,7 +8,8 @@ from langgraph.store.base import PutOp
 
 from statereel.codec.encoder import Encoder
 from statereel.errors import Refused
-from statereel.execution.call_settings import RecordedSettings, key_for, uncalled_endpoint
+from statereel.execution.call_settings import RecordedSettings, named_model, uncalled_endpoint
+from statereel.execution.request_scope import inherited_changes
 from statereel.execution.store_overlay import puts_until, store_before_run
 from statereel.loading.definition import Definition
 from statereel.loading.load import GraphSettings
@@ -22,7 +23,8 @@ from statereel.model.continuation import (
     was_traced,
     would_rerun,
 )
-from statereel.model.records import Failure, Snapshot, Target
+from statereel.model.experiments import Experiment
+from statereel.model.records import Failure, Invocation, Snapshot, Target
 from statereel.model.requests import Cursor, Options
 from statereel.model.run import Run
 from statereel.model.values import Ref
@@ -38,6 +40,8 @@ class ProgressHooks:
 
     started: Callable[[Run], None] = lambda run: None
     snapshot: Callable[[Snapshot], None] = lambda snapshot: None
+    experiment: Callable[[Experiment], None] = lambda experiment: None
+    """Called when an experiment has been stored and is about to send, and whenever it has a new sample."""
     token: Callable[[str], None] | None = None
     stop: list[Failure] = field(default_factory=list)
     """Put a reason here, from any thread, and the run stops before its next step."""
@@ -139,6 +143,8 @@ class Session:
     whole_replay: WholeReplay | None = None
     is_alone: bool = False
     """True if nothing else runs in this process, as in a worker."""
+    unstored: Run | None = None
+    """The branch that is being run, if it exists only in memory."""
 
     def definition(self, target: Target | None) -> Definition:
         """Returns the graph to use: the session's graph object, or else the target, imported."""
@@ -156,6 +162,8 @@ class Session:
         """Returns the run and then its relatives. The replay of a whole run reads its source only once."""
         if self.whole_replay and self.whole_replay.source.id == id:
             return [self.whole_replay.source, *self.whole_replay.relatives]
+        if self.unstored and self.unstored.id == id:
+            return [replace(self.unstored)]
         return self.store.load_family(id)
 
     def policy(self, options: Options, target: Target | None, run: Run | None = None, at: int = 0) -> RunPolicy:
@@ -180,32 +188,41 @@ class Session:
         )
 
     def starting_point(
-        self, cursor: Cursor, options: Options, runs_nodes: bool = True, run: Run | None = None
+        self,
+        cursor: Cursor,
+        options: Options,
+        runs_nodes: bool = True,
+        run: Run | None = None,
+        earlier: Invocation | None = None,
     ) -> StartingPoint:
-        """Looks up the cursor's snapshot, graph and settings. Pass `run` if it is already loaded."""
+        """Looks up the cursor's snapshot, graph and settings.
+
+        Pass `run` if it is already loaded, and `earlier` to use the settings of another invocation than the snapshot's.
+        """
         if run is None:
             run = self.preview_cache.load(self.store, cursor.run) if self.preview_cache else self.store.load(cursor.run)
         if run.view_only:
             raise Refused(f"Run {run.id} is view-only. {run.view_only}")
         snapshot = run.at(cursor.at)
-        earlier = run.invocation_at(snapshot)
+        earlier = earlier or run.invocation_at(snapshot)
         definition = self.definition(cursor.target or earlier.target)
         policy = self.policy(options, definition.target, run, snapshot.index)
         if policy.has_foreign_data:
             run.table.classes = set()
         if definition.module:
             run.note_loaded_as(definition.module.__name__)
-        endpoint = options.endpoint
-        if endpoint is None and not options.offline and definition.takes_model and not earlier.foreign:
-            endpoint = earlier.endpoint
-        if endpoint is None and policy.replays_models and not options.offline:
-            endpoint = uncalled_endpoint(definition, earlier.endpoint)
+        endpoint, its_own = options.endpoint, None if options.offline else earlier.endpoint
+        if endpoint is None and not earlier.foreign:
+            endpoint = its_own
+        if endpoint is None and policy.replays_models:
+            endpoint = uncalled_endpoint(definition, its_own)
+        changes = options.request_changes
         recorded = RecordedSettings(run, self.live, needed=runs_nodes)
         settings = GraphSettings(
             context=recorded.setting("context", options.context, earlier.context),
             config=recorded.setting("config", options.config, earlier.config) or {},
-            endpoint=endpoint,
-            api_key=key_for(options, definition.target),
+            model=named_model(endpoint, options, definition.target) if endpoint else None,
+            request_changes=inherited_changes(run, earlier, snapshot.index) if changes is None else list(changes),
             call_config=recorded.call_config(options.call_config or {}, earlier.call_config),
             memory=[
                 *(self.whole_replay.memory if self.whole_replay else store_before_run(self.store, run)),

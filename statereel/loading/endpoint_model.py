@@ -1,21 +1,21 @@
-"""Builds the chat model for an OpenAI-compatible endpoint, and explains an endpoint's failures.
+"""Builds the model that the user named: one at an OpenAI-compatible endpoint, or one that `init_chat_model` knows."""
 
-Failures are explained for a graph's own ChatOpenAI too.
-"""
-
-import html
-import json
-import re
+import os
 import sys
-import traceback
 from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 from weakref import WeakSet
 
+from statereel.codec.api_keys import keys_in, without_keys
 from statereel.errors import Refused
+from statereel.loading.importing import missing_variable
+from statereel.loading.swapped_model import SwappedModel
 from statereel.model.request_changes import Endpoint
-from statereel.project.endpoints import check_endpoint, check_key, is_loopback, key_fault
+from statereel.project.endpoints import STAND_IN_KEY, check_endpoint, check_key, is_loopback, is_same_server
 
+NO_MODEL = "This run has no model to call. Name one with --model and --base-url, or under Model in the app."
 _TIMEOUT_SECONDS = 120
 _LATER_OPTIONS: dict[str, Any] = {
     "stream_usage": True,
@@ -23,22 +23,19 @@ _LATER_OPTIONS: dict[str, Any] = {
     "require_finish_signal": True,
     "use_responses_api": False,
 }
-SWITCH_CLIENTS: WeakSet[Any] = WeakSet()
+NAMED_CLIENTS: WeakSet[Any] = WeakSet()
 """The OpenAI clients of the models made here. Any other client got its key from the graph's own code."""
 
 
-def chat_model(endpoint: Endpoint, api_key: str | None) -> Any:
-    """Returns a ChatOpenAI for the endpoint that the user chose with the model switch."""
-    check_endpoint(endpoint)
-    check_key(api_key)
+def _openai_model(endpoint: Endpoint, api_key: str | None) -> Any:
     # Imported late: it takes seconds, and the offline model does not need it.
     try:
         import openai
         from langchain_openai import ChatOpenAI
     except ImportError as error:
         raise Refused(
-            f"The model switch needs langchain-openai, which {sys.executable} cannot import ({error}). "
-            "Install it there, name another interpreter with --python PATH, or let the graph build its own model."
+            f"An OpenAI-compatible endpoint needs langchain-openai, which {sys.executable} cannot import ({error}). "
+            "Install it there, name another interpreter with --python PATH, or use the graph's own model."
         ) from None
 
     # A proxy from the environment would swallow a call to this machine.
@@ -58,118 +55,85 @@ def chat_model(endpoint: Endpoint, api_key: str | None) -> Any:
     # An older ChatOpenAI would send an option that it lacks to the server, as a part of each request.
     known = {name: value for name, value in _LATER_OPTIONS.items() if name in ChatOpenAI.model_fields}
     model = ChatOpenAI(**settings, **known)
-    SWITCH_CLIENTS.add(model.root_client)
+    NAMED_CLIENTS.add(model.root_client)
     return model
 
 
-# Explaining a failure
+def _provider_model(name: str, api_key: str | None) -> Any:
+    try:
+        from langchain.chat_models import init_chat_model
 
-_SEE_LOG = "Look at the server's log, then continue."
-_CHECK_URL = "Check that the base URL is that of an OpenAI-compatible API, most often ending in /v1, then continue."
-_OWN_KEY = "The graph builds this model itself. Put the right key where its code reads it, such as OPENAI_API_KEY."
-_BY_STATUS = {
-    400: ("rejected the request", "Check the messages that the model was sent, edit them, and continue."),
-    401: ("rejected the API key", "Put the right key in OPENAI_API_KEY or the app's key box, then continue."),
-    403: ("refused this key", "Use a key that may call this model, then continue."),
-    404: ("has no such model or path", "Check the model's name, and that the base URL ends in /v1."),
-    429: ("is limiting requests", "Wait a little, or check your quota, then continue."),
-}
-# langchain-openai raises plain ValueErrors and the like, so where they come from is all that marks them.
-_READING_AN_ANSWER = {"_create_chat_result", "_convert_chunk_to_generation_chunk"}
-_PAGE = re.compile(r"<!doctype html|<html", re.IGNORECASE)
-_TITLE = re.compile(r"<title>(.*?)</title>", re.IGNORECASE | re.DOTALL)
-
-
-def explain_endpoint_error(error: BaseException) -> tuple[str, str] | None:
-    """If a model endpoint caused this error, returns what went wrong and what to do. Otherwise returns None."""
-    openai = sys.modules.get("openai")  # slow to import; if it is not loaded, the error is not from it
-    if openai is None:
-        return None
-    found: tuple[str, str] | None
-    if isinstance(error, openai.APIError) and not hasattr(error, "request"):
-        return None  # it was replayed from a recording that kept no request
-    if isinstance(error, openai.APIError):
-        url, found = error.request.url, _failed_request(error, openai)
-    elif client := _client_in_use(error):
-        if isinstance(error, UnicodeEncodeError) and (fault := key_fault(str(client.api_key))):
-            return fault, _OWN_KEY
-        url, found = client.base_url, _unusable_answer(error)
-    else:
-        return None
-    if found is None:
-        return None
-    what, advice = found
-    return f"The model endpoint at {url.netloc.decode()} {what}", advice
+        with _without_stand_in_keys():
+            return init_chat_model(name, api_key=api_key) if api_key else init_chat_model(name)
+    except ImportError as error:
+        raise Refused(
+            f"The model {name} needs a package that {sys.executable} cannot import. {str(error).rstrip('.')}. "
+            "Install it there, or name another interpreter with --python PATH."
+        ) from None
+    except Exception as error:
+        if "provider" in str(error).partition("\n")[0]:
+            raise Refused(
+                f"init_chat_model cannot tell the provider of {name!r}. Write it as provider:model, such as "
+                "anthropic:claude-sonnet-4-5 or ollama:llama3.2, or give the base URL of an OpenAI-compatible endpoint."
+            ) from None
+        variable = missing_variable(error)
+        reason = f"It needs a key: set {variable}." if variable else without_keys(str(error), [api_key or ""])[:500]
+        raise Refused(f"The model {name} could not be set up. {reason}") from None
 
 
-def _client_in_use(error: BaseException) -> Any:
-    """Returns the OpenAI client of the chat model that was being called when the error was raised."""
-    adapter = getattr(sys.modules.get("langchain_openai.chat_models.base"), "BaseChatOpenAI", ())
-    for frame, _ in reversed(list(traceback.walk_tb(error.__traceback__))):
-        model: Any = frame.f_locals.get("self")
-        if issubclass(type(model), adapter):
-            return getattr(model, "root_client", None) or getattr(model, "root_async_client", None)
-    return None
+@contextmanager
+def _without_stand_in_keys() -> Iterator[None]:
+    """Hides the stand-ins that let a graph be built without its keys, so that a missing key is reported as missing."""
+    hidden = {name: os.environ.pop(name) for name, value in list(os.environ.items()) if value == STAND_IN_KEY}
+    try:
+        yield
+    finally:
+        os.environ.update(hidden)
 
 
-def _causes(error: BaseException | None) -> Iterator[BaseException]:
-    while error:
-        yield error
-        error = error.__cause__
+@dataclass
+class NamedModel:
+    """A model that the user named, with the key for it."""
 
+    endpoint: Endpoint
+    api_key: str | None
+    is_key_shared: bool = False
+    """Whether the key was found in OPENAI_API_KEY, and so may be meant for the graph's own model."""
+    _real: Any = None
 
-def _was_cut(error: BaseException) -> bool:
-    return any(type(cause).__name__ in ("RemoteProtocolError", "ReadError") for cause in _causes(error))
+    @property
+    def parameters(self) -> dict[str, Any]:
+        """The parameters that the user chose for it."""
+        chosen = {"temperature": self.endpoint.temperature, "max_tokens": self.endpoint.max_tokens}
+        return {name: value for name, value in chosen.items() if value is not None}
 
+    def real(self) -> Any:
+        """Returns the provider's own chat model, which is built once. Raises Refused if it cannot be built."""
+        if self._real is None:
+            check_endpoint(self.endpoint)
+            check_key(self.api_key)
+            if self.endpoint.is_uncalled and self.endpoint.is_provider:
+                raise Refused(NO_MODEL)
+            if self.endpoint.is_provider:
+                self._real = _provider_model(self.endpoint.model, self.api_key)
+            else:
+                self._real = _openai_model(self.endpoint, self.api_key)
+        return self._real
 
-def _failed_request(error: Any, openai: Any) -> tuple[str, str]:
-    if isinstance(error, openai.APITimeoutError):
-        return "did not answer in time.", "Check that it is not overloaded, then continue."
-    if _was_cut(error):
-        return "broke off its answer.", _SEE_LOG
-    if isinstance(error, openai.APIConnectionError):
-        return "could not be reached.", "Check the base URL and that the server is running, then continue."
-    status, body = getattr(error, "status_code", None), error.body
-    said = str(body.get("message", body) if isinstance(body, dict) else body or error)
-    what, advice = _BY_STATUS.get(status or 0, ("failed", _SEE_LOG))
-    if status == 401 and _client_in_use(error) not in SWITCH_CLIENTS:
-        advice = _OWN_KEY
-    if status:
-        what += f" ({status})"
-    return f"{what}: {_web_page(said) or said[:500]}", advice
+    def check(self) -> None:
+        """Refuses a model that cannot be built, before anything has run."""
+        self.real()
 
+    def for_factory(self) -> Any:
+        """Returns the model to pass to a factory's `model` parameter."""
+        return self.in_place_of(None) if self.endpoint.is_provider else self.real()
 
-def _unusable_answer(error: BaseException) -> tuple[str, str] | None:
-    """Explains a request that succeeded, but whose response was not a complete chat completion."""
-    frames = traceback.extract_tb(error.__traceback__)
-    if type(error).__name__ == "IncompleteStreamError":  # by name, since an older langchain-core has no such class
-        return "broke off its answer: the stream ended with no finish reason.", _SEE_LOG
-    if _was_cut(error):
-        return "broke off its answer.", _SEE_LOG
-    if isinstance(error, ValueError) and str(error).startswith("No generation"):
-        return "sent an empty stream, or something that is not a stream, such as a web page.", _CHECK_URL
-    if isinstance(error, IndexError) and frames[-1].name in ("invoke", "ainvoke"):
-        return "sent an answer with no choices in it.", _SEE_LOG
-    if isinstance(error, json.JSONDecodeError) and any(_is_in_the_client(frame.filename) for frame in frames):
-        return "sent JSON that is empty, cut off or malformed.", _SEE_LOG
-    if _READING_AN_ANSWER & {frame.name for frame in frames} or _has_no_json(error):
-        if _PAGE.search(str(error)):
-            return f"sent {_web_page(str(error))} instead of a chat completion.", _CHECK_URL
-        return f"sent no chat completion: {str(error)[:500]}", _CHECK_URL
-    return None
+    def in_place_of(self, own: Any) -> SwappedModel:
+        """Returns the model that takes a request which was meant for `own`."""
+        if self.is_key_shared and self.api_key in keys_in(own) and not self._is_at_the_address_of(own):
+            self.api_key, self._real = None, None
+        return SwappedModel(model=self.endpoint.model, build=self.real, cache=False)
 
-
-def _is_in_the_client(path: str) -> bool:
-    return "/openai/_" in path.replace("\\", "/")
-
-
-def _has_no_json(error: BaseException) -> bool:
-    headers = getattr(getattr(error, "response", None), "headers", None)
-    return headers is not None and "json" not in headers.get("content-type", "")
-
-
-def _web_page(text: str) -> str | None:
-    if not _PAGE.search(text):
-        return None
-    title = _TITLE.search(text)
-    return f'a web page titled "{html.unescape(title[1]).strip()[:100]}"' if title else "a web page"
+    def _is_at_the_address_of(self, own: Any) -> bool:
+        client = getattr(own, "root_client", None) or getattr(own, "root_async_client", None)
+        return is_same_server(str(getattr(client, "base_url", "")), self.endpoint.base_url)

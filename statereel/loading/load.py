@@ -41,11 +41,11 @@ from statereel.loading.definition import (
     roles_of,
 )
 from statereel.loading.dev_server import FOR_EXECUTION, LocalServer
-from statereel.loading.endpoint_model import chat_model
+from statereel.loading.endpoint_model import NamedModel
 from statereel.loading.event_loop import EventLoop, current_loop
 from statereel.loading.importing import advising_on, explaining_user_errors
 from statereel.model.records import Target
-from statereel.model.request_changes import Endpoint
+from statereel.model.request_changes import STAND_IN_ENDPOINT, RequestChange
 from statereel.project.targets import TargetCall, is_project
 
 # Building
@@ -101,7 +101,7 @@ class Build:
         definition = self._origin
         if definition.takes_model:
             return Refused(
-                f"{definition.name} needs a model. Name an endpoint: --base-url and --model, or the app's switch."
+                f"{definition.name} needs a model. Name one with --model and --base-url, or under Model in the app."
             )
         return Refused(
             f"{definition.name} needs a model, which could not be seen before it was built. "
@@ -265,8 +265,9 @@ class GraphSettings:
 
     context: Any = None
     config: dict[str, Any] = field(default_factory=dict)
-    endpoint: Endpoint | None = None
-    api_key: str | None = None
+    model: NamedModel | None = None
+    """The model to use in place of the graph's own. A factory's `model` parameter gets it."""
+    request_changes: list[RequestChange] = field(default_factory=list)
     call_config: dict[str, Any] = field(default_factory=dict)
     """The rest of the RunnableConfig, such as `metadata` and `recursion_limit`; `config` is its `configurable`."""
     memory: list[PutOp] | None = None
@@ -275,6 +276,11 @@ class GraphSettings:
     """True if an earlier run of this graph had a store."""
     thread_id: str = ""
     """Used unless `config` has a thread id. Empty when the graph is built only to be described."""
+
+    @staticmethod
+    def without_calls(definition: Definition) -> "GraphSettings":
+        """Returns the settings for building a graph whose model will not be called."""
+        return GraphSettings(model=NamedModel(STAND_IN_ENDPOINT, None) if definition.needs_model else None)
 
     def runnable_config(self) -> Any:
         thread = {"thread_id": self.thread_id} if self.thread_id else {}
@@ -305,11 +311,6 @@ def load(definition: Definition, settings: GraphSettings) -> Iterator[LoadedGrap
 
     Raises `Refused` if the graph cannot be built with these settings.
     """
-    if settings.endpoint and not definition.takes_model:
-        raise Refused(
-            f"{definition.name} takes no model, so the endpoint would be ignored. "
-            "Leave it out, or make the target a function with a `model` parameter."
-        )
     install()
     loop = current_loop()
     with advising_on(definition.target), ExitStack() as stack:
@@ -358,8 +359,8 @@ def _supplies(settings: GraphSettings, config: dict[str, Any], store: BaseStore)
         "checkpointer": InMemorySaver,
         "store": lambda: store,
     }
-    if settings.endpoint:
-        supplies["model"] = partial(chat_model, settings.endpoint, settings.api_key)
+    if settings.model:
+        supplies["model"] = settings.model.for_factory
     return supplies
 
 

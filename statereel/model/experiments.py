@@ -1,5 +1,6 @@
 """Records of the experiments on a run's model calls. They are stored, so their field names must not change."""
 
+import secrets
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -9,6 +10,10 @@ from statereel.model.request_changes import RequestChange
 from statereel.model.values import Ref
 
 ExperimentStatus = Literal["running", "done", "failed", "stopped"]
+
+
+def new_experiment_id() -> str:
+    return "x" + secrets.token_hex(5)
 
 
 @dataclass
@@ -50,6 +55,10 @@ class Experiment:
     error: Failure | None = None
     """Why it failed or was stopped."""
     samples: list[Sample] = field(default_factory=list)
+
+    def last_call(self) -> ModelCall:
+        """Returns the newest sample as a model call. If there is none, the call has the experiment's error."""
+        return self.call_of(self.samples[-1] if self.samples else Sample(error=self.error))
 
     def call_of(self, sample: Sample) -> ModelCall:
         """Returns a sample as a model call, with its request."""

@@ -9,6 +9,7 @@ from statereel.model.continuation import departures, own_departures, run_departu
 from statereel.model.misses import miss_json
 from statereel.model.python_source import edit_python
 from statereel.model.records import Change, Failure, Finding, Invocation, Snapshot, Task
+from statereel.model.request_diff import changes_made, diff_text
 from statereel.model.run import Run, RunSummary
 from statereel.model.values import Values
 
@@ -36,6 +37,9 @@ def run_head(run: Run) -> Json:
         "error": _failure_json(run.error),
         "interrupts": run.interrupts,
         "miss": miss and miss_json(run, miss),
+        "request_changes": [
+            {"name": made.name, "scope": made.scope, "diff": diff_text(made.diffs)} for made in changes_made(run)
+        ],
         "versions": run.invocations[-1].versions,
         "interpreter": interpreter_of(run.invocations[-1]),
     }

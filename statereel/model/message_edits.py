@@ -44,6 +44,11 @@ def _same_call(old: _ToolCall, new: _ToolCall | None) -> bool:
     return new is not None and (old["name"], repr(old["args"])) == (new["name"], repr(new["args"]))
 
 
+def is_call_copy(block: Any) -> bool:
+    """Returns whether a content block only repeats one of the message's `tool_calls`, or a piece of one."""
+    return isinstance(block, dict) and block.get("type") in (*_CALL_BLOCKS, "input_json_delta")
+
+
 def _call_id(block: Any) -> Any:
     if isinstance(block, dict) and block.get("type") == "non_standard":
         return _call_id(block.get("value"))

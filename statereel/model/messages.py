@@ -35,6 +35,19 @@ def calls_of(message: Message) -> list[dict[str, Any]]:
     return [*(message.get("tool_calls") or []), *(message.get("invalid_tool_calls") or [])]
 
 
+def call_text(call: dict[str, Any]) -> str:
+    """Returns a tool call as it would be written in Python, such as `add(a=1, b=2)`."""
+    args = call.get("args")
+    named = args.items() if isinstance(args, dict) else []
+    written = ", ".join(f"{name}={json.dumps(value, ensure_ascii=False)}" for name, value in sorted(named))
+    return f"{call.get('name')}({written if isinstance(args, dict) else args or ''})"
+
+
+def reply_text(message: Message) -> str:
+    """Returns a message's text, followed by a line for each of its tool calls."""
+    return "\n".join(filter(None, [text_of(message.get("content")), *map(call_text, calls_of(message))]))
+
+
 def fingerprint(message: Message) -> str:
     """Returns a key for finding similar messages: the type, content, name and tool calls, without ids.
 

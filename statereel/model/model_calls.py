@@ -11,7 +11,7 @@ from statereel.errors import Refused
 from statereel.model.calls import ModelCall
 from statereel.model.records import Invocation, Snapshot, Task
 from statereel.model.request_changes import Scope
-from statereel.model.run import Run
+from statereel.model.run import Run, TaskPlace
 
 UNKNOWN_MODEL = "unknown"
 
@@ -52,16 +52,16 @@ class FoundCall:
     def scope(self) -> Scope:
         """Returns the scope of a change that is made to this call alone."""
         assert self.task is not None
-        return scope_of(
-            self.snapshot.path, [*self.snapshot.sends, self.task.send], self.snapshot.branch, self.task, self.call
-        )
+        snapshot, task = self.snapshot, self.task
+        place = TaskPlace(tuple(snapshot.path), tuple(snapshot.sends), task.node, task.send, tuple(snapshot.branch))
+        return scope_of(place, task, self.call)
 
 
-def scope_of(path: list[str], sends: list[int | None], branch: list[int], task: Task, call: ModelCall) -> Scope:
-    """Describes one call of a task. The first three arguments say where the task ran."""
+def scope_of(place: TaskPlace, task: Task, call: ModelCall) -> Scope:
+    """Describes one call of the task that ran at this place."""
     earlier = [other for other in task.calls if other.order < call.order and other.branch == call.branch]
-    number = sum(other.error is None for other in earlier)
-    return Scope(task.node, list(path), number, list(sends), [*branch, *call.branch], call.task_number)
+    number, sends = sum(other.error is None for other in earlier), [*place.sends, place.send]
+    return Scope(place.node, list(place.path), number, sends, [*place.branch, *call.branch], call.task_number)
 
 
 def model_calls_at(run: Run, at: int, pending: dict[int, list[Task]] | None = None) -> list[FoundCall]:

@@ -24,6 +24,8 @@ from statereel.model.request_parts import (
     with_tool_texts,
 )
 
+_NO_ADDRESS, _NO_PROVIDER = "http://localhost/v1", "never-called:"
+
 
 @dataclass
 class Endpoint:
@@ -34,6 +36,23 @@ class Endpoint:
     model: str
     temperature: float | None = None
     max_tokens: int | None = None
+
+    @property
+    def is_provider(self) -> bool:
+        """Whether `model` is a name for `init_chat_model`."""
+        return self.base_url in ("", _NO_PROVIDER)
+
+    @property
+    def is_uncalled(self) -> bool:
+        return self.base_url in (_NO_ADDRESS, _NO_PROVIDER)
+
+    def uncalled(self) -> "Endpoint":
+        """Returns the same model with nowhere to send to, for a replay in which its answers are recorded."""
+        return replace(self, base_url=_NO_PROVIDER if self.is_provider else _NO_ADDRESS)
+
+
+STAND_IN_ENDPOINT = Endpoint(_NO_ADDRESS, "never-called")
+"""The endpoint for building a graph whose model will not be called."""
 
 
 @dataclass
@@ -63,6 +82,8 @@ class Scope:
     branch: list[int] = field(default_factory=list)
     """Its position in each `batch`, `gather` or thread pool, from the outermost graph inwards."""
     task_number: int | None = None
+    visit: int = field(default=0, compare=False)
+    """How many runs of the node to pass over first."""
 
     def covers(self, call: "Scope") -> bool:
         """Returns whether the one call that `call` describes is among these calls."""
@@ -93,6 +114,13 @@ class RequestChange:
     def changes_request(self) -> bool:
         """Whether it changes anything but the model."""
         return bool(self.system is not None or self.rewrites or self.drop_messages or self.drop_tools or self.params)
+
+    @property
+    def is_for_one_call(self) -> bool:
+        return self.scope is not None and self.scope.call is not None
+
+    def covers(self, call: Scope) -> bool:
+        return self.scope is None or self.scope.covers(call)
 
     def __bool__(self) -> bool:
         return self.changes_request or self.endpoint is not None

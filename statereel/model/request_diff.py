@@ -1,16 +1,18 @@
 """Says how one model request differs from another: as a diff to carry into source code, or in a few words."""
 
-import json
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import unified_diff
 from typing import Any
 
 from statereel.model.calls import ModelCall
 from statereel.model.json_text import dumps
-from statereel.model.messages import calls_of, text_of
-from statereel.model.request_changes import RequestChange
+from statereel.model.messages import reply_text
+from statereel.model.model_calls import model_calls_in
+from statereel.model.records import Invocation
+from statereel.model.request_changes import RequestChange, changed_request
 from statereel.model.request_parts import SYSTEM, TOOL_PREFIX, RequestData, message_names, tool_name, tool_texts
+from statereel.model.run import Run
 from statereel.model.run_names import difference_name, joined, short
 from statereel.model.values import Values
 
@@ -31,16 +33,21 @@ class PartDiff:
 def request_diff(table: Values, before: ModelCall, after: ModelCall) -> list[PartDiff]:
     """Returns the parts that differ between two requests."""
     old, new = RequestData.of(table, before), RequestData.of(table, after)
-    diffs = []
-    if before.model != after.model:
-        diffs.append(PartDiff("model", "model", [f"-{before.model}", f"+{after.model}"]))
-    if before.messages != after.messages or before.tools != after.tools:
-        diffs += _part_diffs(_texts(old), _texts(new))
-    # Each provider has its own names for parameters, so only those that both models have can be compared.
-    names = [*old.parameters, *new.parameters]
-    if before.model != after.model:
-        names = [name for name in names if name in new.parameters and not isinstance(new.parameters[name], dict)]
-    if lines := _changed_lines(_parameter_lines(old.parameters, names), _parameter_lines(new.parameters, names), 0):
+    if before.model == after.model:
+        return _diffs(old, new)
+    # Each provider has its own names for parameters, so only the plain ones that the new model got are compared.
+    new.parameters = {name: value for name, value in new.parameters.items() if not isinstance(value, dict)}
+    old.parameters = {name: value for name, value in old.parameters.items() if name in new.parameters}
+    for request in (old, new):
+        request.parameters.pop("tool_choice", None)
+    return [PartDiff("model", "model", [f"-{before.model}", f"+{after.model}"]), *_diffs(old, new)]
+
+
+def _diffs(old: RequestData, new: RequestData) -> list[PartDiff]:
+    diffs = (
+        [] if (old.messages, old.tools) == (new.messages, new.tools) else list(_part_diffs(_texts(old), _texts(new)))
+    )
+    if lines := _changed_lines(_parameter_lines(old.parameters), _parameter_lines(new.parameters), 0):
         diffs.append(PartDiff("parameters", "parameters", [line for line in lines if line != "…"]))
     return diffs
 
@@ -49,10 +56,7 @@ def _texts(request: RequestData) -> dict[str, tuple[str, str]]:
     """Returns the title and the text of each part, by its name."""
     texts = {}
     for name, message in zip(message_names(request.messages), request.messages, strict=True):
-        calls = [
-            f"{call.get('name')}({json.dumps(call.get('args'), ensure_ascii=False)})" for call in calls_of(message)
-        ]
-        text = "\n".join(filter(None, [text_of(message.get("content")), *calls]))
+        text = reply_text(message)
         texts[name] = "system prompt" if name == SYSTEM else f"{message.get('type')} message {name}", text
     for tool in request.tools:
         texts[TOOL_PREFIX + tool_name(tool)] = f"tool {tool_name(tool)}", "\n".join(sorted(tool_texts(tool)))
@@ -78,8 +82,8 @@ def _part_diffs(old: dict[str, tuple[str, str]], new: dict[str, tuple[str, str]]
         yield PartDiff(name, f"{new[name][0]}, added", [f"+{line}" for line in new[name][1].splitlines()])
 
 
-def _parameter_lines(parameters: dict[str, Any], names: list[str]) -> list[str]:
-    return [f"{name} = {dumps(parameters[name])}" for name in sorted(set(names)) if name in parameters]
+def _parameter_lines(parameters: dict[str, Any]) -> list[str]:
+    return [f"{name} = {dumps(value)}" for name, value in sorted(parameters.items()) if value is not None]
 
 
 def _changed_lines(old: list[str], new: list[str], context: int) -> list[str]:
@@ -89,6 +93,43 @@ def _changed_lines(old: list[str], new: list[str], context: int) -> list[str]:
 
 def diff_text(diffs: list[PartDiff]) -> str:
     return "\n".join(line for diff in diffs for line in (f"@@ {diff.title} @@", *diff.lines))
+
+
+@dataclass
+class MadeChange:
+    """A change that a run made to its model requests, as it came out in the first call that got it."""
+
+    scope: str
+    """Which calls it was for, in words."""
+    name: str
+    diffs: list[PartDiff]
+    """Empty if no call has matched it."""
+    at: int | None = None
+    call: int | None = None
+
+
+def changes_made(run: Run) -> list[MadeChange]:
+    """Returns the changes that statereel made to the run's requests. A swap of the model is not among them."""
+    made: list[MadeChange] = []
+    seen: list[RequestChange] = []
+    for invocation in run.invocations:
+        for position, change in enumerate(invocation.request_changes):
+            if change not in seen:
+                seen.append(change)
+                made.append(_as_made(run, invocation, position))
+    return made
+
+
+def _as_made(run: Run, invocation: Invocation, position: int) -> MadeChange:
+    change, earlier = invocation.request_changes[position], invocation.request_changes[:position]
+    made = MadeChange(scope_phrase(change), change_name(change), [])
+    for found in model_calls_in(run, range(max(invocation.first - 1, 0), len(run.snapshots))):
+        if found.call.original and change.covers(found.scope()):
+            built = RequestData.of(run.table, found.call.original)
+            before = changed_request(built, [other for other in earlier if other.covers(found.scope())])
+            if diffs := _diffs(before, changed_request(before, [change])):
+                return replace(made, diffs=diffs, at=found.at, call=found.number)
+    return made
 
 
 def change_name(*changes: RequestChange) -> str:

@@ -7,18 +7,18 @@ from typing import Any, Literal, get_args
 
 from statereel.errors import Refused
 from statereel.model.calls import Choice, ReplayMode
+from statereel.model.experiments import new_experiment_id
 from statereel.model.long_term_store import namespace_from
 from statereel.model.records import Snapshot, Target, to_json
-from statereel.model.request_changes import Endpoint
+from statereel.model.request_changes import Endpoint, RequestChange
 from statereel.model.run import Run
 from statereel.model.values import Kind, Node, Ref, Values, refs_in
 
 DEFAULT_MAX_STEPS = 1000
 EVERY_NODE = "*"
-KEY_VARIABLE = "OPENAI_API_KEY"
 ReplayChoice = ReplayMode | Literal["none"]
-STAND_IN_ENDPOINT = Endpoint("http://localhost/v1", "never-called")
-"""The endpoint for building a graph whose model will not be called."""
+MODEL_SECONDS = 600
+"""How long a request that is sent apart from its graph may take."""
 
 
 @dataclass
@@ -34,7 +34,7 @@ class Options:
     pause_before: list[str] = field(default_factory=list)
     max_steps: int = DEFAULT_MAX_STEPS
     key_from_environment: bool = True
-    """With no `api_key`, take OPENAI_API_KEY, which the project's .env may set."""
+    """With no `api_key`, look for one in the environment and the project's .env. See `project/endpoints.py`."""
     project: str | None = None
     """The langgraph.json whose .env has that key for a demo. None for the one in the current folder."""
     call_config: dict[str, Any] | None = None
@@ -45,6 +45,8 @@ class Options:
     """Tools, hosts and programs that are called for real anyway. A name that the graph does not have is refused."""
     also_live: list[str] = field(default_factory=list)
     """Like `live`, but unchecked: these come from a saved choice, which may name another graph's tools."""
+    request_changes: list[RequestChange] | None = None
+    """The changes to make to model requests."""
 
     @property
     def replay_mode(self) -> ReplayMode | None:
@@ -132,6 +134,25 @@ class Continue:
     """With a decision, the same calls are replayed as before the miss, unless `options` say otherwise."""
     new_thread: bool = False
     """Start a new run that has none of the state, but the settings and the store as they are at the snapshot."""
+    change: RequestChange = field(default_factory=RequestChange)
+    """A change to the model requests that follow, on top of any that the run already makes."""
+    call: int | None = None
+    """Continue from just before this model call of the cursor's snapshot, and make the change to that call alone."""
+    later_calls: bool = False
+    """With `call`, make the change to the later calls of its node too."""
+
+
+@dataclass
+class Resend:
+    """Sends a recorded model request once more, with a change. The model is `options.endpoint`, if that is set."""
+
+    cursor: Cursor
+    call: int | None = None
+    change: RequestChange = field(default_factory=RequestChange)
+    options: Options = field(default_factory=Options)
+    timeout: float = MODEL_SECONDS
+    id: str = field(default_factory=new_experiment_id)
+    """The id that the try will have."""
 
 
 @dataclass

@@ -2,17 +2,26 @@
 
 import ipaddress
 import os
+import re
 import unicodedata
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from statereel.errors import Refused
 from statereel.model.records import Target
 from statereel.model.request_changes import Endpoint
-from statereel.model.requests import KEY_VARIABLE
 from statereel.project.langgraph_json import PROJECT_FILE, Project
 from statereel.project.targets import demo_target, is_project
+
+ENDPOINT_KEY = "STATEREEL_API_KEY"
+"""The variable for the key of the endpoint that the user names."""
+OPENAI_KEY = "OPENAI_API_KEY"
+STAND_IN_KEY = "statereel-had-no-key"
+"""Stands in for a missing key, so that a model which will not be called can be built."""
+_OPENAI = "https://api.openai.com"
+_ISSUED_BY_OPENAI = re.compile(r"sk-(?:proj|svcacct|admin)-|sk-.*T3BlbkFJ")
 
 
 def is_loopback_host(host: str) -> bool:
@@ -54,26 +63,56 @@ def check_key(key: str | None) -> None:
 
 
 def check_endpoint(endpoint: Endpoint) -> None:
+    if endpoint.is_provider:
+        if not endpoint.model.strip():
+            raise Refused("The model's name is empty. Give one such as anthropic:claude-sonnet-4-5.")
+        return
     check_base_url(endpoint.base_url)
     if not endpoint.model.strip():
         raise Refused("The endpoint needs a model name. Give the name that the server knows the model by.")
 
 
-def environment_key(target: Target | None, project: str | None) -> str | None:
-    """Returns the API key to use when none was typed: from the environment, or else from the project's .env.
+def is_same_server(one: str, other: str) -> bool:
+    """Returns whether two URLs have the same scheme, host and port."""
 
-    A demo has no project, so it uses the key of `project`, which defaults to the langgraph.json in the current
-    folder.
+    def server(url: str) -> tuple[str, str | None, int]:
+        parts = urlsplit(url)
+        host = "localhost" if parts.hostname in ("127.0.0.1", "::1") else parts.hostname
+        return parts.scheme, host, parts.port or (443 if parts.scheme == "https" else 80)
+
+    try:
+        return server(one) == server(other)
+    except ValueError:
+        return False
+
+
+class FoundKey(NamedTuple):
+    variable: str
+    key: str
+
+
+def environment_key(base_url: str, target: Target | None, project: str | None) -> FoundKey | None:
+    """Returns the key for an endpoint when none was typed: from the environment, or else from the project's .env.
+
+    OPENAI_API_KEY is passed over if it is known to be for another server. A demo has no project, so it uses the .env
+    of `project`, which defaults to the langgraph.json in the current folder.
     """
-    if os.environ.get(KEY_VARIABLE) or target is None:
-        return os.environ.get(KEY_VARIABLE)
-    if is_project(target.location):
-        return _key_of(target.location)
-    if target.location == demo_target(target.name).location:
-        with suppress(Refused):  # a project that is missing or broken must not hold up a demo
-            return _key_of(project or PROJECT_FILE)
-    return None
+    variables = _project_variables(target, project) | {
+        name: value for name, value in os.environ.items() if value not in ("", STAND_IN_KEY)
+    }
+    if key := variables.get(ENDPOINT_KEY):
+        return FoundKey(ENDPOINT_KEY, key)
+    key = variables.get(OPENAI_KEY) or ""
+    its_server = variables.get("OPENAI_BASE_URL") or variables.get("OPENAI_API_BASE")
+    its_server = its_server or (_OPENAI if _ISSUED_BY_OPENAI.match(key) else base_url)
+    return FoundKey(OPENAI_KEY, key) if key and is_same_server(its_server, base_url) else None
 
 
-def _key_of(project: str) -> str | None:
-    return Project.read(Path(project)).environment().get(KEY_VARIABLE)
+def _project_variables(target: Target | None, project: str | None) -> dict[str, str]:
+    if target is None:
+        return {}
+    is_demo = target.location == demo_target(target.name).location
+    if is_demo or is_project(target.location):
+        with suppress(Refused):  # a project that is broken says so when it is loaded, and must not hold up a demo
+            return Project.read(Path(project or PROJECT_FILE if is_demo else target.location)).environment()
+    return {}

@@ -1,31 +1,25 @@
 """Records each task's model calls and tool calls: what was asked, and what came back."""
 
 import asyncio
-import math
-import re
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import dataclass, field, is_dataclass
-from enum import Enum
-from functools import lru_cache, partial
+from functools import partial
 from time import perf_counter
 from typing import Any
 from uuid import UUID
 
-from langchain_core.language_models import BaseChatModel, BaseLLM
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, message_chunk_to_message
 from langchain_core.outputs import LLMResult
-from langchain_core.utils.function_calling import convert_to_openai_function
 from langgraph.errors import GraphBubbleUp, GraphInterrupt
 from pydantic import BaseModel
 
-from statereel.codec.api_keys import is_client, keys_in_text
 from statereel.codec.encoder import Encoder, leaf_of
 from statereel.codec.exceptions import exception_data
 from statereel.codec.http_messages import without_credentials
 from statereel.codec.json_view import members
-from statereel.compat.interceptor import CallAnswer, Missed, Reply, Stalled
+from statereel.compat.interceptor import CallAnswer, Missed, ModelRequest, Reply, Stalled
 from statereel.compat.loop import namespace_around, task_id_in
 from statereel.compat.names import NODE_KEY, Writes
 from statereel.compat.nodes import called_task_number, commands_in, updates_in
@@ -34,95 +28,18 @@ from statereel.compat.tool_use import ToolUse, is_runtime
 from statereel.model.calls import Call, Effect, HttpCall, ModelCall, Raised, ToolRun, name_of
 from statereel.model.values import Node, Ref
 from statereel.recording.failures import key_remover
-from statereel.recording.node_activity import NodeRecorder, OpenTask, callback, plain_branch
-
-_RECORDED_ELSEWHERE = {"_type", "model", "model_name", "tools"}
-_CANNOT_MATTER = re.compile(
-    r"stream.*|.*timeout.*|.*retries|.*headers?|.*proxy|.*client.*|.*_(?:url|base|endpoint)|endpoint|.*organization|"
-    r"http_.*|keep_alive|validate_model_on_init|default_metadata|default_query|ls_.*"
+from statereel.recording.model_parameters import (
+    model_name,
+    parameters_of,
+    recorded_parameters,
+    reported_name,
+    settings_of,
 )
-"""Settings for how a request is sent, where to, and who pays. None of them affects the model's answer."""
-_OF_EVERY_MODEL = {*BaseChatModel.model_fields, *BaseLLM.model_fields} - {"output_version"}
-"""LangChain's own settings, such as `cache`, `callbacks` and `tags`."""
-_SCALARS = (str, int, float, bool, type(None))
-_DEEPEST = 30
+from statereel.recording.node_activity import NodeRecorder, OpenTask, callback, plain_branch
 
 _USAGE = ("input_tokens", "output_tokens", "total_tokens")
 _SET_LATER = ("id", "name")
 _DEEPEST_TUPLE = 5
-
-
-# A model call's parameters: its keywords and the model's settings, apart from messages and tools
-
-
-class _NotData(Exception):
-    pass
-
-
-def settings_of(model: Any) -> dict[str, Any]:
-    """Returns the model's fields that are plain data and differ from their defaults. Not every model reports them."""
-    settings, values = {}, vars(model)
-    kind: type = type(model)
-    for name, default in _counting_fields(kind):
-        value = values.get(name)
-        if value is not default and value is not None:
-            with suppress(_NotData):
-                if (data := _as_data(value, strict=True)) != default and data not in ([], {}):
-                    settings[name] = data
-    return settings
-
-
-def _parameters_of(reported: dict[str, Any], settings: dict[str, Any]) -> dict[str, Any]:
-    """Returns a call's parameters without credentials. `reported` is LangChain's `invocation_params`."""
-    given = {name: _as_data(value) for name, value in reported.items() if value is not None and _counts(name)}
-    found = {name: value for name, value in (settings | given).items() if not _is_a_key(name, value)}
-    return without_credentials(found) if any(isinstance(value, dict | list) for value in found.values()) else found
-
-
-@lru_cache(maxsize=1024)
-def _counts(name: str) -> bool:
-    return name not in _RECORDED_ELSEWHERE and not _CANNOT_MATTER.fullmatch(name)
-
-
-def _is_a_key(name: str, value: Any) -> bool:
-    return isinstance(value, str) and bool(keys_in_text(name, value) or name.endswith("api_key"))
-
-
-@lru_cache(maxsize=256)
-def _counting_fields(kind: Any) -> list[tuple[str, Any]]:
-    fields = getattr(kind, "model_fields", {}).items()
-    return [(name, info.default) for name, info in fields if name not in _OF_EVERY_MODEL and _counts(name)]
-
-
-def _as_data(value: Any, strict: bool = False, depth: int = 0) -> Any:
-    """Converts a value to JSON data. An object such as a client becomes its class name, or raises if `strict`."""
-    if isinstance(value, Enum) or (isinstance(value, float) and not math.isfinite(value)):
-        return str(getattr(value, "value", value))
-    if isinstance(value, _SCALARS):
-        return value
-    if isinstance(value, type):
-        return _schema(value)
-    if depth < _DEEPEST and isinstance(value, list | tuple):
-        return [_as_data(item, strict, depth + 1) for item in value]
-    if depth < _DEEPEST and isinstance(value, dict):
-        return {str(_as_data(key)): _as_data(part, strict, depth + 1) for key, part in value.items()}
-    is_record = not is_client(value) and not (strict and isinstance(value, BaseMessage))
-    if depth < _DEEPEST and is_record and (parts := members(value)) is not None:
-        return _as_data({name: part for name, part in parts.items() if part is not None}, strict, depth + 1)
-    if strict:
-        raise _NotData
-    return f"<{type(value).__name__}>"
-
-
-def _schema(kind: type) -> Any:
-    """Returns an output schema as JSON, with every description that the model would read."""
-    try:
-        return kind.model_json_schema() if issubclass(kind, BaseModel) else convert_to_openai_function(kind)
-    except Exception:  # a class that is no schema
-        return kind.__name__
-
-
-# Calls
 
 
 @dataclass(eq=False)
@@ -168,6 +85,7 @@ class CallRecorder(NodeRecorder):
         super().__init__(encoder, secret)
         self.under_way: set[OpenCall] = set()
         self._models: dict[UUID, _OpenModel] = {}
+        self._originals: dict[UUID, ModelCall] = {}
 
     def answer(self, opened: OpenCall | None, sent: Any = None) -> CallAnswer | None:
         """Returns the answer to use instead of making the call, or None to make it. A subclass that replays overrides
@@ -181,11 +99,15 @@ class CallRecorder(NodeRecorder):
     def note_real_reply(self, reply: BaseMessage) -> None:
         """Called with each reply that came from a real model."""
 
+    def metadata_of_task(self, metadata: dict[str, Any]) -> dict[str, Any]:
+        """Returns the metadata of the task that is making a call. The call's own may not name a running task."""
+        context = current_context()
+        is_elsewhere = not self.is_running(task_id_in(metadata)) and context.interceptor is self
+        return context.metadata or metadata if is_elsewhere else metadata
+
     def open_call(self, call: Call, metadata: dict[str, Any], use: ToolUse | None = None) -> OpenCall:
         """Adds a call that is starting to the record of its task."""
-        context = current_context()
-        if not self.is_running(task_id_in(metadata)) and context.interceptor is self:
-            metadata = context.metadata or metadata
+        context, metadata = current_context(), self.metadata_of_task(metadata)
         opened = OpenCall(call, self.task_of(metadata), metadata, use, outer=context.tool)
         record = opened.task.record
         call.order = len(record.calls) + len(record.tools) + len(record.requests)
@@ -247,19 +169,31 @@ class CallRecorder(NodeRecorder):
     @callback
     def on_chat_model_start(self, serialized: Any, messages: list[Any], *, run_id: UUID, **kwargs: Any) -> None:
         metadata, params = kwargs.get("metadata") or {}, kwargs.get("invocation_params") or {}
-        name = params.get("model") or params.get("model_name") or metadata.get("ls_model_name") or params.get("_type")
-        role, tools = f"sent by {metadata.get(NODE_KEY)}", params.get("tools")
+        name = reported_name(params, metadata) or (serialized or {}).get("name")
         with self.lock:
-            call = ModelCall(
-                model=str(name or (serialized or {}).get("name")),
-                messages=self.encoder.put(list(messages[0]), "messages", namespace_around(metadata), role),
-                tools=self.encoder.put(tools, "tools", role=role) if tools else None,
-            )
+            call = self._model_call(str(name), messages[0], params.get("tools"), metadata, "sent")
+            call.original = self._originals.pop(run_id, None)
             started = self._models[run_id] = _OpenModel(self.open_call(call, metadata), call, params)
         if (stream := current_context().stream) and not stream.has_started:
             stream.has_started = True
             self._note_parameters(started, stream.model)
             stream.saw = self._chunk_keeper(started)
+
+    def _model_call(self, name: str, messages: list[Any], tools: Any, metadata: Any, how: str) -> ModelCall:
+        role = f"{how} by {metadata.get(NODE_KEY)}"
+        return ModelCall(
+            model=name,
+            messages=self.encoder.put(list(messages), "messages", namespace_around(metadata), role),
+            tools=self.encoder.put(tools, "tools", role=role) if tools else None,
+        )
+
+    def note_original(self, request: ModelRequest, run_id: UUID, metadata: Any) -> None:
+        """Records the request that the code built, for a call that is about to start with a changed one."""
+        name, parameters = model_name(request.model, request.options), parameters_of(request.model, request.options)
+        with self.lock:
+            call = self._model_call(name, request.messages, request.options.get("tools"), metadata, "built")
+            call.params = self.encoder.table.add_json(parameters) if parameters else None
+            self._originals[run_id] = call
 
     def on_llm_start(self, serialized: Any, prompts: list[str], **kwargs: Any) -> None:
         self.on_chat_model_start(serialized, [[HumanMessage(prompts[0], id=None)]], **kwargs)
@@ -267,7 +201,7 @@ class CallRecorder(NodeRecorder):
     def _note_parameters(self, started: _OpenModel, model: Any) -> None:
         if started.model is None:
             started.model, started.settings = model, settings_of(model)
-            parameters = _parameters_of(started.reported, started.settings)
+            parameters = recorded_parameters(started.reported, started.settings)
             with self.lock:
                 started.call.params = self.encoder.table.add_json(parameters) if parameters else None
 
@@ -310,8 +244,7 @@ class CallRecorder(NodeRecorder):
         ]
         call = started.call
         if replies:
-            if usage := getattr(replies[0], "usage_metadata", None):
-                call.usage = {key: int(usage[key]) for key in _USAGE if usage.get(key) is not None}
+            call.usage = usage_of(replies[0])
             with self.lock:
                 self._keep_response(started.opened, replies[0], "reply")
                 call.alternatives = self.encoder.put(replies[1:], "alternatives") if replies[1:] else None
@@ -347,7 +280,7 @@ class CallRecorder(NodeRecorder):
             yield _Tool(self.answer(None))
             return
         try:
-            with changed_context(interceptor=self, tool=opened, is_in_a_call=True, stream=None):
+            with changed_context(interceptor=self, tool=opened, is_in_a_call=True, is_in_a_model=False, stream=None):
                 yield _Tool(self.answer(opened), gave=partial(self._tool_gave, opened))
         except BaseException as error:
             self.guarded(self._tool_ended, opened, error)
@@ -416,6 +349,12 @@ class CallRecorder(NodeRecorder):
             elif isinstance(error, GraphInterrupt) and use.has_asked and error.args[0]:
                 run.question = self.encoder.put(error.args[0][0].value, "interrupt")
         self.close_call(opened, error)
+
+
+def usage_of(reply: BaseMessage) -> dict[str, int] | None:
+    """Returns a reply's token counts, if its provider gave any."""
+    usage = getattr(reply, "usage_metadata", None)
+    return {key: int(usage[key]) for key in _USAGE if usage.get(key) is not None} if usage else None
 
 
 def _tuples_in(value: Any, path: list[int | str]) -> Iterator[list[int | str]]:

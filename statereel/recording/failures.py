@@ -12,8 +12,8 @@ from pydantic import ValidationError
 from statereel.codec.api_keys import keys_in, without_keys
 from statereel.compat.channels import refusing_channel
 from statereel.compat.names import START, error_text, failed_node, is_write_conflict
-from statereel.loading.endpoint_model import explain_endpoint_error
 from statereel.loading.importing import variable_advice
+from statereel.loading.model_errors import explain_endpoint_error, explain_model_error
 from statereel.model.records import Failure
 
 _OWN_PACKAGES = "compat|execution|loading|recording|replay|tracing"
@@ -58,6 +58,14 @@ def failure_of(error: BaseException, node: str | None = None, secret: str | None
     message, trace = without_key(message, secret, error), without_key(trace, secret, error)
     node = None if node == START else node
     return Failure(type(error).__name__, message, node, trace, advice, channel=refusing_channel(error))
+
+
+def model_failure(error: Exception, secrets: list[str | None]) -> Failure:
+    """Returns the Failure for an error from a model that was called apart from its graph, without API keys."""
+    message, advice = explain_model_error(error)
+    for secret in secrets or [None]:
+        message = without_key(message, secret, error)
+    return Failure(type(error).__name__, message, advice=advice)
 
 
 def _explain(error: BaseException) -> tuple[str, str]:

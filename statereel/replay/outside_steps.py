@@ -23,11 +23,11 @@ from statereel.loading.importing import missing_variable
 from statereel.model.continuation import RunPolicy
 from statereel.model.records import Target
 from statereel.model.requests import Options
+from statereel.project.endpoints import STAND_IN_KEY
 from statereel.project.pyproject_settings import replay_settings
 
 T = TypeVar("T")
 
-_STAND_IN_KEY = "statereel-had-no-key"
 _USUAL_KEY_VARIABLES = ("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GOOGLE_API_KEY")
 
 
@@ -161,11 +161,11 @@ def calls_blocked(options: Options, target: Target | None) -> Iterator[None]:
 
 @contextmanager
 def _stand_in_key(name: str) -> Iterator[None]:
-    os.environ[name] = _STAND_IN_KEY
+    os.environ[name] = STAND_IN_KEY
     try:
         yield
     finally:
-        if os.environ.get(name) == _STAND_IN_KEY:
+        if os.environ.get(name) == STAND_IN_KEY:
             del os.environ[name]
 
 

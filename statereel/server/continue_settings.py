@@ -10,15 +10,15 @@ from statereel.model.records import Target
 from statereel.model.request_changes import Endpoint
 from statereel.model.requests import DEFAULT_MAX_STEPS, Cursor, Options
 from statereel.project.app_options import APP_OPTIONS
-from statereel.project.endpoints import check_endpoint, environment_key
+from statereel.project.endpoints import FoundKey, check_endpoint, environment_key
 from statereel.project.targets import is_project
 from statereel.server import run_cache
 
 
-def key_from_environment(target: Target | None) -> str | None:
-    """Returns the model's API key from the environment, or None if the app is shared."""
+def key_from_environment(base_url: str, target: Target | None) -> FoundKey | None:
+    """Returns an endpoint's API key from the environment, or None if the app is shared."""
     # Anyone with a shared link could name their own server as the endpoint, and read the key there.
-    return None if APP_OPTIONS.token else environment_key(target, _served_project())
+    return None if APP_OPTIONS.token else environment_key(base_url, target, _served_project())
 
 
 def _served_project() -> str | None:

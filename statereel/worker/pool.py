@@ -164,6 +164,9 @@ class Job:
     def __init__(self, worker: _Worker, folder: Path, release: Callable[["Job", _Worker], None]) -> None:
         self.run: str | None = None
         self.snapshots = 0
+        self.experiment: str | None = None
+        """The id of the experiment that it is adding to, once that is stored."""
+        self.samples = 0
         self.live_text = ""
         self.failure: Failure | None = None
         """Why the worker ended in the middle of the run, if it did."""
@@ -220,6 +223,9 @@ class Job:
                     self.started.set()
                 elif "snapshot" in event:
                     self.snapshots, self.live_text = event["snapshot"] + 1, ""
+                elif "experiment" in event:
+                    self.experiment, self.samples = event["experiment"], event["samples"]
+                    self.started.set()
                 elif "token" in event:
                     self.live_text = (self.live_text + event["token"])[-_LIVE_CHARS:]
                 elif "source" in event:
@@ -253,6 +259,8 @@ class Job:
         status = self._worker.process.wait()
         cause = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
         failure = self._stopped or stopped(f"The process that ran the graph {cause}.", "WorkerExit")
+        if self.experiment:
+            return {"result": self.experiment}
         if self.run is None:
             where = f"it was at {self._busy_at}" if self._busy_at else "look at what its file does on import."
             return {"refused": f"{failure.message} The graph had not started: {where}".strip()}
@@ -343,8 +351,8 @@ class Pool:
         They all wait for the same import.
         """
         with self._lock:
-            jobs = [job for job, worker in self._busy.items() if worker.project == _project_of(target) and not job.run]
-        for job in jobs:
+            jobs = [job for job, worker in self._busy.items() if worker.project == _project_of(target)]
+        for job in (job for job in jobs if not job.started.is_set()):
             job.stop(stopped(f"Loading {target.name} was stopped."))
 
     def reload(self, target: Target) -> None:
@@ -436,7 +444,7 @@ def _target_of(request: Any) -> Target | None:
         targets = [invocation.target for invocation in run.invocations]
         if all(target == targets[-1] for target in targets):
             return targets[-1] if targets else None
-        return run.invocation_at(run.at(cursor.at)).target
+        return run.invocation_at(run.at(cursor.at)).target or targets[-1]
 
 
 POOL = Pool()

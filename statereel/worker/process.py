@@ -148,6 +148,7 @@ def _answer(
     progress = ProgressHooks(
         started=lambda run: send({"started": run.id}),
         snapshot=lambda snapshot: send({"snapshot": snapshot.index}),
+        experiment=lambda experiment: send({"experiment": experiment.id, "samples": len(experiment.samples)}),
         token=(lambda text: send({"token": text})) if job["tokens"] else None,
         stop=stop,
     )

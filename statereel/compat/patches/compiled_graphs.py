@@ -87,6 +87,7 @@ def _tick(interceptor: Interceptor, observer: Observer, original: Callable[[], b
     interceptor.before_step(observer)
     more = original()
     if more:
+        interceptor.before_tasks(observer)
         interceptor.guarded(observer.tasks_ready)
     return more
 

@@ -14,6 +14,7 @@ from statereel.compat.patches.clock import patch_clocks
 from statereel.compat.patches.compiled_graphs import patch_graph_calls, patch_nodes, patch_step_loop
 from statereel.compat.patches.connections import patch_connections
 from statereel.compat.patches.model_and_tool_calls import patch_custom_invokes, patch_models_and_tools
+from statereel.compat.patches.model_requests import patch_model_requests
 from statereel.compat.selfcheck import check
 from statereel.compat.task_context import patch_threads
 
@@ -37,6 +38,7 @@ def install() -> None:
     check()
     patch_step_loop()
     patch_models_and_tools()
+    patch_model_requests()
     patch_custom_invokes()
     patch_nodes()
     patch_threads()
@@ -69,8 +71,18 @@ ON_INSTALL = [
         },
     ),
     Patch(
+        "compat.patches.model_requests",
+        "Changes a request, or the model that it goes to, before any callback or cache has seen it.",
+        {
+            "langchain_core.language_models:BaseChatModel": (
+                "generate agenerate stream astream _chat_model_stream_v3 _achat_model_stream_v3"
+            ),
+            "langchain_core.language_models:BaseLLM": "generate agenerate stream astream",
+        },
+    ),
+    Patch(
         "compat.patches.model_and_tool_calls",
-        "Does the same for a subclass, defined now or later, whose own method never calls LangChain's.",
+        "Does both for a subclass, defined now or later, whose own method never calls LangChain's.",
         {
             "langchain_core.tools:BaseTool": "__pydantic_init_subclass__",
             "langchain_core.tools:BaseTool+": "invoke ainvoke run arun",

@@ -19,6 +19,7 @@ from langchain_core.runnables.config import ensure_config, merge_configs, var_ch
 from langchain_core.tools import BaseTool
 
 from statereel.compat.interceptor import Interceptor, Missed, Reply, interceptor_in
+from statereel.compat.patches.model_requests import changing
 from statereel.compat.task_context import changed_context, current_context, interceptor_of
 from statereel.compat.tool_use import ToolUse
 from statereel.compat.versions import find, subclasses_of
@@ -145,7 +146,7 @@ async def _async_reply(*arguments: Any) -> Reply | None:
 
 def _inside(interceptor: Interceptor | None, stream: _ModelStream | None = None) -> AbstractContextManager[None]:
     """Marks a block as the model's own code, whose requests and clock readings are not recorded."""
-    return changed_context(is_in_a_call=True, stream=stream) if interceptor else nullcontext()
+    return changed_context(is_in_a_call=True, is_in_a_model=True, stream=stream) if interceptor else nullcontext()
 
 
 def _to_call(model: Any, interceptor: Interceptor | None) -> Any:
@@ -232,8 +233,10 @@ def _stream(original: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _astream(original: Callable[..., Any]) -> Callable[..., Any]:
-    async def answered(model: Any, input: Any, config: Any, options: Any) -> AsyncIterator[Any]:
-        with changed_context(is_in_a_call=True, stream=(this := _ModelStream(model))):
+    async def answered(
+        interceptor: Interceptor, model: Any, input: Any, config: Any, options: Any
+    ) -> AsyncIterator[Any]:
+        with _inside(interceptor, this := _ModelStream(model)):
             whole = await model.ainvoke(input, config, **options)
         for chunk in _answered_chunks(this, whole):
             yield chunk
@@ -252,7 +255,7 @@ def _astream(original: Callable[..., Any]) -> Callable[..., Any]:
         if interceptor is None:
             return original(model, input, config, **options)
         if interceptor.answers_models:
-            return answered(model, input, config, options)
+            return answered(interceptor, model, input, config, options)
         return live(interceptor, model, input, config, options)
 
     return astream
@@ -401,7 +404,8 @@ def _wrap_class(kind: type) -> None:
             continue
         code = inspect.unwrap(method).__code__
         if _LEADS_TO_LANGCHAIN.isdisjoint(code.co_names) and code.co_argcount > 1:
-            hook: Any = wraps(method)(_by_position(code.co_varnames[1], _tool(method) if is_tool else _model(method)))
+            intercepted = _tool(method) if is_tool else changing(_model(method), name)
+            hook: Any = wraps(method)(_by_position(code.co_varnames[1], intercepted))
             hook._statereel = True
             setattr(kind, name, hook)
 
@@ -431,14 +435,14 @@ def _model(method: Callable[..., Any]) -> Callable[..., Any]:
     def invoke(model: Any, input: Any, *args: Any, **options: Any) -> Any:
         if (interceptor := interceptor_of(None)) is None:
             return method(model, input, *args, **options)
-        with _model_call(interceptor, model, input, options) as replies:
+        with _model_call(interceptor, model, input, args, options) as replies:
             replies[:] = replies or [method(model, input, *args, **options)]
         return replies[0]
 
     async def ainvoke(model: Any, input: Any, *args: Any, **options: Any) -> Any:
         if (interceptor := interceptor_of(None)) is None:
             return await method(model, input, *args, **options)
-        with _model_call(interceptor, model, input, options) as replies:
+        with _model_call(interceptor, model, input, args, options) as replies:
             replies[:] = replies or [await method(model, input, *args, **options)]
         return replies[0]
 
@@ -446,12 +450,16 @@ def _model(method: Callable[..., Any]) -> Callable[..., Any]:
 
 
 @contextmanager
-def _model_call(interceptor: Interceptor, model: Any, input: Any, options: dict[str, Any]) -> Iterator[list[Any]]:
+def _model_call(
+    interceptor: Interceptor, model: Any, input: Any, args: tuple[Any, ...], options: dict[str, Any]
+) -> Iterator[list[Any]]:
     """Records one model call.
 
     Yields a list that holds the recorded reply, or else is empty and must get the real one.
     """
-    run_id, is_chat = uuid4(), isinstance(model, BaseChatModel)
+    config = args[0] if args else options.get("config")
+    run_id = (config.get("run_id") if isinstance(config, dict) else None) or uuid4()
+    is_chat = isinstance(model, BaseChatModel)
 
     def start() -> None:
         prompt = model._convert_input(input)
@@ -469,7 +477,7 @@ def _model_call(interceptor: Interceptor, model: Any, input: Any, options: dict[
     try:
         reply = interceptor.model_answer(run_id, model)
         replies = [] if reply is None else [reply.messages[0] if is_chat else reply.messages[0].content]
-        with changed_context(is_in_a_call=True, stream=None):
+        with _inside(interceptor):
             yield replies
     except BaseException as error:
         interceptor.on_llm_error(error, run_id=run_id)

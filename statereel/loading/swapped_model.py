@@ -1,0 +1,256 @@
+"""A chat model that answers in place of a graph's own, whichever providers the two belong to.
+
+It takes a request in one form for all providers: tools and an output schema as OpenAI writes them. That form is what is
+recorded, so a replay needs neither the new provider's package nor its key.
+"""
+
+import inspect
+import json
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from contextlib import suppress
+from typing import Any
+
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage
+from langchain_core.outputs import ChatGenerationChunk, ChatResult
+from langchain_core.runnables import Runnable
+from langchain_core.utils.function_calling import convert_to_openai_tool
+
+from statereel.model.message_edits import is_call_copy
+from statereel.model.messages import is_text_block, text_of
+from statereel.model.request_parts import RequestData, tool_name
+
+_ANSWERED_BY = "swapped_model"
+"""The key in a reply's `response_metadata` that names the model, whose own signed reasoning may be sent back to it."""
+_TOKEN_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens", "num_predict")
+_LARGEST_SAFE_LIMIT = 4096
+"""Every model accepts this limit. A larger one is often only the old model's maximum, and is not passed on."""
+
+
+# From one provider's request to the common form
+
+
+def portable_options(request: RequestData) -> dict[str, Any]:
+    """Returns what of a request's tools and parameters means the same to every provider."""
+    given = request.parameters
+    limit = next((given[name] for name in _TOKEN_LIMITS if isinstance(given.get(name), int)), 0)
+    choice = given.get("tool_choice")
+    is_serial = isinstance(choice, dict) and choice.get("disable_parallel_tool_use")
+    options = {
+        "temperature": given.get("temperature"),
+        "max_tokens": limit if 0 < limit <= _LARGEST_SAFE_LIMIT else None,
+        "stop": given.get("stop") or given.get("stop_sequences"),
+        "response_format": _response_format(given),
+    }
+    if request.tools:
+        options["tools"] = [_portable_tool(tool) for tool in request.tools]
+        options["tool_choice"] = _tool_choice(choice)
+        options["parallel_tool_calls"] = False if is_serial else given.get("parallel_tool_calls")
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def _portable_tool(tool: Any) -> Any:
+    try:
+        return convert_to_openai_tool(tool)
+    except (ValueError, TypeError):  # a provider's built-in tool, which the new provider will accept or reject
+        return tool
+
+
+def _tool_choice(choice: Any) -> str | None:
+    """Returns "auto", "any", "none" or the name of a tool."""
+    if isinstance(choice, dict):
+        choice = tool_name(choice)
+    return "any" if choice in (True, "required") else choice or None
+
+
+def _response_format(given: dict[str, Any]) -> dict[str, Any] | None:
+    """Returns the structured output that a request asks for, in whichever provider's way it does."""
+    nested = [(given.get(name) or {}) for name in ("output_config", "text")]
+    asked = [
+        *(given.get(name) for name in ("response_format", "output_format", "response_json_schema", "response_schema")),
+        *(part.get("format") for part in (*nested, given) if isinstance(part, dict)),
+        "json" if given.get("response_mime_type") == "application/json" else None,
+    ]
+    found = next(filter(None, asked), None)
+    if found is None or (isinstance(found, dict) and found.get("type") == "text"):
+        return None
+    if not isinstance(found, dict) or found.get("type") == "json_object":
+        return {"type": "json_object"}
+    inner = found.get("json_schema") or found
+    schema = inner.get("schema") or inner.get("parameters") or inner
+    name = inner.get("name") or schema.get("title") or "answer"
+    return {"type": "json_schema", "json_schema": {"name": name, "schema": schema}}
+
+
+# Setting parameters
+
+
+def with_parameters(model: Any, options: dict[str, Any], params: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+    """Returns a model and a call's keywords that have these parameters. The given model is not changed.
+
+    A parameter is set on the model if it has such a field, because some providers ignore it as a keyword.
+    """
+    fields = getattr(type(model), "model_fields", {})
+    names = {info.alias: name for name, info in fields.items() if info.alias} | {name: name for name in fields}
+    options, update = dict(options), dict[str, Any]()
+    for name, value in params.items():
+        options.pop(name, None)
+        if name in (extra := update.get("model_kwargs", getattr(model, "model_kwargs", None)) or {}):
+            update["model_kwargs"] = {key: part for key, part in extra.items() if key != name}
+        if name in names:
+            options.pop(names[name], None)
+            update[names[name]] = value
+        elif value is not None:
+            options[name] = value
+    return model.model_copy(update=update) if update else model, options
+
+
+# From the common form to the new provider's request
+
+
+class SwappedModel(BaseChatModel):
+    """Passes each request on to the model that `build` returns."""
+
+    model: str
+    build: Callable[[], Any]
+    """Not called until a request is really sent."""
+
+    @property
+    def _llm_type(self) -> str:
+        return "swapped"
+
+    @property
+    def _identifying_params(self) -> dict[str, Any]:
+        return {"model": self.model}
+
+    def bind_tools(self, tools: Sequence[Any], **options: Any) -> Runnable[Any, AIMessage]:
+        traced = {name: value for name, value in options.items() if name.startswith("ls_")}
+        return self.bind(**portable_options(RequestData([], list(tools), options)), **traced)
+
+    def _translated(self, messages: list[BaseMessage], stop: Any, options: dict[str, Any]) -> tuple[Any, Any, Any]:
+        """Returns the real model, and the messages and keywords to call it with."""
+        real, params = self.build(), {name: value for name, value in options.items() if name != "stream"}
+        bound = _bound_options(real, params)
+        if "max_tokens" in params and "max_tokens" not in type(real).model_fields:
+            own_name = next((name for name in _TOKEN_LIMITS if name in type(real).model_fields), "max_tokens")
+            params[own_name] = params.pop("max_tokens")
+        real, bound = with_parameters(real, bound, params)
+        return real, [self._portable_message(message) for message in messages], {"stop": stop} | bound
+
+    def _portable_message(self, message: BaseMessage) -> BaseMessage:
+        """Returns a message without what only its own provider understands, such as signed reasoning."""
+        if not isinstance(message, AIMessage):
+            is_plain = isinstance(message.content, str)
+            return message if is_plain else message.model_copy(update={"content": _portable_content(message)})
+        if message.response_metadata.get(_ANSWERED_BY) == self.model:
+            return message
+        calls = {name: getattr(message, name) for name in ("tool_calls", "invalid_tool_calls")}
+        return AIMessage(text_of(message.content), id=message.id, name=message.name, **calls)
+
+    def _generate(self, messages: Any, stop: Any = None, run_manager: Any = None, **options: Any) -> ChatResult:
+        real, messages, bound = self._translated(messages, stop, options)
+        return self._finished(real._generate(messages, **bound), options)
+
+    async def _agenerate(self, messages: Any, stop: Any = None, run_manager: Any = None, **options: Any) -> ChatResult:
+        real, messages, bound = self._translated(messages, stop, options)
+        return self._finished(await real._agenerate(messages, **bound), options)
+
+    def _finished(self, result: ChatResult, options: dict[str, Any]) -> ChatResult:
+        for generation in result.generations:
+            message = generation.message
+            message.content = _plain_content(message.content)
+            message.response_metadata[_ANSWERED_BY] = self.model
+            message.additional_kwargs |= _parsed(message, options)
+        return result
+
+    def _should_stream(self, **how: Any) -> bool:
+        return super()._should_stream(**how) and self.build()._should_stream(async_api=how["async_api"], stream=True)
+
+    def _stream(self, messages: Any, stop: Any = None, run_manager: Any = None, **options: Any) -> Iterator[Any]:
+        real, messages, bound = self._translated(messages, stop, options)
+        chunks: list[ChatGenerationChunk] = []
+        for chunk in real._stream(messages, **bound):
+            yield _passed_on(chunk, chunks)
+        yield self._last_chunk(real, chunks, options)
+
+    async def _astream(
+        self, messages: Any, stop: Any = None, run_manager: Any = None, **options: Any
+    ) -> AsyncIterator[Any]:
+        real, messages, bound = self._translated(messages, stop, options)
+        chunks: list[ChatGenerationChunk] = []
+        async for chunk in real._astream(messages, **bound):
+            yield _passed_on(chunk, chunks)
+        yield self._last_chunk(real, chunks, options)
+
+    def _last_chunk(self, real: Any, chunks: list[ChatGenerationChunk], options: dict[str, Any]) -> ChatGenerationChunk:
+        if not chunks:
+            raise ValueError("No generation chunks were returned")
+        if hasattr(real, "_raise_if_stream_incomplete"):
+            real._raise_if_stream_incomplete(chunks)
+        whole = (chunks[0] + chunks[1:]).message
+        last = AIMessageChunk(content="", id=None, additional_kwargs=_parsed(whole, options))
+        last.response_metadata[_ANSWERED_BY] = self.model
+        if hasattr(last, "chunk_position"):
+            last.chunk_position = "last"
+        return ChatGenerationChunk(message=last)
+
+
+def _bound_options(real: Any, params: dict[str, Any]) -> dict[str, Any]:
+    """Takes the tools and the output schema out of `params`, and returns them as the real model binds them."""
+    tools, choice, output = (params.pop(name, None) for name in ("tools", "tool_choice", "response_format"))
+    parallel = params.pop("parallel_tool_calls", None)
+    if tools:
+        if [choice] == [tool_name(tool) for tool in tools]:
+            choice = "any"  # the same thing, and servers such as llama.cpp understand only this
+        how = {"tool_choice": choice} if choice else {}
+        if parallel is not None and "parallel_tool_calls" in inspect.signature(real.bind_tools).parameters:
+            how["parallel_tool_calls"] = parallel
+        bound = real.bind_tools(tools, **how, **({"response_format": output, "strict": True} if output else {}))
+    elif output and "json_schema" in output:
+        asked = output["json_schema"]
+        bound = real.with_structured_output(asked["schema"] | {"title": asked["name"]}, method="json_schema").first
+    elif output:
+        try:
+            bound = real.with_structured_output(None, method="json_mode").first
+        except (ValueError, TypeError, AttributeError):  # it has no such mode. The prompt must ask for JSON anyway
+            return {}
+    else:
+        return {}
+    return {name: value for name, value in getattr(bound, "kwargs", {}).items() if not name.startswith("ls_")}
+
+
+def _portable_content(message: Any) -> Any:
+    """Returns a list of content blocks as LangChain's standard blocks, which every provider's adapter reads."""
+    blocks = []
+    for block in getattr(message, "content_blocks", message.content):
+        if is_text_block(block):
+            blocks.append({"type": "text", "text": text_of([block])})
+        elif block.get("type") == "non_standard":
+            blocks += [] if "cachePoint" in block["value"] else [block["value"]]
+        else:
+            blocks.append({key: part for key, part in block.items() if key not in ("extras", "id")})
+    return text_of(blocks) if len(blocks) == 1 and is_text_block(blocks[0]) else blocks
+
+
+def _plain_content(content: Any) -> Any:
+    """Returns a reply's content as a string if it is only text. Code that was written for one provider expects that."""
+    if isinstance(content, str):
+        return content
+    blocks = [block for block in content if not is_call_copy(block)]
+    return "".join(text_of([block]) for block in blocks) if all(map(is_text_block, blocks)) else blocks
+
+
+def _passed_on(chunk: Any, chunks: list[ChatGenerationChunk]) -> ChatGenerationChunk:
+    """Adds a chunk to `chunks`, and returns the chunk to pass on. It is never the last, since one more follows."""
+    chunks.append(chunk)
+    update = {"content": _plain_content(chunk.message.content)}
+    update |= {"chunk_position": None} if hasattr(chunk.message, "chunk_position") else {}
+    return ChatGenerationChunk(message=chunk.message.model_copy(update=update), generation_info=chunk.generation_info)
+
+
+def _parsed(reply: BaseMessage, options: dict[str, Any]) -> dict[str, Any]:
+    """Returns the reply's JSON under the key where the parser of a graph that was written for OpenAI looks for it."""
+    if "json_schema" in options.get("response_format", ()) and reply.additional_kwargs.get("parsed") is None:
+        with suppress(ValueError):
+            return {"parsed": json.loads(text_of(_plain_content(reply.content)))}
+    return {}
