@@ -7,12 +7,13 @@ import tempfile
 from importlib.metadata import version
 from pathlib import Path
 
-from benchmarks import checking, playing, recording, replaying, service, viewer, waiting
+from benchmarks import checking, playing, recording, replaying, sending, service, viewer, waiting
 
 PARTS = {
     "recording": recording.measure,
     "growth": recording.measure_growth,
     "replaying": replaying.measure,
+    "sending": sending.measure,
     "checking": checking.measure,
     "service": service.measure,
     "playing": playing.measure,
