@@ -13,7 +13,7 @@ from statereel import api
 from statereel.bridge import tool_install
 from statereel.errors import Refused
 from statereel.export.files import check_holds_one_run
-from statereel.export.saved_test import ACCEPT
+from statereel.export.saved_test import ACCEPT, check_requests_are_the_codes, model_note
 from statereel.project.targets import split_spec
 from statereel.storage import Store, home
 
@@ -42,7 +42,8 @@ def assert_replays(
         **options: The options of `Run.replay`, such as `live` and `ignore`.
 
     Raises:
-        AssertionError: The replay differs, and the message has a diff. Or the .reel cannot be replayed at all.
+        AssertionError: The replay differs, and the message has a diff. Or the .reel cannot be replayed at all, or
+            holds requests that statereel changed.
     """
     __tracebackhide__ = True
     reel = Path(test_file).resolve().with_suffix(".reel")
@@ -79,11 +80,13 @@ def _failure(reel: Path, graph: Any, mask: bool, options: Mapping[str, Any]) -> 
             graph = os.path.relpath(reel.parent / location) + graph.removeprefix(location)
     is_accepting = os.environ.get(ACCEPT, "").lower() not in ("", "0", "false", "no")
     recorded = api.load(reel)
+    check_requests_are_the_codes(recorded)
     report = recorded.replay(graph, **options).report
     if not report:
         return ""
     if not is_accepting:
-        return f"{report}\n\nIf this is meant, accept it, which rewrites {reel.name}: {ACCEPT}=1 pytest"
+        advice = f"If this is meant, accept it, which rewrites {reel.name}: {ACCEPT}=1 pytest"
+        return "\n\n".join(filter(None, [report, model_note(recorded), advice]))
     with Store() as store:
         check_holds_one_run(store, recorded, reel.name)
     again = recorded.replay(graph, accept=True, **options)

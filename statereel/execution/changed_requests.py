@@ -1,5 +1,6 @@
 """Makes a RequestChange to a live model request, and sends the request to another model if one is named."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
@@ -16,6 +17,7 @@ from statereel.model.request_parts import RequestData
 from statereel.recording.model_parameters import is_a_parameter, parameters_of
 
 _ONLY_WITH_TOOLS = ("tools", "tool_choice", "parallel_tool_calls", "tool_config")
+_NAMES_A_MODEL = re.compile(r"models?|model_(?:name|id)|engine|(?:azure_)?deployment(?:_name|_id)?")
 
 
 def changed(
@@ -80,10 +82,16 @@ def _live_messages(messages: list[BaseMessage], before: RequestData, after: Requ
     return list(map(live, after.messages))
 
 
+def _names_a_model(name: str, value: Any) -> bool:
+    """A change may come from someone else's .reel, and a file must never choose which model the user pays for."""
+    inner = value if isinstance(value, dict) and name in ("extra_body", "model_kwargs") else {}
+    return bool(_NAMES_A_MODEL.fullmatch(name)) or any(_names_a_model(*entry) for entry in inner.items())
+
+
 def check_parameters(names: Iterable[str], values: dict[str, Any]) -> None:
     """Refuses a parameter that says how or where a request is sent. It could take the model's key elsewhere."""
     for name in names:
-        if not is_a_parameter(name, values.get(name)):
+        if not is_a_parameter(name, values.get(name)) or _names_a_model(name, values.get(name)):
             raise Refused(
                 f"{name} is a setting of the model's client, or a part of the request, so it cannot be changed as a "
                 "parameter. To send the request elsewhere, name a model."

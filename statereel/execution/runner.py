@@ -1,14 +1,12 @@
 """Makes one call of a graph with a recorder attached, and stores how the call ended."""
 
 import os
-import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
-from operator import is_
-from typing import Any, Self
+from typing import Any
 from urllib.parse import urlsplit
 from uuid import UUID
 
@@ -24,14 +22,12 @@ from langgraph.types import Command
 from statereel.codec.encoder import Encoder
 from statereel.codec.http_messages import request_data, request_digests
 from statereel.compat.http import Request
-from statereel.compat.interceptor import CallAnswer, Missed, ModelRequest
+from statereel.compat.interceptor import CallAnswer, Missed
 from statereel.compat.loop import Loop, RestoringSaver
 from statereel.compat.names import NODE_KEY
-from statereel.compat.nodes import called_task_number
-from statereel.compat.patches.install import install
 from statereel.compat.task_context import current_context, intercepted_by
 from statereel.errors import StoreError
-from statereel.execution.changed_requests import changed
+from statereel.execution.request_changer import Changes, RequestChanger
 from statereel.execution.restore import cache_after, checkpoint_at, outlasts_its_step, restore_value
 from statereel.execution.session import PausePoint, Session
 from statereel.execution.store_overlay import StoreOverlays
@@ -44,9 +40,7 @@ from statereel.model.continuation import RunPolicy, thread_id_of
 from statereel.model.graph import TargetInfo
 from statereel.model.messages import text_of
 from statereel.model.misses import miss_failure
-from statereel.model.model_calls import scope_of
 from statereel.model.records import Failure, InvocationKind, Outcome, Snapshot, UnfinishedStep, stopped
-from statereel.model.request_changes import RequestChange, Scope
 from statereel.model.requests import Options
 from statereel.model.run import Position, Run, TaskPlace, checkpoint_of
 from statereel.model.values import Values
@@ -54,8 +48,6 @@ from statereel.project.endpoints import OPENAI_KEY
 from statereel.recording.call_recorder import OpenCall
 from statereel.recording.clock_readings import ReadingSource
 from statereel.recording.failures import Stopped, failure_of, own_fault
-from statereel.recording.node_activity import OpenTask, plain_branch
-from statereel.recording.recorder import Recorder
 from statereel.recording.steps import NamespaceRecorder
 from statereel.replay.answers import AnswerFinder
 from statereel.replay.matching import RecordedAnswers
@@ -112,17 +104,13 @@ class GraphCall:
         return is_chosen or not self.policy.replays_models
 
 
-class Runner(Recorder):
+class Runner(RequestChanger):
     """A recorder that also steers: it gives each graph and subgraph its starting checkpoint, and pauses or stops it."""
 
     def __init__(self, session: Session, run: Run, position: Position, call: GraphCall) -> None:
-        super().__init__(run.table, position, count=len(run.snapshots), secret=call.secret)
+        changes = Changes(call.settings.request_changes, call.swap)
+        super().__init__(run.table, position, len(run.snapshots), changes, call.secret)
         self._store, self._run, self._options, self._progress = session.store, run, call.options, session.progress
-        self._changes, self._swap = call.settings.request_changes, call.swap
-        self.changes_requests = bool(self._changes or self._swap)
-        self._changed_calls: set[UUID] = set()
-        self._visits: dict[int, list[OpenTask]] = {}
-        """By the id of a scope that is one call: the tasks that have come to such a call, in order."""
         self._handoffs = _handoffs(position)
         self.saver = RestoringSaver(self._checkpoint)
         self.overlays: StoreOverlays | None = None
@@ -130,17 +118,6 @@ class Runner(Recorder):
         self.pause_point: PausePoint | None = None
         self.other_threads: set[threading.Thread] = set()
         """The threads that existed before this call, and may be running another graph."""
-
-    def __enter__(self) -> Self:
-        install()
-        self.active.add(self)
-        if self.changes_requests:
-            self.changing.add(self)
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.active.discard(self)
-        self.changing.discard(self)
 
     def _checkpoint(self, ns: str) -> CheckpointTuple | None:
         with self.lock:
@@ -159,51 +136,6 @@ class Runner(Recorder):
 
     def answer(self, opened: OpenCall | None, sent: Any = None) -> CallAnswer | None:
         return self.replayer.answer(opened, sent) if self.replayer else None
-
-    # Changing model requests
-
-    def change_request(self, request: ModelRequest, run_id: UUID, metadata: Any) -> ModelRequest | None:
-        if run_id in self._changed_calls:
-            return None
-        changes = self.changes_for(*self.scope_of_next_call(metadata))
-        swap = None if current_context().is_in_a_model else self._swap
-        if not changes and not swap:
-            return None
-        new = changed(request, changes, swap)
-        is_same = len(new.messages) == len(request.messages) and all(map(is_, new.messages, request.messages))
-        if is_same and new.model is request.model and new.options == request.options:
-            return None
-        self._changed_calls.add(run_id)
-        self.guarded(self.note_original, request, run_id, self.metadata_of_task(metadata))
-        return new
-
-    def scope_of_next_call(self, metadata: Any) -> tuple[Scope, OpenTask]:
-        """Describes the model call that the running code is about to make, and returns its task too."""
-        metadata = self.metadata_of_task(metadata)
-        task = self.task_of(metadata)
-        call = ModelCall("", "", order=sys.maxsize, branch=plain_branch(current_context().branch))
-        call.task_number = called_task_number(metadata)
-        with self.lock:
-            return scope_of(self.place_of(task.record.id, metadata), task.record, call), task
-
-    def changes_for(self, call: Scope, task: OpenTask) -> list[RequestChange]:
-        """Returns the changes for a call. One that a model makes inside itself gets only those meant just for it."""
-        is_inner = current_context().is_in_a_model
-        return [
-            change
-            for change in self._changes
-            if (change.is_for_one_call or not is_inner)
-            and (not change.scope or self.is_covered(change.scope, call, task))
-        ]
-
-    def is_covered(self, scope: Scope, call: Scope, task: OpenTask) -> bool:
-        """Returns whether a call is in the scope. In a loop, a scope of one call covers only one run of its node."""
-        if scope.call is None or not scope.covers(call):
-            return scope.covers(call)
-        with self.lock:
-            tasks = self._visits.setdefault(id(scope), [])
-            tasks += [] if any(other is task for other in tasks) else [task]
-            return len(tasks) > scope.visit and tasks[scope.visit] is task
 
     # Replaying
 

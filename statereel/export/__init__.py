@@ -72,6 +72,11 @@ def render(store: Store, id: str, suffix: str, scrub: ScrubOptions, target: Targ
     if suffix not in FORMATS:
         raise unknown("export format", suffix, FORMATS)
     runs = store.load_family(id) if FORMATS[suffix].with_branches else [store.load(id)]
+    for run in runs if suffix != ".py" else ():
+        run.experiments = store.experiments(run.id)
+        for experiment in run.experiments:
+            if experiment.status == "running":  # no more of it will reach the file
+                experiment.status = "stopped"
     for invocation in runs[0].invocations:
         invocation.target = target or invocation.target
     if suffix != ".py":  # only a script says where the graph is
@@ -91,7 +96,7 @@ def render(store: Store, id: str, suffix: str, scrub: ScrubOptions, target: Targ
         clean.done.append(
             f"It holds {remembered} item(s) that earlier runs put in the store. Redacting leaves them out."
         )
-    if suffix == ".py" and (notice := script.replay_notice(tasks_of(clean.runs))):
-        clean.done.append(notice)
+    if suffix == ".py":
+        clean.done += filter(None, [script.replay_notice(tasks_of(clean.runs)), script.changes_notice(clean.runs[0])])
     content = FORMATS[suffix].write(clean.runs)
     return Export([content] if isinstance(content, bytes) else content, clean.done, clean.warnings)

@@ -33,10 +33,12 @@ def export_to(
 
 
 def check_holds_one_run(store: Store, opened: Run, name: str) -> None:
-    """Raises Refused if a .reel that was just opened has other branches, which accepting a replay would drop."""
-    if others := len(store.summaries(tree=opened.tree)) - 1:
+    """Raises Refused if a .reel that was just opened has other branches or tries, which accepting would drop."""
+    others, tries = len(store.summaries(tree=opened.tree)) - 1, len(store.experiments(opened.id))
+    if others or tries:
+        more = f"{others} other branch(es)" if others else f"{tries} request(s) that were sent again"
         raise Refused(
-            f"{name} also holds {others} other branch(es), which accepting would drop. Keep a copy if you need "
+            f"{name} also holds {more}, which accepting would drop. Keep a copy if you need "
             f"them, and run: statereel replay {name} --graph TARGET --accept --force"
         )
 
@@ -95,12 +97,15 @@ def _save(path: Path, pieces: Iterable[bytes], force: bool = False) -> None:
 def _save_test_and_reel(path: Path, test: SavedTest, force: bool) -> str:
     """Writes a test and its .reel, and returns a sentence that says so.
 
-    If the same test is already there, only its .reel is replaced, so that the user's additions to the test are kept.
+    If the same test is already there, the user's additions to it are kept. Only its note on the model is renewed.
     """
     reel = path.with_suffix(".reel")
     had_reel = reel.exists()
     if not force and _contains(path, test.call):
         _save(reel, [test.reel])
+        earlier = path.read_text(encoding="utf-8")
+        if (source := test.updated(earlier)) != earlier:
+            _save(path, [source.encode()], force=True)
         return f"{'Replaced' if had_reel else 'Wrote'} {reel.name}. The test beside it was there already."
     if not force:
         for taken in (path, reel):

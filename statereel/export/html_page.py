@@ -12,6 +12,7 @@ from statereel.model.json_text import dumps
 from statereel.model.run import Run
 from statereel.model.values import Ref
 from statereel.project.app_options import player_css, ui_folder
+from statereel.view.experiments import experiments_payload
 from statereel.view.run_payload import PARTS, AlreadySent, run_payload
 
 _IMPORT = re.compile(r'from "(\.[\w./-]+)\.js"')
@@ -83,9 +84,12 @@ def write(runs: list[Run]) -> bytes:
     for run in runs:
         payload: Any = run_payload(run, [other.summary() for other in runs], AlreadySent(values=written))
         data["nodes"] |= payload.pop("nodes")
+        tried = experiments_payload(run, run.experiments)
+        data["nodes"] = tried["nodes"] | data["nodes"]
         payload["head"]["outcome"]["status"] = "stopped" if run.status == "running" else run.status
         data["runs"][run.id] = {
             "payload": payload,
+            "experiments": tried["experiments"],
             "checked": checks.for_player(run),
             "parts": {name: part(run) for name, part in PARTS.items()},
         }

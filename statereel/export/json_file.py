@@ -5,7 +5,7 @@ from typing import BinaryIO
 
 from statereel.base import limits
 from statereel.errors import Refused
-from statereel.model.json_output import run_head, run_snapshots
+from statereel.model.json_output import experiment_json, run_head, run_snapshots
 from statereel.model.json_text import dumps
 from statereel.model.run import Run, in_bytes, state_sizes
 
@@ -33,4 +33,7 @@ def _texts(run: Run) -> Iterator[str]:
     yield dumps(run_head(run) | {"notes": run.notes}).removesuffix("}") + _SNAPSHOTS
     for index, snapshot in enumerate(run_snapshots(run, with_values=True)):
         yield (",\n" if index else "") + dumps(snapshot)
-    yield "\n]}\n"
+    yield '\n],"experiments":['
+    for index, experiment in enumerate(run.experiments):
+        yield (",\n" if index else "\n") + dumps(experiment_json(run, experiment))
+    yield "]}\n"

@@ -29,9 +29,8 @@ def write(runs: list[Run]) -> bytes:
                 body.snapshots.append(snapshot)
         # These refer to a path and a run on this machine, and are ignored when the file is opened.
         invocations = [replace(invocation, target=None, answers_from=None) for invocation in run.invocations]
-        body.runs.append(
-            ReelRun(run.summary(), [positions[id(item)] for item in run.snapshots], invocations, run.unfinished_steps)
-        )
+        timeline = [positions[id(item)] for item in run.snapshots]
+        body.runs.append(ReelRun(run.summary(), timeline, invocations, run.unfinished_steps, run.experiments))
     for ref in with_parts(table, refs_of([*body.runs, *body.snapshots])):
         if ref[0] == "#":
             node = table.nodes[ref]

@@ -18,15 +18,20 @@ from statereel.model.misses import MISS
 from statereel.model.python_source import PythonWriter
 from statereel.model.records import Target
 from statereel.model.replay_report import check_replayable
+from statereel.model.request_changes import STAND_IN_ENDPOINT
+from statereel.model.request_diff import changes_made, diff_text
 from statereel.model.run import Run
 from statereel.project.pyproject_settings import replay_settings
 from statereel.storage import Store
 
 ACCEPT = "STATEREEL_ACCEPT"
 
+_IN_PLACE = "in place of the graph's own model."
+_MODEL_NOTE = re.compile(rf"^(?:The recorded answers .*\n{_IN_PLACE}\n\n)?(?=No model or tool is called)", re.MULTILINE)
+
 _TEST = '''"""Replays the .reel file of the same name against the current code.
 
-No model or tool is called. To accept a change and rewrite the .reel file, run:
+{model}No model or tool is called. To accept a change and rewrite the .reel file, run:
 
     {accept}=1 pytest
 """
@@ -78,6 +83,11 @@ class SavedTest:
         """The test itself, without the lines that find statereel."""
         return self.source.split("\n\n\n")[1]
 
+    def updated(self, earlier: str) -> str:
+        """Returns the source of the same test as it was saved earlier, with today's note on which model answered."""
+        note = next(_MODEL_NOTE.finditer(self.source))[0]
+        return _MODEL_NOTE.sub(lambda _: note, earlier, count=1)
+
     def zipped(self, name: str) -> bytes:
         data = io.BytesIO()
         with zipfile.ZipFile(data, "w") as archive:
@@ -120,8 +130,29 @@ def saved_test(store: Store, id: str, folder: Path, name: str, scrub: ScrubOptio
             "for real."
         )
     function = "test_" + re.sub(r"[^A-Za-z0-9]", "_", path.stem).removeprefix("test_").lower()
-    source = _TEST.format(accept=ACCEPT, function=function, call=call, more=more)
+    model = ""
+    if note := model_note(run):
+        notes.append(note)
+        model = re.sub(r'(["\\])', r"\\\1", note).removesuffix(f" {_IN_PLACE}") + f"\n{_IN_PLACE}\n\n"
+    source = _TEST.format(accept=ACCEPT, function=function, call=call, more=more, model=model)
     return SavedTest(source, call, reel_for_test(run, scrub.mask), notes)
+
+
+def model_note(run: Run) -> str:
+    """Returns a sentence that says which model answered in place of the graph's own, or "" if none did."""
+    used = [item.endpoint for item in run.invocations if item.kind != "attach" and item.endpoint != STAND_IN_ENDPOINT]
+    names = " and ".join(dict.fromkeys(repr(endpoint.model) for endpoint in used if endpoint))
+    return f"The recorded answers came {'' if all(used) else 'partly '}from {names}, {_IN_PLACE}" if names else ""
+
+
+def check_requests_are_the_codes(run: Run) -> None:
+    """Refuses a run whose requests statereel changed, because a test of it would pass on code that lacks the change."""
+    if made := changes_made(run):
+        diffs = "\n\n".join(f"In {change.scope}:\n{diff_text(change.diffs) or change.name}" for change in made)
+        raise Refused(
+            "statereel changed this run's model requests, so a test of it would not show what your code sends."
+            f"\n\n{diffs}\n\nMake the change in your source, record the run again, and save that run as the test."
+        )
 
 
 def _names_to_run_live(run: Run, target: Target) -> list[str]:
@@ -173,6 +204,7 @@ def _would_hold_secrets(what: str) -> Refused:
 
 
 def _check_can_pass(run: Run) -> None:
+    check_requests_are_the_codes(run)
     check_replayable(run, with_models=True)
     if run.status == "running":
         raise Refused(f"Run {run.id} is still running. Save the test when it has ended.")

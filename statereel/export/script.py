@@ -1,5 +1,6 @@
 """Writes a plain LangGraph script that repeats a run: its inputs, edits and continuations, in order.
 
+A run with changed requests or a swapped model is the exception: its script also imports `statereel.scripting`.
 The constants are the script's fixed text. Each of `_HELPERS` is written only if the script calls it.
 """
 
@@ -7,6 +8,7 @@ import hashlib
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
+from textwrap import indent
 from typing import BinaryIO
 
 from statereel.compat.names import START
@@ -15,9 +17,9 @@ from statereel.model.calls import name_of
 from statereel.model.continuation import was_opened
 from statereel.model.graph import TargetInfo
 from statereel.model.messages import calls_of, messages_in
-from statereel.model.python_source import PythonWriter, bracket, store_source
+from statereel.model.python_source import PythonWriter, bracket, changes_source, store_source, swapped_model
 from statereel.model.records import Invocation, Snapshot, Target, Task
-from statereel.model.request_changes import Endpoint
+from statereel.model.request_changes import STAND_IN_ENDPOINT, Endpoint
 from statereel.model.run import Run
 from statereel.project.langgraph_json import Project
 from statereel.project.targets import (
@@ -29,8 +31,18 @@ from statereel.project.targets import (
     project_targets,
 )
 
-_HEAD = '''"""Repeats a recorded run in plain LangGraph, and prints the final state. It calls the graph's real tools."""
+_ABOUT = '''\
+"""Repeats a recorded run in plain LangGraph, and prints the final state. It calls the graph's real tools."""
+'''
 
+_ABOUT_CHANGED = '''"""Repeats a recorded run, and prints the final state. It calls the graph's real tools.
+
+The run did not call its models as the graph's code does: statereel changed the requests, or swapped the model.
+Each `changed = ...` below does the same for the calls that follow it, so this script needs statereel.
+"""
+'''
+
+_HEAD = """
 import asyncio
 import contextlib
 import importlib
@@ -44,7 +56,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import StateGraph
 from langgraph.store.memory import InMemoryStore
 from langgraph.types import Command
-'''
+"""
 
 _SETUP = """
 saver, store, loop, cleanup = InMemorySaver(), InMemoryStore(), asyncio.Runner(), contextlib.AsyncExitStack()
@@ -103,17 +115,25 @@ def prepare(graph):
     return (graph.compile() if isinstance(graph, StateGraph) else graph).copy({"checkpointer": saver})
 
 
-def invoke(input, **options):
-    if is_async:
-        return loop.run(graph.ainvoke(input, config, context=context, **options))
-    return graph.invoke(input, config, context=context, **options)
-
-
 def update_state(where, values, as_node):
     if is_async:
         return loop.run(graph.aupdate_state(where, values, as_node=as_node))
     return graph.update_state(where, values, as_node=as_node)
 ''',
+    "invoke": """
+
+def invoke(input, **options):
+    if is_async:
+        return loop.run(graph.ainvoke(input, config, context=context, **options))
+    return graph.invoke(input, config, context=context, **options)
+""",
+    "invoke_changed": """
+
+def invoke(input, **options):
+    if is_async:
+        return loop.run(changed.ainvoke(graph, input, config, context=context, **options))
+    return changed.invoke(graph, input, config, context=context, **options)
+""",
     "mirror": '''
 
 def mirror(context_keys):
@@ -250,6 +270,13 @@ def write(runs: list[Run]) -> bytes:
                 f"Snapshot {snapshot.index} came from outside the graph ({snapshot.edit.summary}), which a script "
                 "cannot repeat. Export a .reel."
             )
+    for item in run.invocations:
+        # A file must never choose a server or a model to call, not even by way of a script.
+        if item.endpoint and item.endpoint != STAND_IN_ENDPOINT and (item.foreign or item.endpoint.is_uncalled):
+            raise Refused(
+                f"Run {run.id} has answers of the model {item.endpoint.model!r} from a file or a replay, so a script "
+                "may not call that model. Export the script from the original run, or export a .reel."
+            )
     # LangGraph reaches a paused subgraph through its node, so it can reach only the first one that a node calls.
     cuts = [run.snapshots[item.first - 1] for item in run.invocations[1:] if item.kind == "continue"]
     for snapshot in (*cuts, *(snapshot for snapshot in run.snapshots if snapshot.edit)):
@@ -281,6 +308,14 @@ def replay_notice(tasks: Iterable[Task]) -> str:
     return f"The run used {how} answers for {names}. The script calls them for real."
 
 
+def changes_notice(run: Run) -> str:
+    """Returns a sentence about the script of a run whose requests were changed or whose model was swapped, or ""."""
+    models = dict.fromkeys(repr(swap.model) for item in run.invocations if (swap := swapped_model(run, item)))
+    does = ["changes the model requests"] if any(item.request_changes for item in run.invocations) else []
+    does += [f"calls {' and '.join(models)} in place of the graph's own model"] if models else []
+    return f"Like the run, the script {' and '.join(does)}. It imports statereel for that." if does else ""
+
+
 class _Script:
     """Builds the text of the script for one run."""
 
@@ -288,7 +323,8 @@ class _Script:
         self.run = run
         self.source = PythonWriter(run.table, self._id_source)
         self.lines: list[str] = []
-        self.helpers = {"call"}
+        self.is_changed = bool(changes_notice(run))
+        self.helpers = {"call", "invoke_changed" if self.is_changed else "invoke"}
         self.before: Snapshot | None = None
         self.loaded: object = None
         self.settings: list[str] = []
@@ -301,6 +337,8 @@ class _Script:
         for number, invocation in enumerate(run.invocations):
             own = [snapshot for snapshot in run.snapshots if snapshot.invocation == number]
             self._load(invocation)
+            if self.is_changed:
+                self.lines.append(changes_source(self.source, invocation, swapped_model(run, invocation)))
             if invocation.kind != "attach":
                 if notice := replay_notice(self._tasks_of(number, own)):
                     self.lines.append(f"# {notice}")
@@ -308,7 +346,8 @@ class _Script:
             for snapshot in (snapshot for snapshot in own if snapshot.edit):
                 self._edit(snapshot)
         used = "".join(text for name, text in _HELPERS.items() if name in self.helpers)
-        return _HEAD + self.source.imports() + _SETUP + used + "\n\n" + "\n".join(self.lines) + _END
+        about = _ABOUT_CHANGED if self.is_changed else _ABOUT
+        return about + _HEAD + self.source.imports() + _SETUP + used + "\n\n" + "\n".join(self.lines) + _END
 
     def _tasks_of(self, number: int, own: list[Snapshot]) -> list[Task]:
         """Returns the tasks of an invocation, including those of a step that it left unfinished."""
@@ -344,10 +383,19 @@ class _Script:
         if settings != self.settings:
             self.settings = settings
             self.lines += settings
-        if invocation.target and (invocation.target, invocation.endpoint) != self.loaded:
-            self.loaded = invocation.target, invocation.endpoint
-            self.lines += [*_loading_lines(invocation.target, invocation.endpoint, info, self.helpers), ""]
+        for_factory = invocation.endpoint if info.takes_model else None
+        if invocation.target and (invocation.target, for_factory) != self.loaded:
+            self.loaded = invocation.target, for_factory
+            lines = _loading_lines(invocation.target, for_factory, info, self.helpers)
+            if all(swapped_model(self.run, item) for item in self.run.invocations):
+                lines = self._without_own_keys(lines)
+            self.lines += [*lines, ""]
         self.lines += [store_source(self.source, item) for item in invocation.memory]
+
+    def _without_own_keys(self, loading: list[str]) -> list[str]:
+        """Lets the graph be built without the key of its own model, which the run never called."""
+        body = [indent(line, "    ") for line in ("global graph, is_async", *loading)]
+        return ["def build():", *body, "", "", f"{self.source.use('build_without_own_key')}(build)"]
 
     def _settings(self, invocation: Invocation, info: TargetInfo) -> list[str]:
         """Returns the lines that set `context` and `config`, or none if the script's initial values still apply."""
@@ -462,7 +510,11 @@ def _loading_lines(target: Target, endpoint: Endpoint | None, info: TargetInfo, 
     roles, supplies = info.factory or {}, dict(_FACTORY_ARGUMENTS)
     if "runtime" in roles.values():
         helpers.add("server_runtime")
-    if endpoint:
+    if endpoint and endpoint.is_provider:
+        lines.append("from langchain.chat_models import init_chat_model")
+        chosen = {key: value for key, value in vars(endpoint).items() if key != "base_url" and value is not None}
+        supplies["model"] = bracket("init_chat_model(", [f"{key}={value!r}" for key, value in chosen.items()], ")")
+    elif endpoint:
         lines.append("from langchain_openai import ChatOpenAI")
         settings = [f"{key}={value!r}" for key, value in vars(endpoint).items() if value is not None]
         supplies["model"] = bracket("ChatOpenAI(", [*settings, 'api_key=os.environ.get("OPENAI_API_KEY", "none")'], ")")

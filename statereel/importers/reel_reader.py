@@ -18,11 +18,16 @@ from statereel.checks import findings
 from statereel.errors import Refused
 from statereel.model import json_text
 from statereel.model.deltas import length_of
+from statereel.model.json_output import experiment_json
+from statereel.model.model_calls import find_call
 from statereel.model.records import Parent, from_data
-from statereel.model.reel_format import FORMAT, VERSION, ReelBody, ReelNode, checksum, refs_of
+from statereel.model.reel_format import FORMAT, VERSION, ReelBody, ReelNode, checksum, records_in, refs_of
+from statereel.model.request_changes import RequestChange
+from statereel.model.request_diff import changes_made
 from statereel.model.run import Run
 from statereel.model.values import EMPTY_LIST, Node, Ref, Values, as_append, is_string, text_length
 from statereel.storage.store import new_id
+from statereel.view.experiments import experiments_payload
 from statereel.view.run_payload import run_payload
 
 _LONGEST_BLOB = 2 * limits.VALUE_BYTES
@@ -78,12 +83,14 @@ def _runs(body: ReelBody) -> list[Run]:
     table, ids = checked_table(body.nodes), {item.summary.id: new_id() for item in body.runs}
     runs: list[Run] = []
     for item in body.runs:
-        run = Run(**vars(item.summary), unfinished_steps=item.halts, table=table)
+        run = Run(**vars(item.summary), unfinished_steps=item.halts, experiments=item.experiments, table=table)
         run.id, run.tree, run.pristine, run.tally = ids[run.id], next(iter(ids.values())), False, None
         run.parent = run.parent and Parent(ids[run.parent.run], run.parent.at)
         run.created = time.time() + len(runs) * 1e-6
         # A file must never choose code to run, a server to call or a run to take answers from. Only the user does.
         run.invocations = [replace(each, target=None, answers_from=None, foreign=True) for each in item.invocations]
+        for change in records_in([run.invocations, run.experiments], RequestChange):
+            change.endpoint = change.endpoint and change.endpoint.uncalled()
         run.snapshots = [body.snapshots[position].bind(table) for position in item.timeline]
         if run.status == "running":
             run.outcome.status = "stopped"
@@ -97,8 +104,25 @@ def _runs(body: ReelBody) -> list[Run]:
         # Display and check the run once now, so that bad data fails here and not later.
         run_payload(run, [])
         findings(run)
+        changes_made(run)
+        _check_experiments(run)
         runs.append(run)
     return sorted(runs, key=lambda run: run.id != ids[body.first])
+
+
+def _check_experiments(run: Run) -> None:
+    """Validates a run's experiments, and ends those that are marked as running. An invalid one may raise anything."""
+    _require(len({experiment.id for experiment in run.experiments}) == len(run.experiments))
+    for experiment in run.experiments:
+        _require(experiment.variants and 0 <= experiment.at < len(run.snapshots) and experiment.call >= 0)
+        if not run.view_only:  # redaction may have removed the saved messages that implied the call
+            find_call(run, experiment.at, experiment.call)
+        for sample in experiment.samples:
+            _require(0 <= sample.variant < len(experiment.variants))
+        if experiment.status == "running":
+            experiment.status = "stopped"
+        experiment_json(run, experiment)
+    experiments_payload(run, run.experiments)
 
 
 # Validating the value table

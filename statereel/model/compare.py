@@ -8,7 +8,7 @@ import math
 from bisect import bisect
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from difflib import SequenceMatcher
 from functools import lru_cache
 from itertools import accumulate, zip_longest
@@ -25,7 +25,8 @@ from statereel.model.equality import (
     says_the_same,
 )
 from statereel.model.messages import Message, fingerprint, messages_in
-from statereel.model.records import Change, Snapshot, parent_of
+from statereel.model.records import Change, Snapshot, parent_of, to_data
+from statereel.model.request_diff import scope_phrase
 from statereel.model.run import Outline, Run
 from statereel.model.values import Ref, Values
 
@@ -397,14 +398,18 @@ def _paired_positions(
 
 
 def settings_of(side: Side) -> dict[str, Any]:
-    """Returns the settings that are not part of the state: the graph, the context, the config and the model."""
+    """Returns the settings that are not part of the state: the graph, context, config, model and request changes."""
     run = side.run
     invocation = run.invocations[side.snapshot.invocation if side.snapshot else 0]
+    changes = [
+        to_data(replace(change, scope=None)) | {"for": scope_phrase(change)} for change in invocation.request_changes
+    ]
     return {
         "graph": invocation.target.name if invocation.target else run.graph,
         "context": run.view(invocation.context) or {},
         "config": run.view(invocation.config) or {},
         "model": vars(invocation.endpoint) if invocation.endpoint else "the graph's own",
+        "request": changes or "as the code built it",
     }
 
 

@@ -3,19 +3,22 @@
 import keyword
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import ormsgpack
 
 from statereel.compat.names import REMOVE_ALL
 from statereel.compat.packed_classes import ALLOWLIST, BY_KEYWORD, is_harmless
-from statereel.model.records import EditNote, Invocation, Snapshot, StoreAccess
+from statereel.model.records import EditNote, Invocation, Snapshot, StoreAccess, to_data
+from statereel.model.request_changes import STAND_IN_ENDPOINT, Endpoint
 from statereel.model.run import Run
 from statereel.model.values import Ref, Values
 
 _WIDTH = 60
 _MODULES = {
+    "ChangedRequests": "statereel.scripting",
+    "build_without_own_key": "statereel.scripting",
     "Command": "langgraph.types",
     "Overwrite": "langgraph.types",
     "Send": "langgraph.types",
@@ -67,7 +70,7 @@ class PythonWriter:
         self._names: set[str] = set()
 
     def use(self, name: str) -> str:
-        """Notes that a LangGraph or LangChain name must be imported, and returns it."""
+        """Notes that a name from a library must be imported, and returns it."""
         self._names.add(name)
         return name
 
@@ -212,16 +215,29 @@ class PythonWriter:
         return bracket("{", [*parts, f'"id": {self._id("tool_call_id", call.get("id"))}'], "}")
 
 
-def _invoke_source(source: PythonWriter, invocation: Invocation, config: str = "config") -> str:
-    """Returns the `graph.invoke` call that repeats an invocation."""
+def swapped_model(run: Run, invocation: Invocation) -> Endpoint | None:
+    """Returns the model that answered in place of the graph's own, unless a factory was given it as a parameter."""
+    return invocation.endpoint if invocation.endpoint and not run.target_info(invocation).takes_model else None
+
+
+def changes_source(source: PythonWriter, invocation: Invocation, swap: Endpoint | None) -> str:
+    """Returns the statement that sets `changed` to an invocation's request changes, with `swap` as the model."""
+    parts = [source.data(to_data(replace(change, endpoint=None))) for change in invocation.request_changes]
+    settings = {"model": swap.model} | vars(swap) if swap else {}
+    parts += [f"{key}={source.data(value)}" for key, value in settings.items() if value not in (None, "")]
+    return bracket(f"changed = {source.use('ChangedRequests')}(", parts, ")")
+
+
+def _invoke_source(source: PythonWriter, invocation: Invocation, is_changed: bool) -> str:
+    """Returns the `invoke` call that repeats an invocation."""
     given = source.ref(invocation.input) if invocation.input else "None"
-    parts = [f"{source.use('Command')}(resume={given})" if invocation.kind == "resume" else given, config]
+    parts = [f"{source.use('Command')}(resume={given})" if invocation.kind == "resume" else given, "config"]
     if invocation.context:
         parts.append(f"context={source.ref(invocation.context)}")
     if invocation.pause_before:
         nodes = invocation.pause_before
         parts.append(f"interrupt_before={source.data('*' if '*' in nodes else nodes)}")
-    return bracket("graph.invoke(", parts, ")")
+    return bracket("changed.invoke(", ["graph", *parts], ")") if is_changed else bracket("graph.invoke(", parts, ")")
 
 
 def _edit_source(source: PythonWriter, edit: EditNote, context: Ref | None) -> str:
@@ -251,10 +267,22 @@ def store_source(source: PythonWriter, access: StoreAccess) -> str:
 
 
 def invocation_python(run: Run, invocation: Invocation) -> str:
-    """Returns the source, with its imports, that repeats an invocation in plain LangGraph."""
+    """Returns the source, with its imports, that repeats an invocation.
+
+    It is plain LangGraph, unless statereel changed the requests or swapped the model.
+    """
     source = PythonWriter(run.table)
-    notes = ["# This makes real calls where the run used recorded answers"] if invocation.replay else []
-    return source.program(*notes, _invoke_source(source, invocation))
+    lines = ["# This makes real calls where the run used recorded answers"] if invocation.replay else []
+    endpoint, swap = invocation.endpoint, swapped_model(run, invocation)
+    if endpoint and endpoint.is_uncalled:
+        swap = None
+        lines += [f"# Those answers came from the model {endpoint.model!r}"] * (endpoint != STAND_IN_ENDPOINT)
+    elif endpoint and not swap:
+        lines.append(f"# The factory of `graph` was given the model {endpoint.model!r}")
+    is_changed = bool(swap or invocation.request_changes)
+    if is_changed:
+        lines.append(changes_source(source, invocation, swap))
+    return source.program(*lines, _invoke_source(source, invocation, is_changed))
 
 
 def edit_python(run: Run, snapshot: Snapshot) -> str:

@@ -5,12 +5,13 @@ Export uses the walk to collect and redact values, and import uses it to check t
 
 import dataclasses
 import hashlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cache
 from types import UnionType
 from typing import Any, Literal, NamedTuple, Union, get_args, get_origin, get_type_hints
 
+from statereel.model.experiments import Experiment
 from statereel.model.records import Invocation, Snapshot, UnfinishedStep
 from statereel.model.run import RunSummary
 from statereel.model.values import Kind, Ref
@@ -43,6 +44,7 @@ class ReelRun:
     invocations: list[Invocation]
     halts: list[UnfinishedStep] = field(default_factory=list)
     """The run's unfinished steps, under the key that the format gives them."""
+    experiments: list[Experiment] = field(default_factory=list)
 
 
 @dataclass
@@ -134,6 +136,21 @@ def contents_of(records: Iterable[Any]) -> tuple[list[tuple[str | None, Ref]], l
     for record in records:
         map_record(record, note_ref, note_text)
     return refs, texts
+
+
+def records_in(value: Any, kind: Any) -> Iterator[Any]:
+    """Yields each record of this class, or union of classes, at any depth of a record or a list of records."""
+    if isinstance(value, kind):
+        yield value
+    parts: Iterable[Any] = ()
+    if isinstance(value, list | tuple):
+        parts = value
+    elif isinstance(value, dict):
+        parts = value.values()
+    elif dataclasses.is_dataclass(value):
+        parts = (getattr(value, item.name) for item in dataclasses.fields(value))
+    for part in parts:
+        yield from records_in(part, kind)
 
 
 def refs_of(records: Iterable[Any]) -> list[Ref]:

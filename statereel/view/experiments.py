@@ -2,11 +2,13 @@
 
 from typing import TypedDict
 
+from statereel.model.calls import ModelCall
 from statereel.model.experiments import Experiment, ExperimentStatus, Sample
-from statereel.model.model_calls import find_call
+from statereel.model.model_calls import UNKNOWN_MODEL, model_calls_at
 from statereel.model.records import Failure, to_data
 from statereel.model.request_diff import PartDiff, request_diff
 from statereel.model.run import Run
+from statereel.model.values import EMPTY_LIST
 from statereel.view.snapshot_payload import WithValues, values_in
 
 
@@ -39,7 +41,9 @@ def experiments_payload(run: Run, experiments: list[Experiment]) -> ExperimentsP
 
 
 def _sent(run: Run, experiment: Experiment) -> SentExperiment:
-    recorded = find_call(run, experiment.at, experiment.call).call
+    calls = model_calls_at(run, experiment.at)
+    # A redacted export may lack the saved messages that implied the call.
+    recorded = calls[experiment.call].call if experiment.call < len(calls) else ModelCall(UNKNOWN_MODEL, EMPTY_LIST)
     return {
         "id": experiment.id,
         "kind": experiment.kind,

@@ -19,7 +19,7 @@ from statereel.export.redaction.contents import (
     is_vector,
     without_body,
 )
-from statereel.export.redaction.copies import KEY_WINDOW, PROSE_WINDOW, REACH, Copies
+from statereel.export.redaction.copies import KEY_WINDOW, PROSE_WINDOW, REACH, Copies, Fragments
 from statereel.export.redaction.secret_patterns import MASK, Span, is_named_secret, is_word, secret_spans
 from statereel.export.redaction.secret_search import Redacted
 from statereel.model.deltas import length_of, patch_list
@@ -58,8 +58,10 @@ class Hider:
         """The hash of each text in which a copy of a redacted value was found."""
         self._secrets = Copies(secrets - self.words, KEY_WINDOW)
         self._copies = Copies(redacted.texts, PROSE_WINDOW, redacted.excerpts, redacted.numbers)
+        self._fragments = {MASK: Fragments(secrets), COPY: Fragments([*redacted.texts, *redacted.excerpts])}
         self._vector_items = redacted.vector_items
         self._floats = {float(text) for text in (*secrets, *redacted.texts) if _FLOAT.fullmatch(text)}
+        self._names = names
         self._short = {name: name for name in names}
         self._long = RecentTexts[list[_HiddenRange]]()
 
@@ -73,6 +75,13 @@ class Hider:
         hidden = self._hidden_after_patch(text, *like) if like else self.hidden_in(text)
         self._long.keep(text, hidden)
         return _with_marks(text, hidden)
+
+    def quotation(self, text: str) -> str:
+        """Like `text`, for a text that may have been cut out of another at any character."""
+        if text in self._names:
+            return text
+        cut = [_HiddenRange(*span, mark) for mark, known in self._fragments.items() for span in known.spans(text)]
+        return _with_marks(text, _merged([*self.hidden_in(text), *cut]))
 
     def scalar(self, value: Any, key: str | None) -> Any:
         """Returns a cleaned string or number. `key` is the name that it is stored under."""

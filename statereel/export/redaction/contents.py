@@ -21,6 +21,8 @@ from statereel.model import deltas
 from statereel.model.calls import Call, HttpCall, ModelCall
 from statereel.model.deltas import common_length
 from statereel.model.records import Snapshot, Task
+from statereel.model.reel_format import records_in
+from statereel.model.request_changes import RequestChange
 from statereel.model.run import Run
 from statereel.model.values import EMPTY_LIST, Ref, Values, as_append
 
@@ -60,11 +62,16 @@ def tasks_of(runs: list[Run]) -> list[Task]:
 
 
 def calls_in(runs: list[Run]) -> list[Call]:
-    """Returns the calls that tasks made, and those that a miss refers to."""
+    """Returns the calls that tasks made, and those that a miss or an experiment holds."""
     calls: list[Call | None] = [call for task in tasks_of(runs) for call in task.all_calls]
     for miss in (unfinished.miss for run in runs for unfinished in run.unfinished_steps if unfinished.miss):
         calls += [miss.wanted, miss.nearest, *(choice.call for choice in miss.decided)]
-    return list(filter(None, calls))
+    return [*filter(None, calls), *records_in([run.experiments for run in runs], Call)]
+
+
+def changes_in(runs: list[Run]) -> list[RequestChange]:
+    """Returns the request changes of the runs' invocations and experiments."""
+    return list(records_in([(run.invocations, run.experiments) for run in runs], RequestChange))
 
 
 def with_parts(table: Values, roots: Iterable[Ref], beyond: Container[Ref] = (), bases: bool = True) -> list[Ref]:

@@ -7,6 +7,7 @@ from base64 import b64decode
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Collection, Iterable, Iterator
 from decimal import Decimal
+from functools import cached_property
 from urllib.parse import quote
 
 from statereel.export.redaction.secret_patterns import Span
@@ -98,6 +99,33 @@ class Copies:
             for start, end in self._numbers.spans(reading.text):
                 if _is_edge(reading.text, start) and _is_edge(reading.text, end):
                     yield reading.original(start, end)
+
+
+class Fragments:
+    """Finds what is left of given texts in a quotation, which may begin or end in the middle of one."""
+
+    def __init__(self, texts: Collection[str]) -> None:
+        self._texts = texts
+
+    @cached_property
+    def _joined(self) -> str:
+        return _lower("\0".join(["", *self._texts, ""]))
+
+    def spans(self, quotation: str) -> Iterator[Span]:
+        """Yields all of a quotation that lies inside a text, and otherwise its ends where they overlap one."""
+        text = _lower(quotation.strip())
+        start = len(quotation) - len(quotation.lstrip())
+        end = start + len(text)
+        if len(text) < _SHORTEST_CUT:
+            return
+        if text in self._joined:
+            yield start, end
+            return
+        for length in range(_SHORTEST_CUT, min(len(text), PROSE_WINDOW)):  # `Copies` finds any longer piece
+            if text[:length] + "\0" in self._joined:
+                yield start, start + length
+            if "\0" + text[-length:] in self._joined:
+                yield end - length, end
 
 
 def _words_of(text: str) -> str:

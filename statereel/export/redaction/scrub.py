@@ -10,6 +10,7 @@ from statereel.export.redaction.contents import (
     LEFT_OUT,
     binary_messages,
     calls_in,
+    changes_in,
     snapshots_of,
     tasks_of,
     unfinished_writes,
@@ -27,10 +28,12 @@ from statereel.export.redaction.secret_search import (
 )
 from statereel.export.redaction.verification import leftovers, listed, listed_places
 from statereel.model.calls import HttpCall, ModelCall, ToolRun
+from statereel.model.experiments import Variant
 from statereel.model.graph import TargetInfo
 from statereel.model.misses import MISS, miss_failure
 from statereel.model.records import Change, Invocation, Snapshot, from_data, to_data
-from statereel.model.reel_format import map_record
+from statereel.model.reel_format import map_record, records_in
+from statereel.model.request_changes import RequestChange
 from statereel.model.run import Run
 from statereel.model.values import Ref
 
@@ -121,6 +124,8 @@ class _Scrubber:
         self.values = Cleaner(self.old, self.hider, self.fields, redacted.whole, self.binary)
         self.new, self.text, self._removed = self.values.new, self.hider.text, self.values.removed
         self._pieces = cleaned_pieces(runs, self.hider, self.fields)
+        self._addresses = _addresses_in(runs)
+        self._quotation = cache(self.hider.quotation)
         self._info = cache(self._cleaned_info)  # every snapshot of a called graph refers to it
 
     def _was_altered(self, refs: list[Ref | None]) -> bool:
@@ -128,6 +133,15 @@ class _Scrubber:
 
     def _record(self, record: Any) -> Any:
         return map_record(record, self.values.ref, self.text)
+
+    def _quoting(self, record: Any) -> Any:
+        """Cleans request changes and experiments. Any of their texts may be a piece of a request or of a reply."""
+        made = map_record(
+            record, self.values.ref, lambda text: self.text(text) if text in self._addresses else self._quotation(text)
+        )
+        for old, new in zip(records_in(record, RequestChange), records_in(made, RequestChange), strict=True):
+            new.params = self.values.data(old.params)
+        return made
 
     def _change(self, change: Change) -> Change:
         if change.field not in self.fields:
@@ -171,7 +185,10 @@ class _Scrubber:
         return self._was_altered(changed)
 
     def _cause(self, run: Run, made: Run) -> str:
-        """Returns a safe description of a branch. The original may quote its edit, answer or prompt."""
+        """Returns a safe description of a branch. The original may quote its edit, answer, prompt or change."""
+        own = [at for at, item in enumerate(run.invocations) if run.parent is None or item.first > run.parent.at]
+        if run.cause and any(run.invocations[at].request_changes != made.invocations[at].request_changes for at in own):
+            return "changed the request"
         if run.parent is None:
             # Its parent was deleted, so it is not known where the branch began.
             is_unsure = run.cause and any(self._may_quote(item) for item in run.snapshots if item.edit)
@@ -202,7 +219,8 @@ class _Scrubber:
         return self.new.add_json(to_data(self._record(info)))
 
     def _invocation(self, invocation: Invocation) -> Invocation:
-        made: Invocation = self._record(replace(invocation, info="=null", target=None))
+        made: Invocation = self._record(replace(invocation, info="=null", target=None, request_changes=[]))
+        made.request_changes = self._quoting(invocation.request_changes)
         made.info = self._info(invocation.info)
         if invocation.target:  # a script needs its path as it is
             made.target = replace(invocation.target, name=self.text(invocation.target.name))
@@ -216,10 +234,22 @@ class _Scrubber:
             self._record(replace(unfinished, steps=[replace(step, saved=[]) for step in unfinished.steps]))
             for unfinished in run.unfinished_steps
         ]
+        made.experiments = self._quoting(run.experiments)
+        for old, new in zip(records_in(run.experiments, Variant), records_in(made.experiments, Variant), strict=True):
+            if old.change != new.change:  # it may be named after its change
+                new.name = "changed"
         made.cause = self._cause(run, made)
         _rewrite_miss_messages(made)
         _drop_what_only_replay_needs(made)
         return made
+
+
+def _addresses_in(runs: list[Run]) -> set[str]:
+    """Returns the texts by which changes and experiments refer to things. They quote nothing."""
+    found = {"original", "changed", *(experiment.id for run in runs for experiment in run.experiments)}
+    for change in changes_in(runs):
+        found.update(change.drop_messages, change.drop_tools, (rewrite.part for rewrite in change.rewrites))
+    return found
 
 
 def _rewrite_miss_messages(run: Run) -> None:

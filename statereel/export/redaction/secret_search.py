@@ -14,6 +14,7 @@ from statereel.export.redaction.contents import (
     EarlierDicts,
     Excerpt,
     LeafReader,
+    changes_in,
     hidden_texts,
     is_vector,
     snapshots_of,
@@ -32,7 +33,7 @@ from statereel.export.redaction.secret_patterns import (
 )
 from statereel.model.graph import GraphInfo
 from statereel.model.messages import calls_of
-from statereel.model.reel_format import contents_of
+from statereel.model.reel_format import contents_of, refs_of
 from statereel.model.run import Run
 from statereel.model.values import Ref, Values
 
@@ -78,7 +79,9 @@ class Redacted:
 def find_secrets(runs: list[Run]) -> Secrets:
     """Searches everything that the runs hold for keys and passwords."""
     table = runs[0].table
-    heads = [record for run in runs for record in (run.summary(), *run.invocations, *run.unfinished_steps)]
+    heads = [
+        record for run in runs for record in (run.summary(), *run.invocations, *run.unfinished_steps, *run.experiments)
+    ]
     named, texts = contents_of([*snapshots_of(runs), *heads])
     refs = with_parts(table, (ref for _, ref in named))  # with bases, which an export holds unless it is cleaned
     leaves = list(filter(table.is_leaf, refs))
@@ -90,7 +93,7 @@ def find_secrets(runs: list[Run]) -> Secrets:
     def all_texts() -> Iterator[str]:
         yield from texts
         yield from hidden_texts(runs)
-        for value in chain(defaults, _values_with_text(table, leaves)):
+        for value in chain(defaults, (change.params for change in changes_in(runs)), _values_with_text(table, leaves)):
             found.update(named_secrets(value))
             yield from texts_in(value)
 
@@ -161,6 +164,9 @@ def find_redacted(runs: list[Run], fields: list[str]) -> Redacted:
     table, found = runs[0].table, Redacted()
     values = dict.fromkeys(ref for name, ref in _field_values(runs) if name in fields)
     parts = with_parts(table, values, bases=False)
+    if any(table.kind(ref) == "message" for ref in parts):  # a reply that was only tried is part of that conversation
+        tried = refs_of(experiment.samples for run in runs for experiment in run.experiments)
+        parts += [ref for ref in with_parts(table, tried, set(parts), bases=False) if table.kind(ref) == "message"]
     key_refs = set(with_parts(table, [table.parsed(ref)[0] for ref in parts if table.kind(ref) == "dict"], bases=False))
     contents = {(table.view(ref), True) for ref in key_refs if table.is_leaf(ref)}
     leaves = [ref for ref in parts if table.is_leaf(ref) and (ref in values or ref not in key_refs)]

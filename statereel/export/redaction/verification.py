@@ -107,7 +107,8 @@ def _places(runs: list[Run]) -> Iterator[tuple[str, str, Any]]:
         yield "a validation error", at, list(snapshot.invalid.values())
     for run in runs:
         for item in run.invocations:
-            yield "an input, context or config", "", replace(item, info="=null", target=None)
+            yield "an input, context or config", "", replace(item, info="=null", target=None, request_changes=[])
+            yield "a change to the model requests", "", item.request_changes
             yield (
                 "the path of the graph",
                 "",
@@ -118,6 +119,12 @@ def _places(runs: list[Run]) -> Iterator[tuple[str, str, Any]]:
             reasons = [list(step.invalid.values()) for step in unfinished.steps]
             yield "an error or an unfinished step", "", [unfinished.error, unfinished.interrupts, tasks, reasons]
             yield "a call that had no recorded answer", "", unfinished.miss and replace(unfinished.miss, node="")
+        for experiment in run.experiments:
+            yield (
+                "a request that was sent again, or its reply",
+                f" at snapshot {experiment.at}",
+                replace(experiment, id=""),
+            )
         yield "the run's output", "", run.outcome
         yield "the run's name, thread, prompt or notes", "", [run.name, run.cause, run.thread, run.prompt, run.notes]
         yield "the name of the graph, a node or a field", "", [run.graph, *_names(run)]
