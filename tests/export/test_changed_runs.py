@@ -291,3 +291,40 @@ def test_the_snippet_and_the_settings_show_a_change_and_a_swap(recorded, provide
 def test_a_mistyped_change_is_refused(change):
     with pytest.raises(Refused, match="change"):
         ChangedRequests(change)
+
+
+NESTED = """
+from langchain_openai import ChatOpenAI
+from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.types import Send
+
+model = ChatOpenAI(model="own", base_url={url!r}, api_key="none")
+
+def talk(state):
+    return {{"messages": [model.invoke([("system", "Be brief."), *state["messages"]])]}}
+
+inner = StateGraph(MessagesState).add_node(talk).add_edge(START, "talk").compile()
+graph = StateGraph(MessagesState).add_node("worker", inner).add_conditional_edges(
+    START, lambda state: [Send("worker", {{"messages": [("user", name)]}}) for name in "ab"]
+).compile()
+"""
+
+
+def test_a_script_changes_only_one_of_two_parallel_subgraph_calls(provider, tmp_path):
+    (path := tmp_path / "nested_agent.py").write_text(NESTED.format(url=f"{provider.url}/v1"))
+    run = statereel.run(f"{path}:graph", {"messages": []})
+    at = next(snapshot.index for snapshot in run.snapshots if snapshot.calls and snapshot.sends == [1])
+    branch = run.invoke(at=at, call=0, rewrite=("brief", "wordy"))
+    taken(provider)
+    run_script(branch, tmp_path)
+    sent = sorted([message["content"] for message in messages] for _, messages in taken(provider))
+    assert sent == [["Be brief.", "a"], ["Be wordy.", "b"]]
+
+
+def test_a_script_gives_a_factory_the_providers_model(provider, tmp_path, monkeypatch):
+    monkeypatch.setenv("OPENAI_BASE_URL", f"{provider.url}/v1")
+    monkeypatch.setenv("OPENAI_API_KEY", "none")
+    statereel.run("calculator", model="openai:named").export(path := tmp_path / "again.py")
+    sent = taken(provider)
+    subprocess.run([sys.executable, path], check=True, capture_output=True)
+    assert taken(provider) == sent != []
