@@ -3,7 +3,7 @@ import { fill } from "./core/dom.js";
 import { Player } from "./core/player.js";
 
 /** @typedef {{payload: import("./types.js").Payload, checked: import("./core/host.js").Checked,
- *   parts: import("./types.js").RunParts}} Exported */
+ *   parts: import("./types.js").RunParts, experiments: import("./types.js").SentExperiment[]}} Exported */
 
 /** Creates the player, and opens the run and snapshot that the URL's fragment names.
  * @param {HTMLElement} parent
@@ -13,6 +13,10 @@ export default async function mount(parent, { first, runs, nodes }) {
     load: async (run) => ({ ...runs[run].payload, nodes }),
     findings: async (run) => runs[run].checked,
     part: async (run, name) => runs[run].parts[name],
+    experiments: async (run, at, call) => ({
+      experiments: runs[run].experiments.filter((item) => item.at === at && item.call === call),
+      nodes,
+    }),
     address: (run, at) => `#at=${at}${run === first ? "" : `&run=${run}`}`,
   });
   const follow = () => {

@@ -187,6 +187,12 @@
  */
 
 /**
+ * @typedef {object} ExperimentsPayload
+ * @property {Record<Ref, [string, string, string, Ref | null] | [string, string, string, Ref | null, Array<string | [number, number]>]>} nodes
+ * @property {Array<SentExperiment>} experiments
+ */
+
+/**
  * @typedef {object} Failure
  * @property {string} type
  * @property {string} message
@@ -468,6 +474,13 @@
  */
 
 /**
+ * @typedef {object} PartDiff
+ * @property {string} part
+ * @property {string} title
+ * @property {Array<string>} lines
+ */
+
+/**
  * @typedef {object} PathChange
  * @property {string} path
  * @property {string} [before]
@@ -574,6 +587,15 @@
  */
 
 /**
+ * @typedef {object} Sample
+ * @property {number} [variant]
+ * @property {Ref} [reply]
+ * @property {Failure} [error]
+ * @property {Record<string, number>} [usage]
+ * @property {number} [ms]
+ */
+
+/**
  * @typedef {object} ScrubberData
  * @property {FrameSubject} subject
  * @property {Array<FrameSlider>} sliders
@@ -605,6 +627,18 @@
  * @property {"person" | "command" | "fork" | "unseen"} origin
  * @property {string} routing
  * @property {string} python
+ */
+
+/**
+ * @typedef {object} SentExperiment
+ * @property {string} id
+ * @property {string} kind
+ * @property {number} at
+ * @property {number} call
+ * @property {"running" | "done" | "failed" | "stopped"} status
+ * @property {Failure | null} error
+ * @property {Array<SentVariant>} variants
+ * @property {Array<Sample>} samples
  */
 
 /**
@@ -658,6 +692,13 @@
  * @property {boolean} asksAgain
  * @property {Array<string>} notRunAgain
  * @property {Rerun | null} rerun
+ */
+
+/**
+ * @typedef {object} SentVariant
+ * @property {string} name
+ * @property {string} model
+ * @property {Array<PartDiff>} diff
  */
 
 /**

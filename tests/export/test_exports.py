@@ -48,7 +48,7 @@ def test_a_reel_never_supplies_an_endpoint(cli, server, tmp_path):
     cli("export", cli("run", "calculator", *server.flags)["id"], "--to", tmp_path / "a.reel")
     [run], calls = cli("open", tmp_path / "a.reel"), len(server.requests)
     assert said(cli("continue", run["id"], "--at", 2, "--graph", "calculator")["output"])[-1] == "12 plus 8 is 20."
-    assert "both --base-url and --model" in cli.refusal(
+    assert "cannot tell the provider" in cli.refusal(
         "continue", run["id"], "--at", 2, "--graph", "calculator", "--model", "x"
     )
     assert len(server.requests) == calls

@@ -13,6 +13,7 @@
  * @property {(run: string, indexes: number[], cacheToken: string) => Promise<import("../types.js").Batch>} [snapshots]
  * @property {(run: string) => Promise<Checked>} findings
  * @property {<Name extends keyof RunParts>(run: string, name: Name) => Promise<RunParts[Name]>} part
+ * @property {(run: string, at: number, call: number) => Promise<import("../types.js").ExperimentsPayload>} [experiments]
  * @property {(run: string, at: number) => string} address
  * @property {() => string} [addressEnding] a suffix for the page's own URL, which a shared link leaves out
  * @property {(run: string) => Promise<import("../types.js").Outcomes | null>} [outcomes]
