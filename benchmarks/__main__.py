@@ -7,7 +7,7 @@ import tempfile
 from importlib.metadata import version
 from pathlib import Path
 
-from benchmarks import checking, playing, recording, replaying, sending, service, viewer, waiting
+from benchmarks import checking, playing, recording, replaying, requesting, sending, service, viewer, waiting
 
 PARTS = {
     "recording": recording.measure,
@@ -17,6 +17,7 @@ PARTS = {
     "checking": checking.measure,
     "service": service.measure,
     "playing": playing.measure,
+    "requesting": requesting.measure,
     "waiting": waiting.measure,
     "viewer": viewer.measure,
 }

@@ -4,7 +4,7 @@ import random
 import statistics
 from collections.abc import Callable
 
-from playwright.sync_api import Page
+from playwright.sync_api import Locator, Page
 
 SAMPLES = 100
 # A message posted from an animation frame is delivered once that frame has been painted. Frames in which the page
@@ -21,6 +21,13 @@ _LISTEN = """type => addEventListener(type, (event) => {
 
 def next_frame(page: Page) -> None:
     page.evaluate("new Promise((done) => requestAnimationFrame(() => setTimeout(done)))")
+
+
+def click_time(page: Page, control: Locator) -> float:
+    """Milliseconds from one click until its effect is painted."""
+    page.evaluate(_LISTEN, "click")
+    control.click()
+    return float(page.evaluate("painted"))
 
 
 def paint_times(

@@ -70,7 +70,7 @@ def _step_times(page: Page, last: int) -> list[float]:
     return paint_times(page, "keydown", step, _CURSOR)
 
 
-def _copies(run: statereel.Run, count: int) -> list[str]:
+def copies_of(run: statereel.Run, count: int) -> list[str]:
     with Store() as store:
         copies = [replace(store.load(run.id), id=new_id()) for _ in range(count)]
         for copy in copies:
@@ -81,7 +81,7 @@ def _copies(run: statereel.Run, count: int) -> list[str]:
 def play(browser: Browser, graph: Any, given: dict[str, Any]) -> Played:
     """Each open is of a copy that the app has not read before."""
     run = statereel.run(graph, given, max_steps=10_000)
-    runs, last = _copies(run, OPENS), run.length - 1
+    runs, last = copies_of(run, OPENS), run.length - 1
     with serving(home()) as app, browser.new_context(viewport=VIEWPORT) as context:
         page, opens = context.new_page(), []
         warm_up(page, app.url)

@@ -252,6 +252,27 @@ class Run(StoredRun):
         with Store() as store:
             return checks.findings(self, store)
 
+    def request(self, *, at: int | None = None, call: int | None = None, part: str | None = None) -> dict[str, Any]:
+        """Returns what a model was sent, part by part, as `statereel request --json` prints it. Nothing is run.
+
+        Args:
+            at: The index of the snapshot whose `calls` hold the model call. By default the last that has one.
+            call: Which of that step's model calls, from 0. By default the last.
+            part: Return one part with its content: "system", "tool:NAME", a message's id, "parameters" or "reply".
+
+        Raises:
+            Refused: There is no such model call, or no such part.
+        """
+        from statereel.view.request_json import request_json
+
+        return request_json(self, at, call, part)
+
+    def request_sizes(self) -> list[dict[str, Any]]:
+        """Returns the size of each model call's request, as `statereel request --sizes --json` prints it."""
+        from statereel.view.request_sizes import request_sizes
+
+        return [dict(size) for size in request_sizes(self)]
+
     def _cursor(self, at: int | None, graph: Any) -> tuple[Cursor, Any]:
         target, graph_object = _split(self.attached if graph is None else graph)
         return Cursor(self.id, self.at(at).index, target), graph_object

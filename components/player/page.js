@@ -3,7 +3,8 @@ import { fill } from "./core/dom.js";
 import { Player } from "./core/player.js";
 
 /** @typedef {{payload: import("./types.js").Payload, checked: import("./core/host.js").Checked,
- *   parts: import("./types.js").RunParts, experiments: import("./types.js").SentExperiment[]}} Exported */
+ *   parts: import("./types.js").RunParts, experiments: import("./types.js").SentExperiment[],
+ *   requests: import("./types.js").AllRequests}} Exported */
 
 /** Creates the player, and opens the run and snapshot that the URL's fragment names.
  * @param {HTMLElement} parent
@@ -17,6 +18,9 @@ export default async function mount(parent, { first, runs, nodes }) {
       experiments: runs[run].experiments.filter((item) => item.at === at && item.call === call),
       nodes,
     }),
+    request: async (run) => ({ requests: runs[run].requests, nodes: {} }),
+    requestSources: async (run) => runs[run].requests.sources,
+    requestSizes: async (run) => runs[run].requests.sizes,
     address: (run, at) => `#at=${at}${run === first ? "" : `&run=${run}`}`,
   });
   const follow = () => {

@@ -1,6 +1,15 @@
 // Made from the types in statereel/view by `python -m tests.support.jsdoc`. Do not edit it.
 
 /**
+ * @typedef {object} AllRequests
+ * @property {Record<string, SentRequest>} calls
+ * @property {Array<SentPart>} parts
+ * @property {Record<Ref, [string, string, string, Ref | null]>} lists
+ * @property {Array<RequestSize>} sizes
+ * @property {Record<number, Array<PromptSource>>} sources
+ */
+
+/**
  * @typedef {object} Attempt
  * @property {number} [ms]
  * @property {string} [error]
@@ -238,6 +247,17 @@
  */
 
 /**
+ * @typedef {object} FirstDifference
+ * @property {number} at
+ * @property {number} call
+ * @property {"same" | "extended" | "changed" | "added" | "removed"} how
+ * @property {string | null} part
+ * @property {string} summary
+ * @property {string} before
+ * @property {string} after
+ */
+
+/**
  * @typedef {object} FormField
  * @property {string} name
  * @property {"text" | "integer" | "number" | "boolean" | "choice" | "messages" | "json"} [kind]
@@ -331,6 +351,7 @@
  * @property {number} at
  * @property {number} before
  * @property {number} after
+ * @property {RequestCut} [request]
  */
 
 /**
@@ -421,6 +442,13 @@
  */
 
 /**
+ * @typedef {object} OneRequest
+ * @property {Record<Ref, [string, string, string, Ref | null] | [string, string, string, Ref | null, Array<string | [number, number]>]>} nodes
+ * @property {Requests} requests
+ * @property {string} [cacheToken]
+ */
+
+/**
  * @typedef {object} Outcome
  * @property {"running" | "done" | "paused" | "failed" | "stopped"} [status]
  * @property {Ref} [output]
@@ -506,6 +534,15 @@
  */
 
 /**
+ * @typedef {object} PromptSource
+ * @property {number} text
+ * @property {number} start
+ * @property {number} end
+ * @property {string} file
+ * @property {number} line
+ */
+
+/**
  * @typedef {object} Question
  * @property {string} id
  * @property {Ref} value
@@ -559,6 +596,34 @@
  */
 
 /** @typedef {"tools" | "models" | "all"} ReplayMode */
+
+/**
+ * @typedef {object} RequestCut
+ * @property {number} dropped
+ * @property {number} shortened
+ * @property {number} repeats
+ */
+
+/**
+ * @typedef {object} RequestSize
+ * @property {number} at
+ * @property {number} call
+ * @property {string} node
+ * @property {number} tokens
+ * @property {boolean} counted
+ * @property {number} system
+ * @property {number} tools
+ * @property {number} messages
+ * @property {number} unknown
+ * @property {number | null} cached
+ */
+
+/**
+ * @typedef {object} Requests
+ * @property {Record<string, SentRequest>} calls
+ * @property {Array<SentPart>} parts
+ * @property {Record<Ref, [string, string, string, Ref | null]>} lists
+ */
 
 /**
  * @typedef {object} Rerun
@@ -680,6 +745,22 @@
  */
 
 /**
+ * @typedef {object} SentPart
+ * @property {"system" | "tool" | "message"} kind
+ * @property {string} name
+ * @property {Ref} ref
+ * @property {number} estimate
+ * @property {Array<Array<string | number>>} texts
+ * @property {number} [position]
+ * @property {"added" | "shortened" | "changed" | "left out"} [mark]
+ * @property {Ref} [origin]
+ * @property {number} [at]
+ * @property {string} [node]
+ * @property {string} [field]
+ * @property {boolean} [isEdited]
+ */
+
+/**
  * @typedef {object} SentPreview
  * @property {Record<Ref, [string, string, string, Ref | null] | [string, string, string, Ref | null, Array<string | [number, number]>]>} nodes
  * @property {Snapshot} snapshot
@@ -692,6 +773,18 @@
  * @property {boolean} asksAgain
  * @property {Array<string>} notRunAgain
  * @property {Rerun | null} rerun
+ */
+
+/**
+ * @typedef {object} SentRequest
+ * @property {RequestSize} size
+ * @property {string} model
+ * @property {Ref} parts
+ * @property {Ref} leftOut
+ * @property {FirstDifference | null} difference
+ * @property {Array<PartDiff>} changes
+ * @property {string} [implied]
+ * @property {Ref} [reply]
  */
 
 /**
@@ -724,6 +817,7 @@
  * @property {Array<string>} [departures]
  * @property {Record<string, Array<Unpaired>>} [unpaired]
  * @property {Record<string, string>} [sizes]
+ * @property {boolean} [impliesRequest]
  */
 
 /**

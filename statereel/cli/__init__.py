@@ -12,6 +12,7 @@ from statereel.cli import (
     experiment_commands,
     graph_commands,
     record_command,
+    request_command,
     run_commands,
     serve_command,
 )
@@ -37,6 +38,7 @@ app.command(context_settings={"allow_interspersed_args": False})(record_command.
 app.command()(run_commands.runs)
 app.command()(run_commands.show)
 app.command()(run_commands.diff)
+app.command()(request_command.request)
 app.command()(check_command.check)
 app.command("open")(run_commands.open_source)
 app.command()(run_commands.export)

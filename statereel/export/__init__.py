@@ -11,6 +11,7 @@ from statereel.export.redaction.contents import tasks_of
 from statereel.export.redaction.scrub import ScrubOptions, scrubbed
 from statereel.model.records import Target
 from statereel.model.run import Run
+from statereel.project.prompt_sources import project_of
 from statereel.storage import Store
 
 __all__ = ["FORMATS", "Export", "ScrubOptions", "render"]
@@ -77,6 +78,7 @@ def render(store: Store, id: str, suffix: str, scrub: ScrubOptions, target: Targ
         for experiment in run.experiments:
             if experiment.status == "running":  # no more of it will reach the file
                 experiment.status = "stopped"
+    project = None if scrub.texts else project_of(runs[0])  # a text to remove may be in the name of a file
     for invocation in runs[0].invocations:
         invocation.target = target or invocation.target
     if suffix != ".py":  # only a script says where the graph is
@@ -98,5 +100,5 @@ def render(store: Store, id: str, suffix: str, scrub: ScrubOptions, target: Targ
         )
     if suffix == ".py":
         clean.done += filter(None, [script.replay_notice(tasks_of(clean.runs)), script.changes_notice(clean.runs[0])])
-    content = FORMATS[suffix].write(clean.runs)
+    content = html_page.write(clean.runs, project) if suffix == ".html" else FORMATS[suffix].write(clean.runs)
     return Export([content] if isinstance(content, bytes) else content, clean.done, clean.warnings)

@@ -13,6 +13,8 @@ from statereel.model.run import Run
 from statereel.model.values import Ref
 from statereel.project.app_options import player_css, ui_folder
 from statereel.view.experiments import experiments_payload
+from statereel.project.prompt_sources import ProjectFiles
+from statereel.view.request_payload import all_requests
 from statereel.view.run_payload import PARTS, AlreadySent, run_payload
 
 _IMPORT = re.compile(r'from "(\.[\w./-]+)\.js"')
@@ -78,7 +80,8 @@ def _packed(value: Any) -> str:
     return b64encode(gzip.compress(dumps(value).encode(), 6, mtime=0)).decode()
 
 
-def write(runs: list[Run]) -> bytes:
+def write(runs: list[Run], project: ProjectFiles | None = None) -> bytes:
+    """Returns the page. With `project`, prompts name the lines that they come from, by relative paths."""
     data: dict[str, Any] = {"first": runs[0].id, "runs": {}, "nodes": {}}
     written: set[Ref] = set()
     for run in runs:
@@ -92,6 +95,7 @@ def write(runs: list[Run]) -> bytes:
             "experiments": tried["experiments"],
             "checked": checks.for_player(run),
             "parts": {name: part(run) for name, part in PARTS.items()},
+            "requests": all_requests(run, project),
         }
     return _PAGE.format(
         title=html.escape(runs[0].graph),

@@ -12,6 +12,7 @@ from statereel.model.calls import ModelCall
 from statereel.model.records import Invocation, Snapshot, Task
 from statereel.model.request_changes import Scope
 from statereel.model.run import Run, TaskPlace
+from statereel.model.values import Ref
 
 UNKNOWN_MODEL = "unknown"
 
@@ -32,6 +33,11 @@ class FoundCall:
     @property
     def node(self) -> str:
         return self.task.node if self.task else "".join(self.snapshot.nodes[:1])
+
+    @property
+    def label(self) -> str:
+        """The subgraph path and the node, such as "researcher › model"."""
+        return " › ".join([*self.snapshot.path, self.node] if self.task else self.snapshot.path) or "saved messages"
 
     def starts_at(self, run: Run) -> int:
         """Returns the index of the snapshot to continue from in order to make this call again."""
@@ -78,17 +84,27 @@ def model_calls_at(run: Run, at: int, pending: dict[int, list[Task]] | None = No
     ]
 
 
-def _implied(run: Run, snapshot: Snapshot) -> Iterator[ModelCall]:
-    """Yields the request that a saved conversation stands for: its messages, without a last one that is the reply."""
+def implied_history(run: Run, snapshot: Snapshot) -> Ref | None:
+    """Returns the saved messages that imply a request at this snapshot, if there are any."""
+    if run.invocations[snapshot.invocation].kind != "open":
+        return None
     table = run.table
     lists = {name: ref for name, ref in snapshot.state.items() if table.is_messages(ref) and table.length(ref)}
     ref = lists.get("messages") or next(iter(lists.values()), None)
+    is_only_a_reply = ref and table.length(ref) == 1 and table.parsed(table.items(ref)[0]).get("type") == "ai"
+    return None if is_only_a_reply else ref
+
+
+def _implied(run: Run, snapshot: Snapshot) -> Iterator[ModelCall]:
+    """Yields the request that a saved conversation stands for: its messages, without a last one that is the reply."""
+    table = run.table
+    ref = implied_history(run, snapshot)
     if ref is None:
         return
     *earlier, last = table.items(ref)
     if table.parsed(last).get("type") != "ai":
         yield ModelCall(UNKNOWN_MODEL, ref)
-    elif earlier:
+    else:
         reply = table.parsed(last)
         about, usage = reply.get("response_metadata") or {}, reply.get("usage_metadata") or {}
         yield ModelCall(

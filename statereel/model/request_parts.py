@@ -18,6 +18,8 @@ from statereel.model.values import Values
 SYSTEM = "system"
 TOOL_PREFIX = "tool:"
 TextChange = Callable[[str], str]
+TextPath = list[str | int]
+"""The keys and positions that lead to a text inside a message or a tool."""
 
 
 @dataclass
@@ -47,10 +49,11 @@ def is_system(message: Message) -> bool:
 def message_names(messages: list[Message]) -> list[str]:
     """Returns the name of each message in a request. A name that repeats gets "-2", "-3" and so on."""
     prompt = next((position for position, message in enumerate(messages) if is_system(message)), None)
-    return _numbered(SYSTEM if position == prompt else _own_name(item) for position, item in enumerate(messages))
+    return numbered(SYSTEM if position == prompt else own_name(item) for position, item in enumerate(messages))
 
 
-def _own_name(message: Message) -> str:
+def own_name(message: Message) -> str:
+    """Returns a message's name, unless it is the system prompt or the name repeats."""
     if message.get("id"):
         return str(message["id"])
     calls = [(call.get("name"), call.get("args")) for call in calls_of(message)]
@@ -58,12 +61,13 @@ def _own_name(message: Message) -> str:
     return f"{message.get('type')}-{hashlib.sha256(content).hexdigest()[:6]}"
 
 
-def _numbered(names: Iterable[str]) -> list[str]:
-    seen, numbered = Counter[str](), []
+def numbered(names: Iterable[str]) -> list[str]:
+    """Returns the names, with a number after each that repeats."""
+    seen, distinct = Counter[str](), []
     for name in names:
         seen[name] += 1
-        numbered.append(name if seen[name] == 1 else f"{name}-{seen[name]}")
-    return numbered
+        distinct.append(name if seen[name] == 1 else f"{name}-{seen[name]}")
+    return distinct
 
 
 def tool_name(tool: Any) -> str:
@@ -152,3 +156,35 @@ def _collected(walk: Callable[[Any, TextChange], Any], part: Any) -> list[str]:
 
     walk(part, keep)
     return texts
+
+
+def message_text_paths(message: Message) -> list[TextPath]:
+    """Returns where each of `message_texts` is in the message."""
+    if isinstance(message.get("content"), str) and not message.get("tool_calls"):
+        return [["content"]]
+    return _paths(with_message_texts, {name: message.get(name) for name in ("type", "content", "tool_calls")})
+
+
+def tool_text_paths(tool: Any) -> list[TextPath]:
+    """Returns where each of `tool_texts` is in the tool."""
+    return _paths(with_tool_texts, tool)
+
+
+def _paths(walk: Callable[[Any, TextChange], Any], part: Any) -> list[TextPath]:
+    """Puts a marker in the place of each text, and looks where the markers are."""
+    paths: dict[str, TextPath] = {}
+
+    def mark(text: str) -> str:
+        marker = f"\0text {len(paths)}"
+        paths[marker] = []
+        return marker
+
+    def look(value: Any, path: TextPath) -> None:
+        if isinstance(value, dict | list):
+            for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
+                look(inner, [*path, key])
+        elif isinstance(value, str) and value in paths:
+            paths[value] = path  # a tool call comes after its copy in the content
+
+    look(walk(part, mark), [])
+    return list(paths.values())

@@ -17,7 +17,7 @@ from statereel.errors import Refused, StoreError
 from statereel.model import json_text, requests
 from statereel.model.records import from_data, stopped, to_data
 from statereel.project.app_options import ui_folder
-from statereel.server import editor_requests, notifications, run_cache
+from statereel.server import editor_requests, notifications, request_routes, run_cache
 from statereel.server.continue_settings import ReuseChoice, SidebarChoices
 from statereel.storage import Store
 from statereel.view.branches import outcomes
@@ -174,6 +174,9 @@ ROUTES = [
     *(run_route("GET", f"/{name}", partial(_part, name)) for name in PARTS),
     run_route("GET", "/outcome", _outcome),
     run_route("POST", "/snapshots", _snapshots),
+    run_route("POST", "/request", request_routes.request),
+    run_route("GET", "/request-sources", request_routes.sources),
+    run_route("GET", "/request-sizes", request_routes.sizes),
     run_route("POST", "/preview", _preview),
     run_route("POST", "/edit", _edit),
     run_route("POST", "/repairs", _repairs),

@@ -16,6 +16,7 @@ from statereel.model.records import Change, Snapshot, SnapshotSource, Task, pare
 from statereel.model.run import Outline, Run
 from statereel.model.run_names import edit_name
 from statereel.model.values import Ref, Values, excerpt
+from statereel.view.request_cuts import RequestCut, RequestCuts
 from statereel.view.snapshot_payload import EditMark
 
 _MOST_CALLS = 2_000
@@ -75,11 +76,13 @@ class SpanSummary(Cost):
 
 
 class HistoryCut(TypedDict):
-    """A snapshot with fewer messages than the one before it."""
+    """A snapshot with fewer messages than the one before it, or one whose request was cut while the state was not."""
 
     at: int
     before: int
     after: int
+    request: NotRequired[RequestCut]
+    """If this is set, `before` counts the messages in the node's state, and `after` those in its request."""
 
 
 class Overview(TypedDict):
@@ -209,6 +212,7 @@ def _read_whole(run: Run) -> Overview:
     turns: list[_Sum] = []
     steps: list[StepSummary] = []
     sizes: dict[str | None, list[tuple[int, int]]] = {}
+    request_cuts = RequestCuts(run.table)
     for snapshot in run.snapshots:
         index, namespace = snapshot.index, snapshot.task
         if snapshot.source == "input" or namespace not in latest:
@@ -223,13 +227,16 @@ def _read_whole(run: Run) -> Overview:
             latest[namespace].has_gaps = True
         steps.append(_step(snapshot))
         sizes.setdefault(namespace, []).append((index, _history_size(snapshot)))
+        request_cuts.see(snapshot, [task for tasks in pending_tasks.get(index, []) for task in tasks])
+    cuts = {at: HistoryCut(at=at, before=held, after=sent, request=cut) for at, held, sent, cut in request_cuts.found}
+    cuts |= {cut["at"]: cut for series in sizes.values() for cut in _cuts(run, series)}
     return Overview(
         isSampled=False,
         cost=_total(turns).cost,
         steps=steps,
         spans={index: {"prompt": prompts[index], **item.cost} for index, item in sums.items()},
         sizes=_where_changed(sizes.get(None, [])),
-        cuts=sorted((cut for series in sizes.values() for cut in _cuts(run, series)), key=lambda cut: cut["at"]),
+        cuts=[cuts[at] for at in sorted(cuts)],
     )
 
 

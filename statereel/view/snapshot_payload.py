@@ -15,6 +15,7 @@ from statereel.model.continuation import own_departures
 from statereel.model.json_text import dumps
 from statereel.model.long_term_store import place_of, supplied_items
 from statereel.model.messages import Fault, ListFollower, Pairing
+from statereel.model.model_calls import implied_history
 from statereel.model.python_source import edit_python
 from statereel.model.recent_cache import RecentCache
 from statereel.model.records import Change, EditOrigin, Snapshot, to_data
@@ -96,6 +97,8 @@ class SentSnapshot(TypedDict):
     """Keyed by the name of the message field."""
     sizes: NotRequired[dict[str, str]]
     """The size of each other field that is too large for a narrow column."""
+    impliesRequest: NotRequired[bool]
+    """Whether it has no recorded model call, but saved messages that can be opened as a request."""
 
 
 class SentObjection(TypedDict):
@@ -176,6 +179,8 @@ def sent_snapshot(run: Run, snapshot: Snapshot) -> Any:
                 data.setdefault("unpaired", {})[name] = found
         elif (size := table.size(ref)) > _LARGE_BYTES:
             data.setdefault("sizes", {})[name] = in_bytes(size)
+    if implied_history(run, snapshot) and not any(task.calls for task in snapshot.tasks):
+        data["impliesRequest"] = True
     if departures := own_departures(snapshot):
         data["departures"] = departures
     if snapshot.edit:

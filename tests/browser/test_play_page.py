@@ -100,11 +100,9 @@ def test_a_snapshot_shows_why_what_the_model_was_sent_and_the_context_apart(scre
     screen.cards.last.hover()
     expect(page.locator(".call.lit")).to_contain_text("load_user_name()")
     page.keyboard.press("ArrowRight")
-    screen.shows("Load the user's name, wait for the result", screen.why)
-    screen.why.get_by_text("greet_user()").last.click()
-    screen.shows('"properties": {}', screen.why)
-    screen.why.locator(".sent summary", has_text="3 messages").click()
-    expect(screen.why.locator(".card")).to_have_count(3)
+    screen.click("Open request")
+    screen.shows("Load the user's name, wait for the result", page.locator("[data-part=system]"))
+    screen.click("← Back")
     id = run.snapshots[2].values["messages"][2]["id"]
     page.locator(".messages").get_by_title(id).click()
     assert page.evaluate("navigator.clipboard.readText()") == id

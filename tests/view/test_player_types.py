@@ -6,6 +6,8 @@ import subprocess
 import statereel
 from statereel.checks import findings
 from statereel.model.records import to_data
+from statereel.project.prompt_sources import project_of
+from statereel.view.request_payload import all_requests
 from statereel.view.run_payload import PARTS, run_payload
 from tests.support import jsdoc, real_agents
 from tests.support.paths import ROOT
@@ -35,6 +37,7 @@ def type_errors(folder, typed):
 def sent(run):
     yield "Payload", run_payload(run, [run.summary()])
     yield "RunParts", {name: part(run) for name, part in PARTS.items()}
+    yield "AllRequests", all_requests(run, project_of(run))
     yield from (("Finding", to_data(finding)) for finding in findings(run))
 
 

@@ -89,6 +89,7 @@ export class Loader {
     this.run = /** @type {any} */ (undefined);
     /** Tells the server which values the player already has. Each response brings the next token. */
     this.cacheToken = "";
+    /** @type {Promise<unknown>} */
     this.queue = Promise.resolve();
   }
 
@@ -119,8 +120,19 @@ export class Loader {
     });
   }
 
+  /** Fetches a model call's request, and adds the values that it refers to.
+   * @param {import("../request/data.js").CallAddress} address */
+  fetchRequest(address) {
+    return this.enqueue(async () => {
+      const { requests, nodes, cacheToken } = await this.host.request(this.runId, address, this.cacheToken);
+      this.cacheToken = cacheToken ?? "";
+      this.run.table.add(nodes);
+      return requests;
+    });
+  }
+
   /** Runs one request at a time, because each response leaves out the values that earlier ones brought.
-   * @param {() => Promise<void>} request */
+   * @template T @param {() => Promise<T>} request */
   enqueue(request) {
     const done = this.queue.then(request);
     this.queue = done.catch(() => {});

@@ -8,6 +8,18 @@ export function plural(count, noun) {
   return `${NUMBER.format(count)} ${noun}${count === 1 ? "" : "s"}`;
 }
 
+/** A number such as "1,200".
+ * @param {number} count */
+export function number(count) {
+  return NUMBER.format(count);
+}
+
+/** A share such as "61%".
+ * @param {number} part @param {number} whole */
+export function percent(part, whole) {
+  return `${Math.round((100 * part) / (whole || 1))}%`;
+}
+
 /** A time such as "35 ms" or "1.2 s".
  * @param {number} ms */
 export function duration(ms) {

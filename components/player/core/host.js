@@ -2,6 +2,7 @@
 
 /** @typedef {{since: number, stamp: string, cacheToken: string}} Held what the player already has of a run */
 /** @typedef {{text: string, changed: boolean}} Setting */
+/** @typedef {import("../request/data.js").CallAddress} CallAddress */
 /** @typedef {import("../types.js").RunParts} RunParts */
 /** @typedef {{findings: import("../types.js").Finding[], undecided: string[]}} Checked */
 
@@ -14,6 +15,9 @@
  * @property {(run: string) => Promise<Checked>} findings
  * @property {<Name extends keyof RunParts>(run: string, name: Name) => Promise<RunParts[Name]>} part
  * @property {(run: string, at: number, call: number) => Promise<import("../types.js").ExperimentsPayload>} [experiments]
+ * @property {(run: string, call: CallAddress, cacheToken: string) => Promise<import("../types.js").OneRequest>} request
+ * @property {(run: string, call: CallAddress) => Promise<import("../types.js").AllRequests["sources"]>} requestSources
+ * @property {(run: string) => Promise<import("../types.js").RequestSize[]>} requestSizes
  * @property {(run: string, at: number) => string} address
  * @property {() => string} [addressEnding] a suffix for the page's own URL, which a shared link leaves out
  * @property {(run: string) => Promise<import("../types.js").Outcomes | null>} [outcomes]

@@ -315,6 +315,20 @@ export class Player {
     this.screen.timeline.playback.pause();
   }
 
+  /** Moves the cursor to a model call's snapshot, and shows its request.
+   * @param {import("../request/data.js").CallAddress} address */
+  async openModelCall({ at, call }) {
+    const loader = this.#loader;
+    this.hold();
+    try {
+      await loader.fetch(() => [at]);
+    } catch (error) {
+      return this.showNotice(errorText(error));
+    }
+    if (loader === this.#loader && this.run.snapshots[at])
+      this.dispatch({ type: "modelCallOpened", at, call, namespaces: this.run.namespacesAround(at) });
+  }
+
   /** @param {import("../editor/forms.js").Intent} intent */
   edit(intent) {
     this.hold();
@@ -348,11 +362,12 @@ function indexNamed({ last }, at) {
  * @param {Player} player */
 function addPlayerShortcuts(player) {
   const { screen } = player;
+  const closeRequest = () => player.dispatch({ type: "modelCallClosed" });
   addShortcuts(player.listening.signal, (target) => {
     if (!player.run?.outline.length) return {};
     return {
       ...screen.timeline.playback.keys(target),
-      Escape: screen.isPresenting ? () => screen.present(false) : undefined,
+      Escape: player.state.modelCall ? closeRequest : screen.isPresenting ? () => screen.present(false) : undefined,
       "/": () => screen.header.search.focus(),
       f: () => screen.present(!screen.isPresenting),
     };

@@ -9,6 +9,7 @@ import { WriterLine } from "../inspector/who-wrote.js";
 import { whyColumn } from "../inspector/why.js";
 import { MessageList } from "../messages/list.js";
 import { OutlineView } from "../outline/outline.js";
+import { RequestView } from "../request/view.js";
 import { Timeline } from "../timeline/timeline.js";
 import { fill, h, link } from "./dom.js";
 
@@ -29,6 +30,7 @@ export class Screen {
     this.messages = new MessageList(player);
     this.writer = new WriterLine(player);
     this.footer = new Footer(player);
+    this.request = new RequestView(player);
     this.left = column("left", "Graph, fields and context");
     this.sideFields = h("div", "stack");
     this.fields = column("state", "State");
@@ -66,7 +68,8 @@ export class Screen {
     const changed = (...names) => names.some((name) => state[name] !== before[name]);
     if (changed("using")) this.footer.drawUsing();
     if (changed("marked", "open", "showsQuietSteps")) return this.refresh();
-    if (changed("at", "tab", "messageField", "messageView")) return this.draw();
+    if (changed("at", "modelCall", "tab", "messageField", "messageView")) return this.draw();
+    if (changed("partOrder")) this.request.drawParts();
     if (changed("awaited")) this.drawThumb();
     if (changed("notice")) this.header.draw(snapshot);
     if (changed("isBusy", "demoRun", "reuse", "liveTools")) this.footer.draw(snapshot);
@@ -83,6 +86,7 @@ export class Screen {
         this.header.strip,
         this.writer.element,
         this.body,
+        this.request.element,
         this.footer.element,
       );
     state.marked?.update(run);
@@ -116,6 +120,9 @@ export class Screen {
     this.header.draw(snapshot);
     this.footer.draw(snapshot);
     this.writer.draw();
+    this.request.follow();
+    this.body.hidden = this.footer.element.hidden = !this.request.element.hidden;
+    if (this.body.hidden) return;
     const chats = snapshot ? run.messageFields(snapshot) : [];
     this.timeline.element.hidden = this.left.hidden = this.why.hidden = !snapshot;
     this.messages.element.hidden = !chats.length;

@@ -5,6 +5,8 @@
 /** @typedef {import("../header/search.js").Marked} Marked */
 /** @typedef {ReadonlySet<string> | "all"} OpenNamespaces the subgraph calls whose snapshots are on the timeline */
 /** @typedef {"compact" | "full" | "raw"} MessageView */
+/** @typedef {import("../request/data.js").CallAddress} CallAddress */
+/** @typedef {import("../request/part-list.js").PartOrder} PartOrder */
 /** @typedef {Readonly<Fields>} State */
 /**
  * @typedef {object} Fields
@@ -20,6 +22,8 @@
  * @property {string | null} tab of the left column; null until the user chooses
  * @property {string} messageField
  * @property {MessageView | null} messageView null until the user chooses
+ * @property {CallAddress | null} modelCall the call at the cursor whose request is shown in place of the state
+ * @property {PartOrder} partOrder
  * @property {import("./host.js").Setting[]} using the sidebar's settings, which continuing will use
  * @property {string | null} demoRun a run of a demo, whose tools are safe to call again in it and in its branches
  * @property {Readonly<Record<string, {stamp: string, replay: ReplayMode | null}>>} reuse by run, until that run changes
@@ -43,6 +47,9 @@
  *   | {type: "tabChosen", tab: string}
  *   | {type: "messageFieldChosen", field: string}
  *   | {type: "messageViewChosen", view: MessageView}
+ *   | {type: "modelCallOpened", at: number, call: number, namespaces: string[]}
+ *   | {type: "modelCallClosed"}
+ *   | {type: "partOrderChosen", order: PartOrder}
  *   | {type: "settingsGiven", using: State["using"], demoRun: string | null}
  *   | {type: "reuseChosen", run: string, stamp: string, replay: ReplayMode | null}
  *   | {type: "liveToolsChosen", graph: string, tools: string[]}} Action
@@ -66,6 +73,8 @@ export function initialState(earlier) {
     tab: earlier?.tab ?? null,
     messageField: "messages",
     messageView: earlier?.messageView ?? null,
+    modelCall: null,
+    partOrder: "in order",
     using: [],
     demoRun: null,
     reuse: earlier?.reuse ?? {},
@@ -80,14 +89,28 @@ export function reduce(state, action) {
     case "runOpened": {
       const { at, isFollowing, notice, isSameRun } = action;
       const open = including(isSameRun ? state.open : new Set(), action.namespaces);
-      return { ...state, at, awaited: null, isFollowing, notice, isNoticeOfLoading: false, marked: null, open };
+      const modelCall = isSameRun && at === state.at && !isFollowing ? state.modelCall : null;
+      return {
+        ...state,
+        at,
+        awaited: null,
+        isFollowing,
+        notice,
+        isNoticeOfLoading: false,
+        marked: null,
+        open,
+        modelCall,
+      };
     }
     case "runGrew":
-      return state.isFollowing ? { ...state, at: action.at, open: including(state.open, action.namespaces) } : state;
+      return state.isFollowing && !state.modelCall
+        ? { ...state, at: action.at, open: including(state.open, action.namespaces) }
+        : state;
     case "moved": {
       const notice = state.isNoticeOfLoading ? "" : state.notice;
       const open = including(state.open, action.namespaces);
-      return { ...state, at: action.at, awaited: null, isFollowing: action.isAtEnd, notice, open };
+      const modelCall = action.at === state.at ? state.modelCall : null;
+      return { ...state, at: action.at, awaited: null, isFollowing: action.isAtEnd, notice, open, modelCall };
     }
     case "snapshotAwaited":
       return { ...state, awaited: action.at, isFollowing: false };
@@ -115,6 +138,15 @@ export function reduce(state, action) {
       return { ...state, messageField: action.field };
     case "messageViewChosen":
       return { ...state, messageView: action.view };
+    case "modelCallOpened": {
+      const { at, call } = action;
+      const open = including(state.open, action.namespaces);
+      return { ...state, at, awaited: null, isFollowing: false, open, modelCall: { at, call } };
+    }
+    case "modelCallClosed":
+      return { ...state, modelCall: null };
+    case "partOrderChosen":
+      return { ...state, partOrder: action.order };
     case "settingsGiven":
       return { ...state, using: action.using, demoRun: action.demoRun };
     case "reuseChosen":

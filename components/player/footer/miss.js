@@ -1,8 +1,11 @@
 // The box for a miss, which is a call with no recorded answer. It shows how the call differs from the nearest recorded
 // one, and lets the user make the call, reuse that answer or type one.
-import { button, clipped, fold, h, link } from "../core/dom.js";
-import { callLine, requestOf, responseOf, toolSpec } from "../inspector/calls.js";
+import { button, capped, clipped, fold, h, link } from "../core/dom.js";
+import { plural } from "../core/format.js";
+import { callLine, responseOf } from "../inspector/calls.js";
+import { card, textOf } from "../messages/card.js";
 import { diffSide } from "../values/diff.js";
+import { tree } from "../values/tree.js";
 
 /** @typedef {{element: HTMLElement, read: () => object, focus: () => void}} AnswerForm */
 
@@ -12,6 +15,44 @@ const forms = new Map();
 /** @type {Record<string, string>} by the kind of call */
 const SUBJECTS = { tool: "tool", http: "host", connection: "host", process: "program" };
 const DEEPEST = 4; // a schema may refer to itself
+
+/** The name, description and schema of a tool that a model was offered, from any provider's format.
+ * @param {any} tool @returns {{name: string, description?: string, schema: any}} */
+function toolSpec(tool) {
+  const spec = tool?.function ?? tool ?? {};
+  return { name: spec.name ?? spec.type, description: spec.description, schema: spec.parameters ?? spec.input_schema };
+}
+
+/** Shows what the model would be sent: the system prompt, tool schemas, messages and parameters.
+ * @param {import("../values/table.js").Table} table @param {import("../types.js").ModelCall} call */
+function requestOf(table, call) {
+  const messages = table.items(call.messages).map((ref) => table.message(ref));
+  const system = messages[0]?.type === "system" ? messages.shift() : undefined;
+  const tools = call.tools ? table.view(call.tools) : [];
+  const params = call.params ? table.view(call.params) : {};
+  const toolRow = (/** @type {any} */ tool) => {
+    const { name, description, schema } = toolSpec(tool);
+    return fold(h("code", {}, `${name}(${Object.keys(schema?.properties ?? {}).join(", ")})`), () => [
+      h("div", "text muted", description),
+      h("pre", {}, clipped(JSON.stringify(schema ?? tool, null, 2), 2000)),
+    ]);
+  };
+  return h(
+    "div",
+    "sent",
+    h("div", "label", "System prompt"),
+    system ? h("div", "text", clipped(textOf(system.content), 400)) : h("div", "muted", "none"),
+    h("div", "label", "Tool schemas"),
+    ...(tools.length ? capped(tools, toolRow) : [h("div", "muted", "none")]),
+    h("div", "label", "Messages"),
+    fold(
+      plural(messages.length, "message"),
+      () => h("div", "cards", ...capped(messages, (message) => card(message, { copy: true }), 10)),
+      "sent messages",
+    ),
+    Object.keys(params).length > 0 && fold("Parameters", () => tree(params), "sent parameters"),
+  );
+}
 
 /** @param {import("../types.js").PathChange} change */
 function difference({ path, before, after }) {

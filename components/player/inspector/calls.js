@@ -1,11 +1,13 @@
 // Shows what happened inside a node: its model calls, tool calls and HTTP requests in order, and what it printed.
 import { capped, clipped, copy, fold, h, link } from "../core/dom.js";
-import { counted, duration, plural } from "../core/format.js";
-import { callText, card, textOf } from "../messages/card.js";
+import { counted, duration } from "../core/format.js";
+import { callText, card } from "../messages/card.js";
+import { modelCallsAt } from "../request/data.js";
 import { tree, valueOf } from "../values/tree.js";
 import { row } from "./changes.js";
 
 /** @typedef {import("../core/dom.js").Child} Child */
+/** @typedef {import("../core/player.js").Player} Player */
 /** @typedef {import("../types.js").ModelCall} ModelCall */
 /** @typedef {import("../types.js").ToolRun} ToolRun */
 /** @typedef {import("../types.js").HttpCall} HttpCall */
@@ -36,13 +38,6 @@ export function answerCounts(tasks) {
     const count = calls.filter((call) => call.answered === how).length;
     return count ? answerMark(how, count) : null;
   });
-}
-
-/** The name, description and schema of a tool that a model was offered, from any provider's format.
- * @param {any} tool @returns {{name: string, description?: string, schema: any}} */
-export function toolSpec(tool) {
-  const spec = tool?.function ?? tool ?? {};
-  return { name: spec.name ?? spec.type, description: spec.description, schema: spec.parameters ?? spec.input_schema };
 }
 
 /** A one-line summary of a tool call, HTTP request or side effect.
@@ -79,37 +74,6 @@ function httpSide(side) {
     (notRecorded || side.is_whole === false) &&
       h("div", "muted", notRecorded || "The node did not read the whole body."),
     lines && fold("Headers", () => h("pre", {}, lines)),
-  );
-}
-
-/** Shows what a model was sent: the system prompt, tool schemas, messages and parameters.
- * @param {Table} table @param {ModelCall} call */
-export function requestOf(table, call) {
-  const messages = table.items(call.messages).map((ref) => table.message(ref));
-  const system = messages[0]?.type === "system" ? messages.shift() : undefined;
-  const tools = call.tools ? table.view(call.tools) : [];
-  const params = call.params ? table.view(call.params) : {};
-  const toolRow = (/** @type {any} */ tool) => {
-    const { name, description, schema } = toolSpec(tool);
-    return fold(h("code", {}, `${name}(${Object.keys(schema?.properties ?? {}).join(", ")})`), () => [
-      h("div", "text muted", description),
-      h("pre", {}, clipped(JSON.stringify(schema ?? tool, null, 2), 2000)),
-    ]);
-  };
-  return h(
-    "div",
-    "sent",
-    h("div", "label", "System prompt"),
-    system ? h("div", "text", clipped(textOf(system.content), 400)) : h("div", "muted", "none"),
-    h("div", "label", "Tool schemas"),
-    ...(tools.length ? capped(tools, toolRow) : [h("div", "muted", "none")]),
-    h("div", "label", "Messages"),
-    fold(
-      plural(messages.length, "message"),
-      () => h("div", "cards", ...capped(messages, (message) => card(message, { copy: true }), 10)),
-      "sent messages",
-    ),
-    Object.keys(params).length > 0 && fold("Parameters", () => tree(params), "sent parameters"),
   );
 }
 
@@ -158,16 +122,26 @@ function callBox(table, call, name, ...parts) {
   );
 }
 
-/** @param {Table} table @param {ModelCall} call */
-function modelCall(table, call) {
+/** The link that opens a model call of a snapshot in the request view.
+ * @param {Player} player @param {number} at @param {number} call */
+export function requestLink(player, at, call) {
+  return link("Open request", () => player.openModelCall({ at, call }), { title: "See what the model was sent" });
+}
+
+/** @param {Player} player @param {number} at @param {ModelCall} call */
+function modelCall(player, at, call) {
   const { input_tokens: input, output_tokens: output } = call.usage ?? {};
-  const isSent = !call.answered && !isUnanswered(call);
   return callBox(
-    table,
+    player.run.table,
     call,
     h("span", "muted", `Model: ${call.model}`),
     call.usage && h("div", "muted", `Tokens: ${input} in, ${output} out`),
-    fold(isSent ? "What the model was sent" : "Request", () => requestOf(table, call), `sent ${isSent}`, isSent),
+    h(
+      "div",
+      "top",
+      requestLink(player, at, modelCallsAt(player.run, at).indexOf(call)),
+      call.original && h("span", "mark changed", "~ changed before it was sent"),
+    ),
   );
 }
 
@@ -218,14 +192,16 @@ function clockRow(readings = {}) {
 }
 
 /** The rows for a task's clock readings, side effects and calls.
- * @param {Table} table @param {Task} task @param {import("../types.js").NodeInfo} [node] @returns {Child[]} */
-export function callRows(table, { calls = [], tools = [], requests = [], effects = [], readings }, node) {
+ * @param {Player} player @param {number} at the snapshot that the task is shown at
+ * @param {Task} task @param {import("../types.js").NodeInfo} [node] @returns {Child[]} */
+export function callRows(player, at, { calls = [], tools = [], requests = [], effects = [], readings }, node) {
+  const { table } = player.run;
   // An older recording kept only the names of tools.
   const namesOnly = tools.length > 0 && tools.every((tool) => !tool.args && !tool.result && !tool.error);
   const all = [...calls, ...(namesOnly ? [] : tools), ...requests];
   all.sort((one, other) => (one.order ?? 0) - (other.order ?? 0));
   const box = (/** @type {ModelCall | ToolRun | HttpCall} */ call) => {
-    if ("model" in call) return modelCall(table, call);
+    if ("model" in call) return modelCall(player, at, call);
     return "host" in call ? httpCall(table, call) : toolCall(table, call, node?.tool_code?.[call.name]);
   };
   return [

@@ -129,7 +129,7 @@ export function taskBox(player, snapshot, task, pending) {
     ...(task.interrupts ?? []).map((item) => row("interrupt", valueOf(table, item.value))),
     task.error && task.error.type !== MISS && row("raised", h("span", "error", task.error.type)),
     ...printedRows(table, task),
-    ...callRows(table, task, info),
+    ...callRows(player, snapshot.index, task, info),
   );
 }
 

@@ -3,7 +3,7 @@ import { capped, code, fold, h, link } from "../core/dom.js";
 import { counted, plural } from "../core/format.js";
 import { diffSide } from "../values/diff.js";
 import { valueOf } from "../values/tree.js";
-import { answerCounts } from "./calls.js";
+import { answerCounts, requestLink } from "./calls.js";
 import { changeBox } from "./changes.js";
 import { findingBox } from "./findings.js";
 import { failureBox, MISS, taskBox } from "./tasks.js";
@@ -85,6 +85,8 @@ export function whyColumn(player, snapshot) {
           ...capped(snapshot.tasks, (task) => taskBox(player, snapshot, task, false), 4),
         ]
       : []),
+    snapshot.impliesRequest &&
+      h("div", "top", requestLink(player, snapshot.index, 0), h("span", "muted", "as the saved messages imply it")),
     ...(output
       ? [
           title("The run's output"),

@@ -91,8 +91,9 @@ function image(block) {
   return h("div", "block", h("span", "muted", "Image, not fetched: "), clipped(url, 200));
 }
 
-/** @param {any} block @param {Message} message @param {CardOptions} options @returns {Child} */
-function contentBlock(block, message, options) {
+/** Draws one block of a message's content.
+ * @param {any} block @param {Message} message @param {CardOptions} options @returns {Child} */
+export function contentBlock(block, message, options) {
   if (isText(block)) {
     const text = textOf([block]);
     const json = !options.isRaw && jsonIn(text);

@@ -3,7 +3,7 @@ import { fill, h } from "../core/dom.js";
 import { plural } from "../core/format.js";
 import { RowWindow } from "../core/row-window.js";
 import { SEVERITY_SIGNS } from "../core/run.js";
-import { costText, cutText, Span } from "./step-tree.js";
+import { costText, cutText, cutTitle, Span } from "./step-tree.js";
 
 /** @typedef {number | Span} Item a step by its index, or a turn or subagent */
 /** @typedef {import("./step-tree.js").StepTree} StepTree */
@@ -253,7 +253,7 @@ function badgesOf(stepTree) {
   };
   for (const cut of stepTree.cuts.values()) {
     const text = cutText(cut, true);
-    add(cut.at, "cut", { kind: "cut", text, title: `The history was cut: ${cutText(cut)}` });
+    add(cut.at, "cut", { kind: "cut", text, title: cutTitle(cut) });
   }
   for (const severity of /** @type {const} */ (["note", "warning", "error"])) {
     for (const { at, message } of run.findings.filter((finding) => finding.severity === severity))

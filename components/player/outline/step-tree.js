@@ -133,8 +133,19 @@ export function costText({ tokens, ms } = {}, isBrief = false) {
   return parts.join(" · ");
 }
 
-/** How much a history was cut, such as "37 → 5 messages".
+/** How much a history was cut, such as "37 → 5 messages", or "sent 5 of 37 messages" if only the request was.
  * @param {import("../types.js").HistoryCut} cut @param {boolean} isBrief */
-export function cutText({ before, after }, isBrief = false) {
-  return `${before} → ${isBrief ? after : plural(after, "message")}`;
+export function cutText({ before, after, request }, isBrief = false) {
+  const counted = (/** @type {number} */ count) => (isBrief ? count : plural(count, "message"));
+  if (!request) return `${before} → ${counted(after)}`;
+  return request.dropped ? `sent ${after} of ${counted(before)}` : `${counted(request.shortened)} shortened`;
+}
+
+/** A sentence that explains a cut.
+ * @param {import("../types.js").HistoryCut} cut */
+export function cutTitle(cut) {
+  if (!cut.request) return `The history was cut: ${cutText(cut)}`;
+  const { repeats } = cut.request;
+  const more = repeats ? ` The node cut ${plural(repeats, "more request")} right after it.` : "";
+  return `The request was cut, and the state was not: ${cutText(cut)}.${more}`;
 }

@@ -4,7 +4,7 @@ import { button, fill, h, svg } from "../core/dom.js";
 import { MOST_CLICK_STOPS } from "../core/fetching.js";
 import { plural } from "../core/format.js";
 import { describeSnapshot, positionOf, SEVERITY_SIGNS, subgraphPath } from "../core/run.js";
-import { cutText, StepTree } from "../outline/step-tree.js";
+import { cutText, cutTitle, StepTree } from "../outline/step-tree.js";
 import { Lanes } from "./lanes.js";
 import { Playback } from "./playback.js";
 
@@ -106,6 +106,13 @@ export class Timeline {
       if (run.head.failures[Number(at)].traceback) worst.set(stopOf(Number(at)), "error");
     const hits = new Set(marked?.hits.map(stopOf));
     const width = points.clientWidth;
+    const rail = { width, share: (/** @type {number} */ index) => this.share(index) };
+    const sizes = historyChart(stepTree, rail);
+    // The chart labels the root graph's cuts. Any other cut of a request is marked on its dot.
+    const unlabelled = [...stepTree.cuts.values()].filter(
+      (cut) => cut.request && (!sizes || run.outline[cut.at]?.task),
+    );
+    const cuts = new Map(unlabelled.map((cut) => [stopOf(cut.at), cut]));
     const room = width / Math.max(1, count - 1);
     // If there is no room to label every step, label the turns, or else every few steps.
     const namesTurns = stepTree.isShown && room < LEAST_LABEL_PX && (stepTree.turns.length > 1 || count > MOST_DOTS);
@@ -120,12 +127,13 @@ export class Timeline {
     const standsOut = (/** @type {number} */ index, /** @type {number} */ stop) => {
       const { source, task } = run.outline[index];
       const isPlain = source === "step" || (source === "input" && task);
-      return !isPlain || worst.has(stop) || hits.has(stop) || index in run.head.notes;
+      return !isPlain || worst.has(stop) || hits.has(stop) || cuts.has(stop) || index in run.head.notes;
     };
     const point = (/** @type {number} */ index, /** @type {number} */ stop) => {
       if (count > MOST_DOTS && !standsOut(index, stop)) return null;
       const snapshot = run.outline[index];
       const severity = /** @type {"error" | "warning" | "note" | undefined} */ (worst.get(stop));
+      const cut = cuts.get(stop);
       const kinds = [
         snapshot.source,
         snapshot.task && "inner",
@@ -134,7 +142,7 @@ export class Timeline {
       ]
         .filter(Boolean)
         .join(" ");
-      const bucket = `${Math.round((stop / count) * BUCKETS)} ${kinds} ${severity}`;
+      const bucket = `${Math.round((stop / count) * BUCKETS)} ${kinds} ${severity} ${Boolean(cut)}`;
       if (count > MOST_DOTS && taken.has(bucket)) return null;
       taken.add(bucket);
       return h(
@@ -147,14 +155,13 @@ export class Timeline {
         },
         h("i"),
         severity && h("em", severity, SEVERITY_SIGNS[severity]),
+        cut && h("em", { class: "cut", title: cutTitle(cut) }, "✂"),
         isNamed(stop) && h("span", {}, nameOf(index)),
       );
     };
     points.classList.toggle("dense", stepTree.isShown && count > MOST_DOTS);
     points.style.setProperty("--room", `${Math.min(room * labelEvery - 4, 130)}px`);
     fill(points, this.stops.map(point).filter(Boolean));
-    const rail = { width, share: (/** @type {number} */ index) => this.share(index) };
-    const sizes = historyChart(stepTree, rail);
     this.playback.element.classList.toggle("with-sizes", Boolean(sizes));
     fill(this.marks, sizes, namesTurns && turnLabels(stepTree, rail));
     this.lanes.build(stepTree, rail, this.playback.slider);
