@@ -12,8 +12,8 @@ from statereel.model.json_text import dumps
 from statereel.model.run import Run
 from statereel.model.values import Ref
 from statereel.project.app_options import player_css, ui_folder
-from statereel.view.experiments import experiments_payload
 from statereel.project.prompt_sources import ProjectFiles
+from statereel.view.experiments import experiments_payload
 from statereel.view.request_payload import all_requests
 from statereel.view.run_payload import PARTS, AlreadySent, run_payload
 
