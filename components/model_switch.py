@@ -8,7 +8,13 @@ from statereel.errors import Refused
 from statereel.model.records import Target
 from statereel.model.request_changes import Endpoint
 from statereel.project.app_options import APP_OPTIONS
-from statereel.project.endpoints import ENDPOINT_KEY, check_base_url, check_key, is_loopback
+from statereel.project.endpoints import (
+    ENDPOINT_KEY,
+    check_base_url,
+    check_key,
+    is_loopback,
+    openai_account_only_for_its_server,
+)
 from statereel.server.continue_settings import key_from_environment
 
 _TIMEOUT_SECONDS = 10
@@ -104,9 +110,12 @@ def list_models(base_url: str, api_key: str | None) -> list[str]:
 
     http = openai.DefaultHttpxClient(trust_env=not is_loopback(base_url))
     try:
-        with openai.OpenAI(
-            base_url=base_url, api_key=api_key or "none", http_client=http, timeout=_TIMEOUT_SECONDS, max_retries=0
-        ) as client:
+        with (
+            openai_account_only_for_its_server(base_url),
+            openai.OpenAI(
+                base_url=base_url, api_key=api_key or "none", http_client=http, timeout=_TIMEOUT_SECONDS, max_retries=0
+            ) as client,
+        ):
             names = sorted(str(model.id) for model in client.models.list())
     except openai.APIConnectionError as error:
         if type(error.__cause__).__name__ == "ReadTimeout":

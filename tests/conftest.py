@@ -130,3 +130,11 @@ def postgres(postgres_cluster):
     from tests.support.postgres import new_database
 
     return new_database(postgres_cluster)
+
+
+@pytest.fixture
+def providers(monkeypatch):
+    from tests.support.named_models import every_provider
+
+    with every_provider(monkeypatch) as running:
+        yield running

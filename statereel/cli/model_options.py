@@ -1,6 +1,7 @@
 """The options that name a model or change its requests, which several commands share."""
 
 import json
+import re
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -79,7 +80,7 @@ def _param(text: str) -> tuple[str, Any]:
     name, equals, value = text.partition("=")
     if not equals or not name.strip():
         raise Refused(f"--param takes KEY=JSON, such as temperature=0.2, not {json.dumps(text)}.")
-    is_a_word = value.isidentifier() and value.lower() not in ("true", "false", "null", "none")
+    is_a_word = re.fullmatch(r"[^\W\d][\w.:/-]*", value) and value.lower() not in ("true", "false", "null", "none")
     return name.strip(), value if is_a_word else json_text.parse(value, f"The value of --param {name}")
 
 

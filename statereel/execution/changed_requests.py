@@ -11,7 +11,7 @@ from langchain_core.utils.function_calling import convert_to_openai_tool
 from statereel.compat.interceptor import ModelRequest
 from statereel.errors import Refused
 from statereel.loading.endpoint_model import NamedModel
-from statereel.loading.swapped_model import SwappedModel, portable_options, with_parameters
+from statereel.loading.swapped_model import SwappedModel, forces_a_missing_tool, portable_options, with_parameters
 from statereel.model.request_changes import POSITION, RequestChange, changed_request
 from statereel.model.request_parts import RequestData
 from statereel.recording.model_parameters import is_a_parameter, parameters_of
@@ -42,6 +42,8 @@ def changed(
         name: value for name, value in after.parameters.items() if name in asked or value != before.parameters[name]
     }
     check_parameters(asked, params)
+    if after.tools and forces_a_missing_tool(after) and not forces_a_missing_tool(before):
+        params = {"tool_choice": None} | params
     messages = _live_messages(request.messages, before, after)
     if named:
         options = portable_options(after) | named.parameters | params

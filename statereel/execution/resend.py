@@ -17,7 +17,7 @@ from statereel.codec.encoder import Encoder, leaf_of
 from statereel.codec.serialization import NotRestorable, deserialize
 from statereel.codec.typed_values import to_message
 from statereel.compat.interceptor import ModelRequest
-from statereel.compat.patches.model_requests import as_input
+from statereel.compat.patches.model_requests import as_input, with_whole_history
 from statereel.errors import Refused
 from statereel.execution.call_settings import named_model
 from statereel.execution.changed_requests import changed
@@ -144,6 +144,7 @@ class Sender:
             return changed(self._for_others, [change], named, parameters=self._recorded.parameters)
         assert self._for_own is not None
         request = changed(self._for_own, [change])
+        request.model = with_whole_history(request.model)
         if get_llm_cache() or request.model.cache:  # a cached reply says nothing about the model
             request.model = request.model.model_copy(update={"cache": False})
         return request

@@ -2,18 +2,30 @@
 
 import os
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
+from urllib.parse import urlsplit
 from weakref import WeakSet
+
+from pydantic import SecretStr
 
 from statereel.codec.api_keys import keys_in, without_keys
 from statereel.errors import Refused
 from statereel.loading.importing import missing_variable
 from statereel.loading.swapped_model import SwappedModel
 from statereel.model.request_changes import Endpoint
-from statereel.project.endpoints import STAND_IN_KEY, check_endpoint, check_key, is_loopback, is_same_server
+from statereel.project.endpoints import (
+    ENDPOINT_KEY,
+    STAND_IN_KEY,
+    check_endpoint,
+    check_key,
+    is_a_providers_key,
+    is_loopback,
+    is_same_server,
+    openai_account_only_for_its_server,
+    without_variables,
+)
 
 NO_MODEL = "This run has no model to call. Name one with --model and --base-url, or under Model in the app."
 _TIMEOUT_SECONDS = 120
@@ -40,6 +52,9 @@ def _openai_model(endpoint: Endpoint, api_key: str | None) -> Any:
 
     # A proxy from the environment would swallow a call to this machine.
     trust_env = not is_loopback(endpoint.base_url)
+    connection: dict[str, Any] = {"trust_env": trust_env}
+    if trust_env and (proxy := os.environ.get("OPENAI_PROXY")):
+        connection["proxy"] = proxy
     settings: dict[str, Any] = {
         "base_url": endpoint.base_url,
         "model": endpoint.model,
@@ -49,12 +64,14 @@ def _openai_model(endpoint: Endpoint, api_key: str | None) -> Any:
         "max_tokens": endpoint.max_tokens,
         "timeout": _TIMEOUT_SECONDS,
         "max_retries": 1,
-        "http_client": openai.DefaultHttpxClient(trust_env=trust_env),
-        "http_async_client": openai.DefaultAsyncHttpxClient(trust_env=trust_env),
+        "openai_proxy": None,
+        "http_client": openai.DefaultHttpxClient(**connection),
+        "http_async_client": openai.DefaultAsyncHttpxClient(**connection),
     }
     # An older ChatOpenAI would send an option that it lacks to the server, as a part of each request.
     known = {name: value for name, value in _LATER_OPTIONS.items() if name in ChatOpenAI.model_fields}
-    model = ChatOpenAI(**settings, **known)
+    with openai_account_only_for_its_server(endpoint.base_url):
+        model = ChatOpenAI(**settings, **known)
     NAMED_CLIENTS.add(model.root_client)
     return model
 
@@ -63,7 +80,8 @@ def _provider_model(name: str, api_key: str | None) -> Any:
     try:
         from langchain.chat_models import init_chat_model
 
-        with _without_stand_in_keys():
+        # The stand-ins let a graph be built without its keys. Here a missing key must be reported as missing.
+        with without_variables([name for name, value in os.environ.items() if value == STAND_IN_KEY]):
             return init_chat_model(name, api_key=api_key) if api_key else init_chat_model(name)
     except ImportError as error:
         raise Refused(
@@ -79,16 +97,6 @@ def _provider_model(name: str, api_key: str | None) -> Any:
         variable = missing_variable(error)
         reason = f"It needs a key: set {variable}." if variable else without_keys(str(error), [api_key or ""])[:500]
         raise Refused(f"The model {name} could not be set up. {reason}") from None
-
-
-@contextmanager
-def _without_stand_in_keys() -> Iterator[None]:
-    """Hides the stand-ins that let a graph be built without its keys, so that a missing key is reported as missing."""
-    hidden = {name: os.environ.pop(name) for name, value in list(os.environ.items()) if value == STAND_IN_KEY}
-    try:
-        yield
-    finally:
-        os.environ.update(hidden)
 
 
 @dataclass
@@ -130,10 +138,25 @@ class NamedModel:
 
     def in_place_of(self, own: Any) -> SwappedModel:
         """Returns the model that takes a request which was meant for `own`."""
-        if self.is_key_shared and self.api_key in keys_in(own) and not self._is_at_the_address_of(own):
+        is_at_home = is_same_server(_address_of(own), self.endpoint.base_url)
+        if self.is_key_shared and not is_at_home and self.api_key in keys_in(own):
             self.api_key, self._real = None, None
-        return SwappedModel(model=self.endpoint.model, build=self.real, cache=False)
+        return SwappedModel(model=self.endpoint.model, build=partial(self._real_in_place_of, own), cache=False)
 
-    def _is_at_the_address_of(self, own: Any) -> bool:
-        client = getattr(own, "root_client", None) or getattr(own, "root_async_client", None)
-        return is_same_server(str(getattr(client, "base_url", "")), self.endpoint.base_url)
+    def _real_in_place_of(self, own: Any) -> Any:
+        """Returns the real model, unless it has found by itself the key that `own` uses at another server."""
+        real, address = self.real(), _address_of(own)
+        if self.endpoint.is_provider and address and not is_same_server(address, _address_of(real)):
+            secrets = {value.get_secret_value() for value in vars(real).values() if isinstance(value, SecretStr)}
+            if not all(map(is_a_providers_key, secrets & keys_in(own) - {self.api_key})):
+                raise Refused(
+                    f"{self.endpoint.model} would be sent the key that the graph's own model uses at "
+                    f"{urlsplit(address).hostname}. Name it by its base URL, with its own key in {ENDPOINT_KEY}."
+                )
+        return real
+
+
+def _address_of(model: Any) -> str:
+    """Returns the base URL of a chat model, or an empty string if that is not known."""
+    client = getattr(model, "root_client", None) or getattr(model, "root_async_client", None) or model
+    return str(getattr(client, "base_url", None) or getattr(client, "anthropic_api_url", None) or "")

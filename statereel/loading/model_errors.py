@@ -8,12 +8,17 @@ import traceback
 from collections.abc import Iterator
 from typing import Any
 
+from langchain_core.language_models import BaseChatModel
+
+from statereel.errors import Refused
 from statereel.loading.endpoint_model import NAMED_CLIENTS
+from statereel.loading.swapped_model import SwappedModel
 from statereel.project.endpoints import ENDPOINT_KEY, key_fault
 
 _SEE_LOG = "Look at the server's log, then try again."
 _CHECK_URL = "Check that the base URL is that of an OpenAI-compatible API, most often ending in /v1, then try again."
 _OWN_KEY = "The graph builds this model itself. Put the right key where its code reads it, such as OPENAI_API_KEY."
+_PROVIDERS_KEY = "Put the right key in that provider's own variable, such as ANTHROPIC_API_KEY, then try again."
 _BY_STATUS = {
     400: ("rejected the request", "Change the messages or the parameters that it was sent, then try again."),
     401: ("rejected the API key", f"Put this endpoint's key in {ENDPOINT_KEY} or the app's key box, then try again."),
@@ -29,6 +34,23 @@ _TITLE = re.compile(r"<title>(.*?)</title>", re.IGNORECASE | re.DOTALL)
 
 def explain_endpoint_error(error: BaseException) -> tuple[str, str] | None:
     """If a model endpoint caused this error, returns what went wrong and what to do. Otherwise returns None."""
+    explained = _explain_openai_error(error)
+    return explained or (_explain_provider_error(error) if models_in_use(error) else None)
+
+
+def models_in_use(error: BaseException) -> list[Any]:
+    """Returns the chat models that were being called when the error was raised, the innermost first."""
+    owners = [frame.f_locals.get("self") for frame, _ in traceback.walk_tb(error.__traceback__)]
+    return list({id(owner): owner for owner in reversed(owners) if BaseChatModel in type(owner).__mro__}.values())
+
+
+def _key_advice(error: BaseException) -> str:
+    if _client_in_use(error) in NAMED_CLIENTS:
+        return _BY_STATUS[401][1]
+    return _PROVIDERS_KEY if any(isinstance(model, SwappedModel) for model in models_in_use(error)) else _OWN_KEY
+
+
+def _explain_openai_error(error: BaseException) -> tuple[str, str] | None:
     openai = sys.modules.get("openai")  # slow to import; if it is not loaded, the error is not from it
     if openai is None:
         return None
@@ -52,9 +74,8 @@ def explain_endpoint_error(error: BaseException) -> tuple[str, str] | None:
 def _client_in_use(error: BaseException) -> Any:
     """Returns the OpenAI client of the chat model that was being called when the error was raised."""
     adapter = getattr(sys.modules.get("langchain_openai.chat_models.base"), "BaseChatOpenAI", ())
-    for frame, _ in reversed(list(traceback.walk_tb(error.__traceback__))):
-        model: Any = frame.f_locals.get("self")
-        if issubclass(type(model), adapter):
+    for model in models_in_use(error):
+        if isinstance(model, adapter):
             return getattr(model, "root_client", None) or getattr(model, "root_async_client", None)
     return None
 
@@ -79,8 +100,8 @@ def _failed_request(error: Any, openai: Any) -> tuple[str, str]:
     status, body = getattr(error, "status_code", None), error.body
     said = str(body.get("message", body) if isinstance(body, dict) else body or error)
     what, advice = _BY_STATUS.get(status or 0, ("failed", _SEE_LOG))
-    if status == 401 and _client_in_use(error) not in NAMED_CLIENTS:
-        advice = _OWN_KEY
+    if status == 401:
+        advice = _key_advice(error)
     if status:
         what += f" ({status})"
     return f"{what}: {_web_page(said) or said[:500]}", advice
@@ -135,18 +156,29 @@ def status_of(error: BaseException) -> int | None:
     return None
 
 
-def explain_model_error(error: BaseException) -> tuple[str, str]:
-    """Returns what went wrong and what to do, for an error that a model's `invoke` raised."""
-    if explained := explain_endpoint_error(error):
-        return explained
+def _explain_provider_error(error: BaseException) -> tuple[str, str] | None:
     text, status = str(error)[:500] or type(error).__name__, status_of(error)
-    if isinstance(error, TimeoutError):
-        return text, "Check that its server is not overloaded, then try again."
-    if status in (401, 403) or "api key" in text.lower().replace("_", " "):
-        return f"The provider rejected the API key: {text}", "Set the right key for that provider, then try again."
+    if isinstance(error, Refused):
+        return str(error), ""
+    is_about_the_key = "api key" in text.lower().replace("_", " ")
+    if status == 401 or (status and is_about_the_key):
+        return f"The provider rejected the API key: {text}", _key_advice(error)
     if status:
         what, advice = _BY_STATUS.get(status, ("failed", "Try again later."))
-        return f"The provider {what} ({status}): {text}", "Check the model's name." if status == 404 else advice
-    if any("Connect" in type(cause).__name__ for cause in _causes(error)):
+        said = _web_page(str(error)) or text
+        return f"The provider {what} ({status}): {said}", "Check the model's name." if status == 404 else advice
+    if is_about_the_key and isinstance(error, TypeError):  # Anthropic's client misses its key only when it is called
+        return "The model has no API key.", _key_advice(error)
+    if any(type(cause).__name__ in ("ConnectError", "ConnectionRefusedError") for cause in _causes(error)):
         return f"The provider could not be reached: {text}", "Check that its server is running, then try again."
+    return None
+
+
+def explain_model_error(error: BaseException) -> tuple[str, str]:
+    """Returns what went wrong and what to do, for an error that a model's `invoke` raised."""
+    if explained := _explain_openai_error(error) or _explain_provider_error(error):
+        return explained
+    text = str(error)[:500] or type(error).__name__
+    if "Timeout" in type(error).__name__:
+        return text, "Check that its server is not overloaded, then try again."
     return f"The model's client did not accept the request: {text}", "Change the request, then try again."

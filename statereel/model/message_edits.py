@@ -21,7 +21,11 @@ def with_text(content: Any, text: Any) -> Any:
     first = next((i for i, block in enumerate(content) if is_text_block(block)), None)
     if first is None:
         return [*content, {"type": "text", "text": text}] if text else content
-    block = content[first] | {"text": text} if isinstance(content[first], dict) else text
+    # Anthropic caches up to the block that has this mark, which is most often the last.
+    marks = [part for part in content if is_text_block(part) and isinstance(part, dict) and "cache_control" in part]
+    mark = {"type": "text", "cache_control": marks[-1]["cache_control"]} if marks else {}
+    kept = (content[first] if isinstance(content[first], dict) else {}) | mark
+    block = kept | {"text": text} if kept else text
     return [block if i == first else other for i, other in enumerate(content) if i == first or not is_text_block(other)]
 
 

@@ -241,6 +241,12 @@ def check_matches(change: RequestChange, requests: list[RequestData]) -> None:
         names = _all_of(message_names(request.messages) for request in requests)
         if name not in names and not any(item.get("id") == name for other in requests for item in other.messages):
             raise unknown(f"message in {which} with the id", name, names)
+    parameters = _all_of(request.parameters for request in requests)
+    for name, value in change.params.items():
+        if value is None and name not in parameters:
+            raise unknown(f"parameter in {which} named", name, parameters)
+    if change.system == "" and not any(SYSTEM in message_names(request.messages) for request in requests):
+        raise Refused(f"There is no system prompt in {which}, so there is none to remove.")
     requests = [changed_request(request, [replace(change, rewrites=[])]) for request in requests]
     for rewrite in change.rewrites:
         if not rewrite.old and not rewrite.part:

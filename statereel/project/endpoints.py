@@ -4,10 +4,11 @@ import ipaddress
 import os
 import re
 import unicodedata
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
-from urllib.parse import urlsplit
+from urllib.parse import parse_qs, urlsplit
 
 from statereel.errors import Refused
 from statereel.model.records import Target
@@ -22,6 +23,15 @@ STAND_IN_KEY = "statereel-had-no-key"
 """Stands in for a missing key, so that a model which will not be called can be built."""
 _OPENAI = "https://api.openai.com"
 _ISSUED_BY_OPENAI = re.compile(r"sk-(?:proj|svcacct|admin)-|sk-.*T3BlbkFJ")
+_OPENAI_ACCOUNT = (
+    "OPENAI_ORG_ID",
+    "OPENAI_ORGANIZATION",
+    "OPENAI_PROJECT_ID",
+    "OPENAI_CUSTOM_HEADERS",
+    "OPENAI_ADMIN_KEY",
+)
+_ISSUED_BY_OTHERS = ("sk-ant-", "AIza")
+_KEY_IN_A_QUERY = re.compile(r".*(?:key|token|secret|password)", re.IGNORECASE)
 
 
 def is_loopback_host(host: str) -> bool:
@@ -36,7 +46,7 @@ def is_loopback(url: str) -> bool:
 
 
 def check_base_url(url: str) -> None:
-    """Raises `Refused` unless this is an HTTP address without a password."""
+    """Raises `Refused` unless this is an HTTP address without a password or a key."""
     try:
         parts = urlsplit(url)
         sound = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
@@ -44,8 +54,8 @@ def check_base_url(url: str) -> None:
         sound = False
     if not sound:
         raise Refused("The base URL is not a web address. Give one such as http://localhost:11434/v1.")
-    if parts.password:
-        raise Refused("The base URL holds a password, which would be stored. Give it as the API key instead.")
+    if parts.username or parts.password or any(map(_KEY_IN_A_QUERY.fullmatch, parse_qs(parts.query))):
+        raise Refused("The base URL holds a password or a key, which would be stored. Give it as the API key instead.")
 
 
 def key_fault(key: str) -> str:
@@ -64,7 +74,7 @@ def check_key(key: str | None) -> None:
 
 def check_endpoint(endpoint: Endpoint) -> None:
     if endpoint.is_provider:
-        if not endpoint.model.strip():
+        if not endpoint.model.split(":", 1)[-1].strip():
             raise Refused("The model's name is empty. Give one such as anthropic:claude-sonnet-4-5.")
         return
     check_base_url(endpoint.base_url)
@@ -86,6 +96,29 @@ def is_same_server(one: str, other: str) -> bool:
         return False
 
 
+def is_a_providers_key(key: str) -> bool:
+    """Returns whether the key's form shows that OpenAI, Anthropic or Google issued it."""
+    return bool(_ISSUED_BY_OPENAI.match(key)) or key.startswith(_ISSUED_BY_OTHERS)
+
+
+@contextmanager
+def without_variables(names: Iterable[str]) -> Iterator[None]:
+    hidden = {name: value for name in names if (value := os.environ.pop(name, None)) is not None}
+    try:
+        yield
+    finally:
+        os.environ.update(hidden)
+
+
+def openai_account_only_for_its_server(base_url: str) -> AbstractContextManager[None]:
+    """Build an OpenAI client in this block. It reads the account's variables by itself, and sends them anywhere."""
+    return without_variables(() if is_same_server(_openai_server(os.environ) or _OPENAI, base_url) else _OPENAI_ACCOUNT)
+
+
+def _openai_server(variables: Mapping[str, str]) -> str | None:
+    return variables.get("OPENAI_API_BASE") or variables.get("OPENAI_BASE_URL")  # in ChatOpenAI's order
+
+
 class FoundKey(NamedTuple):
     variable: str
     key: str
@@ -103,8 +136,7 @@ def environment_key(base_url: str, target: Target | None, project: str | None) -
     if key := variables.get(ENDPOINT_KEY):
         return FoundKey(ENDPOINT_KEY, key)
     key = variables.get(OPENAI_KEY) or ""
-    its_server = variables.get("OPENAI_BASE_URL") or variables.get("OPENAI_API_BASE")
-    its_server = its_server or (_OPENAI if _ISSUED_BY_OPENAI.match(key) else base_url)
+    its_server = _openai_server(variables) or (_OPENAI if _ISSUED_BY_OPENAI.match(key) else base_url)
     return FoundKey(OPENAI_KEY, key) if key and is_same_server(its_server, base_url) else None
 
 

@@ -13,7 +13,7 @@ from statereel.codec.api_keys import keys_in, without_keys
 from statereel.compat.channels import refusing_channel
 from statereel.compat.names import START, error_text, failed_node, is_write_conflict
 from statereel.loading.importing import variable_advice
-from statereel.loading.model_errors import explain_endpoint_error, explain_model_error
+from statereel.loading.model_errors import explain_endpoint_error, explain_model_error, models_in_use
 from statereel.model.records import Failure
 
 _OWN_PACKAGES = "compat|execution|loading|recording|replay|tracing"
@@ -32,7 +32,8 @@ def key_remover(secret: str | None, error: BaseException) -> Callable[[str], str
     """Returns a function that removes API keys from this error's texts. Some servers quote the key that they reject."""
     # The client that raised is in one of the innermost frames, wherever the graph keeps it.
     clients = [frame.f_locals.get("self") for frame, _ in traceback.walk_tb(error.__traceback__)][-6:]
-    return partial(without_keys, keys={secret or "", *keys_in(clients)})
+    found = [key for holder in (clients, *models_in_use(error)) for key in keys_in(holder)]
+    return partial(without_keys, keys={secret or "", *found})
 
 
 def without_key(text: str, secret: str | None, error: BaseException) -> str:

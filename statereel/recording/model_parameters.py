@@ -24,6 +24,9 @@ _CANNOT_MATTER = re.compile(
 """Settings for how a request is sent, where to, and who pays. None of them affects the model's answer."""
 _OF_EVERY_MODEL = {*BaseChatModel.model_fields, *BaseLLM.model_fields} - {"output_version"}
 """LangChain's own settings, such as `cache`, `callbacks` and `tags`."""
+_CHOOSES_A_SERVER = re.compile(r"url|host|hostname|location|region|region_name|project|vertexai|.*credentials.*")
+_SCHEMAS = ("schema", "json_schema", "response_schema", "response_json_schema", "format", "properties", "logit_bias")
+"""Below these keys, the names are the user's own."""
 _SCALARS = (str, int, float, bool, type(None))
 _DEEPEST = 30
 
@@ -76,10 +79,27 @@ def is_a_parameter(name: str, value: Any) -> bool:
     """Returns whether a setting only affects the model's answer. Otherwise it may hold an address or a key."""
     if name in ("tools", "messages", "config", "input", *_OF_EVERY_MODEL) or name.startswith("_"):
         return False
-    if _CANNOT_MATTER.fullmatch(name) or name in ("url", "host") or _is_a_key(name, "any text at all"):
+    return (
+        not _CHOOSES_A_SERVER.fullmatch(name)
+        and not _is_about_sending(name, "any text")
+        and not _holds_a_setting(name, value)
+    )
+
+
+def _is_about_sending(name: str, value: Any) -> bool:
+    name = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()  # Gemini's client also reads `httpOptions`
+    return bool(_CANNOT_MATTER.fullmatch(name)) or _is_a_key(name, value)
+
+
+def _holds_a_setting(name: str, value: Any) -> bool:
+    """Returns whether there is a client's setting or a key at any depth. Clients pass such dicts on as keywords."""
+    if isinstance(value, list):
+        return any(_holds_a_setting(name, item) for item in value)
+    if not isinstance(value, dict) or name in _SCHEMAS:
         return False
-    is_passed_on = name.endswith(("_kwargs", "_options")) and isinstance(value, dict)
-    return not is_passed_on or all(is_a_parameter(key, part) for key, part in value.items())
+    if name.endswith(("_kwargs", "_options")):
+        return not all(is_a_parameter(key, part) for key, part in value.items())
+    return any(_is_about_sending(key, part) or _holds_a_setting(key, part) for key, part in value.items())
 
 
 @lru_cache(maxsize=1024)

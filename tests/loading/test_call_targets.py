@@ -187,7 +187,7 @@ def test_the_command_line_takes_calls_in_files_modules_and_projects(cli, service
 
 @pytest.mark.parametrize("expression", ['Agent("x").chat', 'Agent.create("x").chat()', 'make_agent("x").chat'])
 def test_a_method_with_a_model_parameter_gets_the_switch(service, server, expression):
-    with pytest.raises(statereel.Refused, match="Name an endpoint"):
+    with pytest.raises(statereel.Refused, match="needs a model"):
         statereel.run(f"{service}:{expression}", {})
     run = statereel.run(f"{service}:{expression}", {}, base_url=server.url, model="mine")
     assert run.invoke(at=1).output["value"] == ["x", "mine", 1]

@@ -29,6 +29,7 @@ def stored(home):
 def test_the_endpoint_gets_the_settings_and_the_key_is_never_stored(cli, server, monkeypatch, home):
     server.key = KEY
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    POOL.close()  # a worker keeps the environment that it was started with
     run = cli("run", "calculator", *server.flags, "--temperature", 0.3, "--max-tokens", 50)
     assert said(run["output"])[-1] == "The server heard: 20"
     sent = server.requests[0]
@@ -51,11 +52,13 @@ def test_a_proxy_in_the_environment_does_not_swallow_a_loopback_call(server, mon
 def test_a_wrong_key_fails_with_advice_and_the_right_one_continues(cli, server, monkeypatch, home):
     server.key = KEY
     monkeypatch.setenv("OPENAI_API_KEY", "wrong-key-123")
+    POOL.close()
     run = cli("run", "calculator", *server.flags, status=1)
-    assert "rejected the API key (401)" in run["error"]["message"] and "OPENAI_API_KEY" in run["error"]["advice"]
+    assert "rejected the API key (401)" in run["error"]["message"] and "STATEREEL_API_KEY" in run["error"]["advice"]
     assert "wrong-key-123" not in str(run) and len(run["snapshots"]) == 1
     assert not any(b"wrong-key-123" in path.read_bytes() for path in home.iterdir())
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    POOL.close()  # a worker keeps the environment that it was started with
     assert cli("continue", run["id"])["status"] == "done"
 
 
@@ -148,9 +151,9 @@ def test_a_demo_takes_its_key_from_the_projects_env(write, server, monkeypatch, 
         options = SidebarChoices(Endpoint(server.url, "tiny")).model_options()
         return statereel.load(POOL.call(Start(demo, "hello", options=options))).status
 
-    assert (key_from_environment(demo), status_in_the_app()) == (KEY, "done")
+    assert (key_from_environment(server.url, demo).key, status_in_the_app()) == (KEY, "done")
     monkeypatch.setattr(APP_OPTIONS, "token", "of-a-shared-link")
-    assert (key_from_environment(demo), status_in_the_app()) == (None, "failed")
+    assert (key_from_environment(server.url, demo), status_in_the_app()) == (None, "failed")
     monkeypatch.chdir(project.parent)
     assert statereel.run("calculator", base_url=server.url, model="tiny").invoke(prompt="more").status == "done"
     assert KEY.encode() not in stored(home)

@@ -1,4 +1,4 @@
-"""calculator on a real model, and replayed without it. docs/models.md says how to turn this on."""
+"""Graphs on a real model, and replayed without it. docs/models.md says how to turn this on."""
 
 import os
 
@@ -10,8 +10,11 @@ from tests.support.graphs import said
 from tests.support.llama import is_ready, llama_server
 from tests.support.refunds import pytest_offline
 
+pytestmark = pytest.mark.skipif(
+    not os.environ.get("STATEREEL_REAL_MODEL"), reason="downloads a model: set STATEREEL_REAL_MODEL=1"
+)
 
-@pytest.mark.skipif(not os.environ.get("STATEREEL_REAL_MODEL"), reason="downloads a model: set STATEREEL_REAL_MODEL=1")
+
 def test_a_real_model_calls_the_tool_believes_an_edited_result_and_is_replayed(cli, tmp_path):
     with llama_server(tmp_path) as url:
         assert list_models(url, None) == ["smollm2"]
@@ -33,3 +36,28 @@ def test_a_real_model_calls_the_tool_believes_an_edited_result_and_is_replayed(c
     cli("export", believing["id"], "--to", tmp_path / "test_sum.py", "--as", "pytest")
     status, printed = pytest_offline(cwd=tmp_path)
     assert status == 0, printed
+
+
+FOR_ANOTHER_PROVIDER = """
+from langchain.agents import create_agent
+from langchain_anthropic import ChatAnthropic
+
+def calculator(a: int, b: int) -> int:
+    "Add two numbers."
+    return a + b
+
+model = ChatAnthropic(model="claude-sonnet-4-5", base_url={url!r}, temperature=0, max_tokens=60)
+graph = create_agent(model, [calculator])
+"""
+
+
+def test_a_real_model_answers_for_a_graph_that_builds_another(cli, write, providers, monkeypatch, tmp_path):
+    monkeypatch.delenv("ANTHROPIC_API_KEY")
+    target = f"{write('claude.py', FOR_ANOTHER_PROVIDER.format(url=providers.url))}:graph"
+    with llama_server(tmp_path) as url:
+        run = cli("run", target, "--prompt", "What is 12 plus 8?", "--base-url", url, "--model", "smollm2")
+        _, request, result, answer = run["output"]["messages"]
+        assert [(call["name"], call["args"]) for call in request["tool_calls"]] == [("calculator", {"a": 12, "b": 8})]
+        assert result["content"] == "20" and "20" in answer["content"]
+        assert "21" in cli("resend", run["id"], "--rewrite", "20", "21")["response"]["content"]
+    assert cli("replay", run["id"])["differences"] == [] and providers.requests == []

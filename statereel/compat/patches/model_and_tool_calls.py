@@ -19,7 +19,7 @@ from langchain_core.runnables.config import ensure_config, merge_configs, var_ch
 from langchain_core.tools import BaseTool
 
 from statereel.compat.interceptor import Interceptor, Missed, Reply, interceptor_in
-from statereel.compat.patches.model_requests import changing
+from statereel.compat.patches.model_requests import changing, with_whole_history
 from statereel.compat.task_context import changed_context, current_context, interceptor_of
 from statereel.compat.tool_use import ToolUse
 from statereel.compat.versions import find, subclasses_of
@@ -150,14 +150,7 @@ def _inside(interceptor: Interceptor | None, stream: _ModelStream | None = None)
 
 
 def _to_call(model: Any, interceptor: Interceptor | None) -> Any:
-    """Returns the model, or a copy that sends the whole history if the interceptor needs that.
-
-    Some models send only the newest messages, with the id under which their provider keeps the others.
-    """
-    if interceptor is None or not interceptor.sends_whole_history:
-        return model
-    shortcuts = {name: False for name, value in vars(model).items() if name.startswith("use_previous_") and value}
-    return model.model_copy(update=shortcuts) if shortcuts else model
+    return with_whole_history(model) if interceptor and interceptor.sends_whole_history else model
 
 
 def _result(reply: Reply, manager: Any) -> ChatResult:
@@ -284,6 +277,13 @@ async def _aread_inside(
         yield item
 
 
+def _recorded_events(message: Any, stream: Any) -> Iterator[Any]:
+    """Yields a recorded reply as events. LangChain leaves out `additional_kwargs`, which a live stream has."""
+    extras = {"additional_kwargs": dict(message.additional_kwargs)} if message.additional_kwargs else {}
+    for event in _message_to_events(message, message_id=stream.message_id):
+        yield event | extras if event["event"] == "message-finish" else event
+
+
 def _events(original: Callable[..., Any]) -> Callable[..., Any]:
     def events(model: Any, messages: Any, *, run_manager: Any, stream: Any, **options: Any) -> Iterator[Any]:
         reply, interceptor = _sync_reply(model, messages, run_manager, options), interceptor_of(run_manager)
@@ -292,7 +292,7 @@ def _events(original: Callable[..., Any]) -> Callable[..., Any]:
             with closing(made):
                 yield from _read_inside(made, interceptor)
             return
-        for event in _message_to_events(reply.messages[0], message_id=stream.message_id):
+        for event in _recorded_events(reply.messages[0], stream):
             stream.dispatch(event)
             run_manager.on_stream_event(event)
             yield event
@@ -314,7 +314,7 @@ def _aevents(original: Callable[..., Any]) -> Callable[..., Any]:
                     async for event in _aread_inside(made, interceptor):
                         yield event
                 return
-            for event in _message_to_events(reply.messages[0], message_id=stream.message_id):
+            for event in _recorded_events(reply.messages[0], stream):
                 stream.dispatch(event)
                 await run_manager.on_stream_event(event)
                 yield event

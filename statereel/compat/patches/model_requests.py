@@ -53,6 +53,15 @@ def as_input(request: ModelRequest) -> Any:
     return request.messages
 
 
+def with_whole_history(model: Any) -> Any:
+    """Returns the model, or a copy that sends the whole history.
+
+    Some models send only the newest messages, with the id under which their provider keeps the others.
+    """
+    shortcuts = {name: False for name, value in vars(model).items() if name.startswith("use_previous_") and value}
+    return model.model_copy(update=shortcuts) if shortcuts else model
+
+
 # `stream`, and an `invoke` that a subclass wrote itself
 
 
