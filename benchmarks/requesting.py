@@ -10,7 +10,7 @@ from playwright.sync_api import Page
 import statereel
 from benchmarks.measures import Table, seconds
 from benchmarks.painting import click_time
-from benchmarks.playing import OPENS, copies_of, open_run, warm_up
+from benchmarks.playing import OPENS, copies_of, warm_up
 from statereel.storage import home
 from tests.support.app import serving
 from tests.support.browser import VIEWPORT, chromium
@@ -36,7 +36,8 @@ def _record() -> statereel.Run:
 
 def _open_time(page: Page, address: str) -> float:
     page.goto("about:blank")
-    open_run(page, address)
+    page.goto(address)
+    page.get_by_role("button", name="Open request").wait_for()
     page.wait_for_load_state("networkidle")
     took = click_time(page, page.get_by_role("button", name="Open request"))
     assert f"Messages · {MESSAGES:,}" in page.locator(".request").inner_text()
