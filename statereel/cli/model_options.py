@@ -59,6 +59,13 @@ def text_or_file(text: str) -> str:
     return read_text(Path(text[1:]).expanduser()) if text.startswith("@") else text
 
 
+def _prompt_in(file: str) -> str:
+    text = re.sub(r"\r\n?", "\n", text_or_file(file))
+    if not text.strip():
+        raise Refused(f'{file[1:]} is empty. Save the prompt in it, or remove the system prompt with --system "".')
+    return text.removesuffix("\n")  # an editor adds the last line break
+
+
 def change_of(
     system: str | None,
     rewrites: list[str] | None,
@@ -71,7 +78,7 @@ def change_of(
     if len(texts) % 2:
         raise Refused("--rewrite takes two texts, with a space before each: --rewrite OLD NEW.")
     if system and system.startswith("@"):
-        system = text_or_file(system).replace("\r\n", "\n").removesuffix("\n")  # an editor adds the last line break
+        system = _prompt_in(system)
     pairs = [Rewrite(old, new) for old, new in zip(texts[::2], texts[1::2], strict=True)]
     return RequestChange(system, pairs, drop_messages or [], drop_tools or [], dict(map(_param, params or [])))
 

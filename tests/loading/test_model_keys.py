@@ -157,6 +157,7 @@ def test_a_model_that_cannot_be_built_is_refused(providers, monkeypatch):
 
 def test_the_command_line_exits_with_2_for_a_refusal_and_1_for_a_failed_call(cli, providers, tmp_path):
     run = cli("run", "calculator")["id"]
+    (tmp_path / "empty.txt").touch()
     for arguments, cause in (
         (["--rewrite", "absent", "x"], "nothing to replace"),
         (["--drop-tool", "calculater"], "Did you mean 'calculator'"),
@@ -165,6 +166,7 @@ def test_the_command_line_exits_with_2_for_a_refusal_and_1_for_a_failed_call(cli
         (["--param", "temperature"], "KEY=JSON"),
         (["--param", f"api_key={KEY}"], "cannot be changed"),
         (["--system", f"@{tmp_path}/absent.txt"], "Cannot read"),
+        (["--system", f"@{tmp_path}/empty.txt"], "is empty"),
         (["--model", "nobody:m"], "cannot tell the provider"),
     ):
         for command in (["resend", run], ["continue", run, "--at", 0]):
