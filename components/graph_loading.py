@@ -28,7 +28,7 @@ def describe(target: Target) -> TargetInfo:
     If loading fails, it draws a Reload button and raises Refused for the caller to show.
     """
     if is_without_keys(target):
-        st.caption("Loaded without keys. You can run it and type the model's replies.")
+        st.caption("Loaded without keys. Choose another model, or run it and type the model's replies.")
         return from_data(TargetInfo, _load(Describe(target, without_keys=True)))
     for named in APP_OPTIONS.targets:
         if named.location == target.location and named.attribute is None and not is_project(named.location):
@@ -61,7 +61,7 @@ def _without_keys_button(target: Target) -> None:
             key=f"load without keys {target!r}",
             type="tertiary",
             icon=":material/key_off:",
-            help="Use this if only an API key is missing. You can then run the graph and type the model's replies.",
+            help="Use this if only an API key is missing. You can then use another model, or type the model's replies.",
             on_click=_set_without_keys,
             args=(target, True),
         )

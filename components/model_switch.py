@@ -1,4 +1,4 @@
-"""The sidebar's choice between a graph's own model and an OpenAI-compatible endpoint."""
+"""The sidebar's choice between a graph's own model, an OpenAI-compatible endpoint and a provider's model."""
 
 import streamlit as st
 
@@ -18,64 +18,94 @@ from statereel.project.endpoints import (
 from statereel.server.continue_settings import key_from_environment
 
 _TIMEOUT_SECONDS = 10
-_ENDPOINT = "OpenAI-compatible endpoint"
-_KEYS = {"base_url": "base url", "model": "model name", "temperature": "temperature", "max_tokens": "max tokens"}
+_NO_BASE_URL = " "
+"""Is refused as an address. An empty one would send the request to a provider that the model's name suggests."""
+_OWN, _ENDPOINT, _PROVIDER = "own", "OpenAI-compatible endpoint", "A provider's model, by name"
 
 
 def show_endpoint(endpoint: Endpoint) -> None:
-    """Fills in the endpoint of the run on screen, so that continuing uses it too.
+    """Fills in the model of the run on screen, so that continuing uses it too.
 
-    An endpoint that the user has typed but not used yet is not replaced.
+    A model that the user has typed but not used yet is not replaced.
     """
-    typed = Endpoint(_address(), browser_session.get("model name") or "")
+    typed = _typed()
     known = [(item.base_url.rstrip("/"), item.model) for item in (browser_session.get("followed"), endpoint) if item]
     browser_session.put("followed", endpoint)
-    if browser_session.get("uses endpoint") and typed.base_url and (typed.base_url, typed.model) not in known:
+    if any(typed) and typed not in known:
         return
-    browser_session.put("uses endpoint", True)
-    for name, key in _KEYS.items():
-        browser_session.put(key, getattr(endpoint, name))
+    browser_session.put("model kind", _PROVIDER if endpoint.is_provider else _ENDPOINT)
+    names = {"provider model": endpoint.model}
+    names = names if endpoint.is_provider else {"base url": endpoint.base_url, "model name": endpoint.model}
+    for key, value in (names | {"temperature": endpoint.temperature, "max tokens": endpoint.max_tokens}).items():
+        browser_session.put(key, value)
+
+
+def _typed() -> tuple[str, str]:
+    """Returns the base URL and the model's name that are in use. Both are empty for the graph's own model."""
+    kind = browser_session.get("model kind")
+    if kind == _PROVIDER:
+        return "", str(browser_session.get("provider model", "")).strip()
+    url = str(browser_session.get("base url", "")).strip().rstrip("/") if kind == _ENDPOINT else ""
+    return url, browser_session.get("model name") or "" if url else ""
 
 
 def model_switch(own: str, target: Target | None) -> tuple[Endpoint | None, str]:
-    """Draws the Model controls. Returns the endpoint, if one is chosen, and the key that was typed for it."""
-    names = {False: own, True: _ENDPOINT}
-    if not st.selectbox(
-        "Model", list(names), format_func=names.__getitem__, key="uses endpoint", persist_state="session"
-    ):
+    """Draws the Model controls. Returns the model, unless it is the graph's own, and the key that was typed for it."""
+    names = {_OWN: own, _ENDPOINT: _ENDPOINT, _PROVIDER: _PROVIDER}
+    kind = st.selectbox("Model", list(names), format_func=names.__getitem__, key="model kind", persist_state="session")
+    if kind == _OWN:
         return None, ""
-    with st.expander("Endpoint", expanded=True):
-        url = st.text_input(
-            "Base URL",
-            key="base url",
-            placeholder="http://localhost:11434/v1",
-            persist_state="session",
-            on_change=_adopt_key,
-        ).strip()
-        key = _key_box()
-        if st.button("List its models"):
-            with refusals():
-                found = key_from_environment(url, target)
-                browser_session.put(f"models {url}", list_models(url, key or (found.key if found else None)))
-        typed = browser_session.get("model name")
-        known = list(dict.fromkeys([*browser_session.get(f"models {url}", []), *([typed] if typed else [])]))
-        model = st.selectbox(
-            "Model name",
-            known,
-            None,
-            key="model name",
-            accept_new_options=True,
-            placeholder="Choose or type",
-            persist_state="session",
-        )
+    with st.expander("Endpoint" if kind == _ENDPOINT else "Provider", expanded=True):
+        url, model, key = _endpoint_boxes(target) if kind == _ENDPOINT else _provider_boxes()
         left, right = st.columns(2)
         temperature = left.number_input("Temperature", 0.0, 2.0, None, 0.1, key="temperature", persist_state="session")
         most = right.number_input("Max tokens", 1, value=None, key="max tokens", persist_state="session")
-    return Endpoint(url, (model or "").strip(), temperature, most), key
+    return Endpoint(url, model.strip(), temperature, most), key
+
+
+def _endpoint_boxes(target: Target | None) -> tuple[str, str, str]:
+    url = st.text_input(
+        "Base URL",
+        key="base url",
+        placeholder="http://localhost:11434/v1",
+        persist_state="session",
+        on_change=_adopt_key,
+    ).strip()
+    key = _key_box("Needed here if the server wants one" if APP_OPTIONS.token else f"Default: {ENDPOINT_KEY}")
+    if st.button("List its models"):
+        with refusals():
+            found = key_from_environment(url, target)
+            browser_session.put(f"models {url}", list_models(url, key or (found.key if found else None)))
+    typed = browser_session.get("model name")
+    known = list(dict.fromkeys([*browser_session.get(f"models {url}", []), *([typed] if typed else [])]))
+    model = st.selectbox(
+        "Model name",
+        known,
+        None,
+        key="model name",
+        accept_new_options=True,
+        placeholder="Choose or type",
+        persist_state="session",
+    )
+    return url or _NO_BASE_URL, model or "", key
+
+
+def _provider_boxes() -> tuple[str, str, str]:
+    model = st.text_input(
+        "Provider and model",
+        key="provider model",
+        placeholder="anthropic:claude-sonnet-4-5",
+        help="Any name that LangChain's `init_chat_model` takes. The provider's package must be installed.",
+        persist_state="session",
+        on_change=_adopt_key,
+    )
+    return "", model, _key_box("Default: the provider's variable")
 
 
 def _address() -> str:
-    return str(browser_session.get("base url", "")).strip().rstrip("/")
+    """Returns whom a key that is typed now is for: the endpoint's URL, or the provider."""
+    url, model = _typed()
+    return url or model.partition(":")[0]
 
 
 def _bind_key() -> None:
@@ -88,8 +118,7 @@ def _adopt_key() -> None:
         _bind_key()
 
 
-def _key_box() -> str:
-    hint = "Needed here if the server wants one" if APP_OPTIONS.token else f"Default: {ENDPOINT_KEY}"
+def _key_box(hint: str) -> str:
     key = st.text_input(
         "API key", type="password", key="api key", placeholder=hint, persist_state="session", on_change=_bind_key
     ).strip()

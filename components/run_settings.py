@@ -8,9 +8,11 @@ from statereel.errors import Refused
 from statereel.model import json_text
 from statereel.model.graph import TargetInfo
 from statereel.model.records import Target
+from statereel.model.request_diff import change_name
 from statereel.model.run import Run
 from statereel.server.continue_settings import SidebarChoices, key_from_environment
 from statereel.server.run_cache import is_same_graph
+from statereel.worker.interpreters import is_demo
 
 
 @dataclass
@@ -19,6 +21,11 @@ class DescribedGraph:
 
     target: Target
     info: TargetInfo
+
+    @property
+    def may_call_a_model(self) -> bool:
+        """Only a demo is known to have no model. Any other graph may build one while it runs."""
+        return self.info.takes_model or not is_demo(self.target)
 
 
 @dataclass
@@ -32,7 +39,7 @@ class Setting:
 
 def own_model(info: TargetInfo) -> str:
     """Returns the Model menu's name for the model that comes with the graph."""
-    return "Offline (rule-based)" if info.example else "The graph's own"
+    return "Offline (rule-based)" if info.example and info.takes_model else "The graph's own"
 
 
 def describe_settings(run: Run, choices: SidebarChoices, graph: DescribedGraph | None) -> list[Setting]:
@@ -47,8 +54,11 @@ def describe_settings(run: Run, choices: SidebarChoices, graph: DescribedGraph |
         found.append(Setting(target.python or "statereel's own Python", True))
     if choices.endpoint:
         found.append(Setting(_endpoint(choices, target), choices.endpoint != last.endpoint))
-    elif info.takes_model:
-        found.append(Setting("the offline model" if info.example else "its own model", last.endpoint is not None))
+    elif info.takes_model or last.endpoint:
+        is_offline = info.example and info.takes_model
+        found.append(Setting("the offline model" if is_offline else "its own model", last.endpoint is not None))
+    if lasting := [change for change in last.request_changes if not change.is_for_one_call]:
+        found.append(Setting(f"changed requests ({change_name(*lasting)})"))
     for name, typed, recorded in (("context", choices.context, last.context), ("config", choices.config, last.config)):
         value, before = json_text.parse(typed, name) or {}, run.view(recorded) or {}
         if value or before:
@@ -60,6 +70,8 @@ def describe_settings(run: Run, choices: SidebarChoices, graph: DescribedGraph |
 
 def _endpoint(choices: SidebarChoices, target: Target) -> str:
     assert choices.endpoint is not None
+    if choices.endpoint.is_provider:
+        return f"{choices.endpoint.model or 'no model'} ({'your key' if choices.api_key else 'its usual key'})"
     try:
         host = urlsplit(choices.endpoint.base_url).netloc.rpartition("@")[2]
         found = key_from_environment(choices.endpoint.base_url, target)

@@ -57,7 +57,7 @@ class OnScreen:
             first=_graph_of(run, first),
             last=_graph_of(run, last),
             attached=None if first.target else _name_of(used.target),
-            endpoint=None if used.foreign else used.endpoint,
+            endpoint=None if used.foreign or (used.endpoint and used.endpoint.is_uncalled) else used.endpoint,
             initial=InitialValues(run.tree, given, settings.view(used.context), settings.view(used.config)),
             is_traced=run.is_traced,
             is_example=run.pristine,
@@ -165,6 +165,8 @@ def _draw(bar: Sidebar, target: Target | None, shown: OnScreen | None) -> None:
                 _name_interpreter(bar.to_continue.target, "This run continues on")
     graphs = [graph for graph in (bar.picked, bar.to_continue) if graph]
     if not graphs:
+        with form:
+            _draw_model(bar.choices, None)  # a request of a run with no graph can still be sent to a named model
         return
     initial = shown.initial if shown else InitialValues.of_example(graphs[0].target.name, graphs[0].info.example)
     context, config, given = ContextPart(initial, _context_fields(graphs)), config_box(initial), None
@@ -186,13 +188,12 @@ def _draw(bar: Sidebar, target: Target | None, shown: OnScreen | None) -> None:
             part.remember()
         if refusal:
             st.error(plain(str(refusal)))
-        if modelled := [graph for graph in graphs if graph.info.takes_model]:
-            own = own_model(modelled[-1].info)
-            bar.choices.endpoint, bar.choices.api_key = model_switch.model_switch(own, modelled[-1].target)
+        if modelled := [graph for graph in graphs if graph.may_call_a_model]:
+            _draw_model(bar.choices, modelled[-1])
     _read_context_and_config(bar.choices, context, config)
     if bar.picked and given:
         with button:
-            reuse = _run_buttons(bar.picked.target, settings, stands_out=not (shown and shown.is_example))
+            reuse = _run_buttons(bar.picked.target, bar.choices, settings, stands_out=not (shown and shown.is_example))
         if reuse:
             with button, refusals():
                 _run(bar.picked, given.read(), _for_graph(bar.choices, bar.picked, graphs), reuse)
@@ -203,6 +204,11 @@ def _draw(bar: Sidebar, target: Target | None, shown: OnScreen | None) -> None:
             try_this.show(bar.picked.target, bar.picked.info, shown.id, bar.choices.model_options)
             if shown.is_example:
                 _offer_last_run(bar.picked.target)
+
+
+def _draw_model(choices: SidebarChoices, graph: DescribedGraph | None) -> None:
+    own = own_model(graph.info) if graph else "None chosen"
+    choices.endpoint, choices.api_key = model_switch.model_switch(own, graph.target if graph else None)
 
 
 def _offer_last_run(target: Target) -> None:
@@ -220,12 +226,14 @@ def _draw_lesson(text: str) -> None:
         st.caption(plain(text))
 
 
-def _run_buttons(target: Target, settings: DeltaGenerator, stands_out: bool) -> ReuseChoice | None:
+def _run_buttons(
+    target: Target, choices: SidebarChoices, settings: DeltaGenerator, stands_out: bool
+) -> ReuseChoice | None:
     """Draws the two Run buttons, and returns the Reuse setting of the one that was pressed, if any.
 
     A new run has no recorded replies, so replaying models makes it stop and ask for each one.
     """
-    has_keys = not graph_loading.is_without_keys(target)
+    has_keys = choices.endpoint is not None or not graph_loading.is_without_keys(target)
     runs = st.button(
         "Run", key="start run", type="primary" if has_keys and stands_out else "secondary", width="stretch"
     )
@@ -318,7 +326,7 @@ def _for_graph(choices: SidebarChoices, graph: DescribedGraph, graphs: list[Desc
     return replace(
         choices,
         context=json_text.dumps(context),
-        endpoint=choices.endpoint if graph.info.takes_model else None,
+        endpoint=choices.endpoint if graph.may_call_a_model else None,
         pause_before=[node for node in choices.pause_before if node in (EVERY_NODE, *graph.info.graph.node_names())],
     )
 
