@@ -35,6 +35,7 @@ class Setting:
     text: str
     changed: bool = False
     """Whether it differs from what the run last used, so that the footer highlights it."""
+    is_model: bool = False
 
 
 def own_model(info: TargetInfo) -> str:
@@ -47,16 +48,19 @@ def describe_settings(run: Run, choices: SidebarChoices, graph: DescribedGraph |
     if choices.problem:
         return [Setting(f"a mistake in the sidebar: {choices.problem}", True)]
     if graph is None:
-        return [Setting("no graph: attach one in the sidebar", True)]
+        model = _endpoint(choices, None) if choices.endpoint else "no model yet"
+        return [Setting("no graph: attach one in the sidebar", True), Setting(model, True, is_model=True)]
     last, target, info = run.invocations[-1], graph.target, graph.info
     found = [Setting(target.name, last.target is not None and not is_same_graph(target, last.target))]
     if last.target and target.python != last.target.python:
         found.append(Setting(target.python or "statereel's own Python", True))
     if choices.endpoint:
-        found.append(Setting(_endpoint(choices, target), choices.endpoint != last.endpoint))
+        found.append(Setting(_endpoint(choices, target), choices.endpoint != last.endpoint, is_model=True))
     elif info.takes_model or last.endpoint:
         is_offline = info.example and info.takes_model
-        found.append(Setting("the offline model" if is_offline else "its own model", last.endpoint is not None))
+        found.append(
+            Setting("the offline model" if is_offline else "its own model", last.endpoint is not None, is_model=True)
+        )
     if lasting := [change for change in last.request_changes if not change.is_for_one_call]:
         found.append(Setting(f"changed requests ({change_name(*lasting)})"))
     for name, typed, recorded in (("context", choices.context, last.context), ("config", choices.config, last.config)):
@@ -68,7 +72,7 @@ def describe_settings(run: Run, choices: SidebarChoices, graph: DescribedGraph |
     return found
 
 
-def _endpoint(choices: SidebarChoices, target: Target) -> str:
+def _endpoint(choices: SidebarChoices, target: Target | None) -> str:
     assert choices.endpoint is not None
     if choices.endpoint.is_provider:
         return f"{choices.endpoint.model or 'no model'} ({'your key' if choices.api_key else 'its usual key'})"

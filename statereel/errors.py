@@ -21,6 +21,14 @@ class Gone(Refused):
     """A run was deleted while it was being read."""
 
 
+class NotAllowed(Refused):
+    """The request needs a real effect that the user has not allowed. `name` is the program, host or tool."""
+
+    def __init__(self, reason: str, name: str) -> None:
+        super().__init__(f"{reason} Allow that with --live {name}, or name a model to send the request to.")
+        self.reason, self.name = reason, name
+
+
 def broken_environment(error: Exception) -> Refused:
     """Returns the refusal for an interpreter in which LangGraph cannot be imported."""
     return Refused(

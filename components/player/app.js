@@ -26,7 +26,7 @@ export const onPage = { player: null, opened: new Set() };
 /** Whether "Follow newest" is on. The setting is kept in the URL. */
 export const isFollowing = () => new URLSearchParams(location.search).get("follow") === "1";
 
-const RUNS_THE_GRAPH = ["preview", "edit", "continue"];
+const RUNS_THE_GRAPH = ["preview", "edit", "continue", "send", "rerun-request"];
 const NO_ANSWER =
   "The app is not responding. Start statereel again and reload this page; every recorded snapshot is kept.";
 const ANSWER_MS = 20_000;
@@ -133,6 +133,8 @@ export default function mount(component) {
     request: (run, address, cacheToken) => call(`${run}/request`, { ...address, cacheToken }),
     requestSources: (run, address) => call(`${run}/request-sources?at=${address.at}&call=${address.call}`),
     requestSizes: (run) => call(`${run}/request-sizes`),
+    experiments: (run, address, awaited) =>
+      call(`${run}/experiments?at=${address.at}&call=${address.call}&awaited=${awaited}`),
     address: (run, at) => `?run=${run}&at=${at}`,
     addressEnding: () => (isFollowing() ? "&follow=1" : ""),
     outcomes: (run) => call(`${run}/outcome`),

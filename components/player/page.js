@@ -14,7 +14,7 @@ export default async function mount(parent, { first, runs, nodes }) {
     load: async (run) => ({ ...runs[run].payload, nodes }),
     findings: async (run) => runs[run].checked,
     part: async (run, name) => runs[run].parts[name],
-    experiments: async (run, at, call) => ({
+    experiments: async (run, { at, call }) => ({
       experiments: runs[run].experiments.filter((item) => item.at === at && item.call === call),
       nodes,
     }),

@@ -199,6 +199,9 @@
  * @typedef {object} ExperimentsPayload
  * @property {Record<Ref, [string, string, string, Ref | null] | [string, string, string, Ref | null, Array<string | [number, number]>]>} nodes
  * @property {Array<SentExperiment>} experiments
+ * @property {boolean} [isBusy]
+ * @property {string} [liveText]
+ * @property {SentRefusal} [refusal]
  */
 
 /**
@@ -387,6 +390,15 @@
  * @property {number} at
  * @property {string | null} by
  * @property {boolean} isUnfinished
+ */
+
+/**
+ * @typedef {object} MadeChange
+ * @property {string} scope
+ * @property {string} name
+ * @property {Array<PartDiff>} diffs
+ * @property {number} [at]
+ * @property {number} [call]
  */
 
 /**
@@ -584,6 +596,7 @@
  * @property {Record<number, Questions>} waiting
  * @property {Record<number, SentMiss>} misses
  * @property {Record<number, Array<string>>} departures
+ * @property {Array<MadeChange>} requestChanges
  * @property {Record<string, ReuseSetting>} reuse
  */
 
@@ -773,6 +786,12 @@
  * @property {boolean} asksAgain
  * @property {Array<string>} notRunAgain
  * @property {Rerun | null} rerun
+ */
+
+/**
+ * @typedef {object} SentRefusal
+ * @property {string} message
+ * @property {string} [needs]
  */
 
 /**

@@ -13,7 +13,7 @@ from uuid import UUID
 from statereel.codec.api_keys import keys_in
 from statereel.compat.interceptor import Missed, ModelRequest
 from statereel.compat.nodes import send_index
-from statereel.errors import Refused
+from statereel.errors import NotAllowed, Refused
 from statereel.execution.changed_requests import changed
 from statereel.execution.invoke import Continuation, prepared_continuation, unstored_branch
 from statereel.execution.request_scope import restart_for
@@ -101,23 +101,20 @@ def _seek(session: Session, continuation: Continuation, found: FoundCall) -> Mod
     seeker.wanted, seeker.changes_requests = restart_for(run, found).scope, True
     outcome = call_graph(session, branch, call, seeker)
     if seeker.request is None:
-        raise Refused(
-            f"To use the graph's own model, statereel runs the node {found.node} up to this call. "
-            + _obstacle(seeker, outcome)
-        )
+        raise _obstacle(found.node, seeker, outcome)
     return seeker.request
 
 
-def _obstacle(seeker: _Seeker, outcome: Outcome | None) -> str:
+def _obstacle(node: str, seeker: _Seeker, outcome: Outcome | None) -> Refused:
     """Says why the node did not come to the call, and what to do."""
+    opening = f"To use the graph's own model, statereel runs the node {node} up to this call."
     instead = "or name a model to send the request to"
-    miss = seeker.replayer.miss if seeker.replayer else None
-    if miss:
-        allow = f"Allow that with --live {name_of(miss.wanted)}, or under Reuse in the app"
-        return f"On the way it {call_phrase(miss.wanted)}, which is not done unasked. {allow}, {instead}."
-    if outcome and outcome.status == "failed" and outcome.error:
-        return f"It failed on the way: {outcome.error.type}: {outcome.error.message}\nFix that, {instead}."
-    return f"With today's code it did not make that call. Record the run again, {instead}."
+    if miss := seeker.replayer.miss if seeker.replayer else None:
+        reason = f"{opening} On the way it {call_phrase(miss.wanted)}, which is not done unasked."
+        return NotAllowed(reason, name_of(miss.wanted))
+    if outcome and outcome.status == "failed" and (error := outcome.error):
+        return Refused(f"{opening} It failed on the way: {error.type}: {error.message}\nFix that, {instead}.")
+    return Refused(f"{opening} With today's code it did not make that call. Record the run again, {instead}.")
 
 
 def check_has_its_key(model: Any) -> None:

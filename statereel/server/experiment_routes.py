@@ -4,12 +4,12 @@ import threading
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from statereel.errors import Refused, unknown
+from statereel.errors import NotAllowed, Refused, unknown
 from statereel.model import json_text, requests
 from statereel.model.model_calls import find_call
 from statereel.model.records import from_data, stopped
 from statereel.model.request_changes import RequestChange, rewrites_between
-from statereel.model.request_parts import RequestData
+from statereel.model.request_parts import TOOL_PREFIX, RequestData
 from statereel.server import run_cache
 from statereel.server.continue_settings import ReuseChoice, SidebarChoices
 from statereel.server.routes import Body, run_route
@@ -35,8 +35,8 @@ class RequestDraft:
     texts: list[EditedText] = field(default_factory=list)
     system: str | None = None
     """A system prompt for a request that has none."""
-    dropMessages: list[str] = field(default_factory=list)
-    dropTools: list[str] = field(default_factory=list)
+    dropped: list[str] = field(default_factory=list)
+    """The names of the messages and tools to leave out."""
     params: dict[str, str] = field(default_factory=dict)
     """Each changed parameter's value as JSON text, because JavaScript would turn 1.0 into 1. Empty text removes one."""
 
@@ -46,15 +46,16 @@ def _change(id: str, body: Body) -> RequestChange:
     with run_cache.reading(id) as run:
         texts = RequestData.of(run.table, find_call(run, body["at"], body["call"]).call).texts()
     rewrites = []
-    for edited in (item for item in draft.texts if item.part not in draft.dropMessages):
+    for edited in draft.texts:
         if edited.text >= len(texts.get(edited.part, ())):
             raise unknown("part of the request", edited.part, texts)
-        if edited.part.removeprefix("tool:") not in draft.dropTools:
-            rewrites += rewrites_between(texts[edited.part][edited.text], edited.value, edited.part, edited.text)
+        rewrites += rewrites_between(texts[edited.part][edited.text], edited.value, edited.part, edited.text)
+    tools = [name.removeprefix(TOOL_PREFIX) for name in draft.dropped if name.startswith(TOOL_PREFIX)]
+    messages = [name for name in draft.dropped if not name.startswith(TOOL_PREFIX)]
     params = {
         name: json_text.parse(text.strip() or "null", f"The value of {name}") for name, text in draft.params.items()
     }
-    return RequestChange(draft.system, rewrites, draft.dropMessages, draft.dropTools, params)
+    return RequestChange(draft.system, rewrites, messages, tools, params)
 
 
 class _Jobs:
@@ -90,19 +91,21 @@ def _send(id: str, body: Body) -> Any:
 
 
 def _experiments(id: str, query: Body) -> Any:
-    """Returns a call's experiments. `waiting` names one that the player has started, and is asking about."""
-    job = _JOBS.get(query.get("waiting", ""))
+    """Returns a call's experiments. `awaited` names one that the player has started, and is asking about."""
+    job = _JOBS.get(query.get("awaited", ""))
     is_busy = job is not None and not job.done.is_set()  # read first, so that a finished job's answer is in the store
     with run_cache.reading(id) as run, Store() as store:
         experiments = store.experiments(id, at=int(query["at"]))
         payload = experiments_payload(run, [item for item in experiments if item.call == int(query["call"])])
-    refusal = ""
+    payload["isBusy"], payload["liveText"] = is_busy, job.live_text if job and is_busy else ""
     try:
         if job and not is_busy:
             job.wait()
+    except NotAllowed as refused:
+        payload["refusal"] = {"message": refused.reason, "needs": refused.name}
     except Refused as refused:
-        refusal = str(refused)
-    return payload | {"isBusy": is_busy, "liveText": job.live_text if job and is_busy else "", "refusal": refusal}
+        payload["refusal"] = {"message": str(refused)}
+    return payload
 
 
 def _stop_experiment(id: str, body: Body) -> Any:

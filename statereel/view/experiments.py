@@ -1,6 +1,6 @@
 """Builds what the player receives about the experiments on a model call."""
 
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 from statereel.model.calls import ModelCall
 from statereel.model.experiments import Experiment, ExperimentStatus, Sample
@@ -30,8 +30,18 @@ class SentExperiment(TypedDict):
     samples: list[Sample]
 
 
+class SentRefusal(TypedDict):
+    message: str
+    needs: NotRequired[str]
+    """The program, host or tool that the user would have to allow."""
+
+
 class ExperimentsPayload(WithValues):
     experiments: list[SentExperiment]
+    # The remaining keys are about an experiment that the player has started.
+    isBusy: NotRequired[bool]
+    liveText: NotRequired[str]
+    refusal: NotRequired[SentRefusal]
 
 
 def experiments_payload(run: Run, experiments: list[Experiment]) -> ExperimentsPayload:

@@ -23,6 +23,7 @@ from statereel.model.records import (
     UnfinishedStep,
     to_data,
 )
+from statereel.model.request_diff import MadeChange, changes_made
 from statereel.model.run import Run, RunSummary
 from statereel.model.values import Ref, Values
 from statereel.view.branches import Branch, branch_tree
@@ -121,6 +122,7 @@ class Records(TypedDict):
     waiting: dict[int, Questions]
     misses: dict[int, SentMiss]
     departures: dict[int, list[str]]
+    requestChanges: list[MadeChange]
     reuse: dict[str, ReuseSetting]
     """The defaults of the Reuse control: `atEnd`, `fromEarlier` to an earlier snapshot, and in a `harmless` demo."""
 
@@ -241,6 +243,7 @@ def _records(run: Run) -> Records:
         "waiting": {at: questions(run, unfinished) for at, unfinished in asked.items() if unfinished},
         "misses": {at: _miss(run, miss) for at in asked if (miss := run.miss_at(at))},
         "departures": run_departures(run),
+        "requestChanges": [to_data(made) for made in changes_made(run)],
         "reuse": {
             "atEnd": _default_reuse(run, would_rerun(run, len(run.snapshots) - 1)),
             "fromEarlier": _default_reuse(run, is_going_back=True),

@@ -23,7 +23,7 @@ import psutil
 
 from statereel.bridge import host
 from statereel.bridge.host import detached
-from statereel.errors import Refused
+from statereel.errors import NotAllowed, Refused
 from statereel.model.graph import TargetInfo
 from statereel.model.records import Failure, Outcome, Target, from_data, stopped, to_data
 from statereel.model.requests import Describe, ListGraphs
@@ -189,6 +189,8 @@ class Job:
     def wait(self) -> Any:
         """Waits for the request's result and returns it, or raises Refused."""
         self.done.wait()
+        if "needs" in self._answer:
+            raise NotAllowed(self._answer["refused"], self._answer["needs"])
         if "refused" in self._answer:
             raise Refused(self._answer["refused"])
         return self._answer["result"]

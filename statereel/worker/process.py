@@ -16,7 +16,7 @@ from typing import IO, TYPE_CHECKING, Any
 
 from statereel.bridge import host
 from statereel.compat import selfcheck
-from statereel.errors import Refused, broken_environment
+from statereel.errors import NotAllowed, Refused, broken_environment
 from statereel.loading.source_files import SOURCE_FILES, last_own_line
 from statereel.model import requests
 from statereel.model.records import Failure, Snapshot, from_data, to_data
@@ -160,6 +160,8 @@ def _answer(
                     perform(Session(store, progress, preview_cache=preview_cache, is_alone=True), request)
                 )
             }
+    except NotAllowed as error:
+        return {"refused": error.reason, "needs": error.name}
     except Exception as error:
         return {"refused": _explained(error)}
 

@@ -1,8 +1,9 @@
 // Describes the host: the page around the player, which loads runs and carries out what the user asks for.
 
 /** @typedef {{since: number, stamp: string, cacheToken: string}} Held what the player already has of a run */
-/** @typedef {{text: string, changed: boolean}} Setting */
+/** @typedef {{text: string, changed: boolean, is_model: boolean}} Setting */
 /** @typedef {import("../request/data.js").CallAddress} CallAddress */
+/** @typedef {import("../types.js").ExperimentsPayload} ExperimentsPayload */
 /** @typedef {import("../types.js").RunParts} RunParts */
 /** @typedef {{findings: import("../types.js").Finding[], undecided: string[]}} Checked */
 
@@ -14,7 +15,8 @@
  * @property {(run: string, indexes: number[], cacheToken: string) => Promise<import("../types.js").Batch>} [snapshots]
  * @property {(run: string) => Promise<Checked>} findings
  * @property {<Name extends keyof RunParts>(run: string, name: Name) => Promise<RunParts[Name]>} part
- * @property {(run: string, at: number, call: number) => Promise<import("../types.js").ExperimentsPayload>} [experiments]
+ * @property {(run: string, call: CallAddress, awaited: string) => Promise<ExperimentsPayload>} experiments `awaited`
+ *   is the id of one that the player has started
  * @property {(run: string, call: CallAddress, cacheToken: string) => Promise<import("../types.js").OneRequest>} request
  * @property {(run: string, call: CallAddress) => Promise<import("../types.js").AllRequests["sources"]>} requestSources
  * @property {(run: string) => Promise<import("../types.js").RequestSize[]>} requestSizes

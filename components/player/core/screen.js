@@ -67,6 +67,7 @@ export class Screen {
     /** @param {(keyof State)[]} names */
     const changed = (...names) => names.some((name) => state[name] !== before[name]);
     if (changed("using")) this.footer.drawUsing();
+    if (changed("using", "demoRun", "reuse", "liveTools")) this.request.sendBar.draw();
     if (changed("marked", "open", "showsQuietSteps")) return this.refresh();
     if (changed("at", "modelCall", "tab", "messageField", "messageView")) return this.draw();
     if (changed("partOrder")) this.request.drawParts();

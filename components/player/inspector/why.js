@@ -1,7 +1,7 @@
 // The right-hand column: what went wrong, why each field changed, what ran, and the same in Python.
-import { capped, code, fold, h, link } from "../core/dom.js";
+import { capped, code, copy, fold, h, link } from "../core/dom.js";
 import { counted, plural } from "../core/format.js";
-import { diffSide } from "../values/diff.js";
+import { diffLines, diffSide } from "../values/diff.js";
 import { valueOf } from "../values/tree.js";
 import { answerCounts, requestLink } from "./calls.js";
 import { changeBox } from "./changes.js";
@@ -62,6 +62,9 @@ export function whyColumn(player, snapshot) {
       : null;
   return [
     snapshot.index === run.last && !run.running && run.analysis.outcomes && outcomeBox(player, run.analysis.outcomes),
+    ...head.requestChanges
+      .filter((made) => !run.running && [run.last, made.at].includes(snapshot.index))
+      .map((made) => requestChangeBox(player, made)),
     ...boxes(false),
     ...unfinished(player, snapshot),
     title("Why it changed"),
@@ -141,5 +144,27 @@ function outcomeBox(player, { original, title, turn, rows, more }) {
     ]),
     !rows.length && h("div", "wide", `The same as ${title === "main" ? "the original" : `“${title}”`}.`),
     more > 0 && h("div", "muted wide", `and ${plural(more, "more field")}`),
+  );
+}
+
+/** Shows a change that the run made to its model requests, as a diff to carry into the graph's source.
+ * @param {Player} player @param {import("../types.js").MadeChange} made */
+function requestChangeBox(player, { scope, name, diffs, at, call = 0 }) {
+  const text = diffs.flatMap(({ title, lines }) => [`@@ ${title} @@`, ...lines]).join("\n");
+  const control = link("Copy", () => copy(text, control), { class: "link copy" });
+  const note = diffs.length
+    ? "Your code is unchanged. To keep this, make the same change there."
+    : `No request has matched the change ${name}.`;
+  return h(
+    "div",
+    { class: "box changed", role: "group", "aria-label": "Changed request" },
+    h("div", "top", h("b", {}, `Changed in ${scope}`), h("span", "gap"), diffs.length > 0 && control),
+    diffLines(diffs),
+    h(
+      "div",
+      "muted hint",
+      note,
+      at !== undefined && [" ", link("Show the request", () => player.openModelCall({ at, call }))],
+    ),
   );
 }

@@ -1,9 +1,9 @@
 // The left side of the request view: what the tokens went to, how the request differs, and its parts.
 import { fold, h, link, replace } from "../core/dom.js";
 import { number, percent, plural } from "../core/format.js";
-import { diffSide } from "../values/diff.js";
-import { tree } from "../values/tree.js";
+import { diffLines, diffSide } from "../values/diff.js";
 import { switchOf } from "../values/viewer.js";
+import { newSystemPrompt, parameterList } from "./editing.js";
 import { keyOf, partRow } from "./parts.js";
 
 /** @typedef {import("./data.js").Part} Part */
@@ -51,15 +51,13 @@ export function comparisons({ player, request }, reveal) {
     return count ? `${plural(count, "message")} ${mark}` : [];
   });
   const differing = difference?.how !== "removed" && parts.find((part) => part.name === difference?.part);
-  const diffLine = (/** @type {string} */ line) =>
-    h(line[0] === "+" ? "ins" : line[0] === "-" ? "del" : "span", {}, line);
   return [
     changes.length > 0 &&
       h(
         "div",
         { class: "box changed", "data-changed": true },
         h("b", {}, "This request was changed after the graph's code had built it"),
-        changes.map(({ title, lines = [] }) => [h("div", "label", title), h("pre", "diff-lines", lines.map(diffLine))]),
+        diffLines(changes),
       ),
     h(
       "div",
@@ -95,9 +93,14 @@ export function comparisons({ player, request }, reveal) {
 /** Rows for the first and last few parts and for those that are open. A link stands for each stretch between them.
  * @param {PartContext} context @param {Part[]} parts @param {number} first @param {number} last @returns {HTMLElement[]} */
 function rows(context, parts, first, last) {
-  const { opened } = context;
+  const { opened, draft } = context;
+  const isDrafted = (/** @type {Part} */ part) => draft?.dropped.has(part.name) || draft?.hasEdited(part.name);
   const isShown = (/** @type {Part} */ part, /** @type {number} */ i) =>
-    i < first || i >= parts.length - last || opened.has(keyOf(part)) || opened.has(`row ${part.index}`);
+    i < first ||
+    i >= parts.length - last ||
+    opened.has(keyOf(part)) ||
+    opened.has(`row ${part.index}`) ||
+    isDrafted(part);
   /** @type {(Part | Part[])[]} */
   const groups = [];
   parts.forEach((part, i) => {
@@ -144,9 +147,8 @@ export function partList(context, call) {
   const orders = /** @type {PartOrder[]} */ (["in order", "largest first", "marked"]);
   const hasOrders = order !== "in order" || messages.length > FIRST_ROWS + LAST_ROWS || tools.length > MOST_TOOLS_SHOWN;
   const leftOut = () => h("div", {}, rows(context, request.leftOut, FIRST_ROWS, LAST_ROWS));
-  const parameters = call?.params && player.run.table.view(call.params);
   return [
-    ofKind("system").map((part) => partRow(context, part)),
+    ofKind("system").length ? ofKind("system").map((part) => partRow(context, part)) : newSystemPrompt(context),
     tools.length > 0 && [heading("Tools", tools), h("div", {}, rows(context, sorted(tools), MOST_TOOLS_SHOWN, 0))],
     heading("Messages", messages, hasOrders && switchOf("Which parts come first", orders, order, choose)),
     request.leftOut.length > 0 &&
@@ -161,9 +163,6 @@ export function partList(context, call) {
       order === "in order" ? rows(context, listed, FIRST_ROWS, LAST_ROWS) : rows(context, listed, LAST_ROWS, 0),
     ),
     order === "marked" && !listed.length && h("p", "muted", "No message was shortened, changed or added."),
-    parameters && [
-      h("div", "heading", h("span", "title", "Parameters")),
-      h("div", { "data-part": "parameters" }, tree(parameters)),
-    ],
+    parameterList(context, call?.params ? player.run.table.view(call.params) : {}),
   ];
 }

@@ -5,6 +5,7 @@ import { codeLine } from "../inspector/calls.js";
 import { callsOf, callText, contentBlock, isText, textOf, typeName } from "../messages/card.js";
 import { wordDiff } from "../values/diff.js";
 import { contentOf, messageAt, partTexts } from "./data.js";
+import { isBeingEdited, partControls, textEditor } from "./editing.js";
 
 /** @typedef {import("./data.js").Part} Part */
 /** @typedef {import("../core/dom.js").Child} Child */
@@ -15,6 +16,8 @@ import { contentOf, messageAt, partTexts } from "./data.js";
  * @property {import("./data.js").OpenRequest} request
  * @property {Record<number, PromptSource[]>} sources by `Part.index`
  * @property {Set<string>} opened the keys of what the user has opened, which a redraw keeps open
+ * @property {import("./draft.js").Draft | null} draft null if the request can only be viewed
+ * @property {() => void} changed call it after changing the draft
  */
 
 const LONGEST_SHOWN = 30_000;
@@ -45,6 +48,7 @@ export function partRow(context, part) {
       : h("b", { title: part.name }, part.kind === "system" ? "System prompt" : typeName(content.type)),
     part.mark && isSent && h("span", { class: "tag", title: MARK_TITLES[part.mark] }, part.mark),
     part.isEdited && h("span", { class: "tag edited", title: "statereel changed it before it was sent" }, "edited"),
+    h("span", "tag edited draft-tag", "your edit"),
     isSent && isFirstDifference && h("span", "tag answered", "first difference"),
     h("span", "line muted", preview(context, part, content)),
   ];
@@ -52,6 +56,20 @@ export function partRow(context, part) {
     opened[isOpen ? "add" : "delete"](keyOf(part));
     toggle.ariaExpanded = String(isOpen);
     row.classList.toggle("open", isOpen);
+    row.classList.toggle("drafted", isSent && !isOpen && Boolean(context.draft?.hasEdited(part.name)));
+    row.classList.toggle("dropped", isSent && Boolean(context.draft?.dropped.has(part.name)));
+    const redraw = (/** @type {boolean} */ opens) => {
+      show(opens);
+      row.querySelector("textarea")?.focus({ preventScroll: true });
+    };
+    fill(
+      head,
+      toggle,
+      origin(context, part),
+      partControls(context, part, redraw),
+      h("span", { class: "tokens", title: "Tokens, estimated" }, number(part.tokens)),
+      h("span", "share muted", isSent && share),
+    );
     fill(row, head, isOpen && partBody(context, part));
   };
   const toggle = h(
@@ -59,14 +77,7 @@ export function partRow(context, part) {
     { type: "button", class: "part-toggle", onclick: () => show(!row.matches(".open")) },
     summary,
   );
-  const head = h(
-    "div",
-    "part-head",
-    toggle,
-    origin(context, part),
-    h("span", { class: "tokens", title: "Tokens, estimated" }, number(part.tokens)),
-    h("span", "share muted", isSent && share),
-  );
+  const head = h("div", "part-head");
   const row = h("div", { class: "part", "data-kind": part.kind, [isSent ? "data-part" : "data-left-out"]: part.name });
   show(opened.has(keyOf(part)));
   return row;
@@ -99,7 +110,8 @@ function origin({ player, sources }, part) {
 function partBody(context, part) {
   const { table } = context.player.run;
   const content = contentOf(table, part);
-  const texts = partTexts(table, part).map((text, position) => textBox(context, part, position, text));
+  const draw = isBeingEdited(context, part) ? textEditor : textBox;
+  const texts = partTexts(table, part).map((text, position) => draw(context, part, position, text));
   return h(
     "div",
     "part-body",

@@ -1,11 +1,15 @@
 // The request view, which takes the place of the player's columns while a model call is open. The request's parts are
-// on the left, and the reply is on the right.
+// on the left, the replies are on the right, and the bar that sends it again is below.
 import { button, fill, h } from "../core/dom.js";
 import { duration, errorText, number, plural } from "../core/format.js";
 import { answerMark, responseOf } from "../inspector/calls.js";
 import { card } from "../messages/card.js";
 import { modelCallsAt, requestIn } from "./data.js";
+import { draftOf } from "./draft.js";
+import { Experiments } from "./experiments.js";
 import { comparisons, partList, shareBar } from "./part-list.js";
+import { newReplies } from "./replies.js";
+import { SendBar } from "./send-bar.js";
 import { sizePlot } from "./size-plot.js";
 
 /** @typedef {import("./data.js").CallAddress} CallAddress */
@@ -20,6 +24,8 @@ export class RequestView {
   #address = null;
   /** @type {PartContext | null} null until the request has arrived */
   context = null;
+  /** @type {Experiments | null} */
+  experiments = null;
   /** @type {{stamp: string, list: RequestSize[]}} the sizes of a run's requests, as long as that run stays as it is */
   #sizes = { stamp: "", list: [] };
 
@@ -30,11 +36,14 @@ export class RequestView {
     this.parts = h("section", { class: "scroll request-parts", tabindex: 0, "aria-label": "Parts" });
     this.reply = h("section", { class: "scroll request-reply", tabindex: 0, "aria-label": "Reply" });
     this.plot = h("div");
+    this.newReplies = h("div", { class: "stack", "aria-live": "polite" });
+    this.sendBar = new SendBar(this);
     this.element = h(
       "section",
       { class: "request", "aria-label": "Request", hidden: true },
       this.head,
       h("div", "request-columns", this.parts, h("div", "request-side", this.reply, this.plot)),
+      this.sendBar.element,
     );
   }
 
@@ -50,6 +59,9 @@ export class RequestView {
     if (address === this.#address) return;
     const wasHidden = !this.#address;
     [this.#address, this.context] = [address, null];
+    if (this.experiments) this.experiments.isClosed = true;
+    this.experiments = null;
+    fill(this.newReplies);
     this.element.hidden = !address;
     if (!address) return [this.head, this.parts, this.reply, this.plot].forEach((element) => fill(element));
     if (wasHidden) this.#drawHead();
@@ -66,7 +78,11 @@ export class RequestView {
       const request = requestIn(await player.loader.fetchRequest(address), address);
       if (!isWanted()) return;
       const opened = new Set(request.size.system <= LONGEST_OPEN_PROMPT ? ["part system"] : []);
-      const context = (this.context = { player, request, sources: {}, opened });
+      const draft = player.canEdit ? draftOf(run.head.id, address) : null;
+      const changed = () => this.sendBar.draw();
+      const context = (this.context = { player, request, sources: {}, opened, draft, changed });
+      this.experiments = new Experiments(player, address, () => this.#drawExperiments());
+      this.experiments.update();
       this.element.ariaBusy = null;
       this.draw();
       this.parts.scrollTo(0, 0);
@@ -91,6 +107,22 @@ export class RequestView {
     this.drawParts();
     this.#drawReply();
     this.#drawPlot();
+    this.sendBar.draw();
+  }
+
+  /** Closes the text boxes, after the draft has been discarded. */
+  stopEditing() {
+    const opened = this.context?.opened ?? new Set();
+    for (const key of opened) if (key.startsWith("edit ")) opened.delete(key);
+    this.drawParts();
+    this.sendBar.draw();
+  }
+
+  #drawExperiments() {
+    if (!this.experiments) return;
+    fill(this.newReplies, ...newReplies(this.experiments));
+    if (this.experiments.isBusy) this.newReplies.firstElementChild?.scrollIntoView({ block: "nearest" });
+    this.sendBar.draw();
   }
 
   get #knownSizes() {
@@ -159,6 +191,7 @@ export class RequestView {
       ),
       (call ? responseOf(table, call) : saved && card(table.message(saved), { copy: true })) ||
         h("p", "muted", "No reply was recorded."),
+      this.newReplies,
     );
   }
 

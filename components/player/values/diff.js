@@ -197,3 +197,17 @@ export function diffSide(old, now, side) {
   if (!parts || text.length > 400) return clipped(text, 400);
   return parts.filter((part) => typeof part === "string" || /** @type {Element} */ (part).localName === side);
 }
+
+/** Draws the diffs that the server made of a request's parts.
+ * @param {import("../types.js").PartDiff[]} diffs @param {boolean} withTitles */
+export function diffLines(diffs, withTitles = true) {
+  const line = (/** @type {string} */ text) => h(text[0] === "+" ? "ins" : text[0] === "-" ? "del" : "span", {}, text);
+  return diffs.map(({ title, lines }) =>
+    h(
+      "div",
+      {},
+      withTitles && h("div", "label", title),
+      h("pre", { class: "diff-lines", tabindex: 0 }, lines.map(line)),
+    ),
+  );
+}
