@@ -148,6 +148,8 @@ def check_context(info: GraphInfo, schema: Any, context: Any) -> Any:
 
 def named_model(endpoint: Endpoint, options: Options, target: Target | None) -> NamedModel:
     """Returns a named model with its key. Call it after the target is imported, since its code may load a .env."""
+    if endpoint.is_provider and not (endpoint.is_uncalled or options.api_key or options.key_from_environment):
+        raise Refused(f"This app is shared, so it does not use its own keys. Type your key for {endpoint.model}.")
     if options.api_key or not options.key_from_environment or endpoint.is_provider or endpoint.is_uncalled:
         return NamedModel(endpoint, options.api_key)  # a provider's client finds its own key
     found = environment_key(endpoint.base_url, target, options.project)

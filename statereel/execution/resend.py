@@ -219,6 +219,8 @@ def sender_for(
         sender = Sender(run, found, own, loop)
         for endpoint in filter(None, endpoints):
             sender.named[repr(endpoint)] = named = named_model(endpoint, options, target)
+            if has_graph and own is None and named.is_key_shared:  # it may be the graph's key for another server
+                named.api_key = None
             named.check()
         yield sender
 

@@ -219,7 +219,9 @@ class SwappedModel(BaseChatModel):
         if not chunks:
             raise ValueError("No generation chunks were returned")
         if hasattr(real, "_raise_if_stream_incomplete"):
-            real._raise_if_stream_incomplete(chunks)
+            # It looks for the finish reason where LangChain's `stream` would have copied it.
+            ends = [AIMessageChunk(content="", response_metadata=chunk.generation_info or {}) for chunk in chunks]
+            real._raise_if_stream_incomplete([*chunks, *(ChatGenerationChunk(message=end) for end in ends)])
         last = AIMessageChunk(content="", id=None)
         self._annotate(last, (chunks[0] + chunks[1:]).message, options)
         if hasattr(last, "chunk_position"):

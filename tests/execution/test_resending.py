@@ -265,3 +265,12 @@ def test_the_command_line_on_a_demo(cli):
     assert "no model call 3" in cli.refusal("resend", run, "--call", 3)
     assert "is not in the request" in cli.refusal("resend", run, "--rewrite", "nowhere", "x")
     assert "made no model call" in cli.refusal("resend", cli("run", "counter")["id"])
+
+
+def test_a_stream_from_an_endpoint_counts_only_if_it_is_whole(server):
+    model = Echo()
+    graph = chain(node=lambda state: {"log": ["".join(chunk.text for chunk in model.stream("Hello there, server"))]})
+    how = {"model": "tiny", "base_url": server.url}
+    assert statereel.run(graph, {}, **how).output["log"] == ["The server heard: Hello there, server"]
+    server.fault = "closes between events"
+    assert "broke off its answer" in statereel.run(graph, {}, **how).error.message
