@@ -6,7 +6,7 @@ from pathlib import Path
 
 from benchmarks.measures import Table, timed
 from statereel.model.request_changes import RequestChange, Rewrite
-from statereel.model.requests import Cursor, Resend, Start
+from statereel.model.requests import Cursor, RunExperiment, Start
 from statereel.project.targets import parse_target
 from statereel.storage import Store
 from statereel.worker.pool import POOL
@@ -33,7 +33,7 @@ def _row(file: Path, messages: int) -> list[str]:
     with Store() as store:
         added, before = [], _stored_bytes(store)
         for number in range(_REPEATS):
-            request = Resend(Cursor(run), change=RequestChange(rewrites=[Rewrite("brief", f"brief, {number}")]))
+            request = RunExperiment(Cursor(run), change=RequestChange(rewrites=[Rewrite("brief", f"brief, {number}")]))
             whole = timed(lambda: POOL.call(request))  # noqa: B023 (it is called at once)
             added.append(whole - store.experiments(run, id=request.id)[0].samples[0].ms / 1000)
         size = (_stored_bytes(store) - before) / _REPEATS

@@ -70,8 +70,12 @@ def is_following() -> bool:
     return st.query_params.get("follow") == "1"
 
 
-def move(run: str | None, at: int | None = None, follow: bool = False) -> None:
-    """Moves the player to a run and snapshot. Without `at`, it stays at the end of the run."""
+def move(run: str | None, at: int | None = None, follow: bool = False, guided: object = None) -> None:
+    """Moves the player to a run and snapshot. Without `at`, it stays at the end of the run.
+
+    `guided` is an experiment for the player to set up there.
+    """
+    put("guided", guided)
     put("cursor", (run, at))
     put("jump", get("jump", 0) + 1)
     address = {"run": run, "at": at, "follow": 1 if follow else None}

@@ -36,6 +36,8 @@ def player(run: str, at: int | None, choices: SidebarChoices, using: list[Settin
         "jump": browser_session.get("jump", 0),
         "settings": to_data(choices),
         "using": [vars(setting) for setting in using],
+        "guided": browser_session.get("guided"),
+        "isFree": is_a_demo and choices.endpoint is None,
         "demoRun": run if is_a_demo else None,
         # Echoes the player's last request for the settings, so that it knows that these are up to date.
         "answered": browser_session.get("player", {}).get("asked"),

@@ -7,6 +7,7 @@ import pandas as pd
 import streamlit as st
 
 from components.page_layout import encodable
+from statereel.export.sample_table import CSV_ENCODING, as_cell
 
 Rows = list[dict[str, Any]]
 
@@ -35,8 +36,6 @@ def download(rows: Callable[[], Rows], name: str) -> None:
     """Draws a Download CSV button. `rows` is called only when it is pressed."""
 
     def text() -> bytes:
-        # A spreadsheet reads a cell that starts with an apostrophe as text, and a file with a BOM as UTF-8.
-        table = _table(rows()).replace(r"^(\s*[=+\-@])", r"'\1", regex=True)
-        return table.to_csv(index=False).encode("utf-8-sig")
+        return _table(rows()).map(as_cell).to_csv(index=False).encode(CSV_ENCODING)
 
     st.download_button("Download CSV", text, name, "text/csv", on_click="ignore")

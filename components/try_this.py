@@ -1,6 +1,7 @@
 """The "Try this" steps of a graph's guide, in the sidebar."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,12 +9,16 @@ import streamlit as st
 
 from components import browser_session, page_layout
 from components.page_layout import plain, refusals
-from statereel.model.graph import TargetInfo
+from statereel.errors import Refused
+from statereel.model.graph import GuidedExperiment, TargetInfo
 from statereel.model.records import EditNote, Target
-from statereel.model.requests import Cursor, Options, Try
+from statereel.model.requests import Cursor, Options, Start, Try
 from statereel.model.run import Run, RunSummary
 from statereel.server import run_cache
+from statereel.view.experiments import GuidedSetup, guided_setup
 from statereel.worker.pool import POOL
+
+_ON_THE_EXAMPLE = "This step did not fit your run, so it was applied to the example."
 
 
 @dataclass
@@ -23,6 +28,8 @@ class _Pressed:
     labels: set[str] = field(default_factory=set)
     detour: str = ""
     """A sentence on where the latest step acted, if that was not the end of the run on screen."""
+    experiment: str | None = None
+    """The label of the latest step, if that was an experiment. Those leave no mark in the run."""
 
 
 def show(target: Target, info: TargetInfo, id: str, options: Callable[[], Options]) -> None:
@@ -36,7 +43,14 @@ def show(target: Target, info: TargetInfo, id: str, options: Callable[[], Option
         cursor = Cursor(id, target=None if own == run.invocations[-1].target else own)
     tried = pressed.labels | {label for label in recorded if label}
     chosen = _buttons(info, tried)
-    if chosen is not None:
+    if chosen is not None and (experiment := info.tries[chosen].experiment):
+        label = info.tries[chosen].label
+        with refusals():
+            on, guided = _set_up(experiment, id, target)
+            browser_session.put(f"tried {on}", _Pressed(tried | {label}, "" if on == id else _ON_THE_EXAMPLE, label))
+            browser_session.move(on, guided["at"], guided=guided)
+            st.rerun()
+    elif chosen is not None:
         label = info.tries[chosen].label
         with refusals():
             made = POOL.call(Try(cursor, chosen, options()))
@@ -44,7 +58,7 @@ def show(target: Target, info: TargetInfo, id: str, options: Callable[[], Option
                 browser_session.put(f"tried {made}", _Pressed(tried | {label}, _detour(shown, run, label)))
             browser_session.move(made)
             st.rerun()
-    elif step := next((step for step in info.tries if step.label == latest), None):
+    elif step := next((step for step in info.tries if step.label == (pressed.experiment or latest)), None):
         lesson = step.expect
         if is_cut_short:
             lesson = "The run has not finished. Continue it to see the result."
@@ -60,6 +74,15 @@ def show(target: Target, info: TargetInfo, id: str, options: Callable[[], Option
         help="The two differ in one line.",
     ):
         page_layout.go("Compare", run=run_cache.run_to_show(target) or id, other=run_cache.run_to_show(pair))
+
+
+def _set_up(experiment: GuidedExperiment, id: str, target: Target) -> tuple[str, GuidedSetup]:
+    """Returns the run that the experiment fits, which is this one or else the example, and what the player is to do."""
+    with suppress(Refused), run_cache.reading(id) as run:
+        return id, guided_setup(run, experiment)
+    example = str(POOL.call(Start(target)))
+    with run_cache.reading(example) as run:
+        return example, guided_setup(run, experiment)
 
 
 def _buttons(info: TargetInfo, tried: set[str]) -> int | None:
@@ -109,11 +132,7 @@ def _is_cut_short(run: Run) -> bool:
 
 def _detour(shown: RunSummary, made: Run, label: str) -> str:
     if made.tree != shown.tree:
-        return (
-            ""
-            if made.invocations[0].guide == label
-            else "This step did not fit your run, so it was applied to the example."
-        )
+        return "" if made.invocations[0].guide == label else _ON_THE_EXAMPLE
     if made.id != shown.id and made.parent:
         return f"Branched at snapshot {made.parent.at}."
     return ""

@@ -10,6 +10,7 @@ from typing import Any, Unpack
 from unittest.mock import patch
 
 from statereel import api
+from statereel.api.options import GraphOrTarget, ReplayOptions
 from statereel.bridge import tool_install
 from statereel.errors import Refused
 from statereel.export.files import check_holds_one_run
@@ -23,11 +24,11 @@ _NO_TRACING = dict.fromkeys(("LANGSMITH_TRACING", "LANGSMITH_TRACING_V2", "LANGC
 
 def assert_replays(
     test_file: str | os.PathLike[str],
-    graph: api.GraphOrTarget,
+    graph: GraphOrTarget,
     *,
     folder: str = ".",
     mask: bool = True,
-    **options: Unpack[api.ReplayOptions],
+    **options: Unpack[ReplayOptions],
 ) -> None:
     """Replays the .reel beside a test on today's code, and fails unless the run comes out the same.
 

@@ -6,7 +6,8 @@ import { DIALOGS } from "./notifications/notifications.js";
 
 /**
  * @typedef {{run: string, at: number | null, jump: number, settings: object,
- *   using: import("./core/host.js").Setting[], demoRun: string | null, answered: string | null}} PlayerData
+ *   using: import("./core/host.js").Setting[], demoRun: string | null, answered: string | null,
+ *   guided: import("./types.js").GuidedSetup | null, isFree: boolean}} PlayerData
  */
 /**
  * @template [Data=PlayerData]
@@ -26,7 +27,15 @@ export const onPage = { player: null, opened: new Set() };
 /** Whether "Follow newest" is on. The setting is kept in the URL. */
 export const isFollowing = () => new URLSearchParams(location.search).get("follow") === "1";
 
-const RUNS_THE_GRAPH = ["preview", "edit", "continue", "send", "rerun-request"];
+const RUNS_THE_GRAPH = [
+  "preview",
+  "edit",
+  "continue",
+  "plan-experiment",
+  "start-experiment",
+  "continue-sample",
+  "rerun-request",
+];
 const NO_ANSWER =
   "The app is not responding. Start statereel again and reload this page; every recorded snapshot is kept.";
 const ANSWER_MS = 20_000;
@@ -114,7 +123,8 @@ export default function mount(component) {
       data.run === new URLSearchParams(location.search).get("run");
     known.sidebar.update(component);
     known.player.dispatch({ type: "settingsGiven", using: data.using, demoRun: data.demoRun });
-    if (jumped || usedBackButton) known.player.showRun(data.run, data.at);
+    if (jumped && data.guided) known.player.guide(data.run, data.guided, data.isFree);
+    else if (jumped || usedBackButton) known.player.showRun(data.run, data.at);
     // The graph picker would otherwise keep the arrow keys.
     if (jumped && document.activeElement?.matches("[role=combobox]"))
       known.player.screen.timeline.playback.slider.focus();
@@ -134,7 +144,7 @@ export default function mount(component) {
     requestSources: (run, address) => call(`${run}/request-sources?at=${address.at}&call=${address.call}`),
     requestSizes: (run) => call(`${run}/request-sizes`),
     experiments: (run, address, awaited) =>
-      call(`${run}/experiments?at=${address.at}&call=${address.call}&awaited=${awaited}`),
+      call(`${run}/experiments?awaited=${awaited}${address ? `&at=${address.at}&call=${address.call}` : ""}`),
     address: (run, at) => `?run=${run}&at=${at}`,
     addressEnding: () => (isFollowing() ? "&follow=1" : ""),
     outcomes: (run) => call(`${run}/outcome`),

@@ -14,8 +14,10 @@ export default async function mount(parent, { first, runs, nodes }) {
     load: async (run) => ({ ...runs[run].payload, nodes }),
     findings: async (run) => runs[run].checked,
     part: async (run, name) => runs[run].parts[name],
-    experiments: async (run, { at, call }) => ({
-      experiments: runs[run].experiments.filter((item) => item.at === at && item.call === call),
+    experiments: async (run, address) => ({
+      experiments: runs[run].experiments.filter(
+        ({ at, call }) => !address || (at === address.at && call === address.call),
+      ),
       nodes,
     }),
     request: async (run) => ({ requests: runs[run].requests, nodes: {} }),

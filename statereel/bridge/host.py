@@ -1,4 +1,4 @@
-"""Services of the operating system that need a library which a project's environment may lack.
+"""Services that need a library which a project's environment may lack.
 
 They are implemented in services.py. A worker cannot import that module, so it passes each call to its parent
 process.
@@ -9,7 +9,7 @@ import sys
 from collections.abc import Callable
 from typing import Any, Literal
 
-Service = Literal["data_folder", "process_identity", "parse_variables"]
+Service = Literal["data_folder", "process_identity", "parse_variables", "search_step"]
 
 _relay: Callable[[Service, list[Any]], Any] | None = None
 

@@ -1,6 +1,7 @@
 """The functions that `host.ask` calls, in statereel's own interpreter."""
 
 import io
+from typing import Any
 
 import platformdirs
 import psutil
@@ -26,3 +27,12 @@ def process_identity(pid: int) -> str | None:
 def parse_variables(text: str) -> dict[str, str | None]:
     """Parses the text of a .env file."""
     return dotenv_values(stream=io.StringIO(text, newline=None))
+
+
+def search_step(state: dict[str, Any]) -> Any:
+    """Takes a SearchState and returns a SearchStep, both as JSON data."""
+    from statereel.experiments.cause_search import next_step  # slow to import
+    from statereel.model.experiments import SearchState
+    from statereel.model.records import from_data, to_data
+
+    return to_data(next_step(from_data(SearchState, state)))

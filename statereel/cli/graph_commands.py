@@ -153,6 +153,9 @@ def continue_run(
     later_calls: Annotated[
         bool, typer.Option("--later-calls", help="With --call, change the later calls of its node too.")
     ] = False,
+    sample: Annotated[
+        tuple[str, int] | None, typer.Option(metavar="ID N", help="Continue from sample N of this experiment.")
+    ] = None,
     no_changes: Annotated[
         bool, typer.Option("--no-changes", help="Stop making the changes that this run makes to its model requests.")
     ] = False,
@@ -198,7 +201,7 @@ def continue_run(
     request.decision = requests.decision_of(on_miss, None if answer is None else Answer(text_or_file(answer)))
     request.change = change_of(system, rewrites, drop_messages, drop_tools, params)
     request.call, request.later_calls = call, later_calls
-    continued = _invoke(request, timeout)
+    continued = _invoke(requests.from_sample(request, *sample) if sample else request, timeout)
     warn_if_langgraph_changed(invocation, continued)
     return _report(continued, as_json, no_writes)
 

@@ -7,32 +7,66 @@ from contextlib import suppress
 from typing import Any
 
 from rich.console import Console
+from rich.text import Text
 
+from statereel.cli.output import print_notice
 from statereel.model.records import stopped
+from statereel.model.requests import RunExperiment
 from statereel.worker.pool import POOL, Job
 
 _LOADING_SECONDS = 60
 _FIRST_COMMAND_SECONDS = 5
 _POLL_SECONDS = 0.05
+_LINE_SECONDS = 2
 
 
-def run_to_end(request: Any, timeout: float | None) -> Job:
+def run_to_end(request: Any, timeout: float | None, most_samples: int = 1) -> Job:
     """Submits a request and returns its job once that has finished or been stopped."""
-    job = POOL.submit(request, is_attended=True)
+    job, why = POOL.submit(request, is_attended=True), stopped("Stopped from the keyboard.")
+    progress = _SampleProgress(request, most_samples) if most_samples > 1 else None
     try:
-        _wait(job, timeout)
+        try:
+            _wait(job, timeout, progress)
+        except KeyboardInterrupt:
+            if progress is None or job.experiment is None:
+                raise
+            print_notice("Waiting for the replies that are on their way. Press Ctrl-C again to drop them.")
+            job.stop_sending(why)
+            _wait(job, timeout, progress)
     except KeyboardInterrupt:
-        job.stop(stopped("Stopped from the keyboard."))
+        job.stop(why)
+    if progress and job.experiment:
+        progress.text(job)
     return job
 
 
-def _wait(job: Job, timeout: float | None) -> None:
+class _SampleProgress:
+    """Says how far an experiment is. Without a terminal there is no spinner, so it prints a line now and then."""
+
+    def __init__(self, request: RunExperiment, most: int) -> None:
+        self._id, self._printed_at, self._printed = request.add_to or request.id, time.monotonic(), ""
+        self._total = f"of at most {most:,} calls" if request.kind == "why" else f"of {most:,} samples"
+
+    def text(self, job: Job) -> str:
+        if job.experiment != self._id:
+            self._id = str(job.experiment)
+            print_notice(f"Continuing the unfinished experiment {self._id}. To start over, add --fresh.")
+        text = f"{job.samples:,} {self._total}. {job.note}".strip()
+        if not sys.stderr.isatty() and text != self._printed and time.monotonic() > self._printed_at + _LINE_SECONDS:
+            print_notice(text)
+            self._printed_at, self._printed = time.monotonic(), text
+        return text
+
+
+def _wait(job: Job, timeout: float | None, progress: _SampleProgress | None) -> None:
     commands, since, has_started = _DebuggerInput(), time.monotonic(), False
     with Console(file=sys.stderr).status("Loading the graph") as status:
         while not job.done.is_set():
             if job.started.is_set() and not has_started:
                 since, has_started = time.monotonic(), True
-            if has_started:
+            if progress and job.experiment:
+                status.update(Text(progress.text(job)))
+            elif has_started:
                 status.update("Waiting for the model" if job.experiment else f"Running: {job.snapshots} snapshots")
             if timeout is not None and time.monotonic() - since > timeout + (0 if has_started else _LOADING_SECONDS):
                 job.stop(stopped(f"Stopped at the limit of {timeout:g} seconds.", "Timeout"))

@@ -17,7 +17,7 @@ from statereel.errors import Refused
 from statereel.project.app_options import APP_OPTIONS, ui_folder
 from statereel.project.endpoints import is_loopback_host
 from statereel.project.langgraph_json import PROJECT_FILE
-from statereel.project.targets import parse_target
+from statereel.project.targets import parse_check, parse_target
 from statereel.storage import Store
 from statereel.worker import interpreters
 from statereel.worker.pool import POOL
@@ -42,6 +42,12 @@ def serve(
         typer.Option(metavar="URL", help="The address of a proxy in front of the app. The link has a token."),
     ] = None,
     no_browser: Annotated[bool, typer.Option("--no-browser", help="Do not open a browser.")] = False,
+    checks: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--check", metavar="FILE.py:FUNCTION", help="Offer this function as a test for samples. Repeatable."
+        ),
+    ] = None,
     python: Python = None,
     as_json: AsJson = False,
 ) -> None:
@@ -57,6 +63,7 @@ def serve(
         targets = [PROJECT_FILE] if Path(PROJECT_FILE).is_file() else []
     # Nothing is imported here. A graph that fails or hangs on import is shown as such in the app.
     APP_OPTIONS.targets = [with_python(parse_target(text), python) for text in targets]
+    APP_OPTIONS.checks = {str(check.attribute): check for check in map(parse_check, checks or [])}
     if python is not None:
         APP_OPTIONS.python = interpreters.named(python).python
         print_notice(f"Stored runs of your own graphs will continue on {APP_OPTIONS.python}.")

@@ -15,6 +15,7 @@ DEMO_GROUPS = {
         "greeter-no-schema",
         "greeter-no-result",
     ],
+    "Chance": ["late-fee"],
     "Reducers": ["qa", "counter", "counter-add", "parallel", "parallel-add", "revise", "trim"],
     "Schemas": ["validated", "private", "research", "memory"],
     "Fan-out": ["incident", "incident-no-reducer"],

@@ -8,11 +8,11 @@ from typing import Any
 from statereel.checks import by_severity
 from statereel.checks.checker import Checker
 from statereel.execution.edit import apply_edit, preview_edit
+from statereel.execution.experiments import continue_sample, run_experiment
 from statereel.execution.guided_steps import try_step
 from statereel.execution.invoke import continue_run, start
 from statereel.execution.reducer_trials import try_reducers
 from statereel.execution.replay_run import replay
-from statereel.execution.resend import resend
 from statereel.execution.session import Session
 from statereel.loading.definition import list_graphs
 from statereel.loading.describe import describe
@@ -36,7 +36,8 @@ _ACTIONS: dict[type, Callable[[Session, Any], Any]] = {
     requests.ApplyEdit: apply_edit,
     requests.PreviewEdit: preview_edit,
     requests.Replay: replay,
-    requests.Resend: resend,
+    requests.RunExperiment: run_experiment,
+    requests.ContinueSample: continue_sample,
     requests.Try: try_step,
     requests.Describe: _describe,
     requests.ListGraphs: lambda session, request: list_graphs(request.target),
@@ -78,6 +79,8 @@ def perform(session: Session, request: Any) -> Any:
 def _needs_no_key(session: Session, request: Any) -> bool:
     """Returns whether the graph's own model will not be called, so that a missing API key need not stop it."""
     options = getattr(request, "options", None)
+    if isinstance(request, requests.RunExperiment | requests.ContinueSample):
+        return False  # each variant may have another model
     if isinstance(request, requests.Start | requests.Continue | requests.ApplyEdit) and _has_named_model(
         session, request
     ):

@@ -152,7 +152,7 @@ def named_model(endpoint: Endpoint, options: Options, target: Target | None) -> 
         raise Refused(f"This app is shared, so it does not use its own keys. Type your key for {endpoint.model}.")
     if options.api_key or not options.key_from_environment or endpoint.is_provider or endpoint.is_uncalled:
         return NamedModel(endpoint, options.api_key)  # a provider's client finds its own key
-    found = environment_key(endpoint.base_url, target, options.project)
+    found = environment_key(endpoint.base_url, target, options.project, options.has_endpoint_key)
     return NamedModel(endpoint, found.key, found.variable == OPENAI_KEY) if found else NamedModel(endpoint, None)
 
 

@@ -81,6 +81,8 @@ class _Guide:
 
     def take(self, step: Step, run: Run) -> Run:
         """Takes the step at the best snapshot where it fits. Raises _DoesNotFit if there is none."""
+        if step.keys() & {"sample", "why"}:
+            raise _DoesNotFit("it is an experiment, which the player starts.")
         if "run" in step:
             return self._start(step["run"], step["label"])
         misfits = []

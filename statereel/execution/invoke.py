@@ -91,7 +91,7 @@ def _start(session: Session, request: Start) -> Run:
     with load(definition, as_served(settings, definition.target)) as loaded:
         call = _prepare(definition, loaded, settings, policy, request)
         check_live_names(options.live, call.info.graph, recordings=list)
-        _check_model(call)
+        check_model(call)
         graph = call.info.graph
         if policy.is_whole_replay:
             call.input = call.shown = given
@@ -114,10 +114,10 @@ def continue_run(session: Session, request: Continue) -> Run:
     request = _with_replay(session, run, request)
     target = request.cursor.target or run.invocations[-1].target
     with calls_blocked(request.options, target), prepared_continuation(session, run, request) as continuation:
-        _check_model(continuation.call)
+        check_model(continuation.call)
         if continuation.fresh:
             return _begin(session, continuation.fresh, continuation.call)
-        return _extend(session, continuation)
+        return _extend(session, continuation, request.name)
 
 
 def _with_replay(session: Session, run: Run, request: Continue) -> Continue:
@@ -148,7 +148,9 @@ class Continuation:
     """The new run to write to, if the request asks for one."""
 
 
-def _starting_point(session: Session, run: Run, request: Continue) -> tuple[StartingPoint, Restart | None]:
+def _starting_point(
+    session: Session, run: Run, request: Continue, earlier: Invocation | None
+) -> tuple[StartingPoint, Restart | None]:
     """Returns where to continue, with the request's change among the settings."""
     change, restart = request.change, None
     if request.call is None:
@@ -156,7 +158,7 @@ def _starting_point(session: Session, run: Run, request: Continue) -> tuple[Star
             raise Refused("A node's later calls are those after one call. Name that call too.")
         if change.changes_request:
             check_change_ahead(run, run.at(request.cursor.at), change, request.prompt or dumps(view_of(request.input)))
-        point = session.starting_point(request.cursor, request.options, run=run)
+        point = session.starting_point(request.cursor, request.options, run=run, earlier=earlier)
     else:
         if request.prompt is not None or request.input is not None or request.answer or request.decision:
             raise Refused("Rerunning from a model call repeats its step. Leave out the prompt, input or answer.")
@@ -173,9 +175,14 @@ def _starting_point(session: Session, run: Run, request: Continue) -> tuple[Star
 
 
 @contextmanager
-def prepared_continuation(session: Session, run: Run, request: Continue) -> Iterator[Continuation]:
-    """Checks a request to continue, and builds the call. The graph stays loaded until the block ends."""
-    point, restart = _starting_point(session, run, request)
+def prepared_continuation(
+    session: Session, run: Run, request: Continue, earlier: Invocation | None = None
+) -> Iterator[Continuation]:
+    """Checks a request to continue, and builds the call. The graph stays loaded until the block ends.
+
+    Pass `earlier` to use the settings of another invocation than the snapshot's.
+    """
+    point, restart = _starting_point(session, run, request, earlier)
     at, policy = point.snapshot.index, point.policy
     is_turn = request.prompt is not None or request.input is not None
     if request.answer and (is_turn or request.fresh):
@@ -216,6 +223,7 @@ def prepared_continuation(session: Session, run: Run, request: Continue) -> Iter
         call = _prepare(point.definition, loaded, point.settings, policy, request)
         check_live_names(request.options.live, call.info.graph, partial(session.store.load_family, run.id))
         call.decided, call.source = decided, run.id
+        call.sampled = (restart.scope, request.reply) if restart and request.reply else None
         call.answers_from = next((item.answers_from for item in run.invocations if item.answers_from), None)
         graph = call.info.graph
         fit_to_graph(run, list(position.latest.values()), loaded, call.served)
@@ -266,7 +274,7 @@ def _check_replay(options: Options) -> None:
         raise Refused("Nothing is replayed here, so every tool is live. Add --replay tools, or leave out --live.")
 
 
-def _check_model(call: GraphCall) -> None:
+def check_model(call: GraphCall) -> None:
     """Refuses a named model that may be called and cannot be."""
     named = call.settings.model
     if named and call.may_call_a_model:
@@ -348,12 +356,12 @@ def _begin(session: Session, run: Run, call: GraphCall, pristine: bool = False) 
     return record_call(session, run, Position([]), call)
 
 
-def _extend(session: Session, continuation: Continuation) -> Run:
+def _extend(session: Session, continuation: Continuation, name: str) -> Run:
     """Records the call at the end of the run, or into a new branch if the starting point is earlier."""
     point, position, call = continuation.point, continuation.position, continuation.call
     with session.store.writing(point.run):
         invocation = _invocation(session, point.run, call, first=point.snapshot.index + 1)
-        name = call.guide or _branch_name(point, invocation, call.info.graph)
+        name = name or call.guide or _branch_name(point, invocation, call.info.graph)
         run = session.store.claim(point.run, point.snapshot.index, name)
         session.store.add_record(run, invocation)
         session.store.set_outcome(run, Outcome("running"))

@@ -40,10 +40,12 @@ from statereel.model.continuation import RunPolicy, thread_id_of
 from statereel.model.graph import TargetInfo
 from statereel.model.messages import text_of
 from statereel.model.misses import miss_failure
+from statereel.model.model_calls import scope_of
 from statereel.model.records import Failure, InvocationKind, Outcome, Snapshot, UnfinishedStep, stopped
+from statereel.model.request_changes import Scope
 from statereel.model.requests import Options
 from statereel.model.run import Position, Run, TaskPlace, checkpoint_of
-from statereel.model.values import Values
+from statereel.model.values import Ref, Values
 from statereel.project.endpoints import OPENAI_KEY
 from statereel.recording.call_recorder import OpenCall
 from statereel.recording.clock_readings import ReadingSource
@@ -84,6 +86,8 @@ class GraphCall:
     """The input or the answer, as it is recorded."""
     accepts_nearest: bool = False
     """Whether a call with no recorded answer gets the nearest one that is left."""
+    sampled: tuple[Scope, Ref] | None = None
+    """A model call that gets an experiment's sample in place of being made, and that reply."""
     needs_own_keys: bool = False
     """Whether the graph's own model will be used afterwards, so that it must not be built with a stand-in key."""
 
@@ -111,11 +115,12 @@ class Runner(RequestChanger):
         changes = Changes(call.settings.request_changes, call.swap)
         super().__init__(run.table, position, len(run.snapshots), changes, call.secret)
         self._store, self._run, self._options, self._progress = session.store, run, call.options, session.progress
-        self._handoffs = _handoffs(position)
+        self._handoffs, self._sampled = _handoffs(position), call.sampled
         self.saver = RestoringSaver(self._checkpoint)
         self.overlays: StoreOverlays | None = None
         self.replayer: Replayer | None = None
         self.pause_point: PausePoint | None = None
+        self._over_the_limit: Failure | None = None
         self.other_threads: set[threading.Thread] = set()
         """The threads that existed before this call, and may be running another graph."""
 
@@ -132,10 +137,19 @@ class Runner(RequestChanger):
             raise Stopped(own_fault(self.fault))
 
     def replay_with(self, replayer: Replayer) -> None:
-        self.replayer, self.is_replaying, self.answers_models = replayer, True, replayer.answers_models
+        self.replayer, self.is_replaying = replayer, True
+        self.answers_models = replayer.answers_models or self._sampled is not None
 
     def answer(self, opened: OpenCall | None, sent: Any = None) -> CallAnswer | None:
-        return self.replayer.answer(opened, sent) if self.replayer else None
+        if self.replayer is None:
+            return None
+        if self._sampled and opened and isinstance(opened.call, ModelCall):
+            (scope, reply), task = self._sampled, opened.task
+            with self.lock:
+                own = scope_of(self.place_of(task.record.id, opened.metadata), task.record, opened.call)
+                if self.is_covered(scope, own, task):
+                    self.replayer.give_sampled(opened.call, reply)
+        return self.replayer.answer(opened, sent)
 
     # Replaying
 
@@ -202,17 +216,20 @@ class Runner(RequestChanger):
         if self.pause_point and self.pause_point.is_reached(self.namespaces[""], observer):
             raise GraphInterrupt()
         limit, stop = self._options.max_steps, self._progress.stop
-        if observer.steps >= limit and not stop:
+        if observer.steps >= limit and not self._over_the_limit:
             advice = "Continue to run more, or raise the limit with --max-steps or in the app's settings."
-            stop.append(Failure("StepLimit", f"Stopped at the limit of {limit:,} steps.", advice=advice))
-        if stop:
-            raise Stopped(stop[0])
+            self._over_the_limit = Failure("StepLimit", f"Stopped at the limit of {limit:,} steps.", advice=advice)
+        if reason := self._over_the_limit or next(iter(stop), None):
+            raise Stopped(reason)
 
     def keep(self, snapshot: Snapshot) -> None:
+        self._store.add_snapshot(self._run, self.as_stored(snapshot))
+
+    def as_stored(self, snapshot: Snapshot) -> Snapshot:
         snapshot.invocation = len(self._run.invocations) - 1
         for task in snapshot.tasks:
             task.id = ""  # only a step that did not finish needs it
-        self._store.add_snapshot(self._run, snapshot)
+        return snapshot
 
     def add(self, snapshot: Snapshot) -> None:
         super().add(snapshot)
@@ -281,7 +298,8 @@ def call_graph(session: Session, run: Run, call: GraphCall, runner: Runner) -> O
     runner.sends_whole_history = (
         policy.has_store_overlay or runner.changes_requests or any(item.has_edit for item in run.outline)
     )
-    if policy.replays_anything or (position.unfinished_step and position.unfinished_step.miss and not policy.is_rerun):
+    continues_a_miss = position.unfinished_step and position.unfinished_step.miss and not policy.is_rerun
+    if policy.replays_anything or continues_a_miss or call.sampled:
         runner.replay_with(_replayer(session, run, call, runner))
     # A node's cached result was made with another request, or by another model.
     cache = cache_after(run, loaded.graph.cache) if not runner.changes_requests else None
@@ -370,22 +388,32 @@ def _config(session: Session, call: GraphCall, runner: Runner) -> RunnableConfig
     return config
 
 
-def _finish(session: Session, run: Run, runner: Runner, outcome: Outcome | None) -> None:
-    """Stores the outcome and any unfinished step. `outcome` is None if the recorder failed."""
+def ending_of(run: Run, runner: Runner, outcome: Outcome | None) -> tuple[Outcome, UnfinishedStep | None]:
+    """Returns a call's complete outcome, and its unfinished step if it has one. Pass None if the recorder failed."""
     unfinished = None
     if outcome and outcome.status != "done":
         unfinished = runner.guarded(runner.unfinished_step, outcome.error, outcome.status == "failed")
     if isinstance(runner.fault, StoreError):
-        with suppress(StoreError):
-            session.store.set_outcome(run, Outcome("stopped", error=Failure("StoreError", str(runner.fault))))
         raise runner.fault
     if runner.fault:
         outcome = Outcome("stopped", error=own_fault(runner.fault))
         unfinished = UnfinishedStep(len(run.snapshots) - 1, error=outcome.error)
     assert outcome is not None
+    if unfinished:
+        unfinished.miss = runner.replayer.miss if runner.replayer and not runner.fault else None
+        outcome.interrupts = unfinished.interrupts
+    return outcome, unfinished
+
+
+def _finish(session: Session, run: Run, runner: Runner, outcome: Outcome | None) -> None:
+    """Stores the outcome and any unfinished step."""
+    try:
+        outcome, unfinished = ending_of(run, runner, outcome)
+    except StoreError as error:
+        with suppress(StoreError):
+            session.store.set_outcome(run, Outcome("stopped", error=Failure("StoreError", str(error))))
+        raise
     with runner.lock, session.store.writing(run):
         if unfinished:
-            unfinished.miss = runner.replayer.miss if runner.replayer and not runner.fault else None
-            outcome.interrupts = unfinished.interrupts
             session.store.add_record(run, unfinished)
         session.store.set_outcome(run, outcome)

@@ -44,7 +44,10 @@ class ProgressHooks:
     """Called when an experiment has been stored and is about to send, and whenever it has a new sample."""
     token: Callable[[str], None] | None = None
     stop: list[Failure] = field(default_factory=list)
-    """Put a reason here, from any thread, and the run stops before its next step."""
+    """Put a reason here, from any thread, and the run stops before its next step.
+
+    An experiment first waits for the replies that are on their way, unless it gets a second reason.
+    """
 
 
 @dataclass
@@ -137,6 +140,8 @@ class Session:
     progress: ProgressHooks = field(default_factory=ProgressHooks)
     graph: Any = None
     """A graph object, from the Python API, in place of a target."""
+    check: Callable[[Any], Any] | None = None
+    """A function, from the Python API, that tests an experiment's samples."""
     live: dict[Ref, Any] = field(default_factory=dict)
     """The contexts and configs that a Python caller gave, used where their record cannot be deserialized."""
     preview_cache: PreviewCache | None = None

@@ -6,10 +6,11 @@ from functools import cached_property
 from typing import BinaryIO
 
 from statereel.errors import unknown
-from statereel.export import html_page, json_file, reel_writer, script
+from statereel.export import html_page, json_file, reel_writer, sample_table, script
 from statereel.export.redaction.contents import tasks_of
 from statereel.export.redaction.scrub import ScrubOptions, scrubbed
-from statereel.model.records import Target
+from statereel.model.records import Invocation, Target
+from statereel.model.reel_format import records_in
 from statereel.model.run import Run
 from statereel.project.prompt_sources import project_of
 from statereel.storage import Store
@@ -45,6 +46,9 @@ FORMATS = {
         "a plain LangGraph script that repeats the experiment", "text/x-python", script.write, script.is_export
     ),
     ".json": Format("the run with every snapshot's values", "application/json", json_file.write, json_file.is_export),
+    ".csv": Format(
+        "the samples of its experiments, one row each", "text/csv", sample_table.write, sample_table.is_export
+    ),
 }
 
 
@@ -68,21 +72,22 @@ class Export:
         return [*self.done, *(f"Warning: {warning}" for warning in self.warnings)]
 
 
-def render(store: Store, id: str, suffix: str, scrub: ScrubOptions, target: Target | None = None) -> Export:
-    """Exports a run in the format of this file suffix. `target` is the graph that a script imports, if given."""
+def render(
+    store: Store, id: str, suffix: str, scrub: ScrubOptions, target: Target | None = None, experiment: str | None = None
+) -> Export:
+    """Exports a run in the format of this file suffix.
+
+    `target` is the graph that a script imports, and `experiment` the id of the only experiment to include.
+    """
     if suffix not in FORMATS:
         raise unknown("export format", suffix, FORMATS)
     runs = store.load_family(id) if FORMATS[suffix].with_branches else [store.load(id)]
-    for run in runs if suffix != ".py" else ():
-        run.experiments = store.experiments(run.id)
-        for experiment in run.experiments:
-            if experiment.status == "running":  # no more of it will reach the file
-                experiment.status = "stopped"
+    left_out = sum(_add_experiments(store, run, experiment) for run in runs) if suffix != ".py" else 0
     project = None if scrub.texts else project_of(runs[0])  # a text to remove may be in the name of a file
     for invocation in runs[0].invocations:
         invocation.target = target or invocation.target
     if suffix != ".py":  # only a script says where the graph is
-        for invocation in (item for run in runs for item in run.invocations):
+        for invocation in records_in([(run.invocations, run.experiments) for run in runs], Invocation):
             invocation.target = invocation.target and Target(invocation.target.name, location="")
     # Other runs wrote what the long-term store held at the start, so redaction cannot recognize their values.
     remembered = len(runs[0].invocations[0].memory) if suffix != ".json" else 0
@@ -98,7 +103,22 @@ def render(store: Store, id: str, suffix: str, scrub: ScrubOptions, target: Targ
         clean.done.append(
             f"It holds {remembered} item(s) that earlier runs put in the store. Redacting leaves them out."
         )
+    if left_out:
+        clean.done.append(
+            f"Left out {left_out} experiment(s) that compare this run with an unrelated or a deleted one."
+        )
     if suffix == ".py":
         clean.done += filter(None, [script.replay_notice(tasks_of(clean.runs)), script.changes_notice(clean.runs[0])])
     content = html_page.write(clean.runs, project) if suffix == ".html" else FORMATS[suffix].write(clean.runs)
     return Export([content] if isinstance(content, bytes) else content, clean.done, clean.warnings)
+
+
+def _add_experiments(store: Store, run: Run, only: str | None) -> int:
+    """Gives a run its experiments, and returns how many were left out because they hold data of an unrelated run."""
+    stored, family = store.experiments(run.id, id=only), {other.id for other in store.summaries(tree=run.tree)}
+    run.experiments = [item for item in stored if only or all(each.run in ("", *family) for each in item.variants)]
+    for experiment in run.experiments:
+        experiment.partial = None
+        if experiment.status == "running":  # no more of it will reach the file
+            experiment.status, experiment.error = "stopped", None
+    return len(stored) - len(run.experiments)

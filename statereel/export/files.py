@@ -33,10 +33,10 @@ def export_to(
 
 
 def check_holds_one_run(store: Store, opened: Run, name: str) -> None:
-    """Raises Refused if a .reel that was just opened has other branches or tries, which accepting would drop."""
+    """Raises Refused if a .reel that was just opened has other branches or experiments, which accepting would drop."""
     others, tries = len(store.summaries(tree=opened.tree)) - 1, len(store.experiments(opened.id))
     if others or tries:
-        more = f"{others} other branch(es)" if others else f"{tries} request(s) that were sent again"
+        more = f"{others} other branch(es)" if others else f"{tries} experiment(s)"
         raise Refused(
             f"{name} also holds {more}, which accepting would drop. Keep a copy if you need "
             f"them, and run: statereel replay {name} --graph TARGET --accept --force"

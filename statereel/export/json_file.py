@@ -1,13 +1,19 @@
 """Writes a run as the JSON that the command line prints, with the values of every snapshot."""
 
 from collections.abc import Iterator
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from statereel.base import limits
 from statereel.errors import Refused
-from statereel.model.json_output import experiment_json, run_head, run_snapshots
+from statereel.export.sample_table import sample_rows
+from statereel.model.calls import call_json
+from statereel.model.experiments import Experiment
+from statereel.model.json_output import run_head, run_snapshots
 from statereel.model.json_text import dumps
+from statereel.model.model_calls import model_calls_at
+from statereel.model.records import to_data
 from statereel.model.run import Run, in_bytes, state_sizes
+from statereel.view.experiment_results import experiment_json
 
 _SNAPSHOTS = ',"snapshots":[\n'
 
@@ -35,5 +41,15 @@ def _texts(run: Run) -> Iterator[str]:
         yield (",\n" if index else "") + dumps(snapshot)
     yield '\n],"experiments":['
     for index, experiment in enumerate(run.experiments):
-        yield (",\n" if index else "\n") + dumps(experiment_json(run, experiment))
+        yield (",\n" if index else "\n") + dumps(_experiment(run, experiment))
     yield "]}\n"
+
+
+def _experiment(run: Run, experiment: Experiment) -> dict[str, Any]:
+    """Returns an experiment's result, its changes and its samples. A try's one sample is a whole call."""
+    samples = sample_rows(run, experiment)
+    if experiment.kind == "try":
+        node = "".join(found.node for found in model_calls_at(run, experiment.at) if found.number == experiment.call)
+        samples = [call_json(run.table, node, experiment.call_of(sample)) for sample in experiment.samples]
+    changes = [to_data(variant.change) for variant in experiment.variants]
+    return experiment_json(run, experiment) | {"changes": changes, "samples": samples}

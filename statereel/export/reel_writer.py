@@ -3,13 +3,12 @@
 import gzip
 import zlib
 from base64 import b64encode
-from dataclasses import replace
 from typing import BinaryIO
 
 from statereel.export.redaction.contents import with_parts
 from statereel.model.json_text import dumps
-from statereel.model.records import to_data
-from statereel.model.reel_format import FORMAT, VERSION, ReelBody, ReelNode, ReelRun, checksum, refs_of
+from statereel.model.records import Invocation, to_data
+from statereel.model.reel_format import FORMAT, VERSION, ReelBody, ReelNode, ReelRun, checksum, records_in, refs_of
 from statereel.model.run import Run
 
 
@@ -28,9 +27,10 @@ def write(runs: list[Run]) -> bytes:
             if positions.setdefault(id(snapshot), len(body.snapshots)) == len(body.snapshots):
                 body.snapshots.append(snapshot)
         # These refer to a path and a run on this machine, and are ignored when the file is opened.
-        invocations = [replace(invocation, target=None, answers_from=None) for invocation in run.invocations]
+        for invocation in records_in([run.invocations, run.experiments], Invocation):
+            invocation.target = invocation.answers_from = None
         timeline = [positions[id(item)] for item in run.snapshots]
-        body.runs.append(ReelRun(run.summary(), timeline, invocations, run.unfinished_steps, run.experiments))
+        body.runs.append(ReelRun(run.summary(), timeline, run.invocations, run.unfinished_steps, run.experiments))
     for ref in with_parts(table, refs_of([*body.runs, *body.snapshots])):
         if ref[0] == "#":
             node = table.nodes[ref]

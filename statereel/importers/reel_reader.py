@@ -8,7 +8,6 @@ import time
 import zlib
 from base64 import b64decode
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import ormsgpack
@@ -18,16 +17,18 @@ from statereel.checks import findings
 from statereel.errors import Refused
 from statereel.model import json_text
 from statereel.model.deltas import length_of
-from statereel.model.json_output import experiment_json
+from statereel.model.experiment_plans import MOST_SENTENCES
+from statereel.model.experiments import Conclusion
 from statereel.model.model_calls import find_call
-from statereel.model.records import Parent, from_data
+from statereel.model.records import Invocation, Parent, from_data
 from statereel.model.reel_format import FORMAT, VERSION, ReelBody, ReelNode, checksum, records_in, refs_of
 from statereel.model.request_changes import RequestChange
 from statereel.model.request_diff import changes_made
 from statereel.model.run import Run
+from statereel.model.sample_outcomes import groupings_of, outcomes_of
 from statereel.model.values import EMPTY_LIST, Node, Ref, Values, as_append, is_string, text_length
 from statereel.storage.store import new_id
-from statereel.view.experiments import experiments_payload
+from statereel.view.experiments import variant_diff
 from statereel.view.run_payload import run_payload
 
 _LONGEST_BLOB = 2 * limits.VALUE_BYTES
@@ -88,7 +89,9 @@ def _runs(body: ReelBody) -> list[Run]:
         run.parent = run.parent and Parent(ids[run.parent.run], run.parent.at)
         run.created = time.time() + len(runs) * 1e-6
         # A file must never choose code to run, a server to call or a run to take answers from. Only the user does.
-        run.invocations = [replace(each, target=None, answers_from=None, foreign=True) for each in item.invocations]
+        run.invocations = item.invocations
+        for invocation in records_in([run.invocations, run.experiments], Invocation):
+            invocation.target, invocation.answers_from, invocation.foreign = None, None, True
         for change in records_in([run.invocations, run.experiments], RequestChange):
             change.endpoint = change.endpoint and change.endpoint.uncalled()
         run.snapshots = [body.snapshots[position].bind(table) for position in item.timeline]
@@ -105,24 +108,39 @@ def _runs(body: ReelBody) -> list[Run]:
         run_payload(run, [])
         findings(run)
         changes_made(run)
-        _check_experiments(run)
+        _check_experiments(run, ids)
         runs.append(run)
     return sorted(runs, key=lambda run: run.id != ids[body.first])
 
 
-def _check_experiments(run: Run) -> None:
-    """Validates a run's experiments, and ends those that are marked as running. An invalid one may raise anything."""
+def _check_experiments(run: Run, ids: dict[str, str]) -> None:
+    """Validates a run's experiments, and marks them as a file's. An invalid one may raise anything."""
     _require(len({experiment.id for experiment in run.experiments}) == len(run.experiments))
     for experiment in run.experiments:
-        _require(experiment.variants and 0 <= experiment.at < len(run.snapshots) and experiment.call >= 0)
-        if not run.view_only:  # redaction may have removed the saved messages that implied the call
+        _require(1 <= len(experiment.variants) <= 2 and 0 <= experiment.at < len(run.snapshots))
+        _require((experiment.call or 0) >= 0 and (experiment.kind == "sample" or not experiment.is_whole))
+        if not run.view_only and not experiment.is_whole:  # redaction may have removed what implied the call
             find_call(run, experiment.at, experiment.call)
+        experiment.is_foreign, experiment.partial = True, None
+        experiment.status = "stopped" if experiment.status == "running" else experiment.status
+        for position, variant in enumerate(experiment.variants):
+            _require(variant.sent or (experiment.is_whole and (variant.invocation or run.view_only)))
+            variant.run = variant.run and ids[variant.run]
+            variant_diff(run, experiment, position)
         for sample in experiment.samples:
             _require(0 <= sample.variant < len(experiment.variants))
-        if experiment.status == "running":
-            experiment.status = "stopped"
-        experiment_json(run, experiment)
-    experiments_payload(run, run.experiments)
+            _require(len(sample.left_out) % 2 == 0 and all(0 <= at <= MOST_SENTENCES for at in sample.left_out))
+            _require(sample.graph_run or run.view_only or not experiment.is_whole)
+            first = experiment.place_of(experiment.variants[sample.variant])[0] + 1
+            for index, snapshot in enumerate(sample.graph_run.snapshots if sample.graph_run else (), first):
+                _require(snapshot.index == index)
+        for grouping in groupings_of(run.table, experiment):
+            outcomes_of(run.table, experiment.samples, grouping)
+        conclusion = experiment.conclusion or Conclusion("none")
+        _require(all(0 <= tally.hits <= tally.samples for tally in (conclusion.with_cause, conclusion.without_cause)))
+        _require(
+            bool(conclusion.causes) == (conclusion.verdict == "found") and all(c.places for c in conclusion.causes)
+        )
 
 
 # Validating the value table

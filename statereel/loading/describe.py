@@ -26,6 +26,7 @@ from statereel.compat.channels import graph_fields, merges_by_id, reducer_name
 from statereel.compat.names import ROOT, UNNAMED_GRAPH
 from statereel.compat.nodes import ToolNode
 from statereel.compat.patches.compiled_graphs import identity_of
+from statereel.errors import Refused
 from statereel.loading import schemas
 from statereel.loading.definition import Definition
 from statereel.loading.load import LoadedGraph
@@ -49,6 +50,7 @@ from statereel.model.graph import (
     FieldInfo,
     FormField,
     GraphInfo,
+    GuidedExperiment,
     NodeInfo,
     Reads,
     TargetInfo,
@@ -56,7 +58,7 @@ from statereel.model.graph import (
     Writes,
 )
 from statereel.model.json_text import brief, cut
-from statereel.model.records import to_data
+from statereel.model.records import from_data, to_data
 from statereel.model.values import Node, Ref, Values
 
 # Where code is written
@@ -222,6 +224,20 @@ def _reducer_in(hint: Any) -> str | None:
 # The description
 
 
+def _try_step(step: dict[str, Any]) -> TryStep:
+    made = TryStep(step["label"], step.get("expect", ""))
+    for kind in step.keys() & {"sample", "why"}:
+        given = {key: step[key] for key in ("at", "calls", "says", "rewrite") if key in step}
+        try:
+            made.experiment = from_data(GuidedExperiment, given | {"kind": kind, "most": step[kind]})
+        except ValueError:
+            raise Refused(
+                f'In the step "{made.label}" of GUIDE, `{kind}` and `at` take numbers, `calls` and `says` take text, '
+                "and `rewrite` takes two texts."
+            ) from None
+    return made
+
+
 def example_of(definition: Definition) -> Example | None:
     """Returns the example input in the target's `GUIDE`, if it has one."""
     guide = definition.guide
@@ -247,7 +263,7 @@ def describe(definition: Definition, loaded: LoadedGraph) -> TargetInfo:
         info.lesson = " ".join((definition.module.__doc__ or "").split())
         info.source = source_of(definition.module)
         info.pair = definition.guide.get("pair")
-        info.tries = [TryStep(step["label"], step.get("expect", "")) for step in definition.guide.get("try", [])]
+        info.tries = list(map(_try_step, definition.guide.get("try", [])))
     return info
 
 

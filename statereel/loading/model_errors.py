@@ -4,8 +4,11 @@ import html
 import json
 import re
 import sys
+import time
 import traceback
 from collections.abc import Iterator
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
 from typing import Any
 
 from langchain_core.language_models import BaseChatModel
@@ -153,6 +156,19 @@ def status_of(error: BaseException) -> int | None:
             for name in ("status_code", "code", "status"):
                 if isinstance(status := getattr(holder, name, None), int) and 400 <= status < 600:
                     return status
+    return None
+
+
+def retry_after(error: BaseException) -> float | None:
+    """Returns how many seconds the provider asked its client to wait, if it said."""
+    for cause in _causes(error):
+        headers = getattr(getattr(cause, "response", None), "headers", None) or {}
+        with suppress(TypeError, ValueError):
+            return float(headers.get("retry-after-ms")) / 1000  # type: ignore[arg-type]
+        with suppress(TypeError, ValueError):
+            return float(headers.get("retry-after"))  # type: ignore[arg-type]
+        with suppress(TypeError, ValueError):
+            return parsedate_to_datetime(headers.get("retry-after", "")).timestamp() - time.time()
     return None
 
 

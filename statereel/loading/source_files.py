@@ -7,6 +7,7 @@ import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from statereel.base.user_code import is_users_file
@@ -65,6 +66,12 @@ class SourceFiles:
         if is_users_file(path) and not path.startswith(_NEVER_WATCHED) and not os.path.isdir(path):
             self._read.add(path)
             self._report({"source": path, "saved": os.stat(path).st_mtime_ns if os.path.exists(path) else None})
+
+    def has_any_saved_since(self, moment: float) -> bool:
+        """Returns whether one of the user's files that this process has loaded was saved after this time."""
+        modules = (vars(module).get("__file__") for module in list(sys.modules.values()) if type(module) is ModuleType)
+        paths = (path for path in (*self._read - self._written, *filter(is_users_file, modules)) if path)
+        return any(os.path.exists(path) and os.stat(path).st_mtime > moment for path in paths)
 
     def _drop(self, file: Any) -> None:
         """Stops tracking a file that the graph writes. It holds data, and a reload after each run would empty the

@@ -11,11 +11,11 @@ from statereel.model.values import Ref, Values
 
 ReplayMode = Literal["tools", "models", "all"]
 """Which calls get their recorded answers instead of being made again."""
-Answered = Literal["live", "recorded", "borrowed", "typed"]
+Answered = Literal["live", "recorded", "borrowed", "typed", "sampled"]
 """Where a call's answer came from.
 
 A "borrowed" answer was recorded for another request, and the user chose to use it. A "typed" answer was entered by the
-user.
+user, and a "sampled" one is a sample of an experiment, from which the user continued.
 """
 Choice = Literal["live", "recorded", "typed"]
 """What the user can do about a miss: make the real call, use a recorded answer, or type one."""
@@ -164,7 +164,7 @@ class Printed:
 class Decided:
     """What the user chose to do about a call that had no recorded answer."""
 
-    how: Choice
+    how: Choice | Literal["sampled"]
     call: Call
     """The request, with the answer unless the user chose to make the real call."""
     task: str = ""

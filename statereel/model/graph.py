@@ -212,6 +212,11 @@ class GraphInfo:
         node = self.find_node(path[0])
         return node.subgraph.inside(path[1:]) if node and node.subgraph else None
 
+    def all_tools(self) -> list[str]:
+        """Returns the names of its nodes' tools, and of those in its subgraphs."""
+        inner = (name for node in self.nodes if node.subgraph for name in node.subgraph.all_tools())
+        return [*(name for node in self.nodes for name in node.tools), *inner]
+
     def node_names(self) -> list[str]:
         """Returns the names of the nodes of this graph and of all its subgraphs, each once."""
         inner = [name for node in self.nodes if node.subgraph for name in node.subgraph.node_names()]
@@ -229,11 +234,26 @@ class Example:
 
 
 @dataclass
+class GuidedExperiment:
+    """A guided step that samples a model call, or searches its request."""
+
+    kind: Literal["sample", "why"]
+    most: int
+    """The number of samples, or the budget."""
+    at: int | None = None
+    calls: str = ""
+    says: str = ""
+    rewrite: list[str] = field(default_factory=list)
+    """The old text and the new one."""
+
+
+@dataclass
 class TryStep:
     """One guided step of a demo: what to try, and what to expect."""
 
     label: str
     expect: str = ""
+    experiment: GuidedExperiment | None = None
 
 
 @dataclass

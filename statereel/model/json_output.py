@@ -4,14 +4,11 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
-from statereel.model.calls import call_json
 from statereel.model.compare import Difference, Side
 from statereel.model.continuation import departures, own_departures, run_departures
-from statereel.model.experiments import Experiment
 from statereel.model.misses import miss_json
-from statereel.model.model_calls import model_calls_at
 from statereel.model.python_source import edit_python
-from statereel.model.records import Change, Failure, Finding, Invocation, Snapshot, Task, to_data
+from statereel.model.records import Change, Failure, Finding, Invocation, Snapshot, Task
 from statereel.model.request_diff import changes_made, diff_text
 from statereel.model.run import Run, RunSummary
 from statereel.model.values import Values
@@ -103,25 +100,6 @@ def _snapshot_json(run: Run, snapshot: Snapshot, pending: list[Task], with_write
     if with_values:
         data |= {"values": snapshot.values, "calls": snapshot.calls, "printed": _printed_json(table, snapshot.tasks)}
     return data
-
-
-def experiment_json(run: Run, experiment: Experiment) -> Json:
-    """Returns an experiment with its variants, and each of their samples as a call."""
-    node = next((found.node for found in model_calls_at(run, experiment.at) if found.number == experiment.call), "")
-    variants = [
-        {
-            "name": variant.name,
-            "change": to_data(variant.change),
-            "samples": [
-                call_json(run.table, node, experiment.call_of(sample))
-                for sample in experiment.samples
-                if sample.variant == position
-            ],
-        }
-        for position, variant in enumerate(experiment.variants)
-    ]
-    about = {name: getattr(experiment, name) for name in ("id", "kind", "at", "call", "status")}
-    return about | {"error": _failure_json(experiment.error), "variants": variants}
 
 
 def _printed_json(table: Values, tasks: list[Task]) -> list[Json]:

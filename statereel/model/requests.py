@@ -7,7 +7,7 @@ from typing import Any, Literal, get_args
 
 from statereel.errors import Refused
 from statereel.model.calls import Choice, ReplayMode
-from statereel.model.experiments import new_experiment_id
+from statereel.model.experiments import Behaviour, ExperimentKind, new_experiment_id
 from statereel.model.long_term_store import namespace_from
 from statereel.model.records import Snapshot, Target, to_json
 from statereel.model.request_changes import Endpoint, RequestChange
@@ -19,6 +19,7 @@ EVERY_NODE = "*"
 ReplayChoice = ReplayMode | Literal["none"]
 MODEL_SECONDS = 600
 """How long a request that is sent apart from its graph may take."""
+CALLS_AT_ONCE, DEFAULT_SAMPLES, DEFAULT_BUDGET = 4, 10, 200
 
 
 @dataclass
@@ -35,6 +36,8 @@ class Options:
     max_steps: int = DEFAULT_MAX_STEPS
     key_from_environment: bool = True
     """With no `api_key`, look for one in the environment and the project's .env. See `project/endpoints.py`."""
+    has_endpoint_key: bool = True
+    """False if STATEREEL_API_KEY is meant for another endpoint that the same request uses."""
     project: str | None = None
     """The langgraph.json whose .env has that key for a demo. None for the one in the current folder."""
     call_config: dict[str, Any] | None = None
@@ -140,19 +143,65 @@ class Continue:
     """Continue from just before this model call of the cursor's snapshot, and make the change to that call alone."""
     later_calls: bool = False
     """With `call`, make the change to the later calls of its node too."""
+    reply: Ref | None = None
+    """With `call`, a sampled reply that the call gets in place of being made."""
+    name: str = ""
+    """What to call the branch, if this starts one. By default it is named after what differs."""
 
 
 @dataclass
-class Resend:
-    """Sends a recorded model request once more, with a change. The model is `options.endpoint`, if that is set."""
+class RunExperiment:
+    """Sends a recorded model request again, once or many times, or runs the graph on from a snapshot many times.
+
+    `change`, and a model in `options`, make a second variant. A "try" and a search have only that one.
+    """
 
     cursor: Cursor
+    kind: ExperimentKind = "try"
     call: int | None = None
     change: RequestChange = field(default_factory=RequestChange)
     options: Options = field(default_factory=Options)
+    most: int = 1
+    """The samples of each variant, or the budget of a search."""
+    behaviour: Behaviour | None = None
+    check: Target | None = None
+    """Where the behaviour's function is."""
+    whole: bool = False
+    calls_a_sample: int | None = None
+    against: str | None = None
+    """The id of another run, whose request or state is the second variant."""
+    against_at: int | None = None
+    for_both: bool = False
+    """Send both variants to the model in `options`."""
+    only_changed: bool = False
+    with_question: bool = False
+    add_to: str | None = None
+    """The id of an experiment to continue. Its variants stay, and `most` and any `behaviour` replace its own."""
+    fresh: bool = False
+    """Start over, even if the same experiment was left unfinished."""
+    parallel: int = CALLS_AT_ONCE
     timeout: float = MODEL_SECONDS
     id: str = field(default_factory=new_experiment_id)
-    """The id that the try will have."""
+    """The id that a new experiment will have."""
+
+
+@dataclass
+class ContinueSample:
+    """Makes a branch in which the graph got one of an experiment's samples."""
+
+    cursor: Cursor
+    """Names the experiment's run."""
+    experiment: str
+    sample: int
+    options: Options = field(default_factory=Options)
+
+
+def from_sample(request: Continue, experiment: str, sample: int) -> ContinueSample:
+    """Returns a request to continue from a sample, with this request's graph and options."""
+    cursor = request.cursor
+    if request != Continue(cursor, options=request.options):
+        raise Refused("A sample has its own place and its own changes. Leave out the prompt, input, call or change.")
+    return ContinueSample(Cursor(cursor.run, target=cursor.target), experiment, sample, request.options)
 
 
 @dataclass

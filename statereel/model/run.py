@@ -190,7 +190,7 @@ class Run(RunSummary):
     unfinished_steps: list[UnfinishedStep] = field(default_factory=list)
     """Each step that did not finish, oldest first."""
     experiments: list[Experiment] = field(default_factory=list)
-    """The requests that were sent again, oldest first. `Store.load` leaves this empty: see `Store.experiments`."""
+    """Oldest first. `Store.load` leaves this empty: see `Store.experiments`."""
     table: Values = field(default_factory=Values)
     _infos: dict[Ref, TargetInfo] = field(default_factory=dict)
     _outlined: tuple[object, list[Outline]] | None = field(default=None, compare=False)

@@ -66,8 +66,8 @@ def scaled(estimates: Sequence[int], total: int) -> list[int]:
 
 
 def counted_tokens(call: ModelCall) -> int | None:
-    """Returns the provider's count of a request's tokens. A borrowed or typed answer has none for this request."""
-    return None if call.answered in ("borrowed", "typed") else (call.usage or {}).get("input_tokens") or None
+    """Returns the provider's count of a request's tokens. An answer that the user chose has none for this request."""
+    return None if call.answered in ("borrowed", "typed", "sampled") else (call.usage or {}).get("input_tokens") or None
 
 
 def cached_tokens(table: Values, call: ModelCall) -> int | None:

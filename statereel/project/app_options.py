@@ -15,6 +15,8 @@ class AppOptions:
     """The targets on the command line. A langgraph.json or a file may stand for several graphs."""
     python: str | None = None
     """The interpreter that --python named. It also replaces the interpreter of a stored run."""
+    checks: dict[str, Target] = field(default_factory=dict)
+    """The functions that --check named, by their names. An experiment may use one as its test."""
     token: str | None = None
     """Set when the app is shared; every request must then carry it."""
 

@@ -124,16 +124,19 @@ class FoundKey(NamedTuple):
     key: str
 
 
-def environment_key(base_url: str, target: Target | None, project: str | None) -> FoundKey | None:
+def environment_key(
+    base_url: str, target: Target | None, project: str | None, is_named: bool = True
+) -> FoundKey | None:
     """Returns the key for an endpoint when none was typed: from the environment, or else from the project's .env.
 
     OPENAI_API_KEY is passed over if it is known to be for another server. A demo has no project, so it uses the .env
-    of `project`, which defaults to the langgraph.json in the current folder.
+    of `project`, which defaults to the langgraph.json in the current folder. `is_named` is False for an endpoint that
+    the user did not name, while naming another.
     """
     variables = _project_variables(target, project) | {
         name: value for name, value in os.environ.items() if value not in ("", STAND_IN_KEY)
     }
-    if key := variables.get(ENDPOINT_KEY):
+    if is_named and (key := variables.get(ENDPOINT_KEY)):
         return FoundKey(ENDPOINT_KEY, key)
     key = variables.get(OPENAI_KEY) or ""
     its_server = _openai_server(variables) or (_OPENAI if _ISSUED_BY_OPENAI.match(key) else base_url)

@@ -114,6 +114,14 @@ def parse_target(text: str) -> Target:
     raise Refused(f"{refusal} For your own graph, write file.py:name, package.module:name or langgraph.json.")
 
 
+def parse_check(text: str) -> Target:
+    """Turns `file.py:function` into a Target. Raises `Refused` if it names no function."""
+    location, name, _ = split_spec(text)
+    if not (name or "").isidentifier() or is_project(location):
+        raise Refused(f"A test is named as file.py:function, such as checks.py:is_polite, and not as {text}.")
+    return parse_target(text)
+
+
 def is_project(location: str) -> bool:
     """Whether a target's location is a langgraph.json."""
     return location.lower().endswith(".json")

@@ -272,6 +272,9 @@ class AnswerFinder:
 
     # The user's choices
 
+    def decide(self, decided: Decided) -> None:
+        self._decided.append(decided)
+
     def take_decided(self, opened: OpenCall, only_overriding: bool = False) -> Decided | None:
         """Returns the user's choice for this call, if there is one, and uses it up."""
         for decided in self._decided:
@@ -288,7 +291,7 @@ class AnswerFinder:
             self._about_to_be_made[opened] = decided
             return None
         found = RecordedCall(self.run, decided.call, self.place(opened), self.run.invocations[-1])
-        return self._given(opened, found, "typed" if decided.how == "typed" else "borrowed")
+        return self._given(opened, found, "borrowed" if decided.how == "recorded" else decided.how)
 
     def keep_choice_for(self, opened: OpenCall) -> None:
         """Keeps a choice to make this call for the next try, since the call is not made after all."""

@@ -136,7 +136,7 @@ def check_live_names(names: list[str], graph: GraphInfo, recordings: Callable[[]
 
     With a misspelt name the tool would be replayed, which looks like a real call that gave the same result.
     """
-    known = dict.fromkeys(_tools_of(graph))
+    known = dict.fromkeys(graph.all_tools())
     if known.keys() >= set(names):
         return
     runs = recordings()
@@ -147,12 +147,6 @@ def check_live_names(names: list[str], graph: GraphInfo, recordings: Callable[[]
         if name in known or (takes_any and (_HOST.fullmatch(name) or shutil.which(name))) or _is_a_tool(name):
             continue
         raise unknown("tool, host or program", name, known)
-
-
-def _tools_of(graph: GraphInfo) -> Iterator[str]:
-    for node in graph.nodes:
-        yield from node.tools
-        yield from _tools_of(node.subgraph) if node.subgraph else ()
 
 
 def _called_in(run: Run) -> Iterator[str]:

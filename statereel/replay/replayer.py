@@ -22,9 +22,10 @@ from statereel.compat.nodes import commands_in, updates_in
 from statereel.compat.tool_use import ToolUse
 from statereel.loading.schemas import returned_classes
 from statereel.loading.source_analysis import function_of
-from statereel.model.calls import Effect, HttpCall, Miss, ModelCall, Readings, ToolRun, address_of
+from statereel.model.calls import Decided, Effect, HttpCall, Miss, ModelCall, Readings, ToolRun, address_of
 from statereel.model.records import Snapshot, UnfinishedStep, calls_in
 from statereel.model.run import Run, TaskPlace, checkpoint_of
+from statereel.model.values import Ref
 from statereel.recording.call_recorder import OpenCall
 from statereel.recording.clock_readings import ReadingSource
 from statereel.recording.outside_calls import note_effect
@@ -259,6 +260,10 @@ class Replayer:
         """Whether any model call may get a recorded answer."""
         tried = self._finder.answers.tried if self._finder.continues_a_miss else []
         return self._policy.replays_models or any(isinstance(item.call, ModelCall) for item in tried)
+
+    def give_sampled(self, call: ModelCall, reply: Ref) -> None:
+        """Makes this call, which is about to be answered, get an experiment's sample."""
+        self._finder.decide(Decided("sampled", replace(call, reply=reply), overrides=True))
 
     def source_of_readings(self, key: Key) -> ReadingSource:
         with self._finder.recorder.lock:

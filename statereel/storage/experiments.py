@@ -55,6 +55,12 @@ def save_sample(db: sqlite3.Connection, run: str, experiment: str, sample: Sampl
     _append(db, run, _sample_kind(experiment), dumps(to_data(sample)))
 
 
+def replace_samples(db: sqlite3.Connection, run: str, experiment: Experiment) -> None:
+    db.execute("DELETE FROM records WHERE run = ? AND kind = ?", (run, _sample_kind(experiment.id)))
+    for sample in experiment.samples:
+        save_sample(db, run, experiment.id, sample)
+
+
 def _append(db: sqlite3.Connection, run: str, kind: str, body: str) -> None:
     position = "(SELECT coalesce(max(position) + 1, 0) FROM records WHERE run = ?1 AND kind = ?2)"
     if not db.execute(

@@ -29,7 +29,13 @@ from statereel.model.records import (
 )
 from statereel.model.run import Run, RunSummary, Timeline
 from statereel.storage.database import Database, home
-from statereel.storage.experiments import has_running_experiment, read_experiments, save_experiment, save_sample
+from statereel.storage.experiments import (
+    has_running_experiment,
+    read_experiments,
+    replace_samples,
+    save_experiment,
+    save_sample,
+)
 from statereel.storage.owners import is_alive, this_process
 from statereel.storage.rows import LINE, Segment, SharedStarts, column_text, length_of
 from statereel.storage.run_search import (
@@ -231,10 +237,28 @@ class Store:
             save_experiment(db, run.id, experiment)
             self._update_summary(run.id, lambda summary: replace(summary, pristine=False))
 
+    def experiment(self, run: str, id: str) -> Experiment:
+        found = self.experiments(run, id=id)
+        if not found:
+            raise unknown(f"experiment on run {run} named", id, [item.id for item in self.experiments(run)])
+        return found[0]
+
     def add_sample(self, run: Run, experiment: Experiment, sample: Sample) -> None:
+        """Stores a finished sample, which takes the place of the experiment's partial one."""
         with self.writing(run) as db:
             save_sample(db, run.id, experiment.id, sample)
+            if experiment.partial:
+                experiment.partial = None
+                save_experiment(db, run.id, experiment)
         experiment.samples.append(sample)
+
+    def reopen_experiment(self, run: Run, experiment: Experiment) -> None:
+        """Stores an experiment that is about to be continued, and its samples anew. Only one process may do that."""
+        with self.writing(run) as db:
+            if self.experiment(run.id, experiment.id).status == "running":
+                raise Refused(f"Experiment {experiment.id} is still running. Wait for it, or stop it first.")
+            save_experiment(db, run.id, experiment)
+            replace_samples(db, run.id, experiment)
 
     # Cached results, which can be computed again from a run
 
@@ -280,8 +304,7 @@ class Store:
                 _insert_record(db, run, position, record)
         for experiment in run.experiments:
             save_experiment(db, run.id, experiment)
-            for sample in experiment.samples:
-                save_sample(db, run.id, experiment.id, sample)
+            replace_samples(db, run.id, experiment)
         return line
 
     def claim(self, run: Run, at: int, cause: str, by_program: bool = False) -> Run:

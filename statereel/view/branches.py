@@ -3,10 +3,14 @@
 from collections import Counter
 from typing import TypedDict
 
+from statereel.errors import Refused
 from statereel.model.compare import Side, differences
+from statereel.model.experiment_plans import Cost, cost_of, likely_behaviour, planned, sources_of
+from statereel.model.experiments import Behaviour
 from statereel.model.json_text import brief
 from statereel.model.messages import Message, calls_of, messages_in, text_of
-from statereel.model.records import Snapshot, Status
+from statereel.model.records import Snapshot, Status, to_data
+from statereel.model.requests import DEFAULT_SAMPLES, Cursor, RunExperiment
 from statereel.model.run import Run, RunSummary
 from statereel.model.values import Ref
 
@@ -31,6 +35,14 @@ class OutcomeRow(TypedDict):
     new: str
 
 
+class Comparison(TypedDict):
+    """The experiment that would tell whether a branch ends differently by more than chance."""
+
+    samples: int
+    behaviour: Behaviour | None
+    cost: Cost
+
+
 class Outcomes(TypedDict):
     """What differs between the end of a branch and the end of the run that it branched from."""
 
@@ -41,6 +53,7 @@ class Outcomes(TypedDict):
     rows: list[OutcomeRow]
     more: int
     """How many differing fields are not in `rows`."""
+    comparison: Comparison | None
 
 
 def branch_name(run: RunSummary) -> str:
@@ -108,6 +121,25 @@ def outcomes(original: Run, branch: Run) -> Outcomes | None:
         "turn": None if len(old_ends) == len(new_ends) else turn,
         "rows": rows,
         "more": len(found[_MOST_FIELDS:]),
+        "comparison": _comparison(original, branch),
+    }
+
+
+def _comparison(original: Run, branch: Run) -> Comparison | None:
+    """Returns None if no model was called since the branch began, or one of the two cannot be run on from there."""
+    request = RunExperiment(Cursor(branch.id), "sample", most=DEFAULT_SAMPLES, whole=True, against=original.id)
+    try:
+        experiment = planned(request, branch, lambda id: original)
+    except Refused:
+        return None
+    sources = sources_of(experiment, branch, lambda id: original)
+    if not any(source.recorded_calls() for source in sources):
+        return None
+    likely = likely_behaviour(sources)
+    return {
+        "samples": request.most,
+        "behaviour": likely and to_data(likely),
+        "cost": to_data(cost_of(experiment, sources)),
     }
 
 

@@ -167,6 +167,8 @@ class Job:
         self.experiment: str | None = None
         """The id of the experiment that it is adding to, once that is stored."""
         self.samples = 0
+        self.note = ""
+        """What the experiment is waiting for, such as the end of a rate limit."""
         self.live_text = ""
         self.failure: Failure | None = None
         """Why the worker ended in the middle of the run, if it did."""
@@ -199,6 +201,17 @@ class Job:
         """Replies to the worker's pending prompt or question."""
         self._worker.send({"answer": answer})
 
+    @property
+    def is_stopping(self) -> bool:
+        return self._stopped is not None
+
+    def stop_sending(self, why: Failure) -> None:
+        """Asks an experiment to send no more, and returns at once. It keeps the replies that are on their way."""
+        with self._lock:
+            if not self._answer:
+                self._stopped = why
+                self._worker.send({"stop": to_data(why)})
+
     def stop(self, why: Failure) -> None:
         """Asks the run to stop between steps, and kills the worker if that takes long.
 
@@ -226,7 +239,7 @@ class Job:
                 elif "snapshot" in event:
                     self.snapshots, self.live_text = event["snapshot"] + 1, ""
                 elif "experiment" in event:
-                    self.experiment, self.samples = event["experiment"], event["samples"]
+                    self.experiment, self.samples, self.note = event["experiment"], event["samples"], event["note"]
                     self.started.set()
                 elif "token" in event:
                     self.live_text = (self.live_text + event["token"])[-_LIVE_CHARS:]

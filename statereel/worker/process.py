@@ -148,7 +148,9 @@ def _answer(
     progress = ProgressHooks(
         started=lambda run: send({"started": run.id}),
         snapshot=lambda snapshot: send({"snapshot": snapshot.index}),
-        experiment=lambda experiment: send({"experiment": experiment.id, "samples": len(experiment.samples)}),
+        experiment=lambda item: send(
+            {"experiment": item.id, "samples": len(item.samples), "note": item.error.message if item.error else ""}
+        ),
         token=(lambda text: send({"token": text})) if job["tokens"] else None,
         stop=stop,
     )

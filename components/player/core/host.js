@@ -15,8 +15,8 @@
  * @property {(run: string, indexes: number[], cacheToken: string) => Promise<import("../types.js").Batch>} [snapshots]
  * @property {(run: string) => Promise<Checked>} findings
  * @property {<Name extends keyof RunParts>(run: string, name: Name) => Promise<RunParts[Name]>} part
- * @property {(run: string, call: CallAddress, awaited: string) => Promise<ExperimentsPayload>} experiments `awaited`
- *   is the id of one that the player has started
+ * @property {(run: string, call: CallAddress | null, awaited: string) => Promise<ExperimentsPayload>} experiments
+ *   of one call, or of the run. `awaited` is the id of one that the player has started
  * @property {(run: string, call: CallAddress, cacheToken: string) => Promise<import("../types.js").OneRequest>} request
  * @property {(run: string, call: CallAddress) => Promise<import("../types.js").AllRequests["sources"]>} requestSources
  * @property {(run: string) => Promise<import("../types.js").RequestSize[]>} requestSizes

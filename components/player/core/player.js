@@ -329,6 +329,14 @@ export class Player {
       this.dispatch({ type: "modelCallOpened", at, call, namespaces: this.run.namespacesAround(at) });
   }
 
+  /** Opens the model call of a "Try this" step, and sets its experiment up. One that is free starts at once.
+   * @param {string} runId @param {import("../types.js").GuidedSetup} setup @param {boolean} isFree */
+  async guide(runId, setup, isFree) {
+    await this.showRun(runId, setup.at);
+    this.screen.request.guided = { setup, isFree };
+    await this.openModelCall(setup);
+  }
+
   /** @param {import("../editor/forms.js").Intent} intent */
   edit(intent) {
     this.hold();

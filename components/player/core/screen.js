@@ -1,4 +1,5 @@
 // Lays out the player's panels, and redraws the ones that a change of state affects.
+import { ExperimentPanel } from "../experiments/panel.js";
 import { Footer } from "../footer/footer.js";
 import { Header } from "../header/header.js";
 import { DiagramView } from "../inspector/diagram.js";
@@ -31,6 +32,7 @@ export class Screen {
     this.writer = new WriterLine(player);
     this.footer = new Footer(player);
     this.request = new RequestView(player);
+    this.experiments = new ExperimentPanel(player);
     this.left = column("left", "Graph, fields and context");
     this.sideFields = h("div", "stack");
     this.fields = column("state", "State");
@@ -67,7 +69,8 @@ export class Screen {
     /** @param {(keyof State)[]} names */
     const changed = (...names) => names.some((name) => state[name] !== before[name]);
     if (changed("using")) this.footer.drawUsing();
-    if (changed("using", "demoRun", "reuse", "liveTools")) this.request.sendBar.draw();
+    if (JSON.stringify(state.using) !== JSON.stringify(before.using)) this.request.sendBar.follow();
+    if (changed("demoRun", "reuse", "liveTools")) this.request.sendBar.draw();
     if (changed("marked", "open", "showsQuietSteps")) return this.refresh();
     if (changed("at", "modelCall", "tab", "messageField", "messageView")) return this.draw();
     if (changed("partOrder")) this.request.drawParts();
@@ -123,7 +126,7 @@ export class Screen {
     this.writer.draw();
     this.request.follow();
     this.body.hidden = this.footer.element.hidden = !this.request.element.hidden;
-    if (this.body.hidden) return;
+    if (this.body.hidden) return this.experiments.close();
     const chats = snapshot ? run.messageFields(snapshot) : [];
     this.timeline.element.hidden = this.left.hidden = this.why.hidden = !snapshot;
     this.messages.element.hidden = !chats.length;
@@ -146,6 +149,7 @@ export class Screen {
       contextBoxes(player, snapshot),
       modelAndVersions(run.invocation(snapshot)),
     );
+    this.experiments.follow();
     fill(this.why, ...whyColumn(player, snapshot));
     if (chats.length) this.messages.draw(snapshot, chats);
     else fill(this.messages.list);

@@ -19,6 +19,7 @@ const MARKS = {
   recorded: { word: "replayed", title: "Not called: it got a recorded answer" },
   borrowed: { word: "borrowed", title: "Not called: it got the answer that was recorded for another request" },
   typed: { word: "typed", title: "Not called: its answer was typed in" },
+  sampled: { word: "sampled", title: "Not called again: it got a reply that an experiment had sampled" },
 };
 
 /** A tag for a call that was not really made, such as "replayed". Null for a real call.
@@ -34,7 +35,7 @@ export function answerMark(answered, count) {
  * @param {Task[]} tasks */
 export function answerCounts(tasks) {
   const calls = tasks.flatMap((task) => [...(task.calls ?? []), ...(task.tools ?? []), ...(task.requests ?? [])]);
-  return /** @type {const} */ (["recorded", "borrowed", "typed"]).map((how) => {
+  return /** @type {const} */ (["recorded", "borrowed", "typed", "sampled"]).map((how) => {
     const count = calls.filter((call) => call.answered === how).length;
     return count ? answerMark(how, count) : null;
   });

@@ -53,6 +53,7 @@ export function whyColumn(player, snapshot) {
     findings.filter((finding) => (finding.severity === "note") === notes).map((finding) => findingBox(player, finding));
   const departures = [...(head.departures[snapshot.index] ?? []), ...(snapshot.departures ?? [])];
   const output = snapshot.index === run.last && !snapshot.edit && head.outcome.status === "done" && head.outcome.output;
+  const canSample = player.canEdit && !run.running;
   const keys =
     output && table.kind(output) === "dict"
       ? table
@@ -62,6 +63,7 @@ export function whyColumn(player, snapshot) {
       : null;
   return [
     snapshot.index === run.last && !run.running && run.analysis.outcomes && outcomeBox(player, run.analysis.outcomes),
+    player.screen.experiments.element,
     ...head.requestChanges
       .filter((made) => !run.running && [run.last, made.at].includes(snapshot.index))
       .map((made) => requestChangeBox(player, made)),
@@ -110,7 +112,7 @@ export function whyColumn(player, snapshot) {
       "p",
       "muted",
       snapshot.next
-        ? `Next: ${counted(snapshot.next)}`
+        ? [`Next: ${counted(snapshot.next)}`, canSample && [" · ", player.screen.experiments.sampleLink()]].flat()
         : snapshot.task
           ? "Next: the parent graph."
           : invocation.kind === "open"
@@ -122,7 +124,8 @@ export function whyColumn(player, snapshot) {
 
 /** Shows how a branch ended, next to how the run that it branched from ended.
  * @param {import("../core/player.js").Player} player @param {import("../types.js").Outcomes} outcomes */
-function outcomeBox(player, { original, title, turn, rows, more }) {
+function outcomeBox(player, outcomes) {
+  const { original, title, turn, rows, more } = outcomes;
   const oldName = title === "main" ? "original" : "before";
   return h(
     "div",
@@ -144,6 +147,7 @@ function outcomeBox(player, { original, title, turn, rows, more }) {
     ]),
     !rows.length && h("div", "wide", `The same as ${title === "main" ? "the original" : `“${title}”`}.`),
     more > 0 && h("div", "muted wide", `and ${plural(more, "more field")}`),
+    player.screen.experiments.comparisonOffer(outcomes),
   );
 }
 

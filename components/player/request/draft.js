@@ -40,6 +40,11 @@ export class Draft {
     });
   }
 
+  /** @param {import("../types.js").EditedText[]} texts */
+  add(texts) {
+    for (const item of texts) this.#texts.set(`${item.text} ${item.part}`, item);
+  }
+
   /** @param {string} part */
   hasEdited(part) {
     return [...this.#texts.values()].some((item) => item.part === part);

@@ -15,6 +15,7 @@ import { isBeingEdited, partControls, textEditor } from "./editing.js";
  * @property {import("../core/player.js").Player} player
  * @property {import("./data.js").OpenRequest} request
  * @property {Record<number, PromptSource[]>} sources by `Part.index`
+ * @property {import("../types.js").Place[]} causes where the sentences stand that the latest search found
  * @property {Set<string>} opened the keys of what the user has opened, which a redraw keeps open
  * @property {import("./draft.js").Draft | null} draft null if the request can only be viewed
  * @property {() => void} changed call it after changing the draft
@@ -124,16 +125,21 @@ function partBody(context, part) {
 
 /** One text as the model read it, with a link beside each stretch that the project's source has.
  * @param {PartContext} context @param {Part} part @param {number} position @param {string} text */
-function textBox({ sources }, part, position, text) {
+function textBox({ sources, causes }, part, position, text) {
   const spans = (sources[part.index] ?? []).filter((source) => source.text === position);
   const lines = spans.length ? text.split("\n") : [text];
+  const marks = causes
+    .filter((place) => place.part === part.name && place.text === position)
+    .flatMap((place) => rangeOf(place, text))
+    .sort((one, other) => one.from - other.from);
+  const offset = (/** @type {number} */ line) => lines.slice(0, line).reduce((sum, { length }) => sum + length + 1, 0);
   /** @param {number} start @param {number} end @param {PromptSource} [source] */
   const stretch = (start, end, source) =>
     start < end &&
     h(
       "div",
       source ? "stretch found" : "stretch",
-      h("div", "text", clipped(lines.slice(start, end).join("\n") + (end < lines.length ? "\n" : ""), LONGEST_SHOWN)),
+      h("div", "text", markedText(text, offset(start), offset(end), marks)),
       codeLine(source),
     );
   return h(
@@ -142,6 +148,26 @@ function textBox({ sources }, part, position, text) {
     spans.map((span, i) => [stretch(spans[i - 1]?.end ?? 0, span.start), stretch(span.start, span.end, span)]),
     stretch(spans.at(-1)?.end ?? 0, lines.length),
   );
+}
+
+/** Finds a sentence in its text. Redaction may have changed one of the two, and then nothing is found.
+ * @param {import("../types.js").Place} place @param {string} text */
+function rangeOf({ quote, nth = 0 }, text) {
+  let from = text.indexOf(quote);
+  for (let passed = 0; passed < nth && from >= 0; passed++) from = text.indexOf(quote, from + 1);
+  return from < 0 ? [] : [{ from, to: from + quote.length }];
+}
+
+/** A stretch of a text, with the parts of these ranges that lie in it marked.
+ * @param {string} text @param {number} start @param {number} end @param {{from: number, to: number}[]} marks */
+function markedText(text, start, end, marks) {
+  const pieces = [];
+  for (const { from, to } of marks.filter((mark) => mark.from < end && mark.to > start)) {
+    const [first, last] = [Math.max(from, start), Math.min(to, end)];
+    pieces.push(clipped(text.slice(start, first), LONGEST_SHOWN), h("mark", {}, text.slice(first, last)));
+    start = last;
+  }
+  return [...pieces, clipped(text.slice(start, end), LONGEST_SHOWN)];
 }
 
 /** The texts whose paths begin with `start`, each labelled with the rest of its path.

@@ -2,13 +2,13 @@
 // on the left, the replies are on the right, and the bar that sends it again is below.
 import { button, fill, h } from "../core/dom.js";
 import { duration, errorText, number, plural } from "../core/format.js";
+import { experimentBoxes } from "../experiments/boxes.js";
+import { Experiments } from "../experiments/experiments.js";
 import { answerMark, responseOf } from "../inspector/calls.js";
 import { card } from "../messages/card.js";
 import { modelCallsAt, requestIn } from "./data.js";
 import { draftOf } from "./draft.js";
-import { Experiments } from "./experiments.js";
 import { comparisons, partList, shareBar } from "./part-list.js";
-import { newReplies } from "./replies.js";
 import { SendBar } from "./send-bar.js";
 import { sizePlot } from "./size-plot.js";
 
@@ -28,6 +28,8 @@ export class RequestView {
   experiments = null;
   /** @type {{stamp: string, list: RequestSize[]}} the sizes of a run's requests, as long as that run stays as it is */
   #sizes = { stamp: "", list: [] };
+  /** @type {{setup: import("../types.js").GuidedSetup, isFree: boolean} | null} to set up once its call is open */
+  guided = null;
 
   /** @param {import("../core/player.js").Player} player */
   constructor(player) {
@@ -62,6 +64,7 @@ export class RequestView {
     if (this.experiments) this.experiments.isClosed = true;
     this.experiments = null;
     fill(this.newReplies);
+    this.element.classList.remove("has-bars");
     this.element.hidden = !address;
     if (!address) return [this.head, this.parts, this.reply, this.plot].forEach((element) => fill(element));
     if (wasHidden) this.#drawHead();
@@ -79,13 +82,14 @@ export class RequestView {
       if (!isWanted()) return;
       const opened = new Set(request.size.system <= LONGEST_OPEN_PROMPT ? ["part system"] : []);
       const draft = player.canEdit ? draftOf(run.head.id, address) : null;
-      const changed = () => this.sendBar.draw();
-      const context = (this.context = { player, request, sources: {}, opened, draft, changed });
+      const changed = () => this.sendBar.follow();
+      const context = (this.context = { player, request, sources: {}, causes: [], opened, draft, changed });
       this.experiments = new Experiments(player, address, () => this.#drawExperiments());
       this.experiments.update();
       this.element.ariaBusy = null;
       this.draw();
       this.parts.scrollTo(0, 0);
+      this.#setUpGuided();
       if (takesFocus) this.parts.focus({ preventScroll: true });
       // The rest takes a pass over the run and a search of the project, so it follows the first paint.
       const stamp = `${run.head.id} ${run.last} ${run.head.stamp}`;
@@ -115,14 +119,66 @@ export class RequestView {
     const opened = this.context?.opened ?? new Set();
     for (const key of opened) if (key.startsWith("edit ")) opened.delete(key);
     this.drawParts();
-    this.sendBar.draw();
+    this.sendBar.follow();
   }
 
   #drawExperiments() {
-    if (!this.experiments) return;
-    fill(this.newReplies, ...newReplies(this.experiments));
-    if (this.experiments.isBusy) this.newReplies.firstElementChild?.scrollIntoView({ block: "nearest" });
+    const { experiments, context } = this;
+    if (!experiments || !context) return;
+    /** @type {import("../experiments/boxes.js").Actions} */
+    const actions = {
+      setUp: (setup) => this.sendBar.setUp(setup),
+      reveal: (part) => this.reveal(part),
+      leaveOut: (search, then) => this.#leaveOut(search, then),
+    };
+    const [count, wasBusy] = [this.newReplies.children.length, this.newReplies.ariaBusy];
+    fill(this.newReplies, ...experimentBoxes(experiments, experiments.list, actions));
+    this.newReplies.ariaBusy = experiments.isBusy ? "true" : null;
+    // While the bars fill, the user may scroll elsewhere.
+    const isNews = experiments.liveText || count !== this.newReplies.children.length || !experiments.isBusy;
+    if (isNews && (experiments.isBusy || wasBusy))
+      this.newReplies.firstElementChild?.scrollIntoView({ block: "nearest" });
+    this.element.classList.toggle("has-bars", Boolean(this.newReplies.querySelector("[data-experiment]")));
+    this.#markCauses(context, experiments.list.findLast(({ causes }) => causes.length)?.causes ?? []);
     this.sendBar.draw();
+  }
+
+  /** @param {PartContext} context @param {import("../types.js").SentCause[]} causes */
+  #markCauses(context, causes) {
+    const places = causes.flatMap(({ cause }) => cause.places);
+    if (JSON.stringify(places) === JSON.stringify(context.causes)) return;
+    context.causes = places;
+    for (const { part } of places) context.opened.add(`part ${part}`);
+    if (places.length) this.reveal(places[0].part);
+  }
+
+  /** Replaces the draft with these texts.
+   * @param {import("../types.js").EditedText[]} texts */
+  #draftOnly(texts) {
+    this.context?.draft?.discard();
+    this.context?.draft?.add(texts);
+    for (const { part } of texts) this.context?.opened.add(`part ${part}`);
+    this.stopEditing();
+  }
+
+  /** Takes a search's causes out of the request, and then reruns the graph or sets up a comparison.
+   * @param {import("../types.js").SentExperiment} search @param {"sample" | "rerun"} then */
+  async #leaveOut({ id, behaviour }, then) {
+    const without = await this.experiments?.act("without-cause", { id });
+    if (!without) return;
+    this.context?.draft?.add(without.texts);
+    this.drawParts();
+    if (then === "rerun") this.sendBar.rerun(true);
+    else this.sendBar.setUp({ kind: "sample", most: 20, behaviour });
+  }
+
+  #setUpGuided() {
+    if (!this.guided) return;
+    const { setup, isFree } = this.guided;
+    this.guided = null;
+    this.#draftOnly(setup.texts);
+    const { kind, most, behaviour } = setup;
+    this.sendBar.setUp({ kind: kind === "why" ? "why" : "sample", most, behaviour: behaviour ?? undefined }, isFree);
   }
 
   get #knownSizes() {
@@ -171,7 +227,8 @@ export class RequestView {
     this.context?.opened.add(`part ${name}`);
     this.player.dispatch({ type: "partOrderChosen", order: "in order" });
     this.drawParts();
-    this.parts.querySelector(`[data-part="${CSS.escape(name)}"]`)?.scrollIntoView({ block: "nearest" });
+    const row = this.parts.querySelector(`[data-part="${CSS.escape(name)}"]`);
+    (row?.querySelector("mark") ?? row)?.scrollIntoView({ block: "nearest" });
   }
 
   #drawReply() {

@@ -28,7 +28,7 @@ from statereel.export.redaction.secret_search import (
 )
 from statereel.export.redaction.verification import leftovers, listed, listed_places
 from statereel.model.calls import HttpCall, ModelCall, ToolRun
-from statereel.model.experiments import Variant
+from statereel.model.experiments import Cause, Experiment, Variant
 from statereel.model.graph import TargetInfo
 from statereel.model.misses import MISS, miss_failure
 from statereel.model.records import Change, Invocation, Snapshot, from_data, to_data
@@ -226,6 +226,15 @@ class _Scrubber:
             made.target = replace(invocation.target, name=self.text(invocation.target.name))
         return made
 
+    def _experiment(self, experiment: Experiment) -> Experiment:
+        """Cleans an experiment, and drops what only a branch from one of its samples would need."""
+        variants = [replace(variant, invocation=None) for variant in experiment.variants]
+        samples = [replace(sample, graph_run=None) for sample in experiment.samples]
+        made: Experiment = self._quoting(replace(experiment, variants=variants, samples=samples))
+        if made.variants[-1].run:  # they are named after their branches, whose names may quote an edit
+            made.variants[0].name, made.variants[1].name = "this run", "the other run"
+        return made
+
     def run(self, run: Run, snapshots: list[Snapshot], why: str) -> Run:
         made = Run(**vars(self._record(run.summary())), snapshots=snapshots, table=self.new)
         made.view_only = made.view_only or why
@@ -234,10 +243,7 @@ class _Scrubber:
             self._record(replace(unfinished, steps=[replace(step, saved=[]) for step in unfinished.steps]))
             for unfinished in run.unfinished_steps
         ]
-        made.experiments = self._quoting(run.experiments)
-        for old, new in zip(records_in(run.experiments, Variant), records_in(made.experiments, Variant), strict=True):
-            if old.change != new.change:  # it may be named after its change
-                new.name = "changed"
+        made.experiments = list(map(self._experiment, run.experiments))
         made.cause = self._cause(run, made)
         _rewrite_miss_messages(made)
         _drop_what_only_replay_needs(made)
@@ -247,6 +253,8 @@ class _Scrubber:
 def _addresses_in(runs: list[Run]) -> set[str]:
     """Returns the texts by which changes and experiments refer to things. They quote nothing."""
     found = {"original", "changed", *(experiment.id for run in runs for experiment in run.experiments)}
+    for record in records_in([run.experiments for run in runs], Variant | Cause):
+        found.update([record.run] if isinstance(record, Variant) else [place.part for place in record.places])
     for change in changes_in(runs):
         found.update(change.drop_messages, change.drop_tools, (rewrite.part for rewrite in change.rewrites))
     return found

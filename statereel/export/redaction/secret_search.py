@@ -221,6 +221,8 @@ def _field_values(runs: list[Run]) -> Iterator[tuple[str, Ref]]:
             for write in change.writes:
                 yield from ((change.field, ref) for ref in (write.value, write.raw, write.after) if ref)
         yield from snapshot.state.items()
+    for sample in (sample for run in runs for experiment in run.experiments for sample in experiment.samples):
+        yield from sample.written.items()
     for task in tasks_of(runs):
         yield from ((name, ref) for name, ref in task.mutated.items() if ref)
         for tool in task.tools:

@@ -121,7 +121,7 @@ def _places(runs: list[Run]) -> Iterator[tuple[str, str, Any]]:
             yield "a call that had no recorded answer", "", unfinished.miss and replace(unfinished.miss, node="")
         for experiment in run.experiments:
             yield (
-                "a request that was sent again, or its reply",
+                "an experiment or one of its samples",
                 f" at snapshot {experiment.at}",
                 replace(experiment, id=""),
             )

@@ -1,187 +1,52 @@
-"""The Python API. The graph runs in the caller's process, and the run goes to the store that the app reads."""
+"""`Run`, and the functions that start or load one."""
 
-import asyncio
 import html
-import json
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, Literal, Self, Unpack
 
 from statereel import checks
+from statereel.api.options import (
+    CallOptions,
+    EditOptions,
+    GraphOrTarget,
+    InvokeOptions,
+    RepeatOptions,
+    ResendOptions,
+    RunOptions,
+    SampleOptions,
+    call_options,
+    listed,
+    split_graph,
+    take_change,
+    take_test,
+)
 from statereel.compat.selfcheck import check
-from statereel.errors import Refused, StoreError
+from statereel.errors import Refused
 from statereel.importers import run_id_for
 from statereel.model import requests
 from statereel.model.calls import call_json
+from statereel.model.experiment_plans import rates_outside
+from statereel.model.experiments import Experiment
 from statereel.model.model_calls import find_call
 from statereel.model.records import Finding, Snapshot, stopped
 from statereel.model.replay_report import OLDER_RECORDING, is_older_recording, replay_report
-from statereel.model.request_changes import Endpoint, RequestChange, Rewrite
-from statereel.model.requests import DEFAULT_MAX_STEPS, Cursor, Edit, Options, ReplayChoice, item_edit
+from statereel.model.requests import Cursor, Edit, ReplayChoice, item_edit
 from statereel.model.run import Run as StoredRun
+from statereel.model.sample_outcomes import Grouping
 from statereel.model.values import Ref
-from statereel.project.targets import parse_target
 from statereel.storage import Store, home
-from statereel.tracing.events import Flush
 
 if TYPE_CHECKING:
-    from langgraph.graph import StateGraph
-    from langgraph.pregel import Pregel
-
-GraphOrTarget: TypeAlias = (
-    "str | os.PathLike[str] | Pregel[Any, Any, Any, Any] | StateGraph[Any, Any, Any, Any] | Callable[..., Any]"
-)
-"""A target such as "agent.py:graph" or a demo's name, a compiled graph, a StateGraph, or a function that builds one."""
-StoreNamespace: TypeAlias = tuple[str, ...] | list[str] | str
-Rewrites: TypeAlias = tuple[str, str] | list[tuple[str, str]] | Mapping[str, str]
+    import pandas as pd
 
 _UNSET: Any = object()
-_CALL_KEYS = ("tags", "metadata", "callbacks", "run_name", "run_id", "max_concurrency", "recursion_limit")
 
 
-class CallOptions(TypedDict, total=False):
-    """The keyword arguments of every call that runs a graph. `run` describes them."""
-
-    context: Any
-    config: Mapping[str, Any] | None
-    pause_before: str | list[str] | None
-    max_steps: int | None
-    base_url: str | None
-    model: str | None
-    api_key: str | None
-
-
-class RunOptions(CallOptions, total=False):
-    """The keyword arguments of `run` and `arun`."""
-
-    replay: ReplayChoice | None
-    live: str | list[str] | None
-
-
-class ChangeOptions(TypedDict, total=False):
-    """The keyword arguments that change a model request. `Run.resend` describes them."""
-
-    system: str | None
-    rewrite: Rewrites | None
-    drop_message: str | list[str] | None
-    drop_tool: str | list[str] | None
-    param: Mapping[str, Any] | None
-
-
-class ResendOptions(ChangeOptions, total=False):
-    """The keyword arguments of `Run.resend`, apart from those that say which call."""
-
-    model: str | None
-    base_url: str | None
-    api_key: str | None
-    own_model: bool
-    live: str | list[str] | None
-    timeout: float
-    graph: "GraphOrTarget | None"
-
-
-class InvokeOptions(RunOptions, ChangeOptions, total=False):
-    """The keyword arguments of `Run.invoke` and `Run.ainvoke`."""
-
-    at: int | None
-    prompt: str | None
-    resume: Any
-    fresh: bool
-    new_thread: bool
-    graph: "GraphOrTarget | None"
-    on_miss: Literal["live", "recorded"] | None
-    answer: Any
-    call: int | None
-    later_calls: bool
-    no_changes: bool
-    own_model: bool
-
-
-class EditOptions(TypedDict, total=False):
-    """The keyword arguments of `Run.edit` and `Run.preview`."""
-
-    at: int | None
-    append: Any
-    replace: tuple[str, Any] | None
-    remove: str | None
-    put: tuple[StoreNamespace, str, dict[str, Any]] | None
-    delete: tuple[StoreNamespace, str] | None
-    field: str
-    graph: "GraphOrTarget | None"
-
-
-class ReplayOptions(RunOptions, total=False):
-    """The keyword arguments that `assert_replays` passes to `Run.replay`."""
-
-    ignore: str | list[str] | None
-
-
-def _options(
-    *,
-    context: Any = None,
-    config: Mapping[str, Any] | None = None,
-    pause_before: str | list[str] | None = None,
-    max_steps: int | None = None,
-    base_url: str | None = None,
-    model: str | None = None,
-    api_key: str | None = None,
-    replay: ReplayChoice | None = None,
-    live: str | list[str] | None = None,
-    own_model: bool = False,
-) -> Options:
-    if base_url is not None and model is None:
-        raise Refused("An endpoint needs both base_url and model.")
-    if not isinstance(model, str | None):
-        raise Refused('model takes a name, such as "anthropic:claude-sonnet-4-5", and not a model object.')
-    endpoint = None if model is None else Endpoint(base_url or "", model)
-    # A key that RunnableConfig does not have belongs to `configurable`, as it does for LangGraph.
-    rest = dict(config or {})
-    call_config = {key: rest.pop(key) for key in _CALL_KEYS if key in rest}
-    configurable = rest.pop("configurable", {}) | rest
-    return Options(
-        context=context,
-        config=configurable or None,
-        endpoint=endpoint,
-        offline=own_model,
-        api_key=api_key,
-        pause_before=_listed(pause_before),
-        max_steps=max(DEFAULT_MAX_STEPS, call_config.get("recursion_limit", 0)) if max_steps is None else max_steps,
-        call_config=call_config or None,
-        replay=replay,
-        live=_listed(live),
-    )
-
-
-def _listed(names: str | list[str] | None) -> list[str]:
-    return [names] if isinstance(names, str) else list(names or [])
-
-
-def _take_change(options: dict[str, Any]) -> RequestChange:
-    """Takes the keywords of ChangeOptions out of `options`, and returns the change that they describe."""
-    system, rewrite, params = (options.pop(name, None) for name in ("system", "rewrite", "param"))
-    pairs = list(rewrite.items() if isinstance(rewrite, Mapping) else rewrite or [])
-    pairs = [pairs] if pairs and isinstance(pairs[0], str) else pairs
-    if not all(isinstance(pair, tuple | list) and list(map(type, pair)) == [str, str] for pair in pairs):
-        raise Refused('rewrite takes the old and the new text, as in rewrite=("brief", "wordy"), or a list of pairs.')
-    if not isinstance(system, str | None) or not isinstance(params, Mapping | None):
-        raise Refused('system takes a text, and param a dict, as in param={"temperature": 0}.')
-    try:
-        values = json.loads(json.dumps(dict(params or {})))
-    except (TypeError, ValueError):
-        raise Refused("The values of param must be JSON data, since they are stored with the run.") from None
-    dropped = (_listed(options.pop(name, None)) for name in ("drop_message", "drop_tool"))
-    return RequestChange(system, [Rewrite(*pair) for pair in pairs], next(dropped), next(dropped), values)
-
-
-def _split(graph: Any) -> tuple[Any, Any]:
-    """Returns `(target, None)` for a text or a path, and `(None, graph)` for a graph object."""
-    return (parse_target(os.fspath(graph)), None) if isinstance(graph, str | os.PathLike) else (None, graph)
-
-
-def _perform(request: Any, graph: Any, live: dict[Ref, Any]) -> Any:
+def _perform(request: Any, graph: Any, live: dict[Ref, Any], test: Callable[[Any], bool] | None = None) -> Any:
     """Carries out a request in this process. A run that it gives is returned as a public Run."""
     # Imported here so that reading runs needs no LangGraph, and after `check` has found the private names they use.
     check()
@@ -189,7 +54,7 @@ def _perform(request: Any, graph: Any, live: dict[Ref, Any]) -> Any:
     from statereel.execution.session import Session
 
     with Store() as store:
-        session = Session(store, graph=graph, live=dict(live))
+        session = Session(store, graph=graph, check=test, live=dict(live))
         result = perform(session, request)
         if not isinstance(result, StoredRun | requests.Replayed):
             return result
@@ -274,7 +139,7 @@ class Run(StoredRun):
         return [dict(size) for size in request_sizes(self)]
 
     def _cursor(self, at: int | None, graph: Any) -> tuple[Cursor, Any]:
-        target, graph_object = _split(self.attached if graph is None else graph)
+        target, graph_object = split_graph(self.attached if graph is None else graph)
         return Cursor(self.id, self.at(at).index, target), graph_object
 
     def _edit(
@@ -359,16 +224,17 @@ class Run(StoredRun):
         call: int | None = None,
         later_calls: bool = False,
         no_changes: bool = False,
+        sample: tuple[str, int] | None = None,
         **options: Any,
-    ) -> tuple[requests.Continue, Any]:
+    ) -> tuple[requests.Continue | requests.ContinueSample, Any]:
         cursor, graph_object = self._cursor(at if call is None else find_call(self, at, call).at, graph)
-        change = _take_change(options)
+        change = take_change(options)
         resumed = None if resume is _UNSET else requests.Answer(resume)
-        request = requests.Continue(cursor, prompt, None, input, resumed, fresh, _options(**options))
+        request = requests.Continue(cursor, prompt, None, input, resumed, fresh, call_options(**options))
         request.new_thread, request.change, request.call, request.later_calls = new_thread, change, call, later_calls
         request.options.request_changes = [] if no_changes else None
         request.decision = requests.decision_of(on_miss, None if answer is _UNSET else requests.Answer(answer))
-        return request, graph_object
+        return requests.from_sample(request, *sample) if sample else request, graph_object
 
     def invoke(self, input: Any = None, **how: Unpack[InvokeOptions]) -> Self:
         """Continues the run from a snapshot. With no arguments, it runs what is next after the last one.
@@ -391,6 +257,7 @@ class Run(StoredRun):
             system, rewrite, drop_message, drop_tool, param: Changes to each model request that follows. See `resend`.
             call: Rerun from just before this model call of snapshot `at`, and change that call alone.
             later_calls: With `call`, change the later calls of its node too.
+            sample: `(experiment, number)`, to continue from that sample of an experiment. See `sample`.
             no_changes: Stop making the changes that this run makes to its requests.
             own_model: Use the graph's own model, if this run named another.
             **how: Also the options of `statereel.run`. A context, config or model that you leave out stays as it was
@@ -437,15 +304,123 @@ class Run(StoredRun):
         Raises:
             Refused: There is no such call, a change matches nothing, or the model cannot be reached or built.
         """
-        found, options = find_call(self, at, call), dict[str, Any](how)
-        cursor, graph_object = self._cursor(found.at, options.pop("graph", None))
-        change, timeout = _take_change(options), options.pop("timeout", requests.MODEL_SECONDS)
-        id = _perform(
-            requests.Resend(cursor, found.number, change, _options(**options), timeout), graph_object, self.live
-        )
+        run, experiment = self._experiment(requests.RunExperiment(Cursor(self.id, at), "try", call), dict(how))
+        node = find_call(run, experiment.at, experiment.call).node
+        return call_json(run.table, node, experiment.last_call()) | {"id": experiment.id}
+
+    def _experiment(self, request: requests.RunExperiment, options: dict[str, Any]) -> tuple[StoredRun, Experiment]:
+        graph = options.pop("graph", None)
+        request.cursor.target, graph_object = split_graph(self.attached if graph is None else graph)
+        request.change, test = take_change(options), take_test(request, options)
+        request.calls_a_sample, against = options.pop("max_calls", None), options.pop("against", None)
+        request.against = getattr(against, "id", against)
+        for name in ("timeout", "add_to", "fresh", "parallel", "whole", "against_at", "for_both", "only_changed"):
+            setattr(request, name, options.pop(name, getattr(request, name)))
+        request.options = call_options(**options)
+        id = _perform(request, graph_object, self.live, test)
         with Store() as store:
-            sent = store.experiments(self.id, id=id)[0].last_call()
-            return call_json(store.load(self.id).table, found.node, sent) | {"id": id}
+            return store.load(self.id), store.experiment(self.id, id)
+
+    def sample(
+        self,
+        at: int | None = None,
+        call: int | None = None,
+        *,
+        n: int | None = None,
+        at_most: float | None = None,
+        at_least: float | None = None,
+        group_by: Grouping | None = None,
+        **how: Unpack[SampleOptions],
+    ) -> dict[str, Any]:
+        """Sends a recorded model request many times, and counts the outcomes. See docs/experiments.md.
+
+        A change, a `model` or `against` makes a second variant. The two are sampled in turn, and compared.
+
+        Args:
+            at, call: Which model call, as for `resend`. With `whole`, `at` is the snapshot to run on from.
+            n: How many samples each variant gets. By default 10.
+            calls: Test whether the model calls this tool.
+            says: Test whether it says this text, in any case.
+            check: Test with a function, or "file.py:function". It gets the reply as an AIMessage, or with `whole` the
+                final state, and returns a bool.
+            whole: Run the graph on each time. Tools get their recorded results, and a new call ends the sample.
+            max_calls: With `whole`, end a sample after this many model calls.
+            against, against_at: Another run or its id, and the snapshot to use there.
+            for_both: Send both variants to `model`.
+            only_changed: Do not sample the original.
+            at_most, at_least: Raise AssertionError if a variant's rate is beyond this.
+            group_by: Group the outcomes by "tool", "path" or "text".
+            add_to: The id of an experiment to continue, until each variant has `n` samples.
+            fresh: Start over, even if the same experiment was left unfinished.
+            parallel: How many calls to make at once. By default 4.
+            **how: Also the changes and the options of `resend`.
+
+        Returns:
+            What `statereel sample --json` prints. The samples are kept with the run: see `samples`.
+
+        Raises:
+            Refused: There is no such call, `n` is out of range, the test raises, or the model cannot be reached.
+        """
+        from statereel.view.experiment_results import experiment_json
+
+        has_limit, options = (at_most, at_least) != (None, None), dict[str, Any](how)
+        if has_limit and not any(map(options.get, ("calls", "says", "check", "add_to"))):
+            raise Refused("at_most and at_least limit the rate of a test. Add calls, says or check.")
+        most = n if n is not None else 1 if how.get("add_to") else requests.DEFAULT_SAMPLES
+        run, experiment = self._experiment(
+            requests.RunExperiment(Cursor(self.id, at), "sample", call, most=most), options
+        )
+        problems = rates_outside(experiment, at_least, at_most)
+        if has_limit and (problems or experiment.error):
+            raise AssertionError(" ".join([*problems, experiment.error.message if experiment.error else ""]).strip())
+        return experiment_json(run, experiment, group_by)
+
+    def why(
+        self,
+        at: int | None = None,
+        call: int | None = None,
+        *,
+        budget: int = requests.DEFAULT_BUDGET,
+        with_question: bool = False,
+        **how: Unpack[RepeatOptions],
+    ) -> dict[str, Any]:
+        """Finds the sentences of a recorded model request that bring a reply about. See docs/experiments.md.
+
+        Args:
+            at, call: Which model call, as for `resend`.
+            budget: The most model calls to make.
+            with_question: Leave out the user's latest question too.
+            calls, says, check: What to look for, as for `sample`. By default the recorded reply's tool calls.
+            **how: Also `add_to`, `fresh` and `parallel`, as for `sample`, and the model options of `resend`.
+
+        Returns:
+            What `statereel why --json` prints. `causes` is empty unless the `verdict` is "found".
+
+        Raises:
+            Refused: There is no such call, the reply is only text and there is no test, or the test raises.
+        """
+        from statereel.project.prompt_sources import project_of
+        from statereel.view.experiment_results import experiment_json
+
+        request = requests.RunExperiment(Cursor(self.id, at), "why", call, most=budget, with_question=with_question)
+        run, experiment = self._experiment(request, dict(how))
+        return experiment_json(run, experiment, project=project_of(run))
+
+    def samples(self, experiment: str | None = None) -> "pd.DataFrame":
+        """Returns the samples of this run's experiments, or of the one with this id, as a table with a row for each.
+
+        Raises:
+            Refused: The run has no such experiment.
+        """
+        import pandas as pd
+
+        from statereel.export.sample_table import COLUMNS, sample_rows
+
+        with Store() as store:
+            run = store.load(self.id)
+            found = [store.experiment(self.id, experiment)] if experiment else store.experiments(self.id)
+        rows = [row for item in found for row in sample_rows(run, item)]
+        return pd.DataFrame(rows, columns=COLUMNS).convert_dtypes()
 
     def replay(
         self,
@@ -474,9 +449,9 @@ class Run(StoredRun):
             Refused: The run cannot be replayed, as when it is view-only or was read from a checkpoint database, or a
                 name in `live` or `ignore` does not exist.
         """
-        target, graph_object = _split(self.attached if graph is None else graph)
-        ignored = _listed(ignore)
-        given = _options(replay=replay, live=live, **options)
+        target, graph_object = split_graph(self.attached if graph is None else graph)
+        ignored = listed(ignore)
+        given = call_options(replay=replay, live=live, **options)
         request = requests.Replay(Cursor(self.id, target=target), given, accept, ignored)
         again: Self = _perform(request, graph_object, self.live)
         again.report = replay_report(self, again, again.differences)
@@ -497,7 +472,7 @@ class Run(StoredRun):
         """Writes the run to a file. See docs/sharing.md.
 
         Args:
-            path: The file to write. Its suffix chooses the format: .html, .reel, .py or .json.
+            path: The file to write. Its suffix chooses the format: .html, .reel, .py, .json or .csv.
             redact: The names of fields whose values are left out.
             mask: Whether to mask text that looks like an API key or another secret.
             form: "pytest" writes a test, and beside it the .reel that the test replays.
@@ -513,7 +488,7 @@ class Run(StoredRun):
         from statereel.export import ScrubOptions
         from statereel.export.files import export_to
 
-        target, graph_object = _split(graph)
+        target, graph_object = split_graph(graph)
         if graph_object is not None:
             raise Refused("An export cannot name a graph object. Give its target, such as graph='agent.py:graph'.")
         with Store() as store:
@@ -531,8 +506,8 @@ class Run(StoredRun):
 
 
 def _start(graph: Any, input: Any, prompt: str | None, options: RunOptions) -> tuple[requests.Start, Any]:
-    target, graph_object = _split(graph)
-    return requests.Start(target, prompt, input, _options(**options)), graph_object
+    target, graph_object = split_graph(graph)
+    return requests.Start(target, prompt, input, call_options(**options)), graph_object
 
 
 def run(graph: GraphOrTarget, input: Any = None, *, prompt: str | None = None, **options: Unpack[RunOptions]) -> Run:
@@ -587,81 +562,3 @@ def load(id: str | os.PathLike[str], graph: "GraphOrTarget | None" = None) -> Ru
     """
     with Store() as store:
         return Run(**vars(store.load_into_memory(run_id_for(store, os.fspath(id)))), attached=graph)
-
-
-class Recording:
-    """The context manager that `record` returns, for `with` or `async with`.
-
-    Leaving the block waits until its runs are stored. The exception is a plain `with` on a running event loop, which
-    stores them in the background so that the loop is not blocked.
-    """
-
-    def __init__(self) -> None:
-        check()  # first, since the next imports need the LangGraph names that it checks
-        from statereel.tracing import send_queue, traced_call
-
-        self._blocks, self._send_queue = traced_call, send_queue
-        self._ids: list[str] = []
-        self._block: traced_call.Block | None = None
-
-    def __enter__(self) -> Self:
-        self._block = self._blocks.enter(str(home()))
-        self._send_queue.current_queue().start()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._leave()
-        if self._send_queue.is_on_event_loop():
-            asyncio.get_running_loop().run_in_executor(None, self._flush)  # `asyncio.run` waits for it
-        else:
-            self._flush()
-
-    async def __aenter__(self) -> Self:
-        return self.__enter__()
-
-    async def __aexit__(self, *_: object) -> None:
-        self._leave()
-        await asyncio.to_thread(self._flush)
-
-    def _leave(self) -> None:
-        assert self._block is not None
-        self._blocks.leave(self._block)
-
-    def _flush(self) -> None:
-        block = self._block
-        if block and block.id:
-            self._send_queue.current_queue().flush(Flush(block.id, is_last=not block.is_open), into=self._ids)
-
-    @property
-    def runs(self) -> list[Run]:
-        """The runs that the calls in the block started or extended, oldest first.
-
-        Reading this waits until they are stored. A run that has been deleted since is left out.
-        """
-        self._flush()
-        runs = []
-        for id in dict.fromkeys(self._ids):
-            try:
-                runs.append(load(id))
-            except StoreError:
-                raise
-            except Refused:
-                continue  # it has been deleted since
-        return runs
-
-
-def record() -> Recording:
-    """Records each graph call that your own code makes inside a `with` block, with any checkpointer or none.
-
-    Example:
-        with statereel.record() as recording:
-            graph.invoke({"messages": ["Hello"]})
-        print(recording.runs[0].output)
-
-    Returns:
-        A context manager, whose `runs` lists what was recorded.
-
-    Raises:
-        Refused: The installed LangGraph is one that statereel cannot record.
-    """
-    return Recording()

@@ -1,4 +1,4 @@
-"""Sends a recorded model request again, apart from its graph. No tool runs, and the state stays as it is."""
+"""Builds variants of a recorded model request, and sends them apart from the graph. No tool runs."""
 
 import asyncio
 import threading
@@ -22,94 +22,22 @@ from statereel.errors import Refused
 from statereel.execution.call_settings import named_model
 from statereel.execution.changed_requests import changed
 from statereel.execution.own_model import check_has_its_key, own_model
-from statereel.execution.request_scope import change_for_call
 from statereel.execution.runner import TokenHandler
 from statereel.execution.session import Session
 from statereel.loading.endpoint_model import NamedModel
 from statereel.loading.event_loop import EventLoop, current_loop
 from statereel.model.calls import ModelCall
 from statereel.model.continuation import holds_foreign_data
-from statereel.model.experiments import Experiment, Sample, Variant
-from statereel.model.model_calls import FoundCall, find_call
-from statereel.model.records import Failure
-from statereel.model.request_changes import Endpoint, RequestChange
+from statereel.model.experiment_plans import Source
+from statereel.model.model_calls import FoundCall
+from statereel.model.records import Target
+from statereel.model.request_changes import RequestChange
 from statereel.model.request_parts import RequestData, message_names
-from statereel.model.requests import Cursor, Options, Resend
+from statereel.model.requests import Cursor, Options
 from statereel.model.run import Run
 from statereel.model.values import Ref, Values
-from statereel.recording.call_recorder import usage_of
-from statereel.recording.failures import model_failure
 from statereel.recording.model_parameters import model_name, parameters_of
 from statereel.replay.outside_steps import despite_missing_keys
-
-_POLL_SECONDS = 0.02
-
-
-def resend(session: Session, request: Resend) -> str:
-    """Sends one request once, stores the try with the run, and returns the try's id."""
-    store, run = session.store, session.store.load(request.cursor.run)
-    found = find_call(run, request.cursor.at, request.call)
-    change = change_for_call(run, found, request.change, scope=None)
-    change.endpoint = endpoint_for(run, found, request.options)
-    variant = Variant("changed" if change else "original", change)
-    experiment = Experiment(request.id, "try", found.at, found.number, [variant], time.time())
-    with sender_for(session, request.cursor, run, found, request.options, [change.endpoint]) as sender:
-        sent = sender.request_with(change)
-        variant.sent = sender.record_of(sent)
-        store.save_experiment(run, experiment)
-        with ended_on_error(session, run, experiment):
-            session.progress.experiment(experiment)
-            answer = sender.loop.run(until_stopped(session, ask(sent, request.timeout, session.progress.token)))
-            store.add_sample(run, experiment, sample := sender.sample_of(answer))
-            experiment.status, experiment.error = "failed" if sample.error else "done", sample.error
-    return experiment.id
-
-
-def endpoint_for(run: Run, found: FoundCall, options: Options) -> Endpoint | None:
-    """Returns the model to send to, which by default is the one that answered. None is the graph's own."""
-    if options.endpoint or options.offline:
-        return options.endpoint
-    invocation = found.invocation(run)
-    return (
-        None
-        if invocation.foreign or not invocation.endpoint or invocation.endpoint.is_uncalled
-        else invocation.endpoint
-    )
-
-
-class _Ended(Exception):
-    def __init__(self, failure: Failure) -> None:
-        self.failure = failure
-
-
-@contextmanager
-def ended_on_error(session: Session, run: Run, experiment: Experiment) -> Iterator[None]:
-    """Stores how an experiment ended, whether its block finishes, is stopped, or raises."""
-    try:
-        yield
-    except _Ended as ended:
-        experiment.status, experiment.error = "stopped", replace(ended.failure, advice="")
-    except BaseException as error:
-        is_stop = isinstance(error, KeyboardInterrupt)
-        experiment.status = "stopped" if is_stop else "failed"
-        experiment.error = Failure(type(error).__name__, "Stopped from the keyboard." if is_stop else str(error))
-        raise
-    finally:
-        session.store.save_experiment(run, experiment)
-
-
-async def until_stopped(session: Session, work: Any) -> Any:
-    """Awaits the work, and cancels it as soon as the caller asks for a stop."""
-    task = asyncio.ensure_future(work)
-    try:
-        while not task.done():
-            if session.progress.stop:
-                raise _Ended(session.progress.stop[0])
-            await asyncio.wait([task], timeout=_POLL_SECONDS)
-    finally:
-        task.cancel()
-    return task.result()
-
 
 # Building the request
 
@@ -141,13 +69,10 @@ class Sender:
         """Returns the recorded request with a change made, for the model that the change names."""
         if change.endpoint:
             named = self.named[repr(change.endpoint)]
-            return changed(self._for_others, [change], named, parameters=self._recorded.parameters)
+            return uncached(changed(self._for_others, [change], named, parameters=self._recorded.parameters))
         assert self._for_own is not None
         request = changed(self._for_own, [change])
-        request.model = with_whole_history(request.model)
-        if get_llm_cache() or request.model.cache:  # a cached reply says nothing about the model
-            request.model = request.model.model_copy(update={"cache": False})
-        return request
+        return uncached(replace(request, model=with_whole_history(request.model)))
 
     def record_of(self, request: ModelRequest) -> ModelCall:
         """Records a request as its differences from the recorded one."""
@@ -167,13 +92,18 @@ class Sender:
             params=table.add_json(parameters) if parameters else None,
         )
 
-    def sample_of(self, answer: "Answer") -> Sample:
-        sample = Sample(ms=answer.ms)
-        if answer.reply is not None:
-            sample.reply, sample.usage = self._table.add_leaf(leaf_of(answer.reply).node), usage_of(answer.reply)
-        elif answer.error is not None:
-            sample.error = model_failure(answer.error, [named.api_key for named in self.named.values()])
-        return sample
+    @property
+    def keys(self) -> list[str | None]:
+        """The API keys that an error must not quote."""
+        return [named.api_key for named in self.named.values()]
+
+
+def uncached(request: ModelRequest) -> ModelRequest:
+    """Returns the request with LangChain's cache turned off, since a cached reply says nothing about the model."""
+    cache = getattr(request.model, "cache", False)
+    if cache is False or (cache is None and get_llm_cache() is None):
+        return request
+    return replace(request, model=request.model.model_copy(update={"cache": False}))
 
 
 def _restored_message(table: Values, ref: Ref) -> BaseMessage:
@@ -185,15 +115,15 @@ def _restored_message(table: Values, ref: Ref) -> BaseMessage:
 
 
 @contextmanager
-def sender_for(
-    session: Session, cursor: Cursor, run: Run, found: FoundCall, options: Options, endpoints: list[Endpoint | None]
-) -> Iterator[Sender]:
-    """Gets ready to send a recorded request to these models, where None stands for the graph's own."""
+def sender_for(session: Session, source: Source, target: Target | None, models: list[Options]) -> Iterator[Sender]:
+    """Gets ready to send a recorded request to the model of each of these options."""
+    run, found, endpoints = source.run, source.found, [options.endpoint for options in models]
+    assert found is not None
     if run.view_only:
         raise Refused(f"Run {run.id} is view-only. {run.view_only}")
     if holds_foreign_data(run):
         run.table.classes = set()
-    target = cursor.target or found.invocation(run).target or run.invocations[-1].target
+    target = target or found.invocation(run).target or run.invocations[-1].target
     has_graph = found.task is not None and (target is not None or session.graph is not None)
     if None in endpoints and not has_graph:
         lacks = "this run has no graph" if found.task else "saved data does not say which model call it was"
@@ -204,8 +134,8 @@ def sender_for(
     with ExitStack() as stack:
         own, loop = None, current_loop()
         # The graph is entered for a named model too, in order to know which key is the graph's own.
-        how = replace(options, endpoint=None if None in endpoints else endpoints[0], offline=None in endpoints)
-        entering = partial(own_model, session, replace(cursor, target=target), found, how)
+        how = next((options for options in models if options.endpoint is None), models[0])
+        entering = partial(own_model, session, Cursor(run.id, found.at, target), found, how)
         try:
             if has_graph and None in endpoints:
                 reached = stack.enter_context(entering())
@@ -217,7 +147,7 @@ def sender_for(
             if None in endpoints:
                 raise
         sender = Sender(run, found, own, loop)
-        for endpoint in filter(None, endpoints):
+        for endpoint, options in ((options.endpoint, options) for options in models if options.endpoint):
             sender.named[repr(endpoint)] = named = named_model(endpoint, options, target)
             if has_graph and own is None and named.is_key_shared:  # it may be the graph's key for another server
                 named.api_key = None
