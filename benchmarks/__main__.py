@@ -7,13 +7,15 @@ import tempfile
 from importlib.metadata import version
 from pathlib import Path
 
-from benchmarks import checking, playing, recording, replaying, requesting, sending, service, viewer, waiting
+from benchmarks import checking, playing, recording, replaying, requesting, searching, sending, service, viewer, waiting
 
 PARTS = {
     "recording": recording.measure,
     "growth": recording.measure_growth,
     "replaying": replaying.measure,
     "sending": sending.measure,
+    "searching": searching.measure,
+    "sampling": sending.measure_samples,
     "checking": checking.measure,
     "service": service.measure,
     "playing": playing.measure,

@@ -10,6 +10,7 @@ from statereel.model.requests import Cursor, RunExperiment, Start
 from statereel.project.targets import parse_target
 from statereel.storage import Store
 from statereel.worker.pool import POOL
+from tests.support.planted import Planted
 
 _REPEATS = 7
 _AGENT = '''
@@ -50,3 +51,20 @@ def measure(folder: Path) -> Table:
     os.environ["STATEREEL_HOME"] = str(folder / "home")
     (file := folder / "agent.py").write_text(_AGENT, encoding="utf-8")
     return [["Sending again, after", "added to the model's time", "stored for a try"], _row(file, 10), _row(file, 1000)]
+
+
+def measure_samples(folder: Path) -> Table:
+    """The scripted model answers at once, so all the time is statereel's and LangChain's."""
+    planted = Planted(2_000, "one", seed=0)
+    run = planted.record()
+    with Store() as store:
+        before = _stored_bytes(store)
+        took = timed(lambda: run.sample(n=100, calls="waive"))
+        table, samples = store.load(run.id).table, store.experiments(run.id)[0].samples
+        replies = [table.nodes[sample.reply or ""] for sample in samples]
+        beyond = _stored_bytes(store) - before - sum(len(node.text) + len(node.blob or b"") for node in replies)
+    size = sum(map(len, planted.sentences))
+    return [
+        ["100 samples of", "our time a call", "stored beyond the replies"],
+        [f"a request of {size / 1000:.0f} kB", f"{took * 10:.0f} ms", f"{beyond / 1000:.0f} kB"],
+    ]

@@ -23,6 +23,13 @@
  */
 
 /**
+ * @typedef {object} Behaviour
+ * @property {Array<string>} [calls]
+ * @property {string} [says]
+ * @property {string} [check]
+ */
+
+/**
  * @typedef {object} Branch
  * @property {string} id
  * @property {string} title
@@ -38,6 +45,23 @@
  * @property {string} key
  * @property {Array<[string, Ref]>} writes
  * @property {number} [ttl]
+ */
+
+/**
+ * @typedef {object} Cause
+ * @property {"system" | "tool" | "message"} kind
+ * @property {string} text
+ * @property {Array<Place>} places
+ */
+
+/**
+ * @typedef {object} CauseOrigin
+ * @property {string} part
+ * @property {string | null} message_id
+ * @property {number | null} at
+ * @property {string | null} node
+ * @property {string | null} file
+ * @property {number | null} line
  */
 
 /**
@@ -93,9 +117,24 @@
  */
 
 /**
+ * @typedef {object} Comparison
+ * @property {number} samples
+ * @property {Behaviour | null} behaviour
+ * @property {ExperimentCost} cost
+ */
+
+/**
  * @typedef {object} Cost
  * @property {number} [ms]
  * @property {number} [tokens]
+ */
+
+/**
+ * @typedef {object} Decided
+ * @property {"live" | "recorded" | "typed" | "sampled"} how
+ * @property {ModelCall | ToolRun | HttpCall | Effect} call
+ * @property {string} [task]
+ * @property {boolean} [overrides]
  */
 
 /**
@@ -180,11 +219,18 @@
  */
 
 /**
+ * @typedef {object} EditedText
+ * @property {string} part
+ * @property {number} text
+ * @property {string} value
+ */
+
+/**
  * @typedef {object} Effect
  * @property {Raised} [error]
  * @property {boolean} [was_cancelled]
  * @property {number} [ms]
- * @property {"live" | "recorded" | "borrowed" | "typed"} [answered]
+ * @property {"live" | "recorded" | "borrowed" | "typed" | "sampled"} [answered]
  * @property {string} [excused]
  * @property {number} [order]
  * @property {number} [task_number]
@@ -196,10 +242,17 @@
  */
 
 /**
+ * @typedef {object} ExperimentCost
+ * @property {number} calls
+ * @property {number} tokens
+ */
+
+/**
  * @typedef {object} ExperimentsPayload
  * @property {Record<Ref, [string, string, string, Ref | null] | [string, string, string, Ref | null, Array<string | [number, number]>]>} nodes
  * @property {Array<SentExperiment>} experiments
  * @property {boolean} [isBusy]
+ * @property {boolean} [isStopping]
  * @property {string} [liveText]
  * @property {SentRefusal} [refusal]
  */
@@ -328,6 +381,23 @@
  */
 
 /**
+ * @typedef {object} GraphRun
+ * @property {Array<Snapshot>} [snapshots]
+ * @property {Outcome} [outcome]
+ * @property {UnfinishedStep} [unfinished]
+ */
+
+/**
+ * @typedef {object} GuidedSetup
+ * @property {number} at
+ * @property {number} call
+ * @property {"try" | "sample" | "why"} kind
+ * @property {number} most
+ * @property {Behaviour | null} behaviour
+ * @property {Array<EditedText>} texts
+ */
+
+/**
  * @typedef {object} Handoff
  * @property {string} graph
  * @property {Array<[string, Ref]>} [update]
@@ -362,7 +432,7 @@
  * @property {Raised} [error]
  * @property {boolean} [was_cancelled]
  * @property {number} [ms]
- * @property {"live" | "recorded" | "borrowed" | "typed"} [answered]
+ * @property {"live" | "recorded" | "borrowed" | "typed" | "sampled"} [answered]
  * @property {string} [excused]
  * @property {number} [order]
  * @property {number} [task_number]
@@ -410,11 +480,23 @@
  */
 
 /**
+ * @typedef {object} Miss
+ * @property {string} node
+ * @property {ModelCall | ToolRun | HttpCall | Effect} wanted
+ * @property {"nothing" | "differs" | "repeated" | "reads" | "lost" | "enters"} [reason]
+ * @property {ModelCall | ToolRun | HttpCall | Effect} [nearest]
+ * @property {Record<string, [Ref | null, Ref | null]>} [changed]
+ * @property {Array<Decided>} [decided]
+ * @property {string} [task]
+ * @property {string} [note]
+ */
+
+/**
  * @typedef {object} ModelCall
  * @property {Raised} [error]
  * @property {boolean} [was_cancelled]
  * @property {number} [ms]
- * @property {"live" | "recorded" | "borrowed" | "typed"} [answered]
+ * @property {"live" | "recorded" | "borrowed" | "typed" | "sampled"} [answered]
  * @property {string} [excused]
  * @property {number} [order]
  * @property {number} [task_number]
@@ -482,6 +564,7 @@
  * @property {number | null} turn
  * @property {Array<OutcomeRow>} rows
  * @property {number} more
+ * @property {Comparison | null} comparison
  */
 
 /**
@@ -535,6 +618,24 @@
  * @property {Head} head
  * @property {Records | null} records
  * @property {OutlinePayload} outline
+ */
+
+/**
+ * @typedef {object} PendingTasks
+ * @property {number} at
+ * @property {Array<Task>} [tasks]
+ * @property {Array<[string, string, Ref]>} [saved]
+ * @property {boolean} [carried]
+ * @property {Record<string, string>} [invalid]
+ */
+
+/**
+ * @typedef {object} Place
+ * @property {string} part
+ * @property {number} text
+ * @property {string} quote
+ * @property {number} [nth]
+ * @property {string} [blank]
  */
 
 /**
@@ -671,6 +772,17 @@
  * @property {Failure} [error]
  * @property {Record<string, number>} [usage]
  * @property {number} [ms]
+ * @property {boolean} [hit]
+ * @property {Array<number>} [left_out]
+ * @property {number} [attempt]
+ * @property {"done" | "new call" | "question" | "error" | "limit"} [ending]
+ * @property {string} [detail]
+ * @property {Array<string>} [path]
+ * @property {number} [model_calls]
+ * @property {Array<ModelCall | ToolRun | HttpCall | Effect>} [calls]
+ * @property {Array<Ref>} [said]
+ * @property {Record<string, Ref>} [written]
+ * @property {GraphRun} [graph_run]
  */
 
 /**
@@ -699,6 +811,12 @@
  */
 
 /**
+ * @typedef {object} SentCause
+ * @property {Cause} cause
+ * @property {CauseOrigin} origin
+ */
+
+/**
  * @typedef {object} SentEdit
  * @property {string} label
  * @property {string} summary
@@ -710,19 +828,36 @@
 /**
  * @typedef {object} SentExperiment
  * @property {string} id
- * @property {string} kind
+ * @property {"try" | "sample" | "why"} kind
  * @property {number} at
- * @property {number} call
+ * @property {number | null} call
  * @property {"running" | "done" | "failed" | "stopped"} status
  * @property {Failure | null} error
  * @property {Array<SentVariant>} variants
+ * @property {boolean} isAgainst
+ * @property {boolean} canGrow
+ * @property {Behaviour | null} behaviour
+ * @property {string} test
+ * @property {number} most
+ * @property {number} taken
+ * @property {number} modelCalls
+ * @property {SentResult | null} result
  * @property {Array<Sample>} samples
+ * @property {Array<SentGrouping>} groupings
+ * @property {string} stage
+ * @property {Array<SentCause>} causes
  */
 
 /**
  * @typedef {object} SentGraph
  * @property {GraphInfo} root
  * @property {boolean} hasSource
+ */
+
+/**
+ * @typedef {object} SentGrouping
+ * @property {"tool" | "path" | "text"} by
+ * @property {Array<SentOutcome>} outcomes
  */
 
 /**
@@ -758,6 +893,12 @@
  */
 
 /**
+ * @typedef {object} SentOutcome
+ * @property {string} label
+ * @property {Array<number>} samples
+ */
+
+/**
  * @typedef {object} SentPart
  * @property {"system" | "tool" | "message"} kind
  * @property {string} name
@@ -771,6 +912,16 @@
  * @property {string} [node]
  * @property {string} [field]
  * @property {boolean} [isEdited]
+ */
+
+/**
+ * @typedef {object} SentPlan
+ * @property {ExperimentCost | null} cost
+ * @property {string} problem
+ * @property {Array<string>} variants
+ * @property {Behaviour | null} likely
+ * @property {Array<string>} tools
+ * @property {Array<string>} checks
  */
 
 /**
@@ -807,10 +958,22 @@
  */
 
 /**
+ * @typedef {object} SentResult
+ * @property {string} headline
+ * @property {string} detail
+ * @property {boolean} isClear
+ * @property {number | null} samplesWanted
+ */
+
+/**
  * @typedef {object} SentVariant
  * @property {string} name
  * @property {string} model
  * @property {Array<PartDiff>} diff
+ * @property {string} change
+ * @property {number} hits
+ * @property {number} tested
+ * @property {Array<number> | null} interval
  */
 
 /**
@@ -912,7 +1075,7 @@
  * @property {Raised} [error]
  * @property {boolean} [was_cancelled]
  * @property {number} [ms]
- * @property {"live" | "recorded" | "borrowed" | "typed"} [answered]
+ * @property {"live" | "recorded" | "borrowed" | "typed" | "sampled"} [answered]
  * @property {string} [excused]
  * @property {number} [order]
  * @property {number} [task_number]
@@ -933,6 +1096,15 @@
  * @property {Array<Ref>} [answers]
  * @property {Ref} [question]
  * @property {Array<string>} [entered]
+ */
+
+/**
+ * @typedef {object} UnfinishedStep
+ * @property {number} last
+ * @property {Array<PendingTasks>} [steps]
+ * @property {Array<Interrupt>} [interrupts]
+ * @property {Failure} [error]
+ * @property {Miss} [miss]
  */
 
 /**

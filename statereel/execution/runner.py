@@ -99,7 +99,8 @@ class GraphCall:
     @property
     def secret(self) -> str | None:
         """The key that must not be recorded, although an error may quote it."""
-        return (self.settings.model.api_key if self.settings.model else None) or os.environ.get(OPENAI_KEY)
+        named = self.settings.model.api_key if self.settings.model else None
+        return named or self.options.api_key or os.environ.get(OPENAI_KEY)
 
     @property
     def may_call_a_model(self) -> bool:

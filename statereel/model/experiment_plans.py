@@ -206,7 +206,7 @@ def _shared_length(run: Run, other: Run) -> int:
 
 def _counterpart(run: Run, at: int, other: Run) -> int | None:
     row = next((row for row in align(run, other) if row.left_place and row.left_place.at == at), None)
-    return row.right_place.at if row and row.right_place else None
+    return row.right_place.at if row and row.right_place and row.moved[1] else None
 
 
 def _variants(request: RunExperiment, first: Source, second: Source | None, is_one_model: bool) -> list[Variant]:
@@ -223,8 +223,11 @@ def _variants(request: RunExperiment, first: Source, second: Source | None, is_o
     if second:
         if change.changes_request:
             raise Refused("Compare with another run or with a changed request, not both. Leave one of them out.")
-        names = [source.run.title for source in (first, second)]
-        names = [source.run.id for source in (first, second)] if names[0] == names[1] else names
+        names = ["this run", "other run"]
+        if first.run.parent and first.run.parent.run == second.run.id:
+            names = ["branch", "original"]
+        elif second.run.parent and second.run.parent.run == first.run.id:
+            names = ["original", "branch"]
         # Each run keeps its own model, unless another one is named.
         is_named = chosen(first) != first.endpoint or request.for_both
         twin = Variant(
@@ -352,7 +355,7 @@ def likely_behaviour(sources: list[Source]) -> Behaviour | None:
 
 
 @dataclass
-class Cost:
+class ExperimentCost:
     """The most that an experiment will still send."""
 
     calls: int
@@ -360,8 +363,8 @@ class Cost:
     """The tokens that are sent, estimated from the largest recorded request."""
 
 
-def cost_of(experiment: Experiment, sources: list[Source]) -> Cost:
-    cost = Cost(0, 0)
+def cost_of(experiment: Experiment, sources: list[Source]) -> ExperimentCost:
+    cost = ExperimentCost(0, 0)
     for position, source in enumerate(sources):
         calls = max(0, experiment.most - len(experiment.samples_of(position))) * experiment.calls_a_sample
         recorded = source.recorded_calls() or list(model_calls_in(source.run))[-1:]

@@ -91,9 +91,19 @@ def _value_parts(name: str, before: Any, after: Any) -> list[str]:
     if dumps(before) == dumps(after):
         return []
     if isinstance(before, str) and isinstance(after, str):
+        if removed := _removed_words(before, after):
+            return [f"{name}: − {short(removed)}" if name else f"− {short(removed)}"]
         before, after = _differing_words(before, after)
     arrow = f"{short(before)} → {short(after)}"
     return [f"{name}: {arrow}" if name else arrow]
+
+
+def _removed_words(before: str, after: str) -> str:
+    """Returns what a long text has lost, if that is several words in a row and nothing else has changed."""
+    old, new = before.split(), after.split()
+    start = next((at for at, pair in enumerate(zip(old, new, strict=False)) if pair[0] != pair[1]), len(new))
+    count = len(old) - len(new)
+    return " ".join(old[start : start + count]) if count > 2 and old[start + count :] == new[start:] else ""
 
 
 def _differing_words(before: str, after: str) -> tuple[str, str]:

@@ -5,7 +5,7 @@ from typing import TypedDict
 
 from statereel.errors import Refused
 from statereel.model.compare import Side, differences
-from statereel.model.experiment_plans import Cost, cost_of, likely_behaviour, planned, sources_of
+from statereel.model.experiment_plans import ExperimentCost, cost_of, likely_behaviour, planned, sources_of
 from statereel.model.experiments import Behaviour
 from statereel.model.json_text import brief
 from statereel.model.messages import Message, calls_of, messages_in, text_of
@@ -40,7 +40,7 @@ class Comparison(TypedDict):
 
     samples: int
     behaviour: Behaviour | None
-    cost: Cost
+    cost: ExperimentCost
 
 
 class Outcomes(TypedDict):

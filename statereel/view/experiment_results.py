@@ -60,7 +60,7 @@ def _comparison(experiment: Experiment, chance: float) -> Result:
     p = "p < 0.001" if chance < 0.001 else f"p = {chance:.2g}"
     if chance < CHANCE:
         is_rarer = other.hits / other.samples < one.hits / one.samples
-        names = [f"“{variant.name}”" for variant in experiment.variants]
+        names = [f"the {variant.name}".replace("the this", "this") for variant in experiment.variants]
         if not experiment.variants[1].run:
             detail = f"With the change it {experiment.behaviour} {'less' if is_rarer else 'more'} often"
         else:
@@ -104,6 +104,7 @@ class CauseOrigin(TypedDict):
 
     part: str
     message_id: str | None
+    message_type: str | None
     at: int | None
     node: str | None
     """With `at`, who wrote the message, if the state has it."""
@@ -120,10 +121,13 @@ def origins_of(run: Run, experiment: Experiment, project: ProjectFiles | None = 
 
     def origin(cause: Cause) -> CauseOrigin:
         place = cause.places[0]
-        found = CauseOrigin(part=place.part, message_id=None, at=None, node=None, file=None, line=None)
+        found = CauseOrigin(
+            part=place.part, message_id=None, message_type=None, at=None, node=None, file=None, line=None
+        )
         if (part := parts.get(place.part)) is None:  # redaction may have removed it
             return found
-        found["message_id"] = None if part.kind == "tool" else reader.content(part).get("id")
+        message = {} if part.kind == "tool" else reader.content(part)
+        found["message_id"], found["message_type"] = message.get("id"), message.get("type")
         found["at"], found["node"] = part.at, part.node
         for source in reader.sources([part], project).get(part, []):
             lines = reader.texts(part)[source["text"]].split("\n")[source["start"] : source["end"]]

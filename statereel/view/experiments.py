@@ -4,7 +4,7 @@ from typing import NotRequired, TypedDict
 
 from statereel.experiments.statistics import interval
 from statereel.model.calls import ModelCall
-from statereel.model.experiment_plans import Cost, planned
+from statereel.model.experiment_plans import ExperimentCost, planned
 from statereel.model.experiments import Behaviour, Cause, Experiment, ExperimentKind, ExperimentStatus, Sample
 from statereel.model.graph import GuidedExperiment
 from statereel.model.model_calls import UNKNOWN_MODEL, find_call, model_calls_at
@@ -100,7 +100,7 @@ class ExperimentsPayload(WithValues):
 class SentPlan(TypedDict):
     """What the player shows before an experiment is started."""
 
-    cost: Cost | None
+    cost: ExperimentCost | None
     problem: str
     """Why it cannot be started as it is."""
     variants: list[str]

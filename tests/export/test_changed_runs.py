@@ -83,9 +83,9 @@ def opened_elsewhere(path, monkeypatch):
     return statereel.load(path)
 
 
-def tamper(path, change):
+def tamper(path, change, position=-1):
     header, _, text = gzip.decompress(path.read_bytes()).partition(b"\n")
-    change((body := json.loads(text))["runs"][-1])
+    change((body := json.loads(text))["runs"][position])
     text = json.dumps(body).encode()
     path.write_bytes(gzip.compress(json.dumps(json.loads(header) | {"sha256": checksum(text)}).encode() + b"\n" + text))
 
@@ -99,7 +99,7 @@ def test_tries_and_changes_survive_each_format(recorded, provider, tmp_path, mon
     for suffix in (".reel", ".html", ".json"):
         branch.export(tmp_path / f"out{suffix}")
     [experiment] = json.loads((tmp_path / "out.json").read_text())["experiments"]
-    assert experiment["variants"][0]["samples"][0] | {"id": experiment["id"]} == tried
+    assert experiment["samples"][0] | {"id": experiment["id"]} == tried
     page = json.loads(
         gzip.decompress(b64decode(re.search(r'"main"\), "(.*)"', (tmp_path / "out.html").read_text())[1]))
     )
@@ -154,14 +154,14 @@ def test_a_reel_with_a_broken_try_is_refused(recorded, tmp_path):
 def test_pieces_of_secrets_and_redacted_values_are_removed(recorded, provider, tmp_path, suffix):
     run = recorded(customer=f"Wilhelmina Okonkwo, api_key={KEY}")
     pieces = [("serve Wilh", "help Wilh"), ("konkw", "KONKW"), ("Wm2Vb4", "Wm2Vb4!")]
-    branch = run.invoke(at=1, rewrite=pieces, param={"extra_body": {"password": "Hx83jdQ0plm"}})
+    branch = run.invoke(at=1, rewrite=pieces, param={"user": "password=Hx83jdQ0plm"})
     provider.reply = Reply("Dear Wilhelmina Okonkwo")
-    branch.resend(at=1, rewrite=pieces, param={"extra_body": {"token": "Bv61mmZ7tty"}})
+    branch.resend(at=1, rewrite=pieces, param={"user": "api_key=Bv61mmZ7tty"})
     provider.reply = Failure(400, f"No {KEY} here")
     branch.resend(system=f"Use {KEY}")
     branch.export(path := tmp_path / f"out{suffix}", redact=["customer"])
     assert re.findall(r"wilh|konkw|Wm2Vb4|Hx83jd|Bv61mm|Zq7Kx", everything_in(path), re.IGNORECASE) == []
-    assert "help [redacted]" in everything_in(path)
+    assert ("Dear [redacted]" if suffix == ".csv" else "help [redacted]") in everything_in(path)
     if suffix == ".reel":
         opened = statereel.load(path)
         assert (opened.cause, len(opened.experiments)) == ("changed the request", 2)
@@ -200,7 +200,7 @@ def test_any_field_of_an_experiment_is_cleaned_and_checked(recorded):
     clean = scrubbed([run], ScrubOptions(["customer"]))
     assert clean.runs[0].experiments[0].samples[0].label == "[redacted] was served"
     assert "You serve Wilh" not in unpacked(FORMATS[".reel"].write(clean.runs), ".reel")
-    assert "a request that was sent again" in "".join(clean.warnings)
+    assert "an experiment or one of its samples" in "".join(clean.warnings)
 
 
 def test_a_changed_run_is_no_test_of_the_code(recorded, tmp_path):

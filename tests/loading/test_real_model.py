@@ -7,7 +7,7 @@ import pytest
 from components.model_switch import list_models
 from statereel.storage import Store
 from tests.support.graphs import said
-from tests.support.llama import is_ready, llama_server
+from tests.support.llama import LARGER, is_ready, llama_server
 from tests.support.refunds import pytest_offline
 
 pytestmark = pytest.mark.skipif(
@@ -61,3 +61,30 @@ def test_a_real_model_answers_for_a_graph_that_builds_another(cli, write, provid
         assert result["content"] == "20" and "20" in answer["content"]
         assert "21" in cli("resend", run["id"], "--rewrite", "20", "21")["response"]["content"]
     assert cli("replay", run["id"])["differences"] == [] and providers.requests == []
+
+
+NOTES = [
+    *("The office opens at eight.", "Parcels go to the side door.", "The printer is on the second floor."),
+    *("Visitors sign the blue book.", "The lift is checked in March.", "Bicycles stand in the yard."),
+    *("Lunch is served at noon.", "The roof is closed in winter.", "Keys are kept by the porter."),
+    *("The office cat is called Biscuit.", "Plants are watered on Fridays.", "The large room seats twenty."),
+    *("Paper is ordered each month.", "The alarm is tested on Mondays.", "Coats hang by the stairs."),
+    "Post leaves at four.",
+]
+WITH_NOTES = """
+from langchain.agents import create_agent
+from langchain_openai import ChatOpenAI
+
+model = ChatOpenAI(model="smollm2", base_url={url!r}, api_key="none", temperature=0.8, max_tokens=14)
+graph = create_agent(model, system_prompt={notes!r})
+"""
+
+
+def test_a_planted_sentence_is_found_among_sixteen(cli, write, tmp_path):
+    with llama_server(tmp_path, LARGER, worked_sums=False, context=2048) as url:
+        path = write("notes.py", WITH_NOTES.format(url=url, notes="\n".join(NOTES)))
+        run = cli("run", f"{path}:graph", "--prompt", "What is the office cat called?")
+        found = cli("why", run["id"], "--says", "Biscuit")
+    assert (found["verdict"], found["sentences"]) == ("found", 16), found
+    assert [(cause["kind"], cause["text"]) for cause in found["causes"]] == [("system", NOTES[9])]
+    print(found["calls"], "calls:", found["summary"])

@@ -43,7 +43,7 @@ export function rates(experiment) {
     const [low, high] = interval ?? [0, 0];
     const marks = interval && [
       h("span", { class: "likely", style: { left: wide(low), width: wide(high - low) } }),
-      h("span", { class: "point", style: { left: wide(hits / tested) } }),
+      h("span", { class: "rate", style: { left: wide(hits / tested) } }),
     ];
     const range = interval && h("span", "muted", ` ${Math.round(100 * low)}–${percent(high, 1)}`);
     return row(experiment, position, marks, [h("b", {}, `${hits} of ${tested}`), range]);
@@ -71,7 +71,7 @@ export function outcomeBars(experiments, experiment) {
       h("span", { class: "outcome-label", title: label }, label),
       isNew && h("span", { class: "tag", title: "It has no recorded result, so the sample ended there" }, "not made"),
       ...counts.map((count, i) =>
-        row(experiment, i, h("span", { class: "filled", style: { width: wide(count / most) } }), String(count)),
+        row(experiment, i, h("span", { class: "filled", style: { width: wide(Math.min(1, count / most)) } }), String(count)),
       ),
     ];
     const opened = () => capped(numbers, (at) => sampleBox(experiments, experiment, at), 2).flat();

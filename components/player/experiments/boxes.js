@@ -15,7 +15,7 @@ import { outcomeBars, rates } from "./bars.js";
  */
 
 const MOST_OPEN_LINES = 6;
-const NAMES = { try: "Try", sample: "Samples", why: "Search" };
+const NAMES = { try: "Try", sample: "Sampling", why: "Search" };
 
 /** A box for each of these experiments, newest first.
  * @param {Experiments} experiments @param {SentExperiment[]} shown @param {Actions} actions */
@@ -93,8 +93,9 @@ function repeatedBox(experiments, experiment, number, actions) {
 }
 
 /** @param {Experiments} experiments @param {import("../types.js").SentCause} sent @param {Actions} actions */
-function causeBox({ player }, { cause, origin: { part, at, node } }, { reveal }) {
-  const place = { system: "the system prompt", tool: `the description of ${part.slice(5)}`, message: "a message" };
+function causeBox({ player }, { cause, origin: { part, at, node, message_type: type } }, { reveal }) {
+  const message = type === "tool" ? "a tool's result" : type === "human" ? "a user's message" : "a message";
+  const place = { system: "the system prompt", tool: `the description of ${part.slice(5)}`, message };
   const go = () => (player.dispatch({ type: "modelCallClosed" }), player.go(at ?? 0));
   return h(
     "div",

@@ -18,7 +18,7 @@ import { errorText, number, plural } from "../core/format.js";
 
 const TYPING_MS = 150;
 
-/** @param {import("../types.js").Cost} cost */
+/** @param {import("../types.js").ExperimentCost} cost */
 export function costText({ calls, tokens }) {
   return calls
     ? `At most ${plural(calls, "model call")}, which send about ${number(tokens)} tokens.`

@@ -231,8 +231,6 @@ class _Scrubber:
         variants = [replace(variant, invocation=None) for variant in experiment.variants]
         samples = [replace(sample, graph_run=None) for sample in experiment.samples]
         made: Experiment = self._quoting(replace(experiment, variants=variants, samples=samples))
-        if made.variants[-1].run:  # they are named after their branches, whose names may quote an edit
-            made.variants[0].name, made.variants[1].name = "this run", "the other run"
         return made
 
     def run(self, run: Run, snapshots: list[Snapshot], why: str) -> Run:
@@ -252,7 +250,14 @@ class _Scrubber:
 
 def _addresses_in(runs: list[Run]) -> set[str]:
     """Returns the texts by which changes and experiments refer to things. They quote nothing."""
-    found = {"original", "changed", *(experiment.id for run in runs for experiment in run.experiments)}
+    found = {
+        "original",
+        "changed",
+        "branch",
+        "this run",
+        "other run",
+        *(experiment.id for run in runs for experiment in run.experiments),
+    }
     for record in records_in([run.experiments for run in runs], Variant | Cause):
         found.update([record.run] if isinstance(record, Variant) else [place.part for place in record.places])
     for change in changes_in(runs):
