@@ -17,6 +17,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from types import SimpleNamespace
 
 import httpx
 from PIL import Image
@@ -30,6 +31,7 @@ PICTURES = Path(__file__).parent / "pictures"
 EXAMPLES = Path(__file__).parent / "guides" / "examples"
 ANIMATION_SIZE = (1024, 576)
 STATEREEL = (sys.executable, "-m", "statereel")
+PROMPT = "What do I owe for my late book?"
 
 
 @dataclass
@@ -170,6 +172,22 @@ def debug_your_agent(workspace: Workspace) -> None:
         expect(screen.button(re.compile("1 finding"))).to_be_hidden()
 
 
+def find_the_cause(workspace: Workspace) -> None:
+    while "waived" not in workspace.start("show", workspace.run("late-fee", PROMPT)).communicate()[0].decode():
+        pass  # the model goes wrong only by chance
+    run = json.loads(workspace.start("runs", "--json").communicate()[0])[0]["id"]
+    with workspace.app() as screen:
+        screen.open(SimpleNamespace(id=run))
+        for step, shown in (
+            ("See how often it happens", "of 20 samples"),
+            ("Find the sentence behind it", "without it"),
+        ):
+            screen.click(step)
+            screen.shows(shown, screen.page.locator("[data-result]").first)
+            screen.settle()
+        save(screen, "find-the-cause", with_sidebar=True)
+
+
 def record_a_service(workspace: Workspace) -> None:
     port = free_port()
     uvicorn = (sys.executable, "-m", "uvicorn", "service:app", "--port", str(port), "--log-level", "warning")
@@ -231,6 +249,7 @@ MAKERS = {
         editing,
         learn_how_state_works,
         debug_your_agent,
+        find_the_cause,
         record_a_service,
         turn_a_bug_into_a_test,
         share_a_run,

@@ -58,6 +58,7 @@
  * @typedef {object} CauseOrigin
  * @property {string} part
  * @property {string | null} message_id
+ * @property {string | null} message_type
  * @property {number | null} at
  * @property {string | null} node
  * @property {string | null} file

@@ -15,10 +15,11 @@ from tests.support.graphs import ONE_NODE
 
 ROOT = Path(__file__).parents[2]
 DEMOS = """
-import json, statereel
+import json, random, statereel
 from statereel.demos import DEMO_NAMES
 
 def outcome(name):
+    random.random = lambda: 0.5
     try:
         run = statereel.run(name)
     except statereel.Refused as refusal:

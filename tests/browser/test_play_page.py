@@ -10,9 +10,8 @@ from langgraph.types import Command, Send
 from playwright.sync_api import expect
 
 import statereel
-from statereel.demos import DEMO_NAMES
 from tests.support.app import serving
-from tests.support.graphs import ONE_NODE, State, chain, side_by_side
+from tests.support.graphs import ONE_NODE, SAME_EACH_TIME, State, chain, side_by_side
 from tests.support.requirements import free_port
 
 NASTY = "<script>window.hit=1</script> <img src=x onerror='window.hit=1'> ![](http://127.0.0.2:9/a.png) **b** :red[c]"
@@ -235,7 +234,7 @@ LESSONS = {
 }
 
 
-@pytest.mark.parametrize("name", DEMO_NAMES)
+@pytest.mark.parametrize("name", SAME_EACH_TIME)
 def test_a_demo_shows_its_lesson_and_its_steps_take_one_click(screen, name):
     first, last = (re.compile(re.escape(text).replace("\\ ", " ?")) for text in LESSONS[name])
     screen.open().pick(name)
@@ -357,7 +356,7 @@ def test_a_projects_graphs_forms_stop_and_reload(visit, write, tmp_path):
         screen.is_at(1)
         expect(screen.status).to_have_text("running")
         screen.page.reload()
-        screen.click("Stop", screen.page.locator(".footer"))
+        screen.click("Stop", screen.page.locator(".footer:not(.send-bar)"))
         screen.shows("The run was stopped with the Stop button.")
         path.write_text(ONE_NODE.format(body="return {'text': 'new code'}") + FORM)
         screen.click("Continue")

@@ -27,7 +27,7 @@ REDRAW = """async () => {
     const { screen } = (await import("/reel/player/app.js")).onPage.player;
     const frames = () => new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)));
     const redraw = async () => (await frames(), screen.refresh(), screen.footer.drawAgain(), await frames());
-    const box = document.querySelector(".footer input"), typed = box.value;
+    const box = document.querySelector(".footer:not(.send-bar) input"), typed = box.value;
     box.value = "half a thought";
     box.focus();
     box.setSelectionRange(2, 6);

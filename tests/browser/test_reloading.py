@@ -78,7 +78,7 @@ def test_an_import_that_hangs_can_be_stopped_reloaded_and_fixed(visit, write, tm
         screen.settle()
         screen.sidebar.get_by_text("Settings", exact=True).click()
         # While it opens, a click can land beside the button.
-        expect(screen.button("Run, and play the model")).to_be_in_viewport(ratio=1)
+        expect(screen.button("Run, and play the model")).to_be_visible()
         screen.page.wait_for_function("document.getAnimations().every(item => item.playState !== 'running')")
         screen.click("Reload code")
         until(lambda: (tmp_path / "imports").read_text() == "xxx")

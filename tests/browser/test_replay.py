@@ -36,7 +36,7 @@ KEYED = SHOP.replace("OfflineModel(),", 'ChatOpenAI(model="tiny", base_url="ADDR
 class Shop:
     def __init__(self, screen, path):
         self.screen, self.path, page = screen, path, screen.page
-        self.footer = page.locator(".footer")
+        self.footer = page.locator(".footer:not(.send-bar)")
         self.reuse = self.footer.get_by_label("Reuse recorded answers")
         self.miss = page.get_by_role("group", name="A call with no recorded answer")
 

@@ -61,7 +61,7 @@ class Reader:
 
     def follow(self, guide):
         page = (GUIDES / f"{guide}.md").read_text(encoding="utf-8")
-        example = Path(re.search(r"\]\(examples/(\w+\.py)\)", page)[1])
+        example = Path("".join(re.findall(r"\]\(examples/(\w+\.py)\)", page)[:1]))
         output = ""
         with self.services:
             for language, block in re.findall(r"(?ms)^```(\w*)\n(.*?)^```", page):
@@ -127,6 +127,11 @@ def test_debug_your_agent(reader, cli):
     fixed, faulty = cli("runs")
     assert [finding["code"] for finding in cli("check", faulty["id"])] == ["dropped-key"]
     assert cli("check", fixed["id"]) == []
+
+
+def test_find_the_cause(reader, cli):
+    reader.follow("find-the-cause")
+    assert [item["kind"] for item in cli("experiments", reader.run_id)] == ["sample", "why", "sample", "sample"]
 
 
 def test_record_a_service(reader, cli):

@@ -6,10 +6,9 @@ from contextlib import suppress
 import pytest
 
 import statereel
-from statereel.demos import DEMO_NAMES
 from statereel.errors import Refused
 from tests.demos.test_demos import hits, info, pressed
-from tests.support.graphs import codes, last, said
+from tests.support.graphs import SAME_EACH_TIME, codes, last, said
 
 
 def edit_of(run):
@@ -158,7 +157,7 @@ def starts(name):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", DEMO_NAMES)
+@pytest.mark.parametrize("name", SAME_EACH_TIME)
 def test_steps_work_in_any_order_on_any_run(name):
     chance = random.Random(name)
     for number, run in enumerate(starts(name)):

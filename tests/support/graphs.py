@@ -15,6 +15,9 @@ class State(TypedDict, total=False):
     other: Any
 
 
+SAME_EACH_TIME = [name for name in DEMO_NAMES if name not in DEMO_GROUPS["Chance"]]
+
+
 def _built(schema, nodes, **schemas):
     builder = StateGraph(schema, **schemas)
     for name, node in nodes.items():

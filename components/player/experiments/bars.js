@@ -71,7 +71,12 @@ export function outcomeBars(experiments, experiment) {
       h("span", { class: "outcome-label", title: label }, label),
       isNew && h("span", { class: "tag", title: "It has no recorded result, so the sample ended there" }, "not made"),
       ...counts.map((count, i) =>
-        row(experiment, i, h("span", { class: "filled", style: { width: wide(Math.min(1, count / most)) } }), String(count)),
+        row(
+          experiment,
+          i,
+          h("span", { class: "filled", style: { width: wide(Math.min(1, count / most)) } }),
+          String(count),
+        ),
       ),
     ];
     const opened = () => capped(numbers, (at) => sampleBox(experiments, experiment, at), 2).flat();
