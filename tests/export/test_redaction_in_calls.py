@@ -111,6 +111,8 @@ def written(run, scrub):
     clean = scrubbed([run], scrub)
     texts = {}
     for suffix, kind in FORMATS.items():
+        if suffix == ".csv":  # it holds only experiments
+            continue
         content = kind.write(clean.runs)
         data = content if isinstance(content, bytes) else b"".join(content)
         texts[suffix] = unpacked(data, suffix)

@@ -7,15 +7,16 @@ from typing import Annotated, Any, TypedDict
 from langchain_core.messages import AIMessage, ToolMessage
 from langgraph.graph import START, StateGraph, add_messages
 
+from statereel.demos import DEMO_GROUPS, DEMO_NAMES
+
+SAME_EACH_TIME = [name for name in DEMO_NAMES if name not in DEMO_GROUPS["Chance"]]
+
 
 class State(TypedDict, total=False):
     messages: Annotated[list, add_messages]
     log: Annotated[list, operator.add]
     value: Any
     other: Any
-
-
-SAME_EACH_TIME = [name for name in DEMO_NAMES if name not in DEMO_GROUPS["Chance"]]
 
 
 def _built(schema, nodes, **schemas):
