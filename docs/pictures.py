@@ -151,7 +151,9 @@ def learn_how_state_works(workspace: Workspace) -> None:
 def debug_your_agent(workspace: Workspace) -> None:
     workspace.run("shop.py:graph", "How much is the lamp?")
     with workspace.app("shop.py:graph") as screen:
-        screen.open().shows("Give this customer 0% off.", screen.why)
+        screen.open().click("Open request")
+        screen.shows("Give this customer 0% off.")
+        screen.click("← Back")
         screen.click(re.compile("1 finding"))
         screen.click(re.compile("dropped-key"), screen.page.get_by_role("group", name="Findings"))
         screen.is_at(1)
