@@ -7,7 +7,19 @@ import tempfile
 from importlib.metadata import version
 from pathlib import Path
 
-from benchmarks import checking, playing, recording, replaying, requesting, searching, sending, service, viewer, waiting
+from benchmarks import (
+    checking,
+    opening,
+    playing,
+    recording,
+    replaying,
+    requesting,
+    searching,
+    sending,
+    service,
+    viewer,
+    waiting,
+)
 
 PARTS = {
     "recording": recording.measure,
@@ -17,6 +29,7 @@ PARTS = {
     "searching": searching.measure,
     "sampling": sending.measure_samples,
     "checking": checking.measure,
+    "opening": opening.measure,
     "service": service.measure,
     "playing": playing.measure,
     "requesting": requesting.measure,

@@ -144,7 +144,9 @@ def _postgres(url: str) -> str:
 def _thread_page(screen: Any, source: str) -> float:
     page = screen.open(page="runs").page
     page.get_by_role("tab", name="Open a database").click()
-    box = page.get_by_label("Path of a SqliteSaver file, a postgresql:// URL, or an Agent Server's address")
+    box = page.get_by_label(
+        "Path of a SqliteSaver file or a trace file, a postgresql:// URL, or an Agent Server's address"
+    )
     box.fill(source)
     return until_text(partial(box.press, "Enter"), page, "[role=gridcell]", "thread-")
 

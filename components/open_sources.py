@@ -37,7 +37,7 @@ def files() -> None:
 
 
 def _upload(store: Store) -> None:
-    upload = st.file_uploader("A message file, a .reel or a SqliteSaver database")
+    upload = st.file_uploader("A trace, a message file, a notebook, a .reel or a SqliteSaver database")
     if upload and sources.is_database(data := upload.getvalue()):
         _pick_threads(
             upload.file_id,
@@ -46,21 +46,30 @@ def _upload(store: Store) -> None:
         )
         st.caption("If the database has a -wal file, its newest steps are in there: open it by its path instead.")
         return
-    st.caption(
-        "Messages may be JSON or JSON Lines, in LangChain, OpenAI, Anthropic or Gemini form, a saved stream, "
-        "or an Agent Server thread."
-    )
+    if upload and browser_session.get("traces", ("", None))[0] != upload.file_id:  # parsing it takes seconds
+        browser_session.put("traces", (upload.file_id, sources.traces_in(upload.getvalue(), upload.name)))
+    if not upload:
+        browser_session.take("traces")
+    traces = browser_session.get("traces", ("", None))[1]
+    if upload and traces and len(traces.by_thread) > 1:
+        _pick_threads(upload.file_id, traces.threads, partial(sources.open_threads, store, traces))
+        return
+    st.caption("Traces may be from OpenTelemetry, Langfuse or LangSmith. Messages may be in any provider's JSON.")
     if st.button("Open the file", type="primary", disabled=upload is None) and upload:
         _show_opened(sources.open_bytes(store, upload.getvalue(), upload.name))
 
 
 def _paste(store: Store) -> None:
     pasted = st.text_area(
-        "Or paste messages",
+        "Or paste messages or printed output",
         height=220,
-        placeholder='[{"role": "user", "content": "Hi"}]',
+        placeholder="{'messages': [HumanMessage(content='Hi'), AIMessage(content='Hello!')]}",
         key="pasted",
         persist_state="session",
+    )
+    st.caption(
+        "Paste JSON, or what your program printed: `pretty_print()` output, messages, states, stream updates or a "
+        "`StateSnapshot`. The text is only read, never run."
     )
     if st.button("Open the text", type="primary"):
         _show_opened(sources.open_bytes(store, pasted.encode(errors="replace"), "pasted text"))
@@ -78,7 +87,7 @@ def database() -> None:
         browser_session.put(_SOURCE, _remembered_path())
     left, right = st.columns([3, 1])
     source = left.text_input(
-        "Path of a SqliteSaver file, a postgresql:// URL, or an Agent Server's address",
+        "Path of a SqliteSaver file or a trace file, a postgresql:// URL, or an Agent Server's address",
         key=_SOURCE,
         on_change=_move_password,
         persist_state="session",

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from statereel.base import limits
 from statereel.cli.arguments import (
     AsJson,
     At,
@@ -216,7 +217,8 @@ def open_source(
     source: Annotated[
         str,
         typer.Argument(
-            help="A SqliteSaver file, a postgresql:// URL, an Agent Server's address, a message file or a .reel."
+            help="A SqliteSaver file, a postgresql:// URL, an Agent Server's address, a trace, a message file, "
+            "printed text or a .reel. Use - for standard input."
         ),
     ],
     thread: Annotated[
@@ -246,7 +248,11 @@ def open_source(
         _print_threads(sources.list_threads(source, search, page - 1, key), as_json)
         return
     with Store() as store:
-        opened = sources.open_source(store, source, thread or [], search, page - 1, key)
+        if source == "-":
+            data = sys.stdin.buffer.read(limits.FILE_BYTES + 1)
+            opened = sources.open_bytes(store, data, "standard input", thread or [])
+        else:
+            opened = sources.open_source(store, source, thread or [], search, page - 1, key)
     _print_runs(list(opened.runs), as_json)
     for line in opened.report:
         print(line, file=sys.stderr)
@@ -294,7 +300,7 @@ def _print_threads(rows: list["ThreadRow"], as_json: bool) -> None:
 
 def export(
     run: RunId,
-    to: Annotated[Path, typer.Option(metavar="FILE", help="The file to write: .html, .reel, .py or .json.")],
+    to: Annotated[Path, typer.Option(metavar="FILE", help="The file to write: .html, .reel, .py, .json or .csv.")],
     redact: Annotated[
         list[str] | None, typer.Option(metavar="FIELD", help="Leave out this field's values. Repeatable.")
     ] = None,

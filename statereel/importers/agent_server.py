@@ -16,7 +16,7 @@ from statereel.errors import Refused
 from statereel.importers.checkpoint_runs import is_uuid
 from statereel.importers.checkpoints import SavedCall, SavedCheckpoint, SavedTask, interrupt_and_error_writes
 from statereel.importers.message_formats import read_message
-from statereel.importers.thread_list import NoSteps, ThreadRow, ThreadSource, last_message, time_of, user_settings
+from statereel.importers.thread_list import CheckpointSource, NoSteps, ThreadRow, last_message, time_of, user_settings
 from statereel.model.graph import Edge, GraphInfo, NodeInfo
 
 CONNECT_SECONDS, ANSWER_SECONDS = 5.0, 30.0
@@ -38,7 +38,7 @@ def open_server(address: str, key: str) -> Iterator["AgentServer"]:
         yield AgentServer(client, name, key)
 
 
-class AgentServer(ThreadSource):
+class AgentServer(CheckpointSource):
     def __init__(self, client: SyncLangGraphClient, name: str, key: str) -> None:
         self._client, self.name = client, name
         self._secret = key.rpartition(" ")[2]

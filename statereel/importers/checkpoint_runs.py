@@ -14,12 +14,14 @@ from langgraph.types import Interrupt as LiveInterrupt
 
 from statereel.codec.encoder import Encoder
 from statereel.compat.names import ERROR, INTERRUPT, OVERWRITE, SENDS, START, TRIGGER
-from statereel.importers.checkpoints import SavedCall, SavedCheckpoint, SavedTask, field_name
+from statereel.importers.checkpoints import SavedCall, SavedCheckpoint, SavedModelCall, SavedTask, field_name
 from statereel.importers.message_formats import read_message, with_messages
+from statereel.model.calls import ModelCall, ToolRun
 from statereel.model.changes import changes_between
 from statereel.model.graph import TargetInfo
 from statereel.model.json_text import dumps
 from statereel.model.records import (
+    Attempt,
     Checkpoint,
     Control,
     EditNote,
@@ -38,7 +40,7 @@ from statereel.model.records import (
     to_data,
 )
 from statereel.model.run import Run
-from statereel.model.values import Node, Ref
+from statereel.model.values import EMPTY_LIST, Node, Ref
 from statereel.storage.store import branch_of, new_run
 
 UNKNOWN = "unknown"
@@ -67,6 +69,28 @@ def _as_messages(item: Any) -> list[Any]:
     """Converts an item in any form that `invoke` accepts to messages. Any other item is returned unchanged."""
     given = ["human", item] if isinstance(item, str) else list(item) if isinstance(item, tuple) else item
     return read_message(given) or [item]
+
+
+def task_record(encoder: Encoder, saved: SavedTask, history: Ref | None) -> Task:
+    """Returns a traced task with its calls. `history` stands in for a request that the trace does not hold."""
+    task = Task(saved.node or UNKNOWN, send=saved.send, called=saved.called)
+    task.attempts = [Attempt(*attempt) for attempt in saved.attempts]
+
+    def put(value: Any, slot: str) -> Ref | None:
+        return None if value is None else encoder.put(value, slot)
+
+    for order, call in enumerate(saved.calls):
+        timing: dict[str, Any] = {"order": order, "ms": call.ms, "error": call.error}
+        if isinstance(call, SavedModelCall):
+            messages = put(call.messages, f"sent by {task.node}") or history or EMPTY_LIST
+            made = ModelCall(call.model, messages, put(call.tools or None, "tools"), call.usage, **timing)
+            made.params, made.reply = put(call.parameters or None, "parameters"), put(call.reply, "reply")
+            made.is_inferred = call.messages is None
+            task.calls.append(made)
+        else:
+            args, result = put(call.args, "args"), put(call.result, "result")
+            task.tools.append(ToolRun(call.name, args=args, call_id=call.call_id, result=result, **timing))
+    return task
 
 
 class _SnapshotBuilder:
@@ -150,8 +174,14 @@ class _SnapshotBuilder:
             else self._ran(saved, parent),
             next=upcoming,
             changes=changes_between(run.table, before.state if before else {}, state, writes, lambda name: UNKNOWN),
-            checkpoint=self._checkpoint(saved, state, upcoming, [task.node for task in tasks if task.node]),
+            checkpoint=self._checkpoint(
+                saved, state, upcoming, [task.node for task in tasks if task.node and not task.called]
+            ),
         )
+        history = before.state.get("messages") if before else None
+        snapshot.tasks = [task_record(self.encoder, task, history) for task in tasks if task.attempts or task.calls]
+        if any(task.calls for task in snapshot.tasks):
+            run.invocations[-1].keeps_calls = True
         if source == "edit":
             update = {name: made[-1].value for name, made in writes.items()}
             if saved.source == "fork":
@@ -162,7 +192,7 @@ class _SnapshotBuilder:
         return snapshot
 
     def _put(self, value: Any, slot: str) -> Ref:
-        return self.encoder.table.add_leaf(value) if value is _ONLY_WRITES else self.encoder.put(value, slot)
+        return self.encoder.table.add_leaf(value) if isinstance(value, Node) else self.encoder.put(value, slot)
 
     def _ran(self, saved: SavedCheckpoint, parent: SavedCheckpoint | None) -> list[str]:
         """Works out which nodes ran: those that saw a new trigger version, and the targets of waiting Sends."""
@@ -232,7 +262,7 @@ class _SnapshotBuilder:
         )
         id = saved.id if is_uuid(saved.id) else str(uuid.uuid4())
         checkpoint = Checkpoint(id, control, saved.parents, finished=not upcoming, keys=keys, foreign=True)
-        checkpoint.partial = saved.partial
+        checkpoint.partial, checkpoint.restarts = saved.partial, saved.restarts
         checkpoint.routes = [Route(node, [TRIGGER + node]) for node in dict.fromkeys(ran)]
         return checkpoint
 
@@ -258,7 +288,8 @@ class _SnapshotBuilder:
         step = PendingTasks(snapshot.index)
         for task in (task for task in saved.tasks if task.id.strip("0-")):
             only = snapshot.next[0] if len(set(snapshot.next)) == 1 else UNKNOWN
-            record, special = Task(task.node or only, task.id, task.send, task.called), dict(task.writes)
+            record, special = task_record(self.encoder, task, snapshot.state.get("messages")), dict(task.writes)
+            record.node, record.id = task.node or only, task.id
             writes = kept = task.writes
             if saved.partial:
                 # The task's writes to control channels are missing. If it counted as done, no node would follow it.

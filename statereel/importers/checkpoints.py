@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import ormsgpack
+from langchain_core.messages import BaseMessage
 from langgraph.types import Interrupt, Send
 
 from statereel.codec.foreign import foreign
@@ -30,13 +31,46 @@ from statereel.compat.names import (
     TRIGGER,
 )
 from statereel.importers.message_formats import list_or_empty, lowered, read_message
+from statereel.model.calls import Raised
 from statereel.model.continuation import is_deferred
 from statereel.model.graph import GraphInfo
+from statereel.model.json_text import dumps
+from statereel.model.values import Node
 
 # The modules of the few harmless types that LangGraph's strict deserializer will build.
 _STANDARD = ("builtins", "collections", "datetime", "decimal", "ipaddress", "pathlib", "re", "uuid", "zoneinfo")
 
 _RENAMED = {ROOT: "root", END: "output", PREVIOUS: "previous"}
+
+
+NOT_SAVED = Node("object", dumps({"$type": "unknown", "repr": "the trace does not hold this value"}), "unknown")
+"""Stands for the value of a field."""
+
+
+@dataclass
+class SavedModelCall:
+    """A model call from a trace. None is unknown."""
+
+    model: str
+    messages: list[BaseMessage] | None = None
+    reply: BaseMessage | None = None
+    tools: list[Any] = field(default_factory=list)
+    parameters: dict[str, Any] = field(default_factory=dict)
+    usage: dict[str, int] | None = None
+    ms: float = 0.0
+    error: Raised | None = None
+
+
+@dataclass
+class SavedToolCall:
+    """A tool call from a trace."""
+
+    name: str
+    args: Any
+    call_id: str | None
+    result: Any
+    ms: float
+    error: Raised | None
 
 
 @dataclass
@@ -48,11 +82,15 @@ class SavedTask:
     send: int | None = None
     called: bool = False
     writes: list[tuple[str, Any]] = field(default_factory=list)
+    # Only a trace has the rest.
+    attempts: list[tuple[float, str | None]] = field(default_factory=list)
+    """The milliseconds that each took, and its error."""
+    calls: list[SavedModelCall | SavedToolCall] = field(default_factory=list)
 
 
 @dataclass
 class SavedCall:
-    """The call of the graph that produced a checkpoint. Only an Agent Server keeps this."""
+    """The call of the graph that produced a checkpoint. Only an Agent Server and a trace keep this."""
 
     graph: GraphInfo
     input: Any = None
@@ -89,6 +127,8 @@ class SavedCheckpoint:
     call: SavedCall | None = None
     partial: bool = False
     """True if the data has no control channels, so that only `next` and `tasks` say what runs next."""
+    restarts: bool = False
+    """See `Checkpoint.restarts`."""
 
 
 # Decoding values

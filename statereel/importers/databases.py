@@ -13,7 +13,7 @@ from urllib.parse import unquote
 
 from statereel.errors import Refused
 from statereel.importers.checkpoints import Decoder, SavedCheckpoint, add_write, decode_preview, read_checkpoint
-from statereel.importers.thread_list import ThreadRow, ThreadSource, checkpoint_metadata, last_message, time_of
+from statereel.importers.thread_list import CheckpointSource, ThreadRow, checkpoint_metadata, last_message, time_of
 from statereel.storage.database import sqlite_uri
 
 _DAMAGE = (ValueError, TypeError, LookupError, AttributeError, RecursionError)
@@ -25,7 +25,7 @@ _URL = re.compile(r"postgres(?:ql)?(?:\+\w+)?://", re.IGNORECASE)
 _PARTS = re.compile(r"(?:[^:@/]*(?::(?P<password>.*))?@)?(?P<place>[^@?]*)(?P<query>\?[^@]*)?", re.DOTALL)
 
 
-class CheckpointDatabase(ThreadSource):
+class CheckpointDatabase(CheckpointSource):
     """Lists and reads threads. A subclass supplies the queries for one kind of database."""
 
     id_column = "checkpoint_id"

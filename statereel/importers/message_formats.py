@@ -1,15 +1,17 @@
-"""Converts messages in the formats of LangChain, OpenAI, Anthropic and Gemini to LangChain messages.
+"""Converts messages in the formats of LangChain, OpenAI, Anthropic, Gemini and ShareGPT to LangChain messages.
 
 `read_message` reads a single chat message. Formats that are organized differently are first rewritten as chat messages
 by `as_chat`; `exchanged_items` and `system_prompt` find them in a request or a response.
 """
 
 import json
+from itertools import count
 from typing import Any
 
-from langchain_core.messages import BaseMessage, ToolMessage
+from langchain_core.messages import AIMessage, BaseMessage, FunctionMessage, ToolMessage
 
 from statereel.codec.json_view import MESSAGE_CLASSES
+from statereel.importers.documents import decoded
 
 _TYPES = {"user": "human", "assistant": "ai", "model": "ai", "developer": "system"} | {t: t for t in MESSAGE_CLASSES}
 _COPIED = ("name", "additional_kwargs", "response_metadata")
@@ -24,6 +26,13 @@ _SPELLINGS = {key.replace("_", ""): key for key in _TWO_WORDS}
 Json = dict[str, Any]
 
 _CALLS = ("function_call", "custom_tool_call")
+_SHAREGPT_ONLY = {
+    "gpt": "ai",
+    "chatgpt": "ai",
+    "function_call": "ai",
+    "observation": "tool",
+    "function_response": "tool",
+}
 _RESULTS = ("function_call_output", "custom_tool_call_output")
 
 
@@ -160,11 +169,11 @@ def with_messages(value: Any) -> Any:
     return [message for messages in read for message in messages] if read and all(read) else value
 
 
-# OpenAI Responses items and Gemini contents
+# OpenAI Responses items, Gemini contents and ShareGPT turns
 
 
 def as_chat(items: list[Any]) -> list[Any]:
-    """Rewrites OpenAI Responses items and Gemini contents as chat messages. Other items are returned unchanged."""
+    """Rewrites OpenAI Responses items, Gemini contents and ShareGPT turns as chat messages, and keeps other items."""
     chat: list[Any] = []
     unfinished = False  # Responses lists one turn of the model as several items: reasoning, text, each call
     for item in items:
@@ -177,6 +186,8 @@ def as_chat(items: list[Any]) -> list[Any]:
             chat.append({"role": "tool", "call_id": data.get("call_id"), "content": _content(data.get("output"))})
         elif isinstance(data.get("parts"), list) and "content" not in data:
             chat += _from_gemini(data)
+        elif {"from", "value"} <= data.keys() or _word(data.get("role")) in _SHAREGPT_ONLY:
+            chat.append(_from_sharegpt(data))
         elif "role" in data and "content" in data:
             message = data | {"content": _content(data["content"])}
             if unfinished and _is_assistant(data):
@@ -197,6 +208,8 @@ def exchanged_items(body: Json) -> list[Any]:
     candidates = body.get("candidates")
     if isinstance(candidates, list) and candidates:
         answered = [lowered(candidates[0]).get("content")]
+    if isinstance(asked, list) and isinstance(answered, list) and answered[: len(asked)] == asked:
+        asked = None  # a graph's output repeats its input
     return [item for items in (asked, answered) if isinstance(items, list) for item in items]
 
 
@@ -258,6 +271,16 @@ def _responses_block(block: Any) -> Any:
     return block
 
 
+def _from_sharegpt(turn: Json) -> Json:
+    """Converts one ShareGPT turn. The text of a `function_call` is the JSON of one call, or of a list of them."""
+    speaker, text = _word(turn.get("from") or turn.get("role")), turn.get("value", turn.get("content"))
+    message = turn | {"role": _SHAREGPT_ONLY.get(speaker, speaker), "content": text}
+    calls = decoded(text) if speaker == "function_call" else None
+    if isinstance(calls, dict | list):
+        return message | {"content": "", "tool_calls": calls if isinstance(calls, list) else [calls]}
+    return message
+
+
 def _from_gemini(content: Json) -> list[Json]:
     """Converts one Gemini turn. Its tool results are parts of a user turn, and each becomes a message of its own."""
     results, calls, blocks = [], [], []
@@ -287,3 +310,34 @@ def _gemini_block(part: Any) -> Json:
         source = {"base64": file["data"]} if "data" in file else {"url": file.get("file_uri")}
         return {"type": kind, "mime_type": file.get("mime_type"), **source}
     return {"type": "non_standard", "value": data}
+
+
+# Tool calls without ids
+
+
+def pair_results(messages: list[BaseMessage]) -> int:
+    """Pairs tool calls and results that have no ids, as in Gemini's and Ollama's messages and in many logs.
+
+    Such a result answers the first unanswered call of its tool. Returns how many results were paired.
+    """
+    named = {message.tool_call_id for message in messages if isinstance(message, ToolMessage)}
+    taken = named | {call["id"] for message in messages for call in _calls_of(message)}
+    fresh = (id for number in count(1) if (id := f"call-{number}") not in taken)
+    waiting: list[Any] = []
+    matched = 0
+    for at, message in enumerate(messages):
+        if isinstance(message, AIMessage):
+            for call in _calls_of(message):
+                call["id"] = call["id"] or next(fresh)
+            waiting = [call for call in _calls_of(message) if call["id"] not in named]
+        elif isinstance(message, FunctionMessage | ToolMessage) and not getattr(message, "tool_call_id", ""):
+            call = next((call for call in waiting if message.name in (None, call["name"])), None)
+            if call:
+                waiting.remove(call)
+                messages[at] = ToolMessage(**dict(message) | {"type": "tool", "tool_call_id": call["id"]})
+                matched += 1
+    return matched
+
+
+def _calls_of(message: BaseMessage) -> list[Any]:
+    return [*message.tool_calls, *message.invalid_tool_calls] if isinstance(message, AIMessage) else []

@@ -12,11 +12,12 @@ from urllib.parse import quote, unquote
 from statereel.base import limits
 from statereel.checks import tally
 from statereel.errors import Refused, unknown
-from statereel.importers.checkpoint_runs import CURRENT, thread_runs
-from statereel.importers.databases import SQLITE_HEADER, CheckpointDatabase, is_postgres, open_postgres, open_sqlite
+from statereel.importers.checkpoint_runs import CURRENT
+from statereel.importers.databases import SQLITE_HEADER, is_postgres, open_postgres, open_sqlite
 from statereel.importers.message_files import EXPECTED, read_conversations
 from statereel.importers.reel_reader import GZIP_HEADER, is_reel, read_reel, unpack
 from statereel.importers.thread_list import PAGE, NoSteps, ThreadRow, ThreadSource
+from statereel.importers.traces.trace_file import TraceFile, read_traces
 from statereel.model import json_text
 from statereel.model.messages import messages_in, text_of
 from statereel.model.run import Run
@@ -77,18 +78,47 @@ def _thread_source(source: str, key: str) -> Iterator[ThreadSource]:
         return
     path, start = _file(source)
     if start != SQLITE_HEADER:
-        raise Refused(f"{path.name} is not a SQLite database. Only databases and servers have threads to list.")
+        with _threads_in(_contents(path), path.name) as traces:
+            yield traces
+        return
     with open_sqlite(path, path.name) as sqlite:
         yield sqlite
 
 
+def _contents(path: Path) -> bytes:
+    _check_size(path.stat().st_size, path.name)
+    with path.open("rb") as file:
+        return file.read(limits.FILE_BYTES + 1)
+
+
 @contextmanager
-def _uploaded_database(data: bytes, name: str) -> Iterator[CheckpointDatabase]:
+def _threads_in(data: bytes, name: str) -> Iterator[ThreadSource]:
+    """Opens the contents of a SQLite file or of a trace file."""
     _check_size(len(data), name)
-    with tempfile.TemporaryDirectory() as folder:
-        (path := Path(folder) / "upload").write_bytes(data)
-        with open_sqlite(path, name) as database:
-            yield database
+    if is_database(data):
+        with tempfile.TemporaryDirectory() as folder:
+            (path := Path(folder) / "upload").write_bytes(data)
+            with open_sqlite(path, name) as database:
+                yield database
+    elif traces := traces_in(data, name):
+        yield traces
+    else:
+        raise Refused(f"{name} has no threads to list: only databases, servers and traces do. Open it whole.")
+
+
+def traces_in(data: bytes, name: str) -> TraceFile | None:
+    """Returns the traces in a file's contents, or None if it holds something else."""
+    _check_size(len(data), name)
+    data = unpack(data, name) if data.startswith(GZIP_HEADER) else data
+    traces = None if is_database(data) or is_reel(data) else read_traces(_text(data, name), name)
+    return traces if traces and traces.by_thread else None
+
+
+def _text(data: bytes, name: str) -> str:
+    try:
+        return json_text.decode(data, name)
+    except Refused as refusal:
+        raise Refused(f"{refusal} {EXPECTED}") from None
 
 
 def is_database(data: bytes) -> bool:
@@ -102,8 +132,8 @@ def list_threads(source: str, search: str = "", page: int = 0, key: str = "") ->
 
 
 def list_threads_in_bytes(data: bytes, name: str, search: str = "", page: int = 0) -> list[ThreadRow]:
-    """Like `list_threads`, for the contents of an uploaded SQLite file."""
-    with _uploaded_database(data, name) as database:
+    """Like `list_threads`, for the contents of a file."""
+    with _threads_in(data, name) as database:
         return database.threads(search, page)
 
 
@@ -118,19 +148,23 @@ def open_source(
     if not is_postgres(source) and not is_server(source):
         path, start = _file(source)
         if start != SQLITE_HEADER:
-            _check_size(path.stat().st_size, path.name)
-            with path.open("rb") as file:
-                return open_bytes(store, file.read(limits.FILE_BYTES + 1), path.name, threads)
+            return open_bytes(store, _contents(path), path.name, threads, search, page)
     with _thread_source(source, key) as database:
-        opened = _read_threads(database, threads, search, page)
-    return _save_runs(store, opened)
+        return open_threads(store, database, threads, search, page)
 
 
-def open_bytes(store: Store, data: bytes, name: str, threads: Sequence[str] = ()) -> Opened:
+def open_threads(store: Store, source: ThreadSource, threads: Sequence[str], search: str = "", page: int = 0) -> Opened:
+    """Like `open_source`, for a source that is already open."""
+    return _save_runs(store, _read_threads(source, threads, search, page))
+
+
+def open_bytes(
+    store: Store, data: bytes, name: str, threads: Sequence[str] = (), search: str = "", page: int = 0
+) -> Opened:
     """Like `open_source`, for the contents of a file called `name`."""
     if is_database(data):
-        with _uploaded_database(data, name) as database:
-            return _save_runs(store, _read_threads(database, threads, "", 0))
+        with _threads_in(data, name) as database:
+            return open_threads(store, database, threads, search, page)
     _check_size(len(data), name)
     opened = Opened()
     data = unpack(data, name) if data.startswith(GZIP_HEADER) else data
@@ -138,12 +172,18 @@ def open_bytes(store: Store, data: bytes, name: str, threads: Sequence[str] = ()
         opened.runs = read_reel(data, name)
     elif name.lower().endswith(".reel"):
         raise Refused(f"{name} is not a reel, or is cut off or damaged. Export it again.")
+    elif (traces := read_traces(text := _text(data, name), name)) and traces.by_thread:
+        return open_threads(store, traces, threads, search, page)
     else:
         try:
-            text = json_text.decode(data, name)
-        except Refused as refusal:
-            raise Refused(f"{refusal} {EXPECTED}") from None
-        opened.runs = read_conversations(text, name, opened.skipped, opened.notes)
+            opened.runs = read_conversations(text, name, opened.skipped, opened.notes)
+        except Refused:
+            if traces is None:
+                raise
+            raise Refused(
+                f"{name} has {traces.span_count:,} span(s), but none is of a model, a tool or a LangGraph node. "
+                "statereel reads the GenAI, OpenInference, OpenLLMetry, Langfuse and LangSmith conventions."
+            ) from None
     for thread in set(threads) - {run.thread for run in opened.runs}:
         raise unknown("thread", thread, dict.fromkeys(run.thread for run in opened.runs if run.thread))
     opened.runs = [run for run in opened.runs if not threads or run.thread in threads]
@@ -165,20 +205,20 @@ def _read_threads(database: ThreadSource, threads: Sequence[str], search: str, p
     for thread in chosen:
         damaged = opened.skipped["checkpoint"]
         try:
-            checkpoints = sorted(database.read(thread, opened.skipped, opened.notes), key=lambda saved: saved.id)
+            runs = database.runs(thread, opened.skipped, opened.notes)
         except NoSteps as empty:
             if len(chosen) == 1:
                 raise
             opened.notes.append(str(empty))
             continue
-        if not checkpoints and damaged == opened.skipped["checkpoint"]:
+        if not runs and damaged == opened.skipped["checkpoint"]:
             raise unknown("thread", thread, [row.id for row in database.threads()])
-        opened.runs += thread_runs(database.name, thread, checkpoints, opened.notes)
+        opened.runs += runs
     if not opened.runs:
         why = (
             " ".join(opened.report) + " Pickled and encrypted checkpoints are never read."
-            if opened.skipped
-            else "Check the search and the page, or run its graph first."
+            if opened.skipped["checkpoint"]
+            else " ".join(opened.report[-1:]) or "Check the search and the page, or run its graph first."
         )
         raise Refused(f"No thread could be read from {database.name}. {why}")
     return opened

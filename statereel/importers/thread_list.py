@@ -1,4 +1,4 @@
-"""Lists the threads of a database or an Agent Server: what is shown for each, and how they are searched and paged."""
+"""Lists, searches and pages the threads of a database, a server or a trace file."""
 
 import re
 from abc import ABC, abstractmethod
@@ -10,10 +10,12 @@ from itertools import islice
 from typing import Any
 
 from statereel.errors import Refused
+from statereel.importers.checkpoint_runs import thread_runs
 from statereel.importers.checkpoints import SavedCheckpoint
 from statereel.importers.message_formats import read_message
 from statereel.model.json_text import dumps
 from statereel.model.messages import text_of
+from statereel.model.run import Run
 
 PAGE = 20
 SEARCH_BATCH = 500
@@ -33,6 +35,8 @@ class ThreadRow:
     updated: datetime | None = None
     last_message: str = ""
     metadata: dict[str, Any] = field(default_factory=dict)
+    traces: list[str] = field(default_factory=list)
+    """For a trace file, the ids of the thread's traces."""
 
     @property
     def time(self) -> str:
@@ -48,7 +52,7 @@ class ThreadRow:
         The time is searched only for a date, and metadata keys only for key=value, or a short search would match every
         thread.
         """
-        texts = [self.id, self.last_message]
+        texts = [self.id, self.last_message, *self.traces]
         texts += self.pairs if "=" in search else map(_as_text, self.metadata.values())
         if _DATE.match(search):
             texts.append(self.time)
@@ -60,7 +64,7 @@ class NoSteps(Refused):
 
 
 class ThreadSource(ABC):
-    """A checkpoint database or an Agent Server."""
+    """A checkpoint database, an Agent Server or a file of traces."""
 
     name: str
 
@@ -69,8 +73,8 @@ class ThreadSource(ABC):
         """Yields all threads after the first `skip`, fetching `batch` at a time as they are needed."""
 
     @abstractmethod
-    def read(self, thread: str, skipped: Counter[str], notes: list[str]) -> list[SavedCheckpoint]:
-        """Returns a thread's checkpoints, or an empty list if there is no such thread."""
+    def runs(self, thread: str, skipped: Counter[str], notes: list[str]) -> list[Run]:
+        """Returns a thread as a run and its branches, or an empty list if there is no such thread."""
 
     def threads(self, search: str = "", page: int = 0) -> list[ThreadRow]:
         """Returns one page of the threads that match `search`, newest first."""
@@ -78,6 +82,18 @@ class ThreadSource(ABC):
             return list(islice(self.newest_first(skip=page * PAGE, batch=PAGE), PAGE))
         found = (row for row in self.newest_first(skip=0, batch=SEARCH_BATCH) if row.matches(search))
         return list(islice(found, page * PAGE, (page + 1) * PAGE))
+
+
+class CheckpointSource(ThreadSource):
+    """A source whose threads are made of checkpoints."""
+
+    @abstractmethod
+    def read(self, thread: str, skipped: Counter[str], notes: list[str]) -> list[SavedCheckpoint]:
+        """Returns a thread's checkpoints, or an empty list if there is no such thread."""
+
+    def runs(self, thread: str, skipped: Counter[str], notes: list[str]) -> list[Run]:
+        checkpoints = sorted(self.read(thread, skipped, notes), key=lambda saved: saved.id)
+        return thread_runs(self.name, thread, checkpoints, notes)
 
 
 def _as_text(value: Any) -> str:

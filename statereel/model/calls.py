@@ -79,6 +79,8 @@ class ModelCall(_CallBase):
     """Whether the code stopped reading the stream before its end."""
     own_state: list[str] = field(default_factory=list)
     """The model's attributes that changed during the call, such as a counter. They are not parameters."""
+    is_inferred: bool = False
+    """Whether it is from a trace that lacks its request, so that `messages` is only the conversation before it."""
     original: "ModelCall | None" = None
     """If statereel changed the request or swapped the model: the request as the graph's code built it."""
 

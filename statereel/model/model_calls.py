@@ -31,6 +31,11 @@ class FoundCall:
     is_unfinished: bool = False
 
     @property
+    def is_implied(self) -> bool:
+        """Whether the request itself was not saved, and only the conversation before it is known."""
+        return self.task is None or self.call.is_inferred
+
+    @property
     def node(self) -> str:
         return self.task.node if self.task else "".join(self.snapshot.nodes[:1])
 
@@ -86,7 +91,8 @@ def model_calls_at(run: Run, at: int, pending: dict[int, list[Task]] | None = No
 
 def implied_history(run: Run, snapshot: Snapshot) -> Ref | None:
     """Returns the saved messages that imply a request at this snapshot, if there are any."""
-    if run.invocations[snapshot.invocation].kind != "open":
+    invocation = run.invocations[snapshot.invocation]
+    if invocation.kind != "open" or invocation.keeps_calls:
         return None
     table = run.table
     lists = {name: ref for name, ref in snapshot.state.items() if table.is_messages(ref) and table.length(ref)}

@@ -33,8 +33,8 @@ def check_replayable(old: Run, with_models: bool) -> None:
         raise Refused(f"Run {old.id} is view-only, so it cannot be replayed. {old.view_only}")
     if was_opened(old):
         raise Refused(
-            f"Run {old.id} was read from saved data, which does not hold its inputs. Continue from one of its "
-            "snapshots instead: statereel continue RUN --at N --graph TARGET."
+            f"Run {old.id} was read from saved data, which does not hold all that a replay needs. Continue from one "
+            "of its snapshots instead: statereel continue RUN --at N --graph TARGET."
         )
     old.at()  # refuses a run with no snapshot
     if with_models and not all(item.keeps_calls for item in old.invocations if item.kind != "attach"):

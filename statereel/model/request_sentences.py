@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from statereel.model.experiments import Cause, Place
-from statereel.model.request_changes import RequestChange, Rewrite, rewrites_between
+from statereel.model.request_changes import RequestChange, Rewrite
 from statereel.model.request_parts import SYSTEM, TOOL_PREFIX, RequestData, TextPath, message_names, message_text_paths
 
 _NOTHING_LEFT = "…"
@@ -189,13 +189,3 @@ def texts_without(request: RequestData, causes: list[Cause]) -> dict[tuple[str, 
         start = _starts_of(place.quote, texts[place.part][place.text])[place.nth]
         spans[place.part, place.text].append(_Span(start, start + len(place.quote), "", place.blank))
     return {(part, position): _cut(texts[part][position], cut) for (part, position), cut in spans.items()}
-
-
-def rewrites_without(request: RequestData, causes: list[Cause]) -> list[Rewrite]:
-    """Returns rewrites that leave the causes out of this request, and out of later ones that have the same lines."""
-    texts = request.texts()
-    return [
-        rewrite
-        for (part, position), new in texts_without(request, causes).items()
-        for rewrite in rewrites_between(texts[part][position], new, part, position)
-    ]

@@ -112,7 +112,11 @@ def place_of(snapshot: Snapshot, task: Task | None = None) -> TaskPlace:
 def _calls_of_task(run: Run, snapshot: Snapshot, task: Task, is_applied: bool = False) -> Iterator[RecordedCall]:
     place, invocation = place_of(snapshot, task), run.invocations[snapshot.invocation]
     for call in task.all_calls:
-        if not isinstance(call, ToolRun) or call.args is not None:
+        # A trace lacks the other writes of a tool that a model asked for, so `_FromMessages` answers those calls.
+        is_in_messages = isinstance(call, ToolRun) and (
+            call.args is None or (call.call_id and invocation.kind == "open")
+        )
+        if not is_in_messages:
             puts = [item for item in task.store if item.tool == call.order and item.is_write]
             after = snapshot.index - 1 if is_applied else snapshot.index
             yield RecordedCall(

@@ -223,7 +223,7 @@ def _read_whole(run: Run) -> Overview:
                 turns.append(sums[index])
         for tasks in (snapshot.tasks, *pending_tasks.get(index, [])):
             latest[namespace].add(tasks)
-        if snapshot.source == "step" and run.invocations[snapshot.invocation].kind == "open":
+        if snapshot.source == "step" and run.invocations[snapshot.invocation].kind == "open" and not snapshot.tasks:
             latest[namespace].has_gaps = True
         steps.append(_step(snapshot))
         sizes.setdefault(namespace, []).append((index, _history_size(snapshot)))

@@ -51,7 +51,7 @@ def request_json(run: Run, at: int | None = None, call: int | None = None, part:
         "tokens": size["tokens"],
         "counted": size["counted"],
         "cached": size["cached"],
-        "implied": found.task is None,
+        "implied": found.is_implied,
         "left_out": [item.name for item in request.left_out],
         "first_difference": request.difference,
         "changes": [asdict(change) for change in request.changes],

@@ -101,7 +101,7 @@ def requests_payload(reader: RequestReader, calls: Iterable[FoundCall]) -> tuple
         latest[found.label, "parts"] = entry["parts"]
         if request.left_out:
             latest[found.label, "leftOut"] = entry["leftOut"]
-        if found.task is None:
+        if found.is_implied:
             entry["implied"] = IMPLIED
             if found.call.reply:
                 entry["reply"] = found.call.reply

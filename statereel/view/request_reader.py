@@ -19,7 +19,7 @@ from statereel.view.request_sizes import RequestSize, RequestSizer, tools_in
 
 PartKind = Literal["system", "tool", "message"]
 IMPLIED = (
-    "No model call was recorded here, so this request is inferred from the saved messages. "
+    "This request was not recorded, so it is inferred from the saved messages. "
     "Its tools and parameters are unknown, and so is any system prompt or trimming that the code added."
 )
 

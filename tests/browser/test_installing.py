@@ -111,7 +111,9 @@ def test_a_wheel_in_another_projects_environment_debugs_its_agent_and_its_thread
 
         screen.go("Runs")
         page.get_by_role("tab", name="Open a database").click()
-        screen.type("Path of a SqliteSaver file, a postgresql:// URL, or an Agent Server's address", postgres)
+        screen.type(
+            "Path of a SqliteSaver file or a trace file, a postgresql:// URL, or an Agent Server's address", postgres
+        )
         screen.has_cell("customer-7")
         screen.tick_row(0)
         screen.click("Open the chosen threads")

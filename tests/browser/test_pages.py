@@ -2,11 +2,13 @@
 
 import csv
 import datetime
+import json
 import re
 from http import HTTPMethod
 from pathlib import Path
 
 from langchain_core.documents import Document
+from langchain_core.messages import AIMessage, HumanMessage
 from langgraph.checkpoint.postgres import PostgresSaver
 from playwright.sync_api import expect
 
@@ -15,6 +17,7 @@ from statereel.demos import calculator
 from tests.support.app import serving
 from tests.support.graphs import chain
 from tests.support.postgres import PASSWORD
+from tests.support.spans import chat_span, otlp
 
 SAMPLES = Path(__file__).parents[1] / "samples"
 
@@ -210,13 +213,22 @@ def test_runs_filter_open_compare_download_and_delete(screen):
     assert statereel.load(newer.id)
 
 
+def test_pasting_printed_messages(screen):
+    screen.open(page="runs").page.get_by_role("tab", name="Open a file").click()
+    printed = [HumanMessage("When is high tide?").pretty_repr(), AIMessage("At 06:40.").pretty_repr()]
+    screen.type("Or paste messages or printed output", "\n".join(["Starting up", *printed]))
+    screen.click("Open the text")
+    screen.shows("1 × line that is not a printed message or state (line 1)")
+    screen.shows("When is high tide?", screen.cards.first)
+
+
 def test_uploading_and_pasting_then_continuing_with_a_graph(screen):
     page = screen.open(page="runs").page
     page.get_by_role("tab", name="Open a file").click()
-    screen.type("Or paste messages", "hello")
+    screen.type("Or paste messages or printed output", "hello")
     screen.click("Open the text")
     screen.shows("pasted text is not valid JSON")
-    screen.type("Or paste messages", '{"role": "user", "content": "pasted"}\nstray')
+    screen.type("Or paste messages or printed output", '{"role": "user", "content": "pasted"}\nstray')
     screen.click("Open the text")
     screen.shows("Skipped, because it could not be read: 1 × line that is not JSON (line 2)")
     screen.shows("pasted", screen.cards)
@@ -233,6 +245,21 @@ def test_uploading_and_pasting_then_continuing_with_a_graph(screen):
     screen.shows("2 plus 2 is 4.", screen.cards.last)
 
 
+def test_choosing_one_of_a_files_traces(screen, tmp_path):
+    spans = [chat_span(f"trace-{n}", n, [f"Question {n}"], f"Answer {n}") for n in range(3)]
+    (path := tmp_path / "spans.json").write_text(json.dumps(otlp(spans)), encoding="utf-8")
+    page = screen.open(page="runs").page
+    page.get_by_role("tab", name="Open a file").click()
+    page.locator("input[type=file]").set_input_files(path)
+    screen.has_cell("trace-2")
+    screen.type("Search threads", "answer 1")
+    expect(page.get_by_role("gridcell", name="trace-2", exact=True)).to_have_count(0)
+    screen.has_cell("trace-1")
+    screen.tick_row(0)
+    screen.click("Open the chosen threads")
+    screen.shows("Answer 1", screen.cards.last)
+
+
 def test_browsing_a_postgres_database(screen, postgres):
     with PostgresSaver.from_conn_string(postgres) as saver:
         saver.setup()
@@ -241,7 +268,9 @@ def test_browsing_a_postgres_database(screen, postgres):
             graph.invoke({"messages": [f"{n} plus 100"]}, {"configurable": {"thread_id": f"user-{n:02}"}})
     page = screen.open(page="runs").page
     page.get_by_role("tab", name="Open a database").click()
-    screen.type("Path of a SqliteSaver file, a postgresql:// URL, or an Agent Server's address", postgres)
+    screen.type(
+        "Path of a SqliteSaver file or a trace file, a postgresql:// URL, or an Agent Server's address", postgres
+    )
     for button, thread in (("Older", "user-00"), ("Newer", "user-21")):
         screen.click(button)
         screen.has_cell(thread)

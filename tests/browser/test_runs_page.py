@@ -10,7 +10,7 @@ from statereel.model.records import Outcome
 from statereel.storage import Store
 from tests.support.postgres import PASSWORD
 
-SOURCE = "Path of a SqliteSaver file, a postgresql:// URL, or an Agent Server's address"
+SOURCE = "Path of a SqliteSaver file or a trace file, a postgresql:// URL, or an Agent Server's address"
 
 
 def ask(saver, thread, prompt):

@@ -112,7 +112,7 @@ def test_chunks_stray_lines_and_one_conversation_a_line():
     assert essence(result.runs[0]) == [("human", "hi", [], None), ("ai", "Hello", [("c", {"n": 1})], None)]
     assert result.report == [
         "Skipped, because it could not be read: 1 × line that is not JSON (line 3), "
-        '1 × item that is not a message ({"event":"start"}).'
+        "1 × item that is not a message (line 1)."
     ]
     windows = lines(user, "", *["stray"] * 7).replace(b"\n", b"\r\n")
     assert "(line 3, line 4, line 5, line 6, line 7 and 2 more)" in opened(windows).report[0]
@@ -220,10 +220,10 @@ def test_usage_and_broken_arguments_are_kept():
     [
         (b"", "It is empty"),
         (b'[{"role": "user", "content": "hi"},]', "Remove the comma"),
-        (b"```json\n[]\n```", "Remove the comment or code fence"),
+        (b"```json\n[]\n```", "Its JSON is an empty list"),
         (b"\x89PNG\r\n\x1a\n\xff\xfe", "statereel opens"),
         (b'{"name": "package"}', "holds no messages"),
-        (b'[\n{"role": "user", "content": "hi"},\n{"role": "ai"', "line 3"),
+        (b'[\n{"role": "user", "content": "hi"},\n{"role": ai},\n{}\n]', "line 3"),
         (b"[" * 100_000, "nested more than 200"),
     ],
 )

@@ -517,7 +517,7 @@ def test_a_message_file_replays_its_tools_from_the_messages(tmp_path, cli):
     [opened] = cli("open", tmp_path / "chat.json")
     run = statereel.load(opened["id"], shop())
     assert said(last(run.invoke(at=0, replay="tools")))[2] == "paid then" and "refund" not in real
-    with pytest.raises(Refused, match="does not hold its inputs"):
+    with pytest.raises(Refused, match="does not hold all that a replay needs"):
         run.replay()
 
 

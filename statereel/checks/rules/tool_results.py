@@ -19,6 +19,7 @@ from statereel.checks.inspection import (
     node_path,
     unfinished_tasks,
 )
+from statereel.model.continuation import MESSAGE_FILE_CHECKPOINT
 from statereel.model.graph import GraphInfo, NodeInfo
 from statereel.model.messages import Fault, Message, Pairing, calls_of
 from statereel.model.records import Change, Finding, Snapshot, Task
@@ -168,12 +169,23 @@ def _tool_node(run: Run, snapshot: Snapshot, names: list[str]) -> str | None:
     return next((name for name, info in infos if (info and info.tools) or "tool" in name), None)
 
 
+def _is_model_output_only(run: Run, snapshot: Snapshot, history: _History) -> bool:
+    """Returns whether this is a saved stream with no tool messages at all, which cannot show if a call was answered."""
+    is_from_file = snapshot.checkpoint and snapshot.checkpoint.id == MESSAGE_FILE_CHECKPOINT
+    if not is_from_file or not is_opened(run, snapshot) or run.snapshots[0].source == "input":
+        return False
+    has_results = history.pairing.answered or history.once_answered
+    return not has_results and all(fault.kind == "unanswered" for fault in history.pairing.faults())
+
+
 def _faults(run: Run, snapshot: Snapshot, name: str, history: _History) -> list[Fault]:
     """Returns the history's faults, leaving out calls that are still waiting for their result."""
     faults = history.pairing.faults()
     # A list without a human message may be just a collection of results.
     if not faults or not (name == "messages" or history.has_human or history.had_human):
         return []
+    if _is_model_output_only(run, snapshot, history):
+        faults = [fault for fault in faults if fault.kind != "unanswered"]
     # Saved data may not say what was next, and a subgraph's last call may be for its parent to run.
     is_last = snapshot.index == len(run.snapshots) - 1
     if not (snapshot.next or snapshot.path or (is_opened(run, snapshot) and not is_last)):
