@@ -16,7 +16,6 @@ from tests.support.app import serving
 from tests.support.browser import VIEWPORT, chromium
 
 MESSAGES, CHARACTERS = 1_000, 1_000
-_GOAL = "0.30 s"
 
 
 def _record() -> statereel.Run:
@@ -53,6 +52,6 @@ def measure(folder: Path) -> Table:
         in_app = [_open_time(page, f"{app.url}?run={id}") for id in copies_of(run, OPENS)]
         in_page = [_open_time(page, exported.as_uri()) for _ in range(OPENS)]
     return [
-        ["Opening a request", "the app", "an exported page", "goal"],
-        [f"{MESSAGES:,} messages, 1 MB", seconds(in_app), seconds(in_page), _GOAL],
+        ["Opening a request", "the app", "an exported page"],
+        [f"{MESSAGES:,} messages, 1 MB", seconds(in_app), seconds(in_page)],
     ]
