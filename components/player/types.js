@@ -481,6 +481,15 @@
  */
 
 /**
+ * @typedef {object} Middleware
+ * @property {string} name
+ * @property {CodeLine} code
+ * @property {Array<string>} changed
+ * @property {Ref} [messages]
+ * @property {Ref} [added]
+ */
+
+/**
  * @typedef {object} Miss
  * @property {string} node
  * @property {ModelCall | ToolRun | HttpCall | Effect} wanted
@@ -513,6 +522,9 @@
  * @property {Ref} [chunks]
  * @property {boolean} [was_left]
  * @property {Array<string>} [own_state]
+ * @property {string} [provider]
+ * @property {Array<Middleware>} [middleware]
+ * @property {boolean} [is_inferred]
  * @property {ModelCall} [original]
  */
 
@@ -531,6 +543,8 @@
  * @property {CodeLine} [code]
  * @property {CodeLine} [router_code]
  * @property {Record<string, CodeLine>} [tool_code]
+ * @property {Record<string, CodeLine>} [wrapper_code]
+ * @property {Record<string, [string, number]>} [effects_before_interrupt]
  * @property {Record<string, Returned>} [returned]
  * @property {Array<string>} [router_receives]
  * @property {Array<string>} [swallows_interrupt]

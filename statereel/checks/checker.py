@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 from statereel.checks.catalog import CHECKS
 from statereel.checks.check import Check, FieldWrite, Namespace, at_line
 from statereel.checks.inspection import is_opened, join_names, unfinished_tasks
+from statereel.checks.rules.refusals import unexplained_failure
 from statereel.errors import Refused
 from statereel.model.continuation import was_opened
 from statereel.model.graph import CodeLine, GraphInfo
@@ -96,7 +97,8 @@ class _FindingCollector:
 def _with_location(run: Run, finding: Finding) -> Finding:
     """Gives a finding that has no line of source the best one available.
 
-    That is its tool's, or else where its node returns the field, or else the node's, or else the field's declaration.
+    That is its tool's or its middleware's, or else where its node returns the field, or else the node's, or else the
+    field's declaration.
     """
     if finding.file or not 0 <= finding.at < len(run.snapshots):
         return finding
@@ -107,13 +109,21 @@ def _with_location(run: Run, finding: Finding) -> Finding:
     places = []
     if node:
         places.append(node.tool_code.get(finding.subject))
+        if finding.field in node.wrapper_code and not _is_written_by_a_tool(run, finding):
+            places.append(node.wrapper_code[finding.field])
         if node.code and finding.field in node.returned:
             places.append(CodeLine(node.code.file, node.returned[finding.field].line))
         places.append(node.code)
     places.append(info.code if info else None)
     places += [other.tool_code.get(finding.subject) for other in graph.nodes]
-    places += node.tool_code.values() if node else ()
+    tasks = [*run.snapshots[finding.at].tasks, *run.pending().get(finding.at, ())] if node and node.tool_code else []
+    places += [node.tool_code.get(tool.name) for task in tasks for tool in task.tools] if node else ()
     return at_line(finding, next((place for place in places if place and not place.is_library), None))
+
+
+def _is_written_by_a_tool(run: Run, finding: Finding) -> bool:
+    tasks = [*run.snapshots[finding.at].tasks, *run.pending().get(finding.at, ())]
+    return any(finding.field in tool.wrote for task in tasks for tool in task.tools)
 
 
 @dataclass
@@ -220,9 +230,11 @@ class CheckProgress:
         for at, task in unfinished_tasks(run):
             collector.call(whole._hooks["see_task"], at, run, at, task)
         collector.call(whole._hooks["conclude"], len(run.snapshots) - 1, run)
-        return [
+        found = [
             item.finding for item in sorted(collector.found.values(), key=lambda item: (item.finding.at, item.rank))
         ]
+        failure = unexplained_failure(run, found)
+        return [*found, _with_location(run, failure)] if failure else found
 
     def dumps(self) -> str:
         states = [to_data(check) if is_dataclass(check) else None for check in self._checks]
@@ -392,8 +404,19 @@ def _less_garbage_collection(snapshots: int) -> Iterator[None]:
 def undecided(run: Run) -> list[str]:
     """Returns a sentence for each thing that could not be checked, so that "no findings" does not mislead."""
     sentences = []
-    if any(invocation.kind == "open" for invocation in run.invocations):
-        sentences.append("Saved data has no schemas, source or raw returns, so only its values were checked.")
+    if not len(run.snapshots) and run.outcome.error:
+        sentences.append(
+            f"The run failed before its first snapshot, so nothing was checked: {cut(run.outcome.error.message, 200)}"
+        )
+    if opened := [invocation for invocation in run.invocations if invocation.kind == "open"]:
+        if any(invocation.keeps_calls for invocation in opened):
+            sentences.append(
+                "A trace has no schemas, reducers or source, so only its values and its calls were checked."
+            )
+        else:
+            sentences.append("Saved data has no schemas, source or model requests, so only its values were checked.")
+    elif not all(invocation.keeps_calls or invocation.kind == "attach" for invocation in run.invocations):
+        sentences.append("This recording lacks the replies and results of its calls, so those were not checked.")
     ran = {(item.path, name) for item in run.outline for name in item.nodes}
     graphs = [run.target_info(item).graph for item in run.invocations[-1:] if item.kind != "open"]
     names = sorted({name for graph in graphs for path, name in ran if _has_unknown_reads(graph, path, name)})

@@ -17,7 +17,7 @@ _IMPORTS = {
     "from pydantic import": ["ValidationError"],
     "from langchain.agents.middleware import": ["ToolCallLimitMiddleware", "wrap_model_call"],
     "from langchain_core.messages import": [
-        "AIMessage", "AnyMessage", "RemoveMessage", "SystemMessage", "ToolMessage",
+        "AIMessage", "AnyMessage", "HumanMessage", "RemoveMessage", "SystemMessage", "ToolMessage",
         "convert_to_messages", "trim_messages",
     ],
     "from langchain_core.runnables import": ["RunnableLambda"],

@@ -1,9 +1,7 @@
-"""For a broken chat history: the edits that would repair it, and which model providers would reject it."""
+"""Finds the edits that would repair a broken chat history."""
 
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import groupby
 from typing import Any
 
 from statereel.checks.rules.duplicates import copies_in
@@ -14,14 +12,6 @@ from statereel.model.requests import Edit
 from statereel.model.run import Run
 
 PLACEHOLDER = "No result was recorded for this call."
-# These follow the providers' published errors. A test compares what is said of LangChain's adapters with the real ones.
-_BOTH = "OpenAI and Anthropic reject this."
-_VERDICTS = {
-    "unanswered": "OpenAI, Anthropic and Gemini reject this.",
-    "orphan": f"{_BOTH} LangChain's Gemini adapter drops the result.",
-    "late": f"{_BOTH} LangChain's Gemini adapter moves the result up.",
-    "twice": f"{_BOTH} LangChain's Gemini adapter drops the second.",
-}
 
 
 @dataclass
@@ -65,7 +55,8 @@ def _plans(messages: list[Message], fault: Fault) -> Iterator[tuple[str, list[An
     if fault.kind == "twice":
         yield f"Drop the repeated result for {id}", others
         return
-    caller = max(i for i in everything[: at + 1] if any(str(call.get("id")) == id for call in calls_of(messages[i])))
+    callers = [i for i in everything[: at + 1] if any(str(call.get("id")) == id for call in calls_of(messages[i]))]
+    caller = callers[-1] if callers else at  # the call may be only in a provider's own form
     end = next((i for i in everything[caller + 1 :] if messages[i]["type"] != "tool"), len(messages))
     if fault.kind == "unanswered":
         result = {"type": "tool", "content": PLACEHOLDER, "tool_call_id": id, "name": fault.tool or None}
@@ -105,50 +96,3 @@ def _repeats(messages: list[Message]) -> set[int]:
         if not repeats.issuperset(results):
             repeats -= {i, *results}
     return {i for i in repeats if messages[i]["type"] != "tool" or i - 1 in repeats}
-
-
-# What model providers reject
-
-
-@dataclass
-class ProviderObjection:
-    """A problem in a history, and what providers and LangChain's adapters do about it."""
-
-    problem: str
-    verdict: str
-
-
-def objections(messages: list[Message], faults: list[Fault]) -> list[ProviderObjection]:
-    """Returns each reason why a provider may reject or alter this history."""
-    found = [ProviderObjection(str(fault), _VERDICTS[fault.kind]) for fault in faults]
-    ids = Counter(str(call.get("id")) for message in messages for call in calls_of(message))
-    found += [ProviderObjection(f"Two tool calls have the id {id}.", _BOTH) for id, count in ids.items() if count > 1]
-    return [*found, *_empty_messages(messages), *_late_system_messages(messages)]
-
-
-def _empty_messages(messages: list[Message]) -> Iterator[ProviderObjection]:
-    empty = {message["type"] for message in messages if not message["content"] and not calls_of(message)}
-    if "human" in empty:
-        yield ProviderObjection(
-            "A human message is empty.", "Anthropic rejects this. LangChain's Gemini adapter drops it."
-        )
-    if "ai" in empty:
-        verdict = "Gemini rejects this. LangChain's Anthropic adapter drops it once another message follows."
-        yield ProviderObjection("An AI message is empty.", verdict)
-
-
-def _late_system_messages(messages: list[Message]) -> Iterator[ProviderObjection]:
-    is_system = [message["type"] == "system" for message in messages]
-    stretches = [value for value, _ in groupby(is_system)].count(True)
-    if stretches > 1:
-        verdict = (
-            "LangChain's Anthropic adapter raises an error, unless the model takes one in that place. Its Gemini "
-            "adapter merges it into the first."
-        )
-        yield ProviderObjection("A second system message stands in mid-history.", verdict)
-    elif stretches and not is_system[0]:
-        verdict = (
-            "LangChain's Gemini adapter moves it to the front. So does its Anthropic adapter, unless the model "
-            "takes one in that place."
-        )
-        yield ProviderObjection("A system message stands in mid-history.", verdict)

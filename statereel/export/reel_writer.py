@@ -3,6 +3,7 @@
 import gzip
 import zlib
 from base64 import b64encode
+from copy import deepcopy
 from typing import BinaryIO
 
 from statereel.export.redaction.contents import with_parts
@@ -27,10 +28,11 @@ def write(runs: list[Run]) -> bytes:
             if positions.setdefault(id(snapshot), len(body.snapshots)) == len(body.snapshots):
                 body.snapshots.append(snapshot)
         # These refer to a path and a run on this machine, and are ignored when the file is opened.
-        for invocation in records_in([run.invocations, run.experiments], Invocation):
+        invocations, experiments = deepcopy((run.invocations, run.experiments))
+        for invocation in records_in([invocations, experiments], Invocation):
             invocation.target = invocation.answers_from = None
         timeline = [positions[id(item)] for item in run.snapshots]
-        body.runs.append(ReelRun(run.summary(), timeline, run.invocations, run.unfinished_steps, run.experiments))
+        body.runs.append(ReelRun(run.summary(), timeline, invocations, run.unfinished_steps, experiments))
     for ref in with_parts(table, refs_of([*body.runs, *body.snapshots])):
         if ref[0] == "#":
             node = table.nodes[ref]

@@ -23,6 +23,7 @@ from pydantic import BaseModel
 
 from statereel.base.user_code import is_users_file, module_tree, source_of
 from statereel.compat.channels import graph_fields, merges_by_id, reducer_name
+from statereel.compat.middleware import tool_wrappers
 from statereel.compat.names import ROOT, UNNAMED_GRAPH
 from statereel.compat.nodes import ToolNode
 from statereel.compat.patches.compiled_graphs import identity_of
@@ -32,6 +33,7 @@ from statereel.loading.definition import Definition
 from statereel.loading.load import LoadedGraph
 from statereel.loading.schemas import options_of, unwrap_type
 from statereel.loading.source_analysis import (
+    effect_before_interrupt,
     function_of,
     merge_reads,
     merge_writes,
@@ -77,8 +79,16 @@ def code_line(runnable: Any) -> CodeLine | None:
     code = getattr(function, "__code__", None)
     if code is None or code.co_filename.startswith("<"):
         return None
-    file = _short_path(Path(code.co_filename), function.__module__ or "")
-    return CodeLine(file, code.co_firstlineno, is_library=not is_users_file(code.co_filename))
+    return _line_of(function)
+
+
+def _line_of(function: Any) -> CodeLine:
+    return line_at(function.__code__.co_filename, function.__module__ or "", function.__code__.co_firstlineno)
+
+
+def line_at(file: str, module: str, line: int) -> CodeLine:
+    """Returns a line of a module's source file."""
+    return CodeLine(_short_path(Path(file), module), line, is_library=not is_users_file(file))
 
 
 def field_line(schema: Any, name: str) -> CodeLine | None:
@@ -366,8 +376,15 @@ def _node(graph: Pregel, name: str) -> NodeInfo:
         given = [builder.schemas[branch.input_schema or schema] for branch in builder.branches[name].values()]
         info.router_receives = [key for key in fields if any(key in channels for channels in given)]
     _add_code_lines(info, node.bound, builder)
+    if isinstance(node.bound, ToolNode):
+        for function, strings in tool_wrappers(node.bound):
+            info.wrapper_code = (
+                dict.fromkeys(strings & {*fields.values()} - {"messages"}, _line_of(function)) | info.wrapper_code
+            )
     parts = node.bound.tools_by_name if isinstance(node.bound, ToolNode) else {name: node.bound}
     info.swallows_interrupt = [part for part, runnable in parts.items() if swallows_interrupt(runnable)]
+    effects = {part: effect_before_interrupt(runnable) for part, runnable in parts.items()}
+    info.effects_before_interrupt = {part: effect for part, effect in effects.items() if effect}
     return info
 
 

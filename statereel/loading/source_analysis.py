@@ -5,6 +5,7 @@ Nothing is run. A `Reads` or `Writes` is marked complete only if the source leav
 
 import ast
 import inspect
+import re
 import textwrap
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property, lru_cache, partial
@@ -79,6 +80,29 @@ def swallows_interrupt(runnable: Any) -> bool:
             if any(ast.unparse(call.func).rpartition(".")[2] == "interrupt" for call in calls):
                 return True
     return False
+
+
+_DOES_SOMETHING = re.compile(
+    r"_*(append|add|extend|insert|write|save|store|create|update|delete|remove|put|post|send|publish|notify|execute"
+    r"|commit|charge|pay|book|reserve|submit|record|upload)(_|$)"
+)
+
+
+def effect_before_interrupt(runnable: Any) -> tuple[str, int] | None:
+    """Returns the source and line of a call that always comes before `interrupt()`, and is made for its effect."""
+    function = function_of(runnable)
+    code = getattr(inspect.unwrap(function), "__code__", None) if function else None
+    tree = syntax_tree_of(function) if code and "interrupt" in code.co_names else None
+    found = None
+    for statement in tree.body if code and isinstance(tree, ast.FunctionDef | ast.AsyncFunctionDef) else ():
+        calls = [node for node in ast.walk(statement) if isinstance(node, ast.Call)]
+        if any(ast.unparse(call.func).rpartition(".")[2] == "interrupt" for call in calls):
+            return found
+        if code and not found and isinstance(statement, ast.Expr) and calls:
+            names = re.split(r"[.\[(]", ast.unparse(calls[0].func))
+            if _DOES_SOMETHING.match(names[-1]) and names[0] not in (*code.co_varnames, *code.co_cellvars):
+                found = f"{ast.unparse(calls[0].func)}()", code.co_firstlineno + statement.lineno - 1
+    return None
 
 
 def _catches_all(block: ast.Try) -> bool:

@@ -7,6 +7,7 @@ import re
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from statereel.model.graph import CodeLine
 from statereel.model.values import Ref, Values
 
 ReplayMode = Literal["tools", "models", "all"]
@@ -58,6 +59,21 @@ class _CallBase:
 
 
 @dataclass
+class Middleware:
+    """A middleware that changed a model request on its way to the model."""
+
+    name: str
+    code: CodeLine
+    """The line that made the change."""
+    changed: list[str]
+    """Which of "messages", "system", "tools" and "parameters" it changed."""
+    messages: Ref | None = None
+    """The messages that it passed on, if a later middleware changed them again."""
+    added: Ref | None = None
+    """If it only added to the system prompt, the start of what it added."""
+
+
+@dataclass
 class ModelCall(_CallBase):
     """One call of a chat model."""
 
@@ -79,6 +95,10 @@ class ModelCall(_CallBase):
     """Whether the code stopped reading the stream before its end."""
     own_state: list[str] = field(default_factory=list)
     """The model's attributes that changed during the call, such as a counter. They are not parameters."""
+    provider: str = ""
+    """LangChain's name for the provider whose adapter sent it, such as "anthropic"."""
+    middleware: list[Middleware] = field(default_factory=list)
+    """Outermost first."""
     is_inferred: bool = False
     """Whether it is from a trace that lacks its request, so that `messages` is only the conversation before it."""
     original: "ModelCall | None" = None

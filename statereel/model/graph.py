@@ -142,6 +142,10 @@ class NodeInfo:
     code: CodeLine | None = None
     router_code: CodeLine | None = None
     tool_code: dict[str, CodeLine] = field(default_factory=dict)
+    wrapper_code: dict[str, CodeLine] = field(default_factory=dict)
+    """For each field that a middleware around its tool calls names, where that middleware is."""
+    effects_before_interrupt: dict[str, tuple[str, int]] = field(default_factory=dict)
+    """For the node or each of its tools: a call that it makes for its effect before `interrupt()`, and that line."""
     returned: dict[str, Returned] = field(default_factory=dict)
     router_receives: list[str] | None = None
     """The fields of its router's input schema, if known."""

@@ -8,6 +8,7 @@ from statereel.model.values import Ref, Values
 
 Message = dict[str, Any]
 """A LangChain message's JSON view, with keys such as "type", "id" and "content"."""
+_CALL_BLOCKS = ("tool_use", "computer_call", "custom_tool_call", "local_shell_call", "apply_patch_call")
 _BLOCK_IDS = ("id", "call_id", "index", "signature")
 
 
@@ -60,6 +61,22 @@ def fingerprint(message: Message) -> str:
     return json.dumps([message.get("type"), content, message.get("name"), calls], sort_keys=True)
 
 
+def _blocks(message: Message, *kinds: str) -> list[dict[str, Any]]:
+    blocks = message["content"] if isinstance(message.get("content"), list) else ()
+    return [block for block in blocks if isinstance(block, dict) and block.get("type") in kinds]
+
+
+def _calls_in_any_form(message: Message) -> list[dict[str, Any]]:
+    """Returns a message's tool calls, with those that are only in a provider's own form, such as `computer_call`."""
+    calls, outputs = calls_of(message), (message.get("additional_kwargs") or {}).get("tool_outputs")
+    if not (outputs or isinstance(message.get("content"), list)):
+        return calls
+    blocks = [*_blocks(message, *_CALL_BLOCKS), *_blocks({"content": outputs}, *_CALL_BLOCKS)]
+    own = {block.get("call_id") or block.get("id"): block.get("name") or block["type"] for block in blocks}
+    known = {call.get("id") for call in calls}
+    return [*calls, *({"id": id, "name": name} for id, name in own.items() if id not in known)]
+
+
 @dataclass(frozen=True)
 class Fault:
     """A tool call and a result that do not pair up."""
@@ -101,11 +118,14 @@ class Pairing:
     """The position of the last message that is not a tool result."""
 
     def add(self, message: Message) -> None:
+        results = _blocks(message, "tool_result") if message.get("type") == "human" else []
+        for block in results:
+            self._result({"id": message.get("id"), "tool_call_id": block.get("tool_use_id")})
         if message.get("type") == "tool":
             self._result(message)
-        else:
+        elif not results or len(results) < len(message["content"]):
             self.turn = self.count
-            for call in calls_of(message):
+            for call in _calls_in_any_form(message):
                 call_id = str(call.get("id"))
                 if call_id in self.waiting:
                     self.broken.append(self.waiting[call_id])

@@ -21,11 +21,13 @@ from statereel.codec.http_messages import without_credentials
 from statereel.codec.json_view import members
 from statereel.compat.interceptor import CallAnswer, Missed, ModelRequest, Reply, Stalled
 from statereel.compat.loop import namespace_around, task_id_in
+from statereel.compat.middleware import current_overrides, patch_overrides
 from statereel.compat.names import NODE_KEY, Writes
 from statereel.compat.nodes import called_task_number, commands_in, updates_in
 from statereel.compat.task_context import changed_context, current_context
 from statereel.compat.tool_use import ToolUse, is_runtime
-from statereel.model.calls import Call, Effect, HttpCall, ModelCall, Raised, ToolRun, name_of
+from statereel.loading.describe import line_at
+from statereel.model.calls import Call, Effect, HttpCall, Middleware, ModelCall, Raised, ToolRun, name_of
 from statereel.model.values import Node, Ref
 from statereel.recording.failures import key_remover
 from statereel.recording.model_parameters import (
@@ -40,6 +42,13 @@ from statereel.recording.node_activity import NodeRecorder, OpenTask, callback, 
 _USAGE = ("input_tokens", "output_tokens", "total_tokens")
 _SET_LATER = ("id", "name")
 _DEEPEST_TUPLE = 5
+_ADDED_TEXT = 300
+_REQUEST_PARTS = {
+    "messages": ("messages",),
+    "system": ("system_prompt",),
+    "tools": ("tools",),
+    "parameters": ("model_settings", "tool_choice"),
+}
 
 
 @dataclass(eq=False)
@@ -86,6 +95,7 @@ class CallRecorder(NodeRecorder):
         self.under_way: set[OpenCall] = set()
         self._models: dict[UUID, _OpenModel] = {}
         self._originals: dict[UUID, ModelCall] = {}
+        patch_overrides()
 
     def answer(self, opened: OpenCall | None, sent: Any = None) -> CallAnswer | None:
         """Returns the answer to use instead of making the call, or None to make it. A subclass that replays overrides
@@ -173,6 +183,7 @@ class CallRecorder(NodeRecorder):
         with self.lock:
             call = self._model_call(str(name), messages[0], params.get("tools"), metadata, "sent")
             call.original = self._originals.pop(run_id, None)
+            call.provider, call.middleware = str(metadata.get("ls_provider") or ""), self._middleware(metadata)
             started = self._models[run_id] = _OpenModel(self.open_call(call, metadata), call, params)
         if (stream := current_context().stream) and not stream.has_started:
             stream.has_started = True
@@ -186,6 +197,23 @@ class CallRecorder(NodeRecorder):
             messages=self.encoder.put(list(messages), "messages", namespace_around(metadata), role),
             tools=self.encoder.put(tools, "tools", role=role) if tools else None,
         )
+
+    def _middleware(self, metadata: Any) -> list[Middleware]:
+        """Returns the middleware that changed the request of the model call that is starting."""
+        found: list[Middleware] = []
+        for name, place, given, passed in reversed(current_overrides.get()):
+            changed = [part for part, keys in _REQUEST_PARTS.items() if _differ(given, passed, keys)]
+            middleware = Middleware(name, line_at(*place), changed)
+            if "messages" in changed and any("messages" in later.changed for later in found):
+                role = f"passed by {name}"
+                middleware.messages = self.encoder.put(
+                    list(passed.messages), "messages", namespace_around(metadata), role
+                )
+            old, new = given.system_prompt or "", passed.system_prompt or ""
+            if "system" in changed and old in new:
+                middleware.added = self.encoder.table.add_json(new.replace(old, "", 1).strip()[:_ADDED_TEXT])
+            found += [middleware] if changed else []
+        return found[::-1]
 
     def note_original(self, request: ModelRequest, run_id: UUID, metadata: Any) -> None:
         """Records the request that the code built, for a call that is about to start with a changed one."""
@@ -349,6 +377,11 @@ class CallRecorder(NodeRecorder):
             elif isinstance(error, GraphInterrupt) and use.has_asked and error.args[0]:
                 run.question = self.encoder.put(error.args[0][0].value, "interrupt")
         self.close_call(opened, error)
+
+
+def _differ(one: Any, other: Any, names: tuple[str, ...]) -> bool:
+    pairs = ((getattr(one, name, None), getattr(other, name, None)) for name in names)
+    return any(old is not new and old != new for old, new in pairs)
 
 
 def usage_of(reply: BaseMessage) -> dict[str, int] | None:

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from statereel.checks.repairs import objections, repairs_for
+from statereel.checks.provider_rules import objections
+from statereel.checks.repairs import repairs_for
 from statereel.checks.rules.tool_results import faults_at
 from statereel.compat.names import OVERWRITE
 from statereel.errors import Refused

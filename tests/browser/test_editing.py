@@ -240,7 +240,7 @@ def test_repairing_from_a_preview_and_from_a_finding(screen):
     expect(screen.button(re.compile("finding"))).to_be_hidden()
 
 
-@pytest.mark.parametrize("code", ["unanswered-tool-call", "dropped-key", "node-ran-again"])
+@pytest.mark.parametrize("code", ["unanswered-tool-call", "dropped-key", "overwritten-unread"])
 def test_each_severity_of_finding_leads_to_its_bug_and_the_fix_clears_it(screen, code):
     run = record(code, fixed=False)
     [finding], page = run.findings, screen.open(run, 0).page

@@ -78,4 +78,4 @@ def test_a_sound_graph_gets_nothing_that_its_author_cannot_change(name):
     if run.interrupts:
         run = run.invoke(resume={"decisions": DECISIONS})
     assert run.status == "done"
-    assert codes(run) == (["node-ran-again"] if name == "slow_poll" else [])
+    assert codes(run) == []

@@ -42,7 +42,7 @@ WHERE = {
     "repeated-tool-call": ("warning", 6, "messages", "tools"),
     "stale-read": ("warning", 2, "name", "tools"),
     "overwritten-unread": ("note", 2, "cost", "answer"),
-    "node-ran-again": ("note", 1, None, "send"),
+    "node-ran-again": ("warning", 1, None, "send"),
     "private-field-streamed": ("note", 1, "draft", "a"),
     "large-field": ("note", 1, "value", "fetch"),
 }
@@ -278,16 +278,18 @@ HAVE = {
         lambda: run(chain(Ranged, a=lambda s: {"low": 1}, b=lambda s: {"low": s.high})),
     ],
     "node-ran-again": [
-        lambda: run(chain(a=lambda s: {"value": interrupt("?")})).invoke(resume=1),
-        lambda: run(chain(a=lambda s: {"other": 1 / s["value"]}), {"value": 0}).edit({"value": 1}).invoke(),
+        lambda: run(chain(a=lambda s: {"value": [bugs.look.invoke({}), interrupt("?")]})).invoke(
+            resume=1, replay="none"
+        ),
+        lambda: run(chain(a=lambda s: {"value": [OfflineModel().invoke("Hi").id, interrupt("?")]})).invoke(resume=1),
     ],
     "private-field-streamed": [
         lambda: run(StateGraph(State, output_schema=PUBLIC).add_node("a", writes(log=[1])).add_edge(START, "a")),
         lambda: statereel.run("private"),
     ],
     "large-field": [
-        lambda: run(chain(a=writes(), b=writes(), c=writes()), {"value": BIG}),
-        lambda: statereel.run("long-run", {"steps": 120}),
+        lambda: run(chain(a=writes(), b=writes(), c=writes()), {"value": BIG * 3}),
+        lambda: run(chain(**{f"n{n}": writes() for n in range(60)}), {"value": BIG}),
     ],
 }
 
@@ -380,6 +382,8 @@ NEAR = {
         lambda: run(chain(a=writes(value=1)), {"value": 0}),
     ],
     "node-ran-again": [
+        lambda: run(chain(a=lambda s: {"value": interrupt("?")})).invoke(resume=1),
+        lambda: run(chain(a=lambda s: {"value": [interrupt("?"), bugs.look.invoke({})]})).invoke(resume=1),
         lambda: run(chain(a=lambda s: Command(update={"log": [1]}, goto=END if s["log"] else "a"))),
         lambda: run(chain(a=lambda s: {"value": once().result()}), pause_before="a").invoke(),
     ],
@@ -436,9 +440,9 @@ def ends_on(call, **more):
     return builder
 
 
-def test_a_call_that_ends_the_run_as_a_signal_is_a_note_until_the_history_continues():
+def test_a_call_that_ends_the_run_as_a_signal_is_fine_until_the_history_continues():
     made = run(ends_on(asks("c", name="Done")), {"messages": [HI]})
-    assert [(item.code, item.severity) for item in made.findings] == [("unanswered-tool-call", "note")]
+    assert made.findings == []
     assert codes(made.edit(append="And now?"), "error") == ["unanswered-tool-call"]
     forgotten = run(ends_on(asks("c"), tools=ToolNode([bugs.look])), {"messages": [HI]})
     assert codes(forgotten, "error") == ["unanswered-tool-call"]

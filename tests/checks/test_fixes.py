@@ -3,14 +3,20 @@
 import pytest
 
 from statereel.checks.catalog import CODES
-from tests.support import field_bugs, graph_bugs, message_bugs, schema_bugs
+from tests.support import field_bugs, graph_bugs, message_bugs, request_bugs, schema_bugs
 from tests.support.pasting import pasted, run_program, unmet_imports
 
 pytestmark = pytest.mark.slow
 
-CASES = [*message_bugs.CASES.items(), *graph_bugs.CASES.items(), *schema_bugs.CASES.items(), *field_bugs.cases()]
+CASES = [
+    *message_bugs.CASES.items(),
+    *graph_bugs.CASES.items(),
+    *schema_bugs.CASES.items(),
+    *request_bugs.CASES.items(),
+    *field_bugs.cases(),
+]
 # Where the bug is the caller's and the field a library's, no line of the graph is at fault.
-WITHOUT_A_LINE = ("resent", "no-checkpointer", "system-each-turn")
+WITHOUT_A_LINE = ("resent", "no-checkpointer", "system-each-turn", "nothing-to-resume", "two-users", "context-left-out")
 
 
 @pytest.mark.parametrize(("name", "case"), CASES, ids=[f"{case.code}-{name}" for name, case in CASES])
@@ -25,8 +31,8 @@ def test_the_printed_fix_cures_it(name, case, tmp_path):
 
     after = run_program(pasted(case.source, finding.fix), tmp_path)
     assert after.result == case.right, finding.fix
-    assert [item for item in after.findings if item.code == case.code or item.severity != "note"] == []
+    assert after.findings == []  # whatever the mended twin gets is noise
 
 
 def test_every_code_has_a_case():
-    assert {case.code for _, case in CASES} == set(CODES) - {"check-failed"}
+    assert {case.code for _, case in CASES} == set(CODES) - {"check-failed", "unexplained-failure"}

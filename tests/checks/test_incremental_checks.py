@@ -12,7 +12,7 @@ from langgraph.graph import END, START, StateGraph, add_messages
 import statereel
 from statereel.checks import checker, findings
 from statereel.checks.checker import CheckProgress
-from statereel.checks.rules import repetition, state_reads
+from statereel.checks.rules import restarts, state_reads
 from statereel.importers import sources
 from statereel.model.values import Values
 from statereel.storage import Store
@@ -150,10 +150,10 @@ def test_unreadable_progress_is_worked_out_again(text):
 
 def test_what_other_code_found_is_not_used(monkeypatch):
     run = record("node-ran-again", fixed=False)
-    monkeypatch.setattr(repetition, "_RETRIED", ("a second go", ""))
-    assert "a retry" in stored_findings(run.id)[0].message
+    monkeypatch.setattr(restarts, "_RETRY_THE_CALL", "# Have a second go.")
+    assert "Retry only" in stored_findings(run.id)[0].fix
     monkeypatch.setattr(checker, "code_version", lambda: "newer")
-    assert "a second go" in stored_findings(run.id)[0].message
+    assert "a second go" in stored_findings(run.id)[0].fix
 
 
 @pytest.mark.parametrize("hook", ["see", "see_write", "see_task", "conclude"])

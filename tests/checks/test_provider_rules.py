@@ -5,7 +5,7 @@ import json
 import pytest
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage
 
-from statereel.checks.repairs import objections
+from statereel.checks.provider_rules import objections
 from statereel.codec.json_view import view_of
 from statereel.model.messages import Pairing
 from tests.support.graphs import answers, asks

@@ -33,8 +33,10 @@ from statereel.storage import Store
 from tests.support.exports import unpacked
 from tests.support.graphs import State, asks, chain, said
 
+WITH_THE_RUN = [suffix for suffix in FORMATS if suffix != ".csv"]  # that one holds only samples
 
-def exports(run, suffixes=FORMATS, **choices):
+
+def exports(run, suffixes=WITH_THE_RUN, **choices):
     """Each format's suffix, its whole text and its report."""
     with Store() as store:
         for suffix in suffixes:

@@ -202,7 +202,7 @@ def test_a_reel_names_no_code_and_no_run_of_this_machine(monkeypatch):
     text = unpacked(reel_writer.write([run]), ".reel")
     assert local not in text and "is_programs" not in text and first.target.location not in text
 
-    monkeypatch.setattr(reel_writer, "replace", lambda invocation, **_: invocation)  # as another program might write it
+    monkeypatch.setattr(reel_writer, "records_in", lambda *_: [])  # as another program might write it
     with Store() as store:
         [opened] = sources.open_bytes(store, reel_writer.write([run]), "a.reel").runs
     assert (opened.invocations[0].answers_from, opened.invocations[0].target, opened.is_traced) == (None, None, False)

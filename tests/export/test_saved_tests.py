@@ -354,7 +354,7 @@ def test_what_cannot_be_replayed_is_refused_and_nothing_is_written(cli, write, t
     assert "view-only" in refusal(run.id, "--redact", "messages")
     assert "view-only" in refusal(run.id, "--redact-text", "plus")
     assert "view-only" in refusal(*opened(tmp_path / "masked.reel"))
-    assert "its inputs" in refusal(*opened(write("chat.json", '[{"role": "user", "content": "Hi"}]')))
+    assert "read from saved data" in refusal(*opened(write("chat.json", '[{"role": "user", "content": "Hi"}]')))
     assert "kept the model's replies" in refusal(*opened(older_reel(run, tmp_path)))
     assert "has no answer" in refusal(statereel.run("calculator", replay="models").id)
     assert "used more than one graph" in refusal(run.invoke(prompt="Hello", graph=write("idle.py", IDLE)).id)

@@ -7,7 +7,8 @@ import pytest
 
 import statereel
 from components.model_switch import list_models
-from statereel.checks.repairs import objections, repairs_for
+from statereel.checks.provider_rules import objections
+from statereel.checks.repairs import repairs_for
 from statereel.checks.rules.tool_results import faults_at
 from statereel.model.request_changes import Endpoint
 from statereel.model.requests import ApplyEdit, Cursor, Options, Start

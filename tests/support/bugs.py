@@ -150,6 +150,7 @@ def node_ran_again(fixed):
             raise ConnectionError
 
     def send(state):
+        look.invoke({})
         RunnableLambda(fetch).with_retry(wait_exponential_jitter=False).invoke("") if fixed else fetch("")
 
     return StateGraph(State).add_node(send, retry_policy=policy).add_edge(START, "send")
@@ -165,8 +166,8 @@ def private_field_streamed(fixed):
 def large_field(fixed):
     def fetch(state, runtime):
         if fixed:
-            runtime.store.put(("pages",), "1", {"value": "x" * 600_000})
-        return {"value": "1" if fixed else "x" * 600_000}
+            runtime.store.put(("pages",), "1", {"value": "x" * 1_200_000})
+        return {"value": "1" if fixed else "x" * 1_200_000}
 
     return chain(fetch=fetch, think=lambda s: {"other": len(s["value"])})
 

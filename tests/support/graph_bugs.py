@@ -644,13 +644,13 @@ from langgraph.store.memory import InMemoryStore
 class State(TypedDict):
     page: str
 def fetch(state, runtime):
-    key, value = "1", "x" * 600_000
+    key, value = "1", "x" * 1_200_000
     return {"page": value}  # buggy
 store = InMemoryStore()
 chain(State, fetch=fetch, think=lambda s: {}).compile(store=store).invoke({})
 result = sum(len(item.value["value"]) for item in store.search(("page",)))
 """,
-        right=600000,
+        right=1_200_000,
         at=1,
     ),
     "streamed": Case(
@@ -679,8 +679,14 @@ def fetch(request):
     tries.append(request)
     if len(tries) == 1:
         raise ConnectionError
+from langchain_core.tools import tool
+@tool
+def charge() -> str:
+    "Charge."
+    result.append("charged")
+    return "paid"
 def send(state):
-    request = result.append("charged")
+    request = charge.invoke({})
     fetch(request)  # buggy
 builder = StateGraph(State).add_node(send, retry_policy=RetryPolicy(initial_interval=0, jitter=False))
 builder.add_edge(START, "send").compile().invoke({"x": 1})

@@ -384,7 +384,7 @@ result = len(looks)
         """
 def trim(state):
     return {}  # buggy
-builder = chain(MessagesState, talk=lambda s: {"messages": [AIMessage(uuid4().hex * 30) for _ in range(5)]}, trim=trim)
+builder = chain(MessagesState, talk=lambda s: {"messages": [AIMessage(uuid4().hex * 400) for _ in range(5)]}, trim=trim)
 turns = iter(range(17))
 builder.add_conditional_edges("trim", lambda s: "talk" if next(turns, None) is not None else END)
 result = len(builder.compile().invoke({"messages": "hi"}, {"recursion_limit": 99})["messages"]) == 20
@@ -571,7 +571,7 @@ def get_name(runtime: ToolRuntime) -> str:
 tools = [set_name, get_name]
 def script(messages):
     left = [tool.__name__ for tool in tools][sum(m.type == "tool" for m in messages) :]
-    return AIMessage("", tool_calls=[{"name": name, "args": {}, "id": name} for name in left])
+    return AIMessage("" if left else "done", tool_calls=[{"name": name, "args": {}, "id": name} for name in left])
 model = Model(script)
 model = model.bind_tools(tools)  # buggy
 builder = chain(State, model=lambda s: {"messages": model.invoke(s["messages"])}).add_node("tools", ToolNode(tools))

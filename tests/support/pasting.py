@@ -19,7 +19,7 @@ from typing import Annotated, Any, TypedDict
 from uuid import uuid4
 from langchain.agents.middleware import ToolCallLimitMiddleware, wrap_model_call
 from langchain_core.messages import (
-    AIMessage, AnyMessage, RemoveMessage, SystemMessage, ToolMessage, convert_to_messages, trim_messages,
+    AIMessage, AnyMessage, HumanMessage, RemoveMessage, SystemMessage, ToolMessage, convert_to_messages, trim_messages,
 )
 from langchain_core.runnables import RunnableLambda
 from langgraph.channels import UntrackedValue
@@ -37,7 +37,6 @@ from dataclasses import dataclass
 from typing import Optional
 from langchain.agents import create_agent
 from langchain.tools import ToolRuntime
-from langchain_core.messages import HumanMessage
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import RetryPolicy, interrupt
 from pydantic import BaseModel, Field
@@ -112,6 +111,7 @@ def Model(script):
     """A chat model that answers with `script(messages)`. Told to, it makes only the first of the calls."""
     from langchain_core.language_models import BaseChatModel
     from langchain_core.outputs import ChatGeneration, ChatResult
+    from langchain_core.utils.function_calling import convert_to_openai_tool
 
     class Scripted(BaseChatModel):
         @property
@@ -119,7 +119,8 @@ def Model(script):
             return "scripted"
 
         def bind_tools(self, tools, **options):
-            return self.bind(**options)  # as the real ones do, so that binding again forgets these
+            # As the real ones do, so that binding again forgets these options.
+            return self.bind(tools=[convert_to_openai_tool(tool) for tool in tools], **options)
 
         def _generate(self, messages, *arguments, parallel_tool_calls=True, **options):
             reply = script(messages)

@@ -16,6 +16,8 @@ from statereel.model.run import Run, growth, in_bytes
 from statereel.model.values import Ref, Values
 
 _LARGE_BYTES = 1_000_000
+_LARGE_TOTAL = 20_000_000
+_KEPT_MESSAGES = 20
 _WALKED = 500
 _PATH_STEP = re.compile(r"\.([^.\[]+)|\[(\d+)\]")
 # Types that only need converting to plain data. Any other type is assumed to be a live object, such as a connection.
@@ -182,20 +184,28 @@ class LargeField(Check):
     def conclude(self, run: Run) -> Iterator[Finding]:
         everything = sum(sizes.total for sizes in self.fields.values())
         for name, sizes in self.fields.items():
-            if sizes.total > max(_LARGE_BYTES, everything / 2):
+            if sizes.total > everything / 2 and (sizes.peaks[-1][1] > _LARGE_BYTES or sizes.total > _LARGE_TOTAL):
                 at, highest = sizes.peaks[0][0], sizes.peaks[-1][1]
+                graph = run.graph_at(run.snapshots[at])
+                if graph and (info := graph.find_field(name)) and info.channel == "DeltaChannel":
+                    continue  # only its writes are saved
                 change = next((change for change in run.snapshots[at].changes if change.field == name), None)
                 message = (
                     f"{name} reaches {in_bytes(highest)}. A checkpointer that saves the whole state each step would "
                     f"store {in_bytes(sizes.total)} for it over {self.snapshots:,} snapshots, "
                     f"{sizes.total / everything:.0%} of the total."
                 )
-                if run.table.is_messages(sizes.ref):
-                    old = f"{fixes.read_field(run.graph_at(run.snapshots[at]), name)}[:-20]"
+                if run.table.is_messages(sizes.ref) and run.table.length(sizes.ref) > 2 * _KEPT_MESSAGES:
+                    old = f"{fixes.read_field(graph, name)}[:-{_KEPT_MESSAGES}]"
                     code = fixes.returning(name, f"[RemoveMessage(id=message.id) for message in {old}]")
                     fix = make_fix(
                         "Remove old messages, cutting at the start of a turn. Summarize them first if they matter.",
                         code,
+                    )
+                elif run.table.is_messages(sizes.ref):
+                    fix = make_fix(
+                        "Keep long texts in a store or a file, and put only their keys into the messages.",
+                        'runtime.store.put(("texts",), key, {"value": text})\nreturn f"Saved as {key}."',
                     )
                 else:
                     fix = make_fix(

@@ -38,7 +38,9 @@ class BesideAnEdge(Check):
             if graph is None or node is None or task.misrouted:
                 continue
             plain = [name for name in destinations(route.fixed) if name not in task.goto]
-            if task.goto and (others := plain or [n for n in destinations(route.routed) if n not in task.goto]):
+            # An agent's own way to END is through its after_agent hooks.
+            routed = [n for n in destinations(route.routed) if not (task.goto == [END] and n.endswith(".after_agent"))]
+            if task.goto and (others := plain or [name for name in routed if name not in task.goto]):
                 yield _goto_beside(snapshot, task, others, is_plain=bool(plain))
             elif node.router and plain and destinations(route.routed) != plain:
                 yield _router_beside(snapshot, graph, node, route, plain)

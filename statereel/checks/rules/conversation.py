@@ -1,4 +1,4 @@
-"""Checks for chat messages that are repeated, have the wrong role, or never reach the model."""
+"""Checks for chat messages that are repeated, have the wrong role, are unfinished, or never reach the model."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -20,14 +20,23 @@ from statereel.checks.inspection import (
     role_and_text,
     shape_of,
 )
+from statereel.checks.senders import Sent, known_requests
 from statereel.model.calls import ModelCall
 from statereel.model.json_text import brief
-from statereel.model.messages import Message, messages_in, text_of
+from statereel.model.message_writers import MessageWriters
+from statereel.model.messages import Message, calls_of, messages_in, text_of
 from statereel.model.records import Change, Finding, Severity, Snapshot, Task
 from statereel.model.run import Run
 from statereel.model.values import EMPTY_LIST, Ref, Values
 
 _PROMPT_LENGTH = 4  # how many messages at the start are searched for a repeated system prompt
+_SHORTEST_ADDITION = 12
+_CUT_OFF = ("length", "max_tokens", "max_output_tokens")
+_FIX_FOR_A_REPLY = make_fix(
+    "Check the reply before you use it. If it is cut off or empty, ask again, with a higher token limit.",
+    'if reply.response_metadata.get("finish_reason") == "length" or not (reply.text or reply.tool_calls):\n'
+    "    reply = model.invoke(messages, max_tokens=8192)",
+)
 
 
 @dataclass
@@ -55,7 +64,7 @@ class HistoryResent(Check):
             if change.before not in (None, EMPTY_LIST) and changes_a_chat(table, change) and not change.removed:
                 came = [role_and_text(message) for _, message in new_messages(table, change)] if change.reducer else []
                 earlier = set(map(role_and_text, chat_in(table, change.before))) if len(came) > 1 else set()
-                if sum(line in earlier for line in came) > 1:
+                if sum(line in earlier for line in came) > 1 or any(map(_is_a_reply, earlier.intersection(came))):
                     self.suspects.append(
                         (snapshot.index, Change(change.field, before=change.before, after=change.after))
                     )
@@ -76,7 +85,7 @@ class HistoryResent(Check):
             came = [message for _, message in new_messages(run.table, change) if message["id"] not in self.edited_out]
             if _repeats_turns(chat_in(run.table, change.before), came):
                 name = change.field
-                message = f"The input sent earlier messages again without their ids, so {name} holds them twice."
+                message = f"The input sent earlier messages again without their own ids, so {name} holds them twice."
                 fix = make_fix(
                     "The thread already has the history. Send only the new message.", f'given["{name}"] = [new_message]'
                 )
@@ -90,10 +99,15 @@ def _has_shrunk(table: Values, change: Change) -> bool:
 
 def _repeats_turns(history: list[Message], came: list[Message]) -> bool:
     lines = list(map(role_and_text, history))
-    # It takes an exchange with the model, or two different turns, because a user may well repeat a single message.
+    # It takes a reply of the model, or two different turns, because a user may well repeat a single message.
     earlier = {pair for pair in pairwise(lines) if "ai" in (pair[0][0], pair[1][0])}
     earlier |= {pair for pair in pairwise(line for line in lines if line[0] == "human") if pair[0] != pair[1]}
-    return not earlier.isdisjoint(pairwise(map(role_and_text, came)))
+    is_reply_repeated = any(map(_is_a_reply, set(lines).intersection(map(role_and_text, came))))
+    return is_reply_repeated or not earlier.isdisjoint(pairwise(map(role_and_text, came)))
+
+
+def _is_a_reply(line: tuple[str, str]) -> bool:
+    return line[0] == "ai" and len(line[1]) >= _SHORTEST_ADDITION
 
 
 class MessageRepeated(Check):
@@ -266,3 +280,95 @@ def _sent_alone(run: Run, snapshot: Snapshot, task: Task, call: ModelCall) -> It
                 "Send the history.", f"reply = model.invoke({fixes.read_field(run.graph_at(snapshot), change.field)})"
             )
             yield Finding("history-not-sent", "note", snapshot.index, change.field, task.node, message, fix)
+
+
+@dataclass
+class PromptGrows(Check):
+    """Finds a system prompt to which the same text is added again at each call, as when a shared object is changed."""
+
+    prompts: dict[str, Ref] = field(default_factory=dict)
+    """The first message of each node's latest request."""
+
+    def see(self, run: Run, snapshot: Snapshot, namespace: Namespace) -> Iterator[Finding]:
+        for task in snapshot.tasks:
+            for sent in known_requests(run, snapshot, task)[-1:] if task.calls else ():
+                for ref in sent.items[:1]:
+                    earlier, self.prompts[sent.node] = self.prompts.get(sent.node, ref), ref
+                    if earlier != ref:
+                        yield from _added_again(sent, *(as_message(run.table, item) or {} for item in (earlier, ref)))
+
+
+def _added_again(sent: Sent, old: Message, new: Message) -> Iterator[Finding]:
+    before, now = text_of(old.get("content")), text_of(new.get("content"))
+    added = now.replace(before, "", 1).strip() if before in now else ""
+    if new.get("type") == "system" and len(added) >= _SHORTEST_ADDITION and added in before:
+        middleware = sent.changer("system")
+        message = f"{sent.sender(middleware)} sent a system prompt that gains {brief(added, 50)} again at each call."
+        fix = sent.fix("Build the prompt anew for each call. Do not change the shared text, list or message.", "")
+        finding = Finding("message-repeated", "warning", sent.snapshot.index, None, sent.task.node, message, fix)
+        yield sent.blamed(finding, middleware)
+
+
+class ReplyUnfinished(Check):
+    """Finds a run that ends on a reply which is empty or cut off, and a tool call that was cut off."""
+
+    def see_write(self, written: FieldWrite) -> Iterator[Finding]:
+        for call in written.task.calls[-1:] if written.task and written.change.messages else ():
+            reply = as_message(written.run.table, call.reply)
+            if (
+                reply
+                and reply.get("tool_calls")
+                and _finish_reason(reply) in _CUT_OFF
+                and reply["id"] in written.change.added
+            ):
+                message = (
+                    f"{written.who} kept a call of {reply['tool_calls'][-1]['name']} from a reply that reached its "
+                    "token limit, so the call's arguments may be incomplete."
+                )
+                yield written.finding("reply-unfinished", "warning", message, _FIX_FOR_A_REPLY)
+
+    def conclude(self, run: Run) -> Iterator[Finding]:
+        table, last = run.table, run.snapshots[-1]
+        reply = (
+            as_message(table, table.last(last.state["messages"]))
+            if is_chat(table, last.state.get("messages"))
+            else None
+        )
+        if last.next or last.path or not reply or reply["type"] != "ai" or calls_of(reply):
+            return
+        reason, has_text = _finish_reason(reply), bool(text_of(reply["content"]).strip())
+        blocks = (
+            [block for block in reply["content"] if isinstance(block, dict)]
+            if isinstance(reply["content"], list)
+            else []
+        )
+        if any(block.get("type") not in ("text", "thinking", "reasoning") for block in blocks) or (
+            has_text and reason not in _CUT_OFF
+        ):
+            return
+        [writer] = MessageWriters(run).of([table.last(last.state["messages"])], last.index)
+        if writer and writer.node and (reason or any(task.calls for task in run.snapshots[writer.at].tasks)):
+            message = (
+                f"The run ended on a reply from {node_path(run.snapshots[writer.at], writer.node)} that is "
+                f"{'cut off' if has_text else 'empty'}{f', with the finish reason {reason}' if reason else ''}."
+            )
+            yield Finding(
+                "reply-unfinished",
+                "warning",
+                writer.at,
+                "messages",
+                writer.node,
+                message,
+                _FIX_FOR_A_REPLY,
+                reply["id"],
+            )
+
+
+def _finish_reason(reply: Message) -> str:
+    about = reply.get("response_metadata") or {}
+    reasons = (
+        about.get("finish_reason"),
+        about.get("stop_reason"),
+        (about.get("incomplete_details") or {}).get("reason"),
+    )
+    return str(next(filter(None, reasons), "")).lower()

@@ -11,6 +11,7 @@ from statereel.model.records import Finding, Severity, Task, UnfinishedStep
 from statereel.model.run import Run
 
 _LIKE_AN_ID = re.compile(r"[0-9a-f]{32}")
+_UPDATE_AND_RESUME = "graph.invoke(Command(resume=answer, update=update), config)"
 _BY_ID = make_fix(
     "Key each answer by its interrupt's id.",
     "waiting = graph.get_state(config).interrupts\n"
@@ -76,6 +77,7 @@ class ResumeIgnored(Check):
                     )
                     yield _resume_finding(unfinished, "warning", message, fix)
         yield from _old_answer_reused(run)
+        yield from _nothing_was_asked(run)
         answers = {item.first - 1: item.input for item in run.invocations if item.kind == "resume"}
         for asked, after in pairwise(run.unfinished_steps):
             if asked.interrupts and asked.last == after.last and asked.last in answers:
@@ -112,6 +114,28 @@ def _old_answer_reused(run: Run) -> Iterator[Finding]:
                 message,
                 make_fix("Answer the interrupt.", "graph.invoke(Command(resume=answer), config)"),
             )
+
+
+def _nothing_was_asked(run: Run) -> Iterator[Finding]:
+    """Finds where a traced program sent an answer to a thread that was not waiting for one."""
+    for item in run.invocations:
+        last = run.outline[item.first - 1] if item.kind == "resume" and item.watched and item.first else None
+        if last and _ends_the_pause(run, item.first):
+            message = "update_state ended the pause, so Command(resume=...) found no interrupt, and its answer is lost."
+            fix = make_fix("Leave a paused thread alone, or pass the update with the answer.", _UPDATE_AND_RESUME)
+            yield Finding("resume-ignored", "warning", item.first, None, None, message, fix)
+        elif last and not last.next and last.task is None and run.unfinished_step_at(item.first - 1) is None:
+            message = "The thread had finished, so no interrupt was waiting, and Command(resume=...) did nothing."
+            advice = "Resume only if the thread is waiting. Otherwise send a new input."
+            code = 'given = Command(resume=answer) if graph.get_state(config).interrupts else {"messages": [answer]}'
+            yield Finding("resume-ignored", "warning", item.first - 1, None, None, message, make_fix(advice, code))
+
+
+def _ends_the_pause(run: Run, at: int) -> bool:
+    """Returns whether this snapshot is an edit that passed over the nodes which were waiting for an answer."""
+    pause, after = run.unfinished_step_at(at - 1), run.outline[at : at + 1]
+    is_an_edit = bool(after) and after[0].source == "edit"
+    return bool(pause and pause.interrupts and is_an_edit) and set(run.outline[at - 1].next).isdisjoint(after[0].next)
 
 
 def _had_no_effect(asked: UnfinishedStep, after: UnfinishedStep, answer: object) -> Iterator[Finding]:

@@ -104,7 +104,7 @@ class LeftInSubgraph(Check):
                     yield _left_at_handoff(snapshot, graph, name, at, node)
                 continue
             stays = caller.is_graph and (info.in_output or info.code) and not (outer and info.in_output)
-            if stays and (outer or _is_unread(graph, info, is_last=at == snapshot.index)):
+            if stays and (outer or (info.in_output and _is_unread(graph, info))):
                 yield _not_returned_to_parent(run, snapshot, graph, parent, info, at, node)
 
     def end_namespace(self, namespace: Namespace) -> Iterable[Finding]:
@@ -112,9 +112,9 @@ class LeftInSubgraph(Check):
         return ()
 
 
-def _is_unread(graph: GraphInfo, info: FieldInfo, is_last: bool) -> bool:
+def _is_unread(graph: GraphInfo, info: FieldInfo) -> bool:
     routers = [node.router for node in graph.nodes if node.router and not node.is_library]
-    readers = routers if is_last else [*routers, *(node.reads for node in graph.nodes)]
+    readers = [*routers, *(node.reads for node in graph.nodes)]
     return all(reads.complete and info.name not in reads.fields for reads in readers)
 
 

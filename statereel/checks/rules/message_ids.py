@@ -65,7 +65,8 @@ def _replacements(written: FieldWrite, change: Change) -> Iterator[Finding]:
         for refs in table.delta(change.before or EMPTY_LIST, change.after or EMPTY_LIST)
     )
     for id in change.replaced:
-        if severity := _by_accident(written, gone[id], came[id]):
+        was_moved = any(role_and_text(gone[id]) == role_and_text(message) for message in came.values())
+        if not was_moved and (severity := _by_accident(written, gone[id], came[id])):
             message = (
                 f"{written.who} wrote a new {came[id]['type']} message with the id {id!r}, so it replaced the earlier "
                 f"{gone[id]['type']} message of that id and was not appended."

@@ -390,7 +390,9 @@ def _lost(written: FieldWrite) -> str | None:
     assert before is not None
     if written.write.node is None:
         is_reset = written.snapshot.source == "input" and is_empty(after) and after != "=null"
-        return f"the thread held {excerpt(table, before, 50)}" if is_reset else None
+        # Resetting a value at each turn is the cure for left-from-last-turn, unless a node builds on it.
+        is_built_on = any("kept" in node.origins(written.field.name) for node in written.graph.nodes)
+        return f"the thread held {excerpt(table, before, 50)}" if is_reset and is_built_on else None
     if after is None or "kept" in written.origins or (written.node and written.node.is_library):
         return None
     if written.field.unused_reducer:

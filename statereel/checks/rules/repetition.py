@@ -1,6 +1,7 @@
-"""Checks for work that is repeated: the same tool call, a loop that never ends, and a node that starts again."""
+"""Checks for work that is repeated: the same tool call, and a loop that never ends."""
 
 import json
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
@@ -9,17 +10,17 @@ from statereel.checks.check import Check, Namespace, at_line
 from statereel.checks.fixes import make_fix
 from statereel.checks.inspection import (
     MessageFollower,
+    as_message,
     changes_a_chat,
     field_path,
     is_subgraph_input,
     join_names,
     new_messages,
-    node_info,
 )
 from statereel.model.graph import GraphInfo
 from statereel.model.json_text import brief
 from statereel.model.messages import Message, calls_of
-from statereel.model.records import Change, Finding, Severity, Snapshot, Task
+from statereel.model.records import Change, Finding, Snapshot
 from statereel.model.run import Run
 from statereel.model.values import Ref, address, excerpt
 
@@ -32,15 +33,6 @@ _FIX_FOR_REPEATS = make_fix(
     "Tell the model in the tool's result what to do next, and limit the number of calls.",
     "graph = create_agent(model, tools, middleware=[ToolCallLimitMiddleware(run_limit=2)])",
 )
-
-_RETRIED = (
-    "a retry",
-    make_fix(
-        "Retry only the call that fails, inside the node; or give the side effect an idempotency key from the state.",
-        "reply = RunnableLambda(fetch).with_retry().invoke(request)",
-    ),
-)
-_RESUMED = "continuing after a pause or a failure"
 
 
 @dataclass
@@ -186,12 +178,33 @@ def _endless(run: Run, last: int, is_graphs_limit: bool) -> Finding | None:
     if not is_graphs_limit:
         return None
     has_no_choice = not routed and not any(task.goto for snapshot in steps for task in snapshot.tasks)
-    message += "The loop has no exit." if has_no_choice else "The loop's exit was never chosen."
-    severity: Severity = "warning" if has_no_choice else "note"
-    source = routed[0].name if routed else looping[-1]
-    return Finding(
-        "endless-loop", severity, steps[0].index, None, source, message, _fix_for_loop(graph, source, looping)
-    )
+    source = routed[0] if routed else graph.find_node(looping[-1])
+    read = source.router.fields if source and source.router and not has_no_choice else []
+    if has_no_choice:
+        message += "The loop has no exit."
+    elif call := _keeps_coming_back(run, steps):
+        message += f"The model kept calling {call}."
+    else:
+        message += "The loop's exit was never chosen" + (
+            f" by the router that reads {join_names(read)}." if read else "."
+        )
+    name = source.name if source else looping[-1]
+    fix = _FIX_FOR_REPEATS if source and source.is_library else _fix_for_loop(graph, name, looping)
+    finding = Finding("endless-loop", "warning", steps[0].index, None, name, message, fix)
+    return at_line(finding, source.router_code if source else None)
+
+
+def _keeps_coming_back(run: Run, steps: list[Snapshot]) -> str | None:
+    """Describes the tool that was called most in these steps, and what it last gave."""
+    tools = [tool for snapshot in steps for task in snapshot.tasks for tool in task.tools]
+    [(name, count)] = Counter(tool.name for tool in tools).most_common(1) or [("", 0)]
+    if count < _TIMES:
+        return None
+    last = [tool for tool in tools if tool.name == name][-1]
+    result = as_message(run.table, last.result) or {
+        "content": last.error.message if last.error else run.view(last.result)
+    }
+    return f"{name}, last with {brief(run.view(last.args), 60)}, which gave {brief(result['content'], 80)}"
 
 
 def _unchanged_since(run: Run, snapshot: Snapshot, fields: list[str]) -> int:
@@ -210,27 +223,4 @@ def _fix_for_loop(graph: GraphInfo, source: str, looping: list[str]) -> str:
     return make_fix(
         f"Give the loop an exit, in place of the edge that leaves {source}.",
         f'builder.add_conditional_edges("{source}", lambda state: END if is_done(state) else "{following}")',
-    )
-
-
-class NodeRanAgain(Check):
-    """Finds a node that ran more than once for one step, and so may have repeated its side effects."""
-
-    def see_task(self, run: Run, at: int, task: Task) -> Iterator[Finding]:
-        times = task.ran_before + len(task.attempts)
-        if times < 2 or not task.attempts or task.reused:
-            return
-        info = node_info(run, run.snapshots[at], task.node)
-        if info and (info.is_graph or (info.is_library and not info.tools)):
-            return  # a subgraph resumes where it stopped, and a library's middleware expects to restart
-        why, fix = _RETRIED if len(task.attempts) > 1 else (_RESUMED, _pausing_before(task.node))
-        message = f"{task.node} ran {times} times: {why} restarts it from its first line, repeating any side effects."
-        yield Finding("node-ran-again", "note", at, None, task.node, message, fix)
-
-
-def _pausing_before(node: str) -> str:
-    return make_fix(
-        "Put side effects after interrupt(), or in a @task, whose result is reused. Or pause between nodes, so that "
-        "no node restarts.",
-        f'graph = builder.compile(checkpointer=checkpointer, interrupt_before=["{node}"])',
     )

@@ -23,7 +23,7 @@ from statereel.checks.inspection import (
     shape_of,
 )
 from statereel.checks.rules.control_flow import fix_to_wait_for, reached_from
-from statereel.compat.names import is_unmapped_choice
+from statereel.compat.names import is_middleware_node, is_unmapped_choice
 from statereel.errors import nearest
 from statereel.model.graph import GraphInfo, NodeInfo, Reads
 from statereel.model.records import Failure, Finding, Severity, Snapshot, Task
@@ -208,7 +208,8 @@ class LeftFromLastTurn(Check):
             return
         nodes = [node for name in dict.fromkeys(snapshot.nodes) if (node := graph.find_node(name))] if self.left else []
         for node in nodes:
-            if not node.is_library and not node.is_graph:
+            # A middleware's fields are how it carries values from turn to turn.
+            if not node.is_library and not node.is_graph and not is_middleware_node(node.name):
                 yield from self._read_by(run, snapshot, graph, node, node.reads)
         self._note_writes(run, snapshot, graph)
         for node in nodes:

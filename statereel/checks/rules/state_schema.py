@@ -397,7 +397,9 @@ class DefaultIgnored(Check):
         for info in graph.fields if graph else ():
             change = change_to(snapshot, info.name)
             is_given = (change and change.writes) or not is_empty(snapshot.state.get(info.name))
-            if graph and info.unused_default and not is_given:
+            # Code that reads a missing field falls back on an empty value, or fails and has a finding of its own.
+            is_harmless = not info.reducer and info.unused_default in ("0", "0.0", "''", "[]", "{}", "False", "None")
+            if graph and info.unused_default and not is_given and not is_harmless:
                 yield _default_ignored(run, snapshot, graph, info)
 
 
@@ -407,7 +409,6 @@ def _default_ignored(run: Run, snapshot: Snapshot, graph: GraphInfo, info: Field
     why = "a TypedDict has no defaults" if graph.style == "keys" else "a field with a reducer starts empty"
     message = f"{name} {start}, not from its default of {info.unused_default}: {why}."
     fix = make_fix("Give the starting value in a thread's first input.", f'given["{name}"] = {info.unused_default}')
-    # Without a reducer, a read either has a fallback or fails, and then has a finding of its own.
     severity: Severity = "warning" if info.reducer else "note"
     return Finding("default-ignored", severity, snapshot.index, name, None, message, fix)
 

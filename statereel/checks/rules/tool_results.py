@@ -11,6 +11,7 @@ from statereel.checks.inspection import (
     as_message,
     change_to,
     changes_a_chat,
+    chat_in,
     field_path,
     is_opened,
     is_subgraph_input,
@@ -19,6 +20,7 @@ from statereel.checks.inspection import (
     node_path,
     unfinished_tasks,
 )
+from statereel.checks.senders import Sent, known_requests
 from statereel.model.continuation import MESSAGE_FILE_CHECKPOINT
 from statereel.model.graph import GraphInfo, NodeInfo
 from statereel.model.messages import Fault, Message, Pairing, calls_of
@@ -49,24 +51,12 @@ def _is_signal(run: Run, snapshot: Snapshot, fault: Fault, pairing: Pairing) -> 
     )
 
 
-def _pair_finding(
-    run: Run, snapshot: Snapshot, fault: Fault, name: str | None, node: str | None, is_note: bool = False
-) -> Finding:
+def _pair_finding(run: Run, snapshot: Snapshot, fault: Fault, name: str | None, node: str | None) -> Finding:
     """Returns the finding for one fault. `name` is the field, or None if only the model's input is broken."""
     message = f"{fault} OpenAI and Anthropic reject such a history."
-    if is_note:
-        message = (
-            f"{fault} The run ended on that call, perhaps on purpose. A later turn would send the model a "
-            "broken history."
-        )
-    elif name is None:
-        message = (
-            f"{fault} The state is fine, but {node} cut the history that it sent to the model. OpenAI and "
-            "Anthropic reject that."
-        )
     return Finding(
         code=_CODES.get(fault.kind, "tool-result-order"),
-        severity="note" if is_note else "error",
+        severity="error",
         at=snapshot.index,
         field=name,
         node=node,
@@ -75,6 +65,34 @@ def _pair_finding(
         message_id=fault.message_id,
         subject=fault.tool,
     )
+
+
+def _sent_finding(sent: Sent, fault: Fault) -> Finding:
+    """Returns the finding for a fault that a request has, in case the state does not."""
+
+    def has_it(items: list[Ref]) -> bool:
+        history = _History()
+        history.read(sent.run.table, items)
+        return any((item.kind, item.call_id) == (fault.kind, fault.call_id) for item in history.pairing.faults())
+
+    finding, middleware = (
+        _pair_finding(sent.run, sent.snapshot, fault, None, sent.task.node),
+        sent.changer("messages", has_it),
+    )
+    finding.message = (
+        f"{fault} {sent.sender(middleware)} broke the pair on its way to the model: the state is fine. OpenAI and "
+        "Anthropic reject such a request."
+    )
+    return sent.blamed(finding, middleware)
+
+
+def _skipped_calls(finding: Finding, tools: list[str]) -> Finding:
+    """Returns the finding for a call that a node left out, while it ran others of the same reply."""
+    fault = finding.message.partition(". ")[0]
+    message = f"{fault}, though other calls of the same reply have theirs. OpenAI and Anthropic reject such a history."
+    listed = f"[{', '.join(dict.fromkeys(tools))}]" if all(name.isidentifier() for name in tools) else "tools"
+    fix = make_fix("Run every call. Give the ToolNode all of your tools.", f"return ToolNode({listed}).invoke(state)")
+    return replace(finding, message=message, fix=fix)
 
 
 def _fix(run: Run, snapshot: Snapshot, fault: Fault, field: str | None) -> str:
@@ -216,16 +234,28 @@ def _key(kind: str, call_id: str) -> str:
 
 def _finding(
     run: Run, snapshot: Snapshot, name: str, history: _History, fault: Fault, earlier: Finding | None
-) -> Finding:
-    """Returns the finding for a fault. A note about a final call becomes an error once the history continues."""
-    if earlier and earlier.severity != "note":
+) -> Finding | None:
+    """Returns the finding for a fault. A final call that only says "done" is one once the history continues."""
+    if earlier:
         return earlier
     is_last_word = history.pairing.is_newest(fault) and fault.call_id not in history.once_answered
-    is_note = is_last_word and _is_signal(run, snapshot, fault, history.pairing)
-    if earlier and is_note:
-        return earlier
+    if is_last_word and _is_signal(run, snapshot, fault, history.pairing):
+        return None
     node = message_writer(run, change_to(snapshot, name), fault.message_id)
-    return _pair_finding(run, snapshot, fault, name, node or next(iter(snapshot.nodes), None), is_note)
+    return _pair_finding(run, snapshot, fault, name, node or next(iter(snapshot.nodes), None))
+
+
+def _answered_beside(run: Run, snapshot: Snapshot, name: str, history: _History, fault: Fault) -> list[str]:
+    """If other calls of the same reply have their results, returns the tools of all its calls."""
+    if fault.kind != "unanswered" or fault.is_malformed or fault.call_id in history.once_answered:
+        return []
+    replies = (calls_of(message) for message in chat_in(run.table, snapshot.state.get(name))[fault.position :])
+    calls = next(replies, [])
+    return (
+        [str(call["name"]) for call in calls]
+        if any(call.get("id") in history.pairing.answered for call in calls)
+        else []
+    )
 
 
 @dataclass
@@ -247,10 +277,14 @@ class _NamespacePairs:
             for fault in _faults(run, snapshot, name, history):
                 key = _key(fault.kind, fault.call_id)
                 finding = _finding(run, snapshot, name, history, fault, earlier.get(key))
+                if finding is None:
+                    continue
                 if fault.kind == "late" and (cause := earlier.get(_key("unanswered", fault.call_id))):
                     finding = replace(finding, at=cause.at, node=cause.node)  # where the other message came between
                 elif key not in earlier and key in self.passed_over:
                     finding.at, finding.node = self.passed_over[key]
+                if key not in earlier and (siblings := _answered_beside(run, snapshot, name, history, fault)):
+                    finding = _skipped_calls(finding, siblings)
                 self.open[key] = finding
         for key, finding in self.open.items():
             began = self.began.get(key)
@@ -272,14 +306,19 @@ class _Sent:
     histories: dict[str, _History] = field(default_factory=dict)
     broken: dict[str, Finding] = field(default_factory=dict)
 
-    def see(self, run: Run, at: int, task: Task) -> None:
-        for call in task.calls:
+    def see(self, run: Run, snapshot: Snapshot, task: Task) -> list[Sent]:
+        """Returns those of the task's requests that have no fault."""
+        whole = []
+        for sent in known_requests(run, snapshot, task):
             history = self.histories.setdefault(task.node, _History())
-            history.move_to(run.table, call.messages)
+            history.move_to(run.table, sent.call.messages)
             history.once_answered.clear()  # of no use here, and it would only grow
-            for fault in history.pairing.faults():
+            faults = history.pairing.faults()
+            whole += [] if faults else [sent]
+            for fault in faults:
                 if (key := _key(fault.kind, fault.call_id)) not in self.broken:
-                    self.broken[key] = _pair_finding(run, run.snapshots[at], fault, None, task.node)
+                    self.broken[key] = _sent_finding(sent, fault)
+        return whole
 
 
 @dataclass
@@ -296,13 +335,17 @@ class BrokenPairs(Check):
     """For each fault, the newest namespace that had an edit, and whether its last edit removed the fault."""
     handed_off: dict[str, tuple[int, str]] = field(default_factory=dict)
     """Calls that a handoff left unanswered, and results that it passed without their call: the snapshot and node."""
+    mended_when_sent: set[str] = field(default_factory=set)
+    """The faults of the state that a later request did not have, as when a middleware patches them."""
     # These two are collected from the namespaces that have ended.
     began: dict[str, Finding] = field(default_factory=dict)
     lasting: set[str] = field(default_factory=set)
 
     def see(self, run: Run, snapshot: Snapshot, namespace: Namespace) -> Iterable[Finding]:
         for task in snapshot.tasks:
-            self.sent.see(run, snapshot.index, task)
+            whole = self.sent.see(run, snapshot, task) if task.calls else []
+            if whole and (pairs := self.namespaces.get(namespace.first)) and pairs.open:
+                self.mended_when_sent |= _mended_in(run, pairs, whole)
         changes = {
             change.field: change for change in snapshot.changes if change.after and changes_a_chat(run.table, change)
         }
@@ -358,12 +401,21 @@ class BrokenPairs(Check):
             lasting |= pairs.lasting(first)
         sent, unfinished = dict(self.sent.broken), _Sent()
         for at, task in unfinished_tasks(run):
-            unfinished.see(run, at, task)
+            unfinished.see(run, run.snapshots[at], task)
         _keep_earliest(sent, unfinished.broken)
         repaired = {key for key, (_, is_repaired) in self.repaired.items() if is_repaired}
-        for key in sorted((lasting | sent.keys()) - repaired):
+        for key in sorted((lasting - self.mended_when_sent | sent.keys()) - repaired):
             finding = began[key] if key in began else sent[key]
             yield _moved_to_handoff(run, finding, *self.handed_off[key]) if key in self.handed_off else finding
+
+
+def _mended_in(run: Run, pairs: _NamespacePairs, whole: list[Sent]) -> set[str]:
+    """Returns the open faults, if one of these faultless requests is the conversation that has them."""
+    newest = {run.table.last(history.ref) for history in pairs.histories.values() if history.ref}
+    is_sent = any(
+        sent.is_an_agents or (len(sent.items) > 2 and not newest.isdisjoint(sent.items[-3:])) for sent in whole
+    )
+    return set(pairs.open) if is_sent else set()
 
 
 def _keep_earliest(kept: dict[str, Finding], others: dict[str, Finding]) -> None:

@@ -3,15 +3,29 @@
 import re
 from collections.abc import Iterator
 
-from statereel.checks.check import Check
+from statereel.checks.check import Check, Namespace, at_line
 from statereel.checks.fixes import make_fix
-from statereel.checks.inspection import before_step, entries_of, is_chat, join_names, node_path
+from statereel.checks.inspection import (
+    before_step,
+    entries_of,
+    is_chat,
+    join_names,
+    message_writer,
+    new_messages,
+    node_info,
+    node_path,
+)
 from statereel.model.calls import ToolRun
 from statereel.model.graph import GraphInfo, NodeInfo
+from statereel.model.messages import text_of
+from statereel.model.model_calls import model_calls_in
 from statereel.model.records import Failure, Finding, Snapshot, Task
+from statereel.model.request_parts import RequestData, is_system, tool_name
 from statereel.model.run import Run
 
 _NOT_GIVEN = re.compile(r"\b(state|runtime|store|tool_call_id)(?:\n  Field required|'$)")
+_NOT_A_TOOL = re.compile(r"Error: (\S+) is not a valid tool")
+_LOOKED_BACK = 12
 
 
 class StateNotInjected(Check):
@@ -92,3 +106,38 @@ def _refusal(
             f'update["{chat or "messages"}"] = [ToolMessage(text, tool_call_id=tool_call_id)]',
         )
         yield Finding("update-refused", "error", at, chat, node.name, message, fix, subject=tool.name if tool else "")
+
+
+class ToolNotThere(Check):
+    """Finds a call that a ToolNode could not run, although the model had been offered that tool or told to use it."""
+
+    def see(self, run: Run, snapshot: Snapshot, namespace: Namespace) -> Iterator[Finding]:
+        for change in snapshot.changes:
+            if (
+                not change.messages
+                or snapshot.source != "step"
+                or len(change.added) <= sum(len(task.all_calls) for task in snapshot.tasks)
+            ):
+                continue
+            for _, message in new_messages(run.table, change):
+                if message.get("status") == "error" and (missing := _NOT_A_TOOL.match(str(message["content"]))):
+                    yield from _not_there(run, snapshot, missing[1], message_writer(run, change, message["id"]))
+
+
+def _not_there(run: Run, snapshot: Snapshot, name: str, node: str | None) -> Iterator[Finding]:
+    calls = model_calls_in(run, range(snapshot.index - 1, max(-1, snapshot.index - _LOOKED_BACK), -1))
+    asking = next((found for found in calls if found.snapshot.task == snapshot.task), None)
+    if asking is None:
+        return
+    request, asker = RequestData.of(run.table, asking.call), node_info(run, asking.snapshot, asking.node)
+    if name in map(tool_name, request.tools):
+        how = "was offered"
+    elif any(name in text_of(message["content"]) for message in request.messages if is_system(message)):
+        how = "was told by its system prompt to use"
+    else:
+        return  # the model made it up
+    message = f"The model {how} {name} and called it, but {node_path(snapshot, node or 'tools')} has no such tool."
+    code = f"tools = [*tools, {name}]" if name.isidentifier() else ""
+    fix = make_fix(f"Give {name} to the ToolNode as well as to the model, or take it from both.", code).rstrip()
+    finding = Finding("tool-missing", "warning", snapshot.index, None, node, message, fix, subject=name)
+    yield at_line(finding, asker.code if asker else None)

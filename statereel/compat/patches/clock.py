@@ -84,7 +84,7 @@ def patch_clocks() -> None:
         # A test's frozen clock may have put a subclass in the module, so the class is found by what defines it.
         real = next(kind for kind in reversed(owner.__mro__) if name in vars(kind))
         _in_place.append((real, name, vars(real)[name], _now(name, vars(real)[name])))
-    generator = random.random.__self__  # type: ignore[attr-defined]
+    generator = vars(random)["_inst"]
     for holder in (random, generator):  # the other functions of the module call these two on its generator
         _hook(holder, "random", _random)
         _hook(holder, "getrandbits", _random)

@@ -167,6 +167,11 @@ WHILE_RECORDING = [
         also="`write` on the objects in `sys.stdout` and `sys.stderr`, only while a task runs.",
     ),
     Patch(
+        "compat.middleware",
+        "Notes which middleware changed a model request. A chat model's `generate` and `agenerate` pass that on.",
+        {"langchain.agents.middleware.types:ModelRequest": "override"},
+    ),
+    Patch(
         "compat.tool_use",
         "Notes whether a tool reads the state or the context that it is given.",
         {"langgraph.prebuilt:ToolRuntime": "__getattribute__"},

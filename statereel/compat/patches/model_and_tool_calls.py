@@ -19,6 +19,7 @@ from langchain_core.runnables.config import ensure_config, merge_configs, var_ch
 from langchain_core.tools import BaseTool
 
 from statereel.compat.interceptor import Interceptor, Missed, Reply, interceptor_in
+from statereel.compat.middleware import noting_overrides
 from statereel.compat.patches.model_requests import changing, with_whole_history
 from statereel.compat.task_context import changed_context, current_context, interceptor_of
 from statereel.compat.tool_use import ToolUse
@@ -48,6 +49,8 @@ def patch_models_and_tools() -> None:
     hooks: list[tuple[type, str, Callable[..., Any]]] = [
         (BaseTool, "run", _intercepted_tool),
         (BaseTool, "arun", _intercepted_tool),
+        (BaseChatModel, "generate", noting_overrides),
+        (BaseChatModel, "agenerate", noting_overrides),
         (BaseChatModel, "_generate_with_cache", _generate),
         (BaseChatModel, "_agenerate_with_cache", _agenerate),
         (BaseChatModel, "stream", _stream),
