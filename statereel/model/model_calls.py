@@ -94,7 +94,7 @@ def implied_history(run: Run, snapshot: Snapshot) -> Ref | None:
     invocation = run.invocations[snapshot.invocation]
     if invocation.kind != "open" or invocation.keeps_calls:
         return None
-    table = run.table
+    table = snapshot.table  # the preview of an edit has its own
     lists = {name: ref for name, ref in snapshot.state.items() if table.is_messages(ref) and table.length(ref)}
     ref = lists.get("messages") or next(iter(lists.values()), None)
     is_only_a_reply = ref and table.length(ref) == 1 and table.parsed(table.items(ref)[0]).get("type") == "ai"
