@@ -51,6 +51,8 @@ class ProviderObjection:
     advice: str = ""
     cure: str = ""
     """An expression that gives `messages` without the problem, or `tools` if `position` is None."""
+    dropped_by: Provider | None = None
+    """The provider whose adapter silently leaves the message out."""
 
 
 def provider_of(call: ModelCall) -> Provider | None:
@@ -137,21 +139,22 @@ def _late_system_messages(messages: list[Message]) -> Iterator[ProviderObjection
     late = [at for at, (before, this) in pairs if this and not before]
     if not late:
         return
+    dropped_by: Provider | None = None if is_system(messages[0]) else "Gemini"
     if len(late) > 1 or is_system(messages[0]):
         problem = "A second system message stands in mid-history."
         verdict = (
             "LangChain's Anthropic adapter raises an error, unless the model takes one in that place. Its Gemini "
-            "adapter merges it into the system prompt."
+            f"adapter {'drops it' if dropped_by else 'merges it into the system prompt'}."
         )
     else:
         problem = "A system message stands in mid-history."
         verdict = (
-            "LangChain's Gemini adapter moves it to the front. So does its Anthropic adapter, unless the model "
+            "LangChain's Gemini adapter drops it. Its Anthropic adapter moves it to the front, unless the model "
             "takes one in that place."
         )
     advice = "Write it as a human message, or convert it when it is sent."
     cure = '[HumanMessage(m.content) if m.type == "system" and at else m for at, m in enumerate(messages)]'
-    yield ProviderObjection(problem, verdict, (), r"system", late[0], advice, cure)
+    yield ProviderObjection(problem, verdict, (), r"system", late[0], advice, cure, dropped_by)
 
 
 def _opening(messages: list[Message]) -> Iterator[ProviderObjection]:

@@ -39,10 +39,11 @@ def roles(turns):
     return [turn["role"] for turn in turns]
 
 
-def test_a_lone_system_message_in_mid_history_is_moved_to_the_front(sent):
+def test_a_lone_system_message_in_mid_history_is_moved_to_the_front_or_dropped(sent):
     history = [ASK, LATE, REPLY, MORE]
     assert "moves it to the front" in verdict(history) and "reject" not in verdict(history)
     assert roles(sent("anthropic", history)) == ["user", "assistant", "user"]
+    assert "Gemini adapter drops it" in verdict(history)
     assert roles(sent("gemini", history)) == ["user", "model", "user"]
     assert "system" in roles(sent("anthropic", history, TAKES_ONE_IN_PLACE))
 

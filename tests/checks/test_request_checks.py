@@ -176,6 +176,13 @@ def test_a_request_is_judged_by_its_own_provider(history, objecting):
             assert codes(run) == ["request-refused"] * (name in objecting), name
 
 
+def test_a_system_message_that_the_adapter_drops():
+    history = [HumanMessage("hi"), SystemMessage("Never guess."), HumanMessage("Well?")]
+    with Providers(Reply("ok")) as server:
+        run = statereel.run(chain(MessagesState, ask=calling(CLIENTS["gemini"](server))), {"messages": history})
+        assert "Never guess" not in str(server.requests[-1].body) and codes(run) == ["prompt-not-sent"]
+
+
 def test_a_real_clients_refusal_is_counted_as_its_adapter_counts_messages():
     history = [
         SystemMessage("Help."),

@@ -62,7 +62,8 @@ def _objection_to(sent: Sent, request: RequestData) -> ProviderObjection | None:
     found, error = request_objections(request, sent.call.model), sent.call.error
     named = [item for item in found if error and re.search(item.error_words, error.message, re.IGNORECASE)]
     known = [item for item in found if provider_of(sent.call) in item.rejected_by]
-    return next(iter([item for item in named if item in known] or named or known), None)
+    dropped = [item for item in found if not error and item.dropped_by == provider_of(sent.call)]
+    return next(iter([item for item in named if item in known] or named or known or dropped), None)
 
 
 @dataclass
@@ -131,7 +132,8 @@ def _breaks_a_rule(sent: Sent, request: RequestData, objection: ProviderObjectio
     part = "tools" if objection.position is None else "messages"
     fix = sent.fix(objection.advice, objection.cure, part)
     severity: Severity = "error" if error else "warning"
-    finding = Finding("request-refused", severity, sent.snapshot.index, None, sent.task.node, message, fix)
+    code = "request-refused" if error or objection.rejected_by else "prompt-not-sent"
+    finding = Finding(code, severity, sent.snapshot.index, None, sent.task.node, message, fix)
     finding.subject = objection.verdict
 
     def has_it(items: list[Ref]) -> bool:
