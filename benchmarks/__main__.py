@@ -9,6 +9,7 @@ from pathlib import Path
 
 from benchmarks import (
     checking,
+    nesting,
     opening,
     playing,
     recording,
@@ -23,6 +24,8 @@ from benchmarks import (
 
 PARTS = {
     "recording": recording.measure,
+    "long": recording.measure_long,
+    "nesting": nesting.measure,
     "growth": recording.measure_growth,
     "replaying": replaying.measure,
     "sending": sending.measure,

@@ -62,12 +62,12 @@ def _warm_run(way: Way, shape: str, size: int, folder: Path, export: bool) -> Co
     return _run(way, shape, size, folder / "timed", export)
 
 
-def costs_of(shape: str, trials: list[Trial], within: Path) -> dict[Trial, Cost]:
-    """The trials take turns, and each figure is the median of its five."""
+def costs_of(shape: str, trials: list[Trial], within: Path, repeats: int = REPEATS) -> dict[Trial, Cost]:
+    """The trials take turns, and each figure is the median of its repeats."""
     processes = get_context("forkserver")
     processes.set_forkserver_preload([__name__, "langchain.agents", "numpy"])
     taken: dict[Trial, list[Cost]] = {trial: [] for trial in trials}
-    for repeat in range(REPEATS):
+    for repeat in range(repeats):
         for trial, costs in taken.items():
             with tempfile.TemporaryDirectory(dir=within) as folder, ProcessPoolExecutor(1, processes) as fresh:
                 costs.append(fresh.submit(_warm_run, trial[0], shape, trial[1], Path(folder), not repeat).result())

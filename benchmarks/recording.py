@@ -50,8 +50,17 @@ def measure(folder: Path) -> Table:
     return [
         ["Shape, size", "bare", "SqliteSaver", "statereel", "÷ SqliteSaver", "÷ bare", "on disk"],
         *(_row(name, size, folder) for name, size in SHAPES.items()),
-        *(_row(name, size, folder, with_saver=False) for name, size in (*AWKWARD, *LONG)),
+        *(_row(name, size, folder, with_saver=False) for name, size in AWKWARD),
     ]
+
+
+def _long(name: str, size: int, folder: Path) -> list[str]:
+    bare, ours = costs_of(name, [("bare", size), ("statereel", size)], folder, repeats=3).values()
+    return [f"`{name}` {size:,}", _time(bare), _time(ours), f"{ours.seconds / bare.seconds:.1f}", megabytes(ours.disk)]
+
+
+def measure_long(folder: Path) -> Table:
+    return [["A long run", "bare", "statereel", "÷ bare", "on disk"], *(_long(*row, folder) for row in LONG)]
 
 
 def _growth(name: str, small: int, folder: Path) -> list[str]:

@@ -21,6 +21,10 @@ class Gone(Refused):
     """A run was deleted while it was being read."""
 
 
+class TooDeep(Refused):
+    """Subgraphs are nested deeper than the limit."""
+
+
 class NotAllowed(Refused):
     """The request needs a real effect that the user has not allowed. `name` is the program, host or tool."""
 

@@ -538,7 +538,7 @@
  * @property {boolean} [retries]
  * @property {boolean} [returns_state]
  * @property {boolean} [is_graph]
- * @property {GraphInfo} [subgraph]
+ * @property {GraphInfo | null} [subgraph]
  * @property {Writes} [writes]
  * @property {CodeLine} [code]
  * @property {CodeLine} [router_code]
@@ -548,6 +548,7 @@
  * @property {Record<string, Returned>} [returned]
  * @property {Array<string>} [router_receives]
  * @property {Array<string>} [swallows_interrupt]
+ * @property {Array<string>} [same_subgraph_as]
  */
 
 /**

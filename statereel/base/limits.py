@@ -12,6 +12,9 @@ VALUE_BYTES = 50_000_000
 NESTING = 60
 """Deeper parts of a value show as a placeholder."""
 
+SUBGRAPH_LEVELS = 50
+"""How deep subgraphs may nest. Each level is three levels of JSON in the graph's description."""
+
 TANGLE_LINKS = 10_000
 """The most repeated references among objects that point at each other. With more, they are shown as a placeholder."""
 

@@ -135,6 +135,8 @@ class Interceptor(BaseCallbackHandler):
     """Whether model calls get recorded answers."""
     sends_whole_history = False
     """Whether models must send all messages, because the history that the provider has kept may be out of date."""
+    is_too_deep = False
+    """Whether it gave up on subgraphs that are nested too deep. The graphs inside its call are then left alone."""
     is_over = False
     """Whether its graph call has ended. A task that was left running may still refer to it."""
     has_left = False

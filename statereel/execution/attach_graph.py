@@ -25,6 +25,7 @@ from statereel.codec.serialization import deserialize
 from statereel.compat.channels import Channels
 from statereel.compat.names import JOIN, SENDS, TRIGGER
 from statereel.compat.nodes import ToolNode, routers_of
+from statereel.compat.subgraphs import graph_at
 from statereel.compat.versions import DeltaChannel
 from statereel.errors import Refused
 from statereel.execution.edit_routing import EditRouter
@@ -49,11 +50,10 @@ def fit_to_graph(run: Run, snapshots: list[Snapshot], loaded: LoadedGraph, setti
     if run.table.classes is None and not any(item.checkpoint and item.checkpoint.foreign for item in snapshots):
         return
     graph = loaded.graph
-    graphs = {(): graph} | {tuple(path.split("|")): inner for path, inner in graph.get_subgraphs(recurse=True)}
     if run.table.classes is not None:
         run.table.classes = declared_classes(graph)
     for snapshot in snapshots:
-        inner = graphs.get(tuple(snapshot.path))
+        inner = graph_at(graph, snapshot.path)
         if snapshot.checkpoint and snapshot.checkpoint.foreign and isinstance(inner, Pregel):
             _replay_deltas(run, snapshot, inner)
             router = EditRouter(loaded, inner, settings, Encoder(run.table))

@@ -12,6 +12,7 @@ from langgraph.pregel import Pregel
 from statereel.codec.json_view import view_of
 from statereel.codec.typed_values import evaluate, to_message
 from statereel.compat.channels import graph_fields, has_reducer, merges_by_id, reducer_name, reducer_of
+from statereel.compat.subgraphs import all_graphs
 from statereel.compat.versions import HAS_OVERWRITE, NO_OVERWRITE, Overwrite
 from statereel.errors import Refused
 from statereel.execution.session import Session
@@ -37,11 +38,10 @@ def try_reducers(session: Session, request: TryReducers) -> list[ReducerResult]:
     if request.target:
         definition = session.definition(request.target)
         with load(definition, GraphSettings.without_calls(definition)) as loaded:
-            for _, graph in [("", loaded.graph), *loaded.graph.get_subgraphs(recurse=True)]:
-                if isinstance(graph, Pregel):
-                    for name, channel in _own_reducers(graph).items():
-                        channels.setdefault(name, channel)
-                    hints += [getattr(channel, "ValueType", None) for channel in graph.channels.values()]
+            for graph in all_graphs(loaded.graph):
+                for name, channel in _own_reducers(graph).items():
+                    channels.setdefault(name, channel)
+                hints += [getattr(channel, "ValueType", None) for channel in graph.channels.values()]
         if module := definition.module:  # a field that is a bare `list` does not name the class of its items
             hints += [item for item in vars(module).values() if getattr(item, "__module__", None) == module.__name__]
     own = data_classes_in(hints)

@@ -22,6 +22,7 @@ from statereel.compat.channels import Bookkeeping, make_checkpoint
 from statereel.compat.names import NO_WRITE, RESUME, SENDS, saved_place
 from statereel.compat.nodes import knows_interrupt, takes_payload, takes_send_timeout
 from statereel.compat.selfcheck import versions
+from statereel.compat.subgraphs import graph_at
 from statereel.compat.versions import HAS_OVERWRITE
 from statereel.errors import Refused
 from statereel.model.continuation import RunPolicy
@@ -189,9 +190,8 @@ def check_can_continue(
     refs = [ref for snapshot in snapshots for ref in _refs(snapshot)]
     reasons = list(_unknown_classes(run.table, refs))
     if runs_next:
-        graphs = {"": root, **dict(root.get_subgraphs(recurse=True))}
         for snapshot in snapshots:
-            if isinstance(graph := graphs.get("|".join(snapshot.path)), Pregel):
+            if isinstance(graph := graph_at(root, snapshot.path), Pregel):
                 reasons += [*_unknown_nodes(snapshot, graph), *_foreign_sends(snapshot, graph)]
         reasons += [reason for step in steps for reason in _foreign_writes(run.table, step)]
     if answers:

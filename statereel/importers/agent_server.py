@@ -310,7 +310,7 @@ def _graph(ids: list[str], edges: list[Edge]) -> GraphInfo:
     graph = GraphInfo()
     for name in dict.fromkeys(map(_outermost, ids)):
         if name not in (START, END):
-            graph.nodes.append(NodeInfo(name, subgraph=_subgraph(f"{name}:", ids, edges)))
+            graph.nodes.append(NodeInfo(name, own_subgraph=_subgraph(f"{name}:", ids, edges)))
     for edge in edges:
         outer = Edge(_outermost(edge.source), _outermost(edge.target), edge.conditional)
         is_inside = outer.source == outer.target and ":" in edge.source

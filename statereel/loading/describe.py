@@ -27,6 +27,7 @@ from statereel.compat.middleware import tool_wrappers
 from statereel.compat.names import ROOT, UNNAMED_GRAPH
 from statereel.compat.nodes import ToolNode
 from statereel.compat.patches.compiled_graphs import identity_of
+from statereel.compat.subgraphs import all_graphs, check_depth, subgraph_of
 from statereel.errors import Refused
 from statereel.loading import schemas
 from statereel.loading.definition import Definition
@@ -277,8 +278,17 @@ def describe(definition: Definition, loaded: LoadedGraph) -> TargetInfo:
     return info
 
 
+_Met = dict[int, tuple[list[str], GraphInfo]]
+"""Each subgraph that has been described, by its id, with the path to the first node that uses it."""
+
+
 def describe_graph(graph: Pregel) -> GraphInfo:
-    """Describes a graph and its subgraphs without running any of their code."""
+    """Describes a graph and its subgraphs without running any of their code. Raises TooDeep past the limit."""
+    check_depth(graph)
+    return _graph(graph, [], {})
+
+
+def _graph(graph: Pregel, path: list[str], met: _Met) -> GraphInfo:
     builder = getattr(graph, "builder", None)
     info = GraphInfo(context_form=schemas.form_of(graph.context_schema))
     info.name = "" if graph.name == UNNAMED_GRAPH else graph.name or ""
@@ -309,7 +319,7 @@ def describe_graph(graph: Pregel) -> GraphInfo:
         known = info.find_field(item.name)
         item.kind = "messages" if known and known.kind == "messages" else item.kind
     info.prompt_field = _prompt_field(info.input_form)
-    info.nodes = [_node(graph, name) for name in graph.nodes if name != START]
+    info.nodes = [_node(graph, name, path, met) for name in graph.nodes if name != START]
     info.edges = _edges(graph)
     info.start_router = _router_reads(builder, START, getattr(builder, "state_schema", None))
     return info
@@ -344,14 +354,23 @@ def _prompt_field(form: list[FormField]) -> str | None:
     return texts[0].name if len(texts) == 1 else None
 
 
-def _node(graph: Pregel, name: str) -> NodeInfo:
+def _add_subgraph(info: NodeInfo, subgraph: Pregel, path: list[str], met: _Met) -> None:
+    if id(subgraph) in met:
+        info.same_subgraph_as, described = met[id(subgraph)]
+        info.share(described)
+    else:
+        info.own_subgraph = _graph(subgraph, path, met)
+        met[id(subgraph)] = path, info.own_subgraph
+
+
+def _node(graph: Pregel, name: str, path: list[str], met: _Met) -> NodeInfo:
     node = graph.nodes[name]
     fields = graph_fields(graph)
     info = NodeInfo(name, receives=[fields[key] for key in _keys(node.channels) if key in fields])
     info.retries = bool(node.retry_policy or graph.retry_policy)
     info.is_graph, info.returns_state = isinstance(node.bound, Pregel), returns_state(node.bound)
-    if node.subgraphs and isinstance(node.subgraphs[0], Pregel):
-        info.subgraph = describe_graph(node.subgraphs[0])
+    if (subgraph := subgraph_of(graph, name)) is not None:
+        _add_subgraph(info, subgraph, [*path, name], met)
     builder = getattr(graph, "builder", None)
     schema = builder.nodes[name].input_schema if builder and name in builder.nodes else None
     if isinstance(node.bound, ToolNode):
@@ -450,10 +469,25 @@ def cached_description(graph: Pregel, is_async: bool, has_store: bool) -> tuple[
 
 
 def _structure(graph: Pregel) -> object:
-    """Returns a key made of everything that a description depends on. Two builds of one graph have equal keys."""
+    """Returns a key made of everything that a description depends on. Two builds of one graph have equal keys.
+
+    It is flat, and names each subgraph by its number, since hashing nested keys would follow every path to a subgraph.
+    """
+    graphs = all_graphs(graph)
+    numbers = {id(item): number for number, item in enumerate(graphs)}
+    return tuple(_own_structure(item, numbers) for item in graphs)
+
+
+def _own_structure(graph: Pregel, numbers: dict[int, int]) -> object:
     channels = [(key, type(item), reducer_name(item), repr(item.ValueType)) for key, item in _fields(graph)]
     nodes = [
-        (name, str(node.channels), bool(node.retry_policy), _code(node.bound), *map(_code, node.subgraphs))
+        (
+            name,
+            str(node.channels),
+            bool(node.retry_policy),
+            _code(node.bound),
+            numbers.get(id(subgraph_of(graph, name))),
+        )
         for name, node in graph.nodes.items()
     ]
     builder = getattr(graph, "builder", None)
@@ -477,7 +511,7 @@ def _wiring(builder: Any) -> object:
 
 def _code(runnable: Any) -> object:
     if isinstance(runnable, Pregel):
-        return _structure(runnable)
+        return Pregel
     if isinstance(runnable, ToolNode):
         return tuple((name, _code(tool)) for name, tool in runnable.tools_by_name.items())
     function = function_of(runnable)

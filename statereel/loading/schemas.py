@@ -11,6 +11,7 @@ from langchain_core.messages import BaseMessage
 from pydantic import BaseModel
 
 from statereel.codec.json_view import view_of
+from statereel.compat.subgraphs import all_graphs
 from statereel.model.graph import FormField, InputKind
 
 _SCALARS: dict[Any, InputKind] = {str: "text", int: "integer", float: "number", bool: "boolean"}
@@ -101,7 +102,7 @@ def declared_classes(graph: Any) -> set[tuple[str, str]]:
     """Returns the classes that the schemas of a graph and its subgraphs name. Only these may be built from imported
     data.
     """
-    graphs = [graph, *(inner for _, inner in graph.get_subgraphs(recurse=True))]
+    graphs = all_graphs(graph)
     hints = [getattr(item, "context_schema", None) for item in graphs]
     hints += [schema for item in graphs for schema in getattr(getattr(item, "builder", None), "schemas", ())]
     return {(kind.__module__, kind.__name__) for kind in _data_classes(hints)}

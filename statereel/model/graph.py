@@ -5,7 +5,9 @@ loading/describe.py builds these records. They are stored, so their field names 
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
 
 from statereel.errors import Refused
 
@@ -136,7 +138,8 @@ class NodeInfo:
     """Whether it returns the whole state that it was given."""
     is_graph: bool = False
     """Whether the node is a compiled subgraph itself, rather than a function that calls one."""
-    subgraph: "GraphInfo | None" = None
+    own_subgraph: Annotated["GraphInfo | None", Field(alias="subgraph")] = None
+    """Read `subgraph` instead, which also covers `same_subgraph_as`."""
     writes: Writes | None = None
     """None in an older recording, which did not analyze writes."""
     code: CodeLine | None = None
@@ -151,6 +154,19 @@ class NodeInfo:
     """The fields of its router's input schema, if known."""
     swallows_interrupt: list[str] = field(default_factory=list)
     """The names of the node or its tools, if they call `interrupt()` inside a `try` that catches everything."""
+    same_subgraph_as: list[str] = field(default_factory=list)
+    """If an earlier node has the same subgraph, the path to that node from the outermost graph.
+
+    A subgraph is stored once. With a copy for each node that uses it, a description could double with each level.
+    """
+
+    def share(self, subgraph: "GraphInfo | None") -> None:
+        """Sets the subgraph that `same_subgraph_as` names."""
+        self._shared = subgraph
+
+    @property
+    def subgraph(self) -> "GraphInfo | None":
+        return self.own_subgraph or getattr(self, "_shared", None)
 
     @property
     def is_library(self) -> bool:
@@ -211,20 +227,34 @@ class GraphInfo:
 
     def inside(self, path: list[str]) -> "GraphInfo | None":
         """Returns the subgraph at `path`, or None if it is built at run time and so is unknown."""
-        if not path:
-            return self
-        node = self.find_node(path[0])
-        return node.subgraph.inside(path[1:]) if node and node.subgraph else None
+        graph: GraphInfo | None = self
+        for name in path:
+            node = graph.find_node(name) if graph else None
+            graph = node.subgraph if node else None
+        return graph
+
+    def all_graphs(self) -> list["GraphInfo"]:
+        """Returns this graph and its subgraphs at any depth. One that several nodes use is listed once."""
+        found: dict[int, GraphInfo] = {}
+        todo = [self]
+        while todo:
+            graph = todo.pop()
+            if id(graph) not in found:
+                found[id(graph)] = graph
+                todo += [node.subgraph for node in reversed(graph.nodes) if node.subgraph]
+        return list(found.values())
+
+    def all_nodes(self) -> list[NodeInfo]:
+        """Returns the nodes of `all_graphs`."""
+        return [node for graph in self.all_graphs() for node in graph.nodes]
 
     def all_tools(self) -> list[str]:
         """Returns the names of its nodes' tools, and of those in its subgraphs."""
-        inner = (name for node in self.nodes if node.subgraph for name in node.subgraph.all_tools())
-        return [*(name for node in self.nodes for name in node.tools), *inner]
+        return [name for node in self.all_nodes() for name in node.tools]
 
     def node_names(self) -> list[str]:
         """Returns the names of the nodes of this graph and of all its subgraphs, each once."""
-        inner = [name for node in self.nodes if node.subgraph for name in node.subgraph.node_names()]
-        return list(dict.fromkeys([*(node.name for node in self.nodes), *inner]))
+        return list(dict.fromkeys(node.name for node in self.all_nodes()))
 
 
 @dataclass
@@ -277,6 +307,11 @@ class TargetInfo:
     """The name of a demo that differs from this one in one line."""
     example: Example | None = None
     tries: list[TryStep] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        for node in self.graph.all_nodes():
+            if node.same_subgraph_as:
+                node.share(self.graph.inside(node.same_subgraph_as))
 
 
 # Checking the values of an input or a context against its form

@@ -12,6 +12,7 @@ from pydantic import ValidationError
 from statereel.codec.api_keys import keys_in, without_keys
 from statereel.compat.channels import refusing_channel
 from statereel.compat.names import START, error_text, failed_node, is_write_conflict
+from statereel.errors import TooDeep
 from statereel.loading.importing import variable_advice
 from statereel.loading.model_errors import explain_endpoint_error, explain_model_error, models_in_use
 from statereel.model.records import Failure
@@ -43,6 +44,8 @@ def without_key(text: str, secret: str | None, error: BaseException) -> str:
 
 def own_fault(error: BaseException) -> Failure:
     """Returns the Failure for an error in statereel's own recording code."""
+    if isinstance(error, TooDeep):
+        return Failure("Incomplete", str(error), advice="The snapshots so far are kept.")
     message = f"statereel failed while recording, not your graph. {type(error).__name__}: {error}"
     trace = "".join(traceback.format_exception(error))
     advice = "The snapshots so far are kept. Please report this, with the traceback."

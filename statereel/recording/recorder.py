@@ -11,6 +11,7 @@ from statereel.compat.names import INTERRUPT, NODE_KEY, START
 from statereel.compat.nodes import called_task_number, send_index
 from statereel.compat.patches.compiled_graphs import graph_of, identity_of
 from statereel.compat.patches.persistence import patch_store_class
+from statereel.compat.subgraphs import check_depth
 from statereel.compat.task_context import current_context
 from statereel.loading.describe import cached_description
 from statereel.model.records import Failure, Interrupt, Outcome, Snapshot, UnfinishedStep, calls_in
@@ -73,7 +74,9 @@ class Recorder(OutsideCallRecorder):
         if loop.store is not None:
             patch_store_class(type(loop.store))
         with self.lock:
-            namespace = NamespaceRecorder(self, loop, self._address(loop))
+            address = self._address(loop)
+            check_depth(graph_of(loop), len(address.parents))
+            namespace = NamespaceRecorder(self, loop, address)
             self.namespaces[namespace.address.ns] = namespace
             if tool := self.tool_within(loop.caller):
                 tool.entered.append(namespace.address.ns)

@@ -25,9 +25,10 @@ from statereel.compat.loop import Loop
 from statereel.compat.patches.compiled_graphs import graph_of, intercept_other_calls, patch_compiling
 from statereel.compat.patches.install import install
 from statereel.compat.selfcheck import versions
+from statereel.errors import TooDeep
 from statereel.loading.describe import cached_description
 from statereel.loading.importing import clock_now
-from statereel.model.graph import holds_placeholder
+from statereel.model.graph import TargetInfo, holds_placeholder
 from statereel.model.records import (
     Failure,
     Invocation,
@@ -37,6 +38,7 @@ from statereel.model.records import (
     UnfinishedStep,
     prepare_json,
     stopped,
+    to_data,
 )
 from statereel.model.run import Position, checkpoint_of
 from statereel.model.values import Node, Ref, Values
@@ -106,7 +108,11 @@ class TracedCall(Recorder):
     ) -> Event:
         """Adds the graph's description and target. That reads source files, so it runs on the send queue's thread."""
         origin, invocation = origin_of(graph, calling, served_as), began.invocation
-        invocation.info, described_in = cached_description(graph, is_async=self._is_async, has_store=has_store)
+        try:
+            invocation.info, described_in = cached_description(graph, is_async=self._is_async, has_store=has_store)
+        except TooDeep:  # the run is still stored, to say why it is empty
+            table = Values()
+            invocation.info, described_in = table.add_json(to_data(TargetInfo())), table.unsaved
         began.graph, invocation.target, invocation.module = origin.name, origin.target, origin.module
         invocation.versions = versions()
         return Event(self._id, began, nodes | described_in)
@@ -201,13 +207,24 @@ class TracedCall(Recorder):
     def failed(self, error: Exception) -> None:
         if not self.is_over:
             self.is_over = True
-            self._queue.say(own_fault_notice(error))
+            if isinstance(error, TooDeep):
+                self.is_too_deep = True
+                _make_room_on_the_stack()
+                self._queue.say(f"{error} The program continues, and its recording is incomplete.")
+            else:
+                self._queue.say(own_fault_notice(error))
             self._queue.post_later(lambda: Event(self._id, Ended(Outcome("stopped", error=own_fault(error))), {}))
 
     def _end_incomplete(self, failure: Failure) -> None:
         if not self.is_over:
             self.is_over = True
             self._queue.post(Event(self._id, Ended(Outcome("stopped", error=failure)), {}))
+
+
+@cache
+def _make_room_on_the_stack() -> None:
+    """Lets a program nest as deep as it could alone. The patches add one frame to LangGraph's six for each level."""
+    sys.setrecursionlimit(min(sys.getrecursionlimit() * 5 // 4, 2**31 - 1))
 
 
 def _why_left(error: BaseException) -> str:

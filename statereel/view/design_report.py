@@ -208,12 +208,18 @@ def _own_reads(node: NodeInfo, name: str) -> list[Reads | None]:
 
     For a subgraph, that is its nodes and routers.
     """
-    if name not in node.receives:
-        return []
-    if not (node.is_graph and node.subgraph):
-        return [node.reads]
-    inner = [reads for part in node.subgraph.nodes for reads in (*_own_reads(part, name), part.router)]
-    return [node.subgraph.start_router, *inner]
+    found: list[Reads | None] = []
+    nodes, met = [node], set()
+    for part in nodes:  # the list grows on the way
+        if name not in part.receives:
+            continue
+        if not (part.is_graph and part.subgraph):
+            found.append(part.reads)
+        elif id(part.subgraph) not in met:
+            met.add(id(part.subgraph))
+            found += [part.subgraph.start_router, *(inner.router for inner in part.subgraph.nodes)]
+            nodes += part.subgraph.nodes
+    return found
 
 
 def _writer(snapshot: Snapshot, node: str | None) -> str:

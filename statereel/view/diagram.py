@@ -41,7 +41,7 @@ class Diagram(TypedDict):
 
 
 def diagrams(run: Run) -> dict[str, Diagram]:
-    """Lays out every graph and subgraph of a run.
+    """Lays out every graph and subgraph of a run: at its first use, and wherever else the run entered it.
 
     A key is the graph's ref followed by the path to the subgraph, joined with "|". A subgraph that was chosen at run
     time is keyed by its own ref.
@@ -49,13 +49,17 @@ def diagrams(run: Run) -> dict[str, Diagram]:
     found: dict[str, Diagram] = {}
     called = CalledGraphs(run).by_call
     steps = [item for item in dict.fromkeys(run.outline) if item.source != "edit"]
-    todo = [(ref, run.info(ref).graph) for ref in {item.info for item in run.invocations}]
+    todo = [(ref, run.info(ref).graph, True) for ref in {item.info for item in run.invocations}]
+    entered = {item.path[:end] for item in set(run.outline) for end in range(1, len(item.path) + 1)}
     while todo:
-        key, graph = todo.pop()
+        key, graph, is_first_use = todo.pop()
         path = tuple(key.split("|")[1:])
         if graph.nodes:
             found[key] = _diagram(graph, [item for item in steps if item.path == path and item.task not in called])
-        todo += [(f"{key}|{node.name}", node.subgraph) for node in graph.nodes if node.subgraph]
+        for node in graph.nodes:
+            is_first = is_first_use and node.own_subgraph is not None
+            if node.subgraph and (is_first or (*path, node.name) in entered):  # all paths could be millions
+                todo.append((f"{key}|{node.name}", node.subgraph, is_first))
     for ref in set(called.values()):
         found[ref] = _diagram(run.info(ref).graph, [item for item in steps if called.get(item.task or "") == ref])
     return found

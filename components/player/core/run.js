@@ -153,9 +153,14 @@ export class RunData {
   /** @param {Snapshot} snapshot @returns {import("../types.js").GraphInfo} empty where the graph is not known */
   graph(snapshot) {
     if (snapshot.graph) return this.table.parsed(snapshot.graph).graph ?? {};
-    let graph = this.head.graphs[this.invocation(snapshot).graph].root;
-    for (const name of snapshot.path ?? []) graph = graph.nodes?.find((node) => node.name === name)?.subgraph ?? {};
-    return graph;
+    const root = this.head.graphs[this.invocation(snapshot).graph].root;
+    /** @param {string[]} path @param {boolean} followsLinks @returns {import("../types.js").GraphInfo} */
+    const inside = (path, followsLinks) =>
+      path.reduce((graph, name) => {
+        const node = graph.nodes?.find((node) => node.name === name);
+        return followsLinks && node?.same_subgraph_as ? inside(node.same_subgraph_as, false) : (node?.subgraph ?? {});
+      }, root);
+    return inside(snapshot.path ?? [], true);
   }
 
   /** The names of the fields that hold messages at a snapshot.

@@ -22,7 +22,6 @@ from statereel.checks.inspection import (
 )
 from statereel.checks.senders import Sent, known_requests
 from statereel.model.continuation import MESSAGE_FILE_CHECKPOINT
-from statereel.model.graph import GraphInfo, NodeInfo
 from statereel.model.messages import Fault, Message, Pairing, calls_of
 from statereel.model.records import Change, Finding, Snapshot, Task
 from statereel.model.run import Run
@@ -34,17 +33,12 @@ _CODES = {"unanswered": "unanswered-tool-call", "orphan": "orphan-tool-result"}
 # The wording of the findings
 
 
-def _nodes_in(graph: GraphInfo) -> list[NodeInfo]:
-    return [inner for node in graph.nodes for inner in (node, *(_nodes_in(node.subgraph) if node.subgraph else ()))]
-
-
 def _is_signal(run: Run, snapshot: Snapshot, fault: Fault, pairing: Pairing) -> bool:
     """Returns whether the graph chose to end on a call that none of its nodes can run, as many do to say "done"."""
     if snapshot.source != "step" or fault.is_malformed or fault.tool in pairing.answered.values():
         return False
     graph = run.target_info(run.invocations[snapshot.invocation]).graph
-    nodes = _nodes_in(graph)
-    graphs = [graph, *(node.subgraph for node in nodes if node.subgraph)]
+    nodes, graphs = graph.all_nodes(), graph.all_graphs()
     chooses = any(node.router for node in nodes) or any(edge.conditional for item in graphs for edge in item.edges)
     return (chooses or any(task.goto for task in snapshot.tasks)) and not any(
         fault.tool in node.tools for node in nodes

@@ -63,7 +63,11 @@ def _attach(loop: Any) -> tuple[Interceptor, Observer] | None:
             if other.has_store_overlay and other.owns_this_thread() and loop.checkpointer:
                 Loop(loop).save_to(RestoringSaver(lambda ns: None))
                 return None
-    if _for_other_calls and loop.manager and (interceptor is None or interceptor.is_over):
+    if (
+        _for_other_calls
+        and loop.manager
+        and (interceptor is None or (interceptor.is_over and not interceptor.is_too_deep))
+    ):
         interceptor = _for_other_calls(Loop(loop))
         if interceptor:
             # New lists, since the old ones may be shared with the caller.

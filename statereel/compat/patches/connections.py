@@ -74,8 +74,10 @@ def patch_connections() -> None:
 
     BaseProactorEventLoop.sock_connect = sock_connect  # type: ignore[method-assign, assignment]
 
+    events = _EVENTS  # the hook outlives this module's variables as Python exits
+
     def audit(event: str, arguments: tuple[Any, ...]) -> None:
-        if event in _EVENTS:  # keep this cheap: even id() raises an audit event
+        if event in events:  # keep this cheap: even id() raises an audit event
             _audited(event, arguments)
 
     sys.addaudithook(audit)

@@ -22,7 +22,6 @@ from statereel.export.redaction.secret_search import (
     Secrets,
     find_redacted,
     find_secrets,
-    graphs_in,
     names_in,
     numbers_among,
 )
@@ -210,7 +209,7 @@ class _Scrubber:
         info = from_data(TargetInfo, self.old.view(ref))
         if self.fields and info.example:  # the source holds the example's values
             info.source, info.tries, info.example = "", [], type(info.example)()
-        for graph in graphs_in(info.graph):
+        for graph in info.graph.all_graphs():
             for item in graph.fields:
                 if item.name in self.fields:
                     item.default = item.unused_default = None

@@ -269,17 +269,9 @@ def _message_contents(message: dict[str, Any]) -> Iterator[Any]:
 def _graphs(runs: list[Run]) -> Iterator[GraphInfo]:
     for run in runs:
         for invocation in run.invocations:
-            yield from graphs_in(run.target_info(invocation).graph)
+            yield from run.target_info(invocation).graph.all_graphs()
         for ref in {snapshot.graph for snapshot in run.snapshots if snapshot.graph}:
-            yield from graphs_in(run.info(ref).graph)
-
-
-def graphs_in(graph: GraphInfo) -> Iterator[GraphInfo]:
-    """Yields a graph and all its subgraphs."""
-    yield graph
-    for node in graph.nodes:
-        if node.subgraph:
-            yield from graphs_in(node.subgraph)
+            yield from run.info(ref).graph.all_graphs()
 
 
 def names_in(runs: list[Run]) -> set[str]:
