@@ -46,7 +46,7 @@ def _record(depth: int, users: int, folder: Path) -> _Cost:
         [run] = [statereel.load(item.id) for item in store.summaries()]
     if run.status != "done":
         raise RuntimeError(f"{depth} deep ended as {run.status}: {run.error}")
-    return _Cost(len(run), used.ru_utime + used.ru_stime, used.ru_maxrss * 1024, disk)
+    return _Cost(len(run.snapshots), used.ru_utime + used.ru_stime, used.ru_maxrss * 1024, disk)
 
 
 def _rows(users: int, within: Path) -> Table:

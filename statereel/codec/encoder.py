@@ -244,7 +244,8 @@ class _ValueWalk:
         else:
             old, old_keys = like.children, like.keys or EncodedItems([])
         children = self._encode_items(parts.values, old, parts.keys, old_keys.items)
-        check = MutationCheck((EqualIf(partial(has_parts, parts)), children.then), (value, children.now))
+        then, now = children.finish()
+        check = MutationCheck((EqualIf(partial(has_parts, parts)), then), (value, now))
         encoded = Encoded(value, "", check, children, is_settled=children.is_settled, moment=self._moment)
         if parts.keys is None:
             encoded.ref = self._add(children, old, parts.type)
@@ -299,9 +300,7 @@ class _ValueWalk:
             return 0
         is_all = at == start == 0 and len(items) >= len(old.items) and all(map(is_, old.items, items))
         length = len(old.items) if is_all else common_length(old.items, start, items, at, are_same_objects)
-        if (old.moment == self._moment and old.is_settled) or (is_all and is_unchanged(old.then, old.now)):
-            return length
-        return common_length(old.then, start, old.now, start, is_unchanged, most=length)
+        return length if old.moment == self._moment and old.is_settled else old.count_unchanged(start, length)
 
 
 class _Index:

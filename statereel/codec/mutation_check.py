@@ -5,9 +5,10 @@ nothing has changed, `then == now`. Python compares lists and dicts in C and ski
 one `==` runs thousands of checks. Keep `then` on the left, so that no `__eq__` of the user's is called.
 """
 
+import gc
 import sys
 from collections import deque
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field, is_dataclass
 from datetime import date, time, timedelta
 from decimal import Decimal
@@ -32,6 +33,9 @@ _CONTAINERS = (dict, list, tuple, deque)
 _NO_DICT: dict[Any, Any] = {}  # shared, so that comparing a long history touches less memory
 _NO_LIST: list[Any] = []
 _LONG_LIST = 16
+
+_BLOCK = 128
+_RUNS_BEFORE_FLATTENING = 8
 
 _MOST_NAMES = 512
 _MOST_SLOTS = 64  # for one name: each parallel subgraph call has its own
@@ -129,9 +133,7 @@ class _Freezer:
     def check(self, root: Any) -> MutationCheck:
         self._queue(root)
         checks = [check for value in self._todo for check in self._checks(value)]  # the list grows on the way
-        if len(checks) == 1:
-            return checks[0]
-        return MutationCheck(*zip(*checks, strict=True)) if checks else IMMUTABLE
+        return checks[0] if len(checks) == 1 else _joined(checks)
 
     def _queue(self, value: Any) -> None:
         if (key := id(value)) not in self._queued:
@@ -232,6 +234,75 @@ class Encoded:
             self.children.moment = max(self.children.moment, moment)
 
 
+_CHECK_OF = attrgetter("check")
+
+
+def _joined(checks: Iterable[MutationCheck]) -> MutationCheck:
+    sides = tuple(zip(*checks, strict=True))
+    return MutationCheck(*sides) if sides else IMMUTABLE
+
+
+class _FlatCheck:
+    """The mutation checks of some messages, in a form that takes a fraction of the time to run.
+
+    Comparing two dicts looks up every key, and reads two hash tables that are seldom in the processor's cache. This
+    gets the values of all the messages' fields as one list, most of which are compared by their address alone.
+    It may fail although nothing has changed, as when fields are reordered.
+    """
+
+    def __init__(self, items: list[Encoded]) -> None:
+        self._fields: list[dict[str, Any]] = []
+        self._values: list[Any] = []
+        self._empty: list[Any] = []
+        self._rest = _joined([check for item in items for check in self._take(item)])
+
+    def _take(self, item: Encoded) -> Iterator[MutationCheck]:
+        """Takes in what it can of an item's check, and yields the rest."""
+        if not item.is_message:
+            yield item.check
+            return
+        for then, now in zip(*item.check, strict=True) if type(item.check.then) is tuple else [item.check]:
+            if type(then) is dict and now is vars(item.value):
+                self._fields.append(now)
+                self._values += [now[name] if self._takes(part, now[name]) else part for name, part in then.items()]
+            elif not self._takes(then, now):
+                yield MutationCheck(then, now)
+
+    def _takes(self, then: Any, now: Any) -> bool:
+        """Returns whether this is an empty dict or list, which then only has to stay empty."""
+        if (then is _NO_DICT or then is _NO_LIST) and type(now) is type(then):
+            self._empty.append(now)
+            return True
+        return False
+
+    def passes(self) -> bool:
+        # The referents of a dict whose keys are strings are its values.
+        values = gc.get_referents(*self._fields)
+        return is_unchanged(self._values, values) and not any(self._empty) and is_unchanged(*self._rest)
+
+
+class _Block:
+    """Compares equal to anything while some consecutive items are unchanged. Versions of a long list share it."""
+
+    def __init__(self, items: list[Encoded]) -> None:
+        self._items, self._check = items, _joined(map(_CHECK_OF, items))
+        self._flat: _FlatCheck | None = None
+        self._runs = 0
+
+    def __eq__(self, other: object) -> bool:
+        if self._flat and self._flat.passes():
+            return True
+        self._flat = None
+        if not is_unchanged(*self._check):
+            return False
+        self._runs += 1  # flattening pays only if the block lasts, which it does not in a sliding window
+        if self._runs % _RUNS_BEFORE_FLATTENING == 0 and any(item.is_message for item in self._items):
+            self._flat = _FlatCheck(self._items)
+        return True
+
+    __hash__ = None  # type: ignore[assignment]
+
+
 @dataclass(eq=False, slots=True)
 class EncodedItems:
     """The encoded items of a split value, as parallel lists, so that long ranges are compared and copied in C."""
@@ -239,8 +310,8 @@ class EncodedItems:
     items: list[Any]
     encoded: list[Encoded] = field(default_factory=list)
     refs: list[Ref] = field(default_factory=list)
-    then: list[Any] = field(default_factory=list)
-    now: list[Any] = field(default_factory=list)
+    blocks: dict[int, _Block | None] = field(default_factory=dict)
+    """The check of each full block of items, by its first position. Numbers need none."""
     ref: Ref = ""
     has_messages: bool = False
     is_settled: bool = True
@@ -255,8 +326,6 @@ class EncodedItems:
     def add(self, item: Encoded) -> None:
         self.encoded.append(item)
         self.refs.append(item.ref)
-        self.then.append(item.check.then)
-        self.now.append(item.check.now)
         self.has_messages = self.has_messages or item.is_message
         self.is_settled = self.is_settled and item.is_settled
 
@@ -264,21 +333,43 @@ class EncodedItems:
         """Appends numbers, which cannot change and so need no mutation check."""
         self.encoded += [_NUMBER] * len(refs)
         self.refs += refs
-        self.then += [None] * len(refs)
-        self.now += [None] * len(refs)
 
     def take(self, other: "EncodedItems", start: int, end: int) -> None:
         """Appends the items from `start` up to `end` of an earlier version, without encoding them again."""
         is_all = end - start == len(other.items)
+        if other.blocks and start == len(self.encoded):
+            self.blocks |= {at: block for at, block in other.blocks.items() if start <= at <= end - _BLOCK}
         encoded = other.encoded if is_all else other.encoded[start:end]
         self.encoded += encoded
         self.refs += other.refs if is_all else other.refs[start:end]
-        self.then += other.then if is_all else other.then[start:end]
-        self.now += other.now if is_all else other.now[start:end]
         if other.has_messages and not self.has_messages:
             self.has_messages = any(map(attrgetter("is_message"), encoded))
         if self.is_settled and not other.is_settled:
             self.is_settled = all(map(attrgetter("is_settled"), encoded))
+
+    def finish(self) -> MutationCheck:
+        """Returns one check of all the items. Call it after the last has been added."""
+        covered = len(self.encoded) - len(self.encoded) % _BLOCK
+        rest = _joined(map(_CHECK_OF, self.encoded[covered:]))
+        if not covered:
+            return rest
+        for at in range(0, covered, _BLOCK):
+            if at not in self.blocks:
+                items = self.encoded[at : at + _BLOCK]
+                self.blocks[at] = None if items.count(_NUMBER) == _BLOCK else _Block(items)
+        return MutationCheck([rest.then, *self.blocks.values()], [rest.now, *[None] * len(self.blocks)])
+
+    def count_unchanged(self, start: int, most: int) -> int:
+        """Counts the items from `start` on, up to `most`, that pass their checks."""
+        at, end = start, start + most
+        while at < end:
+            if at in self.blocks and at + _BLOCK <= end and is_unchanged(self.blocks[at], None):
+                at += _BLOCK
+            elif is_unchanged(*self.encoded[at].check):
+                at += 1
+            else:
+                break
+        return at - start
 
 
 _NUMBER = Encoded(None, "=null")

@@ -281,3 +281,31 @@ class Unready:
 def test_a_value_whose_own_code_raises_is_a_placeholder(make, wrap):
     table = Values()
     assert '"$type"' in dumps(table.view(Encoder(table).put(wrap(make()))))
+
+
+IN_PLACE = {
+    "content": lambda message: setattr(message, "content", "other"),
+    "an empty dict fills": lambda message: message.additional_kwargs.update(n=1),
+    "an empty list fills": lambda message: message.invalid_tool_calls.append({"name": "x"}),
+    "an extra field": lambda message: setattr(message, "extra", 1),
+    "1 becomes True": lambda message: message.tool_calls[0]["args"].update(n=True),
+    "an equal copy": lambda message: setattr(message, "response_metadata", {}),
+    "a key is renamed": lambda message: (args := message.tool_calls[0]["args"]).update(m=args.pop("n")),
+    "a block of content": lambda message: message.content[0].update(text="other"),
+}
+
+
+@pytest.mark.parametrize("change", IN_PLACE)
+@pytest.mark.parametrize("at", [0, 127, 128, 290])
+def test_a_change_in_place_is_seen_in_a_long_history_that_has_long_been_unchanged(change, at):
+    def said(n):
+        call = {"name": "look", "args": {"n": 1}, "id": f"c{n}"}
+        return AIMessage([{"type": "text", "text": "old"}], tool_calls=[call], id=str(n))
+
+    encoder, history = Encoder(Values()), [said(n) for n in range(280)]
+    for step in (IN_PLACE[change], lambda message: message.response_metadata.update(late=1)):
+        for _ in range(20):
+            history = [*history, said(len(history))]
+            encoder.put(history, "messages")
+        step(history[at])
+        assert encoder.put(history, "messages") == Encoder(Values()).put(history)

@@ -57,7 +57,7 @@ def work(depth):
     for name in ("reel", "html"):
         run.export(f"{depth}.{name}", redact=["i"])
     statereel.run(graph, {"i": 0})
-    return (calls - before) / len(run)
+    return (calls - before) / len(run.snapshots)
 
 threading.setprofile(count)
 sys.setprofile(count)
@@ -90,7 +90,7 @@ def test_the_work_for_each_snapshot_does_not_grow_with_depth(program):
 def test_a_run_at_the_limit_is_whole_and_can_be_checked_exported_and_opened(program, cli, tmp_path):
     program(f"nested({SUBGRAPH_LEVELS}).invoke({{'i': 0}})", *RECORD)
     [run] = runs()
-    assert (run.status, len(run)) == ("done", 2 * (SUBGRAPH_LEVELS + 1))
+    assert (run.status, len(run.snapshots)) == ("done", 2 * (SUBGRAPH_LEVELS + 1))
     cli("show", run.id)
     cli("check", run.id)
     for name in ("run.html", "run.json", "run.reel"):
