@@ -243,11 +243,12 @@ def _joined(checks: Iterable[MutationCheck]) -> MutationCheck:
 
 
 class _FlatCheck:
-    """The mutation checks of some messages, in a form that takes a fraction of the time to run.
+    """The mutation checks of some messages, in a form that is quicker to run.
 
     Comparing two dicts looks up every key, and reads two hash tables that are seldom in the processor's cache. This
     gets the values of all the messages' fields as one list, most of which are compared by their address alone.
-    It may fail although nothing has changed, as when fields are reordered.
+    The fields' names are not compared, since the class fixes them. It may fail although nothing has changed, as when
+    fields are reordered.
     """
 
     def __init__(self, items: list[Encoded]) -> None:
