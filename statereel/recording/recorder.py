@@ -97,10 +97,11 @@ class Recorder(OutsideCallRecorder):
             parent.own_threads += 1
             ns = root = _joined(around.ns, f"{caller.name if caller else 'graph'}:{loop.caller}|0{parent.own_threads}")
         node = caller.name if caller else ""
+        known = dict(zip(calls_in(around.ns), around.sends, strict=True))
         return Address(
             ns=ns,
             path=[node for node, _ in calls_in(ns)],
-            sends=[self._send_index(task_id) for _, task_id in calls_in(ns)],
+            sends=[known[call] if call in known else self._send_index(call[1]) for call in calls_in(ns)],
             branch=[*around.branch, *plain_branch(current_context().branch)],
             parents=around.parents | {around.ns: parent.checkpoint_id},
             root=root,

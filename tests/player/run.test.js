@@ -57,3 +57,16 @@ test("an index that is not in a list has the position of the next one", () => {
     [0, 0, 1, 3],
   );
 });
+
+test("a node that shares its subgraph leads to the description at its first use", () => {
+  const inner = { name: "inner" };
+  const uses = (subgraph, path) => ({
+    nodes: [
+      { name: "a", subgraph },
+      { name: "b", same_subgraph_as: path },
+    ],
+  });
+  const root = uses(uses(inner, ["a", "a"]), ["a"]);
+  const run = runOf([], { head: { graphs: { g: { root } }, invocations: [{ graph: "g" }] } });
+  assert.equal(run.graph({ path: ["b", "b"] }), inner);
+});

@@ -173,16 +173,16 @@ def _plain(value: Any) -> Any:
 
 def texts_in(value: Any, numbers: bool = False) -> Iterator[str]:
     """Yields every key and string in plain data. With `numbers`, also each number that is not in a vector."""
-    if isinstance(value, dict):
-        yield from value
-        value = list(value.values())
-    elif is_vector(value):
-        return
-    if isinstance(value, list):
-        for part in value:
-            yield from texts_in(part, numbers)
-    elif isinstance(value, str) or (numbers and type(value) in (int, float)):
-        yield str(value)
+    todo = [value]  # with recursion, each text would pass through a generator for each level above it
+    while todo:
+        part = todo.pop()
+        if isinstance(part, dict):
+            yield from part
+            todo += reversed(part.values())
+        elif isinstance(part, list):
+            todo += () if is_vector(part) else reversed(part)
+        elif isinstance(part, str) or (numbers and type(part) in (int, float)):
+            yield str(part)
 
 
 # Text that is hidden in calls
