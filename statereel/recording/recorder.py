@@ -11,6 +11,7 @@ from statereel.compat.names import INTERRUPT, NODE_KEY, START
 from statereel.compat.nodes import called_task_number, send_index
 from statereel.compat.patches.compiled_graphs import graph_of, identity_of
 from statereel.compat.patches.persistence import patch_store_class
+from statereel.compat.subgraphs import check_depth
 from statereel.compat.task_context import current_context
 from statereel.loading.describe import cached_description
 from statereel.model.records import Failure, Interrupt, Outcome, Snapshot, UnfinishedStep, calls_in
@@ -73,7 +74,9 @@ class Recorder(OutsideCallRecorder):
         if loop.store is not None:
             patch_store_class(type(loop.store))
         with self.lock:
-            namespace = NamespaceRecorder(self, loop, self._address(loop))
+            address = self._address(loop)
+            check_depth(graph_of(loop), len(address.parents))
+            namespace = NamespaceRecorder(self, loop, address)
             self.namespaces[namespace.address.ns] = namespace
             if tool := self.tool_within(loop.caller):
                 tool.entered.append(namespace.address.ns)
@@ -94,10 +97,11 @@ class Recorder(OutsideCallRecorder):
             parent.own_threads += 1
             ns = root = _joined(around.ns, f"{caller.name if caller else 'graph'}:{loop.caller}|0{parent.own_threads}")
         node = caller.name if caller else ""
+        known = dict(zip(calls_in(around.ns), around.sends, strict=True))
         return Address(
             ns=ns,
             path=[node for node, _ in calls_in(ns)],
-            sends=[self._send_index(task_id) for _, task_id in calls_in(ns)],
+            sends=[known[call] if call in known else self._send_index(call[1]) for call in calls_in(ns)],
             branch=[*around.branch, *plain_branch(current_context().branch)],
             parents=around.parents | {around.ns: parent.checkpoint_id},
             root=root,
