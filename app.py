@@ -5,10 +5,11 @@ import gc
 import streamlit as st
 from starlette.middleware import Middleware
 
-from components import page_layout
+from components import page_layout, player_mount
 from pages import compare, design, play, reducers, runs
 from statereel.server import experiment_routes, frame_routes, routes
 from statereel.server.access import AccessMiddleware
+from statereel.server.early_scripts import EarlyScriptsMiddleware
 
 
 def main() -> None:
@@ -29,5 +30,5 @@ gc.set_threshold(50_000)
 app = st.App(
     main,
     routes=[*routes.ROUTES, *frame_routes.ROUTES, *experiment_routes.ROUTES],
-    middleware=[Middleware(AccessMiddleware)],
+    middleware=[Middleware(AccessMiddleware), Middleware(EarlyScriptsMiddleware, player_mount.first_modules())],
 )

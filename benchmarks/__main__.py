@@ -17,6 +17,7 @@ from benchmarks import (
     searching,
     sending,
     service,
+    starting,
     viewer,
     waiting,
 )
@@ -33,6 +34,7 @@ PARTS = {
     "service": service.measure,
     "playing": playing.measure,
     "requesting": requesting.measure,
+    "starting": starting.measure,
     "waiting": waiting.measure,
     "viewer": viewer.measure,
 }

@@ -25,7 +25,7 @@ _POLL_TIMES = """count => {
 }"""
 
 
-def _record(folder: Path, shape: str, size: int) -> statereel.Run:
+def record(folder: Path, shape: str, size: int) -> statereel.Run:
     """From a file, since only a graph that a worker can load may be edited."""
     path = folder / f"{shape}_graph.py"
     source = Path(__file__).with_name("shapes.py").read_text(encoding="utf-8")
@@ -36,14 +36,14 @@ def _record(folder: Path, shape: str, size: int) -> statereel.Run:
     return run
 
 
-def _open(screen: Any, run: statereel.Run) -> float:
+def open_stored(screen: Any, run: statereel.Run) -> float:
     screen.page.goto("about:blank")
     took = timed(lambda: open_run(screen.page, f"{screen.url}?run={run.id}"))
     screen.page.wait_for_load_state("networkidle")
     return took
 
 
-def _previews(screen: Any, button: str) -> tuple[float, float]:
+def previews(screen: Any, button: str) -> tuple[float, float]:
     """The one that opening the editor asks for, and the one after typing."""
     first = until_text(lambda: screen.click(button), screen.page, ".preview", "The same in Python")
     box = screen.editor.locator("textarea").first
@@ -68,20 +68,20 @@ def _round(browser: Browser, flat: statereel.Run, chat: statereel.Run, jumps: in
     with serving(home()) as app, browser.new_context(viewport=VIEWPORT) as context:
         screen, taken = Screen(context.new_page(), app.url), dict[str, float]()
         warm_up(screen.page, app.url)
-        taken["flat open"] = _open(screen, flat)
-        taken["flat first"], taken["flat preview"] = _previews(screen, "Set i")
+        taken["flat open"] = open_stored(screen, flat)
+        taken["flat first"], taken["flat preview"] = previews(screen, "Set i")
         taken["flat jump"] = statistics.median(jump_times(screen.page, jumps))
         taken["flat poll"] = _idle_poll(screen, flat)
         taken["flat server"] = peak_memory(app.process.pid)
         taken["flat worker"] = max(peak_memory(worker.pid) for worker in psutil.Process(app.process.pid).children())
-        taken["chat open"] = _open(screen, chat)
-        taken["chat first"], taken["chat preview"] = _previews(screen, "+ Append")
+        taken["chat open"] = open_stored(screen, chat)
+        _, taken["chat preview"] = previews(screen, "+ Append")
         return taken
 
 
 def measure(browser: Browser, folder: Path, rounds: int) -> Table:
     """Rows of a name, the median and the worst."""
-    flat, chat = _record(folder, "flat", FLAT), _record(folder, "chat", CHAT)
+    flat, chat = record(folder, "flat", FLAT), record(folder, "chat", CHAT)
     taken = defaultdict[str, list[float]](list)
     for _ in range(rounds):
         for key, value in _round(browser, flat, chat, SAMPLES // rounds).items():
@@ -96,7 +96,6 @@ def measure(browser: Browser, folder: Path, rounds: int) -> Table:
         ("flat server", f"`flat` {FLAT:,}: peak memory, server", megabytes),
         ("flat worker", f"`flat` {FLAT:,}: peak memory, worker", megabytes),
         ("chat open", f"`chat` {CHAT:,}: open in the app", seconds),
-        ("chat first", f"`chat` {CHAT:,}: opening the editor to its first preview", seconds),
         ("chat preview", f"`chat` {CHAT:,}: typing to edit preview", seconds),
     ]
     return [[name, unit(statistics.median(taken[key])), unit(max(taken[key]))] for key, name, unit in rows]

@@ -21,7 +21,7 @@ from psycopg import connect
 import statereel
 from benchmarks import conversations, long_runs
 from benchmarks.measures import Table, seconds, timed
-from benchmarks.playing import open_run, until_text
+from benchmarks.playing import until_text
 from statereel.demos import calculator
 from statereel.storage import Store, home
 from statereel.storage.store import new_id
@@ -41,14 +41,6 @@ def _summary(times: Iterable[float]) -> list[str]:
 def _command(*arguments: str) -> list[str]:
     command = [sys.executable, "-m", "statereel", *arguments]
     return _summary(timed(lambda: subprocess.run(command, check=True, capture_output=True)) for _ in range(REPEATS))
-
-
-def _first_snapshot(browser: Browser, folder: Path) -> float:
-    with browser.new_context(viewport=VIEWPORT) as context:
-        page, started = context.new_page(), time.perf_counter()
-        with serving(folder) as app:
-            open_run(page, app.url)
-            return time.perf_counter() - started
 
 
 def _demo_run(screen: Any, n: int) -> float:
@@ -158,10 +150,6 @@ def measure(folder: Path) -> Table:
     rows |= {f"`statereel check`, {steps:,} steps": _command("check", run.id) for steps, run in runs.items()}
     with chromium() as browser, cluster() as port:
         of_long_runs = long_runs.measure(browser, folder, REPEATS)
-        rows["command to first snapshot on screen, empty data folder"] = _summary(
-            _first_snapshot(browser, folder / f"empty-{n}") for n in repeats
-        )
-        rows["the same, on later starts"] = _summary(_first_snapshot(browser, folder / "empty-0") for _ in repeats)
         sources = {"SQLite": _sqlite(folder / "checkpoints.sqlite"), "PostgreSQL": _postgres(new_database(port))}
         with serving(home()) as app:
             screen = Screen(browser.new_page(viewport=VIEWPORT), app.url).open(short)

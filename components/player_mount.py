@@ -1,5 +1,6 @@
 """Mounts the modules in components/player/ as Streamlit components."""
 
+from pathlib import Path
 from typing import Any
 
 import streamlit as st
@@ -17,6 +18,17 @@ from statereel.view.frames import ScrubberData
 from statereel.view.snapshot_payload import values_in
 
 _CSS = player_css()
+_FIRST_ELEMENTS = ("Html", "Button", "Selectbox", "TextArea", "Checkbox", "BidiComponent")
+
+
+def first_modules() -> list[str]:
+    """Returns the addresses of the modules that Play needs before it can show a snapshot.
+
+    Streamlit has a module for each kind of element. If a release renames one, that is merely fetched later.
+    """
+    folder = Path(st.__file__).parent / "static" / "static" / "js"
+    elements = [f"/static/js/{path.name}" for name in _FIRST_ELEMENTS for path in folder.glob(f"{name}.*.js")]
+    return [*elements, "/reel/player/app.js", "/reel/player/notifications/follow-newest.js"]
 
 
 def _component(module: str) -> Any:

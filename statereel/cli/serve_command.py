@@ -13,6 +13,7 @@ import typer
 
 from statereel.cli.arguments import AsJson, Python, print_notice, with_python
 from statereel.cli.output import print_json
+from statereel.demos import DEMO_NAMES
 from statereel.errors import Refused
 from statereel.project.app_options import APP_OPTIONS, ui_folder
 from statereel.project.endpoints import is_loopback_host
@@ -22,6 +23,7 @@ from statereel.storage import Store
 from statereel.worker import interpreters
 from statereel.worker.pool import POOL
 
+_RECENT = 50
 _PORTS = range(8501, 8601)
 _EVERYWHERE = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
@@ -57,8 +59,8 @@ def serve(
     """
     public_url = _checked_public_url(public_url) if public_url is not None else None
     port = _free_port(host, port)
-    with Store():
-        pass  # a data folder that cannot be used is better reported here than in a browser
+    with Store() as store:  # a data folder that cannot be used is better reported here than in a browser
+        has_example = any(run.pristine for run in store.summaries(graph=DEMO_NAMES[0], limit=_RECENT))
     if not targets:
         targets = [PROJECT_FILE] if Path(PROJECT_FILE).is_file() else []
     # Nothing is imported here. A graph that fails or hangs on import is shown as such in the app.
@@ -67,8 +69,9 @@ def serve(
     if python is not None:
         APP_OPTIONS.python = interpreters.named(python).python
         print_notice(f"Stored runs of your own graphs will continue on {APP_OPTIONS.python}.")
-    # The worker imports LangGraph while this process imports Streamlit. The app opens on the first target.
-    POOL.warm(APP_OPTIONS.targets[0] if APP_OPTIONS.targets else None)
+    # The app opens on the first target, or else on the first demo. If that needs a worker, it imports LangGraph while
+    # this process imports Streamlit. If not, it would only take the processor from the first page.
+    POOL.warm(next(iter(APP_OPTIONS.targets), None), at_once=bool(APP_OPTIONS.targets) or not has_example)
     APP_OPTIONS.token = None if is_loopback_host(host) and not public_url else secrets.token_urlsafe(24)
     threading.Thread(target=_announce, args=(host, port, public_url, not no_browser, as_json), daemon=True).start()
 
@@ -117,7 +120,7 @@ def _announce(host: str, port: int, public_url: str | None, browse: bool, as_jso
             socket.create_connection((local, port), timeout=1).close()
             break
         except OSError:
-            time.sleep(0.05)
+            time.sleep(0.01)
     rest = f"/?token={APP_OPTIONS.token}" if APP_OPTIONS.token else "/"
     own = f"http://[{local}]:{port}" if ":" in local else f"http://{local}:{port}"
     url = (public_url or own) + rest

@@ -43,6 +43,7 @@ from statereel.model.records import (
 from statereel.model.requests import ApplyEdit, Edit
 from statereel.model.run import Run, checkpoint_of
 from statereel.model.run_names import difference_name, edit_name, short
+from statereel.model.values import Ref, Values
 from statereel.recording.live_state import all_faults, encode_state, record_control
 from statereel.replay.outside_steps import NotRepeated, nothing_repeated
 
@@ -77,6 +78,26 @@ class _Edited:
 def preview_edit(session: Session, request: ApplyEdit) -> Snapshot:
     """Returns the snapshot that the edit would make. Nothing is stored."""
     return _edit(session, request).snapshot
+
+
+def prepare_preview(cache: PreviewCache, run: Run) -> None:
+    """Restores the run's last state before any preview asks for it, which takes a while for a long chat.
+
+    The user is only viewing the run, so nothing may be imported: a state with more than JSON and messages is left alone.
+    """
+    snapshot, table = run.at(None), run.table
+    if run.invocations[0].foreign or (cache.restored and cache.restored.snapshot is snapshot):
+        return
+    if any(_names_a_class(table, ref) for ref in table.reachable(snapshot.state.values())):
+        return
+    values, encoder, keys = restore_state(snapshot), Encoder(table), checkpoint_of(snapshot).keys
+    names = {keys.get(name, name): name for name in snapshot.state}
+    state = {names[key]: encoder.put(value, names[key], snapshot.task or "") for key, value in values.items()}
+    cache.restored = RestoredState(snapshot, (), values, encoder, state)
+
+
+def _names_a_class(table: Values, ref: Ref) -> bool:
+    return table.blob(ref) is not None or (table.kind(ref) == "dict" and bool(table.module(ref)))
 
 
 def apply_edit(session: Session, request: ApplyEdit) -> Run:

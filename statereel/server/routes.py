@@ -54,7 +54,9 @@ def _snapshots(id: str, body: Body) -> Any:
 def _findings(id: str, query: Body) -> Any:
     # This loads its own copy, because the first check of a long run is slow and must not block scrubbing.
     with Store() as store:
-        return checks.for_player(store.load(id), store)
+        run = store.load(id)
+        POOL.prepare(run)  # the player asks for findings once it has painted, so this delays nothing on screen
+        return checks.for_player(run, store)
 
 
 def _part(name: str, id: str, query: Body) -> Any:

@@ -4,6 +4,7 @@ It imports the statereel package, but none of the libraries installed beside it.
 adds nothing to the import path, so the programs that a graph starts run as they would without statereel.
 """
 
+import gc
 import importlib.util
 import json
 import os
@@ -48,6 +49,7 @@ def _hide_the_checkout() -> None:
 
 
 if __name__ == "__main__":
+    gc.disable()  # until the libraries are imported, which makes many objects and little garbage
     bytecode, *preload = sys.argv[1:]
     del sys.argv[1:]  # a graph's module may parse them
     if bytecode:

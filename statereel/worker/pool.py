@@ -31,13 +31,13 @@ from statereel.model.run import Run
 from statereel.project.targets import is_project, project_targets
 from statereel.storage import Store, home
 from statereel.storage.store import ABANDONED
-from statereel.worker import interpreters
+from statereel.worker import PREPARE, interpreters
 
 _BOOT = Path(__file__).with_name("boot.py")
 
 _GRACE_SECONDS = 0.7
 _LIVE_CHARS = 4000
-_MOST_IDLE = 3
+_MOST_IDLE = 3  # besides the spare
 _BUILT_IN = "statereel.demos."
 _SLOW_IMPORT = "langchain.agents"
 
@@ -298,12 +298,25 @@ class Pool:
         self._loads_lock = threading.RLock()
         atexit.register(self.close)
 
-    def warm(self, target: Target | None) -> None:
-        """Starts a worker for the target's interpreter now, and from now on replaces a worker that is lost."""
+    def warm(self, target: Target | None, at_once: bool = True) -> None:
+        """From now on keeps a spare worker, which has imported LangGraph and no project.
+
+        The first is for the target's interpreter. Without `at_once`, it waits for `prepare` or a request.
+        """
         with self._lock:
             self._keep_spare = True
-            if not self._idle and not self._busy:
+            if at_once and not self._idle and not self._busy:
                 self._idle.append(_spare(_python_of(target)))
+
+    def prepare(self, run: Run) -> None:
+        """Readies the worker that would preview an edit at the run's end. None of the project's code is imported."""
+        target = next((item.target for item in reversed(run.invocations) if item.target), None)
+        with self._lock:
+            if self._keep_spare and not self._idle and not self._busy:
+                self._idle.append(_spare(None))  # never the interpreter that a run names: viewing starts no program
+            worker = self._idle_for(_project_of(target), _python_of(target))
+            if worker and target and run.status != "running":
+                worker.send({"kind": PREPARE, "run": run.id, "home": str(home())})
 
     def submit(self, request: Any, tokens: bool = False, is_attended: bool = False) -> Job:
         """Sends a request to a worker and returns at once.
@@ -408,17 +421,19 @@ class Pool:
 
     def _take(self, project: str, python: str | None) -> _Worker:
         """Returns an idle worker that suits the project and the interpreter, or starts a new one."""
-        for worker in [worker for worker in self._idle if not worker.is_fit()]:
+        for unfit in [worker for worker in self._idle if not worker.is_fit()]:
+            self._idle.remove(unfit)
+            unfit.close()
+        if worker := self._idle_for(project, python):
             self._idle.remove(worker)
-            worker.close()
-        # A worker that has served demos alone has imported nothing that could clash with a project.
-        idle = [worker for worker in self._idle if worker.python == python]
-        ranked = [w for w in idle if w.project == project] + [w for w in idle if not w.project]
-        worker = ranked[0] if ranked else _Worker(python)
-        if ranked:
-            self._idle.remove(worker)
+        worker = worker or _Worker(python)
         worker.project = project
         return worker
+
+    def _idle_for(self, project: str, python: str | None) -> _Worker | None:
+        # A worker that has served demos alone has imported nothing that could clash with a project.
+        idle = [worker for worker in self._idle if worker.python == python]
+        return next(iter([w for w in idle if w.project == project] + [w for w in idle if not w.project]), None)
 
     def _release(self, job: Job, worker: _Worker) -> None:
         with self._lock:
@@ -426,9 +441,11 @@ class Pool:
             if job.run and job.failure:
                 self._failures[job.run] = job.failure
             self._idle.append(worker)
-            unfit = [other for other in self._idle if not other.is_fit()] or self._idle[:-_MOST_IDLE]
+            spare = self._idle_for("", worker.python)
+            others = [other for other in self._idle if other is not spare]
+            unfit = [other for other in self._idle if not other.is_fit()] or others[:-_MOST_IDLE]
             self._idle = [other for other in self._idle if other not in unfit]
-            if self._keep_spare and not self._idle:
+            if self._keep_spare and not self._idle_for("", worker.python):
                 with suppress(OSError):  # its interpreter is gone, which the next request will report
                     self._idle.append(_spare(worker.python))
         for other in unfit:

@@ -1,5 +1,6 @@
 """The worker's main loop. It reads one JSON request per line, and writes JSON events and then the result."""
 
+import gc
 import importlib
 import json
 import os
@@ -10,6 +11,7 @@ import threading
 import traceback
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
@@ -21,6 +23,7 @@ from statereel.loading.source_files import SOURCE_FILES, last_own_line
 from statereel.model import requests
 from statereel.model.records import Failure, Snapshot, from_data, to_data
 from statereel.model.run import Run
+from statereel.worker import PREPARE
 
 if TYPE_CHECKING:
     from statereel.execution.session import PreviewCache
@@ -68,6 +71,8 @@ def main(preload: list[str]) -> None:
         jobs.get()
         send({"refused": problem, "unfit": True})
         _exit_now()
+    gc.freeze()  # the libraries stay, so no collection needs to look at them
+    gc.enable()
     SOURCE_FILES.watch(send)
 
     from statereel.execution.session import PreviewCache
@@ -76,7 +81,12 @@ def main(preload: list[str]) -> None:
     preview_cache = None
     while True:
         job, stop = jobs.get()
-        preview_cache = (preview_cache or PreviewCache()) if job["kind"] == requests.PreviewEdit.__name__ else None
+        is_for_preview = job["kind"] in (requests.PreviewEdit.__name__, PREPARE)
+        preview_cache = (preview_cache or PreviewCache()) if is_for_preview else None
+        if job["kind"] == PREPARE:
+            if preview_cache and jobs.empty():
+                _prepare(job, preview_cache)
+            continue
         debugger.attach(debugger.Console(lambda prompt: ask({"prompt": prompt}), job["is_attended"], stop))
         answer = _answer(job, stop, send, preview_cache)
         sys.stdout.flush()
@@ -166,6 +176,15 @@ def _answer(
         return {"refused": error.reason, "needs": error.name}
     except Exception as error:
         return {"refused": _explained(error)}
+
+
+def _prepare(job: dict[str, Any], preview_cache: "PreviewCache") -> None:
+    from statereel.execution.edit import prepare_preview
+    from statereel.storage import Store
+
+    # Nobody waits for an answer. A preview would meet the same fault, and report it.
+    with suppress(Exception), Store(Path(job["home"])) as store:
+        prepare_preview(preview_cache, preview_cache.load(store, job["run"]))
 
 
 def _result(result: Any) -> Any:
