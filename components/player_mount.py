@@ -18,7 +18,7 @@ from statereel.view.frames import ScrubberData
 from statereel.view.snapshot_payload import values_in
 
 _CSS = player_css()
-_FIRST_ELEMENTS = ("Html", "Button", "Selectbox", "TextArea", "Checkbox", "BidiComponent")
+_FIRST_ELEMENTS = ("Html", "Button", "Selectbox", "Multiselect", "NumberInput", "TextArea", "Checkbox", "BidiComponent")
 
 
 def first_modules() -> list[str]:
@@ -54,7 +54,8 @@ def player(run: str, at: int | None, choices: SidebarChoices, using: list[Settin
         # Echoes the player's last request for the settings, so that it knows that these are up to date.
         "answered": browser_session.get("player", {}).get("asked"),
     }
-    result = _component("app")(key="player", data=data, on_event_change=lambda: None, on_asked_change=lambda: None)
+    # As text, because Streamlit would import pandas to see whether a list or a dict is a table.
+    result = _component("app")(key="player", data={"text": dumps(data)}, on_event_change=lambda: None, on_asked_change=lambda: None)
     return result.event or {}
 
 

@@ -110,8 +110,10 @@ async function call(path, body) {
 }
 
 /** Creates the player, or passes it new data when Streamlit reruns the page.
- * @param {Component} component */
-export default function mount(component) {
+ * @param {Component<{text: string}>} given */
+export default function mount(given) {
+  /** @type {Component} */
+  const component = { ...given, data: JSON.parse(given.data.text) };
   const { data, parentElement } = component;
   const known = mounted.get(parentElement);
   if (known) {

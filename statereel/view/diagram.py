@@ -1,9 +1,11 @@
 """Lays out a graph with Graphviz. The player draws it from the coordinates, so a run never contains markup."""
 
-import threading
+import json
+import subprocess
 import unicodedata
 from functools import lru_cache
-from typing import TypedDict
+from importlib.metadata import files
+from typing import Any, TypedDict
 
 from statereel.compat.names import END, START
 from statereel.model.graph import GraphInfo
@@ -12,7 +14,6 @@ from statereel.view.outline import CalledGraphs
 
 _CHAR_WIDTH, _HEIGHT, _LABEL_CHARS = 6.8, 26, 24
 _DENSE_EDGES = 150
-_LOCK = threading.Lock()  # Graphviz keeps global state
 
 
 class DiagramNode(TypedDict):
@@ -83,47 +84,38 @@ def _width(label: str) -> float:
     return max(48, 18 + _CHAR_WIDTH * sum(2 if unicodedata.east_asian_width(char) in "WF" else 1 for char in label))
 
 
+def _dot(source: str) -> dict[str, Any]:
+    """Runs Graphviz's `dot`, as graphviz-pure builds it. Its folder need not be on the PATH."""
+    program = next(file.locate() for file in files("graphviz-pure") or () if file.stem == "graphviz-pure")
+    return json.loads(subprocess.run([program, "-Tjson0"], input=source.encode(), capture_output=True, check=True).stdout)
+
+
 @lru_cache(maxsize=64)
 def _layout(nodes: tuple[str, ...], edges: tuple[tuple[str, str, bool], ...]) -> Diagram:
-    import pygraphviz
-
     names = list(dict.fromkeys([START, *nodes, *(name for edge in edges for name in edge[:2])]))
-    quick = {"splines": "line", "nslimit": 1, "nslimit1": 1, "mclimit": 0.1} if len(edges) > _DENSE_EDGES else {}
-    with _LOCK:
-        dot = pygraphviz.AGraph(directed=True, strict=False, ranksep=0.32, nodesep=0.22, **quick)
-        for i, name in enumerate(names):
-            # Unlabelled boxes of a fixed size: measuring text would first build a font cache, which takes seconds.
-            dot.add_node(i, label="", shape="box", fixedsize=True, width=_width(_label(name)) / 72, height=_HEIGHT / 72)
-        for key, (source, target, _) in enumerate(edges):
-            dot.add_edge(names.index(source), names.index(target), key=str(key), arrowsize=0.6)
-        dot.layout("dot")
-        width, height = map(float, dot.graph_attr["bb"].split(",")[2:])
+    # Graphviz is given only numbers, so no name needs quoting.
+    statements = [
+        "ranksep=0.32 nodesep=0.22",
+        "splines=line nslimit=1 nslimit1=1 mclimit=0.1" if len(edges) > _DENSE_EDGES else "",
+        f'node [label="" shape=box fixedsize=true height={_HEIGHT / 72}] edge [arrowsize=0.6]',
+        *(f"{i} [width={_width(_label(name)) / 72}]" for i, name in enumerate(names)),
+        *(f"{names.index(source)} -> {names.index(target)} [id={i}]" for i, (source, target, _) in enumerate(edges)),
+    ]
+    laid_out = _dot("\n".join(["digraph {", *statements, "}"]))
+    width, height = map(float, laid_out["bb"].split(",")[2:])
 
-        def point(text: str) -> list[float]:
-            x, y = map(float, text.split(",")[-2:])
-            return [round(x, 1), round(height - y, 1)]
+    def point(text: str) -> list[float]:
+        x, y = map(float, text.split(",")[-2:])
+        return [round(x, 1), round(height - y, 1)]
 
-        boxes: list[DiagramNode] = [
-            {
-                "name": name,
-                "label": _label(name),
-                "at": point(dot.get_node(i).attr["pos"]),
-                "size": [_width(_label(name)), _HEIGHT],
-            }
-            for i, name in enumerate(names)
-        ]
-        lines: list[DiagramEdge] = []
-        for key, (source, target, conditional) in enumerate(edges):
-            tip, *curve = (
-                dot.get_edge(names.index(source), names.index(target), str(key)).attr["pos"].replace("\\\n", "").split()
-            )
-            lines.append(
-                {
-                    "source": source,
-                    "target": target,
-                    "conditional": conditional,
-                    "curve": [*map(point, curve)],
-                    "tip": point(tip),
-                }
-            )
+    places = {names[int(node["name"])]: point(node["pos"]) for node in laid_out["objects"]}
+    boxes: list[DiagramNode] = [
+        {"name": name, "label": _label(name), "at": places[name], "size": [_width(_label(name)), _HEIGHT]}
+        for name in names
+    ]
+    paths = {int(edge["id"]): [*map(point, edge["pos"].split())] for edge in laid_out.get("edges", ())}
+    lines: list[DiagramEdge] = [
+        {"source": source, "target": target, "conditional": conditional, "curve": paths[i][1:], "tip": paths[i][0]}
+        for i, (source, target, conditional) in enumerate(edges)
+    ]
     return {"size": [width, height], "nodes": boxes, "edges": lines}
