@@ -1,5 +1,6 @@
 """A worker keeps the live values of one preview for the next, and each preview is still that of a first one."""
 
+from dataclasses import dataclass
 from typing import Annotated, TypedDict
 
 import pytest
@@ -17,15 +18,23 @@ from tests.support.graphs import chain, said
 HISTORY = [AIMessage(f"said {i}", id=f"m{i}") for i in range(50)]
 
 
+@dataclass
+class Note:
+    text: str
+
+
 @pytest.fixture
 def revivals(monkeypatch):
     indexes, revive = [], edit.restore_state
-    monkeypatch.setattr(edit, "restore_state", lambda at, without: indexes.append(at.index) or revive(at, without))
+    monkeypatch.setattr(edit, "restore_state", lambda at, without=(): indexes.append(at.index) or revive(at, without))
     return indexes
 
 
-def previewer(graph):
+def previewer(graph, prepared_for=None):
     previewed = PreviewCache()
+    if prepared_for:
+        with Store() as store:
+            edit.prepare_preview(previewed, previewed.load(store, prepared_for.id))
 
     def preview(run, change, at=None):
         """As it reaches the app."""
@@ -52,6 +61,23 @@ def test_the_state_is_revived_once_and_only_new_values_are_sent(revivals):
         values, sent = preview(run, change)
         assert said(values) == expected and sent <= 3
     assert revivals == [2]
+
+
+def test_a_prepared_state_is_not_revived_again(revivals):
+    graph = chain(a=lambda state: {"messages": HISTORY}, b=lambda state: {"value": 1})
+    run, change = statereel.run(graph, {}), Edit("replace", "messages", "m0", value={"content": "two"})
+    preview = previewer(graph, prepared_for=run)
+    assert revivals == [2]
+    prepared = preview(run, change)
+    assert revivals == [2]
+    assert prepared == previewer(graph)(run, change)
+
+
+@pytest.mark.parametrize("text", ["short", "long enough to be stored in parts " * 200])
+def test_a_state_with_a_class_of_the_users_is_not_prepared_since_that_would_import_it(revivals, text):
+    graph = chain(a=lambda state: {"messages": HISTORY, "value": [Note(text)]})
+    previewer(graph, prepared_for=statereel.run(graph, {}))
+    assert revivals == []
 
 
 def test_another_snapshot_or_run_is_revived_anew(revivals):
