@@ -1,6 +1,7 @@
 """The Streamlit app. Start it with `statereel`, or with `streamlit run app.py`."""
 
 import gc
+import inspect
 import threading
 from contextlib import suppress
 from importlib import import_module
@@ -33,6 +34,7 @@ def _prepare_first_page() -> None:
     """Does the first page's slow imports and builds while the browser is still starting."""
     with suppress(ImportError):
         import_module("streamlit.emojis")  # Streamlit looks the page's icon up there
+    inspect.stack()  # Streamlit calls this for its first element, and the first call is slow
     prepare_json(Invocation, TargetInfo, Snapshot)
 
 

@@ -55,7 +55,9 @@ def player(run: str, at: int | None, choices: SidebarChoices, using: list[Settin
         "answered": browser_session.get("player", {}).get("asked"),
     }
     # As text, because Streamlit would import pandas to see whether a list or a dict is a table.
-    result = _component("app")(key="player", data={"text": dumps(data)}, on_event_change=lambda: None, on_asked_change=lambda: None)
+    result = _component("app")(
+        key="player", data={"text": dumps(data)}, on_event_change=lambda: None, on_asked_change=lambda: None
+    )
     return result.event or {}
 
 

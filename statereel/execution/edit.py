@@ -83,7 +83,7 @@ def preview_edit(session: Session, request: ApplyEdit) -> Snapshot:
 def prepare_preview(cache: PreviewCache, run: Run) -> None:
     """Restores the run's last state before any preview asks for it, which takes a while for a long chat.
 
-    The user is only viewing the run, so nothing may be imported: a state with more than JSON and messages is left alone.
+    Viewing a run must import nothing, so a state with more than JSON and messages is left alone.
     """
     snapshot, table = run.at(None), run.table
     if run.invocations[0].foreign or (cache.restored and cache.restored.snapshot is snapshot):

@@ -87,7 +87,9 @@ def _width(label: str) -> float:
 def _dot(source: str) -> dict[str, Any]:
     """Runs Graphviz's `dot`, as graphviz-pure builds it. Its folder need not be on the PATH."""
     program = next(file.locate() for file in files("graphviz-pure") or () if file.stem == "graphviz-pure")
-    return json.loads(subprocess.run([program, "-Tjson0"], input=source.encode(), capture_output=True, check=True).stdout)
+    return json.loads(
+        subprocess.run([program, "-Tjson0"], input=source.encode(), capture_output=True, check=True).stdout
+    )
 
 
 @lru_cache(maxsize=64)

@@ -1,6 +1,7 @@
 """The app on other addresses, and behind a real TLS proxy."""
 
 import json
+import sys
 from urllib.parse import urlsplit
 
 import pytest
@@ -82,3 +83,14 @@ def test_all_of_it_works_behind_the_manuals_tls_proxy(visit, home, tmp_path, fla
 @pytest.mark.parametrize(("url", "told"), [("reel.invalid", "not a web address"), ("https://a.invalid/reel", "path")])
 def test_a_public_url_that_cannot_work_is_refused(cli, url, told):
     assert told in cli("serve", "--public-url", url, status=2)["error"]["message"]
+
+
+def test_the_first_page_needs_no_pandas_and_has_its_modules_fetched_early(visit, tmp_path):
+    program, imports = (sys.executable, "-X", "importtime", "-m", "statereel"), tmp_path / "imports"
+    with imports.open("w") as log, serving(tmp_path / "data", program=program, stderr=log) as app:
+        screen = visit(app.url)
+        front = screen.page.goto(app.url).text()
+        screen.shows("12 plus 8 is 20.", screen.cards.last)
+    assert 'src="/reel/player/app.js"' in front and 'src="/static/js/BidiComponent.' in front
+    imported = {line.rpartition("|")[2].strip() for line in imports.read_text().splitlines()}
+    assert "streamlit" in imported and not imported & {"pandas", "numpy", "scipy", "langgraph"}
