@@ -14,7 +14,7 @@ from playwright.sync_api import Browser
 
 import statereel
 from benchmarks.long_runs import CHAT, open_stored, previews, record
-from benchmarks.measures import Table, megabytes, on_disk, seconds
+from benchmarks.measures import Table, megabytes, seconds
 from benchmarks.painting import next_frame
 from benchmarks.playing import open_run, warm_up
 from statereel.storage import home
@@ -30,7 +30,7 @@ def _install_size(folder: Path) -> int:
     uv = [sys.executable, "-m", "uv", "--quiet"]
     subprocess.run([*uv, "venv", "--python", sys.executable, str(folder)], check=True)
     subprocess.run([*uv, "pip", "install", "--python", str(folder), "."], check=True, cwd=Path(__file__).parents[1])
-    return on_disk(folder / "lib")
+    return int(subprocess.check_output(["du", "--summarize", "--block-size=1", folder]).split()[0])
 
 
 @contextmanager
