@@ -18,6 +18,7 @@ from benchmarks import (
     searching,
     sending,
     service,
+    starting,
     viewer,
     waiting,
 )
@@ -36,6 +37,7 @@ PARTS = {
     "service": service.measure,
     "playing": playing.measure,
     "requesting": requesting.measure,
+    "starting": starting.measure,
     "waiting": waiting.measure,
     "viewer": viewer.measure,
 }
