@@ -57,10 +57,10 @@ def fill(copies: int) -> None:
 
 _COPYING = [
     """INSERT INTO runs SELECT :n, :new, :n, :new, graph, :thread, created, updated, owner, inherited,
-       json_set(replace(body, :old, :new), '$.thread', :thread) FROM runs WHERE line = :line""",
+       json_set(replace(body, :old, :new), '$.thread', :thread), source, by_hand FROM runs WHERE line = :line""",
     "INSERT INTO records SELECT :new, kind, position, body FROM records WHERE run = :old",
     "INSERT INTO searchable SELECT :new, name, replace(text, 'NUMBER', :n) FROM searchable WHERE run = :old",
-    """INSERT INTO snapshots SELECT id + (:n - :line) * :size, outline, body FROM snapshots
+    """INSERT INTO snapshots SELECT id + (:n - :line) * :size, outline, body, base FROM snapshots
        WHERE id BETWEEN :line * :size AND (:line + 1) * :size - 1""",
     """INSERT INTO nodes SELECT NULL, :n, ref, kind, type, flaw, base,
        CAST(replace(CAST(text AS TEXT), 'NUMBER', :n) AS BLOB), blob FROM nodes WHERE tree = :line ORDER BY id""",

@@ -12,6 +12,7 @@ from components import browser_session, page_layout, player_mount
 from components.page_layout import plain, refusals
 from statereel.errors import Refused
 from statereel.model.records import Status
+from statereel.model.run import in_bytes
 from statereel.server import run_cache
 from statereel.storage import Store
 from statereel.storage.run_search import ListedRun
@@ -146,7 +147,9 @@ def _stored() -> None:
         _clear_out()
     with bar:
         tables.download(lambda: _rows(typed)[0], "runs.csv")
-    bar.caption(f"{_counted(listing.count)}. Tick the box at the start of a row to choose it.")
+    with Store() as store:
+        size = in_bytes(store.size())
+    bar.caption(f"{_counted(listing.count)}. The data folder takes {size}. Tick a row's box to choose it.")
     if listing.count > _MOST_ROWS:
         st.toggle(f"Show all, not only the newest {_MOST_ROWS:,}", key="all runs")
 

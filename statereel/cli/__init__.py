@@ -11,6 +11,7 @@ from statereel.cli import (
     check_command,
     experiment_commands,
     graph_commands,
+    prune_command,
     record_command,
     request_command,
     run_commands,
@@ -47,6 +48,7 @@ app.command("open")(run_commands.open_source)
 app.command()(run_commands.export)
 app.command(hidden=True)(run_commands.test_loader)
 app.command()(run_commands.delete)
+app.command()(prune_command.prune)
 
 
 def _print_version(is_asked: bool) -> None:

@@ -15,11 +15,10 @@ from statereel.cli.output import print_json, print_line
 from statereel.errors import Refused, unknown
 from statereel.model import json_output
 from statereel.model.records import Finding
-from statereel.project.pyproject_settings import settings_table
+from statereel.project.pyproject_settings import checked_settings
 from statereel.storage import Store
 
 _SEVERITIES = ("error", "warning", "note")
-_KEYS = ("ignore", "fail-on", "replay")
 _STYLES = {"error": "red", "warning": "yellow", "note": "blue"}
 
 
@@ -49,7 +48,7 @@ class CheckPolicy:
 
 def policy_from(ignore: list[str] | None, fail_on: str | None) -> CheckPolicy:
     """Combines the flags with pyproject.toml: they add to its `ignore` list and replace its `fail-on`."""
-    path, settings = settings_table(Path.cwd())
+    path, settings = checked_settings(Path.cwd())
     try:
         policy = _policy(settings)
     except Refused as error:
@@ -58,12 +57,7 @@ def policy_from(ignore: list[str] | None, fail_on: str | None) -> CheckPolicy:
     return CheckPolicy(policy.ignored + given.ignored, given.fail_on)
 
 
-def _policy(settings: Any) -> CheckPolicy:
-    if not isinstance(settings, dict):
-        raise Refused('It must be a table, with a line such as ignore = ["large-field"].')
-    settings = {key.replace("_", "-"): value for key, value in settings.items()}
-    for key in settings.keys() - _KEYS:
-        raise unknown("setting", key, _KEYS)
+def _policy(settings: dict[str, Any]) -> CheckPolicy:
     entries, fail_on = settings.get("ignore", []), settings.get("fail-on", "error")
     entries = [entries] if isinstance(entries, str) else entries
     if not isinstance(entries, list) or not all(isinstance(entry, str) for entry in entries):

@@ -18,8 +18,11 @@ import typer
 from statereel.cli.arguments import print_notice
 from statereel.cli.check_command import CheckPolicy, CheckReport, FailOn, Ignore, policy_from
 from statereel.cli.output import print_stderr_line
+from statereel.cli.prune_command import KeepDays, KeepSize, bound_from, described
 from statereel.errors import Refused
+from statereel.model.records import to_json
 from statereel.storage import Store, home
+from statereel.storage.pruning import Bound
 from statereel.tracing import events
 
 _STARTUP = Path(__file__).parents[1] / "tracing" / "startup"
@@ -38,15 +41,20 @@ def record(
     ] = False,
     ignore: Ignore = None,
     fail_on: FailOn = None,
+    keep_size: KeepSize = None,
+    keep_days: KeepDays = None,
 ) -> int:
     """Run your program and record every graph call in it.
 
     The program needs no changes. The recordings contain its users' messages.
     """
     policy = policy_from(ignore, fail_on) if check or ignore or fail_on else None
+    bound = bound_from(keep_size, keep_days)
+    if bound:
+        print_notice(f"Old recordings in {home()} will be deleted, to keep {described(bound)}.")
     with tempfile.TemporaryDirectory(prefix="statereel-", ignore_cleanup_errors=True) as name:
         folder = _ReportFolder(Path(name))
-        process = _start(command, folder.path)
+        process = _start(command, folder.path, bound)
         _pass_signals_to(process)
         while not _has_ended(process):
             folder.print_new_notices()
@@ -74,12 +82,13 @@ def _fails_the_check(ids: list[str], policy: CheckPolicy) -> bool:
     return report.has_failed
 
 
-def _start(command: list[str], folder: Path) -> "subprocess.Popen[bytes]":
+def _start(command: list[str], folder: Path, bound: Bound | None) -> "subprocess.Popen[bytes]":
     environment = os.environ | {
         "PYTHONPATH": os.pathsep.join(filter(None, [str(_STARTUP), os.environ.get("PYTHONPATH")])),
         "STATEREEL_HOME": str(home()),
         events.FOLDER_VARIABLE: str(folder),
         events.PYTHON_VARIABLE: sys.executable,
+        events.BOUND_VARIABLE: to_json(bound).decode() if bound else "",
     }
     try:
         # Without `executable`, Windows would look next to statereel's own Python before it looks on the PATH.

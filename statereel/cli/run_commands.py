@@ -71,7 +71,7 @@ def graphs(
     print_json(rows) if as_json else print_table(list(rows[0]), [list(row.values()) for row in rows])
 
 
-def _print_runs(summaries: list[RunSummary], as_json: bool) -> None:
+def print_runs(summaries: list[RunSummary], as_json: bool) -> None:
     if as_json:
         print_json([json_output.summary_json(run) for run in summaries])
     elif not summaries:
@@ -102,7 +102,7 @@ def runs(
     """List the stored runs, newest first."""
     with Store() as store:
         if search is None:
-            _print_runs(store.summaries(), as_json)
+            print_runs(store.summaries(), as_json)
             return
         matches = store.search(search)
         found = store.listed(matches, limit=-1 if as_json else _MOST_MATCHES)
@@ -253,7 +253,7 @@ def open_source(
             opened = sources.open_bytes(store, data, "standard input", thread or [])
         else:
             opened = sources.open_source(store, source, thread or [], search, page - 1, key)
-    _print_runs(list(opened.runs), as_json)
+    print_runs(list(opened.runs), as_json)
     for line in opened.report:
         print(line, file=sys.stderr)
 

@@ -352,7 +352,7 @@ def _begin(session: Session, run: Run, call: GraphCall, pristine: bool = False) 
     invocation = _invocation(session, run, call, first=0)
     run.prompt = prompt_in(run.view(invocation.input), call.info.graph)[:200]
     run.invocations.append(invocation)
-    session.store.create(run)
+    session.store.create(run, source=whole_replay.source.id if whole_replay else None)
     return record_call(session, run, Position([]), call)
 
 

@@ -394,7 +394,9 @@ class _RunRepeater:
         before = new.snapshots[earlier[-1]].state if earlier else {}
         copy.changes = changes_between(new.table, before, copy.state, {}, lambda name: "unknown")
         copy.index, copy.invocation = len(new.snapshots), len(new.invocations) - 1
-        store.add_snapshot(new, copy)
+        with store.one_transaction():
+            store.summary(old.id)  # raises if the source is deleted, which may have taken the shared values with it
+            store.add_snapshot(new, copy)
         store.set_outcome(new, Outcome("paused" if copy.next or copy.task else "done"))
         self.new = new
 
@@ -407,7 +409,7 @@ class _RunRepeater:
         attached.watched, attached.foreign, attached.has_foreign_data = False, False, old.table.classes is not None
         new.table.take(old.table, refs_in(to_json(attached).decode()))
         new.invocations.append(attached)
-        self._session.store.create(new)
+        self._session.store.create(new, source=old.id)
         return new
 
 

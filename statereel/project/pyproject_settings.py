@@ -9,6 +9,8 @@ from statereel.errors import Refused, unknown
 from statereel.model.records import Target
 from statereel.project.langgraph_json import read_text
 
+_KEYS = ("ignore", "fail-on", "keep-size", "keep-days", "replay")
+
 
 def settings_table(start: Path) -> tuple[Path | None, Any]:
     """Finds the nearest pyproject.toml, in this folder or above, that has the table. Returns its path and the table."""
@@ -22,6 +24,18 @@ def settings_table(start: Path) -> tuple[Path | None, Any]:
         if isinstance(tools, dict) and "statereel" in tools:
             return path, tools["statereel"]
     return None, {}
+
+
+def checked_settings(start: Path) -> tuple[Path | None, dict[str, Any]]:
+    """Is `settings_table`, but refuses a setting that does not exist. Names may be written with underscores."""
+    path, table = settings_table(start)
+    where = f"In [tool.statereel] of {path}"
+    if not isinstance(table, dict):
+        raise Refused(f'{where}: It must be a table, with a line such as ignore = ["large-field"].')
+    settings = {key.replace("_", "-"): value for key, value in table.items()}
+    for key in settings.keys() - _KEYS:
+        raise Refused(f"{where}: {unknown('setting', key, _KEYS)}")
+    return path, settings
 
 
 @dataclass

@@ -23,6 +23,7 @@ _WAIT_SECONDS = 30
 _WAIT_FOR_MIGRATION_SECONDS = 600
 _ELSEWHERE = "or set STATEREEL_HOME to another folder."
 _SPARE_BYTES = 256_000
+_LOG_BYTES = 4_000_000  # about where SQLite starts the log anew
 _DISK_FULL_CODES = ("SQLITE_FULL", "SQLITE_IOERR")
 _UNREADABLE = (zlib.error, json.JSONDecodeError, UnicodeDecodeError, ValidationError)
 _STORAGE_ERRORS = (sqlite3.DatabaseError, OSError, *_UNREADABLE)
@@ -287,6 +288,22 @@ class Database:
         """Gives the space of deleted rows back to the file system."""
         with self._lock, self.explained():
             self._db.executescript("PRAGMA incremental_vacuum; PRAGMA wal_checkpoint(TRUNCATE);")
+
+    def shrink_a_little(self, pages: int) -> None:
+        """Is `shrink` for a recording process: it gives back only so many pages, and does not wait for readers."""
+        with self._lock, self.explained():
+            self._db.executescript(
+                f"PRAGMA journal_size_limit = {_LOG_BYTES}; PRAGMA incremental_vacuum({pages});"
+                "PRAGMA wal_checkpoint(PASSIVE);"
+            )
+
+    def size(self) -> int:
+        """Returns the bytes of the file and its write-ahead log."""
+        total = 0
+        for name in (self._file, f"{self._file}-wal"):
+            with suppress(OSError):
+                total += os.stat(name).st_size
+        return total
 
     @contextmanager
     def explained(self) -> Iterator[None]:

@@ -112,6 +112,12 @@ _VERSION_2 = [
     )""",
 ]
 
+_VERSION_3 = [
+    "ALTER TABLE runs ADD COLUMN source TEXT",  # the id of the run that it replays
+    "ALTER TABLE runs ADD COLUMN by_hand INTEGER NOT NULL DEFAULT 1",  # 0 if only a traced program has written to it
+    "ALTER TABLE snapshots ADD COLUMN base INTEGER",
+]
+
 
 def _to_version_1(db: sqlite3.Connection) -> None:
     for statement in _VERSION_1:
@@ -181,4 +187,28 @@ def _copy_snapshots(db: sqlite3.Connection, run: str, line: int, start: int) -> 
         db.execute("INSERT INTO snapshots VALUES (?,?,?)", (line * rows.LINE + index, packed, body))
 
 
-MIGRATIONS: list[Callable[[sqlite3.Connection], None]] = [_to_version_1, _to_version_2]
+def _to_version_3(db: sqlite3.Connection) -> None:
+    for statement in _VERSION_3:
+        db.execute(statement)
+    for line, id, body in db.execute("SELECT line, id, body FROM runs").fetchall():
+        with suppress(zlib.error, ValueError):  # a damaged run counts as made by hand, so it is never pruned
+            if _is_only_traced(db, line, id, json.loads(body)):
+                db.execute("UPDATE runs SET by_hand = 0 WHERE line = ?", (line,))
+
+
+def _is_only_traced(db: sqlite3.Connection, line: int, run: str, summary: dict[str, object]) -> bool:
+    query = "SELECT kind, body FROM records WHERE run = ? AND kind != 'Halt'"
+    calls: list[dict[str, object]]
+    calls = [json.loads(body) if kind == "Invocation" else {} for kind, body in db.execute(query, (run,))]
+    if summary.get("name") or summary.get("notes") or not calls:
+        return False
+    if not all(call.get("watched") and not call.get("foreign") for call in calls):
+        return False
+    # An edit is no invocation. It is the run's last snapshot, unless a call that was not traced came after it.
+    query = "SELECT body FROM snapshots WHERE id BETWEEN ? AND ? ORDER BY id DESC LIMIT 1"
+    last = db.execute(query, (line * rows.LINE, (line + 1) * rows.LINE - 1)).fetchone()
+    edit = last and json.loads(rows.snapshot_json(last[0])).get("edit")
+    return not edit or edit.get("origin", "person") != "person"
+
+
+MIGRATIONS: list[Callable[[sqlite3.Connection], None]] = [_to_version_1, _to_version_2, _to_version_3]

@@ -8,7 +8,7 @@ from collections.abc import Hashable, Iterable, Iterator
 from typing import Any
 
 from statereel.model.json_text import dumps
-from statereel.model.records import Snapshot, from_json, to_json
+from statereel.model.records import Snapshot, from_json
 from statereel.model.run import Outline
 from statereel.model.values import Kind, Node, Ref
 
@@ -41,27 +41,37 @@ _PRESET_DICTIONARY = (
 _COMPRESSOR = zlib.compressobj(level=4, wbits=12, memLevel=4, zdict=_PRESET_DICTIONARY)
 
 NODE_COLUMNS = "ref, kind, type, flaw, base, text, blob"
+SNAPSHOT_BODIES = f"""
+    SELECT own.body, other.body FROM snapshots own
+    LEFT JOIN snapshots other ON other.id = own.base * {LINE} + own.id % {LINE}
+    WHERE own.id BETWEEN ? AND ? ORDER BY own.id"""
+"""Selects the arguments of `snapshot_json` for a range of row ids."""
 
 Segment = tuple[int, int]
 """A line, and the index at which a run stops using it. A segment starts where the one before it ends."""
 
 
-def pack_snapshot(snapshot: Snapshot) -> bytes:
-    compressor = _COMPRESSOR.copy()
-    return compressor.compress(to_json(snapshot)) + compressor.flush()
+def pack_snapshot(text: bytes, base: bytes | None = None) -> bytes:
+    """Compresses a snapshot's JSON. Given the packed body of its `base`, little but what differs takes space."""
+    compressor = _COMPRESSOR.copy() if base is None else zlib.compressobj(memLevel=4, zdict=_dictionary_of(base))
+    return compressor.compress(text) + compressor.flush()
 
 
-def snapshot_json(body: bytes) -> bytes:
+def _dictionary_of(base: bytes) -> bytes:
+    return snapshot_json(base)[:_MOST_COMPRESSED]
+
+
+def snapshot_json(body: bytes, base: bytes | None = None) -> bytes:
     """Decompresses a snapshot. It also reads those of version 1, which were compressed without the dictionary."""
-    decompressor = zlib.decompressobj(zdict=_PRESET_DICTIONARY)
+    decompressor = zlib.decompressobj(zdict=_PRESET_DICTIONARY if base is None else _dictionary_of(base))
     text = decompressor.decompress(body)
     if not decompressor.eof:
         raise zlib.error("a snapshot is cut short")
     return text
 
 
-def unpack_snapshot(body: bytes) -> Snapshot:
-    return from_json(Snapshot, snapshot_json(body))
+def unpack_snapshot(body: bytes, base: bytes | None = None) -> Snapshot:
+    return from_json(Snapshot, snapshot_json(body, base))
 
 
 def pack_outline(outline: Outline, index: int, earlier: dict[Outline, int]) -> str | int:

@@ -1,7 +1,7 @@
 """Searches runs by their names, metadata, settings and messages, without loading any run.
 
 Messages are searched in the table of values itself, so no second copy of them is stored. One pass over that table
-decides most runs. A run that shares values with a branch, or stores a message in several parts, is then read snapshot
+decides most runs. A run that shares values with another, or stores a message in several parts, is then read snapshot
 by snapshot.
 """
 
@@ -20,7 +20,7 @@ from statereel.errors import Refused
 from statereel.model.json_text import dumps
 from statereel.model.run import RunSummary
 from statereel.model.values import Node, Ref, Values, refs_in
-from statereel.storage.rows import KINDS, LINE, column_text, pack_ref, snapshot_json, unpack_ref
+from statereel.storage.rows import KINDS, LINE, SNAPSHOT_BODIES, column_text, pack_ref, snapshot_json, unpack_ref
 
 _ESCAPED = re.compile(r'["\\\x00-\x1f]')
 # What LIKE would not find in JSON: escapes, letters beyond ASCII and what they fold to (as ß and ligatures do),
@@ -246,7 +246,8 @@ class _TreeSearch:
         for id, own, inherited in self._db.execute(
             "SELECT id, line, inherited FROM runs WHERE tree = ?", (self._tree,)
         ):
-            if match := _first(self._in_line(line, until) for line, until in [*json.loads(inherited), (own, LINE)]):
+            segments = [*json.loads(inherited), (own, LINE)]
+            if match := _first(self._in_line(line, until) for line, until in segments) or self._in_records(id):
                 found[id] = match
         return found
 
@@ -257,11 +258,16 @@ class _TreeSearch:
         return match if index < until else ""
 
     def _earliest(self, line: int) -> tuple[int, str]:
-        query = "SELECT id, body FROM snapshots WHERE id BETWEEN ? AND ? ORDER BY id"
-        for row, body in self._db.execute(query, (line * LINE, (line + 1) * LINE - 1)):
-            if match := _first(map(self._in_value, refs_in(snapshot_json(body).decode()))):
+        (first,) = self._db.execute("SELECT min(id) FROM snapshots WHERE id >= ?", (line * LINE,)).fetchone()
+        for row, packed in enumerate(self._db.execute(SNAPSHOT_BODIES, (first, (line + 1) * LINE - 1)), first or 0):
+            if match := _first(map(self._in_value, refs_in(snapshot_json(*packed).decode()))):
                 return row % LINE, match
         return LINE, ""
+
+    def _in_records(self, run: str) -> str:
+        """Searches what no snapshot holds, such as the calls of a step that failed."""
+        bodies = self._db.execute("SELECT body FROM records WHERE run = ? AND kind != 'Invocation'", (run,))
+        return _first(self._in_value(ref) for (body,) in bodies for ref in refs_in(body))
 
     def _in_value(self, ref: Ref) -> str:
         if ref not in self._values:

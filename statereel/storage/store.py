@@ -29,6 +29,7 @@ from statereel.model.records import (
 )
 from statereel.model.run import Run, RunSummary, Timeline
 from statereel.storage.database import Database, home
+from statereel.storage.derived import read_derived, save_derived
 from statereel.storage.experiments import (
     has_running_experiment,
     read_experiments,
@@ -37,6 +38,7 @@ from statereel.storage.experiments import (
     save_sample,
 )
 from statereel.storage.owners import is_alive, this_process
+from statereel.storage.pruning import Bound, Pruner, is_being_written, mark_by_hand
 from statereel.storage.rows import LINE, Segment, SharedStarts, column_text, length_of
 from statereel.storage.run_search import (
     ListedRun,
@@ -124,6 +126,10 @@ class Store:
         with self._database.transaction() as db:
             return int(db.execute("SELECT count(*) FROM runs").fetchone()[0])
 
+    def size(self) -> int:
+        """Returns the bytes that the store's files take on disk."""
+        return self._database.size()
+
     def search(self, text: str) -> dict[str, str]:
         """Returns an excerpt by run id, for the runs that have this text in a name, a setting or a message."""
         phrase = Phrase(text)
@@ -193,6 +199,7 @@ class Store:
             line, tree, inherited = _place_of(db, run.id)
             self._attach_table(run, tree)
             self._attach_snapshots(run, line, inherited, run.length)
+            (_stored(run).source,) = db.execute("SELECT source FROM runs WHERE line = ?", (line,)).fetchone()
             run.invocations = run.invocations + self._records(db, run.id, Invocation, start=len(run.invocations))
             run.unfinished_steps = run.unfinished_steps + self._records(
                 db, run.id, UnfinishedStep, start=len(run.unfinished_steps)
@@ -235,6 +242,7 @@ class Store:
         """Stores a new experiment, or what has changed in one. `add_sample` stores its samples."""
         with self.writing(run) as db:
             save_experiment(db, run.id, experiment)
+            mark_by_hand(db, run.id)
             self._update_summary(run.id, lambda summary: replace(summary, pristine=False))
 
     def experiment(self, run: str, id: str) -> Experiment:
@@ -264,13 +272,12 @@ class Store:
 
     def derived(self, id: str, name: str) -> str | None:
         with self._database.transaction() as db:
-            row = db.execute("SELECT text FROM derived WHERE run = ? AND name = ?", (id, name)).fetchone()
-        return row[0] if row else None
+            return read_derived(db, id, name)
 
     def keep_derived(self, id: str, name: str, text: str) -> None:
         """Caches a result for a run. Does nothing if the folder cannot be written or the run has been deleted."""
         with suppress(StoreError), self._database.transaction(write=True) as db:
-            db.execute("INSERT OR REPLACE INTO derived SELECT id, ?, ? FROM runs WHERE id = ?", (name, text, id))
+            save_derived(db, id, name, text)
 
     # Writing
 
@@ -282,18 +289,24 @@ class Store:
         """Returns one transaction for several writes. If it fails, the Run objects that were written to are invalid."""
         return self._database.transaction(write=True)
 
-    def create(self, run: Run) -> None:
-        """Stores a new run that has no snapshots, or a branch that inherits those of a stored run."""
+    def create(self, run: Run, source: str | None = None) -> None:
+        """Stores a new run that has no snapshots, or a branch that inherits those of a stored run.
+
+        A replay names its `source`, and then stores only what differs from that run.
+        """
         inherited = _stored(run).segments() if run.snapshots else []
         with self.writing(run) as db:
-            self._attach_snapshots(run, self._insert_run(db, run, inherited), inherited, length_of(inherited))
+            self._attach_snapshots(run, self._insert_run(db, run, inherited, source), inherited, length_of(inherited))
+            _stored(run).source = source
 
-    def _insert_run(self, db: sqlite3.Connection, run: Run, inherited: list[Segment]) -> int:
+    def _insert_run(self, db: sqlite3.Connection, run: Run, inherited: list[Segment], source: str | None = None) -> int:
         """Inserts the run's row and records, and returns its line."""
-        relative = db.execute("SELECT tree FROM runs WHERE tree_id = ? LIMIT 1", (run.tree,)).fetchone()
+        query = "SELECT tree FROM runs WHERE tree_id = ? OR id = ? LIMIT 1"
+        relative = db.execute(query, (run.tree, source)).fetchone()
         named = run.id, run.tree, dumps(run.graph)[1:-1], column_text(run.thread)
-        row = (*named, run.created, run.created, _owner(run), dumps(inherited), _body(run))
-        line = db.execute("INSERT INTO runs VALUES (NULL,?,0,?,?,?,?,?,?,?,?)", row).lastrowid
+        by_hand = not (run.invocations and run.is_traced)
+        row = (*named, run.created, run.created, _owner(run), dumps(inherited), _body(run), source, by_hand)
+        line = db.execute("INSERT INTO runs VALUES (NULL,?,0,?,?,?,?,?,?,?,?,?,?)", row).lastrowid
         assert line is not None
         tree = relative[0] if relative else line
         db.execute("UPDATE runs SET tree = ? WHERE line = ?", (tree, line))
@@ -319,11 +332,14 @@ class Store:
             is_free = by_program or not (run.thread and run.is_traced and run.invocations[-1].watched)
             if at == stored.length - 1 and stored.status != "running" and untouched and is_free:
                 self._update_summary(run.id, lambda summary: replace(summary, pristine=False))
-                return run
-            branch = branch_of(run, at, cause)
-            branch.parent = Parent(self._run_that_recorded(stored, at), at)
-            self.create(branch)
-            return branch
+                claimed = run
+            else:
+                claimed = branch_of(run, at, cause)
+                claimed.parent = Parent(self._run_that_recorded(stored, at), at)
+                self.create(claimed)
+            if not by_program:
+                mark_by_hand(db, claimed.id)
+            return claimed
 
     def _run_that_recorded(self, run: RunSummary, at: int) -> str:
         """Returns the run that recorded this snapshot, so that two branches from one snapshot are siblings."""
@@ -374,7 +390,9 @@ class Store:
         self._update_summary(id, lambda run: replace(run, tally=tally))
 
     def rename(self, id: str, name: str) -> None:
-        self._update_summary(id, lambda run: replace(run, name=name.strip()[:200]))
+        with self._database.transaction(write=True) as db:
+            self._update_summary(id, lambda run: replace(run, name=name.strip()[:200]))
+            mark_by_hand(db, id)
 
     def set_note(self, id: str, at: int, text: str, replacing: str = "") -> None:
         """Adds a note to a snapshot, or changes or removes the note `replacing`. Other notes there are kept."""
@@ -387,6 +405,7 @@ class Store:
 
         with self._database.transaction(write=True) as db:
             self._update_summary(id, noted)
+            mark_by_hand(db, id)
             # Open pages poll the newest run's time. A tiny change notifies them without reordering the runs.
             db.execute("UPDATE runs SET updated = updated + 1e-5 WHERE id = ?", (_latest_activity(db).run,))
 
@@ -426,6 +445,10 @@ class Store:
             self._database.even_if_full(self._database.shrink)
         return deleted
 
+    def pruner(self, bound: Bound) -> Pruner:
+        """Returns what deletes the recordings that are beyond the bound."""
+        return Pruner(self._database, bound, self._delete_from_tree)
+
     def _delete_unless_written_since(self, cutoff: float, ids: list[str], deleted: list[str]) -> None:
         with self._database.transaction(write=True) as db:
             families = defaultdict(list)
@@ -444,13 +467,12 @@ class Store:
             line, tree, inherited = _place_of(db, id)
             freed += [*inherited, (line, run.length)]
             db.execute("DELETE FROM runs WHERE id = ?", (id,))
-            family = self.summaries(tree=run.tree)
-            for other in family:
+            for other in self.summaries(tree=run.tree):
                 if other.parent and other.parent.run == id:
                     other.parent = run.parent and Parent(run.parent.run, min(run.parent.at, other.parent.at))
                     db.execute("UPDATE runs SET body = ? WHERE id = ?", (_body(other), other.id))
         delete_unused_snapshots(db, tree, freed)
-        if not any(other.status == "running" for other in family) and not has_running_experiment(db, tree):
+        if not is_being_written(db, tree) and not has_running_experiment(db, tree):
             delete_unused_values(db, StoredNodes(self._database, tree))
 
 

@@ -3,14 +3,15 @@
 import json
 import sqlite3
 import threading
-from collections import deque
+import zlib
+from collections import defaultdict, deque
 from collections.abc import ItemsView, Iterator, MutableMapping, ValuesView
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 from weakref import WeakValueDictionary
 
 from statereel.errors import Gone
-from statereel.model.records import Snapshot
+from statereel.model.records import Snapshot, to_json
 from statereel.model.run import Outline, Timeline, outline_of
 from statereel.model.values import Node, Ref, Values, refs_in
 from statereel.storage import rows
@@ -18,6 +19,7 @@ from statereel.storage.database import Database
 from statereel.storage.rows import (
     LINE,
     NODE_COLUMNS,
+    SNAPSHOT_BODIES,
     Segment,
     cut,
     length_of,
@@ -36,6 +38,8 @@ _LARGEST_NEIGHBOUR = 8_000
 _LENGTH = "length(text) + coalesce(length(blob), 0)"
 _SELECT = f"SELECT {NODE_COLUMNS} FROM nodes"
 
+_ROWS = "SELECT outline FROM snapshots WHERE id BETWEEN ? AND ? ORDER BY id"
+_OUTLINES = f"SELECT coalesce(group_concat(outline), '') FROM ({_ROWS})"
 _PAGE = 128
 _KEPT_PAGES = 128
 _KEPT_SNAPSHOTS = 2_000
@@ -50,13 +54,15 @@ class StoredSnapshots(Timeline):
         """Snapshots that it has in common with `relative` will be the same objects."""
         self.database = database
         self.run = ""
+        self.source: str | None = None
+        """The id of the run that this one replays."""
         self._table = table
         self._line = 0
         self._inherited: list[Segment] = []
         self._length = 0
         self._held: WeakValueDictionary[int, Snapshot] = WeakValueDictionary() if relative is None else relative._held
         self._recent: deque[Snapshot] = deque(maxlen=_KEPT_SNAPSHOTS)
-        self._pages: dict[int, list[bytes]] = {}
+        self._pages: dict[int, list[tuple[bytes, bytes | None]]] = {}
         self._outline: list[Outline] = []
         self._first_with: dict[Outline, int] = {}
 
@@ -89,7 +95,7 @@ class StoredSnapshots(Timeline):
         snapshot = self._held.get(self._row(index))
         if snapshot is None:
             with self.database.explained():
-                snapshot = self._hold(index, rows.unpack_snapshot(self._body(index)).bind(self._table))
+                snapshot = self._hold(index, rows.unpack_snapshot(*self._body(index)).bind(self._table))
         return snapshot
 
     def _hold(self, index: int, snapshot: Snapshot) -> Snapshot:
@@ -98,12 +104,12 @@ class StoredSnapshots(Timeline):
         self._recent.append(snapshot)
         return snapshot
 
-    def _body(self, index: int) -> bytes:
+    def _body(self, index: int) -> tuple[bytes, bytes | None]:
         number, place = divmod(index, _PAGE)
         page = self._pages.get(number, [])
         if place >= len(page):
             start, end = number * _PAGE, min((number + 1) * _PAGE, self._length)
-            page = [body for (body,) in self._select("body", start, end)]
+            page = self._select(SNAPSHOT_BODIES, start, end)
             if len(page) != end - start:
                 raise self._gone()
             if len(self._pages) >= _KEPT_PAGES:
@@ -111,12 +117,11 @@ class StoredSnapshots(Timeline):
             self._pages[number] = page
         return page[place]
 
-    def _select(self, columns: str, start: int, end: int) -> list[tuple]:
+    def _select(self, query: str, start: int, end: int) -> list[tuple]:
         with self.database.transaction() as db:
             # If the data folder was emptied, another run may now have the same row ids.
             if db.execute("SELECT 1 FROM runs WHERE id = ?", (self.run,)).fetchone() is None:
                 raise self._gone()
-            query = f"SELECT {columns} FROM (SELECT * FROM snapshots WHERE id BETWEEN ? AND ? ORDER BY id)"
             return [row for part in row_ranges(self.segments(), start, end) for row in db.execute(query, part)]
 
     def _gone(self) -> Gone:
@@ -134,7 +139,7 @@ class StoredSnapshots(Timeline):
         if len(outline) < length:
             outline = list(outline)  # another thread may be doing the same
             with self.database.explained():
-                for (packed,) in self._select("coalesce(group_concat(outline), '')", len(outline), length):
+                for (packed,) in self._select(_OUTLINES, len(outline), length):
                     rows.extend_outline(outline, packed)
             if len(outline) != length:
                 raise self._gone()
@@ -145,21 +150,37 @@ class StoredSnapshots(Timeline):
         if not (text.isascii() and text.isprintable()) or '"' in text or "\\" in text:
             return True  # JSON has more than one way to write it
         with self.database.explained():
-            body = snapshot_json(self._body(index))
+            body = snapshot_json(*self._body(index))
         return f'"{text}"'.encode() in body or b'"adds_all"' in body  # such a change does not list its ids
 
     # Writing
 
     def append(self, snapshot: Snapshot) -> None:
         index, outline = self._length, outline_of(snapshot)
-        row = self._row(index), rows.pack_outline(outline, index, self._first_with), rows.pack_snapshot(snapshot)
+        row = self._row(index), rows.pack_outline(outline, index, self._first_with)
         with saving_values(self.database, self._table) as db:
-            db.execute("INSERT INTO snapshots VALUES (?,?,?)", row)
+            line, base = _base_in(db, self.source, index) if self.source else (None, None)
+            body = rows.pack_snapshot(to_json(snapshot), base)
+            db.execute("INSERT INTO snapshots VALUES (?,?,?,?)", (*row, body, line))
         if len(self._first_with) > _KEPT_OUTLINES:
             self._first_with.clear()
         self._first_with.setdefault(outline, index)
         self._hold(index, snapshot.bind(self._table))
         self._length += 1
+
+
+def _base_in(db: sqlite3.Connection, source: str, index: int) -> tuple[int | None, bytes | None]:
+    """Returns the line and the body of the base for a replay's snapshot, unless its source is shorter or deleted."""
+    for own, inherited in db.execute("SELECT line, inherited FROM runs WHERE id = ?", (source,)).fetchall():
+        row, _ = next(row_ranges([*json.loads(inherited), (own, LINE)], index, index + 1))
+        query = f"SELECT coalesce(base, id / {LINE}) FROM snapshots WHERE id = ?"
+        for (line,) in db.execute(query, (row,)).fetchall():
+            return line, _body_of(db, line * LINE + index)
+    return None, None
+
+
+def _body_of(db: sqlite3.Connection, row: int) -> bytes:
+    return bytes(db.execute("SELECT body FROM snapshots WHERE id = ?", (row,)).fetchone()[0])
 
 
 class _Missing(Gone, KeyError):
@@ -347,9 +368,28 @@ def _used_lines(db: sqlite3.Connection, tree: int) -> dict[int, int]:
 def delete_unused_snapshots(db: sqlite3.Connection, tree: int, freed: list[Segment]) -> None:
     """Deletes the snapshots in the `freed` segments that no run of the tree uses any more."""
     ends = _used_lines(db, tree)
-    for line, _ in freed:
+    for line in dict(freed):
+        _replace_bases(db, line, ends)
         unused = line * LINE + ends.get(line, 0), (line + 1) * LINE - 1
         db.execute("DELETE FROM snapshots WHERE id BETWEEN ? AND ?", unused)
+
+
+def _replace_bases(db: sqlite3.Connection, line: int, ends: dict[int, int]) -> None:
+    """Makes replays do without a line's unused snapshots. The oldest replay becomes the base of the others."""
+    dependants: dict[int, list[int]] = defaultdict(list)
+    for other, until in sorted(ends.items()):
+        span = other * LINE + ends.get(line, 0), other * LINE + until - 1
+        for (row,) in db.execute("SELECT id FROM snapshots WHERE id BETWEEN ? AND ? AND base = ?", (*span, line)):
+            dependants[row % LINE].append(row)
+    update = "UPDATE snapshots SET body = ?, base = ? WHERE id = ?"
+    for index, (heir, *others) in dependants.items():
+        old = _body_of(db, line * LINE + index)
+        db.execute("DELETE FROM snapshots WHERE id = ?", (line * LINE + index,))  # first, in case the disk is full
+        with suppress(zlib.error):  # what is damaged stays so, and must not keep a run from being deleted
+            new = rows.pack_snapshot(snapshot_json(_body_of(db, heir), old))
+            db.execute(update, (new, None, heir))
+            for row in others:
+                db.execute(update, (rows.pack_snapshot(snapshot_json(_body_of(db, row), old), new), heir // LINE, row))
 
 
 def delete_unused_values(db: sqlite3.Connection, nodes: StoredNodes) -> None:
@@ -357,16 +397,18 @@ def delete_unused_values(db: sqlite3.Connection, nodes: StoredNodes) -> None:
     if not _used_lines(db, nodes.tree):
         db.execute("DELETE FROM nodes WHERE tree = ?", (nodes.tree,))
         return
-    used = Values(nodes).reachable(_roots(db, nodes.tree))
+    try:
+        used = Values(nodes).reachable(_roots(db, nodes.tree))
+    except zlib.error:  # a run that stays is damaged, so it is not known which values it needs
+        return
     stored = db.execute("SELECT id, ref FROM nodes WHERE tree = ?", (nodes.tree,))
     db.executemany("DELETE FROM nodes WHERE id = ?", [(id,) for id, ref in stored if unpack_ref(ref) not in used])
 
 
 def _roots(db: sqlite3.Connection, tree: int) -> Iterator[Ref]:
     for line, until in _used_lines(db, tree).items():
-        query = "SELECT body FROM snapshots WHERE id BETWEEN ? AND ?"
-        for (body,) in db.execute(query, (line * LINE, line * LINE + until - 1)):
-            yield from set(refs_in(snapshot_json(body).decode()))
+        for packed in db.execute(SNAPSHOT_BODIES, (line * LINE, line * LINE + until - 1)):
+            yield from set(refs_in(snapshot_json(*packed).decode()))
     for query in (
         "SELECT body FROM runs WHERE tree = ?",
         "SELECT records.body FROM records JOIN runs ON runs.id = run WHERE tree = ?",

@@ -28,6 +28,7 @@ from statereel.model.run_names import prompt_in
 from statereel.storage import Store, home
 from statereel.storage.store import new_run
 from statereel.tracing import events
+from statereel.tracing.bound_keeper import BoundKeeper
 from statereel.tracing.events import Began, Ended, Event, Flush, Restored, event_in, read_frame
 
 _MOST_RUNS = 50
@@ -375,7 +376,7 @@ class _Collector:
             self._answer(event.record)
             return
         if isinstance(event.record, Began):
-            self.calls[event.call] = _CollectedCall(event.record, self._store)
+            self.calls[event.call] = _CollectedCall(event.record, self.store)
         if event.call in self.calls:  # otherwise the program failed to describe the graph, and reported that
             self.calls[event.call].add(event)
 
@@ -405,7 +406,7 @@ class _Collector:
             if call.is_finished:
                 del self.calls[id]
 
-    def _store(self, folder: str | None) -> Store:
+    def store(self, folder: str | None) -> Store:
         if folder not in self.stores or not self.stores[folder].is_in_place():
             self.stores[folder] = Store(Path(folder) if folder else home())
         return self.stores[folder]
@@ -426,8 +427,10 @@ def main() -> None:
     marker = sys.argv[-1]
     events.write(marker, "started")
     inbox, collector, has_ended = _Inbox(), _Collector(), False
+    keeper = BoundKeeper(lambda: collector.store(None))
     while not has_ended or _is_waiting(collector):
-        frames, has_ended = inbox.take(0 if _is_waiting(collector) else _IDLE_SECONDS)
+        frames, has_ended = inbox.take(0 if _is_waiting(collector) or keeper.is_behind else _IDLE_SECONDS)
+        started = time.monotonic()
         for frame in frames:
             collector.take(event_in(frame))
         if has_ended:
@@ -435,9 +438,11 @@ def main() -> None:
                 if not call.has_ended:
                     call.add(Event(id, _PROGRAM_ENDED, {}))
         collector.store_all(may_wait=True)
+        keeper.take_turn(stored_for=time.monotonic() - started if frames else 0)
         if not frames and not collector.calls:
             collector.close_stores()
-        if (frames and not has_ended) or _is_waiting(collector):
+        if (frames and not has_ended) or _is_waiting(collector) or keeper.is_behind:
             time.sleep(_PAUSE_SECONDS)  # more will have come by then, and one transaction takes them all
+    keeper.finish()
     collector.close_stores()
     events.remove(marker)

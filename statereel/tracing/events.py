@@ -21,6 +21,7 @@ from statereel.model.values import Node, Ref
 
 FOLDER_VARIABLE = "STATEREEL_RECORDING"
 PYTHON_VARIABLE = "STATEREEL_RECORDING_PYTHON"
+BOUND_VARIABLE = "STATEREEL_RECORDING_BOUND"
 
 # The names of the status files. startup/sitecustomize.py writes the first, and has its own copy of that name.
 STARTED, HOOKED, CALLED, RUNS = "started", "hooked", "called", "runs"

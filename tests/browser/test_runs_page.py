@@ -1,5 +1,9 @@
 """The Runs page: choosing threads, finding them again, and deleting."""
 
+import re
+import secrets
+
+import pytest
 from langgraph.checkpoint.postgres import PostgresSaver
 from langgraph.checkpoint.sqlite import SqliteSaver
 from playwright.sync_api import expect
@@ -99,3 +103,21 @@ def test_a_running_run_does_not_hold_up_deleting_the_others(screen):
     screen.shows("1 run.")
     with Store() as store:
         store.set_outcome(store.load(running.id), Outcome("done"))
+
+
+def test_the_size_of_the_data_folder_is_shown_and_falls_when_runs_go(screen):
+    def shown():
+        text = screen.page.get_by_text("The data folder takes").inner_text()
+        number, unit = re.search(r"takes ([\d.]+) (kB|MB)", text).groups()
+        return float(number) * {"kB": 1e3, "MB": 1e6}[unit]
+
+    statereel.run("calculator")
+    statereel.run("qa", prompt=secrets.token_hex(1_000_000))
+    screen.open(page="runs").shows("2 runs.")
+    with Store() as store:
+        assert 2e6 < shown() == pytest.approx(store.size(), rel=0.05)
+    screen.tick_row(0)
+    screen.click("Delete…")
+    screen.click("Delete for good")
+    screen.shows("1 run.")
+    assert shown() < 1e6

@@ -80,11 +80,11 @@ def test_a_runs_json_is_written_as_it_is_read(long, monkeypatch):
 def test_a_run_that_goes_while_it_is_printed_leaves_one_document(cli, long, monkeypatch):
     unpack = rows.unpack_snapshot
 
-    def deleting(body):
+    def deleting(*packed):
         with Store() as store:
             if store.summaries():
                 store.delete(long)
-        return unpack(body)
+        return unpack(*packed)
 
     monkeypatch.setattr(rows, "unpack_snapshot", deleting)
     printed = cli("show", long, status=2)

@@ -25,7 +25,7 @@ from pydantic.v1 import SecretStr as OldSecretStr
 import statereel
 from statereel.codec.encoder import Encoder
 from statereel.model.values import Values
-from statereel.storage.rows import NODE_COLUMNS, snapshot_json, unpack_node
+from statereel.storage.rows import NODE_COLUMNS, SNAPSHOT_BODIES, snapshot_json, unpack_node
 from tests.support.graphs import State, chain, codes, last
 
 KEY = "plain-words-that-no-rule-would-mask"
@@ -123,7 +123,7 @@ def stored(home):
     with closing(sqlite3.connect(home / "runs.sqlite")) as db:
         nodes = [unpack_node(row)[1] for row in db.execute(f"SELECT {NODE_COLUMNS} FROM nodes")]
         raw += b"".join(node.blob or b"" for node in nodes)
-        return raw + b"".join(snapshot_json(body) for (body,) in db.execute("SELECT body FROM snapshots"))
+        return raw + b"".join(snapshot_json(*row) for row in db.execute(SNAPSHOT_BODIES, (0, 2**62)))
 
 
 @pytest.mark.parametrize("name", HOLDERS)

@@ -1,4 +1,4 @@
-"""A data folder of version 1 becomes one of version 2: whole, or not at all."""
+"""A data folder of an older version becomes one of today's: whole, or not at all."""
 
 import json
 import os
@@ -72,7 +72,7 @@ def assert_whole(original):
 def test_everything_is_kept_and_branches_still_share_their_start(path):
     before = query(path, "SELECT count(*) FROM snapshots")
     assert_whole(OLD)
-    assert query(path, "PRAGMA user_version") == [(2,)] and query(path, "SELECT count(*) FROM snapshots") == before
+    assert query(path, "PRAGMA user_version") == [(3,)] and query(path, "SELECT count(*) FROM snapshots") == before
     assert query(path, "PRAGMA foreign_key_check") == [] and query(path, "PRAGMA freelist_count") == [(0,)]
 
 
@@ -108,9 +108,10 @@ def test_thread_prompt_and_metadata_can_be_searched_without_opening_a_run(path):
         ("ALTER TABLE snapshots", 1),
         ("INSERT INTO records", 1),
         ("DROP TABLE old_snapshots", 1),
+        ("ADD COLUMN base", 1),
         ("COMMIT", 1),
-        ("PRAGMA incremental_vacuum", 2),
-        ("PRAGMA wal_checkpoint", 2),
+        ("PRAGMA incremental_vacuum", 3),
+        ("PRAGMA wal_checkpoint", 3),
     ],
 )
 def test_a_kill_loses_nothing(path, before, version):

@@ -7,8 +7,8 @@ def snapshots_read(monkeypatch):
     """A list that gains the index of each snapshot that is unpacked from now on."""
     indexes, unpack = [], rows.unpack_snapshot
 
-    def counting(body):
-        snapshot = unpack(body)
+    def counting(*packed):
+        snapshot = unpack(*packed)
         indexes.append(snapshot.index)
         return snapshot
 

@@ -97,7 +97,7 @@ def test_a_cut_is_traced_to_its_step(monkeypatch, is_sampled):
 def test_a_very_long_run_is_sampled_and_claims_no_total(monkeypatch):
     monkeypatch.setattr(view, "MOST_READ", 1000)
     run, read, unpack = counting_run(2000), [], rows.unpack_snapshot
-    monkeypatch.setattr(rows, "unpack_snapshot", lambda body: read.append(body) or unpack(body))
+    monkeypatch.setattr(rows, "unpack_snapshot", lambda *row: read.append(row) or unpack(*row))
     told = overview(run)
     assert 0 < len(read) < 110
     assert len(dumps(told)) < 1000

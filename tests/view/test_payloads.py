@@ -21,8 +21,8 @@ def read(monkeypatch):
     """The index of each snapshot that is read from the store."""
     indexes, unpack = [], rows.unpack_snapshot
 
-    def counted(body):
-        indexes.append((snapshot := unpack(body)).index)
+    def counted(*packed):
+        indexes.append((snapshot := unpack(*packed)).index)
         return snapshot
 
     monkeypatch.setattr(rows, "unpack_snapshot", counted)
