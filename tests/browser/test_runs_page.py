@@ -105,19 +105,20 @@ def test_a_running_run_does_not_hold_up_deleting_the_others(screen):
         store.set_outcome(store.load(running.id), Outcome("done"))
 
 
-def test_the_size_of_the_data_folder_is_shown_and_falls_when_runs_go(screen):
+def test_the_size_of_the_data_folder_is_shown_and_falls_when_runs_go(screen, home):
     def shown():
         text = screen.page.get_by_text("The data folder takes").inner_text()
         number, unit = re.search(r"takes ([\d.]+) (kB|MB)", text).groups()
         return float(number) * {"kB": 1e3, "MB": 1e6}[unit]
 
-    statereel.run("calculator")
-    statereel.run("qa", prompt=secrets.token_hex(1_000_000))
-    screen.open(page="runs").shows("2 runs.")
-    with Store() as store:
-        assert 2e6 < shown() == pytest.approx(store.size(), rel=0.05)
+    statereel.run("qa", prompt="bilby")
+    statereel.run("qa", prompt=f"bilby {secrets.token_hex(1_000_000)}")
+    screen.open(page="runs").type("Filter", "bilby")
+    screen.shows("2 runs.")
+    full = shown()
+    assert 2e6 < full == pytest.approx((home / "runs.sqlite").stat().st_size, rel=0.05)
     screen.tick_row(0)
     screen.click("Delete…")
     screen.click("Delete for good")
     screen.shows("1 run.")
-    assert shown() < 1e6
+    assert shown() < full - 1.5e6
