@@ -9,6 +9,7 @@ from components import page_layout
 from pages import compare, design, play, reducers, runs
 from statereel.server import experiment_routes, frame_routes, routes
 from statereel.server.access import AccessMiddleware
+from statereel.server.read_ahead import ReadAheadMiddleware
 
 
 def main() -> None:
@@ -29,5 +30,5 @@ gc.set_threshold(50_000)
 app = st.App(
     main,
     routes=[*routes.ROUTES, *frame_routes.ROUTES, *experiment_routes.ROUTES],
-    middleware=[Middleware(AccessMiddleware)],
+    middleware=[Middleware(AccessMiddleware), Middleware(ReadAheadMiddleware)],
 )

@@ -1,6 +1,7 @@
 """Opening and scrubbing stored runs in Chromium."""
 
 import json
+import statistics
 import urllib.request
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -11,7 +12,7 @@ import psutil
 from playwright.sync_api import Browser, Page
 
 import statereel
-from benchmarks import graphs
+from benchmarks import graphs, shapes
 from benchmarks.measures import Table, megabytes, peak_memory, seconds, timed
 from benchmarks.painting import SAMPLES, next_frame, paint_times, spread
 from statereel.storage import Store, home
@@ -20,7 +21,10 @@ from tests.support.app import serving
 from tests.support.browser import VIEWPORT, chromium
 
 OPENS = 5
+_OPENS, _MOVES = 3, 50  # for each of this part's many columns
+FRAME_MS = 1000 / 60
 _ARROWS = ["ArrowLeft", "ArrowRight"]
+_IS_OPEN = "document.querySelector('.reel .slider')?.ariaValueNow && !document.querySelector('.reel .body[aria-busy]')"
 _CURSOR = "document.querySelector('[role=slider]').ariaValueNow"
 
 
@@ -29,13 +33,14 @@ class Played:
     steps: list[float]
     jumps: list[float]
     opens: list[float]
+    demo_opens: list[float]
     server_memory: int
     worker_memory: int
 
 
 def open_run(page: Page, address: str) -> None:
     page.goto(address, wait_until="commit")
-    page.wait_for_function("document.querySelector('.reel .slider')?.ariaValueNow")
+    page.wait_for_function(_IS_OPEN)
     next_frame(page)
 
 
@@ -67,7 +72,7 @@ def _step_times(page: Page, last: int) -> list[float]:
         at = int(page.evaluate(_CURSOR))
         page.keyboard.press("ArrowRight" if at == 0 else "ArrowLeft" if at == last else chance.choice(_ARROWS))
 
-    return paint_times(page, "keydown", step, _CURSOR)
+    return paint_times(page, "keydown", step, _CURSOR, _MOVES)
 
 
 def copies_of(run: statereel.Run, count: int) -> list[str]:
@@ -78,31 +83,45 @@ def copies_of(run: statereel.Run, count: int) -> list[str]:
     return [copy.id for copy in copies]
 
 
-def play(browser: Browser, graph: Any, given: dict[str, Any]) -> Played:
-    """Each open is of a copy that the app has not read before."""
+def _open_time(page: Page, address: str) -> float:
+    page.goto("about:blank")
+    took = timed(lambda: open_run(page, address))
+    page.wait_for_load_state("networkidle", timeout=120_000)
+    return took
+
+
+def play(browser: Browser, graph: Any, given: dict[str, Any] | None) -> Played:
+    """Each open is of a copy that the app has not read before, and follows that of a demo run."""
     run = statereel.run(graph, given, max_steps=10_000)
-    runs, last = copies_of(run, OPENS), run.length - 1
+    runs, last = copies_of(run, _OPENS), run.length - 1
+    demos = copies_of(statereel.run("calculator"), _OPENS)
     with serving(home()) as app, browser.new_context(viewport=VIEWPORT) as context:
-        page, opens = context.new_page(), []
+        page, opens, demo_opens = context.new_page(), [], []
         warm_up(page, app.url)
-        for id in runs:
-            page.goto("about:blank")
-            opens.append(timed(lambda: open_run(page, f"{app.url}?run={id}")))  # noqa: B023
-            page.wait_for_load_state("networkidle")
-        jumps, steps = jump_times(page), _step_times(page, last)
-        if isinstance(graph, str):  # so that the worker's memory includes an edit
+        for demo, id in zip(demos, runs, strict=True):
+            demo_opens.append(_open_time(page, f"{app.url}?run={demo}"))
+            opens.append(_open_time(page, f"{app.url}?run={id}"))
+        jumps, steps = jump_times(page, _MOVES), _step_times(page, last)
+        if graph == "long-run":  # so that the worker's memory includes an edit
             draft = {"op": "update", "field": "", "text": '{"steps": 1}'}
             body = json.dumps({"at": last, "draft": draft, "settings": {}}).encode()
             urllib.request.urlopen(f"{app.url}reel/runs/{runs[-1]}/edit", body).close()
         workers = psutil.Process(app.process.pid).children()
-        return Played(steps, jumps, opens, peak_memory(app.process.pid), max(peak_memory(w.pid) for w in workers))
+        worker_memory = max(peak_memory(worker.pid) for worker in workers)
+        return Played(steps, jumps, opens, demo_opens, peak_memory(app.process.pid), worker_memory)
+
+
+def _ratio(times: list[float], other: float) -> str:
+    return f"{statistics.median(times) / other:.2f}"
 
 
 def measure(folder: Path) -> Table:
     with chromium() as browser:
         played = {
+            "a demo": play(browser, "calculator", None),
             "500 steps": play(browser, "long-run", {"steps": 500}),
             "5,000 steps": play(browser, "long-run", {"steps": 5000}),
+            "a chat of 5,000": play(browser, *shapes.chat(5000)),
             "2,000 steps of 5 kB markdown": play(browser, graphs.markdown_answers, {"messages": ["Go"]}),
             "200 Sends a step": play(browser, graphs.sends, {}),
             "a 1 MB message": play(browser, graphs.large_message, {"messages": ["Go"]}),
@@ -111,8 +130,11 @@ def measure(folder: Path) -> Table:
     return [
         ["Playing", *played],
         ["jump, median / 95th percentile", *(spread(item.jumps) for item in columns)],
+        ["jump ÷ one frame", *(_ratio(item.jumps, FRAME_MS) for item in columns)],
         ["arrow key, median / 95th percentile", *(spread(item.steps) for item in columns)],
+        ["arrow key ÷ one frame", *(_ratio(item.steps, FRAME_MS) for item in columns)],
         ["open a stored run", *(seconds(item.opens) for item in columns)],
+        ["open ÷ a demo", *(_ratio(item.opens, statistics.median(item.demo_opens)) for item in columns)],
         ["peak memory, server", *(megabytes(item.server_memory) for item in columns)],
         ["peak memory, worker", *(megabytes(item.worker_memory) for item in columns)],
     ]

@@ -138,6 +138,7 @@ export default function mount(component) {
       return call(`${run}?${query}`);
     },
     snapshots: (run, indexes, cacheToken) => call(`${run}/snapshots`, { indexes, cacheToken }),
+    values: (run, refs, cacheToken) => call(`${run}/values`, { refs, cacheToken }),
     findings: (run) => call(`${run}/findings`),
     part: (run, name) => call(`${run}/${String(name)}`),
     request: (run, address, cacheToken) => call(`${run}/request`, { ...address, cacheToken }),

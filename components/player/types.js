@@ -633,6 +633,7 @@
  * @property {Head} head
  * @property {Records | null} records
  * @property {OutlinePayload} outline
+ * @property {Array<Ref>} [heldBack]
  */
 
 /**

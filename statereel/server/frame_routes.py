@@ -1,19 +1,18 @@
 """Serves the frames of the Compare and Design pages: the first with the page, and the rest as the browser asks."""
 
 import threading
-import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import groupby
-from typing import Any, TypeVar
+from typing import Any
 
 from statereel.errors import Refused
 from statereel.model.json_text import dumps
 from statereel.model.run import Run
 from statereel.server import run_cache
-from statereel.server.routes import Body, run_route
+from statereel.server.routes import Body, run_route, within_time_limit
 from statereel.storage import Store, home
 from statereel.view.frames import (
     AlignedFrames,
@@ -26,9 +25,7 @@ from statereel.view.frames import (
     SnapshotPairFrames,
 )
 
-T = TypeVar("T")
 _KEPT_SUBJECTS = 4
-_ANSWER_SECONDS = 0.1
 
 
 @dataclass
@@ -83,19 +80,10 @@ def opening(kind: FrameKind, runs: list[Run], address: QueryNumber, path: Iterab
     )
 
 
-def _within_time_limit(items: Iterable[T]) -> Iterator[T]:
-    """Yields items until time is up, and at least one. The browser asks again for those that it still needs."""
-    end = time.monotonic() + _ANSWER_SECONDS
-    for item in items:
-        yield item
-        if time.monotonic() > end:
-            return
-
-
 def _frames(id: str, body: Body) -> Any:
     sent_refs = run_cache.redeem_token(body["cacheToken"])
     with _reading(body["subject"]) as source:
-        batch = source.batch(_within_time_limit(body["places"]), sent_refs)
+        batch = source.batch(within_time_limit(body["places"]), sent_refs)
     return {**batch, "cacheToken": run_cache.issue_token(sent_refs)}
 
 
@@ -104,7 +92,7 @@ def _likenesses(id: str, body: Body) -> Any:
     with _reading(body["subject"]) as source:
         if not isinstance(source, AlignedFrames):
             raise Refused("Differences are marked only when both runs share one slider. Reload this page.")
-        positions = _within_time_limit(range(max(0, body["since"]), source.sliders[0]["count"]))
+        positions = within_time_limit(range(max(0, body["since"]), source.sliders[0]["count"]))
         return [[likeness, len(list(group))] for likeness, group in groupby(map(source.likeness, positions))]
 
 

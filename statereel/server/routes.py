@@ -1,9 +1,10 @@
 """The routes that the player calls. They are not a public API, and may change with any release."""
 
 import json
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
@@ -21,11 +22,13 @@ from statereel.server import editor_requests, notifications, request_routes, run
 from statereel.server.continue_settings import ReuseChoice, SidebarChoices
 from statereel.storage import Store
 from statereel.view.branches import outcomes
-from statereel.view.run_payload import PARTS, AlreadySent, batch_payload, run_payload
+from statereel.view.run_payload import PARTS, AlreadySent, batch_payload, new_values, run_payload
 from statereel.worker.pool import POOL
 
+T = TypeVar("T")
 Body = dict[str, Any]
 
+_ANSWER_SECONDS = 0.1
 # Streamlit's socket lacks TCP_NODELAY, so on a connection that stays open a small answer waits 40 ms for an ACK.
 _HEADERS = {"Cache-Control": "no-store", "Connection": "close"}
 
@@ -49,6 +52,24 @@ def _snapshots(id: str, body: Body) -> Any:
         payload = batch_payload(run, body["indexes"], held)
     payload["cacheToken"] = run_cache.issue_token(held.values)
     return payload
+
+
+def within_time_limit(items: Iterable[T]) -> Iterator[T]:
+    """Yields items until time is up, and at least one. The browser asks again for those that it still needs."""
+    end = time.monotonic() + _ANSWER_SECONDS
+    for item in items:
+        yield item
+        if time.monotonic() > end:
+            return
+
+
+def _values(id: str, body: Body) -> Any:
+    held, nodes = AlreadySent(values=run_cache.redeem_token(body["cacheToken"])), {}
+    held.values.difference_update(body["refs"])
+    with run_cache.reading(id) as run:
+        for ref in within_time_limit(body["refs"]):
+            nodes |= new_values(run.table, [ref], held)["nodes"]
+    return {"snapshots": [], "nodes": nodes, "cacheToken": run_cache.issue_token(held.values)}
 
 
 def _findings(id: str, query: Body) -> Any:
@@ -174,6 +195,7 @@ ROUTES = [
     *(run_route("GET", f"/{name}", partial(_part, name)) for name in PARTS),
     run_route("GET", "/outcome", _outcome),
     run_route("POST", "/snapshots", _snapshots),
+    run_route("POST", "/values", _values),
     run_route("POST", "/request", request_routes.request),
     run_route("GET", "/request-sources", request_routes.sources),
     run_route("GET", "/request-sizes", request_routes.sizes),

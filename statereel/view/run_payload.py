@@ -25,11 +25,12 @@ from statereel.model.records import (
 )
 from statereel.model.request_diff import MadeChange, changes_made
 from statereel.model.run import Run, RunSummary
-from statereel.model.values import Ref, Values
+from statereel.model.values import Ref, Values, refs_in
 from statereel.view.branches import Branch, branch_tree
 from statereel.view.diagram import Diagram, diagrams
+from statereel.view.held_back import newest_messages, select_values
 from statereel.view.outline import OutlinePayload, Overview, outline_payload, overview
-from statereel.view.snapshot_payload import PathChange, WithValues, sent_snapshot, values_in
+from statereel.view.snapshot_payload import PathChange, WithValues, sent_snapshot, sent_values, values_in
 from statereel.view.store_tab import Memory, memory
 
 FIRST_BATCH = 64
@@ -155,6 +156,8 @@ class Payload(Batch):
     head: Head
     records: Records | None
     outline: OutlinePayload
+    heldBack: NotRequired[list[Ref]]
+    """The items of long lists that were left out, for the player to fetch later."""
 
 
 class RunParts(TypedDict):
@@ -179,7 +182,7 @@ class AlreadySent:
     """The number of snapshots in its outline."""
     stamp: str = ""
     values: set[Ref] = field(default_factory=set)
-    """The refs of the values that it has, with everything inside them. Building a payload adds to this set."""
+    """The refs of the values that it has. What is inside them it has too, or knows to be held back."""
 
 
 def run_payload(
@@ -187,7 +190,8 @@ def run_payload(
 ) -> Payload:
     """Returns what the player does not have yet.
 
-    It includes all new snapshots or, if `near` is given, only the last one and a batch around that index.
+    It includes all new snapshots or, if `near` is given, only the last one and a batch around that index. The first
+    such payload holds back the items of long lists, and then has no batch.
     """
     held = held or AlreadySent()
     head = Head(
@@ -204,28 +208,48 @@ def run_payload(
     # Only the records about continuing depend on where the run ends, and a running run cannot be continued.
     records = _records(run) if run.status != "running" or head["stamp"] != held.stamp else None
     new = range(held.since, len(run.snapshots))
-    snapshots = [sent_snapshot(run, run.snapshots[index]) for index in (new if near is None else _nearest(new, near))]
-    values = _new_values(run.table, [head, records, snapshots], held)
-    return Payload(head=head, records=records, snapshots=snapshots, outline=outline_payload(run, held.since), **values)
+    outline = outline_payload(run, held.since)
+    if near is not None and records and new and not held.since:
+        first = [run.snapshots[index] for index in _nearest(new, near, 1)]
+        snapshots = [sent_snapshot(run, snapshot) for snapshot in first]
+        roots = [*refs_in(json_text.dumps([head, records, snapshots])), *newest_messages(first[0])]
+        now, later = select_values(run.table, roots, held.values, holds_back=True)
+        if later:
+            nodes = sent_values(run.table, now)["nodes"]
+            # The player builds its forms only once, so what they show cannot wait.
+            forms = [records["waiting"], records["misses"], records["invocations"]]
+            whole = values_in(run.table, forms, held.values)["nodes"]
+            nodes |= {ref: node for ref, node in whole.items() if ref not in nodes}
+            held.values.update(nodes)
+            later = [ref for ref in later if ref not in nodes]
+            return Payload(
+                head=head, records=records, outline=outline, snapshots=snapshots, nodes=nodes, heldBack=later
+            )
+    batch = batch_payload(run, new if near is None else _nearest(new, near, FIRST_BATCH), held, [head, records])
+    return Payload(head=head, records=records, outline=outline, snapshots=batch["snapshots"], nodes=batch["nodes"])
 
 
-def batch_payload(run: Run, indexes: Iterable[int], held: AlreadySent) -> Batch:
-    """Returns these snapshots, with the values in them that the player does not have yet."""
-    snapshots = [sent_snapshot(run, run.at(index)) for index in sorted(indexes)]
-    return Batch(snapshots=snapshots, **_new_values(run.table, snapshots, held))
+def batch_payload(run: Run, indexes: Iterable[int], held: AlreadySent, also: object = None) -> Batch:
+    """Returns these snapshots, with the values in them and in `also` that the player does not have yet."""
+    snapshots, shown = [], set[Ref]()
+    for index in sorted(indexes):
+        snapshots.append(sent_snapshot(run, run.at(index)))
+        shown.update(newest_messages(run.at(index)))
+    return Batch(snapshots=snapshots, **new_values(run.table, [also, snapshots, [*shown]], held))
 
 
-def _new_values(table: Values, payload: list, held: AlreadySent) -> WithValues:
+def new_values(table: Values, payload: list, held: AlreadySent) -> WithValues:
+    """Returns the values in `payload` that the player does not have yet, and notes that it has them now."""
     values = values_in(table, payload, held.values)
     held.values.update(values["nodes"])
     return values
 
 
-def _nearest(indexes: range, near: int) -> list[int]:
+def _nearest(indexes: range, near: int, count: int) -> list[int]:
     if near < 0:
         near += indexes.stop
-    start = max(indexes.start, min(near - FIRST_BATCH // 2, indexes.stop - FIRST_BATCH))
-    return sorted({*range(start, min(start + FIRST_BATCH, indexes.stop)), *indexes[-1:]})
+    start = max(indexes.start, min(near - count // 2, indexes.stop - count))
+    return sorted({*range(start, min(start + count, indexes.stop)), *indexes[-1:]})
 
 
 def _records(run: Run) -> Records:

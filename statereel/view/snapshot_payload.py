@@ -20,7 +20,8 @@ from statereel.model.python_source import edit_python
 from statereel.model.recent_cache import RecentCache
 from statereel.model.records import Change, EditOrigin, Snapshot, to_data
 from statereel.model.run import Run, in_bytes
-from statereel.model.values import Ref, Values, refs_in
+from statereel.model.values import Node, Ref, Values, refs_in
+from statereel.view.held_back import select_values
 from statereel.view.markdown import layouts
 
 T = TypeVar("T")
@@ -148,7 +149,11 @@ class SentPreview(Edited):
 
 def values_in(table: Values, payload: Any, sent_refs: Container[Ref]) -> WithValues:
     """Collects the values that `payload` refers to, except those that the player already has."""
-    nodes = {ref: table.nodes[ref] for ref in table.reachable(refs_in(dumps(payload)), sent_refs)}
+    return sent_values(table, select_values(table, refs_in(dumps(payload)), sent_refs).nodes)
+
+
+def sent_values(table: Values, nodes: dict[Ref, Node]) -> WithValues:
+    """Returns these values in the form that the player reads."""
     sent: dict[Ref, Any] = {ref: (node.kind, node.text, node.type, node.base) for ref, node in nodes.items()}
     for ref, parts in layouts(table, nodes):
         sent[ref] += (parts,)

@@ -6,6 +6,7 @@ export const MOST_CLICK_STOPS = 2048;
 const NEAR = 16;
 const BATCH = 64;
 const SEARCH_BATCH = 512;
+const VALUE_BATCH = 512;
 const DELAY_MS = 40; // lets the browser paint the move first
 
 /**
@@ -56,8 +57,11 @@ export function snapshotPrefetcher(player) {
   const drawMarks = () => player.screen.drawMarks();
   return new Prefetcher(player.listening.signal, {
     fetchNext() {
-      const batch = snapshotsToPrefetch(player.run, player.screen.timeline, Boolean(player.state.marked));
-      return batch.length ? player.loader.fetch(() => batch) : null;
+      const { run, loader, screen } = player;
+      if (run.table.heldBack.size && !run.notLoaded(screen.timeline.around(NEAR)).length)
+        return loader.fetchSomeValues([...run.table.heldBack]);
+      const batch = snapshotsToPrefetch(run, screen.timeline, Boolean(player.state.marked));
+      return batch.length ? loader.fetch(() => batch) : null;
     },
     onFetched: drawMarks,
     // No error is shown, because nobody waits for these. A move that needs one asks again, and reports any error.
@@ -101,8 +105,11 @@ export class Loader {
       const held = { since: run?.outline.length ?? 0, stamp: run?.head.stamp ?? "", cacheToken };
       const payload = await this.host.load(this.runId, held, at);
       this.cacheToken = payload.cacheToken ?? "";
-      if (run) run.extend(payload);
-      else this.run = new RunData(payload);
+      if (run) return run.extend(payload);
+      this.run = new RunData(payload);
+      this.run.table.fetch = async (refs) => {
+        while (refs.some((ref) => this.run.table.heldBack.has(ref))) await this.fetchSomeValues(refs);
+      };
     });
   }
 
@@ -120,15 +127,31 @@ export class Loader {
     });
   }
 
+  /** Fetches as many of these held-back values as the server sends in one answer.
+   * @param {string[]} refs */
+  fetchSomeValues(refs) {
+    return this.enqueue(async () => {
+      const { heldBack } = this.run.table;
+      const wanted = refs.filter((ref) => heldBack.has(ref)).slice(0, VALUE_BATCH);
+      if (!wanted.length) return;
+      const batch = await this.host.values?.(this.runId, wanted, this.cacheToken);
+      if (!batch?.nodes[wanted[0]]) throw new Error("A value of this run is no longer stored. Reload this page.");
+      this.cacheToken = batch.cacheToken ?? "";
+      this.run.add(batch);
+    });
+  }
+
   /** Fetches a model call's request, and adds the values that it refers to.
    * @param {import("../request/data.js").CallAddress} address */
-  fetchRequest(address) {
-    return this.enqueue(async () => {
+  async fetchRequest(address) {
+    const requests = await this.enqueue(async () => {
       const { requests, nodes, cacheToken } = await this.host.request(this.runId, address, this.cacheToken);
       this.cacheToken = cacheToken ?? "";
       this.run.table.add(nodes);
       return requests;
     });
+    await this.run.table.load(JSON.stringify(requests).match(/#[\w-]{16}/g) ?? []);
+    return requests;
   }
 
   /** Runs one request at a time, because each response leaves out the values that earlier ones brought.

@@ -13,6 +13,8 @@
  * @typedef {object} Host
  * @property {(run: string, held: Held, at: number | null) => Promise<import("../types.js").Payload>} load
  * @property {(run: string, indexes: number[], cacheToken: string) => Promise<import("../types.js").Batch>} [snapshots]
+ * @property {(run: string, refs: string[], cacheToken: string) => Promise<import("../types.js").Batch>} [values]
+ *   some of the values that were held back, and at least the first
  * @property {(run: string) => Promise<Checked>} findings
  * @property {<Name extends keyof RunParts>(run: string, name: Name) => Promise<RunParts[Name]>} part
  * @property {(run: string, call: CallAddress | null, awaited: string) => Promise<ExperimentsPayload>} experiments

@@ -338,9 +338,28 @@ export class Player {
   }
 
   /** @param {import("../editor/forms.js").Intent} intent */
-  edit(intent) {
+  async edit(intent) {
     this.hold();
-    return openEditor(this, intent);
+    const { snapshot } = this;
+    const missing = this.run.table.heldBackIn(Object.values(snapshot.state));
+    if (missing.length && !((await this.load(Object.values(snapshot.state))) && snapshot === this.snapshot)) return;
+    const isRepeatedClick = missing.length > 0 && this.element.querySelector("dialog[open]");
+    if (!isRepeatedClick) await openEditor(this, intent);
+  }
+
+  /** Waits until these values can be read whole. If they cannot be fetched, shows why and returns false.
+   * @param {string[]} refs */
+  async load(refs) {
+    this.element.classList.add("fetching");
+    try {
+      await this.run.table.load(refs);
+      return true;
+    } catch (error) {
+      this.showNotice(errorText(error));
+      return false;
+    } finally {
+      this.element.classList.remove("fetching");
+    }
   }
 
   /** @param {string} notice */

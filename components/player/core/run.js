@@ -46,6 +46,7 @@ export class RunData {
       this.outline.push(entries[kind]);
     }
     this.head = { ...this.head, ...payload.head, ...payload.records };
+    for (const ref of payload.heldBack ?? []) if (!this.table.nodes.has(ref)) this.table.heldBack.add(ref);
     this.add(payload);
   }
 

@@ -13,6 +13,7 @@ import { OutlineView } from "../outline/outline.js";
 import { RequestView } from "../request/view.js";
 import { Timeline } from "../timeline/timeline.js";
 import { fill, h, link } from "./dom.js";
+import { errorText } from "./format.js";
 
 /** @typedef {import("./state.js").State} State */
 /** @typedef {import("../types.js").Snapshot} Snapshot */
@@ -22,6 +23,10 @@ const column = (name, label) => h("section", { class: `scroll ${name}`, tabindex
 
 /** Owns every panel. `refresh` redraws everything, and `draw` redraws what depends on the cursor. */
 export class Screen {
+  #isIncomplete = false;
+  /** Counts draws, so that values which arrive late redraw only the draw that missed them. */
+  #draws = 0;
+
   /** @param {import("./player.js").Player} player */
   constructor(player) {
     this.player = player;
@@ -112,15 +117,44 @@ export class Screen {
 
   drawThumb() {
     const { state, snapshot } = this.player;
-    this.body.ariaBusy = state.awaited === null ? null : "true";
+    this.body.ariaBusy = state.awaited === null && !this.#isIncomplete ? null : "true";
     if (snapshot) this.timeline.draw(snapshot);
   }
 
   draw() {
+    this.#draws++;
+    this.#showIncomplete(false);
+    this.drawPart(() => this.#drawPanels());
+  }
+
+  /** Draws something that may read held-back values. If it does, the panels stay blank until those have arrived.
+   * @param {() => void} draw */
+  drawPart(draw) {
+    const { player } = this;
+    const { table } = player.run;
+    const missed = table.attempt(draw);
+    if (!missed.length) return;
+    const turn = this.#draws;
+    this.#showIncomplete(true);
+    table.fetch(missed).then(
+      () => turn === this.#draws && this.draw(),
+      (error) => turn === this.#draws && player.showNotice(errorText(error)),
+    );
+  }
+
+  /** @param {boolean} isIncomplete */
+  #showIncomplete(isIncomplete) {
+    if (isIncomplete === this.#isIncomplete) return;
+    this.#isIncomplete = isIncomplete;
+    this.body.classList.toggle("incomplete", isIncomplete);
+    this.drawThumb();
+  }
+
+  #drawPanels() {
     const { player } = this;
     const { run, snapshot } = player;
     this.drawThumb();
-    if (run.arrived.length < run.outline.length) player.prefetcher.start();
+    if (run.arrived.length < run.outline.length || run.table.heldBack.size) player.prefetcher.start();
     this.header.draw(snapshot);
     this.footer.draw(snapshot);
     this.writer.draw();

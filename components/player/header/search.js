@@ -26,8 +26,8 @@ export class Marked {
 
   /** Tests the snapshots that have arrived since the last update.
    * @param {RunData} run */
-  update({ arrived }) {
-    if (this.read === arrived.length) return;
+  update({ arrived, table }) {
+    if (this.read === arrived.length || table.heldBack.size) return;
     for (const snapshot of arrived.slice(this.read)) if (this.test(snapshot)) this.hits.push(snapshot.index);
     this.hits.sort((one, other) => one - other);
     this.read = arrived.length;

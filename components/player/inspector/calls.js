@@ -3,7 +3,7 @@ import { capped, clipped, copy, fold, h, link } from "../core/dom.js";
 import { counted, duration } from "../core/format.js";
 import { callText, card } from "../messages/card.js";
 import { modelCallsAt } from "../request/data.js";
-import { tree, valueOf } from "../values/tree.js";
+import { onceLoaded, tree, valueOf } from "../values/tree.js";
 import { row } from "./changes.js";
 
 /** @typedef {import("../core/dom.js").Child} Child */
@@ -119,7 +119,9 @@ function callBox(table, call, name, ...parts) {
     ),
     call.excused && h("div", "text muted", `Allowed difference: ${call.excused}.`),
     ...parts,
-    isFolded ? fold(label, () => responseOf(table, call), label) : responseOf(table, call),
+    isFolded
+      ? fold(label, () => onceLoaded(table, ref, () => responseOf(table, call)), label)
+      : responseOf(table, call),
   );
 }
 
@@ -167,13 +169,14 @@ function toolCall(table, call, code) {
   const text = callLine(table, call);
   const { args } = call;
   if (!args || text.length <= 100) return callBox(table, call, h("code", {}, text), where);
-  const whole = fold("Arguments", () => tree(table.view(args)), "Arguments");
+  const whole = fold("Arguments", () => onceLoaded(table, args, () => tree(table.view(args))), "Arguments");
   return callBox(table, call, h("code", {}, `${text.slice(0, 99)}…`), where, whole);
 }
 
 /** @param {Table} table @param {HttpCall} call */
 function httpCall(table, call) {
-  const request = fold("Request", () => httpSide(table.view(call.request)), "http request");
+  const sent = () => httpSide(table.view(call.request));
+  const request = fold("Request", () => onceLoaded(table, call.request, sent), "http request");
   return callBox(table, call, h("code", {}, clipped(callLine(table, call), 100)), request);
 }
 

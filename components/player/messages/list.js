@@ -139,7 +139,7 @@ export class MessageList {
     const i = this.rows.findLastIndex((row) => row.ref === ref && row.mark !== "removed");
     if (i < 0) return;
     this.folds.set(keyOf(this.rows[i]), true);
-    this.scrollTo(i);
+    player.screen.drawPart(() => this.scrollTo(i));
     this.placedAt = -1;
   }
 
@@ -304,12 +304,20 @@ export class MessageList {
   refill() {
     const { scrollTop } = this.list;
     this.placedAt = -1;
-    this.fillList();
+    this.player.screen.drawPart(() => this.fillList());
     if (!this.player.run.head.liveText) this.list.scrollTop = scrollTop;
   }
 
   /** @param {number} direction */
-  widen(direction) {
+  async widen(direction) {
+    const { player, shown } = this;
+    const { start, end } = this.window;
+    const coming = direction < 0 ? this.rows.slice(Math.max(0, start - MORE), start) : this.rows.slice(end, end + MORE);
+    const missing = player.run.table.heldBackIn(coming.map((row) => row.ref));
+    if (missing.length) {
+      if (!(await player.load(missing))) return;
+      if (shown !== this.shown || start !== this.window.start || end !== this.window.end) return;
+    }
     const below = this.list.scrollHeight - this.list.scrollTop;
     this.window.widen(direction < 0 ? MORE : 0, direction > 0 ? MORE : 0, this.rows.length);
     this.refill();

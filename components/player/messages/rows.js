@@ -40,7 +40,7 @@ export function rowsOf(table, ref, change) {
   const rest = old.slice(same);
   const replaced = new Set(change?.replaced);
   const key = (/** @type {string} */ item) =>
-    replaced.has(table.message(item).id ?? "") ? `id ${table.message(item).id}` : item;
+    replaced.size && replaced.has(table.message(item).id ?? "") ? `id ${table.message(item).id}` : item;
   const unmatched = new Map(rest.map((item, i) => [key(item), i]));
   const staying = new Set(items.slice(same).map(key));
   let next = 0;

@@ -55,6 +55,13 @@ export function brief(value, width = 60) {
 
 /** The values of a run, by ref. A ref that starts with "=" holds its own JSON. */
 export class Table {
+  /** @type {Set<Ref>} the items of long lists that the server has not sent yet */
+  heldBack = new Set();
+  /** @type {(refs: Ref[]) => Promise<void>} fetches held-back values; set by the loader */
+  fetch = async () => {};
+  /** @type {Set<Ref> | null} the held-back values that the current `attempt` has read */
+  #missed = null;
+
   /** @param {import("../types.js").WithValues["nodes"]} nodes */
   constructor(nodes = {}) {
     this.nodes = new Map(Object.entries(nodes));
@@ -70,21 +77,67 @@ export class Table {
 
   /** @param {import("../types.js").WithValues["nodes"]} nodes */
   add(nodes) {
-    for (const ref in nodes) if (!this.nodes.has(ref)) this.nodes.set(ref, nodes[ref]);
+    for (const ref in nodes) {
+      if (!this.nodes.has(ref)) this.nodes.set(ref, nodes[ref]);
+      this.heldBack.delete(ref);
+    }
+  }
+
+  /** Runs `draw`, and returns the held-back values that it read. They read as "", so if there are any, what it drew
+   * must not be shown. Outside an attempt, reading one throws.
+   * @param {() => void} draw */
+  attempt(draw) {
+    const outer = this.#missed;
+    const missed = (this.#missed = outer ?? new Set());
+    try {
+      draw();
+    } finally {
+      this.#missed = outer;
+    }
+    return outer ? [] : [...missed];
+  }
+
+  /** @param {Ref} ref */
+  #isMissed(ref) {
+    if (!this.heldBack.has(ref)) return false;
+    if (!this.#missed) throw new Error("This value is still loading. Try again in a moment.");
+    this.#missed.add(ref);
+    return true;
+  }
+
+  /** The held-back values inside some values.
+   * @param {(Ref | null | undefined)[]} refs */
+  heldBackIn(refs) {
+    if (!this.heldBack.size) return [];
+    const seen = new Set(refs.flatMap((ref) => ref ?? []));
+    for (const ref of seen) {
+      const kind = this.nodes.get(ref)?.[0];
+      const parts = kind === "list" ? this.items(ref) : kind === "dict" ? this.parsed(ref).slice(0, 2) : [];
+      for (const part of parts) seen.add(part);
+    }
+    return [...seen].filter((ref) => this.heldBack.has(ref));
+  }
+
+  /** Resolves once these values can be read whole.
+   * @param {(Ref | null | undefined)[]} refs */
+  async load(refs) {
+    for (let missing; (missing = this.heldBackIn(refs)).length;) await this.fetch(missing);
   }
 
   /** @param {Ref} ref */
   kind(ref) {
+    if (this.#isMissed(ref)) return "json";
     return ref === EMPTY_LIST ? "list" : (this.nodes.get(ref)?.[0] ?? "json");
   }
 
   /** @param {Ref | undefined} ref */
   type(ref) {
-    return this.nodes.get(ref ?? "")?.[2] ?? "";
+    return !ref || this.#isMissed(ref) ? "" : (this.nodes.get(ref)?.[2] ?? "");
   }
 
   /** @param {Ref} ref */
   parsed(ref) {
+    if (this.#isMissed(ref)) return "";
     if (this.nodes.get(ref)?.[3]) return this.patchedLeaf(ref);
     let value = this.parsedNodes.get(ref);
     if (value === undefined) {

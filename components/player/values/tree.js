@@ -1,6 +1,6 @@
 // Draws any value as a tree of rows that fold, and describes a value's parts and size.
-import { capped, clipped, fold, h } from "../core/dom.js";
-import { plural } from "../core/format.js";
+import { capped, clipped, fill, fold, h, replace } from "../core/dom.js";
+import { errorText, plural } from "../core/format.js";
 import { richText } from "./markdown.js";
 import { brief, isContainer, isPlaceholder, parse } from "./table.js";
 
@@ -56,6 +56,18 @@ export function shapeOf(value) {
   return `{${shown.join(", ")}${keys.length > 4 ? ", …" : ""}}`;
 }
 
+/** Draws something from a whole value. If a part of that is held back, a line stands in until it has arrived.
+ * @param {Table} table @param {string | undefined} ref @param {() => import("../core/dom.js").Child} draw */
+export function onceLoaded(table, ref, draw) {
+  if (!table.heldBackIn([ref]).length) return draw();
+  const line = h("div", "muted", "Loading…");
+  table.load([ref]).then(
+    () => replace(line, draw()),
+    (error) => fill(line, errorText(error)),
+  );
+  return line;
+}
+
 /** Draws a value from the table: in full if it is short, or else as one line that opens.
  * @param {import("./table.js").Table} table @param {string} ref @param {string} [key] @param {boolean} [open] */
 export function valueOf(table, ref, key, open = false) {
@@ -64,7 +76,7 @@ export function valueOf(table, ref, key, open = false) {
   const line = table.brief(ref, 48);
   if (/^[[{].*[\]}]$/.test(line)) return h("code", {}, line);
   const small = isLeaf || table.kind(ref) === "dict" || table.length(ref) <= 12;
-  return fold(h("code", {}, line), () => tree(table.view(ref)), key, open && small);
+  return fold(h("code", {}, line), () => onceLoaded(table, ref, () => tree(table.view(ref))), key, open && small);
 }
 
 /** The keys of a dict or the positions of a list, each with the ref of its value. A value without a ref gets an

@@ -1,7 +1,7 @@
 // The viewer: a dialog that shows any value at full width, rendered, raw or as a diff against the previous snapshot,
 // with search and copy.
 import { button, copy, fill, fold, h, link, replace } from "../core/dom.js";
-import { plural } from "../core/format.js";
+import { errorText, plural } from "../core/format.js";
 import { callsOf, isText, textOf, textsOf, typeName } from "../messages/card.js";
 import { lineDiff } from "./diff.js";
 import { richText, stepsOf } from "./markdown.js";
@@ -35,7 +35,16 @@ const SIGNS = { added: "+", removed: "−" };
 /** The Open or Raw link that opens a value in the viewer.
  * @param {Table} table @param {() => Shown} shown @param {string} name @param {Mode} mode */
 export function openLink(table, shown, name, mode = "Rendered") {
-  const open = () => new Viewer(/** @type {Element} */ (control.closest(".reel")), table, shown(), mode);
+  const open = async () => {
+    const [parent, value] = [/** @type {Element} */ (control.closest(".reel")), shown()];
+    if (table.heldBackIn([value.ref, value.before]).length) {
+      fill(control, "Loading…");
+      const failure = await table.load([value.ref, value.before]).catch(errorText);
+      fill(control, failure ?? label);
+      if (failure || parent.querySelector("dialog.viewer")) return;
+    }
+    new Viewer(parent, table, value, mode);
+  };
   const [label, kind] = mode === "Raw" ? ["Raw", "link as-written"] : ["Open", "link"];
   const control = link(label, open, { class: kind, "aria-label": `${label} ${name}` });
   return control;
