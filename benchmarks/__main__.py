@@ -10,6 +10,7 @@ from pathlib import Path
 from benchmarks import (
     checking,
     opening,
+    pages,
     playing,
     recording,
     replaying,
@@ -32,6 +33,7 @@ PARTS = {
     "opening": opening.measure,
     "service": service.measure,
     "playing": playing.measure,
+    "pages": pages.measure,
     "requesting": requesting.measure,
     "waiting": waiting.measure,
     "viewer": viewer.measure,

@@ -7,7 +7,7 @@ ids alone never count as a difference.
 import math
 from bisect import bisect
 from collections import defaultdict, deque
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from difflib import SequenceMatcher
 from functools import lru_cache
@@ -15,6 +15,7 @@ from itertools import accumulate, zip_longest
 from typing import Any, NamedTuple, TypeVar
 
 from statereel.model.changes import path_changes_in
+from statereel.model.deltas import common_length
 from statereel.model.equality import (
     answered_calls,
     is_readdressed,
@@ -112,9 +113,35 @@ def _as_set(nodes: tuple[str, ...]) -> frozenset[str]:
     return frozenset(nodes)
 
 
-def align(left: Run, right: Run) -> list[AlignedRow]:
+class Alignment(Sequence[AlignedRow]):
+    """The rows of two runs. The first `in_step` pair equal indexes, and are made only when they are read."""
+
+    def __init__(self, left: Run, right: Run, in_step: int, rest: list[AlignedRow]) -> None:
+        self._left, self._right, self.in_step, self.rest = left, right, in_step, rest
+
+    def __len__(self) -> int:
+        return self.in_step + len(self.rest)
+
+    def __getitem__(self, position: Any) -> Any:
+        at = range(len(self))[position]
+        if isinstance(at, range):
+            return [self[each] for each in at]
+        if at >= self.in_step:
+            return self.rest[at - self.in_step]
+        return AlignedRow(SnapshotHandle(self._left, at), SnapshotHandle(self._right, at), [True, True])
+
+
+def _in_step(left: Run, right: Run) -> int:
+    """Returns the index of the last snapshot up to which both runs ran the same nodes, with no subgraph or edit."""
+    alike = left.outline[: common_length(left.outline, 0, right.outline, 0)]
+    plain = next((at for at, item in enumerate(alike) if item.task or item.source == "edit"), len(alike))
+    return max(0, plain - 1)
+
+
+def align(left: Run, right: Run) -> Alignment:
     """Returns rows that cover every snapshot of both runs, in order as far as parallel subgraph calls allow."""
-    rows = _call_rows(_call_tree(left), _call_tree(right))
+    start = _in_step(left, right)
+    rows = _call_rows(_call_tree(left, start), _call_tree(right, start))
     last_left = last_right = None
     for row in rows:
         last_left = row.left_place if row.moved[0] else last_left
@@ -124,15 +151,15 @@ def align(left: Run, right: Run) -> list[AlignedRow]:
             row.left_place = None
         if row.right_place is not last_right:
             row.right_place = None
-    return rows
+    return Alignment(left, right, start, rows)
 
 
-def _call_tree(run: Run) -> _GraphCall:
-    """Groups a run's snapshots into nested graph calls, and returns the root."""
+def _call_tree(run: Run, start: int) -> _GraphCall:
+    """Groups a run's snapshots from `start` on into nested graph calls, and returns the root."""
     root = _GraphCall()
     by_task: dict[str | None, _GraphCall] = {None: root}
     by_path: dict[tuple[str, ...], _GraphCall] = {}
-    for index, item in enumerate(run.outline):
+    for index, item in enumerate(run.outline[start:], start):
         # A subgraph with a checkpointer of its own has one `task` for all its calls, and it holds no task ids.
         if item.task and (item.task not in by_task or item.source == "input"):
             call = _GraphCall(item.path[-1], item.sends[-1] if item.sends else None)
@@ -145,7 +172,7 @@ def _call_tree(run: Run) -> _GraphCall:
 
 def _call_rows(left: _GraphCall | None, right: _GraphCall | None) -> list[AlignedRow]:
     rows: list[AlignedRow] = []
-    stays = AlignedRow(None, None)
+    stays, no_step = AlignedRow(None, None), _Step()
 
     def add(one: SnapshotHandle | None, other: SnapshotHandle | None) -> None:
         nonlocal stays
@@ -157,12 +184,13 @@ def _call_rows(left: _GraphCall | None, right: _GraphCall | None) -> list[Aligne
 
     for left_turn, right_turn in zip_longest(left.turns if left else [], right.turns if right else []):
         for left_step, right_step in _paired_in_order(left_turn or [], right_turn or [], lambda step: step.nodes):
-            one, other = left_step or _Step(), right_step or _Step()
+            one, other = left_step or no_step, right_step or no_step
             if one.calls or other.calls:
                 rows += _interleaved([_call_rows(*pair) for pair in _counterparts(one.calls, other.calls)])
             add(one.place, other.place)
-            for edits in _paired_in_order(one.edits, other.edits, _written_key):
-                add(*edits)
+            if one.edits or other.edits:
+                for edits in _paired_in_order(one.edits, other.edits, _written_key):
+                    add(*edits)
     return rows
 
 
@@ -200,6 +228,10 @@ def _paired_in_order(
 
 def _next_meeting(left: list[Hashable], right: list[Hashable], i: int, j: int) -> tuple[int, int] | None:
     """Returns the nearest positions, from `i` and `j` onwards, that hold the same key."""
+    if i >= len(left) or j >= len(right):
+        return None
+    if left[i] == right[j]:
+        return i, j
     seen_left: dict[Hashable, int] = {}
     seen_right: dict[Hashable, int] = {}
     while i < len(left) or j < len(right):
@@ -419,10 +451,11 @@ def differing_settings(left: Side, right: Side) -> dict[str, tuple[Any, Any]]:
     return {name: (old[name], new[name]) for name in old if not same(old[name], new[name])}
 
 
-def first_divergence(left: Run, right: Run, rows: list[AlignedRow]) -> int | None:
+def first_divergence(left: Run, right: Run, rows: Alignment) -> int | None:
     """Returns the index of the first row in which only one run moved, other nodes ran, or the states differ."""
     shared = max(_inherited(left, right), _inherited(right, left))
-    for i, row in enumerate(rows):
+    for i in range(min(shared, rows.in_step), len(rows)):
+        row = rows[i]
         if not (row.left_place and row.right_place and all(row.moved)):
             return i
         if row.left_place.at == row.right_place.at < shared:

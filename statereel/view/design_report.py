@@ -10,6 +10,7 @@ from statereel.model.run import Run, state_sizes
 
 _MOST_COLUMNS = 120
 _MOST_POINTS = 400
+_SAMPLES = 100
 
 
 def indexes_at(run: Run, path: list[str]) -> list[int]:
@@ -18,14 +19,22 @@ def indexes_at(run: Run, path: list[str]) -> list[int]:
     return [index for index, item in enumerate(run.outline) if item.path == wanted]
 
 
+def sample_of(run: Run, indexes: list[int]) -> list[int]:
+    """Picks a few of these snapshots: some at even distances, and the first of each kind of step."""
+    outline = run.outline
+    first_of = {outline[index].nodes: index for index in reversed(indexes)}
+    stride = -(-len(indexes) // _SAMPLES)
+    return sorted({*indexes[::stride], *sorted(first_of.values())[:_SAMPLES], indexes[-1]})
+
+
 class Survey:
-    """Statistics about all snapshots of the top-level graph, or of the subgraph at `path`.
+    """Statistics about all snapshots of the top-level graph or of the subgraph at `path`, or only about `indexes`.
 
     They are gathered in one pass that keeps no snapshot in memory. Dicts whose values are None serve as ordered sets.
     """
 
-    def __init__(self, run: Run, path: list[str]) -> None:
-        self.indexes = indexes_at(run, path)
+    def __init__(self, run: Run, path: list[str], indexes: list[int] | None = None) -> None:
+        self.indexes = indexes or indexes_at(run, path)
         self.fields: dict[str, None] = {}
         self.writers: dict[str, dict[str, None]] = {}
         self.ran_again: dict[str, None] = {}

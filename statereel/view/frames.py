@@ -12,7 +12,7 @@ from typing import Literal, NamedTuple, TypedDict
 
 from statereel.compat.names import INTERRUPT, RESUME
 from statereel.errors import Refused
-from statereel.model.compare import AlignedRow, align, first_divergence
+from statereel.model.compare import Alignment, align, first_divergence
 from statereel.model.json_text import dumps
 from statereel.model.records import PendingTasks, Snapshot, UnfinishedStep
 from statereel.model.run import Run
@@ -168,10 +168,10 @@ class AlignedFrames(FrameSource):
         return "differ" if all(changed_alike(one, other, name) for name in fields) else "part"
 
 
-def _backward_positions(rows: list[AlignedRow]) -> set[int]:
+def _backward_positions(rows: Alignment) -> set[int]:
     """Returns the positions at which the right run goes back to an earlier snapshot."""
     positions, furthest = set(), -1
-    for position, row in enumerate(rows):
+    for position, row in enumerate(rows.rest, rows.in_step):
         if row.right_place and row.right_place.at < furthest:
             positions.add(position)
         elif row.right_place:

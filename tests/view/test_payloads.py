@@ -7,12 +7,13 @@ from langgraph.graph import END, START, MessagesState, StateGraph
 import statereel
 from statereel.model.json_text import dumps
 from statereel.model.records import Outcome
-from statereel.model.values import refs_in
+from statereel.model.values import Node, Values, refs_in
 from statereel.server import run_cache
 from statereel.storage import Store, rows
 from statereel.view.diagram import diagrams
+from statereel.view.held_back import SCREENFUL
 from statereel.view.run_payload import FIRST_BATCH, AlreadySent, batch_payload, run_payload
-from statereel.view.snapshot_payload import preview_payload
+from statereel.view.snapshot_payload import preview_payload, values_in
 from tests.support.long_runs import counting_run, grow
 
 
@@ -86,3 +87,23 @@ def test_a_preview_leaves_out_what_the_cursor_holds():
 def test_a_cache_token_is_valid_once():
     token = run_cache.issue_token({"#value"})
     assert (run_cache.redeem_token(token), run_cache.redeem_token(token)) == ({"#value"}, set())
+
+
+def test_opening_a_long_history_sends_a_screenful_and_names_the_rest():
+    run, held = chat(150), AlreadySent()
+    messages = run.table.items(run.at(150).state["messages"])
+    payload = run_payload(run, [], held, near=-1)
+    assert indexes_of(payload) == [150]
+    assert [ref for ref in messages if ref in payload["nodes"]] == messages[-SCREENFUL:]
+    assert payload["heldBack"] == messages[:-SCREENFUL]
+    assert set(messages[100 - SCREENFUL : 100]) <= batch_payload(run, [100], held)["nodes"].keys()
+    assert set(messages) <= run_payload(run, [])["nodes"].keys()  # as for an exported page
+
+
+def test_a_text_at_the_end_of_many_patches_is_sent_whole():
+    table, refs = Values(), [None]
+    for version in range(200):
+        refs.append(table.add_leaf(Node("json", dumps(f"{'Some words. ' * 100}{version}")), like=refs[-1]))
+    assert table.nodes[refs[-1]].base == refs[-2]
+    assert values_in(table, refs[-1], ())["nodes"] == {refs[-1]: ("json", table.text(refs[-1]), "", None)}
+    assert values_in(table, refs[-1], {refs[-3]})["nodes"].keys() == set(refs[-2:])
