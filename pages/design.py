@@ -40,27 +40,28 @@ def page() -> None:
     if len(paths) > 1:
         with right:
             pick("Graph", paths, tuple(snapshot.path), _graph_name, lambda path: _enter(run, snapshot, list(path)))
-    fields, indexes = st.empty(), indexes_at(run, snapshot.path)
+    fields, note, indexes = st.empty(), st.empty(), indexes_at(run, snapshot.path)
     columns = {"written by": st.column_config.Column(help=_WRITERS_HELP)}
     key = str(home()), run.id, run.length, tuple(snapshot.path)
     if len(indexes) > MOST_READ and key not in _surveys:
         # Reading all of a long run takes seconds, so the page is usable before that.
         sample = Survey(run, snapshot.path, sample_of(run, indexes))
-        with fields.container():
+        with fields:
             rows = Design(run, snapshot.path, sample, snapshot.index).field_rows()
             tables.show(rows, "sampled fields", column_config=columns)
-            st.caption(
-                f"Still reading the run. This table is from {len(sample.indexes)} of its {len(indexes):,} snapshots, "
-                "so it may lack a writer or a reader."
-            )
+        note.caption(
+            f"Still reading the run. This table is from {len(sample.indexes)} of its {len(indexes):,} snapshots, "
+            "so it may lack a writer or a reader."
+        )
     clients, checklist, steps = st.tabs(["What a client gets", "Checklist", "Writes and size"])
     with clients:
         own = run_cache.load(run.id)
         player_mount.scrubber(frame_routes.opening("clients", [own], lambda name: snapshot.index, path=snapshot.path))
     with steps, st.spinner("Reading the run…"):
         design = Design(run, snapshot.path, _survey(run, snapshot.path, key), snapshot.index)
-    with fields.container():
+    with fields:
         tables.show(design.field_rows(), "fields", column_config=columns)
+    note.empty()
     with checklist:
         for question, answer in design.checklist().items():
             st.markdown(f"**{question}** {plain(answer)}")

@@ -33,7 +33,7 @@ def opened(screen, tmp_path):
     run = statereel.run(f"{path}:graph", {"messages": []}, max_steps=300)
     screen.page.route("**/values", lambda route: route.abort())
     with screen.page.expect_event("requestfailed", lambda request: request.url.endswith("/values")):
-        screen.open(run.id)
+        screen.open(run)
     screen.page.wait_for_load_state("networkidle")
     screen.shows("end199.", screen.page.locator("[data-message-id=m199]"))
     screen.page.unroute("**/values")
@@ -81,6 +81,8 @@ def test_panels_stay_blank_until_they_have_what_they_show(screen):
     with screen.page.expect_request("**/values"):
         screen.page.goto(f"{screen.url}?run={run.id}")
     expect(screen.page.locator(".middle")).to_have_css("opacity", "0")
+    assert len(held) == 1
+    held[0].continue_()
     screen.page.unroute("**/values")
     screen.shows("Better", screen.page.locator(".replaced[data-message-id=m5]"))
     screen.shows("Answer 4", screen.page.locator("[data-message-id=m4]"))

@@ -46,7 +46,7 @@ def test_opening_reads_the_snapshots_near_the_cursor_and_the_last(read, near, fi
     read.clear()
     payload = run_payload(run, [], near=near)
     assert "step" in dumps(diagrams(run))
-    assert indexes_of(payload) == read == sorted({*range(first, first + FIRST_BATCH), 999})
+    assert indexes_of(payload) == sorted(read) == sorted({*range(first, first + FIRST_BATCH), 999})
     outline = payload["outline"]
     assert [outline["entries"][kind]["source"] for kind in outline["order"]] == ["input"] + ["step"] * 999
     assert len(outline["entries"]) == 2
