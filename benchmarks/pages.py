@@ -9,7 +9,7 @@ from playwright.sync_api import Browser, Page
 import statereel
 from benchmarks.measures import Table, megabytes, peak_memory, seconds, timed
 from benchmarks.painting import next_frame
-from benchmarks.playing import copies_of, warm_up
+from benchmarks.playing import copies_of, until_quiet, warm_up
 from statereel.storage import home
 from tests.support.app import serving
 from tests.support.browser import VIEWPORT, chromium
@@ -44,11 +44,11 @@ def _round(browser: Browser, paths: dict[str, str], demo: str) -> dict[str, tupl
         _until_charts(page)
         for name, path in paths.items():
             page.goto("about:blank")
-            took = timed(lambda: _open(page, app.url + path))  # noqa: B023
-            taken[name] = took, peak_memory(app.process.pid)
-            if name == "Design":
-                taken[_WHOLE] = took + timed(lambda: _until_charts(page)), peak_memory(app.process.pid)
-            page.wait_for_load_state("networkidle")
+            with until_quiet(page):
+                times = {name: timed(lambda: _open(page, app.url + path))}  # noqa: B023
+                if name == "Design":
+                    times[_WHOLE] = times[name] + timed(lambda: _until_charts(page))
+            taken |= {row: (took, peak_memory(app.process.pid)) for row, took in times.items()}
     return taken
 
 

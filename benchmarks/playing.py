@@ -3,13 +3,14 @@
 import json
 import statistics
 import urllib.request
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import psutil
-from playwright.sync_api import Browser, Page
+from playwright.sync_api import Browser, Page, Request
 
 import statereel
 from benchmarks import graphs, shapes
@@ -83,11 +84,29 @@ def copies_of(run: statereel.Run, count: int) -> list[str]:
     return [copy.id for copy in copies]
 
 
+@contextmanager
+def until_quiet(page: Page) -> Iterator[None]:
+    """After the block, waits until the page has stopped fetching. "networkidle" may have come during its start."""
+    under_way, started = set[Request](), list[Request]()
+    listeners: dict[Any, Callable[[Request], object]] = {
+        "request": lambda request: (under_way.add(request), started.append(request)),
+        "requestfinished": lambda request: under_way.discard(request),
+        "requestfailed": lambda request: under_way.discard(request),
+    }
+    for name, listener in listeners.items():
+        page.on(name, listener)
+    yield
+    while under_way or started:
+        started.clear()
+        page.wait_for_timeout(300)
+    for name, listener in listeners.items():
+        page.remove_listener(name, listener)
+
+
 def _open_time(page: Page, address: str) -> float:
     page.goto("about:blank")
-    took = timed(lambda: open_run(page, address))
-    page.wait_for_load_state("networkidle", timeout=120_000)
-    return took
+    with until_quiet(page):
+        return timed(lambda: open_run(page, address))
 
 
 def play(browser: Browser, graph: Any, given: dict[str, Any] | None) -> Played:

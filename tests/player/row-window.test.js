@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { RowWindow } from "../../components/player/core/row-window.js";
+import { DrawnRows, RowWindow } from "../../components/player/core/row-window.js";
 
 function surrounding(focus, count, room, heightOf = () => 1) {
   const rows = new RowWindow();
@@ -40,4 +40,20 @@ test("only the rows in the window are measured, however long the list", () => {
     [499_998, 500_003],
   );
   assert.equal(measured.length, 5);
+});
+
+test("a row keeps its element until its key, or what all rows share, changes", () => {
+  const drawn = new DrawnRows();
+  let count = 0;
+  const draw = (rows, shared) =>
+    drawn.elements(
+      rows,
+      [shared],
+      (row) => row || null,
+      () => ++count,
+    );
+  assert.deepEqual(draw(["a", "b", ""], 1), [1, 2, 3]);
+  assert.deepEqual(draw(["b", "c", ""], 1), [2, 4, 5]);
+  assert.deepEqual(draw(["a", "b"], 1), [6, 2]);
+  assert.deepEqual(draw(["a", "b"], 2), [7, 8]);
 });

@@ -2,6 +2,29 @@
 
 const ROWS_FROM_FOCUS = 3;
 
+/** Keeps the elements of the rows on screen, so that the browser need not style and lay out an unchanged row again. */
+export class DrawnRows {
+  /** @type {Map<string, HTMLElement>} */
+  #drawn = new Map();
+  /** @type {unknown[]} */
+  #shared = [];
+
+  /** Returns an element for each row.
+   * @template T @param {T[]} rows @param {unknown[]} shared what every row depends on; if it changes, none is kept
+   * @param {(row: T) => string | null} keyOf all else that a row depends on, or null to draw it afresh
+   * @param {(row: T) => HTMLElement} draw */
+  elements(rows, shared, keyOf, draw) {
+    const before = shared.every((item, i) => item === this.#shared[i]) ? this.#drawn : new Map();
+    [this.#drawn, this.#shared] = [new Map(), shared];
+    return rows.map((row) => {
+      const key = keyOf(row);
+      const element = before.get(key) ?? draw(row);
+      if (key !== null) this.#drawn.set(key, element);
+      return element;
+    });
+  }
+}
+
 /** The rows from `start` up to, but not including, `end`. Each method takes `count`, the length of the whole list. */
 export class RowWindow {
   start = 0;

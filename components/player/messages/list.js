@@ -1,7 +1,7 @@
 // The message list. It draws only a window of rows, so a long history scrubs as fast as a short one.
 import { button, fill, h, link } from "../core/dom.js";
 import { plural } from "../core/format.js";
-import { RowWindow } from "../core/row-window.js";
+import { DrawnRows, RowWindow } from "../core/row-window.js";
 import { answerMark } from "../inspector/calls.js";
 import { findingBadges } from "../inspector/findings.js";
 import { writerLink } from "../inspector/who-wrote.js";
@@ -25,6 +25,11 @@ function keyOf({ ref, mark, cut }) {
   return mark === "removed" && !cut ? `removed ${ref}` : ref;
 }
 
+/** @param {import("../types.js").Finding} finding @param {string | null} id a message's */
+function isAbout(finding, id) {
+  return id !== null && (finding.message_id === id || Boolean(finding.other_messages?.includes(id)));
+}
+
 /** Shows the messages at the cursor, and scrolls to the ones that changed. */
 export class MessageList {
   /** @param {import("../core/player.js").Player} player */
@@ -36,6 +41,7 @@ export class MessageList {
     /** @type {Row[]} */
     this.rows = [];
     this.window = new RowWindow();
+    this.drawn = new DrawnRows();
     this.shown = "";
     this.placedAt = -1;
     /** The user has scrolled, so the list keeps its position while playback or a running run moves the cursor. */
@@ -190,6 +196,17 @@ export class MessageList {
     if (name === current) this.player.markField(name);
   }
 
+  /** Identifies a one-line row that looks the same at any snapshot. Null for any other row.
+   * @param {number} i */
+  plainKey(i) {
+    const row = this.rows[i];
+    const { run, snapshot } = this.player;
+    if (row.mark || this.isOpen(row)) return null;
+    if (snapshot.unpaired?.[this.field]?.some(({ position }) => position === row.position)) return null;
+    const { id } = run.table.message(row.ref);
+    return run.findings.some((finding) => isAbout(finding, id)) ? null : `${i} ${row.ref}`;
+  }
+
   /** @param {Row} row @param {number} i */
   elementOf(row, i) {
     const { table } = this.player.run;
@@ -230,9 +247,7 @@ export class MessageList {
     const { id } = run.table.message(ref);
     const unpaired = snapshot.unpaired?.[this.field]?.filter((item) => item.position === position) ?? [];
     const flagged = (/** @type {import("../types.js").Finding} */ finding) =>
-      id !== null &&
-      (finding.message_id === id || Boolean(finding.other_messages?.includes(id))) &&
-      finding.at <= snapshot.index;
+      isAbout(finding, id) && finding.at <= snapshot.index;
     const callState = (/** @type {string} */ call) => {
       const state = unpaired.find((item) => item.call === call)?.state ?? "answered";
       const tools = (run.head.pending[snapshot.index] ?? []).flatMap((task) => task.tools ?? []);
@@ -279,12 +294,18 @@ export class MessageList {
   fillList() {
     const { start, end } = this.window;
     const later = this.rows.length - end;
-    const { liveText } = this.player.run.head;
+    const { run } = this.player;
+    const { liveText } = run.head;
     const followsText = liveText && (!this.isHeld || this.isAtBottom);
     fill(
       this.list,
       start > 0 && link(`↑ ${plural(start, "earlier message")}`, () => this.widen(-1), { class: "link wide" }),
-      this.rows.slice(start, end).map((row, i) => this.elementOf(row, start + i)),
+      this.drawn.elements(
+        this.window.indexes,
+        [run, run.findings, run.answered.size, run.table.heldBack.size, this.field, this.view],
+        (i) => this.plainKey(i),
+        (i) => this.elementOf(this.rows[i], i),
+      ),
       later > 0 && link(`↓ ${plural(later, "later message")}`, () => this.widen(1), { class: "link wide" }),
       !this.rows.length && h("p", "muted", "No messages here."),
       liveText &&

@@ -1,7 +1,7 @@
 // The Outline tab: the run as a tree of turns, steps and subagents that follows the cursor.
 import { fill, h } from "../core/dom.js";
 import { plural } from "../core/format.js";
-import { RowWindow } from "../core/row-window.js";
+import { DrawnRows, RowWindow } from "../core/row-window.js";
 import { SEVERITY_SIGNS } from "../core/run.js";
 import { costText, cutText, cutTitle, Span } from "./step-tree.js";
 
@@ -35,6 +35,7 @@ export class OutlineView {
   #animationFrame = 0;
   #paintedAt = -1;
   #window = new RowWindow();
+  #drawn = new DrawnRows();
 
   /** @param {import("../core/player.js").Player} player */
   constructor(player) {
@@ -195,7 +196,12 @@ export class OutlineView {
     const drawn = [...new Set([...this.#window.indexes, this.#active])].sort((one, other) => one - other);
     fill(
       this.allRows,
-      drawn.map((row) => this.#row(row, row === current)),
+      this.#drawn.elements(
+        drawn,
+        [this.#stepTree, this.#rows],
+        (row) => `${row} ${row === current} ${row === this.#active}`,
+        (row) => this.#row(row, row === current),
+      ),
     );
     tree.setAttribute("aria-activedescendant", `outline-row-${indexOf(this.#rows[this.#active])}`);
   }
