@@ -64,7 +64,7 @@ def within_time_limit(items: Iterable[T]) -> Iterator[T]:
 
 
 def _values(id: str, body: Body) -> Any:
-    held, nodes = AlreadySent(values=run_cache.redeem_token(body["cacheToken"])), {}
+    held, nodes = AlreadySent(values=run_cache.redeem_token(body["cacheToken"])), Body()
     held.values.difference_update(body["refs"])
     with run_cache.reading(id) as run:
         for ref in within_time_limit(body["refs"]):

@@ -301,7 +301,7 @@ export class MessageList {
       this.list,
       start > 0 && link(`↑ ${plural(start, "earlier message")}`, () => this.widen(-1), { class: "link wide" }),
       this.drawn.elements(
-        this.window.indexes,
+        this.window.indexes.filter((i) => i < this.rows.length),
         [run, run.findings, run.answered.size, run.table.heldBack.size, this.field, this.view],
         (i) => this.plainKey(i),
         (i) => this.elementOf(this.rows[i], i),
