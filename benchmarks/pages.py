@@ -35,7 +35,7 @@ def _until_charts(page: Page) -> None:
 
 def _round(browser: Browser, paths: dict[str, str], demo: str) -> dict[str, tuple[float, int]]:
     """Returns each page's time, and the server's peak memory so far."""
-    taken = {}
+    taken: dict[str, tuple[float, int]] = {}
     with serving(home()) as app, browser.new_context(viewport=VIEWPORT) as context:
         page = context.new_page()
         page.set_default_timeout(180_000)

@@ -88,11 +88,15 @@ def copies_of(run: statereel.Run, count: int) -> list[str]:
 def until_quiet(page: Page) -> Iterator[None]:
     """After the block, waits until the page has stopped fetching. "networkidle" may have come during its start."""
     under_way, started = set[Request](), list[Request]()
-    listeners: dict[Any, Callable[[Request], object]] = {
-        "request": lambda request: (under_way.add(request), started.append(request)),
-        "requestfinished": lambda request: under_way.discard(request),
-        "requestfailed": lambda request: under_way.discard(request),
-    }
+
+    def start(request: Request) -> None:
+        under_way.add(request)
+        started.append(request)
+
+    def end(request: Request) -> None:
+        under_way.discard(request)
+
+    listeners: dict[Any, Any] = {"request": start, "requestfinished": end, "requestfailed": end}
     for name, listener in listeners.items():
         page.on(name, listener)
     yield
