@@ -16,6 +16,7 @@ from statereel.model.records import Invocation, Snapshot, prepare_json
 from statereel.server import experiment_routes, frame_routes, routes
 from statereel.server.access import AccessMiddleware
 from statereel.server.early_scripts import EarlyScriptsMiddleware
+from statereel.server.read_ahead import ReadAheadMiddleware
 
 
 def main() -> None:
@@ -46,5 +47,9 @@ gc.freeze()  # what has been imported stays, so no collection needs to look at i
 app = st.App(
     main,
     routes=[*routes.ROUTES, *frame_routes.ROUTES, *experiment_routes.ROUTES],
-    middleware=[Middleware(AccessMiddleware), Middleware(EarlyScriptsMiddleware, player_mount.first_modules())],
+    middleware=[
+        Middleware(AccessMiddleware),
+        Middleware(ReadAheadMiddleware),
+        Middleware(EarlyScriptsMiddleware, player_mount.first_modules()),
+    ],
 )
