@@ -45,7 +45,7 @@ def test_record_finds_its_command_on_the_path_itself(write, monkeypatch, tmp_pat
     python.chmod(0o755)
     monkeypatch.setenv("PATH", str(python.parent))
     monkeypatch.setattr(subprocess, "Popen", start := Mock())
-    record_command._start(["python", "app.py"], tmp_path)
+    record_command._start(["python", "app.py"], tmp_path, None)
     assert (start.call_args.args[0], start.call_args.kwargs["executable"]) == (["python", "app.py"], str(python))
 
 

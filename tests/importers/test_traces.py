@@ -12,6 +12,7 @@ from statereel.importers.thread_list import PAGE
 from statereel.model.messages import reply_text
 from tests.support import traced_graphs, tracers
 from tests.support.environments import NO_BYTECODE, environment
+from tests.support.graphs import codes
 from tests.support.paths import ROOT, SAMPLES
 from tests.support.providers import Providers
 from tests.support.spans import chat_span, otlp
@@ -104,7 +105,7 @@ def test_each_librarys_trace_opens_like_our_own_recording(cli, traced, monkeypat
             [ours] = recording.runs
             for tracer in tracers.TRACERS:
                 [run] = opened(cli, traced / tracer / f"{graph}.jsonl")
-                assert (facts(run), run.findings, cli.stderr) == (facts(ours), [], ""), tracer
+                assert (facts(run), codes(run), cli.stderr) == (facts(ours), codes(ours), ""), tracer
                 assert all(call["ms"] > 0 for snapshot in run.snapshots for call in snapshot.calls)
 
         for tracer in tracers.TRACERS:

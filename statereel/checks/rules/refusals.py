@@ -42,7 +42,8 @@ _Place = tuple[int, int, int]
 
 
 def _quoted(error: Raised) -> str:
-    return f"{error.type}: {cut(' '.join(error.message.split()), 300).rstrip('.')}."
+    text = cut(" ".join(error.message.split()), 300).rstrip(".")
+    return f"{text}." if text.startswith(f"{error.type}(") else f"{error.type}: {text}."  # saved data has its repr
 
 
 def is_refusal(error: Raised) -> bool:
