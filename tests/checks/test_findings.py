@@ -289,7 +289,7 @@ HAVE = {
     ],
     "large-field": [
         lambda: run(chain(a=writes(), b=writes(), c=writes()), {"value": BIG * 3}),
-        lambda: run(chain(**{f"n{n}": writes() for n in range(60)}), {"value": BIG}),
+        lambda: run(chain(**{f"n{n}": writes() for n in range(22)}), {"value": "x" * 950_000}),
     ],
 }
 

@@ -105,7 +105,11 @@ def test_each_librarys_trace_opens_like_our_own_recording(cli, traced, monkeypat
             [ours] = recording.runs
             for tracer in tracers.TRACERS:
                 [run] = opened(cli, traced / tracer / f"{graph}.jsonl")
-                assert (facts(run), codes(run), cli.stderr) == (facts(ours), codes(ours), ""), tracer
+                assert (facts(run), codes(run), cli.stderr) == (
+                    facts(ours),
+                    ["unexplained-failure"] * bool(ours.error),
+                    "",
+                ), tracer
                 assert all(call["ms"] > 0 for snapshot in run.snapshots for call in snapshot.calls)
 
         for tracer in tracers.TRACERS:

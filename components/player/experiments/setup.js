@@ -60,6 +60,7 @@ export class SetupForm {
     this.offers = offers;
     this.fields = h("div", "top setup-fields");
     this.count = h("span");
+    this.most = h("label");
     this.cost = h("span", { class: "setup-cost", "data-cost": true, role: "status" });
     this.start = h("button", "primary", "Start");
     const submit = (/** @type {Event} */ event) => (event.preventDefault(), this.#submit());
@@ -81,6 +82,7 @@ export class SetupForm {
   open(setup, about, startsByItself = false) {
     [this.setup, this.#about, this.#plan, this.#startsByItself] = [setup, about, null, startsByItself];
     this.element.hidden = false;
+    this.#drawMost(setup);
     this.#drawFields(setup);
     this.toggled();
     this.replan(0);
@@ -135,24 +137,29 @@ export class SetupForm {
     this.#startsByItself = false;
   }
 
+  /** Drawn only once, since a number's box cannot get its selection back. @param {Setup} setup */
+  #drawMost(setup) {
+    const isSearch = setup.kind === "why";
+    const box = h("input", {
+      type: "number",
+      "aria-label": isSearch ? "Budget" : "Samples",
+      value: String(setup.most),
+      oninput: () => ((setup.most = box.valueAsNumber), this.replan()),
+    });
+    fill(this.most, isSearch ? "Search with at most " : setup.add_to ? "Go up to " : "Take ", box, this.count);
+  }
+
   /** @param {Setup} setup */
   #drawFields(setup) {
     const isSearch = setup.kind === "why";
     /** @param {Partial<Setup>} values */
     const set = (values) => (Object.assign(setup, values), this.replan());
-    const most = h("input", {
-      type: "number",
-      "aria-label": isSearch ? "Budget" : "Samples",
-      value: String(setup.most),
-      oninput: () => set({ most: most.valueAsNumber }),
-    });
     const hasOtherModel = this.experiments.player.state.using.some((setting) => setting.is_model && setting.changed);
     const isNew = !setup.add_to;
     const repeated = { request: "this request", graph: "the graph from here" };
-    const lead = isSearch ? "Search with at most " : isNew ? "Take " : "Go up to ";
     fill(
       this.fields,
-      h("label", {}, lead, most, this.count),
+      this.most,
       !isSearch &&
         isNew &&
         this.offers.canRunOn &&
